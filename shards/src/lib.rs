@@ -1,0 +1,1 @@
+//! Cores, and what runs on them. Knows no NATS.

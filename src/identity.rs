@@ -1,0 +1,19 @@
+//! Who this server says it is.
+
+/// The nats-server release whose behaviour midge matches. Clients gate features on it.
+pub const NATS_VERSION: &str = "2.14.10";
+pub const MIDGE_VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Clients insist on a `go` field, and some print it.
+pub const GO_VERSION: &str = "none";
+/// Clients at this level accept an INFO at any time.
+pub const PROTOCOL_LEVEL: u8 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// A server NKey, new at each start.
+    pub id: String,
+    pub name: String,
+    /// Where clients are told to connect.
+    pub host: String,
+    pub port: u16,
+}

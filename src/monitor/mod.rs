@@ -1,0 +1,5 @@
+//! The monitoring port.
+
+mod report;
+
+pub use report::{Counters, ShardReport};
