@@ -4,4 +4,4 @@ mod identity;
 mod monitor;
 mod options;
 
-pub use options::Options;
+pub use options::{Options, OptionsError};

@@ -1,8 +1,74 @@
 //! What the operator asked for: defaults, then the config file, then the flags.
+//!
+//! Each block of the file has a module with a table of its keys (see `reader`), which fills a
+//! `Draft`. The flags overwrite parts of that, and what involves several settings is checked last.
+
+mod address;
+mod draft;
+mod duration;
+mod error;
+mod file;
+mod flags;
+mod limits;
+mod reader;
+mod shards;
+#[cfg(test)]
+mod tests;
+mod unbuilt;
+mod usage;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use midge_conf::{Sources, System};
+
+use self::draft::Draft;
+pub use self::error::OptionsError;
+use self::error::Report;
+use self::flags::Flags;
+pub(crate) use self::usage::usage;
+
+const DEFAULT_HOST: &str = "0.0.0.0";
+const DEFAULT_PORT: u16 = 4222;
+
+/// What a command line asks for.
+#[derive(Debug)]
+pub(crate) enum Invocation {
+    Serve(Options),
+    /// `-t`, and the file has no errors. It may have warnings.
+    Check(Options),
+    Help,
+    Version,
+}
+
+/// Reads a command line, less the program's name, and the config file that it names.
+pub(crate) fn invocation(
+    args: impl IntoIterator<Item = OsString>,
+) -> Result<Invocation, OptionsError> {
+    invocation_with(args, &System)
+}
+
+fn invocation_with(
+    args: impl IntoIterator<Item = OsString>,
+    sources: &dyn Sources,
+) -> Result<Invocation, OptionsError> {
+    let flags = Flags::parse(args)?;
+    if flags.version {
+        Ok(Invocation::Version)
+    } else if flags.help {
+        Ok(Invocation::Help)
+    } else if !flags.check {
+        Options::load(&flags, sources).map(Invocation::Serve)
+    } else if flags.config_file.is_some() {
+        Options::load(&flags, sources).map(Invocation::Check)
+    } else {
+        Err(OptionsError::new(
+            "must specify [-c, --config] option to check configuration file syntax",
+        ))
+    }
+}
 
 /// The settings of one server.
 #[derive(Clone, Debug)]
@@ -25,6 +91,44 @@ pub struct Options {
     pub(crate) metadata: BTreeMap<String, String>,
     pub(crate) config_file: Option<PathBuf>,
     pub(crate) config_digest: Option<String>,
+    /// What is allowed but probably not meant, for the log.
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Options {
+    /// Reads options from nats-server's flags, given without a program name, and from the config
+    /// file that `-c` names. Flags that ask for something other than a server (`-h`, `-v`, `-t`)
+    /// are an error.
+    ///
+    /// ```
+    /// let options = midge::Options::from_args(["-a", "127.0.0.1", "-p", "-1", "--shards", "2"])?;
+    /// # Ok::<(), midge::OptionsError>(())
+    /// ```
+    pub fn from_args(
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Options, OptionsError> {
+        match invocation(args.into_iter().map(Into::into))? {
+            Invocation::Serve(options) => Ok(options),
+            _ => Err(OptionsError::new("-h, -v and -t do not describe a server to run")),
+        }
+    }
+
+    /// Reads the file as it is now, and lays the flags over it.
+    fn load(flags: &Flags, sources: &dyn Sources) -> Result<Options, OptionsError> {
+        let mut draft = Draft::default();
+        let mut report = Report::default();
+        if let Some(path) = &flags.config_file {
+            file::read(path, sources, &mut draft, &mut report)?;
+        }
+        flags.apply(&mut draft);
+        let mut options = draft.finish(&mut report);
+        options.warnings = report.into_warnings()?;
+        // Any warning fails `-t`, and nats-server gives this one only when it starts.
+        if !flags.check {
+            options.warnings.extend(options.limits.advice());
+        }
+        Ok(options)
+    }
 }
 
 /// A host, not yet resolved, and a port. Port 0 lets the kernel choose.
@@ -84,7 +188,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             server_name: None,
-            listen: Listen { host: "0.0.0.0".into(), port: 4222 },
+            listen: Listen { host: DEFAULT_HOST.into(), port: DEFAULT_PORT },
             client_advertise: None,
             monitor: None,
             http_base_path: String::new(),
@@ -107,6 +211,7 @@ impl Default for Options {
             metadata: BTreeMap::new(),
             config_file: None,
             config_digest: None,
+            warnings: Vec::new(),
         }
     }
 }

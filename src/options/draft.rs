@@ -1,0 +1,65 @@
+//! Options in the making, and the rules that can apply only when the file and the flags are in.
+
+use std::time::Duration;
+
+use midge_conf::Position;
+
+use super::address::Address;
+use super::error::{Problem, Report};
+use super::unbuilt::Switches;
+use super::{DEFAULT_HOST, DEFAULT_PORT, Listen, Options};
+
+const LAME_DUCK_DURATION: Duration = Duration::from_secs(120);
+const LAME_DUCK_GRACE_PERIOD: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct Draft {
+    /// Holds each setting that depends on no other.
+    pub options: Options,
+    pub listen: Address,
+    pub monitor: Address,
+    pub lame_duck_duration: Option<Duration>,
+    pub lame_duck_grace_period: Option<Duration>,
+    pub unbuilt: Switches,
+    /// Where to report a clash between `max_payload` and `max_pending`.
+    pub sizes_position: Option<Position>,
+    /// Where to report a clash between the two lame duck periods.
+    pub lame_duck_position: Option<Position>,
+}
+
+impl Draft {
+    pub fn finish(self, report: &mut Report) -> Options {
+        self.check(report);
+        let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.into());
+        let monitor_host = self.monitor.host.unwrap_or_else(|| host.clone());
+        Options {
+            listen: Listen { host, port: self.listen.port.unwrap_or(DEFAULT_PORT) },
+            monitor: self.monitor.port.map(|port| Listen { host: monitor_host, port }),
+            ..self.options
+        }
+    }
+
+    fn check(&self, report: &mut Report) {
+        self.unbuilt.refuse_those_on(report);
+
+        let (payload, pending) = (self.options.limits.max_payload, self.options.limits.max_pending);
+        if payload > pending {
+            report.error(Problem::new(
+                self.sizes_position.as_ref(),
+                format!("max_payload ({payload}) cannot be higher than max_pending ({pending})"),
+            ));
+        }
+
+        let duration = self.lame_duck_duration.unwrap_or(LAME_DUCK_DURATION);
+        let grace = self.lame_duck_grace_period.unwrap_or(LAME_DUCK_GRACE_PERIOD);
+        if grace >= duration {
+            report.error(Problem::new(
+                self.lame_duck_position.as_ref(),
+                format!(
+                    "lame_duck_grace_period ({grace:?}) should be strictly lower than \
+                     lame_duck_duration ({duration:?})"
+                ),
+            ));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What is wrong with a configuration. Problems are collected, so that one run shows them all.
+
+use std::fmt;
+
+use midge_conf::Position;
+
+/// Why flags or a config file were refused: a line for each problem, which for a file starts with
+/// `file:line:column`.
+#[derive(Debug)]
+pub struct OptionsError {
+    lines: Vec<String>,
+}
+
+impl OptionsError {
+    pub(super) fn new(message: impl fmt::Display) -> Self {
+        Self { lines: vec![message.to_string()] }
+    }
+}
+
+impl fmt::Display for OptionsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.lines.join("\n"))
+    }
+}
+
+impl std::error::Error for OptionsError {}
+
+/// One finding. Its message may name a key, but never quotes a string, which may be a secret.
+#[derive(Clone, Debug)]
+pub(super) struct Problem {
+    position: Option<Position>,
+    message: String,
+}
+
+impl Problem {
+    pub fn new<'a>(position: impl Into<Option<&'a Position>>, message: impl Into<String>) -> Self {
+        Self { position: position.into().cloned(), message: message.into() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.position {
+            Some(position) => write!(f, "{position}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Report {
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+}
+
+impl Report {
+    pub fn error(&mut self, problem: Problem) {
+        self.errors.push(problem);
+    }
+
+    pub fn warn(&mut self, problem: Problem) {
+        self.warnings.push(problem);
+    }
+
+    /// Fails if there are errors.
+    pub fn into_warnings(self) -> Result<Vec<String>, OptionsError> {
+        if self.errors.is_empty() {
+            Ok(lines(self.warnings))
+        } else {
+            Err(OptionsError { lines: lines(self.errors) })
+        }
+    }
+}
+
+fn lines(mut problems: Vec<Problem>) -> Vec<String> {
+    problems.sort_by_key(|problem| problem.position.clone());
+    problems.iter().map(Problem::to_string).collect()
+}
+
+/// "; did you mean ...?" with the known name nearest to `unknown`, or nothing if none is near.
+pub(super) fn suggestion<'a>(unknown: &str, known: impl Iterator<Item = &'a str>) -> String {
+    // No name is this long, and the comparison is quadratic.
+    let unknown: String = unknown.chars().take(64).collect::<String>().to_ascii_lowercase();
+    known
+        .map(|name| (strsim::osa_distance(&unknown, &name.to_ascii_lowercase()), name))
+        .filter(|(distance, name)| distance * 2 <= name.len().max(unknown.len()))
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, name)| format!("; did you mean {name:?}?"))
+        .unwrap_or_default()
+}

@@ -1,0 +1,148 @@
+//! The command line. It is parsed once, and can be laid over a config file any number of times.
+
+mod syntax;
+mod table;
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use self::syntax::Argument;
+use self::table::{FLAGS, Kind};
+use super::Listen;
+use super::draft::Draft;
+use super::error::{OptionsError, Problem, suggestion};
+use super::reader::unless_zero;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Flags {
+    pub help: bool,
+    pub version: bool,
+    pub check: bool,
+    pub config_file: Option<PathBuf>,
+    /// In the order given, so that the last one wins.
+    overrides: Vec<Override>,
+}
+
+/// One setting made by a flag. `None` restores the default, whatever the file says.
+#[derive(Clone, Debug)]
+enum Override {
+    Host(Option<String>),
+    Port(Option<u16>),
+    MonitorPort(Option<u16>),
+    ServerName(Option<String>),
+    ClientAdvertise(Option<Listen>),
+    PidFile(Option<PathBuf>),
+    PortsFileDir(Option<PathBuf>),
+    LogFile(Option<PathBuf>),
+    LogTime(bool),
+    LogTimeUtc(bool),
+    Debug(bool),
+    Trace(bool),
+    DebugAndTrace(bool),
+    MaxTracedMsgLen(Option<usize>),
+    ShardCount(usize),
+    Cpus(Vec<usize>),
+    Unbuilt { feature: &'static str, refusal: Option<Problem> },
+}
+
+impl Flags {
+    pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Self, OptionsError> {
+        let mut flags = Self::default();
+        let mut args = args.into_iter();
+        let command = loop {
+            let Some(argument) = args.next() else { break None };
+            match syntax::classify(&argument) {
+                Argument::EndOfFlags => break args.next(),
+                Argument::Word => break Some(argument),
+                Argument::Flag { written, name, value } => {
+                    let (feature, kind) = look_up(&written, &name)?;
+                    let value = match value {
+                        Some(value) => value.to_owned(),
+                        None if kind.is_switch() => "true".into(),
+                        None => args.next().ok_or_else(|| {
+                            OptionsError::new(format!("flag needs an argument: {written}"))
+                        })?,
+                    };
+                    flags.set(feature, kind, &written, &value).map_err(|complaint| {
+                        OptionsError::new(format!("flag {written} {complaint}"))
+                    })?;
+                }
+            }
+        };
+        match command {
+            Some(_) if flags.help || flags.version => {}
+            Some(word) if word.eq_ignore_ascii_case("help") => flags.help = true,
+            Some(word) if word.eq_ignore_ascii_case("version") => flags.version = true,
+            Some(word) => return Err(OptionsError::new(format!("unrecognized command: {word:?}"))),
+            None => {}
+        }
+        Ok(flags)
+    }
+
+    fn set(
+        &mut self,
+        feature: &'static str,
+        kind: &Kind,
+        written: &str,
+        value: &OsStr,
+    ) -> Result<(), String> {
+        let path = || unless_zero(value).map(PathBuf::from);
+        let unbuilt = |on: bool| Override::Unbuilt {
+            feature,
+            refusal: on.then(|| Problem::new(None, format!("flag {written} is not supported yet"))),
+        };
+        let change = match kind {
+            Kind::Mode(mode) => {
+                *mode(self) = syntax::boolean(value)?;
+                return Ok(());
+            }
+            Kind::ConfigFile => {
+                self.config_file = path();
+                return Ok(());
+            }
+            Kind::Switch(make) => make(syntax::boolean(value)?),
+            Kind::Integer(make) => make(syntax::integer(value)?)?,
+            Kind::Text(make) => make(syntax::text(value)?)?,
+            Kind::Path(make) => make(path()),
+            Kind::UnbuiltSwitch => unbuilt(syntax::boolean(value)?),
+            Kind::UnbuiltInteger => unbuilt(syntax::integer(value)? != 0),
+            Kind::UnbuiltText => unbuilt(true),
+        };
+        self.overrides.push(change);
+        Ok(())
+    }
+
+    pub fn apply(&self, draft: &mut Draft) {
+        let options = &mut draft.options;
+        for change in self.overrides.iter().cloned() {
+            match change {
+                Override::Host(host) => draft.listen.host = host,
+                Override::Port(port) => draft.listen.port = port,
+                Override::MonitorPort(port) => draft.monitor.port = port,
+                Override::ServerName(name) => options.server_name = name,
+                Override::ClientAdvertise(address) => options.client_advertise = address,
+                Override::PidFile(path) => options.pid_file = path,
+                Override::PortsFileDir(path) => options.ports_file_dir = path,
+                Override::LogFile(path) => options.log.file = path,
+                Override::LogTime(on) => options.log.time = on,
+                Override::LogTimeUtc(on) => options.log.time_utc = on,
+                Override::Debug(on) => options.log.debug = on,
+                Override::Trace(on) => options.log.trace = on,
+                Override::DebugAndTrace(on) => (options.log.debug, options.log.trace) = (on, on),
+                Override::MaxTracedMsgLen(length) => options.log.max_traced_msg_len = length,
+                Override::ShardCount(count) => options.shards.count = Some(count),
+                Override::Cpus(cpus) => options.shards.cpus = Some(cpus),
+                Override::Unbuilt { feature, refusal } => draft.unbuilt.set(feature, refusal),
+            }
+        }
+    }
+}
+
+/// A flag's long name and its kind.
+fn look_up(written: &str, name: &str) -> Result<(&'static str, &'static Kind), OptionsError> {
+    let found = FLAGS.iter().find(|(names, _)| names.contains(&name));
+    found.map(|(names, kind)| (names[0], kind)).ok_or_else(|| {
+        let hint = suggestion(name, FLAGS.iter().flat_map(|(names, _)| *names).copied());
+        OptionsError::new(format!("flag provided but not defined: {written}{hint}"))
+    })
+}

@@ -1,0 +1,100 @@
+//! Every flag of nats-server, and our own.
+
+use std::path::PathBuf;
+
+use super::{Flags, Override};
+use crate::options::address::{advertised, port};
+use crate::options::limits::if_positive;
+use crate::options::reader::name;
+use crate::options::shards::{count, cpu_list};
+
+/// What a flag takes, and what it makes of that.
+pub(super) enum Kind {
+    Mode(fn(&mut Flags) -> &mut bool),
+    ConfigFile,
+    Switch(fn(bool) -> Override),
+    Integer(fn(i64) -> Result<Override, String>),
+    Text(fn(&str) -> Result<Override, String>),
+    Path(fn(Option<PathBuf>) -> Override),
+    /// Refused unless false.
+    UnbuiltSwitch,
+    /// Refused unless zero.
+    UnbuiltInteger,
+    UnbuiltText,
+}
+
+impl Kind {
+    /// A switch takes a value only after `=`, never from the next argument.
+    pub fn is_switch(&self) -> bool {
+        matches!(self, Self::Mode(_) | Self::Switch(_) | Self::UnbuiltSwitch)
+    }
+}
+
+/// The first name of an unbuilt switch is that of the key which it overrides.
+pub(super) const FLAGS: &[(&[&str], Kind)] = &[
+    (&["help", "h"], Kind::Mode(|flags| &mut flags.help)),
+    (&["version", "v"], Kind::Mode(|flags| &mut flags.version)),
+    (&["t"], Kind::Mode(|flags| &mut flags.check)),
+    (&["config", "c"], Kind::ConfigFile),
+    (&["addr", "net", "a"], Kind::Text(|text| name(text).map(Override::Host))),
+    (&["port", "p"], Kind::Integer(|number| port(number).map(Override::Port))),
+    (&["http_port", "m"], Kind::Integer(|number| port(number).map(Override::MonitorPort))),
+    (&["server_name", "name", "n"], Kind::Text(|text| name(text).map(Override::ServerName))),
+    (&["client_advertise"], Kind::Text(|text| advertised(text).map(Override::ClientAdvertise))),
+    (&["pid", "P"], Kind::Path(Override::PidFile)),
+    (&["ports_file_dir"], Kind::Path(Override::PortsFileDir)),
+    (&["shards"], Kind::Integer(|number| count(number).map(Override::ShardCount))),
+    (&["cpus"], Kind::Text(|text| cpu_list(text).map(Override::Cpus))),
+    (&["log", "l"], Kind::Path(Override::LogFile)),
+    (&["logtime", "T"], Kind::Switch(Override::LogTime)),
+    (&["logtime_utc"], Kind::Switch(Override::LogTimeUtc)),
+    (&["debug", "D"], Kind::Switch(Override::Debug)),
+    (&["trace", "V", "VV"], Kind::Switch(Override::Trace)),
+    (&["DV", "DVV"], Kind::Switch(Override::DebugAndTrace)),
+    (&["max_traced_msg_len"], Kind::Integer(|n| Ok(Override::MaxTracedMsgLen(if_positive(n))))),
+    (&["jetstream", "js"], Kind::UnbuiltSwitch),
+    (&["syslog", "s"], Kind::UnbuiltSwitch),
+    (&["tls"], Kind::UnbuiltSwitch),
+    (&["tlsverify"], Kind::UnbuiltSwitch),
+    (&["help_tls"], Kind::UnbuiltSwitch),
+    (&["no_advertise"], Kind::UnbuiltSwitch),
+    (&["https_port", "ms"], Kind::UnbuiltInteger),
+    (&["profile"], Kind::UnbuiltInteger),
+    (&["log_size_limit"], Kind::UnbuiltInteger),
+    (&["connect_retries"], Kind::UnbuiltInteger),
+    (&["signal", "sl"], Kind::UnbuiltText),
+    (&["remote_syslog", "r"], Kind::UnbuiltText),
+    (&["store_dir", "sd"], Kind::UnbuiltText),
+    (&["user"], Kind::UnbuiltText),
+    (&["pass"], Kind::UnbuiltText),
+    (&["auth"], Kind::UnbuiltText),
+    (&["tlscert"], Kind::UnbuiltText),
+    (&["tlskey"], Kind::UnbuiltText),
+    (&["tlscacert"], Kind::UnbuiltText),
+    (&["routes"], Kind::UnbuiltText),
+    (&["cluster", "cluster_listen"], Kind::UnbuiltText),
+    (&["cluster_name"], Kind::UnbuiltText),
+    (&["cluster_advertise"], Kind::UnbuiltText),
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::usage;
+
+    #[test]
+    fn usage_lists_the_flags_that_work_and_no_others() {
+        let usage = usage("midge");
+        let words = usage.split([' ', ',', '\n']);
+        let listed: Vec<_> = words
+            .filter_map(|word| Some(word.strip_prefix('-')?.trim_start_matches('-')))
+            .collect();
+        for (names, kind) in FLAGS {
+            let built =
+                !matches!(kind, Kind::UnbuiltSwitch | Kind::UnbuiltInteger | Kind::UnbuiltText);
+            for name in *names {
+                assert_eq!(listed.contains(name), built, "{name}");
+            }
+        }
+    }
+}

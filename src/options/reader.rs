@@ -1,0 +1,199 @@
+//! The tools for reading a block of the config file: tables of keys, and typed readers.
+//!
+//! A block's table is the one list of its keys. It drives both the reading and the suggestion for
+//! a key that is not in it.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use midge_conf::{Data, Map, Position, Value};
+
+use super::duration;
+use super::error::{Problem, Report, suggestion};
+
+/// A key of a block that fills a `T`.
+pub(super) struct Key<T> {
+    /// In lower case: the usual name, then its aliases.
+    names: &'static [&'static str],
+    read: Read<T>,
+}
+
+type Read<T> = fn(&mut T, &mut Field) -> Result<(), Problem>;
+
+pub(super) const fn key<T>(names: &'static [&'static str], read: Read<T>) -> Key<T> {
+    Key { names, read }
+}
+
+/// Reads every entry of `block`. A bad one is reported, and does not stop the rest.
+pub(super) fn read_block<T>(
+    block: &Map,
+    tables: &[&[Key<T>]],
+    target: &mut T,
+    report: &mut Report,
+) {
+    let keys = || tables.iter().copied().flatten();
+    for (written, entry) in block.iter() {
+        let found = keys().find_map(|key| {
+            let name = key.names.iter().find(|name| name.eq_ignore_ascii_case(written))?;
+            Some((*name, key.read))
+        });
+        let key_position = &entry.key_position;
+        if let Some((name, read)) = found {
+            let mut field = Field { name, key_position, value: &entry.value, report };
+            if let Err(problem) = read(target, &mut field) {
+                report.error(problem);
+            }
+        } else if !entry.used_as_variable {
+            let hint = suggestion(written, keys().flat_map(|key| key.names).copied());
+            report.error(Problem::new(key_position, format!("unknown field {written:?}{hint}")));
+        }
+    }
+}
+
+/// The value of a known key, or a part of that value.
+pub(super) struct Field<'a> {
+    pub name: &'static str,
+    pub key_position: &'a Position,
+    pub value: &'a Value,
+    report: &'a mut Report,
+}
+
+impl<'a> Field<'a> {
+    /// `complaint` continues a sentence that starts with the key: "must be positive".
+    pub fn invalid(&self, complaint: impl AsRef<str>) -> Problem {
+        Problem::new(&self.value.position, format!("{} {}", self.name, complaint.as_ref()))
+    }
+
+    pub fn wrong_type(&self, expected: &str) -> Problem {
+        self.invalid(format!("must be {expected}, not {}", self.value.data.type_name()))
+    }
+
+    pub fn warn(&mut self, complaint: impl AsRef<str>) {
+        self.report.warn(self.invalid(complaint));
+    }
+
+    pub fn expect_bool(&self) -> Result<bool, Problem> {
+        match self.value.data {
+            Data::Bool(on) => Ok(on),
+            _ => Err(self.wrong_type("true or false")),
+        }
+    }
+
+    pub fn expect_integer(&self) -> Result<i64, Problem> {
+        match self.value.data {
+            Data::Integer(number) => Ok(number),
+            _ => Err(self.wrong_type("an integer")),
+        }
+    }
+
+    pub fn expect_string(&self) -> Result<&'a str, Problem> {
+        match &self.value.data {
+            Data::String(text) => Ok(text),
+            _ => Err(self.wrong_type("a string")),
+        }
+    }
+
+    pub fn expect_map(&self) -> Result<&'a Map, Problem> {
+        match &self.value.data {
+            Data::Map(map) => Ok(map),
+            _ => Err(self.wrong_type("a block")),
+        }
+    }
+
+    /// An integer, through a check that flags can share.
+    pub fn integer_as<T>(&self, check: impl Fn(i64) -> Result<T, String>) -> Result<T, Problem> {
+        check(self.expect_integer()?).map_err(|complaint| self.invalid(complaint))
+    }
+
+    /// A string, through a check that flags can share.
+    pub fn string_as<T>(&self, check: impl Fn(&str) -> Result<T, String>) -> Result<T, Problem> {
+        check(self.expect_string()?).map_err(|complaint| self.invalid(complaint))
+    }
+
+    pub fn integer_in<T: TryFrom<i64>>(&self, range: RangeInclusive<i64>) -> Result<T, Problem> {
+        self.integer_as(|number| within(number, range.clone()))
+    }
+
+    /// An empty string names no path.
+    pub fn path(&self) -> Result<Option<PathBuf>, Problem> {
+        Ok(unless_zero(self.expect_string()?).map(PathBuf::from))
+    }
+
+    pub fn duration(&self) -> Result<Duration, Problem> {
+        match self.value.data {
+            Data::String(_) => self.string_as(duration::parse),
+            _ => Err(self.wrong_type(r#"a duration in quotes, such as "2m""#)),
+        }
+    }
+
+    /// A duration, or the number of seconds that older files give.
+    pub fn duration_or_seconds(&mut self) -> Result<Duration, Problem> {
+        if !matches!(self.value.data, Data::Integer(_)) {
+            return self.duration();
+        }
+        let seconds = self.integer_in(0..=duration::MAX.as_secs() as i64)?;
+        // The number is shown since a bare `2m` is two million.
+        self.warn(format!("should be converted to a duration in quotes; it means \"{seconds}s\""));
+        Ok(Duration::from_secs(seconds))
+    }
+
+    /// Reads a nested block by its table of keys.
+    pub fn block<T>(&mut self, keys: &[Key<T>], target: &mut T) -> Result<(), Problem> {
+        read_block(self.expect_map()?, &[keys], target, self.report);
+        Ok(())
+    }
+
+    /// Reads each item of an array. Any other value counts as the only item.
+    pub fn items<T>(
+        &mut self,
+        mut read: impl FnMut(&mut Field<'_>) -> Result<T, Problem>,
+    ) -> Vec<T> {
+        let items = match &self.value.data {
+            Data::Array(items) => items,
+            _ => std::slice::from_ref(self.value),
+        };
+        items.iter().filter_map(|item| self.part(item, &mut read)).collect()
+    }
+
+    /// Reads a value within this one. A bad one is reported here, so that the caller can go on.
+    pub fn part<T>(
+        &mut self,
+        value: &Value,
+        read: impl FnOnce(&mut Field<'_>) -> Result<T, Problem>,
+    ) -> Option<T> {
+        let Self { name, key_position, .. } = *self;
+        let result = read(&mut Field { name, key_position, value, report: self.report });
+        result.map_err(|problem| self.report.error(problem)).ok()
+    }
+}
+
+pub(super) fn within<T: TryFrom<i64>>(
+    number: i64,
+    range: RangeInclusive<i64>,
+) -> Result<T, String> {
+    let converted = T::try_from(number).ok().filter(|_| range.contains(&number));
+    converted.ok_or_else(|| match range.into_inner() {
+        (low, i64::MAX) => format!("must be at least {low}"),
+        (low, high) => format!("must be from {low} to {high}"),
+    })
+}
+
+/// For most of nats-server's settings, zero or an empty string is the same as not being set.
+pub(super) fn unless_zero<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}
+
+/// A name, which ends up in protocol lines and logs, or `None` if it is empty.
+pub(super) fn name(text: &str) -> Result<Option<String>, String> {
+    if text.contains(|c: char| c.is_whitespace() || c.is_control()) {
+        return Err("cannot contain spaces or control characters".into());
+    }
+    Ok(unless_zero(text).map(str::to_owned))
+}
+
+/// Stores a value, as the whole of a reader in a table.
+pub(super) fn set<T, E>(place: &mut T, value: T) -> Result<(), E> {
+    *place = value;
+    Ok(())
+}

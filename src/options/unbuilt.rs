@@ -1,0 +1,91 @@
+//! nats-server's keys for features that midge lacks. Each is refused by name, unless all it does
+//! is switch its feature off.
+
+use std::collections::BTreeMap;
+
+use midge_conf::Data;
+
+use super::draft::Draft;
+use super::error::{Problem, Report};
+use super::reader::{Field, Key, key};
+
+pub(super) const KEYS: &[Key<Draft>] = &[
+    key(&["jetstream"], |d, f| switch(d, f, jetstream_enabled(f).ok_or_else(|| refusal(f))?)),
+    key(&["syslog"], |d, f| switch(d, f, f.expect_bool()?)),
+    key(&["no_system_account", "no_system", "no_sys_acc"], |_, f| {
+        let message = format!("{:?} must be true: the system account is not supported yet", f.name);
+        if f.expect_bool()? { Ok(()) } else { Err(Problem::new(f.key_position, message)) }
+    }),
+    key(&["allow_non_tls", "ocsp", "ocsp_cache", "proxy_protocol"], |_, f| {
+        if matches!(f.value.data, Data::Bool(false)) { Ok(()) } else { Err(refusal(f)) }
+    }),
+    key(OFF_WHEN_ZERO, |_, f| if f.expect_integer()? == 0 { Ok(()) } else { Err(refusal(f)) }),
+    key(ALWAYS_REFUSED, |_, f| Err(refusal(f))),
+];
+
+#[rustfmt::skip]
+const OFF_WHEN_ZERO: &[&str] = &[
+    "https_port", "prof_port", "prof_block_rate",
+    "logfile_size_limit", "log_size_limit", "logfile_max_num", "log_max_num",
+];
+
+#[rustfmt::skip]
+const ALWAYS_REFUSED: &[&str] = &[
+    "accounts", "authorization", "no_auth_user", "default_sentinel", "proxies", "mappings", "maps",
+    "system_account", "system",
+    "operator", "operators", "root", "roots", "root_operator", "root_operators",
+    "trusted", "trusted_keys",
+    "resolver", "account_resolver", "accounts_resolver",
+    "resolver_tls", "resolver_preload", "resolver_pinned_accounts",
+    "tls", "https",
+    "cluster", "gateway", "leafnodes", "leaf", "connect_error_reports", "reconnect_error_reports",
+    "websocket", "ws", "mqtt",
+    "store_dir", "storedir", "default_js_domain",
+    "remote_syslog", "max_closed_clients", "feature_flags",
+];
+
+/// The features asked for so far, by name. Refusing them waits for the end, since a flag such as
+/// `-js=false` overrides the file.
+#[derive(Default)]
+pub(super) struct Switches(BTreeMap<&'static str, Problem>);
+
+impl Switches {
+    /// Switches `feature` on, if there is a `refusal` to give for that, or else off.
+    pub fn set(&mut self, feature: &'static str, refusal: Option<Problem>) {
+        match refusal {
+            Some(problem) => self.0.insert(feature, problem),
+            None => self.0.remove(feature),
+        };
+    }
+
+    pub fn refuse_those_on(&self, report: &mut Report) {
+        self.0.values().for_each(|problem| report.error(problem.clone()));
+    }
+}
+
+fn switch(draft: &mut Draft, field: &Field, on: bool) -> Result<(), Problem> {
+    draft.unbuilt.set(field.name, on.then(|| refusal(field)));
+    Ok(())
+}
+
+fn refusal(field: &Field) -> Problem {
+    Problem::new(field.key_position, format!("{:?} is not supported yet", field.name))
+}
+
+/// `None` if the value says more than on or off.
+fn jetstream_enabled(field: &Field) -> Option<bool> {
+    let enabled = |word: &str| match word.to_ascii_lowercase().as_str() {
+        "enable" | "enabled" => Some(true),
+        "disable" | "disabled" => Some(false),
+        _ => None,
+    };
+    match &field.value.data {
+        Data::Bool(on) => Some(*on),
+        Data::String(word) => enabled(word),
+        Data::Map(block) => block.iter().try_fold(true, |_, (key, entry)| match entry.value.data {
+            Data::Bool(on) if enabled(key) == Some(true) => Some(on),
+            _ => None,
+        }),
+        _ => None,
+    }
+}

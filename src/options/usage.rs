@@ -1,0 +1,39 @@
+//! The text of `--help`.
+
+pub(crate) fn usage(program: &str) -> String {
+    format!(
+        "\
+Usage: {program} [options]
+
+Server:
+    -c, --config <file>              Configuration file; flags override it
+    -t                               Check the configuration and exit
+    -a, --addr, --net <host>         Address to listen on (default: 0.0.0.0)
+    -p, --port <port>                Port for clients; -1 picks a free one (default: 4222)
+    -m, --http_port <port>           Port for HTTP monitoring; -1 picks a free one
+    -n, --name, --server_name <name> Name of this server (default: its id)
+        --client_advertise <address> Host, or host:port, to tell clients
+    -P, --pid <file>                 Write the process id to this file
+        --ports_file_dir <dir>       Write <program>_<pid>.ports in this directory
+
+Shards:
+        --shards <count>             Number of shards (default: one for each CPU)
+        --cpus <list>                CPUs to run them on, such as 0-3,8 (default: all allowed)
+
+Logging:
+    -l, --log <file>                 Log to this file
+    -T, --logtime                    Put the time on each line (default: true)
+        --logtime_utc                Give that time in UTC
+    -D, --debug                      Log debugging detail
+    -V, -VV, --trace                 Log the protocol
+    -DV, -DVV                        Both
+        --max_traced_msg_len <bytes> Cut traced payloads to this length (default: no limit)
+
+Other:
+    -h, --help                       Show this text
+    -v, --version                    Show the version
+
+A flag takes one dash or two. To turn a switch off, write it like -T=false.
+"
+    )
+}
