@@ -12,7 +12,14 @@ pub(crate) struct Bare {
 
 pub(crate) fn bare(cursor: &mut Cursor) -> Result<Bare, Error> {
     let start = cursor.position();
-    let (text, escaped) = escaped_until(cursor, |byte| ends_bare(byte) || byte == b'\'')?;
+    let mut text = cursor.advance_until(|byte| !byte.is_ascii_digit()).to_vec();
+    // nats-server takes the character after leading digits as it stands. A password that is written
+    // so must not change its meaning.
+    if !text.is_empty() && matches!(cursor.peek(), Some(b'\'' | b'\\')) {
+        text.extend(cursor.advance(1));
+    }
+    let (rest, escaped) = escaped_until(cursor, |byte| ends_bare(byte) || byte == b'\'')?;
+    text.extend(rest);
     // nats-server drops a closing quote that nothing opened.
     let surely_string = cursor.eat(b'\'') || escaped;
     Ok(Bare { text: utf8(text, &start)?, surely_string })
