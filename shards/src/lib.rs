@@ -1,1 +1,3 @@
 //! Cores, and what runs on them. Knows no NATS.
+
+pub mod cpus;
