@@ -1,5 +1,62 @@
-//! The monitoring port.
+//! The monitoring port. It has a thread of its own, so that a request is never a shard's
+//! connection, and costs a shard no more than its report.
 
+mod healthz;
+mod http;
+mod port;
 mod report;
+mod routes;
+mod shardz;
+#[cfg(test)]
+mod tests;
+mod usage;
+mod varz;
 
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use mio::Waker;
+
+use crate::identity::Identity;
+use crate::options::Options;
+use port::{Bounds, Port};
 pub use report::{Counters, ShardReport};
+use routes::Routes;
+
+/// The server that is monitored.
+pub struct Site {
+    pub identity: Arc<Identity>,
+    pub options: Arc<Options>,
+    /// Asks every shard for its report, and waits briefly. `None` if one did not answer in time.
+    pub survey: Box<dyn Fn() -> Option<Vec<ShardReport>> + Send>,
+}
+
+/// Serves until it is dropped.
+pub struct Monitor {
+    stop: Waker,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Monitor {
+    pub fn start(listener: TcpListener, site: Site) -> io::Result<Self> {
+        Self::start_within(Bounds::default(), listener, site)
+    }
+
+    fn start_within(bounds: Bounds, listener: TcpListener, site: Site) -> io::Result<Self> {
+        let routes = Routes::new(site, listener.local_addr()?);
+        let (port, stop) = Port::new(listener, routes, bounds)?;
+        let thread = thread::Builder::new().name("monitor".into()).spawn(|| port.serve())?;
+        Ok(Self { stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        if let (Ok(()), Some(thread)) = (self.stop.wake(), self.thread.take()) {
+            // A panic there has been reported already.
+            let _ = thread.join();
+        }
+    }
+}

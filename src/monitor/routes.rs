@@ -1,0 +1,95 @@
+//! Which page answers which path.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::http::{Request, Response, Status};
+use super::usage::Meter;
+use super::varz::{self, Process};
+use super::{ShardReport, Site, healthz, shardz};
+use crate::identity::{MIDGE_VERSION, NATS_VERSION};
+
+/// The shards' reports, taken when first needed.
+pub type Survey = OnceCell<Option<Vec<ShardReport>>>;
+
+pub struct Routes {
+    site: Site,
+    address: SocketAddr,
+    start: Timestamp,
+    started: Instant,
+    meter: Meter,
+    requests: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Clone, Copy)]
+enum Page {
+    Index,
+    Healthz,
+    Varz,
+    Shardz,
+}
+
+const PAGES: [(&str, Page); 4] = [
+    ("/", Page::Index),
+    ("/healthz", Page::Healthz),
+    ("/varz", Page::Varz),
+    ("/shardz", Page::Shardz),
+];
+
+impl Routes {
+    pub fn new(site: Site, address: SocketAddr) -> Self {
+        let (start, started) = (Timestamp::now(), Instant::now());
+        Self { site, address, start, started, meter: Meter::new(), requests: BTreeMap::new() }
+    }
+
+    pub fn respond(&mut self, request: &Request, now: Timestamp, survey: &Survey) -> Response {
+        let base = self.site.options.http_base_path.as_str();
+        let path = request.path.strip_prefix(base).map(|path| match path {
+            "" => "/",
+            path => path,
+        });
+        let Some((path, page)) = PAGES.into_iter().find(|&(known, _)| path == Some(known)) else {
+            return Response::text(Status::NotFound, "404 page not found");
+        };
+        *self.requests.entry(path).or_default() += 1;
+
+        let shards = || survey.get_or_init(&self.site.survey).as_deref();
+        let response = match page {
+            Page::Index => Some(index(base)),
+            Page::Healthz => Some(healthz::respond(request, shards().is_some())),
+            Page::Shardz => shards().map(|shards| shardz::respond(&self.site, now, shards)),
+            Page::Varz => shards().map(|shards| {
+                let process = Process {
+                    monitor: self.address,
+                    start: self.start,
+                    now,
+                    uptime: self.started.elapsed(),
+                    usage: self.meter.read(),
+                    requests: &self.requests,
+                };
+                varz::respond(&self.site, &process, shards)
+            }),
+        };
+        response.unwrap_or_else(|| healthz::unavailable(false))
+    }
+}
+
+fn index(base: &str) -> Response {
+    let base = base.split('/').map(|segment| {
+        percent_encoding::utf8_percent_encode(segment, percent_encoding::NON_ALPHANUMERIC)
+            .to_string()
+    });
+    let base = base.collect::<Vec<_>>().join("/");
+    let links: String = PAGES[1..]
+        .iter()
+        .map(|(path, _)| format!("<li><a href=\"{base}{path}\">{path}</a></li>\n"))
+        .collect();
+    Response::html(format!(
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<title>midge</title>\n\
+         <h1>midge {MIDGE_VERSION}</h1>\n<p>NATS {NATS_VERSION}</p>\n<ul>\n{links}</ul>\n</html>\n"
+    ))
+}

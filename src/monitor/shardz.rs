@@ -1,0 +1,73 @@
+//! `/shardz`: each shard's share of the work.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::http::Response;
+use super::{ShardReport, Site};
+
+#[derive(Serialize)]
+struct Shardz<'a> {
+    server_id: &'a str,
+    now: String,
+    shards: Vec<Shard>,
+}
+
+#[derive(Serialize)]
+struct Shard {
+    id: usize,
+    cpu: Option<usize>,
+    connections: usize,
+    total_connections: u64,
+    subscriptions: usize,
+    pending_bytes: usize,
+    load: f64,
+    /// In nanoseconds, as are all of nats-server's durations.
+    busy: u128,
+    turns: u64,
+    ring_depth: usize,
+    ring_bytes: usize,
+    cross_shard_in: u64,
+    cross_shard_out: u64,
+    in_msgs: u64,
+    in_bytes: u64,
+    out_msgs: u64,
+    out_bytes: u64,
+    slow_consumers: u64,
+    stale_connections: u64,
+    stalled_clients: u64,
+}
+
+pub fn respond(site: &Site, now: Timestamp, reports: &[ShardReport]) -> Response {
+    let mut shards: Vec<_> = reports.iter().map(Shard::new).collect();
+    shards.sort_by_key(|shard| shard.id);
+    Response::indented_json(&Shardz { server_id: &site.identity.id, now: now.to_string(), shards })
+}
+
+impl Shard {
+    fn new(report: &ShardReport) -> Self {
+        let counters = &report.counters;
+        Self {
+            id: report.id,
+            cpu: report.cpu,
+            connections: report.connections,
+            total_connections: counters.total_connections,
+            subscriptions: report.subscriptions,
+            pending_bytes: report.pending_bytes,
+            load: (report.load * 1000.0).round() / 1000.0,
+            busy: report.busy.as_nanos(),
+            turns: counters.turns,
+            ring_depth: report.ring_depth,
+            ring_bytes: report.ring_bytes,
+            cross_shard_in: counters.cross_shard_in,
+            cross_shard_out: counters.cross_shard_out,
+            in_msgs: counters.in_msgs,
+            in_bytes: counters.in_bytes,
+            out_msgs: counters.out_msgs,
+            out_bytes: counters.out_bytes,
+            slow_consumers: counters.slow_consumers,
+            stale_connections: counters.stale_connections,
+            stalled_clients: counters.stalled_clients,
+        }
+    }
+}

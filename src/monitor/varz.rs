@@ -1,0 +1,209 @@
+//! `/varz`: settings and totals, under nats-server's names and in its order.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::http::Response;
+use super::usage::Usage;
+use super::{Counters, ShardReport, Site};
+use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
+use crate::options::WriteTimeout;
+
+/// What neither the options nor the shards know.
+pub struct Process<'a> {
+    pub monitor: SocketAddr,
+    pub start: Timestamp,
+    pub now: Timestamp,
+    pub uptime: Duration,
+    pub usage: Usage,
+    pub requests: &'a BTreeMap<&'static str, u64>,
+}
+
+#[derive(Serialize)]
+struct Varz<'a> {
+    server_id: &'a str,
+    server_name: &'a str,
+    version: &'a str,
+    midge_version: &'a str,
+    proto: u8,
+    go: &'a str,
+    host: &'a str,
+    port: u16,
+    max_connections: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_subscriptions: Option<usize>,
+    ping_interval: u128,
+    ping_max: u32,
+    http_host: String,
+    http_port: u16,
+    http_base_path: &'a str,
+    https_port: u16,
+    max_control_line: usize,
+    max_payload: usize,
+    max_pending: usize,
+    cluster: Off,
+    gateway: Off,
+    leaf: Off,
+    mqtt: Off,
+    websocket: Off,
+    jetstream: Off,
+    write_deadline: u128,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    write_timeout: Option<&'a str>,
+    start: String,
+    now: String,
+    uptime: String,
+    mem: u64,
+    cores: usize,
+    gomaxprocs: usize,
+    cpu: f64,
+    connections: usize,
+    total_connections: u64,
+    routes: usize,
+    remotes: usize,
+    leafnodes: usize,
+    in_msgs: u64,
+    in_bytes: u64,
+    in_client_msgs: u64,
+    in_client_bytes: u64,
+    out_msgs: u64,
+    out_bytes: u64,
+    out_client_msgs: u64,
+    out_client_bytes: u64,
+    slow_consumers: u64,
+    stale_connections: u64,
+    stalled_clients: u64,
+    subscriptions: usize,
+    http_req_stats: &'a BTreeMap<&'static str, u64>,
+    config_load_time: String,
+    config_digest: &'a str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tags: &'a [String],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: &'a BTreeMap<String, String>,
+    slow_consumer_stats: ByKind,
+    stale_connection_stats: ByKind,
+}
+
+/// A feature that is off still has its section, which tools look into unchecked.
+#[derive(Serialize)]
+struct Off {}
+
+#[derive(Default, Serialize)]
+struct ByKind {
+    clients: u64,
+    routes: u64,
+    gateways: u64,
+    leafs: u64,
+}
+
+pub fn respond(site: &Site, process: &Process, shards: &[ShardReport]) -> Response {
+    let Site { identity, options, .. } = site;
+    let limits = &options.limits;
+    let total = |count: fn(&Counters) -> u64| -> u64 {
+        shards.iter().map(|shard| count(&shard.counters)).sum()
+    };
+    let (in_msgs, in_bytes) = (total(|c| c.in_msgs), total(|c| c.in_bytes));
+    let (out_msgs, out_bytes) = (total(|c| c.out_msgs), total(|c| c.out_bytes));
+    let slow_consumers = total(|c| c.slow_consumers);
+    let stale_connections = total(|c| c.stale_connections);
+    Response::indented_json(&Varz {
+        server_id: &identity.id,
+        server_name: &identity.name,
+        version: NATS_VERSION,
+        midge_version: MIDGE_VERSION,
+        proto: PROTOCOL_LEVEL,
+        go: GO_VERSION,
+        host: &identity.host,
+        port: identity.port,
+        max_connections: limits.max_connections,
+        max_subscriptions: limits.max_subscriptions,
+        ping_interval: limits.ping_interval.as_nanos(),
+        ping_max: limits.ping_max,
+        http_host: match &options.monitor {
+            Some(listen) => listen.host.clone(),
+            None => process.monitor.ip().to_string(),
+        },
+        http_port: process.monitor.port(),
+        http_base_path: &options.http_base_path,
+        https_port: 0,
+        max_control_line: limits.max_control_line,
+        max_payload: limits.max_payload,
+        max_pending: limits.max_pending,
+        cluster: Off {},
+        gateway: Off {},
+        leaf: Off {},
+        mqtt: Off {},
+        websocket: Off {},
+        jetstream: Off {},
+        write_deadline: limits.write_deadline.as_nanos(),
+        write_timeout: (limits.write_timeout == WriteTimeout::Retry).then_some("retry"),
+        start: process.start.to_string(),
+        now: process.now.to_string(),
+        uptime: uptime(process.uptime),
+        mem: process.usage.resident_bytes,
+        cores: process.usage.cores,
+        gomaxprocs: shards.len(),
+        cpu: process.usage.cpu_percent,
+        connections: shards.iter().map(|shard| shard.connections).sum(),
+        total_connections: total(|c| c.total_connections),
+        routes: 0,
+        remotes: 0,
+        leafnodes: 0,
+        in_msgs,
+        in_bytes,
+        in_client_msgs: in_msgs,
+        in_client_bytes: in_bytes,
+        out_msgs,
+        out_bytes,
+        out_client_msgs: out_msgs,
+        out_client_bytes: out_bytes,
+        slow_consumers,
+        stale_connections,
+        stalled_clients: total(|c| c.stalled_clients),
+        subscriptions: shards.iter().map(|shard| shard.subscriptions).sum(),
+        http_req_stats: process.requests,
+        config_load_time: process.start.to_string(),
+        config_digest: options.config_digest.as_deref().unwrap_or_default(),
+        tags: &options.tags,
+        metadata: &options.metadata,
+        slow_consumer_stats: ByKind { clients: slow_consumers, ..ByKind::default() },
+        stale_connection_stats: ByKind { clients: stale_connections, ..ByKind::default() },
+    })
+}
+
+/// From the largest unit that is reached down to seconds: `1h0m5s`.
+fn uptime(elapsed: Duration) -> String {
+    let mut rest = elapsed.as_secs();
+    let mut text = String::new();
+    for (unit, seconds) in [('y', 365 * 86_400), ('d', 86_400), ('h', 3600), ('m', 60)] {
+        if elapsed.as_secs() >= seconds {
+            text += &format!("{}{unit}", rest / seconds);
+            rest %= seconds;
+        }
+    }
+    format!("{text}{rest}s")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn uptime_keeps_the_zeros_after_its_largest_unit() {
+        for (seconds, expected) in [
+            (0, "0s"),
+            (59, "59s"),
+            (60, "1m0s"),
+            (3605, "1h0m5s"),
+            (90_061, "1d1h1m1s"),
+            (366 * 86_400, "1y1d0h0m0s"),
+        ] {
+            assert_eq!(uptime(Duration::from_secs(seconds)), expected);
+        }
+    }
+}
