@@ -3,5 +3,6 @@
 mod identity;
 mod monitor;
 mod options;
+mod process;
 
 pub use options::{Options, OptionsError};
