@@ -6,3 +6,5 @@ mod options;
 mod process;
 
 pub use options::{Options, OptionsError};
+pub use options::Options;
+pub use process::run;

@@ -1,3 +1,69 @@
 //! The server as a program: its command line, log, files, signals and exit status.
 
 mod log;
+mod ports_file;
+mod serve;
+mod signals;
+
+use std::env;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use crate::identity::{MIDGE_VERSION, NATS_VERSION};
+use crate::options::{self, Invocation, Options};
+
+/// Runs the `midge` program, with this process's arguments.
+///
+/// It takes over the process's signals, panic hook and `tracing` subscriber, so call it from
+/// `main`, before any thread is started.
+pub fn run() -> ExitCode {
+    let mut args = env::args_os();
+    let run_as = args.next().unwrap_or_default();
+    let program = Path::new(&run_as).file_name().unwrap_or("midge".as_ref()).to_string_lossy();
+    match options::invocation(args) {
+        Ok(Invocation::Serve(options)) => serve::serve(&program, options),
+        Ok(Invocation::Check(options)) => check(&program, &options),
+        Ok(Invocation::Help) => print(options::usage(&program).trim_end()),
+        Ok(Invocation::Version) => print(&version(&program)),
+        Err(error) => fail(&program, error),
+    }
+}
+
+/// Launchers that run `nats-server` read the version of NATS from this line.
+fn version(program: &str) -> String {
+    if program.starts_with("nats-server") {
+        format!("nats-server: v{NATS_VERSION}")
+    } else {
+        format!("midge: v{MIDGE_VERSION} (NATS {NATS_VERSION})")
+    }
+}
+
+fn check(program: &str, options: &Options) -> ExitCode {
+    for warning in &options.warnings {
+        tell(program, warning);
+    }
+    // As with nats-server, what a start would only warn of fails the check.
+    if !options.warnings.is_empty() {
+        return ExitCode::FAILURE;
+    }
+    let file = options.config_file.as_deref().unwrap_or(Path::new("")).display();
+    let digest = options.config_digest.as_deref().unwrap_or_default();
+    tell(program, format_args!("configuration file {file} is valid ({digest})"));
+    ExitCode::SUCCESS
+}
+
+// `println!` and `eprintln!` panic on a closed pipe.
+fn print(text: &str) -> ExitCode {
+    writeln!(io::stdout(), "{text}").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn tell(program: &str, message: impl Display) {
+    let _ = writeln!(io::stderr(), "{program}: {message}");
+}
+
+fn fail(program: &str, error: impl Display) -> ExitCode {
+    tell(program, error);
+    ExitCode::FAILURE
+}
