@@ -1,0 +1,48 @@
+//! What is measured, and what is hoped for.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// One measurement of one server.
+pub type Sample = BTreeMap<Metric, f64>;
+
+/// The names in JSON give the units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Metric {
+    #[serde(rename = "messages_per_second")]
+    Rate,
+    #[serde(rename = "server_cpu_ns_per_message")]
+    ServerCpu,
+    /// Where this exceeds the server's, the rate is the load generator's limit.
+    #[serde(rename = "load_cpu_ns_per_message")]
+    LoadCpu,
+    #[serde(rename = "latency_p50_ns")]
+    P50,
+    #[serde(rename = "latency_p99_ns")]
+    P99,
+    #[serde(rename = "latency_p999_ns")]
+    P999,
+    #[serde(rename = "resident_bytes")]
+    Memory,
+    #[serde(rename = "resident_bytes_per_connection")]
+    ConnectionMemory,
+    #[serde(rename = "idle_cpu_percent")]
+    IdleCpu,
+}
+
+impl Metric {
+    /// How many times better midge did: above 1 is a win, whichever way the metric runs.
+    pub fn ratio(self, midge: f64, peer: f64) -> f64 {
+        if self == Self::Rate { midge / peer } else { peer / midge }
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Goal {
+    /// At least this many times better than the peer.
+    Ratio(f64),
+    /// Less than this, whatever the peer does.
+    Under(f64),
+}

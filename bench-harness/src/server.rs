@@ -1,0 +1,158 @@
+//! A fresh server on loopback, and what its monitoring port says.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use rustix::thread::CpuSet;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::interrupt::{self, PATIENCE};
+use crate::machine;
+use crate::process::Process;
+use crate::workloads::Setup;
+
+pub struct Program {
+    pub path: PathBuf,
+    pub version: String,
+}
+
+impl Program {
+    pub fn identify(path: PathBuf) -> Result<Self> {
+        let output = Process::isolated(Command::new(&path).arg("--version"))?.finish(PATIENCE)?;
+        Ok(Self { path, version: output.lines().next().unwrap_or_default().replace(": ", " ") })
+    }
+
+    fn has_shards(&self) -> bool {
+        !self.version.starts_with("nats-server")
+    }
+}
+
+pub struct Server {
+    pub process: Process,
+    pub address: SocketAddr,
+    monitor: SocketAddr,
+    /// `None` for nats-server.
+    shards: Option<usize>,
+    _directory: TempDir,
+}
+
+impl Server {
+    /// Leaves the calling thread confined to `cpus`. Both servers size their thread pools by the
+    /// mask that they start with.
+    pub fn start(program: &Program, setup: &Setup, cpus: &CpuSet) -> Result<Self> {
+        let directory = TempDir::new()?;
+        let mut command = Command::new(&program.path);
+        command.args(["-a", "127.0.0.1", "-p", "-1", "-m", "-1"]);
+        command.arg("--ports_file_dir").arg(directory.path());
+        let mut config = setup.config.to_owned();
+        let shards = program.has_shards().then_some(setup.shards);
+        if let Some(shards) = shards {
+            command.args(["--shards", &shards.to_string()]);
+            config = format!("{config}\n{}", setup.midge_config);
+        }
+        if !config.trim().is_empty() {
+            let path = directory.path().join("server.conf");
+            fs::write(&path, config)?;
+            command.arg("-c").arg(path);
+        }
+
+        machine::confine(cpus)?;
+        let mut process = Process::isolated(&mut command)?;
+        let ports = interrupt::retry(PATIENCE, || match process.exit_status()? {
+            Some(status) => bail!("the server stopped ({status}){}", process.last_words()),
+            None => Ok(read_ports(directory.path())),
+        })?;
+        let (address, monitor) = ports
+            .with_context(|| format!("the server announced no ports{}", process.last_words()))?;
+        Ok(Self { process, address, monitor, shards, _directory: directory })
+    }
+
+    /// Adds the end of the server's log, which often has the cause.
+    pub fn explain(&self, error: Error) -> Error {
+        anyhow!("{error:#}\nThe server's log ends:{}", self.process.last_words())
+    }
+
+    pub fn counter(&self, name: &str) -> Result<u64> {
+        self.get("/varz")?[name].as_u64().with_context(|| format!("/varz has no {name}"))
+    }
+
+    /// Waits a little, because nats-server may answer a client before it updates its counters.
+    pub fn expect_counter(&self, name: &str, expected: u64) -> Result<()> {
+        let mut value = 0;
+        interrupt::retry(PATIENCE, || {
+            value = self.counter(name)?;
+            Ok((value == expected).then_some(()))
+        })?
+        .with_context(|| format!("/varz has {name} at {value}, not {expected}"))
+    }
+
+    /// Checks that there are as many shards as were asked for, and that they share the connections
+    /// evenly. Two connections on one shard would make a test of two shards meaningless.
+    pub fn expect_even_placement(&self, connections: usize) -> Result<()> {
+        let Some(shards) = self.shards else { return Ok(()) };
+        check_placement(&self.get("/shardz")?, shards, connections)
+    }
+
+    fn get(&self, path: &str) -> Result<Value> {
+        let get = || -> Result<Value> {
+            let mut stream = TcpStream::connect_timeout(&self.monitor, PATIENCE)?;
+            stream.set_read_timeout(Some(PATIENCE))?;
+            // HTTP/1.0 keeps the body in one piece, ended by the close.
+            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+            let mut response = String::new();
+            stream.read_to_string(&mut response)?;
+            let (head, body) = response.split_once("\r\n\r\n").context("the reply is not HTTP")?;
+            let status = head.lines().next().unwrap_or_default();
+            ensure!(status.split(' ').nth(1) == Some("200"), "{status}");
+            Ok(serde_json::from_str(body)?)
+        };
+        get().with_context(|| format!("cannot get {path}"))
+    }
+}
+
+/// The client and monitoring addresses, once the ports file is whole.
+fn read_ports(directory: &Path) -> Option<(SocketAddr, SocketAddr)> {
+    let mut paths = fs::read_dir(directory).ok()?.flatten().map(|entry| entry.path());
+    let path = paths.find(|path| path.extension().is_some_and(|it| it == "ports"))?;
+    let ports: Value = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+    let address = |kind: &str| ports[kind][0].as_str()?.split_once("://")?.1.parse().ok();
+    Some((address("nats")?, address("monitoring")?))
+}
+
+fn check_placement(shardz: &Value, shards: usize, connections: usize) -> Result<()> {
+    let counts: Vec<usize> = shardz["shards"]
+        .as_array()
+        .and_then(|all| all.iter().map(|it| Some(it["connections"].as_u64()? as usize)).collect())
+        .context("/shardz does not give each shard's connections")?;
+    let fair = connections / shards..=connections.div_ceil(shards);
+    ensure!(
+        counts.len() == shards && counts.iter().all(|count| fair.contains(count)),
+        "{connections} connections should spread evenly over {shards} shards, \
+         but /shardz has {counts:?}"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn two_connections_must_be_on_two_shards() {
+        let accepts = |counts: &[u64]| {
+            let shards: Vec<_> = counts.iter().map(|it| json!({ "connections": it })).collect();
+            check_placement(&json!({ "shards": shards }), 2, 2).is_ok()
+        };
+        assert!(accepts(&[1, 1]));
+        assert!(!accepts(&[2, 0]));
+        assert!(!accepts(&[2]));
+        assert!(!accepts(&[1, 1, 0]));
+    }
+}

@@ -1,0 +1,167 @@
+//! Every workload, with its parameters and its goals.
+
+use crate::client::{Connection, Dial};
+use crate::load::{Measure, Mode, Shape};
+use crate::metric::Goal::{self, Ratio, Under};
+use crate::metric::Metric::{self, ConnectionMemory, IdleCpu, Memory, P50, P99, ServerCpu};
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+pub struct Workload {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub setup: Setup,
+    pub measure: Measure,
+    pub goals: &'static [(Metric, Goal)],
+}
+
+pub struct Setup {
+    /// With more than one, either server and the load share both CPUs.
+    pub shards: usize,
+    /// The config file of both servers.
+    pub config: &'static str,
+    /// Added to midge's, for what nats-server does not have.
+    pub midge_config: &'static str,
+    pub dial: Dial,
+}
+
+const PLAIN: Setup = Setup { shards: 1, config: "", midge_config: "", dial: Connection::plain };
+
+const fn flow(shape: Shape, payload_bytes: usize) -> Measure {
+    Measure::Flow { shape, payload_bytes, window_bytes: MIB }
+}
+
+pub static WORKLOADS: &[Workload] = &[
+    Workload {
+        name: "publish",
+        title: "Publish 16 B, no subscriber",
+        setup: PLAIN,
+        measure: flow(Shape::NoSubscriber, 16),
+        goals: &[(ServerCpu, Ratio(3.0))],
+    },
+    Workload {
+        name: "one-16",
+        title: "One to one, 16 B",
+        setup: PLAIN,
+        measure: flow(Shape::FanOut(1), 16),
+        goals: &[(ServerCpu, Ratio(4.0))],
+    },
+    Workload {
+        name: "one-128",
+        title: "One to one, 128 B",
+        setup: PLAIN,
+        measure: flow(Shape::FanOut(1), 128),
+        goals: &[(ServerCpu, Ratio(3.0))],
+    },
+    Workload {
+        name: "one-4k",
+        title: "One to one, 4 KiB",
+        setup: PLAIN,
+        measure: flow(Shape::FanOut(1), 4 * KIB),
+        goals: &[(ServerCpu, Ratio(1.3))],
+    },
+    Workload {
+        name: "fan-out",
+        title: "One to ten, 128 B, per delivery",
+        setup: PLAIN,
+        // Ten times the window comes back.
+        measure: Measure::Flow {
+            shape: Shape::FanOut(10),
+            payload_bytes: 128,
+            window_bytes: 256 * KIB,
+        },
+        goals: &[(ServerCpu, Ratio(4.0))],
+    },
+    Workload {
+        name: "queue",
+        title: "Queue group of four, 128 B",
+        setup: PLAIN,
+        measure: flow(Shape::Queue(4), 128),
+        goals: &[(ServerCpu, Ratio(3.0))],
+    },
+    Workload {
+        name: "wildcards",
+        title: "16 B over 100,000 subjects, to 100 `*` and one `>`",
+        setup: PLAIN,
+        measure: flow(Shape::Wildcards, 16),
+        goals: &[(ServerCpu, Ratio(6.0))],
+    },
+    Workload {
+        name: "churn",
+        title: "16 B, replacing 1 of 10,000 subscriptions per 100",
+        setup: PLAIN,
+        measure: flow(Shape::Churn { subscriptions: 10_000, period: 100 }, 16),
+        goals: &[(ServerCpu, Ratio(3.0))],
+    },
+    Workload {
+        name: "connections",
+        title: "1,000 connections, one 128 B in flight each",
+        setup: PLAIN,
+        measure: Measure::Echo { connections: 1000, payload_bytes: 128 },
+        goals: &[(ServerCpu, Ratio(1.8))],
+    },
+    Workload {
+        name: "request",
+        title: "One request and reply at a time",
+        setup: PLAIN,
+        measure: Measure::Request { payload_bytes: 128 },
+        goals: &[(ServerCpu, Ratio(1.3)), (P50, Ratio(1.0)), (P99, Ratio(1.0))],
+    },
+    Workload {
+        name: "request-busy-poll",
+        title: "Request and reply, with `busy_poll: 200us`",
+        setup: Setup { midge_config: "shards { busy_poll: \"200us\" }", ..PLAIN },
+        measure: Measure::Request { payload_bytes: 128 },
+        goals: &[(P50, Ratio(2.0)), (P99, Ratio(2.0))],
+    },
+    Workload {
+        name: "two-shards",
+        title: "One to one, 128 B, across two shards",
+        setup: Setup { shards: 2, ..PLAIN },
+        measure: flow(Shape::FanOut(1), 128),
+        goals: &[(ServerCpu, Ratio(2.0))],
+    },
+    Workload {
+        name: "nats-pub",
+        title: "`nats bench pub`, 16 B",
+        setup: PLAIN,
+        measure: Measure::NatsBench(Mode::Publish),
+        goals: &[(ServerCpu, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-sub",
+        title: "`nats bench pub` to `sub`, 128 B",
+        setup: PLAIN,
+        measure: Measure::NatsBench(Mode::Subscribe),
+        goals: &[(ServerCpu, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-service",
+        title: "`nats bench service`, 128 B",
+        setup: PLAIN,
+        measure: Measure::NatsBench(Mode::Service),
+        goals: &[(ServerCpu, Ratio(1.0))],
+    },
+    Workload {
+        name: "idle",
+        title: "Idle, one shard",
+        setup: PLAIN,
+        measure: Measure::Idle,
+        goals: &[(Memory, Ratio(1.0)), (IdleCpu, Under(0.1))],
+    },
+    Workload {
+        name: "idle-connections",
+        title: "10,000 idle connections",
+        setup: PLAIN,
+        measure: Measure::IdleConnections(10_000),
+        goals: &[(ConnectionMemory, Ratio(10.0))],
+    },
+    Workload {
+        name: "many-shards",
+        title: "64 shards, 64 connections",
+        setup: Setup { shards: 64, ..PLAIN },
+        measure: Measure::AllToAll(64),
+        goals: &[(Memory, Under((256 * MIB) as f64))],
+    },
+];
