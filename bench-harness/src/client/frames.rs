@@ -9,11 +9,8 @@ const NUMBER_BYTES: usize = size_of::<u64>();
 /// and `{item}` for the three before them: together they make 100,000 subjects.
 pub struct Frames {
     bytes: Vec<u8>,
-    layout: Layout,
-}
-
-struct Layout {
     length: usize,
+    /// Offsets within a frame.
     payload: usize,
     groups: Vec<usize>,
     items: Vec<usize>,
@@ -31,23 +28,40 @@ impl Frames {
         bytes.extend((b'!'..=b'y').cycle().take(payload_bytes));
         bytes.extend(b"\r\n");
         let (groups, items) = (offsets("##"), offsets("@@@"));
-        Self { layout: Layout { length: bytes.len(), payload, groups, items }, bytes }
+        Self { length: bytes.len(), bytes, payload, groups, items }
     }
 
     /// The length of one frame.
     pub fn length(&self) -> usize {
-        self.layout.length
+        self.length
     }
 
     /// A frame for each sequence number, end to end.
-    pub fn numbered(&mut self, count: usize, sequences: impl Iterator<Item = u64>) -> &[u8] {
-        let layout = &self.layout;
-        while self.bytes.len() < count * layout.length {
-            self.bytes.extend_from_within(..layout.length);
+    pub fn numbered(
+        &mut self,
+        count: usize,
+        sequences: impl Iterator<Item = u64> + Clone,
+    ) -> &[u8] {
+        let (length, payload) = (self.length, self.payload);
+        while self.bytes.len() < count * length {
+            self.bytes.extend_from_within(..length);
         }
-        let bytes = &mut self.bytes[..count * layout.length];
-        for (frame, sequence) in bytes.chunks_exact_mut(layout.length).zip(sequences) {
-            layout.number(frame, sequence);
+        let bytes = &mut self.bytes[..count * length];
+        // A pass for each field keeps the loops free of branches. This is our hottest code.
+        let trailer = length - 2 - NUMBER_BYTES;
+        for (frame, sequence) in bytes.chunks_exact_mut(length).zip(sequences.clone()) {
+            frame[payload..][..NUMBER_BYTES].copy_from_slice(&sequence.to_le_bytes());
+            frame[trailer..][..NUMBER_BYTES].copy_from_slice(&(!sequence).to_le_bytes());
+        }
+        for &offset in &self.groups {
+            for (frame, sequence) in bytes.chunks_exact_mut(length).zip(sequences.clone()) {
+                frame[offset..][..2].copy_from_slice(&DIGITS[(sequence % 100) as usize][1..]);
+            }
+        }
+        for &offset in &self.items {
+            for (frame, sequence) in bytes.chunks_exact_mut(length).zip(sequences.clone()) {
+                frame[offset..][..3].copy_from_slice(&DIGITS[(sequence / 100 % 1000) as usize]);
+            }
         }
         bytes
     }
@@ -58,22 +72,7 @@ impl Frames {
 
     /// The number that a frame of this layout claims to have.
     pub fn sequence_of(&self, frame: &[u8]) -> u64 {
-        u64::from_le_bytes(*frame[self.layout.payload..].first_chunk().expect("a whole frame"))
-    }
-}
-
-impl Layout {
-    #[inline]
-    fn number(&self, frame: &mut [u8], sequence: u64) {
-        let trailer = self.length - 2 - NUMBER_BYTES;
-        frame[self.payload..][..NUMBER_BYTES].copy_from_slice(&sequence.to_le_bytes());
-        frame[trailer..][..NUMBER_BYTES].copy_from_slice(&(!sequence).to_le_bytes());
-        for &offset in &self.groups {
-            frame[offset..][..2].copy_from_slice(&DIGITS[(sequence % 100) as usize][1..]);
-        }
-        for &offset in &self.items {
-            frame[offset..][..3].copy_from_slice(&DIGITS[(sequence / 100 % 1000) as usize]);
-        }
+        u64::from_le_bytes(*frame[self.payload..].first_chunk().expect("a whole frame"))
     }
 }
 

@@ -1,5 +1,5 @@
-//! Drives `nats bench`. The CLI is slower than either server, so its rate says little about them;
-//! the CPU that they spend on its messages says more.
+//! Drives `nats bench`. The CLI has one CPU and can be the limit on the rate that it prints, so the
+//! goals are set on the CPU that the server spends on its messages.
 
 use std::process::Command;
 use std::thread;

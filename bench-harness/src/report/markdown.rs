@@ -62,7 +62,7 @@ impl Comparison {
             title,
             quantity(metric, self.midge.median),
             quantity(metric, self.peer.median),
-            format!("{median} ({min}–{max})"),
+            if min == max { median } else { format!("{median} ({min}–{max})") },
             goal.unwrap_or_default(),
             self.met.map_or("", |met| if met { "yes" } else { "NO" }).to_owned(),
         ]
