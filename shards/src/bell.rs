@@ -1,0 +1,35 @@
+//! Wakes a shard from another thread.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
+
+/// An eventfd that the shard's ring polls. Each write makes a completion, so nobody need read it.
+#[derive(Clone, Debug)]
+pub struct Bell(Arc<File>);
+
+impl Bell {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(Arc::new(eventfd()?.into())))
+    }
+
+    pub fn ring(&self) {
+        (&*self.0).write_all(&1u64.to_ne_bytes()).expect("an eventfd counts to 2^64");
+    }
+}
+
+impl AsRawFd for Bell {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+pub fn eventfd() -> io::Result<OwnedFd> {
+    // SAFETY: The call takes no pointer.
+    match unsafe { libc::eventfd(0, libc::EFD_CLOEXEC) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: The descriptor is new, so it has no other owner.
+        fd => Ok(unsafe { OwnedFd::from_raw_fd(fd) }),
+    }
+}

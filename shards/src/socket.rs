@@ -1,0 +1,69 @@
+//! Sockets as a shard's logic sees them. The reactor implements this, and so does a simulator.
+
+use std::io;
+use std::ops::Range;
+
+use crate::Parcel;
+
+/// Names a socket on one shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SocketId {
+    /// Small and dense, for use as an index.
+    pub slot: u32,
+    /// Slots are reused; word about one occupant must not reach the next.
+    pub generation: u32,
+}
+
+/// What one look at the sockets found.
+#[derive(Default)]
+pub struct Completions {
+    pub sent: Vec<Sent>,
+    pub inputs: Vec<(SocketId, Input)>,
+}
+
+pub struct Sent {
+    pub socket: SocketId,
+    pub parcel: Parcel,
+    pub written: io::Result<usize>,
+}
+
+pub enum Input {
+    Bytes(Span),
+    /// Nothing more will come. This follows the last of the bytes.
+    End(io::Result<()>),
+}
+
+/// Received bytes, which can be read until the sockets next go to the kernel.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub(crate) range: Range<usize>,
+    pub(crate) epoch: u64,
+}
+
+impl Span {
+    /// For an implementation of [`Sockets`] that keeps its own bytes.
+    pub fn new(range: Range<usize>) -> Self {
+        Self { range, epoch: 0 }
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+}
+
+pub trait Sockets {
+    /// An open connection that no shard has yet.
+    type Stream;
+
+    /// Starts receiving from `stream`.
+    fn adopt(&mut self, stream: Self::Stream) -> SocketId;
+    fn reap(&mut self, into: &mut Completions);
+    fn bytes(&self, span: &Span) -> &[u8];
+    /// Stops or resumes receiving. Bytes already under way still arrive.
+    fn set_receiving(&mut self, socket: SocketId, receiving: bool);
+    /// Sends as much as the socket will take. The parcel comes back in a [`Sent`], and there must
+    /// be no other send on this socket until then.
+    fn send(&mut self, socket: SocketId, parcel: Parcel);
+    /// Closes at once. Nothing more is reported about the socket.
+    fn close(&mut self, socket: SocketId);
+}
