@@ -1,0 +1,138 @@
+//! What a client can get wrong, and what it is told.
+//!
+//! `Display` is for the log and names the cause. It never quotes input that could hold a secret.
+
+use std::fmt::{self, Write};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClientError {
+    #[error("Unknown protocol operation, starting {0}")]
+    UnknownOperation(Quoted),
+    #[error("Malformed {0}: wrong number of arguments")]
+    ArgumentCount(&'static str),
+    #[error("Malformed {0}: bad or missing size")]
+    BadSize(&'static str),
+    #[error("Malformed HPUB: the headers are longer than the whole message")]
+    HeadersTooLong,
+    #[error("Malformed message: no CRLF after the {0} bytes announced")]
+    UnterminatedPayload(usize),
+    #[error("Malformed {verb}: {problem}")]
+    BadJson { verb: &'static str, problem: String },
+    #[error("maximum control line exceeded: longer than {0}")]
+    ControlLineTooLong(usize),
+    #[error("maximum payload exceeded: {size} vs {limit}")]
+    PayloadTooLarge { size: usize, limit: usize },
+    #[error("message headers not supported")]
+    HeadersNotSupported,
+    #[error("invalid client protocol")]
+    BadProtocolLevel,
+    #[error("no responders requires headers support")]
+    NoRespondersWithoutHeaders,
+    #[error("authentication error: a client cannot choose its account")]
+    AccountChosen,
+    #[error("maximum connections exceeded")]
+    TooManyConnections,
+    #[error("maximum subscriptions exceeded")]
+    TooManySubscriptions,
+    #[error("Subscription Violation Too Many Tokens - Subject {0}")]
+    TooManyTokens(Quoted),
+    #[error("Invalid subject {0}")]
+    InvalidSubject(Quoted),
+    #[error("Invalid publish subject {0}")]
+    InvalidPublishSubject(Quoted),
+    #[error("Publish Violation - Subject {0}")]
+    PublishDenied(Quoted),
+    #[error("Publish Violation - Reply {0}")]
+    ReplyDenied(Quoted),
+    #[error("Subscription Violation - Subject {subject}, Queue: {queue}")]
+    QueueDenied { subject: Quoted, queue: Quoted },
+    #[error("Stale Client Connection - Closing")]
+    Stale,
+    #[error("Client Error {0}")]
+    Reported(Quoted),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    Continue,
+    Close,
+}
+
+impl ClientError {
+    /// The text of the `-ERR`, where nats-server sends one, and what follows it.
+    pub fn wire(&self) -> (Option<String>, Then) {
+        let close = |text: &str| (Some(text.into()), Then::Close);
+        let go_on = |text: &str| (Some(text.into()), Then::Continue);
+        let denied = |what| go_on(&format!("Permissions Violation for {what}"));
+        match self {
+            Self::UnknownOperation(_) | Self::UnterminatedPayload(_) => {
+                close("Unknown Protocol Operation")
+            }
+            Self::ArgumentCount(_)
+            | Self::BadSize(_)
+            | Self::HeadersTooLong
+            | Self::BadJson { .. }
+            | Self::HeadersNotSupported
+            | Self::Reported(_) => (None, Then::Close),
+            Self::ControlLineTooLong(_) => close("maximum control line exceeded"),
+            Self::PayloadTooLarge { .. } => close("Maximum Payload Violation"),
+            Self::BadProtocolLevel => close("invalid client protocol"),
+            Self::NoRespondersWithoutHeaders => close("no responders requires headers support"),
+            Self::AccountChosen => close("Authorization Violation"),
+            Self::TooManyConnections => close("maximum connections exceeded"),
+            Self::Stale => close("Stale Connection"),
+            Self::TooManySubscriptions => go_on("maximum subscriptions exceeded"),
+            Self::InvalidSubject(_) => go_on("Invalid Subject"),
+            Self::InvalidPublishSubject(_) => go_on("Invalid Publish Subject"),
+            Self::TooManyTokens(subject) => {
+                denied(format!("Subscription to {subject}, too many tokens"))
+            }
+            Self::PublishDenied(subject) => denied(format!("Publish to {subject}")),
+            Self::ReplyDenied(reply) => denied(format!("Publish with Reply of {reply}")),
+            Self::QueueDenied { subject, queue } => {
+                denied(format!("Subscription to {subject} using queue {queue}"))
+            }
+        }
+    }
+}
+
+/// A client's bytes, shown in quotes with Go's escapes: they cannot end a line, ours or a client's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Quoted(Box<[u8]>);
+
+impl From<&[u8]> for Quoted {
+    fn from(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+}
+
+impl fmt::Display for Quoted {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_char('"')?;
+        for chunk in self.0.utf8_chunks() {
+            for character in chunk.valid().chars() {
+                match character {
+                    '"' | '\\' | '\t' | '\r' | '\n' => {
+                        write!(out, "{}", character.escape_default())
+                    }
+                    '\0'..' ' | '\x7f' => write!(out, "\\x{:02x}", u32::from(character)),
+                    _ if character.is_control() => write!(out, "\\u{:04x}", u32::from(character)),
+                    _ => out.write_char(character),
+                }?;
+            }
+            chunk.invalid().iter().try_for_each(|byte| write!(out, "\\x{byte:02x}"))?;
+        }
+        out.write_char('"')
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoting_leaves_no_control_character() {
+        let quoted = Quoted::from(&b"a\"\\\r\n\x00\xff\xc3\xa9\xc2\x85"[..]);
+        assert_eq!(quoted.to_string(), r#""a\"\\\r\n\x00\xffé\u0085""#);
+    }
+}

@@ -1,0 +1,36 @@
+//! INFO: what a client is told about the server.
+
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct Info<'a> {
+    pub server_id: &'a str,
+    pub server_name: &'a str,
+    pub version: &'a str,
+    pub midge_version: &'a str,
+    pub proto: u8,
+    pub go: &'a str,
+    pub host: &'a str,
+    pub port: u16,
+    pub headers: bool,
+    pub max_payload: usize,
+    pub client_id: u64,
+    pub client_ip: IpAddr,
+    /// Set in the INFO that answers a CONNECT, which also names the client's account.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub connect_info: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_account: Option<&'a str>,
+}
+
+impl Info<'_> {
+    pub fn line(&self) -> Vec<u8> {
+        let mut line = b"INFO ".to_vec();
+        serde_json::to_writer(&mut line, self).expect("these fields are all valid JSON");
+        // The space is nats-server's, and some clients cut it off unseen.
+        line.extend_from_slice(b" \r\n");
+        line
+    }
+}

@@ -1,0 +1,19 @@
+//! The client protocol's wire forms, in both directions. Knows no connection and no subscription.
+
+mod connect;
+mod error;
+mod info;
+mod message;
+mod parser;
+mod reader;
+
+pub use connect::{Connect, object};
+pub use error::{ClientError, Quoted, Then};
+pub use info::Info;
+pub use message::{Message, SHARED_BODY_MIN};
+pub use parser::{Op, Syntax};
+pub use reader::{Flow, Handler, Reader};
+
+pub const PING: &[u8] = b"PING\r\n";
+pub const PONG: &[u8] = b"PONG\r\n";
+pub const OK: &[u8] = b"+OK\r\n";
