@@ -1,10 +1,20 @@
 //! A thread-per-core NATS server on io_uring.
+//!
+//! [`Server`] embeds one in another program, and [`run`] is the whole `midge` command.
 
+mod accounts;
+mod client;
 mod identity;
 mod monitor;
 mod options;
 mod process;
+mod protocol;
+mod routing;
+mod server;
+mod shard;
+mod subject;
+mod transport;
 
 pub use options::{Options, OptionsError};
-pub use options::Options;
 pub use process::run;
+pub use server::{Server, StartError};

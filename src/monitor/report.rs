@@ -13,9 +13,9 @@ pub struct ShardReport {
     /// Output that clients have yet to read.
     pub pending_bytes: usize,
     pub counters: Counters,
-    /// Batches that other shards have pushed and this one has yet to take.
+    /// Batches that this shard has pushed and others have yet to hand back.
     pub ring_depth: usize,
-    /// Bytes that this shard has pushed and others have yet to hand back.
+    /// The bytes in those batches.
     pub ring_bytes: usize,
     /// The share of the last second or so spent working, from 0 to 1. Spinning is not work.
     pub load: f64,

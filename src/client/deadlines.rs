@@ -1,0 +1,73 @@
+//! What happens to a client as time passes: pings, missed write deadlines, and the end of a hold.
+
+use midge_shards::SocketId;
+use tracing::info;
+
+use super::clients::client;
+use super::{Clients, Closed};
+use crate::options::WriteTimeout;
+use crate::protocol::{ClientError, PING};
+use crate::transport::{Missed, Pace, PingAction};
+
+impl Clients {
+    pub fn handle_timeouts(&mut self) {
+        while let Some(slot) = self.timers.pop_due(self.now) {
+            let link = &mut client(&mut self.slots, slot).link;
+            self.timers.cancel(slot, &mut link.alarm);
+            link.list(&mut self.outbox);
+            let socket = link.socket;
+            if let Some(missed) = link.write_clock.handle_timeout(self.now) {
+                self.miss_write_deadline(socket, missed);
+            }
+
+            let link = &mut client(&mut self.slots, slot).link;
+            if link.is_closing() {
+                continue;
+            }
+            let was_held = link.pace.is_held();
+            link.pace.handle_timeout(self.now, self.limits.max_pending);
+            if was_held && !link.pace.is_held() {
+                self.resumed.push(socket);
+            }
+            match link.keepalive.handle_timeout(self.now, &self.limits) {
+                Some(PingAction::Send) => self.send(socket, PING),
+                Some(PingAction::CloseStale) => {
+                    self.counters.stale_connections += 1;
+                    self.fail(socket, &ClientError::Stale);
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn miss_write_deadline(&mut self, socket: SocketId, Missed { flush_len, written }: Missed) {
+        let client = client(&mut self.slots, socket.slot);
+        let allowed = self.limits.write_deadline;
+        info!(
+            "{client} - Slow Consumer Detected: WriteDeadline of {allowed:?} exceeded with \
+             {written} of {flush_len} bytes written."
+        );
+        self.counters.slow_consumers += 1;
+        let retries = self.limits.write_timeout == WriteTimeout::Retry;
+        if !retries || written == 0 || client.link.is_closing() {
+            self.close(socket, Closed::SlowConsumer);
+        }
+    }
+
+    /// Restrains one of our publishers, for a subscriber on any shard.
+    pub fn hold(&mut self, socket: SocketId) {
+        let now = self.now;
+        if self.get(socket).is_some_and(|publisher| publisher.link.pace.hold(now)) {
+            self.counters.stalled_clients += 1;
+            self.touch(socket);
+        }
+    }
+
+    pub fn release(&mut self, socket: SocketId) {
+        if let Some(publisher) = self.get(socket)
+            && std::mem::replace(&mut publisher.link.pace, Pace::Free).is_held()
+        {
+            self.resumed.push(socket);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Puts a message in a subscriber's output, and deals with subscribers that fall behind.
+
+use midge_shards::SocketId;
+use tracing::info;
+
+use super::clients::client;
+use super::{Clients, Closed, trace};
+use crate::protocol::{Message, SHARED_BODY_MIN};
+use crate::routing::{Origin, Recipients};
+use crate::transport::State;
+
+impl Recipients for Clients {
+    #[inline(always)]
+    fn deliver(&mut self, owner: SocketId, sid: &[u8], message: &Message, origin: Origin) -> bool {
+        let client = client(&mut self.slots, owner.slot);
+        let is_own = || origin == Origin { shard: self.shard, socket: owner };
+        if client.link.state != State::Open || !client.connect.echo && is_own() {
+            return false;
+        }
+        let stripped;
+        let mut message = message;
+        if message.headers_len != 0 && !client.connect.headers {
+            stripped = message.without_headers();
+            message = &stripped;
+        }
+        let length = message.frame_len_max(sid);
+        let link = &mut client.link;
+        let is_ordinary = length < SHARED_BODY_MIN
+            && link.output.pending() + length <= lagging_above(self.limits.max_pending)
+            && !self.tracing;
+        let write = |room: &mut [u8]| message.write_frame(sid, room);
+        if is_ordinary && link.output.try_write(&mut self.outbox.pool, length, write) {
+            link.list(&mut self.outbox);
+        } else if !self.deliver_with_care(owner, sid, message, origin) {
+            return false;
+        }
+        self.counters.out_msgs += 1;
+        self.counters.out_bytes += message.body.len() as u64;
+        self.delivered_bytes += length as u64;
+        true
+    }
+
+    fn spent(&mut self, owner: SocketId, sid: &[u8]) {
+        self.client(owner).subscriptions.swap_remove(sid);
+    }
+}
+
+/// Past this, a subscriber's publishers are held back. The rest is room for what is under way.
+#[inline]
+fn lagging_above(max_pending: usize) -> usize {
+    max_pending - max_pending / 4
+}
+
+impl Clients {
+    /// For a message that is large, traced, spans two chunks, or finds its subscriber lagging.
+    #[inline(never)]
+    pub(super) fn deliver_with_care(
+        &mut self,
+        owner: SocketId,
+        sid: &[u8],
+        message: &Message,
+        origin: Origin,
+    ) -> bool {
+        let mut head = smallvec::SmallVec::<[u8; 256]>::from_elem(0, message.head_len_max(sid));
+        let head_len = message.write_head(sid, &mut head);
+        let head = &head[..head_len];
+
+        let client = client(&mut self.slots, owner.slot);
+        let Self { limits, outbox, .. } = self;
+        let before = client.link.output.pending();
+        let after = before + head.len() + message.body.len() + 2;
+        let lagging = lagging_above(limits.max_pending);
+        if client.link.state != State::Open || before > lagging && !limits.stall_fast_producers {
+            return false;
+        }
+        if after > limits.max_pending {
+            self.cut_off(owner);
+            return false;
+        }
+        if after > lagging && limits.stall_fast_producers {
+            client.holding.insert(origin);
+            if self.holds.last() != Some(&origin) {
+                self.holds.push(origin);
+            }
+        }
+        if self.tracing {
+            trace::outbound(client, head);
+        }
+
+        let output = &mut client.link.output;
+        output.append(&mut outbox.pool, head);
+        match message.shared_body() {
+            Some(body) => output.append_shared(&mut outbox.pool, &body),
+            None => output.append(&mut outbox.pool, message.body),
+        }
+        output.append(&mut outbox.pool, b"\r\n");
+        client.link.list(outbox);
+        true
+    }
+
+    pub(super) fn cut_off(&mut self, socket: SocketId) {
+        let limit = self.limits.max_pending;
+        let client = self.client(socket);
+        info!("{client} - Slow Consumer Detected: MaxPending of {limit} Exceeded");
+        self.counters.slow_consumers += 1;
+        self.close(socket, Closed::SlowConsumer);
+    }
+}

@@ -1,0 +1,212 @@
+//! What one shard tells another in a turn: changes of interest, messages, and word about pace.
+//!
+//! Fixed fields go in typed lists and the bytes they describe in arenas, so a reused batch takes
+//! small messages without allocating.
+
+use bytes::Bytes;
+use midge_shards::mesh::Cargo;
+use midge_shards::{ShardId, SocketId};
+
+use super::Origin;
+use crate::accounts::AccountId;
+use crate::protocol::Message;
+use crate::subject::Pattern;
+
+/// Room that a batch may keep while it waits for a sleeping shard.
+const IDLE_CAPACITY: usize = 4096;
+
+#[derive(Default)]
+pub struct Crossing {
+    changes: Vec<ChangeRecord>,
+    names: Vec<u8>,
+    envelopes: Vec<Envelope>,
+    bytes: Vec<u8>,
+    large_bodies: Vec<Bytes>,
+    notices: Vec<Notice>,
+    weight: usize,
+}
+
+/// How many subscriptions the sender now has on a pattern, in a queue or not.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    pub account: AccountId,
+    pub pattern: Pattern<'a>,
+    pub queue: Option<&'a [u8]>,
+    pub count: u32,
+}
+
+/// Whom a message is for, on the shard that it goes to.
+#[derive(Clone, Copy)]
+pub struct Audience<'a> {
+    pub plain: bool,
+    /// The queue groups to serve, each name followed by a space.
+    pub queues: &'a [u8],
+    pub refusals: Refusals<'a>,
+}
+
+/// The shards whose members of a queue group would not take a message, two bytes for each.
+#[derive(Clone, Copy, Default)]
+pub struct Refusals<'a>(&'a [u8]);
+
+/// About a publisher on the destination, from a shard where it has a subscriber.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    Hold(SocketId),
+    Release(SocketId),
+}
+
+struct ChangeRecord {
+    account: AccountId,
+    pattern_len: u32,
+    queue_len: u32,
+    count: u32,
+}
+
+struct Envelope {
+    account: AccountId,
+    origin: Origin,
+    subject_len: u32,
+    reply_len: u32,
+    queues_len: u32,
+    headers_len: u32,
+    /// `None` for one of the large bodies.
+    body_len: Option<u16>,
+    refusals_len: u16,
+    plain: bool,
+}
+
+impl Refusals<'_> {
+    #[inline]
+    pub fn contains(self, shard: ShardId) -> bool {
+        self.0.as_chunks().0.contains(&shard.0.to_le_bytes())
+    }
+
+    pub fn and(self, shard: ShardId, room: &mut Vec<u8>) -> Refusals<'_> {
+        *room = [self.0, &shard.0.to_le_bytes()].concat();
+        Refusals(room)
+    }
+}
+
+impl Crossing {
+    pub fn add_change(&mut self, Change { account, pattern, queue, count }: Change) {
+        let (pattern, queue) = (pattern.as_bytes(), queue.unwrap_or_default());
+        let (pattern_len, queue_len) = (pattern.len() as u32, queue.len() as u32);
+        self.changes.push(ChangeRecord { account, pattern_len, queue_len, count });
+        self.names.extend_from_slice(pattern);
+        self.names.extend_from_slice(queue);
+        self.weight += size_of::<ChangeRecord>() + pattern.len() + queue.len();
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        let mut names = &self.names[..];
+        self.changes.iter().map(move |record| Change {
+            account: record.account,
+            pattern: Pattern::parse(take(&mut names, record.pattern_len)).expect("it was one"),
+            queue: Some(take(&mut names, record.queue_len)).filter(|name| !name.is_empty()),
+            count: record.count,
+        })
+    }
+
+    #[inline]
+    pub fn add_message(
+        &mut self,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+        to: Audience,
+    ) {
+        let before = self.bytes.len();
+        self.bytes.extend_from_slice(message.subject);
+        for field in [message.reply, to.queues, to.refusals.0] {
+            if !field.is_empty() {
+                self.bytes.extend_from_slice(field);
+            }
+        }
+        self.weight += size_of::<Envelope>() + self.bytes.len() - before + message.body.len();
+        let body_len = match message.shared_body() {
+            Some(body) => {
+                self.large_bodies.push(body);
+                None
+            }
+            None => {
+                self.bytes.extend_from_slice(message.body);
+                Some(message.body.len().try_into().expect("routing shares large bodies"))
+            }
+        };
+        self.envelopes.push(Envelope {
+            account,
+            origin,
+            subject_len: message.subject.len() as u32,
+            reply_len: message.reply.len() as u32,
+            queues_len: to.queues.len() as u32,
+            headers_len: message.headers_len as u32,
+            body_len,
+            refusals_len: to.refusals.0.len() as u16,
+            plain: to.plain,
+        });
+    }
+
+    #[inline]
+    pub fn messages(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (Origin, AccountId, Message<'_>, Audience<'_>)> {
+        let (mut bytes, mut large_bodies) = (&self.bytes[..], self.large_bodies.iter());
+        self.envelopes.iter().map(move |envelope| {
+            let subject = take(&mut bytes, envelope.subject_len);
+            let reply = take(&mut bytes, envelope.reply_len);
+            let queues = take(&mut bytes, envelope.queues_len);
+            let refusals = Refusals(take(&mut bytes, envelope.refusals_len.into()));
+            let (body, owner) = match envelope.body_len {
+                Some(length) => (take(&mut bytes, length.into()), None),
+                None => large_bodies.next().map(|body| (&body[..], Some(body))).expect("one each"),
+            };
+            let headers_len = envelope.headers_len as usize;
+            let message = Message { subject, reply, body, headers_len, owner };
+            let audience = Audience { plain: envelope.plain, queues, refusals };
+            (envelope.origin, envelope.account, message, audience)
+        })
+    }
+
+    pub fn add_notice(&mut self, notice: Notice) {
+        self.notices.push(notice);
+        self.weight += size_of::<Notice>();
+    }
+
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
+    }
+}
+
+#[inline]
+fn take<'a>(bytes: &mut &'a [u8], length: u32) -> &'a [u8] {
+    bytes.split_off(..length as usize).expect("records describe their arena")
+}
+
+impl Cargo for Crossing {
+    #[inline]
+    fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// A sleeping shard publishes nothing, so it can hear of interest when it wakes.
+    fn is_urgent(&self) -> bool {
+        !self.envelopes.is_empty() || !self.notices.is_empty()
+    }
+
+    fn trim(&mut self) {
+        self.changes.shrink_to(IDLE_CAPACITY / size_of::<ChangeRecord>());
+        self.names.shrink_to(IDLE_CAPACITY);
+        self.envelopes.shrink_to(IDLE_CAPACITY / size_of::<Envelope>());
+        self.bytes.shrink_to(IDLE_CAPACITY);
+    }
+
+    fn clear(&mut self) {
+        self.changes.clear();
+        self.names.clear();
+        self.envelopes.clear();
+        self.bytes.clear();
+        self.large_bodies.clear();
+        self.notices.clear();
+        self.weight = 0;
+    }
+}

@@ -1,0 +1,206 @@
+//! Takes one message to everyone who should have it.
+//!
+//! The publisher's shard decides: it serves its own subscribers, sends one copy to each shard with
+//! interest, and picks a shard for each queue group by its number of members. A shard that turns
+//! out to have no taker for a group passes the message on.
+
+use bytes::Bytes;
+use midge_shards::{Instant, ShardId};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::crossing::{Audience, Refusals};
+use super::interest::Members;
+use super::{Origin, Recipients, Router, Subscription, SubscriptionId, Table};
+use crate::accounts::AccountId;
+use crate::protocol::{Message, SHARED_BODY_MIN};
+
+/// One queue name's members, under each of the patterns that match.
+type Group<'a> = [(&'a [u8], &'a Members)];
+type Groups<'a> = SmallVec<[(&'a [u8], &'a Members); 8]>;
+
+impl Router {
+    /// Routes a message from one of this shard's connections. Returns whether anyone wanted it.
+    #[inline(always)]
+    pub fn publish(
+        &mut self,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+        recipients: &mut impl Recipients,
+    ) -> bool {
+        let Table { index, matches } = &mut self.tables[account.index()];
+        if index.is_empty() {
+            return false;
+        }
+        let entries = index.matching(message.subject, matches);
+        let (copy, shared);
+        let mut message = message;
+        if message.body.len() >= SHARED_BODY_MIN && message.owner.is_none() && !entries.is_empty() {
+            copy = Bytes::copy_from_slice(message.body);
+            shared = Message { body: &copy, owner: Some(&copy), ..*message };
+            message = &shared;
+        }
+        let (subscriptions, spent) = (&mut self.subscriptions, &mut self.spent);
+        let mut offer = Offer { message, origin, subscriptions, spent, recipients };
+
+        let (mut wanted, mut has_queues) = (false, false);
+        for &entry in entries {
+            let interest = &index[entry];
+            for &id in &interest.plain.local {
+                wanted |= offer.make_to(id, Instant::NEVER);
+            }
+            for &(shard, _) in &interest.plain.remote {
+                self.outbound.address_plain(shard);
+            }
+            has_queues |= !interest.queues.is_empty();
+        }
+        if has_queues {
+            let mut groups = Groups::new();
+            for &entry in entries {
+                for (name, members) in &index[entry].queues {
+                    groups.push((name, members));
+                }
+            }
+            if entries.len() > 1 {
+                groups.sort_by_key(|(name, _)| *name);
+            }
+            for group in groups.chunk_by(|first, second| first.0 == second.0) {
+                let (local, remote) =
+                    (local_count(group), remote_count(group, Refusals::default()));
+                let pick = self.random.u32(..local + remote);
+                if pick < local && offer.make_to_one_of(group, pick) {
+                    wanted = true;
+                } else if let Some(shard) = pick_shard(group, Refusals::default(), &mut self.random)
+                {
+                    self.outbound.address_queue(shard, group[0].0);
+                }
+            }
+        }
+        if self.outbound.is_addressed() {
+            self.outbound.send(origin, account, message, Refusals::default());
+            wanted = true;
+        }
+        self.retire_spent(recipients);
+        wanted
+    }
+
+    /// Delivers a message from a shard that knew our subscriptions up to `cutoff`.
+    #[inline]
+    pub fn deliver(
+        &mut self,
+        (origin, account, message, audience): (Origin, AccountId, Message, Audience),
+        cutoff: Instant,
+        recipients: &mut impl Recipients,
+    ) {
+        let Table { index, matches } = &mut self.tables[account.index()];
+        let entries = index.matching(message.subject, matches);
+        let (subscriptions, spent) = (&mut self.subscriptions, &mut self.spent);
+        let mut offer = Offer { message: &message, origin, subscriptions, spent, recipients };
+        if audience.plain {
+            for &entry in entries {
+                for &id in &index[entry].plain.local {
+                    offer.make_to(id, cutoff);
+                }
+            }
+        }
+        for name in audience.queues.split(|&byte| byte == b' ').filter(|name| !name.is_empty()) {
+            let members = entries.iter().filter_map(|&entry| index[entry].queues.get(name));
+            let group: Groups = members.map(|members| (name, members)).collect();
+            let (mut refusals, mut room) = (audience.refusals, Vec::new());
+            if let local @ 1.. = local_count(&group) {
+                if offer.make_to_one_of(&group, self.random.u32(..local)) {
+                    continue;
+                }
+                // Our interest stands, so without this the message could come back for ever.
+                refusals = refusals.and(self.outbound.port.id(), &mut room);
+            }
+            if let Some(shard) = pick_shard(&group, refusals, &mut self.random) {
+                self.outbound.address_queue(shard, name);
+                self.outbound.send(origin, account, &message, refusals);
+            }
+        }
+        self.retire_spent(recipients);
+    }
+
+    #[inline]
+    fn retire_spent(&mut self, recipients: &mut impl Recipients) {
+        while let Some(id) = self.spent.pop() {
+            let subscription = &self.subscriptions[id.0 as usize];
+            recipients.spent(subscription.owner, &subscription.sid);
+            self.unsubscribe(id);
+        }
+    }
+}
+
+/// A message being offered to this shard's subscriptions.
+struct Offer<'a, R> {
+    message: &'a Message<'a>,
+    origin: Origin,
+    subscriptions: &'a mut Slab<Subscription>,
+    spent: &'a mut Vec<SubscriptionId>,
+    recipients: &'a mut R,
+}
+
+impl<R: Recipients> Offer<'_, R> {
+    /// A subscription newer than `cutoff` is passed by. The sender may have left out its next
+    /// message, not knowing of that subscription, which must not see one and miss the next.
+    #[inline(always)]
+    fn make_to(&mut self, id: SubscriptionId, cutoff: Instant) -> bool {
+        let subscription = &mut self.subscriptions[id.0 as usize];
+        let taken = subscription.stamp <= cutoff
+            && self.recipients.deliver(
+                subscription.owner,
+                &subscription.sid,
+                self.message,
+                self.origin,
+            );
+        if taken {
+            subscription.delivered += 1;
+            if subscription.delivered == subscription.max {
+                self.spent.push(id);
+            }
+        }
+        taken
+    }
+
+    /// Offers it to the group's local members in turn, from the `first`th, until one takes it.
+    fn make_to_one_of(&mut self, group: &Group, first: u32) -> bool {
+        let member = |mut position: usize| {
+            group.iter().find_map(|(_, members)| {
+                let found = members.local.get(position).copied();
+                position = position.wrapping_sub(members.local.len());
+                found
+            })
+        };
+        let mut order = (first..local_count(group)).chain(0..first);
+        order
+            .any(|position| member(position as usize).is_some_and(|id| self.make_to(id, Instant::NEVER)))
+    }
+}
+
+#[inline]
+fn local_count(group: &Group) -> u32 {
+    group.iter().map(|(_, members)| members.local.len() as u32).sum()
+}
+
+#[inline]
+fn remote<'a>(group: &'a Group, refusals: Refusals<'a>) -> impl Iterator<Item = (ShardId, u32)> {
+    let all = group.iter().flat_map(|(_, members)| &members.remote).copied();
+    all.filter(move |(shard, _)| !refusals.contains(*shard))
+}
+
+#[inline]
+fn remote_count(group: &Group, refusals: Refusals) -> u32 {
+    remote(group, refusals).map(|(_, count)| count).sum()
+}
+
+/// Picks another shard, each as often as it has members.
+fn pick_shard(group: &Group, refusals: Refusals, random: &mut fastrand::Rng) -> Option<ShardId> {
+    let mut pick = random.u32(..remote_count(group, refusals).max(1));
+    remote(group, refusals).find_map(|(shard, count)| {
+        let found = (pick < count).then_some(shard);
+        pick = pick.wrapping_sub(count);
+        found
+    })
+}

@@ -1,0 +1,196 @@
+//! A shard's subscriptions, its replica of the other shards' interest, and where a message goes.
+
+mod crossing;
+mod fanout;
+mod interest;
+mod outbound;
+
+use midge_shards::mesh::Port;
+use midge_shards::{Instant, ShardId, SocketId};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use crate::accounts::AccountId;
+use crate::protocol::Message;
+use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
+use crossing::Change;
+pub use crossing::{Crossing, Notice};
+use interest::Interest;
+use outbound::Outbound;
+
+/// A client's name for one of its subscriptions.
+pub type Sid = SmallVec<[u8; 16]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SubscriptionId(u32);
+
+/// The connection that published a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub shard: ShardId,
+    pub socket: SocketId,
+}
+
+/// The owners of this shard's subscriptions.
+pub trait Recipients {
+    /// Returns whether the owner took the message.
+    fn deliver(&mut self, owner: SocketId, sid: &[u8], message: &Message, origin: Origin) -> bool;
+    /// The subscription has had all the messages that it asked for, and is gone.
+    fn spent(&mut self, owner: SocketId, sid: &[u8]);
+}
+
+struct Subscription {
+    owner: SocketId,
+    sid: Sid,
+    /// The stamp of the turn that made it. A batch whose sender had not seen that turn passes it by.
+    stamp: Instant,
+    delivered: u64,
+    max: u64,
+    account: AccountId,
+    entry: EntryId,
+    queue: Option<Box<[u8]>>,
+    /// Its place among its entry's local members.
+    position: u32,
+}
+
+/// One account's subject space.
+struct Table {
+    index: SubjectIndex<Interest>,
+    matches: Matches,
+}
+
+pub struct Router {
+    pub outbound: Outbound,
+    /// By account.
+    tables: Vec<Table>,
+    subscriptions: Slab<Subscription>,
+    unstamped: Vec<SubscriptionId>,
+    /// Those that the message being routed has used up.
+    spent: Vec<SubscriptionId>,
+    random: fastrand::Rng,
+}
+
+impl Router {
+    pub fn new(port: Port<Crossing>, match_cache: bool, seed: u64) -> Self {
+        let global = Table { index: SubjectIndex::default(), matches: Matches::new(match_cache) };
+        Self {
+            outbound: Outbound::new(port),
+            tables: vec![global],
+            subscriptions: Slab::new(),
+            unstamped: Vec::new(),
+            spent: Vec::new(),
+            random: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    pub fn subscription_count(&self) -> usize {
+        self.subscriptions.len()
+    }
+
+    pub fn subscribe(
+        &mut self,
+        owner: SocketId,
+        sid: &[u8],
+        account: AccountId,
+        pattern: Pattern,
+        queue: Option<&[u8]>,
+    ) -> SubscriptionId {
+        let id = SubscriptionId(self.subscriptions.vacant_key() as u32);
+        let index = &mut self.tables[account.index()].index;
+        let entry = index.entry(pattern);
+        let count = index[entry].change(queue, |members| {
+            members.local.push(id);
+            members.local.len() as u32
+        });
+        self.subscriptions.insert(Subscription {
+            owner,
+            sid: Sid::from_slice(sid),
+            stamp: Instant::NEVER,
+            delivered: 0,
+            max: u64::MAX,
+            account,
+            entry,
+            queue: queue.map(Box::from),
+            position: count - 1,
+        });
+        self.unstamped.push(id);
+        if queue.is_some() || count == 1 {
+            self.outbound.announce(Change { account, pattern, queue, count });
+        }
+        id
+    }
+
+    /// Makes the subscription end with its `max`th message. Returns false if that has gone by.
+    pub fn limit(&mut self, id: SubscriptionId, max: u64) -> bool {
+        let subscription = &mut self.subscriptions[id.0 as usize];
+        subscription.max = max;
+        subscription.delivered < max
+    }
+
+    pub fn unsubscribe(&mut self, id: SubscriptionId) {
+        let Subscription { account, entry, queue, position, .. } =
+            self.subscriptions.remove(id.0 as usize);
+        let (index, queue) = (&mut self.tables[account.index()].index, queue.as_deref());
+        let count = index[entry].change(queue, |members| {
+            members.local.swap_remove(position as usize);
+            if let Some(moved) = members.local.get(position as usize) {
+                self.subscriptions[moved.0 as usize].position = position;
+            }
+            members.local.len() as u32
+        });
+        if queue.is_some() || count == 0 {
+            self.outbound.announce(Change { account, pattern: index.pattern(entry), queue, count });
+        }
+        if index[entry].is_empty() {
+            index.remove(entry);
+        }
+    }
+
+    /// Brings our replica of `source`'s interest up to the end of one of its turns.
+    pub fn apply_changes(&mut self, source: ShardId, crossing: &Crossing) {
+        for Change { account, pattern, queue, count } in crossing.changes() {
+            let index = &mut self.tables[account.index()].index;
+            let entry = index.entry(pattern);
+            index[entry].change(queue, |members| members.set_remote(source, count));
+            if index[entry].is_empty() {
+                index.remove(entry);
+            }
+        }
+    }
+
+    /// Stamps this turn's batches and subscriptions, if there are any.
+    ///
+    /// A subscription needs one even if it changed no interest: other shards' messages reach it
+    /// only once they have seen that stamp released.
+    pub fn stamp(&mut self, clock: impl FnMut() -> Instant) {
+        if self.unstamped.is_empty() && !self.outbound.port.has_cargo() {
+            return;
+        }
+        let stamp = self.outbound.port.take_stamp(clock);
+        for id in self.unstamped.drain(..) {
+            // It may be gone, or its slot taken by another of this turn's.
+            if let Some(subscription) = self.subscriptions.get_mut(id.0 as usize) {
+                subscription.stamp = stamp;
+            }
+        }
+    }
+
+    /// The sid of one of `owner`'s plain subscriptions to `subject`.
+    pub fn find_own(
+        &mut self,
+        owner: SocketId,
+        account: AccountId,
+        subject: &[u8],
+    ) -> Option<&[u8]> {
+        let Table { index, matches } = &mut self.tables[account.index()];
+        let local = index.matching(subject, matches).iter().flat_map(|&id| &index[id].plain.local);
+        let mut subscriptions = local.map(|id| &self.subscriptions[id.0 as usize]);
+        subscriptions.find(|subscription| subscription.owner == owner).map(|own| &own.sid[..])
+    }
+
+    /// Whether any shard's interest is known here.
+    #[cfg(test)]
+    pub fn knows_interest(&self) -> bool {
+        self.tables.iter().any(|table| !table.index.is_empty())
+    }
+}

@@ -1,0 +1,92 @@
+//! Finds peers that have gone silent.
+
+use std::time::Duration;
+
+use midge_shards::Instant;
+
+use crate::options::Limits;
+
+const FIRST_PING_DELAY: Duration = Duration::from_secs(2);
+
+pub struct Keepalive {
+    deadline: Instant,
+    last_active: Instant,
+    unanswered: u32,
+    has_answered: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum PingAction {
+    Send,
+    CloseStale,
+}
+
+impl Keepalive {
+    pub fn new(now: Instant, limits: &Limits) -> Self {
+        let deadline = now + limits.ping_interval;
+        Self { deadline, last_active: now, unanswered: 0, has_answered: false }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// Brings the first PING forward. `spread` is any number that differs between connections, so
+    /// that those which arrived together are not pinged together.
+    pub fn connected(&mut self, now: Instant, limits: &Limits, spread: u64) {
+        let delay = limits.ping_interval.min(FIRST_PING_DELAY);
+        self.deadline = now + delay + delay / 5 / 64 * (spread % 64) as u32;
+    }
+
+    pub fn saw_activity(&mut self, now: Instant) {
+        self.last_active = now;
+    }
+
+    pub fn saw_pong(&mut self) {
+        (self.unanswered, self.has_answered) = (0, true);
+    }
+
+    pub fn handle_timeout(&mut self, now: Instant, limits: &Limits) -> Option<PingAction> {
+        if now < self.deadline {
+            return None;
+        }
+        self.deadline = now + limits.ping_interval;
+        // A busy peer is alive. One that has never answered may only be writing, so it is asked.
+        if self.has_answered && now - self.last_active < limits.ping_interval {
+            return None;
+        }
+        self.unanswered = self.unanswered.saturating_add(1);
+        Some(if self.unanswered > limits.ping_max {
+            PingAction::CloseStale
+        } else {
+            PingAction::Send
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn next(keepalive: &mut Keepalive) -> Option<PingAction> {
+        keepalive.handle_timeout(keepalive.deadline(), &Limits::default())
+    }
+
+    #[test]
+    fn a_silent_peer_gets_ping_max_pings() {
+        let mut keepalive = Keepalive::new(Instant::ZERO, &Limits::default());
+        let actions = [(); 3].map(|()| next(&mut keepalive).unwrap());
+        assert_eq!(actions, [PingAction::Send, PingAction::Send, PingAction::CloseStale]);
+    }
+
+    #[test]
+    fn activity_puts_off_pings_once_one_has_been_answered() {
+        let mut keepalive = Keepalive::new(Instant::ZERO, &Limits::default());
+        keepalive.saw_activity(keepalive.deadline());
+        assert_eq!(next(&mut keepalive), Some(PingAction::Send));
+        keepalive.saw_pong();
+        keepalive.saw_activity(keepalive.deadline());
+        assert_eq!(next(&mut keepalive), None);
+        assert_eq!(next(&mut keepalive), Some(PingAction::Send));
+    }
+}

@@ -1,0 +1,11 @@
+//! What every kind of connection needs, whatever it speaks: buffers, deadlines, pings and pace.
+
+mod keepalive;
+mod link;
+mod pace;
+mod write_clock;
+
+pub use keepalive::{Keepalive, PingAction};
+pub use link::{Link, Outbox, State};
+pub use pace::Pace;
+pub use write_clock::{Missed, WriteClock};
