@@ -18,3 +18,7 @@ mod transport;
 pub use options::{Options, OptionsError};
 pub use process::run;
 pub use server::{Server, StartError};
+
+#[cfg(test)]
+#[path = "../tests/simulator/mod.rs"]
+mod simulator;

@@ -3,9 +3,9 @@
 //! A sleeper raises its flag, then looks for work. A waker publishes work, then looks at the flag.
 //! With a full fence in the middle of each, at least one of them sees the other.
 
-#[cfg(loom)]
+#[cfg(feature = "loom")]
 use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
-#[cfg(not(loom))]
+#[cfg(not(feature = "loom"))]
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 
 use crossbeam_utils::CachePadded;
@@ -47,7 +47,11 @@ impl Signal {
     /// Call after publishing work for the owner. Returns whether the caller must ring its bell.
     pub fn claim_wake_up(&self) -> bool {
         fence(Ordering::SeqCst);
-        // The load keeps the line shared while the owner is busy; the swap elects one waker.
-        self.asleep.load(Ordering::Relaxed) && self.asleep.swap(false, Ordering::Relaxed)
+        // The load keeps the line shared while the owner is busy; the exchange elects one waker.
+        self.asleep.load(Ordering::Relaxed)
+            && self
+                .asleep
+                .compare_exchange(true, false, Ordering::Relaxed, Ordering::Relaxed)
+                .is_ok()
     }
 }

@@ -174,8 +174,9 @@ impl<R: Recipients> Offer<'_, R> {
             })
         };
         let mut order = (first..local_count(group)).chain(0..first);
-        order
-            .any(|position| member(position as usize).is_some_and(|id| self.make_to(id, Instant::NEVER)))
+        order.any(|position| {
+            member(position as usize).is_some_and(|id| self.make_to(id, Instant::NEVER))
+        })
     }
 }
 

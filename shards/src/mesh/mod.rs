@@ -172,11 +172,9 @@ impl<C: Cargo> Port<C> {
     pub fn collect(&mut self, source: ShardId, horizon: Instant, into: &mut Vec<Handle<C>>) {
         let cutoff = horizon.min(self.signals[source.index()].released());
         let peer = peer(&mut self.peers, source);
-        if cutoff != peer.cutoff {
-            peer.cutoff = cutoff;
-            while let Some(batch) = peer.theirs.back.pop_if(|batch| batch.stamp <= cutoff) {
-                into.push(batch);
-            }
+        peer.cutoff = cutoff;
+        while let Some(batch) = peer.theirs.back.pop_if(|batch| batch.stamp <= cutoff) {
+            into.push(batch);
         }
     }
 

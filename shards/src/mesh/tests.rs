@@ -51,7 +51,7 @@ fn read(port: &mut Port<Vec<u8>>, horizon: u64) -> Vec<u8> {
     bytes
 }
 
-#[cfg(not(loom))]
+#[cfg(not(feature = "loom"))]
 mod single_threaded {
     use super::*;
 
@@ -90,7 +90,7 @@ mod single_threaded {
 }
 
 /// A lost wake-up leaves a thread waiting for ever, which loom reports as a deadlock.
-#[cfg(loom)]
+#[cfg(feature = "loom")]
 mod loom_models {
     use loom::sync::{Condvar, Mutex};
     use loom::thread;
