@@ -3,6 +3,7 @@
 //! [`Server`] embeds one in another program, and [`run`] is the whole `midge` command.
 
 mod accounts;
+mod auth;
 mod client;
 mod identity;
 mod monitor;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::Parcel;
 
 /// Names a socket on one shard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SocketId {
     /// Small and dense, for use as an index.
     pub slot: u32,

@@ -81,6 +81,7 @@ pub struct Options {
     /// Empty, or a path that starts with `/` and does not end with one.
     pub(crate) http_base_path: String,
     pub(crate) limits: Limits,
+    pub(crate) security: crate::auth::spec::Security,
     pub(crate) headers: bool,
     pub(crate) match_cache: bool,
     pub(crate) shards: ShardOptions,
@@ -193,6 +194,7 @@ impl Default for Options {
             monitor: None,
             http_base_path: String::new(),
             limits: Limits::default(),
+            security: Default::default(),
             headers: true,
             match_cache: true,
             shards: ShardOptions { count: None, cpus: None, pin: true, busy_poll: Duration::ZERO },

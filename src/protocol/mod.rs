@@ -1,13 +1,17 @@
 //! The client protocol's wire forms, in both directions. Knows no connection and no subscription.
 
+mod client_info;
 mod connect;
+mod credentials;
 mod error;
 mod info;
 mod message;
 mod parser;
 mod reader;
 
+pub use client_info::ClientInfo;
 pub use connect::{Connect, object};
+pub use credentials::{Credentials, Secret};
 pub use error::{ClientError, Quoted, Then};
 pub use info::Info;
 pub use message::{Message, SHARED_BODY_MIN};

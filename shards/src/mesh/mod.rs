@@ -14,7 +14,7 @@ const BATCH_OVERHEAD: usize = 256;
 /// Emptied batches kept for reuse, beyond one for each peer.
 const SPARE_BATCHES: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ShardId(pub u16);
 
 impl ShardId {

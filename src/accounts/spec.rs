@@ -1,0 +1,135 @@
+//! An account as its source describes it, be that the config file or a JWT.
+//!
+//! Accounts name each other here, and nothing has been checked against the other party yet.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AccountSpec {
+    /// The name in the config file, or the public key.
+    pub name: String,
+    /// The name that a JWT gives it. Otherwise empty.
+    pub name_tag: String,
+    /// The keys besides its own that may sign its activations.
+    pub signing_keys: Vec<String>,
+    pub limits: AccountLimits,
+    pub exports: Vec<Export>,
+    pub imports: Vec<Import>,
+    pub mappings: Vec<Mapping>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AccountLimits {
+    pub max_connections: Option<usize>,
+    /// For each connection.
+    pub max_subscriptions: Option<usize>,
+    pub max_payload: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Stream,
+    Service,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Export {
+    pub subject: String,
+    /// `None` for a stream.
+    pub service: Option<Service>,
+    pub access: Access,
+    /// The token, counted from 1, in which an importer must name itself.
+    pub account_token_position: Option<usize>,
+    /// In Unix seconds, by account or `*`: activations issued up to then are void.
+    pub revocations: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Access {
+    Public,
+    Accounts(Vec<String>),
+    /// For importers that hold an [`Activation`].
+    Activation,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    pub response_type: ResponseType,
+    /// How long a reply may take. `None` is two minutes.
+    pub response_threshold: Option<Duration>,
+    pub latency: Option<Latency>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ResponseType {
+    #[default]
+    Singleton,
+    Stream,
+    Chunked,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Latency {
+    pub sampling: Sampling,
+    pub subject: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sampling {
+    Percent(u8),
+    /// When the request's tracing headers ask for it.
+    Headers,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Import {
+    pub kind: Kind,
+    /// The exporter.
+    pub account: String,
+    /// In the exporter's subject space.
+    pub subject: String,
+    pub local: LocalSubject,
+    /// Tells a service who is asking, and not just from which account.
+    pub share: bool,
+    pub activation: Option<Activation>,
+}
+
+/// What the importer calls an imported subject.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LocalSubject {
+    Same,
+    Prefixed(String),
+    /// Its wildcards stand for the exporter's in order, unless `$1` and the like say otherwise.
+    Renamed(String),
+}
+
+/// An activation token, whose signature has been checked and nothing else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Activation {
+    /// The account that it was issued for, and the key that signed it.
+    pub exporter: String,
+    pub signer: String,
+    pub importer: String,
+    pub kind: Kind,
+    pub subject: String,
+    /// In Unix seconds.
+    pub issued_at: i64,
+    pub expires: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub source: String,
+    pub destinations: Vec<Destination>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Destination {
+    /// May hold transform functions.
+    pub subject: String,
+    /// In percent.
+    pub weight: u8,
+    /// Applies only on servers of this cluster.
+    pub cluster: Option<String>,
+}

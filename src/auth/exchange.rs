@@ -1,0 +1,143 @@
+//! What the shards and the authority say to each other.
+//!
+//! The authority decides who is let in and with what rights, and keeps deciding for as long as the
+//! connection lasts. A shard only enforces what it was last told.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::Permissions;
+use super::spec::ConnectionType;
+use crate::accounts::{AccountId, Accounts};
+use crate::options::Options;
+use crate::protocol::{Credentials, Secret};
+use midge_shards::{ShardId, SocketId};
+
+/// A connection, anywhere in the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Peer {
+    pub shard: ShardId,
+    pub socket: SocketId,
+}
+
+/// From a shard.
+#[derive(Debug)]
+pub enum Request {
+    /// Answered by one [`Order::Answer`]. It replaces any earlier login of the same peer.
+    Login(Box<Login>),
+    /// The peer has closed, perhaps while waiting for its answer.
+    Logout(Peer),
+    /// A message on one of [`Policy::listens`].
+    Message(Letter),
+}
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub peer: Peer,
+    pub cid: u64,
+    pub address: SocketAddr,
+    pub kind: ConnectionType,
+    /// All empty if it spoke before any CONNECT.
+    pub credentials: Credentials,
+    /// The one in its INFO.
+    pub nonce: Option<String>,
+    pub name: String,
+    pub lang: String,
+    pub version: String,
+    pub protocol: i64,
+    pub tls: Option<TlsFacts>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TlsFacts {
+    /// `1.2` or `1.3`.
+    pub version: &'static str,
+    /// As Go names it.
+    pub cipher: &'static str,
+    /// The peer's verified certificates in DER, its own first. Empty if it was not asked for any.
+    pub chain: Vec<Vec<u8>>,
+}
+
+/// A message that owns its bytes.
+#[derive(Clone, Debug)]
+pub struct Letter {
+    pub account: AccountId,
+    pub subject: Vec<u8>,
+    pub reply: Vec<u8>,
+    /// The headers, then the payload.
+    pub body: Vec<u8>,
+    pub headers_len: usize,
+}
+
+/// To a shard.
+#[derive(Debug)]
+pub enum Order {
+    /// Goes to every shard, before any answer that depends on it.
+    Policy(Arc<Policy>),
+    Answer(SocketId, Result<Arc<Grant>, Denial>),
+    /// A later change for a connection that was let in. Its account stays the same.
+    Revise(SocketId, Result<Arc<Grant>, Denial>),
+    /// Goes to shard 0.
+    Publish(Letter),
+}
+
+/// The configuration in force.
+#[derive(Debug)]
+pub struct Policy {
+    pub options: Arc<Options>,
+    pub accounts: Arc<Accounts>,
+    pub admission: Admission,
+    pub sends_nonce: bool,
+    pub auth_timeout: Duration,
+    /// The public curve key that INFO shows.
+    pub xkey: String,
+    /// The patterns that shard 0 subscribes to for the authority.
+    pub listens: Vec<(AccountId, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// Everyone gets `$G`, and the authority need not be asked.
+    Open,
+    /// A connection that speaks without a CONNECT is logged in with no credentials.
+    Optional,
+    /// INFO says `auth_required`, and CONNECT must come first.
+    Required,
+}
+
+/// What a connection may do.
+#[derive(Debug)]
+pub struct Grant {
+    pub account: AccountId,
+    /// A user name or public key. Never a token.
+    pub user: String,
+    /// How the log names the user, such as `User "ann"` or `JWT User "UD..."`.
+    pub label: String,
+    pub permissions: Option<Arc<Permissions>>,
+    /// The lower of the user's and the account's. The shard applies the server's.
+    pub max_payload: Option<usize>,
+    pub max_subscriptions: Option<usize>,
+    /// For `$SYS.REQ.USER.INFO`. The authority enforces it.
+    pub expires: Option<SystemTime>,
+    /// What events show of a JWT user. A bearer's JWT is left out.
+    pub jwt: Secret,
+    pub issuer_key: String,
+    pub name_tag: String,
+    pub tags: Vec<String>,
+}
+
+/// Why a connection is refused or ended. The authority has logged the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Denial {
+    /// `Authorization Violation`. Holds the user that it claimed to be, for the event.
+    Violation(String),
+    /// `maximum account active connections exceeded`.
+    AccountFull,
+    /// `User Authentication Expired`.
+    UserExpired,
+    /// `Account Authentication Expired`.
+    AccountExpired,
+    /// `User Authentication Revoked`.
+    Revoked,
+}

@@ -1,0 +1,130 @@
+//! Who may connect and what they may do, as the config file or a JWT describes it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::accounts::spec::AccountSpec;
+use crate::protocol::Secret;
+
+/// All that the options say about accounts and logins.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Security {
+    /// Those in the config file. `$G` is among them only if it has mappings.
+    pub accounts: Vec<AccountSpec>,
+    pub system_account: SystemAccount,
+    /// Whether there is an `authorization` block, even an empty one.
+    pub has_authorization_block: bool,
+    /// A login for everyone, into `$G`.
+    pub shared_login: Option<SharedLogin>,
+    pub users: Vec<User>,
+    pub no_auth_user: Option<String>,
+    /// `None` is two seconds, or with TLS its timeout and one more.
+    pub timeout: Option<Duration>,
+    pub callout: Option<Callout>,
+    pub operators: Option<Operators>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum SystemAccount {
+    /// The one that the operator's JWT names, or else `$SYS`.
+    #[default]
+    Default,
+    Named(String),
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SharedLogin {
+    Token(Secret),
+    Password { user: String, password: Secret },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct User {
+    pub proof: Proof,
+    pub account: String,
+    /// With `default_permissions` already applied.
+    pub permissions: Option<PermissionsSpec>,
+    /// Empty allows all.
+    pub connection_types: BTreeSet<ConnectionType>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// The password may be a bcrypt hash, or empty. With `verify_and_map` the name is a
+    /// certificate's.
+    Password { user: String, password: Secret },
+    Nkey(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ConnectionType {
+    Standard,
+    Websocket,
+    Leafnode,
+    LeafnodeWs,
+    Mqtt,
+    MqttWs,
+    InProcess,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PermissionsSpec {
+    pub publish: Rules,
+    /// An entry may be a subject, a space and a queue name.
+    pub subscribe: Rules,
+    pub responses: Option<ResponseRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    /// `None` allows everything, and an empty list nothing.
+    pub allow: Option<Vec<String>>,
+    pub deny: Vec<String>,
+}
+
+/// Lets a user answer the requests that it receives. `None` is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResponseRule {
+    pub max_messages: Option<u64>,
+    pub expires: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Callout {
+    pub issuer: String,
+    pub account: String,
+    pub auth_users: Vec<String>,
+    pub xkey: Option<String>,
+    /// Empty sends the users of every account to the callout.
+    pub allowed_accounts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Operators {
+    /// Encoded JWTs.
+    pub operators: Vec<String>,
+    pub trusted_keys: Vec<String>,
+    pub resolver: Option<Resolver>,
+    /// Account keys and their JWTs.
+    pub preloads: Vec<(String, String)>,
+    /// Empty lets in the users of every account.
+    pub pinned_accounts: Vec<String>,
+    pub default_sentinel: Option<Secret>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Resolver {
+    Memory,
+    Url { url: String },
+    Full { dir: PathBuf, limit: Option<usize>, timeout: Duration, deletes: Deletes },
+    Cache { dir: PathBuf, limit: Option<usize>, timeout: Duration, ttl: Option<Duration> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletes {
+    Refused,
+    Rename,
+    Remove,
+}
