@@ -1,0 +1,13 @@
+//! Tests of the real binary, as its users see it: sockets, files, signals and logs.
+//!
+//! They form one program, so that the support code is built and linked once.
+
+mod clients;
+mod embedding;
+mod monitoring;
+mod ordering;
+mod process;
+mod shards;
+mod slow_consumers;
+mod support;
+mod transcripts;

@@ -1,0 +1,11 @@
+//! The server as operators and launchers meet it.
+
+mod config;
+mod flags;
+mod lifecycle;
+mod logging;
+mod resources;
+
+use crate::support::Kind;
+
+const BOTH: [Kind; 2] = [Kind::NatsServer, Kind::Midge(2)];

@@ -1,0 +1,77 @@
+//! The limits that an operator or a container may put on a server, put on a child process alone.
+
+use std::io;
+use std::mem;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+#[derive(Clone, Debug)]
+pub enum Confinement {
+    Cpus(Vec<usize>),
+    Descriptors(u64),
+    /// In bytes. Binds ordinary users only.
+    LockedMemory(u64),
+    /// `io_uring_setup` fails with this error number, by a seccomp filter.
+    IoUringFails(i32),
+}
+
+impl Confinement {
+    pub(super) fn apply_to(self, command: &mut Command) {
+        let enter = move || match &self {
+            Self::Cpus(cpus) => set_affinity(cpus),
+            Self::Descriptors(most) => set_limit(libc::RLIMIT_NOFILE as _, *most),
+            Self::LockedMemory(most) => set_limit(libc::RLIMIT_MEMLOCK as _, *most),
+            Self::IoUringFails(errno) => fail_system_call(libc::SYS_io_uring_setup, *errno),
+        };
+        // SAFETY: The closure only makes system calls: it takes no lock and allocates nothing.
+        unsafe { command.pre_exec(enter) };
+    }
+}
+
+/// The CPUs that this test, and so its servers, may run on.
+pub fn allowed_cpus() -> Vec<usize> {
+    // SAFETY: All zeroes is an empty set, the kernel is given its true size, and no index passes it.
+    unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        check(libc::sched_getaffinity(0, size_of_val(&set), &mut set)).unwrap();
+        (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect()
+    }
+}
+
+fn set_affinity(cpus: &[usize]) -> io::Result<()> {
+    // SAFETY: All zeroes is an empty set, `CPU_SET` checks its index, and the size is the true one.
+    unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+        check(libc::sched_setaffinity(0, size_of_val(&set), &set))
+    }
+}
+
+/// Sets the hard limit too, or the server would just raise the soft one.
+fn set_limit(resource: libc::c_int, most: u64) -> io::Result<()> {
+    let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
+    // SAFETY: `limit` outlives the call.
+    check(unsafe { libc::setrlimit(resource as _, &limit) })
+}
+
+fn fail_system_call(number: libc::c_long, errno: i32) -> io::Result<()> {
+    let step = |code: u32, k: u32, jf: u8| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0), // The call's number comes first.
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, number as u32, 1),
+        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO | errno as u32, 0),
+        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: `program` and its steps outlive the calls, and the kernel keeps a copy.
+    unsafe {
+        check(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, unused, unused, unused))?;
+        check(libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program))
+    }
+}
+
+fn check(result: libc::c_int) -> io::Result<()> {
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
