@@ -150,18 +150,21 @@ fn shardz_counts_one_copy_for_each_interested_shard() {
 fn bad_requests_harm_nothing() {
     on_every_server("", |server| {
         let _silent = TcpStream::connect(server.monitor_address()).unwrap();
-        for request in ["nonsense\r\n\r\n", "GET\r\n\r\n", "\0\u{1}\u{2}\r\n\r\n"] {
+        let endless = format!("GET /varz HTTP/1.1\r\nFiller: {}", "x".repeat(2 * MIB));
+        for (request, status) in [
+            ("nonsense\r\n\r\n", b"HTTP/1.1 400"),
+            ("GET\r\n\r\n", b"HTTP/1.1 400"),
+            ("\0\u{1}\u{2}\r\n\r\n", b"HTTP/1.1 400"),
+            (&endless, b"HTTP/1.1 431"),
+        ] {
             let mut stream = TcpStream::connect(server.monitor_address()).unwrap();
             stream.set_read_timeout(Some(PATIENCE)).unwrap();
-            stream.write_all(request.as_bytes()).unwrap();
-            let mut status = [0; 12];
-            stream.read_exact(&mut status).unwrap();
-            assert_eq!(&status, b"HTTP/1.1 400", "{request:?}");
+            // The server may answer and hang up before it has taken everything.
+            let _ = stream.write_all(request.as_bytes());
+            let mut answer = [0; 12];
+            stream.read_exact(&mut answer).unwrap();
+            assert_eq!(&answer, status, "{request:.30}");
         }
-
-        let mut endless = TcpStream::connect(server.monitor_address()).unwrap();
-        endless.write_all(b"GET /varz HTTP/1.1\r\nFiller: ").unwrap();
-        eventually("the server to hang up", || endless.write_all(&[b'x'; 64 * KIB]).is_err());
         assert_eq!(server.varz()["total_connections"], 0);
     });
 }

@@ -77,43 +77,54 @@ fn a_client_that_floods_itself_is_cut_off() {
 
 #[test]
 fn a_fast_publisher_is_held_back_so_that_a_slow_reader_loses_nothing() {
-    for (max_pending, size) in [(8 * MIB, 32 * KIB), (MIB, KIB), (64 * KIB, 16 * KIB)] {
-        eprintln!("max_pending {max_pending}, messages of {size}");
-        let config = format!("max_pending: {max_pending}, max_payload: {size}");
-        on_each([Kind::Midge(1), Kind::Midge(3)], &config, |server| {
-            let (mut writer, mut reader) = (server.client(), server.narrow_client());
-            reader.send("SUB a 1\r\nSUB end 2\r\n").sync();
-            let reading = thread::spawn(move || {
-                for number in 0.. {
-                    let message = reader.message();
-                    if message.subject == "end" {
-                        return number;
-                    }
-                    assert_eq!(number_in(&message), number);
-                    if (number * size).is_multiple_of(32 * KIB) {
-                        thread::sleep(Duration::from_millis(1)); // This is what makes it slow.
-                    }
-                }
-                unreachable!()
-            });
+    slow_reader_loses_nothing(16 * MIB, 32 * KIB);
+}
 
-            let mut sent = 0;
-            let mut send = |bytes: usize| {
-                for _ in 0..bytes / size {
-                    writer.publish("a", numbered(sent, size));
-                    sent += 1;
+#[test]
+fn a_slow_reader_loses_nothing_with_a_small_max_pending() {
+    slow_reader_loses_nothing(MIB, KIB);
+}
+
+#[test]
+fn a_slow_reader_loses_nothing_with_a_max_pending_of_four_messages() {
+    slow_reader_loses_nothing(64 * KIB, 16 * KIB);
+}
+
+fn slow_reader_loses_nothing(max_pending: usize, size: usize) {
+    let config = format!("max_pending: {max_pending}, max_payload: {size}");
+    on_each([Kind::Midge(1), Kind::Midge(3)], &config, |server| {
+        let (mut writer, mut reader) = (server.client(), server.narrow_client());
+        reader.send("SUB a 1\r\nSUB end 2\r\n").sync();
+        let reading = thread::spawn(move || {
+            for number in 0.. {
+                let message = reader.message();
+                if message.subject == "end" {
+                    return number;
                 }
-            };
-            eventually("the publisher to be held back", || {
-                send(FLOOD / 2);
-                server.varz()["stalled_clients"] != 0
-            });
-            send(FLOOD / 2);
-            writer.publish("end", "").sync();
-            assert_eq!(reading.join().unwrap(), sent);
-            assert_eq!(server.varz()["slow_consumers"], 0);
+                assert_eq!(number_in(&message), number);
+                if (number * size).is_multiple_of(32 * KIB) {
+                    thread::sleep(Duration::from_millis(1)); // This is what makes it slow.
+                }
+            }
+            unreachable!()
         });
-    }
+
+        let mut sent = 0;
+        let mut send = |bytes: usize| {
+            for _ in 0..bytes / size {
+                writer.publish("a", numbered(sent, size));
+                sent += 1;
+            }
+        };
+        eventually("the publisher to be held back", || {
+            send(FLOOD / 2);
+            server.varz()["stalled_clients"] != 0
+        });
+        send(FLOOD / 2);
+        writer.publish("end", "").sync();
+        assert_eq!(reading.join().unwrap(), sent);
+        assert_eq!(server.varz()["slow_consumers"], 0);
+    });
 }
 
 #[test]

@@ -63,9 +63,9 @@ fn a_bad_command_line_exits_non_zero_and_names_the_fault() {
     for (args, named) in [
         ("--no_such_flag", "no_such_flag"),
         ("-p", "-p"),
-        ("-p many", "many"),
-        ("-p 65536", "65536"),
-        ("-D=maybe", "maybe"),
+        ("-p many", "-p"),
+        ("-p 65536", "65535"),
+        ("-D=maybe", "-D"),
         ("stray", "stray"),
         ("-c missing.conf", "missing.conf"),
         ("-t", "-c"),
@@ -77,7 +77,7 @@ fn a_bad_command_line_exits_non_zero_and_names_the_fault() {
 #[test]
 fn a_server_name_with_a_space_is_refused() {
     for kind in BOTH {
-        Launch::of(kind).args(["-n", "two words"]).run().expect_failure(&["name", "space"]);
+        Launch::of(kind).args(["-n", "two words"]).run().expect_failure(&["cannot contain spaces"]);
     }
 }
 

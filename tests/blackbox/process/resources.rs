@@ -50,9 +50,10 @@ fn too_few_descriptors_to_start_is_an_error() {
 
 #[test]
 fn without_io_uring_the_cause_is_named() {
-    for (errno, cause) in [(libc::EPERM, "seccomp"), (libc::ENOSYS, "kernel")] {
+    // Container runtimes answer a blocked call with either.
+    for errno in [libc::EPERM, libc::ENOSYS] {
         let run = Launch::midge().confined(Confinement::IoUringFails(errno)).run();
-        let output = run.expect_failure(&["[FTL]", "io_uring", cause]).output;
+        let output = run.expect_failure(&["[FTL]", "seccomp", "allow io_uring_setup"]).output;
         assert!(!output.contains("Server is ready"), "{output}");
     }
 }

@@ -118,17 +118,20 @@ fn reserved_subjects_are_refused_and_the_connection_stays() {
         let mut reader = server.client();
         let mut writer = server.client_with(json!({"no_responders": false}));
         reader.send("SUB > 1\r\n").sync();
-        for subject in ["$NRG.vote", "_GR_.x"] {
+        for subject in ["$NRG.vote", "$NRG.", "_GR_.x", "$GR.x"] {
             let error = format!("Permissions Violation for Publish to \"{subject}\"");
-            writer.publish(subject, "x").expect_error(&error).sync();
+            writer.publish(subject, "x").send("PING\r\n").expect_error(&error).expect("PONG\r\n");
         }
-        for reply in ["_R_.x", "$JS.ACK.stream.consumer", "_GR_.x"] {
+        for reply in ["_R_.x", "_R_.", "$JS.ACK.s.c", "$JS.API.INFO", "$JS.x", "_GR_.x", "$GR.x"] {
             let error = format!("Permissions Violation for Publish with Reply of \"{reply}\"");
-            writer.send(format!("PUB a {reply} 0\r\n\r\n")).expect_error(&error).sync();
+            writer.send(format!("PUB a {reply} 0\r\n\r\nPING\r\n"));
+            writer.expect_error(&error).expect("PONG\r\n");
         }
         reader.sync();
 
-        for (subject, reply) in [("$NRG", "_R_"), ("_GR_", "$JS.API.x"), ("_R_.x", "$NRG.x")] {
+        for (subject, reply) in
+            [("$NRG", "_R_"), ("_GR_", "$JS"), ("$GR", "$JSC.x"), ("_R_.x", "$NRG.x")]
+        {
             writer.send(format!("PUB {subject} {reply} 0\r\n\r\n")).sync();
             reader.expect(format!("MSG {subject} 1 {reply} 0\r\n\r\n"));
         }
