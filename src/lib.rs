@@ -14,6 +14,7 @@ mod routing;
 mod server;
 mod shard;
 mod subject;
+mod system;
 mod transport;
 
 pub use options::{Options, OptionsError};

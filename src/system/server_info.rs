@@ -1,0 +1,46 @@
+//! The `server` object that every event and system reply starts with.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::identity::{Identity, NATS_VERSION};
+use crate::options::Options;
+
+#[derive(Debug, Serialize)]
+pub struct ServerInfo<'a> {
+    name: &'a str,
+    host: &'a str,
+    id: &'a str,
+    ver: &'static str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tags: &'a [String],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: &'a BTreeMap<String, String>,
+    jetstream: bool,
+    flags: u64,
+    seq: u64,
+    time: String,
+}
+
+impl<'a> ServerInfo<'a> {
+    pub fn new(
+        identity: &'a Identity,
+        options: &'a Options,
+        seq: u64,
+        time: jiff::Timestamp,
+    ) -> Self {
+        Self {
+            name: &identity.name,
+            host: &identity.host,
+            id: &identity.id,
+            ver: NATS_VERSION,
+            tags: &options.tags,
+            metadata: &options.metadata,
+            jetstream: false,
+            flags: 0,
+            seq,
+            time: time.to_string(),
+        }
+    }
+}
