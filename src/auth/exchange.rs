@@ -88,6 +88,9 @@ pub struct Policy {
     pub options: Arc<Options>,
     pub accounts: Arc<Accounts>,
     pub admission: Admission,
+    /// What INFO says. Some clients send their credentials only if it is set, so it can be set
+    /// while admission is optional.
+    pub auth_required: bool,
     pub sends_nonce: bool,
     pub auth_timeout: Duration,
     /// The public curve key that INFO shows.
@@ -102,7 +105,7 @@ pub enum Admission {
     Open,
     /// A connection that speaks without a CONNECT is logged in with no credentials.
     Optional,
-    /// INFO says `auth_required`, and CONNECT must come first.
+    /// CONNECT must come first.
     Required,
 }
 
