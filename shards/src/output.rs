@@ -90,23 +90,19 @@ impl Output {
         self.sealed + self.filled
     }
 
-    /// Lets `write` fill the next `length_max` bytes or fewer, if they fit in one chunk. It returns
-    /// how many it wrote.
+    /// The next `length` bytes, if they fit in one chunk. They count once they are committed.
     #[inline(always)]
-    pub fn try_write(
-        &mut self,
-        pool: &mut ChunkPool,
-        length_max: usize,
-        write: impl FnOnce(&mut [u8]) -> usize,
-    ) -> bool {
+    pub fn room(&mut self, pool: &mut ChunkPool, length: usize) -> Option<&mut [u8]> {
         if self.tail.is_empty() {
-            self.start_chunk(pool, length_max);
+            self.start_chunk(pool, length);
         }
-        let Some(room) = self.tail.get_mut(self.filled..self.filled + length_max) else {
-            return false;
-        };
-        self.filled += write(room);
-        true
+        self.tail.get_mut(self.filled..self.filled + length)
+    }
+
+    /// Adds the first `length` bytes of the last [`Output::room`].
+    #[inline(always)]
+    pub fn commit(&mut self, length: usize) {
+        self.filled += length;
     }
 
     pub fn append(&mut self, pool: &mut ChunkPool, mut bytes: &[u8]) {
@@ -215,13 +211,12 @@ mod tests {
             let mut bytes = vec![0; if round < 2000 { 1 << random.u32(0..17) } else { 0 }];
             random.fill(&mut bytes);
             written.extend(&bytes);
-            let copy = |room: &mut [u8]| {
-                room.copy_from_slice(&bytes);
-                bytes.len()
-            };
             match random.u8(0..3) {
                 0 if !bytes.is_empty() => output.append_shared(&mut pool, &bytes.clone().into()),
-                1 if output.try_write(&mut pool, bytes.len(), copy) => {}
+                1 if let Some(room) = output.room(&mut pool, bytes.len()) => {
+                    room.copy_from_slice(&bytes);
+                    output.commit(bytes.len());
+                }
                 _ => output.append(&mut pool, &bytes),
             }
             if let Some(parcel) = out.take_if(|_| random.bool()) {

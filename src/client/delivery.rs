@@ -28,8 +28,9 @@ impl Recipients for Clients {
         let is_ordinary = length < SHARED_BODY_MIN
             && link.output.pending() + length <= lagging_above(self.limits.max_pending)
             && !self.tracing;
-        let write = |room: &mut [u8]| message.write_frame(sid, room);
-        if is_ordinary && link.output.try_write(&mut self.outbox.pool, length, write) {
+        if is_ordinary && let Some(room) = link.output.room(&mut self.outbox.pool, length) {
+            let written = message.write_frame(sid, room);
+            link.output.commit(written);
             link.list(&mut self.outbox);
         } else if !self.deliver_with_care(owner, sid, message, origin) {
             return false;
