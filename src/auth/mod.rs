@@ -1,7 +1,9 @@
 //! The one way in, and the one check of what a connection may do.
 
+mod authority;
 pub mod exchange;
 mod permissions;
 pub mod spec;
 
+pub use authority::{Authority, Desk};
 pub use permissions::Permissions;
