@@ -6,4 +6,4 @@ mod permissions;
 pub mod spec;
 
 pub use authority::{Authority, Desk};
-pub use permissions::Permissions;
+pub use permissions::{Entry as PermissionEntry, Permissions, ResponseGrants};

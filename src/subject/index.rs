@@ -102,12 +102,25 @@ impl<T: Default> SubjectIndex<T> {
         &matches.entries
     }
 
+    /// Whether `accept` takes an entry that matches `subject`, which must have no empty token.
+    #[inline]
+    pub fn any_matching(&self, subject: &[u8], mut accept: impl FnMut(EntryId) -> bool) -> bool {
+        self.literal(subject).is_some_and(&mut accept)
+            || !self.wildcards.is_empty() && self.wildcards.any(subject, accept)
+    }
+
+    #[inline]
+    fn literal(&self, subject: &[u8]) -> Option<EntryId> {
+        if self.literals.is_empty() {
+            return None;
+        }
+        let is_it = |id: &EntryId| *self.entries[id.0 as usize].pattern == *subject;
+        self.literals.find(self.hasher.hash_one(subject), is_it).copied()
+    }
+
     fn search(&self, subject: &[u8], matches: &mut Matches) {
         matches.entries.clear();
-        if !self.literals.is_empty() {
-            let is_it = |id: &EntryId| *self.entries[id.0 as usize].pattern == *subject;
-            matches.entries.extend(self.literals.find(self.hasher.hash_one(subject), is_it));
-        }
+        matches.entries.extend(self.literal(subject));
         if !self.wildcards.is_empty() {
             self.wildcards.collect(subject, &mut matches.walk, &mut matches.entries);
         }

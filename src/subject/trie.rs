@@ -117,6 +117,44 @@ impl Trie {
         }
     }
 
+    /// Whether `accept` takes the entry of a pattern that matches `subject`, which must have no
+    /// empty token. It needs no room: a dead end is left by way of the node's parent.
+    #[inline]
+    pub fn any(&self, subject: &[u8], mut accept: impl FnMut(EntryId) -> bool) -> bool {
+        let is_dot = |&byte: &u8| byte == b'.';
+        // The tokens before `start` lead to `id`. After the last, `start` is past the end.
+        let (mut id, mut start) = (ROOT, 0);
+        loop {
+            let node = self.node(id);
+            if let Some(rest) = subject.get(start..) {
+                if node.rest_entry.is_some_and(&mut accept) {
+                    return true;
+                }
+                let token = &rest[..rest.iter().position(is_dot).unwrap_or(rest.len())];
+                let literal = (node.literal_children > 0).then(|| self.literal_child(id, token));
+                if let Some(child) = literal.flatten().or(node.any_child) {
+                    (id, start) = (child, start + token.len() + 1);
+                    continue;
+                }
+            } else if node.entry.is_some_and(&mut accept) {
+                return true;
+            }
+            // Back to the nearest `*` that was passed over for a literal.
+            loop {
+                if id == ROOT {
+                    return false;
+                }
+                let parent = self.node(id).parent;
+                if let Some(sibling) = self.node(parent).any_child.filter(|&any| any != id) {
+                    id = sibling;
+                    break;
+                }
+                id = parent;
+                start = subject[..start - 1].iter().rposition(is_dot).map_or(0, |dot| dot + 1);
+            }
+        }
+    }
+
     #[inline]
     fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
