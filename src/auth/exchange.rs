@@ -12,6 +12,7 @@ use super::spec::ConnectionType;
 use crate::accounts::{AccountId, Accounts};
 use crate::options::Options;
 use crate::protocol::{Credentials, Secret};
+pub use crate::transport::tls::TlsFacts;
 use midge_shards::{ShardId, SocketId};
 
 /// A connection, anywhere in the server.
@@ -47,16 +48,6 @@ pub struct Login {
     pub version: String,
     pub protocol: i64,
     pub tls: Option<TlsFacts>,
-}
-
-#[derive(Clone, Debug)]
-pub struct TlsFacts {
-    /// `1.2` or `1.3`.
-    pub version: &'static str,
-    /// As Go names it.
-    pub cipher: &'static str,
-    /// The peer's verified certificates in DER, its own first. Empty if it was not asked for any.
-    pub chain: Vec<Vec<u8>>,
 }
 
 /// A message that owns its bytes.
@@ -97,6 +88,22 @@ pub struct Policy {
     pub xkey: String,
     /// The patterns that shard 0 subscribes to for the authority.
     pub listens: Vec<(AccountId, String)>,
+}
+
+impl Policy {
+    /// No accounts, and no logins.
+    pub fn open(options: Arc<Options>) -> Self {
+        Self {
+            options,
+            accounts: Arc::default(),
+            admission: Admission::Open,
+            auth_required: false,
+            sends_nonce: false,
+            auth_timeout: Duration::from_secs(2),
+            xkey: String::new(),
+            listens: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -54,7 +54,10 @@ pub struct User {
 pub enum Proof {
     /// The password may be a bcrypt hash, or empty. With `verify_and_map` the name is a
     /// certificate's.
-    Password { user: String, password: Secret },
+    Password {
+        user: String,
+        password: Secret,
+    },
     Nkey(String),
 }
 

@@ -54,7 +54,7 @@ impl Session {
         let mut headers = [httparse::EMPTY_HEADER; HEADERS_MAX];
         let mut head = httparse::Request::new(&mut headers);
         let (response, length) = match head.parse(&self.input) {
-            Ok(httparse::Status::Complete(length)) => {
+            Ok(httparse::Status::Complete(length)) if length <= REQUEST_BYTES_MAX => {
                 self.closing = is_last(&head);
                 let response = match (head.method, head.path) {
                     (Some("GET" | "HEAD"), Some(target)) => respond(&Request::new(target)),
@@ -66,7 +66,7 @@ impl Session {
                 self.unparsed = false;
                 return;
             }
-            Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
+            Ok(_) | Err(httparse::Error::TooManyHeaders) => {
                 self.closing = true;
                 (Response::text(Status::TooLarge, "the request is too large"), self.input.len())
             }
@@ -83,12 +83,8 @@ impl Session {
         self.unparsed = !self.input.is_empty();
     }
 
-    pub fn output(&self) -> &[u8] {
-        &self.output
-    }
-
-    pub fn sent(&mut self, count: usize) {
-        self.output.drain(..count);
+    pub fn take_output(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.output)
     }
 }
 
@@ -211,11 +207,7 @@ mod tests {
                 Need::Answer => session.answer(Timestamp::UNIX_EPOCH, |request| {
                     Response::text(Status::Ok, &request.path)
                 }),
-                Need::Send => {
-                    let count = piece.min(session.output().len());
-                    output.extend_from_slice(&session.output()[..count]);
-                    session.sent(count);
-                }
+                Need::Send => output.extend(session.take_output()),
                 need => return (String::from_utf8(output).unwrap(), need == Need::Close),
             }
         }

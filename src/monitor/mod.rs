@@ -11,26 +11,36 @@ mod shardz;
 mod tests;
 mod usage;
 mod varz;
+mod wire;
 
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::SystemTime;
 
 use mio::Waker;
 
+use crate::auth::exchange::Policy;
 use crate::identity::Identity;
-use crate::options::Options;
 use port::{Bounds, Port};
 pub use report::{Counters, ShardReport};
 use routes::Routes;
 
 /// The server that is monitored.
 pub struct Site {
-    pub identity: Arc<Identity>,
-    pub options: Arc<Options>,
+    pub current: Box<dyn Fn() -> Current + Send>,
     /// Asks every shard for its report, and waits briefly. `None` if one did not answer in time.
     pub survey: Box<dyn Fn() -> Option<Vec<ShardReport>> + Send>,
+}
+
+/// What a reload may change.
+#[derive(Clone)]
+pub struct Current {
+    pub policy: Arc<Policy>,
+    pub identity: Arc<Identity>,
+    /// When the configuration was read.
+    pub loaded: SystemTime,
 }
 
 /// Serves until it is dropped.

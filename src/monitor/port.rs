@@ -15,6 +15,7 @@ use slab::Slab;
 
 use super::http::{Need, Session};
 use super::routes::{Routes, Survey};
+use super::wire::Wire;
 
 const LISTENER: Token = Token(usize::MAX - 1);
 const STOP: Token = Token(usize::MAX - 2);
@@ -88,7 +89,7 @@ impl Port {
         self.for_each_ready(events, |connection, _, _| connection.read());
         let survey = Survey::new();
         self.for_each_ready(events, |connection, routes, poll| {
-            if connection.session.need() == Need::Answer {
+            if connection.need() == Need::Answer {
                 let now = Timestamp::now();
                 connection.session.answer(now, |request| routes.respond(request, now, &survey));
             }
@@ -152,7 +153,8 @@ impl Port {
         let token = Token(slot.key());
         stream.set_nodelay(true)?;
         self.poll.registry().register(&mut stream, token, Interest::READABLE)?;
-        slot.insert(Connection { stream, token, session: Session::default(), since: now });
+        let wire = Wire::new(self.routes.handshake());
+        slot.insert(Connection { stream, token, session: Session::default(), wire, since: now });
         Ok(())
     }
 
@@ -181,14 +183,24 @@ struct Connection {
     stream: TcpStream,
     token: Token,
     session: Session,
+    wire: Wire,
     /// The last whole answer, or else the accept. Bytes that trickle in or out do not move it.
     since: Instant,
 }
 
 impl Connection {
+    /// Nothing is read or answered while there is something to send.
+    fn need(&self) -> Need {
+        match self.session.need() {
+            _ if !self.wire.output().is_empty() => Need::Send,
+            _ if self.wire.has_failed() => Need::Close,
+            need => need,
+        }
+    }
+
     fn read(&mut self) -> io::Result<()> {
         let mut buffer = [0; 4096];
-        let room = match self.session.need() {
+        let room = match self.need() {
             Need::Input(room) => room.min(buffer.len()),
             // Closing with input unread would reset the connection, and could lose the answer.
             Need::Close => buffer.len(),
@@ -196,8 +208,13 @@ impl Connection {
         };
         match self.stream.read(&mut buffer[..room]) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(_) if self.session.need() == Need::Close => {}
-            Ok(count) => self.session.receive(&buffer[..count]),
+            Ok(_) if self.need() == Need::Close => {}
+            Ok(count) => {
+                if let Err(error) = self.wire.receive(&buffer[..count], &mut self.session) {
+                    let peer = self.stream.peer_addr()?;
+                    tracing::debug!("monitoring: TLS error from {peer}: {error}");
+                }
+            }
             Err(error) if is_transient(&error) => {}
             Err(error) => return Err(error),
         }
@@ -205,24 +222,23 @@ impl Connection {
     }
 
     fn write(&mut self) -> io::Result<()> {
-        if self.session.need() != Need::Send {
-            return Ok(());
+        self.wire.take_answer(&mut self.session);
+        if !self.wire.output().is_empty() {
+            match self.stream.write(self.wire.output()) {
+                Ok(count) if self.wire.sent(count) => self.since = Instant::now(),
+                Ok(_) => {}
+                Err(error) if is_transient(&error) => {}
+                Err(error) => return Err(error),
+            }
         }
-        match self.stream.write(self.session.output()) {
-            Ok(count) => self.session.sent(count),
-            Err(error) if is_transient(&error) => {}
-            Err(error) => return Err(error),
-        }
-        match self.session.need() {
-            Need::Send => {}
-            Need::Close => self.stream.shutdown(Shutdown::Write)?,
-            Need::Input(_) | Need::Answer => self.since = Instant::now(),
+        if self.need() == Need::Close {
+            self.stream.shutdown(Shutdown::Write)?;
         }
         Ok(())
     }
 
     fn arm(&mut self, poll: &Poll) -> io::Result<()> {
-        let interest = match self.session.need() {
+        let interest = match self.need() {
             Need::Input(_) | Need::Close => Interest::READABLE,
             Need::Answer | Need::Send => Interest::WRITABLE,
         };

@@ -12,6 +12,7 @@ use super::usage::Meter;
 use super::varz::{self, Process};
 use super::{ShardReport, Site, healthz, shardz};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
+use crate::transport::tls::Handshake;
 
 /// The shards' reports, taken when first needed.
 pub type Survey = OnceCell<Option<Vec<ShardReport>>>;
@@ -46,8 +47,15 @@ impl Routes {
         Self { site, address, start, started, meter: Meter::new(), requests: BTreeMap::new() }
     }
 
+    /// For a new connection, if the port serves HTTPS.
+    pub fn handshake(&self) -> Option<Handshake> {
+        let options = &(self.site.current)().policy.options;
+        options.tls.as_ref().filter(|_| options.monitor_tls).map(Handshake::accept_anyone)
+    }
+
     pub fn respond(&mut self, request: &Request, now: Timestamp, survey: &Survey) -> Response {
-        let base = self.site.options.http_base_path.as_str();
+        let current = (self.site.current)();
+        let base = current.policy.options.http_base_path.as_str();
         let path = request.path.strip_prefix(base).map(|path| match path {
             "" => "/",
             path => path,
@@ -61,7 +69,7 @@ impl Routes {
         let response = match page {
             Page::Index => Some(index(base)),
             Page::Healthz => Some(healthz::respond(request, shards().is_some())),
-            Page::Shardz => shards().map(|shards| shardz::respond(&self.site, now, shards)),
+            Page::Shardz => shards().map(|shards| shardz::respond(&current, now, shards)),
             Page::Varz => shards().map(|shards| {
                 let process = Process {
                     monitor: self.address,
@@ -71,7 +79,7 @@ impl Routes {
                     usage: self.meter.read(),
                     requests: &self.requests,
                 };
-                varz::respond(&self.site, &process, shards)
+                varz::respond(&current, &process, shards)
             }),
         };
         response.unwrap_or_else(|| healthz::unavailable(false))

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::http::Response;
-use super::{ShardReport, Site};
+use super::{Current, ShardReport};
 
 #[derive(Serialize)]
 struct Shardz<'a> {
@@ -38,10 +38,14 @@ struct Shard {
     stalled_clients: u64,
 }
 
-pub fn respond(site: &Site, now: Timestamp, reports: &[ShardReport]) -> Response {
+pub fn respond(current: &Current, now: Timestamp, reports: &[ShardReport]) -> Response {
     let mut shards: Vec<_> = reports.iter().map(Shard::new).collect();
     shards.sort_by_key(|shard| shard.id);
-    Response::indented_json(&Shardz { server_id: &site.identity.id, now: now.to_string(), shards })
+    Response::indented_json(&Shardz {
+        server_id: &current.identity.id,
+        now: now.to_string(),
+        shards,
+    })
 }
 
 impl Shard {

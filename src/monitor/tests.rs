@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::options::Options;
 
 const HEALTHY: &str = r#"{"status":"ok"}"#;
 
@@ -47,8 +48,12 @@ fn start(
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let identity = Identity { id: "NID".into(), name: "east".into(), host: "h".into(), port: 7 };
-    let site =
-        Site { identity: identity.into(), options: options.into(), survey: Box::new(survey) };
+    let current = Current {
+        policy: Policy::open(options.into()).into(),
+        identity: identity.into(),
+        loaded: SystemTime::now(),
+    };
+    let site = Site { current: Box::new(move || current.clone()), survey: Box::new(survey) };
     (Monitor::start_within(bounds, listener, site).unwrap(), address)
 }
 

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::ops::Not;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Number;
 
 use super::http::Response;
 use super::usage::Usage;
-use super::{Counters, ShardReport, Site};
+use super::{Counters, Current, ShardReport};
+use crate::accounts::SYSTEM_NAME;
+use crate::auth::spec::SystemAccount;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
-use crate::options::WriteTimeout;
+use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
 
 /// What neither the options nor the shards know.
 pub struct Process<'a> {
@@ -33,6 +37,12 @@ struct Varz<'a> {
     go: &'a str,
     host: &'a str,
     port: u16,
+    #[serde(skip_serializing_if = "Not::not")]
+    auth_required: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    tls_required: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    tls_verify: bool,
     max_connections: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_subscriptions: Option<usize>,
@@ -42,6 +52,7 @@ struct Varz<'a> {
     http_port: u16,
     http_base_path: &'a str,
     https_port: u16,
+    auth_timeout: Number,
     max_control_line: usize,
     max_payload: usize,
     max_pending: usize,
@@ -51,6 +62,7 @@ struct Varz<'a> {
     mqtt: Off,
     websocket: Off,
     jetstream: Off,
+    tls_timeout: Number,
     write_deadline: u128,
     #[serde(skip_serializing_if = "Option::is_none")]
     write_timeout: Option<&'a str>,
@@ -85,8 +97,14 @@ struct Varz<'a> {
     tags: &'a [String],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     metadata: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    trusted_operators_jwt: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system_account: Option<&'a str>,
     slow_consumer_stats: ByKind,
     stale_connection_stats: ByKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tls_cert_not_after: Option<String>,
 }
 
 /// A feature that is off still has its section, which tools look into unchecked.
@@ -101,8 +119,11 @@ struct ByKind {
     leafs: u64,
 }
 
-pub fn respond(site: &Site, process: &Process, shards: &[ShardReport]) -> Response {
-    let Site { identity, options, .. } = site;
+pub fn respond(current: &Current, process: &Process, shards: &[ShardReport]) -> Response {
+    let Current { policy, identity, loaded } = current;
+    let options = &policy.options;
+    let tls = options.tls.as_ref();
+    let port_if = |served: bool| if served { process.monitor.port() } else { 0 };
     let limits = &options.limits;
     let total = |count: fn(&Counters) -> u64| -> u64 {
         shards.iter().map(|shard| count(&shard.counters)).sum()
@@ -120,6 +141,11 @@ pub fn respond(site: &Site, process: &Process, shards: &[ShardReport]) -> Respon
         go: GO_VERSION,
         host: &identity.host,
         port: identity.port,
+        auth_required: policy.auth_required,
+        tls_required: tls.is_some_and(|tls| {
+            !options.allow_non_tls || tls.handshake_first == HandshakeFirst::Always
+        }),
+        tls_verify: tls.is_some_and(|tls| tls.verify),
         max_connections: limits.max_connections,
         max_subscriptions: limits.max_subscriptions,
         ping_interval: limits.ping_interval.as_nanos(),
@@ -128,9 +154,10 @@ pub fn respond(site: &Site, process: &Process, shards: &[ShardReport]) -> Respon
             Some(listen) => listen.host.clone(),
             None => process.monitor.ip().to_string(),
         },
-        http_port: process.monitor.port(),
+        http_port: port_if(!options.monitor_tls),
         http_base_path: &options.http_base_path,
-        https_port: 0,
+        https_port: port_if(options.monitor_tls),
+        auth_timeout: seconds(policy.auth_timeout),
         max_control_line: limits.max_control_line,
         max_payload: limits.max_payload,
         max_pending: limits.max_pending,
@@ -140,6 +167,7 @@ pub fn respond(site: &Site, process: &Process, shards: &[ShardReport]) -> Respon
         mqtt: Off {},
         websocket: Off {},
         jetstream: Off {},
+        tls_timeout: seconds(tls.map_or(TlsOptions::DEFAULT_TIMEOUT, |tls| tls.timeout)),
         write_deadline: limits.write_deadline.as_nanos(),
         write_timeout: (limits.write_timeout == WriteTimeout::Retry).then_some("retry"),
         start: process.start.to_string(),
@@ -167,13 +195,26 @@ pub fn respond(site: &Site, process: &Process, shards: &[ShardReport]) -> Respon
         stalled_clients: total(|c| c.stalled_clients),
         subscriptions: shards.iter().map(|shard| shard.subscriptions).sum(),
         http_req_stats: process.requests,
-        config_load_time: process.start.to_string(),
+        config_load_time: Timestamp::try_from(*loaded).unwrap_or(process.start).to_string(),
         config_digest: options.config_digest.as_deref().unwrap_or_default(),
         tags: &options.tags,
         metadata: &options.metadata,
+        trusted_operators_jwt: options.security.operators.as_ref().map_or(&[], |it| &it.operators),
+        system_account: match &options.security.system_account {
+            SystemAccount::Default => Some(SYSTEM_NAME),
+            SystemAccount::Named(name) => Some(name),
+            SystemAccount::None => None,
+        },
         slow_consumer_stats: ByKind { clients: slow_consumers, ..ByKind::default() },
         stale_connection_stats: ByKind { clients: stale_connections, ..ByKind::default() },
+        tls_cert_not_after: tls.and_then(TlsOptions::not_after).map(|time| time.to_string()),
     })
+}
+
+/// As Go writes a float: a whole number has no fraction.
+fn seconds(duration: Duration) -> Number {
+    let fractional = Number::from_f64(duration.as_secs_f64());
+    fractional.filter(|_| duration.subsec_nanos() != 0).unwrap_or(duration.as_secs().into())
 }
 
 /// From the largest unit that is reached down to seconds: `1h0m5s`.

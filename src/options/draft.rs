@@ -6,6 +6,7 @@ use midge_conf::Position;
 
 use super::address::Address;
 use super::error::{Problem, Report};
+use super::tls::TlsDraft;
 use super::unbuilt::Switches;
 use super::{DEFAULT_HOST, DEFAULT_PORT, Listen, Options};
 
@@ -18,6 +19,7 @@ pub(super) struct Draft {
     pub options: Options,
     pub listen: Address,
     pub monitor: Address,
+    pub tls: TlsDraft,
     pub lame_duck_duration: Option<Duration>,
     pub lame_duck_grace_period: Option<Duration>,
     pub unbuilt: Switches,
@@ -28,8 +30,10 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn finish(self, report: &mut Report) -> Options {
+    pub fn finish(mut self, report: &mut Report) -> Options {
         self.check(report);
+        self.options.tls = self.tls.finish(report);
+        self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);
         let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.into());
         let monitor_host = self.monitor.host.unwrap_or_else(|| host.clone());
         Options {

@@ -51,6 +51,7 @@ impl fmt::Display for Problem {
 pub(super) struct Report {
     errors: Vec<Problem>,
     warnings: Vec<Problem>,
+    advice: Vec<Problem>,
 }
 
 impl Report {
@@ -60,6 +61,15 @@ impl Report {
 
     pub fn warn(&mut self, problem: Problem) {
         self.warnings.push(problem);
+    }
+
+    /// A warning for the log that does not fail `-t`.
+    pub fn advise(&mut self, problem: Problem) {
+        self.advice.push(problem);
+    }
+
+    pub fn take_advice(&mut self) -> Vec<String> {
+        lines(std::mem::take(&mut self.advice))
     }
 
     /// Fails if there are errors.

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, Report};
 use super::reader::{Field, Key, key, name, read_block, set, unless_zero};
-use super::{address, limits, shards, unbuilt};
+use super::{address, limits, shards, tls, unbuilt};
 
 /// Fails if the file does not parse. What is wrong with its settings goes to `report`.
 pub(super) fn read(
@@ -26,7 +26,7 @@ pub(super) fn read(
     }
     draft.options.config_file = Some(path.into());
     draft.options.config_digest = Some(digest(&root));
-    read_block(&root, &[SERVER, LOGGING, limits::KEYS, unbuilt::KEYS], draft, report);
+    read_block(&root, &[SERVER, LOGGING, limits::KEYS, tls::KEYS, unbuilt::KEYS], draft, report);
     Ok(())
 }
 

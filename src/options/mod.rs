@@ -14,6 +14,7 @@ mod reader;
 mod shards;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod unbuilt;
 mod usage;
 
@@ -28,7 +29,9 @@ use self::draft::Draft;
 pub use self::error::OptionsError;
 use self::error::Report;
 use self::flags::Flags;
+pub(crate) use self::tls::HELP as TLS_HELP;
 pub(crate) use self::usage::usage;
+pub(crate) use crate::transport::tls::{HandshakeFirst, TlsOptions};
 
 const DEFAULT_HOST: &str = "0.0.0.0";
 const DEFAULT_PORT: u16 = 4222;
@@ -40,6 +43,7 @@ pub(crate) enum Invocation {
     /// `-t`, and the file has no errors. It may have warnings.
     Check(Options),
     Help,
+    TlsHelp,
     Version,
 }
 
@@ -59,6 +63,8 @@ fn invocation_with(
         Ok(Invocation::Version)
     } else if flags.help {
         Ok(Invocation::Help)
+    } else if flags.tls_help {
+        Ok(Invocation::TlsHelp)
     } else if !flags.check {
         Options::load(&flags, sources).map(Invocation::Serve)
     } else if flags.config_file.is_some() {
@@ -77,7 +83,12 @@ pub struct Options {
     pub(crate) listen: Listen,
     /// The address that INFO names in place of `listen`. Port 0 stands for the one listened on.
     pub(crate) client_advertise: Option<Listen>,
+    pub(crate) tls: Option<TlsOptions>,
+    /// Clients may do without `tls`.
+    pub(crate) allow_non_tls: bool,
     pub(crate) monitor: Option<Listen>,
+    /// `monitor` serves HTTPS, with the certificates of `tls`.
+    pub(crate) monitor_tls: bool,
     /// Empty, or a path that starts with `/` and does not end with one.
     pub(crate) http_base_path: String,
     pub(crate) limits: Limits,
@@ -123,10 +134,12 @@ impl Options {
         }
         flags.apply(&mut draft);
         let mut options = draft.finish(&mut report);
+        let advice = report.take_advice();
         options.warnings = report.into_warnings()?;
-        // Any warning fails `-t`, and nats-server gives this one only when it starts.
+        // Any warning fails `-t`, and nats-server gives these at its start or never.
         if !flags.check {
             options.warnings.extend(options.limits.advice());
+            options.warnings.extend(advice);
         }
         Ok(options)
     }
@@ -191,7 +204,10 @@ impl Default for Options {
             server_name: None,
             listen: Listen { host: DEFAULT_HOST.into(), port: DEFAULT_PORT },
             client_advertise: None,
+            tls: None,
+            allow_non_tls: false,
             monitor: None,
+            monitor_tls: false,
             http_base_path: String::new(),
             limits: Limits::default(),
             security: Default::default(),

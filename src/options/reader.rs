@@ -73,6 +73,10 @@ impl<'a> Field<'a> {
         self.report.warn(self.invalid(complaint));
     }
 
+    pub fn advise(&mut self, complaint: impl AsRef<str>) {
+        self.report.advise(self.invalid(complaint));
+    }
+
     pub fn expect_bool(&self) -> Result<bool, Problem> {
         match self.value.data {
             Data::Bool(on) => Ok(on),

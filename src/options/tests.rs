@@ -214,12 +214,12 @@ fn a_bad_setting_is_named_with_its_position() {
 
 #[test]
 fn all_errors_are_reported_in_the_order_of_the_file() {
-    let file = "jetstream: true\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nTLS {}";
+    let file = "jetstream: true\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nMQTT {}";
     let expected = [
         r#"f:1:1: "jetstream" is not supported yet"#,
         r#"f:2:1: unknown field "max_paylod"; did you mean "max_payload"?"#,
         r#"f:4:1: unknown field "zzzzzz""#,
-        r#"f:5:1: "tls" is not supported yet"#,
+        r#"f:5:1: "mqtt" is not supported yet"#,
     ];
     assert_eq!(refusal("", file), expected.join("\n"));
 }
@@ -241,7 +241,7 @@ fn an_unbuilt_feature_may_only_be_switched_off() {
         ("", "no_system_account: false", "no_system_account"),
         ("", "authorization { token: secret }", "authorization"),
         ("", "store_dir: d, pid_file: $store_dir", "store_dir"),
-        ("", "https_port: 1", "https_port"),
+        ("", "prof_port: 1", "prof_port"),
         ("-js", "jetstream: false", "-js"),
         ("--pass=secret", "", "--pass"),
     ] {

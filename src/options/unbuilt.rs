@@ -16,7 +16,7 @@ pub(super) const KEYS: &[Key<Draft>] = &[
         let message = format!("{:?} must be true: the system account is not supported yet", f.name);
         if f.expect_bool()? { Ok(()) } else { Err(Problem::new(f.key_position, message)) }
     }),
-    key(&["allow_non_tls", "ocsp", "ocsp_cache", "proxy_protocol"], |_, f| {
+    key(&["ocsp", "ocsp_cache", "proxy_protocol"], |_, f| {
         if matches!(f.value.data, Data::Bool(false)) { Ok(()) } else { Err(refusal(f)) }
     }),
     key(OFF_WHEN_ZERO, |_, f| if f.expect_integer()? == 0 { Ok(()) } else { Err(refusal(f)) }),
@@ -25,7 +25,7 @@ pub(super) const KEYS: &[Key<Draft>] = &[
 
 #[rustfmt::skip]
 const OFF_WHEN_ZERO: &[&str] = &[
-    "https_port", "prof_port", "prof_block_rate",
+    "prof_port", "prof_block_rate",
     "logfile_size_limit", "log_size_limit", "logfile_max_num", "log_max_num",
 ];
 
@@ -37,7 +37,6 @@ const ALWAYS_REFUSED: &[&str] = &[
     "trusted", "trusted_keys",
     "resolver", "account_resolver", "accounts_resolver",
     "resolver_tls", "resolver_preload", "resolver_pinned_accounts",
-    "tls", "https",
     "cluster", "gateway", "leafnodes", "leaf", "connect_error_reports", "reconnect_error_reports",
     "websocket", "ws", "mqtt",
     "store_dir", "storedir", "default_js_domain",

@@ -11,10 +11,19 @@ Server:
     -a, --addr, --net <host>         Address to listen on (default: 0.0.0.0)
     -p, --port <port>                Port for clients; -1 picks a free one (default: 4222)
     -m, --http_port <port>           Port for HTTP monitoring; -1 picks a free one
+    -ms, --https_port <port>         The same, for HTTPS
     -n, --name, --server_name <name> Name of this server (default: its id)
         --client_advertise <address> Host, or host:port, to tell clients
     -P, --pid <file>                 Write the process id to this file
         --ports_file_dir <dir>       Write <program>_<pid>.ports in this directory
+
+TLS:
+        --tls                        Require TLS of clients
+        --tlscert <file>             The server's certificate
+        --tlskey <file>              Its private key
+        --tlsverify                  Require a certificate of each client
+        --tlscacert <file>           The authorities that may sign those
+        --help_tls                   Show the settings of the tls block
 
 Shards:
         --shards <count>             Number of shards (default: one for each CPU)

@@ -26,6 +26,7 @@ pub fn run() -> ExitCode {
         Ok(Invocation::Serve(options)) => serve::serve(&program, options),
         Ok(Invocation::Check(options)) => check(&program, &options),
         Ok(Invocation::Help) => print(options::usage(&program).trim_end()),
+        Ok(Invocation::TlsHelp) => print(options::TLS_HELP),
         Ok(Invocation::Version) => print(&version(&program)),
         Err(error) => fail(&program, error),
     }

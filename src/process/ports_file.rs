@@ -6,6 +6,8 @@ use std::{fs, io, process};
 
 use serde::Serialize;
 
+use crate::options::Options;
+
 /// Removes the file when dropped.
 pub struct PortsFile(PathBuf);
 
@@ -16,16 +18,38 @@ struct Ports {
     monitoring: Option<Vec<String>>,
 }
 
+/// The start of each port's URLs.
+#[derive(Clone, Copy)]
+pub struct Schemes {
+    client: &'static str,
+    monitor: &'static str,
+}
+
+impl Schemes {
+    pub fn of(options: &Options) -> Self {
+        let requires_tls = options.tls.is_some() && !options.allow_non_tls;
+        Self {
+            client: if requires_tls { "tls" } else { "nats" },
+            monitor: if options.monitor_tls { "https" } else { "http" },
+        }
+    }
+}
+
 impl PortsFile {
     pub fn path(directory: &Path, program: &str) -> PathBuf {
         directory.join(format!("{program}_{}.ports", process::id()))
     }
 
-    pub fn write(path: &Path, client: SocketAddr, monitor: Option<SocketAddr>) -> io::Result<Self> {
+    pub fn write(
+        path: &Path,
+        schemes: Schemes,
+        client: SocketAddr,
+        monitor: Option<SocketAddr>,
+    ) -> io::Result<Self> {
         let local = local_addresses();
         let ports = Ports {
-            nats: urls("nats", client, &local),
-            monitoring: monitor.map(|monitor| urls("http", monitor, &local)),
+            nats: urls(schemes.client, client, &local),
+            monitoring: monitor.map(|monitor| urls(schemes.monitor, monitor, &local)),
         };
         // Launchers poll for the file, and must not find half of it.
         let draft = path.with_extension("tmp");
@@ -85,7 +109,8 @@ mod tests {
         let path = PortsFile::path(directory.path(), "nats-server");
         let address = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
         for (monitor, rest) in [(None, ""), (Some(8), r#","monitoring":["http://127.0.0.1:8"]"#)] {
-            let file = PortsFile::write(&path, address(7), monitor.map(address)).unwrap();
+            let schemes = Schemes::of(&Options::default());
+            let file = PortsFile::write(&path, schemes, address(7), monitor.map(address)).unwrap();
             let expected = format!(r#"{{"nats":["nats://127.0.0.1:7"]{rest}}}"#);
             assert_eq!(fs::read_to_string(&path).unwrap(), expected);
             drop(file);

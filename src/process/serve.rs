@@ -8,7 +8,7 @@ use std::{fs, io, panic, thread};
 use tracing::{error, info, warn};
 
 use super::log::Log;
-use super::ports_file::PortsFile;
+use super::ports_file::{PortsFile, Schemes};
 use super::signals::{Signal, Signals};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::options::Options;
@@ -46,6 +46,7 @@ fn serve_until_stopped(
 ) -> Result<(), Box<dyn Error>> {
     let pid_path = options.pid_file.clone();
     let ports_path = options.ports_file_dir.as_ref().map(|dir| PortsFile::path(dir, program));
+    let schemes = Schemes::of(&options);
     let server = Server::start(options)?;
 
     // Written after the ports are bound, so that a second server cannot replace the first's pid.
@@ -56,7 +57,7 @@ fn serve_until_stopped(
         return Err(format!("Could not write pidfile: {}: {error}", path.display()).into());
     }
     let _ports_file = ports_path.and_then(|path| {
-        PortsFile::write(&path, server.client_address(), server.monitor_address())
+        PortsFile::write(&path, schemes, server.client_address(), server.monitor_address())
             .inspect_err(|error| error!("Error writing ports file ({}): {error}", path.display()))
             .ok()
     });

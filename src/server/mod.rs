@@ -5,14 +5,15 @@ mod listen;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use midge_shards::mesh::mesh;
 use midge_shards::{Bell, Launch, Threads, cpus};
 use tracing::info;
 
+use crate::auth::exchange::Policy;
 use crate::identity::Identity;
-use crate::monitor::{Monitor, ShardReport, Site};
+use crate::monitor::{Current, Monitor, ShardReport, Site};
 use crate::options::{Listen, Options};
 use crate::shard::{self, Command, Driver, Mailbox};
 use acceptor::Acceptor;
@@ -72,11 +73,14 @@ impl Server {
         if let (Some(listener), Some(address), Some(at)) =
             (monitor_listener, monitor_address, &options.monitor)
         {
-            info!("Starting http monitor on {}", host_and_port(&at.host, address.port()));
+            let scheme = if options.monitor_tls { "https" } else { "http" };
+            info!("Starting {scheme} monitor on {}", host_and_port(&at.host, address.port()));
             let mailboxes = mailboxes.clone();
             let survey =
                 Box::new(move || survey(&mailboxes, Some(Instant::now() + SURVEY_PATIENCE)));
-            let site = Site { identity, options: options.clone(), survey };
+            let policy = Arc::new(Policy::open(options.clone()));
+            let current = Current { policy, identity, loaded: SystemTime::now() };
+            let site = Site { current: Box::new(move || current.clone()), survey };
             server.monitor = Some(Monitor::start(listener, site).map_err(no_thread)?);
         }
         let acceptor = Acceptor::start(listener, mailboxes, options.limits.max_connections);

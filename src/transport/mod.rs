@@ -3,6 +3,7 @@
 mod keepalive;
 mod link;
 mod pace;
+pub mod tls;
 mod write_clock;
 
 pub use keepalive::{Keepalive, PingAction};

@@ -12,10 +12,12 @@ use super::Listen;
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, suggestion};
 use super::reader::unless_zero;
+use super::tls::TlsFlag;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Flags {
     pub help: bool,
+    pub tls_help: bool,
     pub version: bool,
     pub check: bool,
     pub config_file: Option<PathBuf>,
@@ -29,6 +31,7 @@ enum Override {
     Host(Option<String>),
     Port(Option<u16>),
     MonitorPort(Option<u16>),
+    Tls(TlsFlag),
     ServerName(Option<String>),
     ClientAdvertise(Option<Listen>),
     PidFile(Option<PathBuf>),
@@ -119,6 +122,7 @@ impl Flags {
                 Override::Host(host) => draft.listen.host = host,
                 Override::Port(port) => draft.listen.port = port,
                 Override::MonitorPort(port) => draft.monitor.port = port,
+                Override::Tls(flag) => draft.tls.apply(flag),
                 Override::ServerName(name) => options.server_name = name,
                 Override::ClientAdvertise(address) => options.client_advertise = address,
                 Override::PidFile(path) => options.pid_file = path,

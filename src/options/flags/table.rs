@@ -7,6 +7,7 @@ use crate::options::address::{advertised, port};
 use crate::options::limits::if_positive;
 use crate::options::reader::name;
 use crate::options::shards::{count, cpu_list};
+use crate::options::tls::TlsFlag;
 
 /// What a flag takes, and what it makes of that.
 pub(super) enum Kind {
@@ -43,6 +44,13 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["client_advertise"], Kind::Text(|text| advertised(text).map(Override::ClientAdvertise))),
     (&["pid", "P"], Kind::Path(Override::PidFile)),
     (&["ports_file_dir"], Kind::Path(Override::PortsFileDir)),
+    (&["tls"], Kind::Switch(|on| Override::Tls(TlsFlag::Enable(on)))),
+    (&["tlsverify"], Kind::Switch(|on| Override::Tls(TlsFlag::Verify(on)))),
+    (&["tlscert"], Kind::Path(|path| Override::Tls(TlsFlag::Certificate(path)))),
+    (&["tlskey"], Kind::Path(|path| Override::Tls(TlsFlag::Key(path)))),
+    (&["tlscacert"], Kind::Path(|path| Override::Tls(TlsFlag::Authority(path)))),
+    (&["https_port", "ms"], Kind::Integer(|n| port(n).map(TlsFlag::HttpsPort).map(Override::Tls))),
+    (&["help_tls"], Kind::Mode(|flags| &mut flags.tls_help)),
     (&["shards"], Kind::Integer(|number| count(number).map(Override::ShardCount))),
     (&["cpus"], Kind::Text(|text| cpu_list(text).map(Override::Cpus))),
     (&["log", "l"], Kind::Path(Override::LogFile)),
@@ -54,11 +62,7 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["max_traced_msg_len"], Kind::Integer(|n| Ok(Override::MaxTracedMsgLen(if_positive(n))))),
     (&["jetstream", "js"], Kind::UnbuiltSwitch),
     (&["syslog", "s"], Kind::UnbuiltSwitch),
-    (&["tls"], Kind::UnbuiltSwitch),
-    (&["tlsverify"], Kind::UnbuiltSwitch),
-    (&["help_tls"], Kind::UnbuiltSwitch),
     (&["no_advertise"], Kind::UnbuiltSwitch),
-    (&["https_port", "ms"], Kind::UnbuiltInteger),
     (&["profile"], Kind::UnbuiltInteger),
     (&["log_size_limit"], Kind::UnbuiltInteger),
     (&["connect_retries"], Kind::UnbuiltInteger),
@@ -68,9 +72,6 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["user"], Kind::UnbuiltText),
     (&["pass"], Kind::UnbuiltText),
     (&["auth"], Kind::UnbuiltText),
-    (&["tlscert"], Kind::UnbuiltText),
-    (&["tlskey"], Kind::UnbuiltText),
-    (&["tlscacert"], Kind::UnbuiltText),
     (&["routes"], Kind::UnbuiltText),
     (&["cluster", "cluster_listen"], Kind::UnbuiltText),
     (&["cluster_name"], Kind::UnbuiltText),

@@ -180,7 +180,6 @@ fn an_option_that_is_not_built_is_refused_by_name() {
         "jetstream { store_dir: data }",
         "authorization { user: me, password: secret }",
         "accounts { A {} }",
-        "tls { cert_file: cert.pem }",
         "cluster { listen: '127.0.0.1:-1' }",
         "gateway { name: east }",
         "leafnodes { listen: '127.0.0.1:-1' }",

@@ -89,8 +89,6 @@ fn a_flag_that_is_not_built_is_refused_by_name() {
         "-sd=data",
         "--user me",
         "--auth token",
-        "--tls",
-        "--tlscert cert.pem",
         "--cluster nats://127.0.0.1:-1",
         "--cluster_name east",
         "--profile 6060",

@@ -1,0 +1,278 @@
+//! A `tls` block, wherever it stands, and the files that it names.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use midge_conf::{Data, Position, Sources, System};
+
+use crate::options::duration;
+use crate::options::error::Problem;
+use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::transport::tls::{
+    self, HandshakeFirst, KeyPair, Lookup, Material, Roots, TlsOptions, read_chain, read_key,
+};
+
+/// Many times the system's whole bundle of roots.
+const FILE_BYTES_MAX: usize = 16 << 20;
+const AUTO_FALLBACK: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Side {
+    #[default]
+    Accepting,
+    /// Needs no certificate.
+    Dialling,
+}
+
+/// Reads a block for connections that we make, and its files.
+pub fn read_dialling(field: &mut Field) -> Result<TlsOptions, Problem> {
+    Block::read(field, Side::Dialling)?.load()
+}
+
+#[derive(Default)]
+pub struct Block {
+    pub pair: Pair,
+    pub pairs: Vec<Pair>,
+    pub authority: Option<File>,
+    pub verify: bool,
+    pub map_users: bool,
+    side: Side,
+    position: Option<Position>,
+    timeout: Option<Duration>,
+    handshake_first: HandshakeFirst,
+    /// All but what is in files.
+    material: Material,
+    insecure_suites: Option<Problem>,
+    allows_insecure_suites: bool,
+}
+
+#[derive(Default)]
+pub struct Pair {
+    pub certificate: Option<File>,
+    pub key: Option<File>,
+}
+
+pub struct File {
+    /// The key or flag that names it.
+    name: &'static str,
+    path: PathBuf,
+    position: Option<Position>,
+}
+
+const KEYS: &[Key<Block>] = &[
+    key(&["cert_file"], |b, f| set(&mut b.pair.certificate, File::named_by(f)?)),
+    key(&["key_file"], |b, f| set(&mut b.pair.key, File::named_by(f)?)),
+    key(&["certs", "certificates"], |b, f| set(&mut b.pairs, f.items(Pair::read))),
+    key(&["ca_file"], |b, f| set(&mut b.authority, File::named_by(f)?)),
+    key(&["verify"], |b, f| set(&mut b.verify, switch_for(Side::Accepting, b.side, f)?)),
+    key(&["verify_and_map"], |b, f| set(&mut b.map_users, switch_for(Side::Accepting, b.side, f)?)),
+    key(&["insecure"], |b, f| {
+        set(&mut b.material.insecure, switch_for(Side::Dialling, b.side, f)?)
+    }),
+    key(&["pinned_certs"], |b, f| {
+        applies_to(Side::Accepting, b.side, f);
+        set(&mut b.material.pins, f.items(|pin| pin.string_as(sha256)))
+    }),
+    key(&["cipher_suites"], |b, f| {
+        b.material.suites = algorithms(f, tls::suite, &mut b.insecure_suites)?;
+        Ok(())
+    }),
+    key(&["allow_insecure_cipher_suites"], |b, f| {
+        set(&mut b.allows_insecure_suites, f.expect_bool()?)
+    }),
+    key(&["curve_preferences"], |b, f| {
+        set(&mut b.material.curves, algorithms(f, tls::curve, &mut None)?)
+    }),
+    key(&["min_version"], |b, f| match f.expect_string()? {
+        version @ ("1.2" | "1.3") => set(&mut b.material.tls13_only, version == "1.3"),
+        _ => Err(f.invalid(r#"must be "1.2" or "1.3""#)),
+    }),
+    key(&["timeout"], |b, f| set(&mut b.timeout, unless_zero(seconds(f)?))),
+    key(&["handshake_first", "first", "immediate"], |b, f| {
+        applies_to(Side::Accepting, b.side, f);
+        set(&mut b.handshake_first, handshake_first(f)?)
+    }),
+    key(&["connection_rate_limit"], |b, f| {
+        applies_to(Side::Accepting, b.side, f);
+        set(&mut b.material.rate_limit, unless_zero(f.expect_integer()?.max(0) as u64))
+    }),
+    key(&["ocsp_peer", "verify_cert_and_check_known_urls", "cert_match_skip_invalid"], |_, f| {
+        if matches!(f.value.data, Data::Bool(false)) { Ok(()) } else { Err(unsupported(f)) }
+    }),
+    key(&["cert_store", "cert_match", "cert_match_by", "ca_certs_match"], |_, f| {
+        Err(unsupported(f))
+    }),
+];
+
+impl Block {
+    pub fn read(field: &mut Field, side: Side) -> Result<Self, Problem> {
+        let position = Some(field.key_position.clone());
+        let mut block = Self { side, position, ..Self::default() };
+        field.block(KEYS, &mut block)?;
+        if let Some(problem) = block.insecure_suites.take()
+            && !block.allows_insecure_suites
+        {
+            return Err(problem);
+        }
+        Ok(block)
+    }
+
+    pub fn load(&self) -> Result<TlsOptions, Problem> {
+        let problem =
+            |message: &str| Problem::new(self.position.as_ref(), format!("tls {message}"));
+        let has_pair = self.pair.certificate.is_some() || self.pair.key.is_some();
+        let pairs = match &self.pairs[..] {
+            [] if has_pair || self.side == Side::Accepting => std::slice::from_ref(&self.pair),
+            _ if has_pair => {
+                return Err(problem("cannot combine cert_file or key_file with certs"));
+            }
+            pairs => pairs,
+        };
+        let key_pairs = pairs.iter().map(|pair| match pair {
+            Pair { certificate: Some(certificate), key: Some(key) } => {
+                let (chain, key) = (certificate.read(read_chain)?, key.read(read_key)?);
+                KeyPair::new(chain, key).map_err(|complaint| certificate.invalid(complaint))
+            }
+            Pair { certificate: None, .. } => Err(problem("needs cert_file, or --tlscert")),
+            Pair { key: None, .. } => Err(problem("needs key_file, or --tlskey")),
+        });
+        let roots = self.authority.as_ref().map(|it| it.read(|pem| Roots::new(read_chain(pem)?)));
+        let material = Material {
+            key_pairs: key_pairs.collect::<Result<_, _>>()?,
+            roots: roots.transpose()?,
+            ..self.material.clone()
+        };
+        let mut options = TlsOptions::new(material, self.verify || self.map_users)
+            .map_err(|error| problem(&format!("cannot be set up: {error}")))?;
+        options.timeout = self.timeout.unwrap_or(TlsOptions::DEFAULT_TIMEOUT);
+        options.handshake_first = self.handshake_first;
+        options.map_users = self.map_users;
+        Ok(options)
+    }
+}
+
+impl Pair {
+    fn read(field: &mut Field) -> Result<Self, Problem> {
+        const KEYS: &[Key<Pair>] = &[
+            key(&["cert_file"], |p, f| set(&mut p.certificate, File::named_by(f)?)),
+            key(&["key_file"], |p, f| set(&mut p.key, File::named_by(f)?)),
+        ];
+        let mut pair = Self::default();
+        field.block(KEYS, &mut pair)?;
+        Ok(pair)
+    }
+}
+
+impl File {
+    pub fn from_flag(name: &'static str, path: PathBuf) -> Self {
+        Self { name, path, position: None }
+    }
+
+    fn named_by(field: &Field) -> Result<Option<Self>, Problem> {
+        // It would be quoted as the name of a missing file.
+        if field.expect_string()?.contains("-----BEGIN") {
+            return Err(field.invalid("must be the name of a file, not its contents"));
+        }
+        let position = Some(field.value.position.clone());
+        Ok(field.path()?.map(|path| Self { name: field.name, path, position }))
+    }
+
+    fn read<T>(&self, decode: impl Fn(&[u8]) -> Result<T, &'static str>) -> Result<T, Problem> {
+        let bytes = (System.file(&self.path, FILE_BYTES_MAX + 1))
+            .map_err(|error| self.invalid(&format!("cannot be read: {error}")))?;
+        if bytes.len() > FILE_BYTES_MAX {
+            return Err(self.invalid("is too large"));
+        }
+        decode(&bytes).map_err(|complaint| self.invalid(complaint))
+    }
+
+    fn invalid(&self, complaint: &str) -> Problem {
+        Problem::new(self.position.as_ref(), format!("{} {:?} {complaint}", self.name, self.path))
+    }
+}
+
+fn unsupported(field: &Field) -> Problem {
+    Problem::new(field.key_position, format!("{:?} is not supported", field.name))
+}
+
+/// nats-server takes every key in every block, so one that is out of place is no error.
+fn applies_to(wanted: Side, side: Side, field: &mut Field) -> bool {
+    if side != wanted {
+        field.advise(match side {
+            Side::Accepting => "has no effect on connections that the server accepts",
+            Side::Dialling => "has no effect on connections that the server makes",
+        });
+    }
+    side == wanted
+}
+
+fn switch_for(wanted: Side, side: Side, field: &mut Field) -> Result<bool, Problem> {
+    Ok(field.expect_bool()? && applies_to(wanted, side, field))
+}
+
+/// Those of the list that are built, of which there must be one.
+fn algorithms<T>(
+    field: &mut Field,
+    look_up: fn(&str) -> Lookup<T>,
+    insecure: &mut Option<Problem>,
+) -> Result<Vec<T>, Problem> {
+    let mut lacking = Vec::new();
+    let found = field.items(|item| {
+        let name = item.expect_string()?;
+        match look_up(name) {
+            Lookup::Built(algorithm) => return Ok(Some(algorithm)),
+            Lookup::Unknown => return Err(item.invalid(format!("has an unknown name, {name:?}"))),
+            Lookup::Lacking => {}
+            Lookup::Insecure => {
+                let complaint = format!("needs allow_insecure_cipher_suites for {name}");
+                insecure.get_or_insert(item.invalid(complaint));
+            }
+        }
+        lacking.push(name.to_owned());
+        Ok(None)
+    });
+    let (built, lacking): (Vec<_>, _) = (found.into_iter().flatten().collect(), lacking.join(", "));
+    match (built.is_empty(), lacking.is_empty()) {
+        (true, true) => return Err(field.invalid("must name at least one that --help_tls lists")),
+        (true, false) => {
+            return Err(field.invalid(format!("has none that is supported: {lacking}")));
+        }
+        (false, false) => field.advise(format!("goes without what is not supported: {lacking}")),
+        (false, true) => {}
+    }
+    Ok(built)
+}
+
+fn sha256(text: &str) -> Result<[u8; 32], String> {
+    let digits: Option<Vec<_>> = text.chars().map(|digit| digit.to_digit(16)).collect();
+    let digits = digits.filter(|digits| digits.len() == 64);
+    let digits = digits.ok_or("must be SHA-256 hashes of public keys, in 64 hex digits each")?;
+    Ok(std::array::from_fn(|index| (digits[2 * index] << 4 | digits[2 * index + 1]) as u8))
+}
+
+fn seconds(field: &Field) -> Result<Duration, Problem> {
+    let seconds = match field.value.data {
+        Data::Integer(seconds) => seconds as f64,
+        Data::Float(seconds) => seconds,
+        Data::String(_) => return field.duration(),
+        _ => return Err(field.wrong_type("seconds or a duration")),
+    };
+    let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|it| *it <= duration::MAX);
+    timeout.ok_or_else(|| field.invalid("is negative or too long"))
+}
+
+fn handshake_first(field: &Field) -> Result<HandshakeFirst, Problem> {
+    const FORM: &str = r#"true, false, "auto" or a duration"#;
+    let word = match &field.value.data {
+        Data::Bool(on) => on.to_string(),
+        Data::String(word) => word.to_ascii_lowercase(),
+        _ => return Err(field.wrong_type(FORM)),
+    };
+    Ok(match word.as_str() {
+        "false" | "off" => HandshakeFirst::No,
+        "true" | "on" => HandshakeFirst::Always,
+        "auto" | "auto_fallback" => HandshakeFirst::Fallback(AUTO_FALLBACK),
+        _ => unless_zero(field.duration().map_err(|_| field.invalid(format!("must be {FORM}")))?)
+            .map_or(HandshakeFirst::Always, HandshakeFirst::Fallback),
+    })
+}

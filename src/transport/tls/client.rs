@@ -1,0 +1,72 @@
+//! The dialling side.
+
+use std::sync::Arc;
+
+use rustls::client::Resumption;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::sign::SingleCertAndKey;
+use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+
+use super::TlsOptions;
+use super::algorithms::SIGNATURES;
+use super::trust::{check_tls12_signature, check_tls13_signature};
+
+/// Trusts `ca_file`, or else reads the system's roots. Shows the first certificate, if asked.
+pub fn client_config(options: &TlsOptions) -> Arc<ClientConfig> {
+    let material = &options.built.material;
+    let builder =
+        ClientConfig::builder_with_provider(options.built.server.crypto_provider().clone())
+            .with_protocol_versions(material.versions())
+            .expect("the accepting side was built from the same algorithms");
+    let builder = match material.insecure {
+        true => builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyServer)),
+        false => builder.with_root_certificates(material.roots().store()),
+    };
+    let mut config = match material.key_pairs.first() {
+        Some(pair) => builder
+            .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified.clone()))),
+        None => builder.with_no_client_auth(),
+    };
+    config.resumption = Resumption::disabled();
+    Arc::new(config)
+}
+
+/// `insecure: true`.
+#[derive(Debug)]
+struct AnyServer;
+
+impl ServerCertVerifier for AnyServer {
+    fn verify_server_cert(
+        &self,
+        _leaf: &CertificateDer<'_>,
+        _intermediates: &[CertificateDer<'_>],
+        _name: &ServerName<'_>,
+        _ocsp: &[u8],
+        _now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        check_tls12_signature(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        check_tls13_signature(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        SIGNATURES.supported_schemes()
+    }
+}

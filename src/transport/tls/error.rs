@@ -1,0 +1,19 @@
+//! Why a connection's TLS failed.
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum TlsError {
+    #[error("first record does not look like a TLS handshake")]
+    NotTls,
+    #[error("certificate not pinned")]
+    NotPinned,
+    #[error("connection throttling is active")]
+    Throttled,
+    #[error("a handshake message is too large")]
+    TooLarge,
+    #[error("the peer closed the connection during the handshake")]
+    Abandoned,
+    #[error("the session has failed")]
+    Failed,
+    #[error(transparent)]
+    Protocol(#[from] rustls::Error),
+}

@@ -1,0 +1,106 @@
+//! The accepting side of a handshake.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustls::ProtocolVersion;
+use rustls::server::UnbufferedServerConnection;
+
+use super::algorithms::suite_name;
+use super::config::Built;
+use super::records::Records;
+use super::{Flow, Session, TlsError, TlsOptions};
+
+/// The first byte of a handshake record.
+const HANDSHAKE_RECORD: u8 = 22;
+
+pub struct Handshake {
+    built: Arc<Built>,
+    /// Takes all comers: no client certificate, pin or rate limit.
+    anonymous: bool,
+    /// Made when the first bytes come.
+    records: Option<Box<Records>>,
+}
+
+pub enum Progress {
+    Pending(Handshake),
+    Done {
+        session: Box<Session>,
+        facts: TlsFacts,
+        /// What came right behind the handshake.
+        plaintext: Vec<u8>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct TlsFacts {
+    /// `1.2` or `1.3`.
+    pub version: &'static str,
+    /// As Go names it.
+    pub cipher: &'static str,
+    /// The peer's certificates in DER, its own first. That one is verified; the rest are as it sent
+    /// them. Empty if it was not asked for any.
+    pub chain: Vec<Vec<u8>>,
+}
+
+impl Handshake {
+    /// Cheap enough for a shard.
+    pub fn accept(options: &TlsOptions) -> Self {
+        Self { built: options.built.clone(), anonymous: false, records: None }
+    }
+
+    /// Shows the same certificates, and demands nothing of the client.
+    pub fn accept_anyone(options: &TlsOptions) -> Self {
+        Self { anonymous: true, ..Self::accept(options) }
+    }
+
+    /// Takes all of `input`, and appends what to send, which after an error is the alert. It may
+    /// take a millisecond or more.
+    pub fn advance(mut self, input: &[u8], output: &mut Vec<u8>) -> Result<Progress, TlsError> {
+        let mut records = match (self.records.take(), input.first()) {
+            (Some(records), _) => records,
+            (None, None) => return Ok(Progress::Pending(self)),
+            (None, Some(&HANDSHAKE_RECORD)) => self.begin()?,
+            (None, Some(_)) => return Err(TlsError::NotTls),
+        };
+        let mut plaintext = Vec::new();
+        let flow = records.receive(input, &mut plaintext);
+        output.extend(std::mem::take(&mut records.owed));
+        match (flow?, records.connection.is_handshaking()) {
+            (Flow::Closed, true) => return Err(TlsError::Abandoned),
+            (Flow::Open, true) => {
+                return Ok(Progress::Pending(Self { records: Some(records), ..self }));
+            }
+            (_, false) => {}
+        }
+        let facts = facts(&records.connection);
+        let leaf = facts.chain.first().map_or(&[][..], Vec::as_slice);
+        if !self.anonymous && !self.built.material.is_pinned(leaf) {
+            records.close();
+            output.append(&mut records.owed);
+            return Err(TlsError::NotPinned);
+        }
+        Ok(Progress::Done { session: Box::new(Session::new(*records)), facts, plaintext })
+    }
+
+    fn begin(&self) -> Result<Box<Records>, TlsError> {
+        let Built { server, anonymous, throttle, .. } = &*self.built;
+        if !self.anonymous && throttle.as_ref().is_some_and(|it| !it.admits(Instant::now())) {
+            return Err(TlsError::Throttled);
+        }
+        let config = if self.anonymous { anonymous } else { server };
+        Ok(Box::new(Records::new(UnbufferedServerConnection::new(config.clone())?)))
+    }
+}
+
+fn facts(connection: &UnbufferedServerConnection) -> TlsFacts {
+    let chain = connection.peer_certificates().unwrap_or_default();
+    TlsFacts {
+        version: match connection.protocol_version() {
+            Some(ProtocolVersion::TLSv1_2) => "1.2",
+            _ => "1.3",
+        },
+        cipher: connection.negotiated_cipher_suite().map_or("", |it| suite_name(it.suite())),
+        chain: chain.iter().map(|der| der.to_vec()).collect(),
+    }
+}

@@ -1,0 +1,29 @@
+//! TLS as a layer that any connection can wear. Bytes go in and bytes come out; sockets, threads
+//! and timeouts are the wearer's.
+//!
+//! A [`Handshake`] is slow, and can move to another thread. The [`Session`] that it leaves is fast,
+//! and shares nothing with any other.
+
+mod algorithms;
+mod certificate;
+mod client;
+mod config;
+mod error;
+mod handshake;
+mod keys;
+mod names;
+mod records;
+mod session;
+mod throttle;
+mod trust;
+
+pub use algorithms::{Lookup, curve, suite};
+pub use client::client_config;
+pub use config::{HandshakeFirst, Material, TlsOptions};
+pub use error::TlsError;
+pub use handshake::{Handshake, Progress, TlsFacts};
+pub use keys::{KeyPair, read_chain, read_key};
+pub use names::map_user;
+pub use records::Flow;
+pub use session::Session;
+pub use trust::Roots;
