@@ -2,7 +2,9 @@
 
 mod authority;
 pub mod exchange;
+pub mod jwt;
 mod permissions;
+pub mod resolver;
 pub mod spec;
 
 pub use authority::{Authority, Desk};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::resolver::Url;
 use crate::accounts::spec::AccountSpec;
 use crate::protocol::Secret;
 
@@ -120,7 +121,7 @@ pub struct Operators {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Resolver {
     Memory,
-    Url { url: String },
+    Url { url: Url },
     Full { dir: PathBuf, limit: Option<usize>, timeout: Duration, deletes: Deletes },
     Cache { dir: PathBuf, limit: Option<usize>, timeout: Duration, ttl: Option<Duration> },
 }

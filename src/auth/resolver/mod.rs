@@ -1,0 +1,9 @@
+//! Where account JWTs are kept and fetched. Every call here blocks, so no shard may make one.
+
+mod directory;
+mod http;
+mod url;
+
+pub use directory::{Directory, StoreError};
+pub use http::{AccountServer, FetchError};
+pub use url::Url;
