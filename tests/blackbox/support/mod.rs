@@ -14,6 +14,7 @@ mod connection;
 mod http;
 mod launch;
 mod message;
+pub mod mint;
 mod process;
 mod server;
 mod tools;
