@@ -1,9 +1,14 @@
 //! Subjects, the patterns that select them, and an index from one to the other.
 
 mod index;
+pub mod overlap;
+mod selector;
+mod transform;
 mod trie;
 
 pub use index::{EntryId, Matches, SubjectIndex};
+pub use selector::{Search, Selector};
+pub use transform::{Transform, TransformError, check_pattern, fnv1a};
 
 /// Matches any one token.
 const ANY: &[u8] = b"*";

@@ -1,0 +1,59 @@
+//! How two patterns relate. Both must be valid.
+
+use super::{ANY, REST, tokens};
+
+/// Whether `wide` matches every subject that `narrow` does.
+pub fn contains(wide: &[u8], narrow: &[u8]) -> bool {
+    let mut narrow = tokens(narrow);
+    for wanted in tokens(wide) {
+        match (wanted, narrow.next()) {
+            (REST, Some(_)) => return true,
+            (_, None | Some(REST)) => return false,
+            (_, Some(token)) if wanted == ANY || wanted == token => {}
+            _ => return false,
+        }
+    }
+    narrow.next().is_none()
+}
+
+/// The pattern of the subjects that both match, if there are any.
+pub fn intersection(first: &[u8], second: &[u8]) -> Option<Vec<u8>> {
+    let (mut first, mut second) = (tokens(first), tokens(second));
+    let mut common = smallvec::SmallVec::<[&[u8]; 16]>::new();
+    loop {
+        match (first.next(), second.next()) {
+            (None, None) => return Some(common.join(&b'.')),
+            (Some(REST), Some(token)) => common.extend([token].into_iter().chain(&mut second)),
+            (Some(token), Some(REST)) => common.extend([token].into_iter().chain(&mut first)),
+            (Some(ANY), Some(token)) | (Some(token), Some(ANY)) => common.push(token),
+            (Some(token), Some(other)) if token == other => common.push(token),
+            _ => return None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_contain_and_meet_each_other() {
+        for (first, second, is_contained, common) in [
+            ("a.b", "a.b", true, Some("a.b")),
+            ("a.*", "a.b", true, Some("a.b")),
+            ("a.b", "a.*", false, Some("a.b")),
+            ("a.*", "a.>", false, Some("a.*")),
+            ("a.>", "a.*.c", true, Some("a.*.c")),
+            ("a.>", "*.>", false, Some("a.>")),
+            ("*.b", "a.*", false, Some("a.b")),
+            ("a.>", "a", false, None),
+            ("a", "a.b", false, None),
+            ("a.*", "b.*", false, None),
+        ] {
+            let (wide, narrow) = (first.as_bytes(), second.as_bytes());
+            assert_eq!(contains(wide, narrow), is_contained, "{first} {second}");
+            assert_eq!(intersection(wide, narrow).as_deref(), common.map(str::as_bytes));
+            assert_eq!(intersection(narrow, wide).as_deref(), common.map(str::as_bytes));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A fixed list of patterns with values, which shards share and ask on every publish.
+
+use smallvec::SmallVec;
+
+use super::{ANY, Matches, Pattern, REST, SubjectIndex, tokens};
+
+/// Up to here, trying each pattern is quicker than an index.
+const SCAN_MAX: usize = 8;
+
+pub struct Selector<T> {
+    entries: Box<[(Filter, T)]>,
+    /// The places of the entries with each pattern.
+    index: Option<Box<SubjectIndex<Vec<u32>>>>,
+}
+
+/// Room for a search of any selector.
+pub struct Search(Matches);
+
+impl Default for Search {
+    fn default() -> Self {
+        Self(Matches::new(false))
+    }
+}
+
+impl<T> Default for Selector<T> {
+    fn default() -> Self {
+        Self { entries: Box::default(), index: None }
+    }
+}
+
+impl<T> Selector<T> {
+    /// The patterns must be valid.
+    pub fn new<'a>(entries: impl IntoIterator<Item = (&'a str, T)>) -> Self {
+        let entries = entries.into_iter().map(|(pattern, value)| (Filter::new(pattern), value));
+        let entries: Box<[_]> = entries.collect();
+        let index = (entries.len() > SCAN_MAX).then(|| {
+            let mut index = Box::<SubjectIndex<Vec<u32>>>::default();
+            for (place, (filter, _)) in (0..).zip(&entries) {
+                let id = index.entry(Pattern(&filter.pattern));
+                index[id].push(place);
+            }
+            index
+        });
+        Self { entries, index }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().map(|(_, value)| value)
+    }
+
+    /// Adds the values whose patterns match `subject` to an empty list, in the order given.
+    #[inline]
+    pub fn select<'a>(
+        &'a self,
+        subject: &[u8],
+        search: &mut Search,
+        found: &mut SmallVec<[&'a T; 8]>,
+    ) {
+        let Some(index) = &self.index else {
+            for (filter, value) in &self.entries {
+                if filter.matches(subject) {
+                    found.push(value);
+                }
+            }
+            return;
+        };
+        // An empty subject would pass for the one that the last search was for.
+        if !subject.is_empty() {
+            let entries = index.matching(subject, &mut search.0).iter();
+            let mut places: SmallVec<[u32; 16]> =
+                entries.flat_map(|&id| &index[id]).copied().collect();
+            places.sort_unstable();
+            found.extend(places.iter().map(|&place| &self.entries[place as usize].1));
+        }
+    }
+}
+
+struct Filter {
+    pattern: Box<[u8]>,
+    /// How much of it precedes the first wildcard.
+    literal_len: usize,
+}
+
+impl Filter {
+    fn new(pattern: &str) -> Self {
+        let literal = tokens(pattern.as_bytes()).take_while(|token| !matches!(*token, ANY | REST));
+        let literal_len = literal.map(|token| token.len() + 1).sum::<usize>().min(pattern.len());
+        Self { pattern: pattern.as_bytes().into(), literal_len }
+    }
+
+    /// As in the index, a subject with an empty token matches nothing.
+    #[inline]
+    fn matches(&self, subject: &[u8]) -> bool {
+        let (literal, wild) = self.pattern.split_at(self.literal_len);
+        let Some(rest) = subject.strip_prefix(literal) else { return false };
+        if wild.is_empty() {
+            return rest.is_empty();
+        }
+        let mut wanted = tokens(wild);
+        let mut is_open = false;
+        let all_fit = tokens(rest).all(|token| {
+            let mut fits = |wanted| {
+                is_open = wanted == REST;
+                is_open || wanted == ANY || wanted == token
+            };
+            !token.is_empty() && wanted.next().map(&mut fits).unwrap_or(is_open)
+        });
+        all_fit && wanted.next().is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_scan_and_the_index_agree(
+            patterns in prop::collection::vec(r"([ab*]\.){0,2}[ab*>]", SCAN_MAX + 1..30),
+            subjects in prop::collection::vec(r"([aabb*>]?\.){0,3}[aabb*>]?", 1..8),
+        ) {
+            let selector = Selector::new(patterns.iter().map(String::as_str).zip(0..));
+            let mut search = Search::default();
+            for subject in subjects {
+                let mut found = SmallVec::new();
+                selector.select(subject.as_bytes(), &mut search, &mut found);
+                let scan = selector.entries.iter().filter(|entry| entry.0.matches(subject.as_bytes()));
+                prop_assert_eq!(found.to_vec(), scan.map(|entry| &entry.1).collect::<Vec<&u32>>());
+            }
+        }
+    }
+}
