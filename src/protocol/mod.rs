@@ -4,6 +4,7 @@ mod client_info;
 mod connect;
 mod credentials;
 mod error;
+pub mod headers;
 mod info;
 mod message;
 mod parser;
