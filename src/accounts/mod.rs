@@ -1,6 +1,20 @@
 //! Accounts, each a subject space of its own, and what they let each other see.
+//!
+//! The [`Ledger`] links accounts as their sources describe them into [`Accounts`] snapshots. Each
+//! shard's [`Switch`] reads one to take messages across the borders.
 
+mod ledger;
+mod mapping;
+mod snapshot;
 pub mod spec;
+mod switch;
+#[cfg(test)]
+mod testing;
+
+pub use ledger::{Ledger, check};
+pub use mapping::{Mapped, check_mapping};
+pub use snapshot::{Account, Accounts};
+pub use switch::{Fabric, REPLY_PREFIX, Switch};
 
 /// Stays the same for an account's name for as long as the server runs, and is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -9,6 +23,9 @@ pub struct AccountId(u32);
 impl AccountId {
     /// Where clients land when no accounts are configured.
     pub const GLOBAL: Self = Self(0);
+    /// A subject space for what switches tell each other. It has no name and no [`Account`], so no
+    /// client can read or write there.
+    const SWITCHES: Self = Self(1);
 
     #[inline]
     pub fn index(self) -> usize {
@@ -19,7 +36,5 @@ impl AccountId {
 pub const GLOBAL_NAME: &str = "$G";
 /// The system account, unless another is named.
 pub const SYSTEM_NAME: &str = "$SYS";
-
-/// All accounts at one moment, linked to each other.
-#[derive(Debug, Default)]
-pub struct Accounts {}
+/// How many service imports a request may pass through.
+const CHAIN_MAX: usize = 32;

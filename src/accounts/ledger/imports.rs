@@ -1,0 +1,109 @@
+//! Turns one import into a link, or says why it cannot be one.
+
+use super::Ledger;
+use super::access::Denial;
+use super::cycles::Trail;
+use crate::accounts::snapshot::Link;
+use crate::accounts::spec::{Import, Kind, LocalSubject};
+use crate::accounts::{AccountId, CHAIN_MAX};
+use crate::subject::{Transform, TransformError, check_pattern, is_literal};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("account not defined")]
+    NoExporter,
+    #[error("{0} import not authorized: {1}")]
+    Denied(&'static str, Denial),
+    #[error("{0}")]
+    Subject(#[from] TransformError),
+    #[error("import prefix can not contain wildcard tokens")]
+    WildPrefix,
+    #[error("stream import already exists")]
+    DuplicateStream,
+    #[error("duplicate service import subject {0:?}")]
+    DuplicateService(String),
+    #[error("import forms a cycle")]
+    Cycle,
+    #[error("it starts a chain of more than {CHAIN_MAX} service imports")]
+    TooLong,
+}
+
+impl Ledger {
+    /// Also returns when the link's activation runs out.
+    pub(super) fn resolve(
+        &self,
+        importer: AccountId,
+        importer_name: &str,
+        import: &Import,
+        unix_now: i64,
+    ) -> Result<(Link, Option<i64>), Refusal> {
+        let (local, to_local, to_remote) = rename(import)?;
+        let exporter = self.ids[&import.account];
+        let source = self.entries[exporter.index()].source.as_ref().ok_or(Refusal::NoExporter)?;
+        let kind = if import.kind == Kind::Stream { "stream" } else { "service" };
+        let admitted = source.exports.admit(&source.spec, importer_name, import, unix_now);
+        let (offer, expiry) = admitted.map_err(|denial| Refusal::Denied(kind, denial))?;
+        let link = Link {
+            importer,
+            exporter,
+            local,
+            remote: import.subject.clone(),
+            to_local,
+            to_remote,
+            export: offer.place,
+            service: offer.service.clone(),
+            share: import.share,
+        };
+        for other in self.entries[importer.index()].links.iter().filter(|l| l.exporter == exporter)
+        {
+            match (&link.service, &other.service) {
+                (None, None) if other.remote == link.remote => {
+                    return Err(Refusal::DuplicateStream);
+                }
+                (Some(_), Some(_)) if other.local == link.local => {
+                    return Err(Refusal::DuplicateService(link.local));
+                }
+                _ => {}
+            }
+        }
+        match self.follow(&link) {
+            Trail::Ends => Ok((link, expiry)),
+            Trail::Cycle => Err(Refusal::Cycle),
+            Trail::TooLong => Err(Refusal::TooLong),
+        }
+    }
+}
+
+/// The local pattern, the transform to it, and the transform from it.
+fn rename(import: &Import) -> Result<(String, Transform, Transform), Refusal> {
+    let remote = &import.subject;
+    check_pattern(remote)?;
+    let prefixed = |prefix: &str| {
+        (
+            format!("{prefix}{remote}"),
+            Transform::prefix(0, prefix),
+            Transform::prefix(prefix.len(), ""),
+        )
+    };
+    match &import.local {
+        LocalSubject::Same => Ok(prefixed("")),
+        LocalSubject::Renamed(local) if local == remote => Ok(prefixed("")),
+        LocalSubject::Prefixed(prefix) => {
+            let prefix = prefix.strip_suffix('.').unwrap_or(prefix);
+            check_pattern(prefix)?;
+            if !is_literal(prefix.as_bytes()) {
+                return Err(Refusal::WildPrefix);
+            }
+            Ok(prefixed(&format!("{prefix}.")))
+        }
+        // Many subjects may lead to one service, but a stream's message can have only one.
+        LocalSubject::Renamed(local)
+            if is_literal(remote.as_bytes())
+                && (import.kind == Kind::Service || is_literal(local.as_bytes())) =>
+        {
+            check_pattern(local)?;
+            Ok((local.clone(), Transform::constant(local), Transform::constant(remote)))
+        }
+        LocalSubject::Renamed(local) => Ok(Transform::both_ways(remote, local)?),
+    }
+}

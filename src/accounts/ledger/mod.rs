@@ -1,0 +1,265 @@
+//! The one writer of accounts. It links again only those that a change touches.
+
+mod access;
+mod cycles;
+mod imports;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use super::mapping::Mappings;
+use super::snapshot::Link;
+use super::spec::{Access, AccountSpec, Import, Kind};
+use super::{Account, AccountId, Accounts, GLOBAL_NAME};
+use crate::subject::Selector;
+use access::Exports;
+use cycles::Trail;
+
+#[derive(Clone)]
+pub struct Ledger {
+    /// Every name that has been loaded or imported from.
+    ids: BTreeMap<String, AccountId>,
+    /// By id.
+    entries: Vec<Entry>,
+    /// Loaded, replaced or removed since the last snapshot.
+    changed: BTreeSet<AccountId>,
+    /// Those with an import that would close a cycle, which a change elsewhere may open.
+    in_cycles: BTreeSet<AccountId>,
+    /// When each importer's first activation runs out.
+    expiries: BTreeSet<(i64, AccountId)>,
+    accounts: Accounts,
+}
+
+#[derive(Clone, Default)]
+struct Entry {
+    /// `None` while it is not loaded.
+    source: Option<Arc<Source>>,
+    /// Its imports that work.
+    links: Vec<Arc<Link>>,
+    /// Why the others do not, so that each is reported once.
+    refusals: BTreeSet<String>,
+    expiry: Option<i64>,
+    /// Those that ask to import from it.
+    importers: BTreeSet<AccountId>,
+    /// Its streams' working imports.
+    feeds: BTreeMap<AccountId, Vec<Arc<Link>>>,
+}
+
+/// What follows from an account's own description.
+struct Source {
+    spec: AccountSpec,
+    exports: Exports,
+    mappings: Arc<Mappings>,
+    /// What is wrong with its exports and mappings.
+    faults: Vec<String>,
+}
+
+/// Refuses a config file's accounts unless all of their exports, imports and mappings work.
+pub fn check(specs: &[AccountSpec]) -> Result<(), String> {
+    let mut ledger = Ledger::new(None);
+    for spec in specs {
+        ledger.insert(spec.clone());
+    }
+    for spec in specs {
+        let listed = spec.exports.iter().flat_map(|export| match &export.access {
+            Access::Accounts(names) => &names[..],
+            Access::Public | Access::Activation => &[],
+        });
+        if let Some(name) = listed.into_iter().find(|name| ledger.id(name).is_none()) {
+            return Err(format!(
+                "account {:?}: {name:?} account not defined for export",
+                spec.name
+            ));
+        }
+    }
+    if let Some(refusal) = ledger.snapshot(0).1.into_iter().next() {
+        return Err(refusal);
+    }
+    // A chain that was linked from its near end has not been seen whole yet.
+    for entry in &ledger.entries {
+        let is_too_long = |link: &&Arc<Link>| ledger.follow(link) == Trail::TooLong;
+        if let (Some(source), Some(link)) = (&entry.source, entry.links.iter().find(is_too_long)) {
+            let (name, subject, error) =
+                (&source.spec.name, &link.remote, imports::Refusal::TooLong);
+            return Err(format!("account {name:?}: import of {subject:?}: {error}"));
+        }
+    }
+    Ok(())
+}
+
+impl Ledger {
+    pub fn new(system: Option<&str>) -> Self {
+        let mut ledger = Self {
+            ids: BTreeMap::from([(GLOBAL_NAME.into(), AccountId::GLOBAL)]),
+            entries: vec![Entry::default(); AccountId::SWITCHES.index() + 1],
+            changed: BTreeSet::new(),
+            in_cycles: BTreeSet::new(),
+            expiries: BTreeSet::new(),
+            accounts: Accounts::default(),
+        };
+        ledger.insert_bare(GLOBAL_NAME);
+        ledger.accounts.system = system.map(|name| ledger.insert_bare(name));
+        ledger
+    }
+
+    /// Adds an account, or replaces the one of that name.
+    pub fn insert(&mut self, spec: AccountSpec) -> AccountId {
+        let id = self.reserve(&spec.name);
+        if self.entries[id.index()].source.as_ref().is_some_and(|old| old.spec == spec) {
+            return id;
+        }
+        self.unload(id);
+        for import in &spec.imports {
+            let exporter = self.reserve(&import.account);
+            self.entries[exporter.index()].importers.insert(id);
+        }
+        let mut faults = Vec::new();
+        let exports = Exports::new(&spec.exports, |fault| faults.push(fault));
+        let mappings = Arc::new(Mappings::new(&spec.mappings, |fault| faults.push(fault)));
+        self.entries[id.index()].source =
+            Some(Arc::new(Source { spec, exports, mappings, faults }));
+        id
+    }
+
+    /// The global and the system account stay, with nothing in them.
+    pub fn remove(&mut self, name: &str) {
+        match self.id(name) {
+            Some(id) if id == AccountId::GLOBAL || Some(id) == self.accounts.system => {
+                self.insert_bare(name);
+            }
+            Some(id) => self.unload(id),
+            None => {}
+        }
+    }
+
+    /// `None` unless the account is loaded.
+    pub fn id(&self, name: &str) -> Option<AccountId> {
+        self.ids.get(name).copied().filter(|id| self.entries[id.index()].source.is_some())
+    }
+
+    /// The Unix time at which an activation runs out, and a new snapshot is due.
+    pub fn next_expiry(&self) -> Option<i64> {
+        self.expiries.first().map(|&(expiry, _)| expiry)
+    }
+
+    /// Also returns what has been left out since the last snapshot, and why.
+    pub fn snapshot(&mut self, unix_now: i64) -> (Arc<Accounts>, Vec<String>) {
+        let changed = take(&mut self.changed);
+        let mut affected = take(&mut self.in_cycles);
+        affected.extend(changed.iter().flat_map(|id| &self.entries[id.index()].importers));
+        affected.extend(self.expiries.iter().take_while(|due| due.0 <= unix_now).map(|due| due.1));
+        // The changed come last, so that of the imports in a new cycle theirs is the one refused.
+        let order: Vec<_> = affected.difference(&changed).chain(&changed).copied().collect();
+
+        let (mut exporters, mut refusals) = (BTreeSet::new(), Vec::new());
+        for &id in &order {
+            self.unlink(id, &mut exporters);
+        }
+        for &id in &order {
+            self.link(id, unix_now, &mut exporters, &mut refusals);
+        }
+        let relinked = BTreeSet::from_iter(order);
+        for &id in relinked.union(&exporters) {
+            self.compile(id, relinked.contains(&id), exporters.contains(&id));
+        }
+        (Arc::new(self.accounts.clone()), refusals)
+    }
+
+    fn insert_bare(&mut self, name: &str) -> AccountId {
+        self.insert(AccountSpec { name: name.into(), ..AccountSpec::default() })
+    }
+
+    fn reserve(&mut self, name: &str) -> AccountId {
+        *self.ids.entry(name.into()).or_insert_with(|| {
+            self.entries.push(Entry::default());
+            AccountId(self.entries.len() as u32 - 1)
+        })
+    }
+
+    fn unload(&mut self, id: AccountId) {
+        self.changed.insert(id);
+        let entry = &mut self.entries[id.index()];
+        entry.refusals.clear();
+        for import in entry.source.take().iter().flat_map(|source| &source.spec.imports) {
+            self.entries[self.ids[&import.account].index()].importers.remove(&id);
+        }
+    }
+
+    /// Notes the `exporters` whose feeds change.
+    fn unlink(&mut self, id: AccountId, exporters: &mut BTreeSet<AccountId>) {
+        if let Some(expiry) = self.entries[id.index()].expiry.take() {
+            self.expiries.remove(&(expiry, id));
+        }
+        for link in take(&mut self.entries[id.index()].links) {
+            if self.entries[link.exporter.index()].feeds.remove(&id).is_some() {
+                exporters.insert(link.exporter);
+            }
+        }
+    }
+
+    fn link(
+        &mut self,
+        id: AccountId,
+        unix_now: i64,
+        exporters: &mut BTreeSet<AccountId>,
+        report: &mut Vec<String>,
+    ) {
+        let Some(source) = self.entries[id.index()].source.clone() else { return };
+        let (mut refusals, mut expiries) = (source.faults.clone(), Vec::new());
+        for import in &source.spec.imports {
+            match self.resolve(id, &source.spec.name, import, unix_now) {
+                Ok((link, expiry)) => {
+                    let link = Arc::new(link);
+                    if import.kind == Kind::Stream {
+                        let feeds = &mut self.entries[link.exporter.index()].feeds;
+                        feeds.entry(id).or_default().push(link.clone());
+                        exporters.insert(link.exporter);
+                    }
+                    self.entries[id.index()].links.push(link);
+                    expiries.extend(expiry);
+                }
+                Err(refusal) => {
+                    if matches!(refusal, imports::Refusal::Cycle | imports::Refusal::TooLong) {
+                        self.in_cycles.insert(id);
+                    }
+                    let Import { subject, account, .. } = import;
+                    refusals.push(format!("import of {subject:?} from {account:?}: {refusal}"));
+                }
+            }
+        }
+        let entry = &mut self.entries[id.index()];
+        entry.expiry = expiries.into_iter().min();
+        self.expiries.extend(entry.expiry.map(|expiry| (expiry, id)));
+        let new = refusals.iter().filter(|refusal| !entry.refusals.contains(*refusal));
+        report.extend(new.map(|refusal| format!("account {:?}: {refusal}", source.spec.name)));
+        entry.refusals = refusals.into_iter().collect();
+    }
+
+    fn compile(&mut self, id: AccountId, has_new_links: bool, has_new_feeds: bool) {
+        let entry = &self.entries[id.index()];
+        let Some(source) = &entry.source else { return self.accounts.remove(id) };
+        let old = self.accounts.get(id);
+        let feeds = old.filter(|_| !has_new_feeds).map(|old| old.feeds.clone());
+        let feeds = feeds.unwrap_or_else(|| {
+            let links = entry.feeds.values().flatten();
+            Arc::new(Selector::new(links.map(|link| (&*link.remote, link.clone()))))
+        });
+        let services = old.filter(|_| !has_new_links).map(|old| old.services.clone());
+        let services = services.unwrap_or_else(|| {
+            let links = entry.links.iter().filter(|link| link.service.is_some());
+            Arc::new(Selector::new(links.map(|link| (&*link.local, link.clone()))))
+        });
+        let account = Account {
+            name: source.spec.name.clone(),
+            name_tag: source.spec.name_tag.clone(),
+            limits: source.spec.limits,
+            mappings: source.mappings.clone(),
+            feeds,
+            services,
+        };
+        self.accounts.set(id, account);
+    }
+}

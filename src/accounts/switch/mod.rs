@@ -1,0 +1,166 @@
+//! Takes a message across account borders, all on its publisher's shard.
+//!
+//! An import makes no subscription. The message is routed once in each account that it reaches, so
+//! it keeps the order and the guarantees of any other publish.
+
+mod latency;
+mod pending;
+mod replies;
+mod requests;
+mod sampling;
+mod secrets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::mem::take;
+
+use midge_shards::Instant;
+use smallvec::SmallVec;
+
+use super::{Account, AccountId, Accounts, Mapped};
+use crate::protocol::{ClientInfo, Message};
+use crate::subject::Search;
+use pending::Pending;
+use secrets::Secrets;
+
+/// Starts the subjects on which imported services reply.
+pub const REPLY_PREFIX: &[u8] = b"_R_.";
+/// A buffer that a large request has grown past this is not kept.
+const SPARE_BYTES_MAX: usize = 64 * 1024;
+
+/// The shard around a switch.
+pub trait Fabric {
+    /// Delivers within one account, on every shard. Returns whether anyone wanted it.
+    fn route(&mut self, account: AccountId, message: &Message) -> bool;
+    /// Whether the account has no interest at all.
+    fn is_silent(&self, account: AccountId) -> bool;
+    fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool;
+    /// Has messages on `pattern` come back to this shard's [`Switch::reply`], in order, right after
+    /// the routing that met them. The account need not be one that [`Accounts`] knows.
+    fn listen(&mut self, account: AccountId, pattern: &[u8]);
+    /// The publisher: `acc` and `rtt` alone, or everything.
+    fn publisher(&self, detailed: bool) -> ClientInfo;
+    fn now(&self) -> Instant;
+    fn wall_clock(&self) -> jiff::Timestamp;
+}
+
+pub struct Switch {
+    pending: Pending,
+    secrets: Secrets,
+    /// Starts this shard's reply subjects, and no other's.
+    inbox: Vec<u8>,
+    /// The accounts in which the inbox is listened to.
+    listening: BTreeSet<AccountId>,
+    random: fastrand::Rng,
+    search: Search,
+    /// The subjects that a message has had in one importer of its stream.
+    fed: Vec<u8>,
+    spare: Vec<Vec<u8>>,
+}
+
+impl Switch {
+    /// Whoever knows the seed can guess reply subjects. Each shard needs one of its own.
+    pub fn new(secret_seed: [u8; 32]) -> Self {
+        let mut secrets = Secrets::new(secret_seed);
+        Self {
+            pending: Pending::default(),
+            inbox: [REPLY_PREFIX, &secrets::spell(secrets.draw()), b"."].concat(),
+            listening: BTreeSet::new(),
+            random: fastrand::Rng::with_seed(secrets.draw()),
+            secrets,
+            search: Search::default(),
+            fed: Vec::new(),
+            spare: Vec::new(),
+        }
+    }
+
+    /// Applies the account's mappings to a subject that a client publishes to.
+    ///
+    /// This comes before [`Switch::publish`] and before the permission check: as in nats-server,
+    /// permissions and a no-responders status go by the mapped subject.
+    #[inline]
+    pub fn map<'a>(
+        &mut self,
+        account: &Account,
+        subject: &'a [u8],
+        room: &'a mut Vec<u8>,
+    ) -> Mapped<'a> {
+        if account.mappings.is_empty() {
+            return Mapped::To(subject);
+        }
+        account.mappings.apply(subject, &mut self.search, &mut self.random, room)
+    }
+
+    /// Routes a message that [`Switch::map`] has seen, in its own account and in all that it leads
+    /// to. Returns whether anyone wanted it.
+    ///
+    /// Plain routing will do instead if the account [is plain](Account::is_plain) and the subject
+    /// does not start with [`REPLY_PREFIX`].
+    #[inline]
+    pub fn publish(
+        &mut self,
+        accounts: &Accounts,
+        account: AccountId,
+        message: &Message,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        if replies::is_tracked(message.subject) {
+            latency::introduce_responder(account, message.subject, fabric);
+        }
+        let Some(home) = accounts.get(account) else { return false };
+        let mut wanted = self.route_and_feed(home, account, message, fabric);
+        if !home.services.is_empty() {
+            wanted |= self.call_services(accounts, home, message, fabric);
+        }
+        wanted
+    }
+
+    /// Routes a message in its own account, and in those that import it as a stream. It goes no
+    /// further from there.
+    #[inline]
+    fn route_and_feed(
+        &mut self,
+        home: &Account,
+        account: AccountId,
+        message: &Message,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        let mut wanted = fabric.route(account, message);
+        let mut feeds = SmallVec::new();
+        home.feeds.select(message.subject, &mut self.search, &mut feeds);
+        let mut importer = None;
+        for feed in &feeds {
+            if fabric.is_silent(feed.importer) {
+                continue;
+            }
+            if importer.replace(feed.importer) != Some(feed.importer) {
+                self.fed.clear();
+            }
+            let start = self.fed.len();
+            feed.to_local.apply(message.subject, &mut self.random, &mut self.fed);
+            let (earlier, subject) = self.fed.split_at(start);
+            // Imports may overlap, and a queue group must still get the message once.
+            if !earlier.split(|&byte| byte == b' ').any(|other| other == subject) {
+                wanted |= fabric.route(feed.importer, &Message { subject, ..*message });
+            }
+            self.fed.push(b' ');
+        }
+        wanted
+    }
+
+    /// Lends empty buffers, which may be asked for again inside.
+    fn with_buffers<const N: usize, T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &mut [Vec<u8>; N]) -> T,
+    ) -> T {
+        let mut buffers = [(); N].map(|()| self.spare.pop().unwrap_or_default());
+        let result = work(self, &mut buffers);
+        for buffer in buffers.iter_mut().rev().filter(|buffer| buffer.capacity() <= SPARE_BYTES_MAX)
+        {
+            buffer.clear();
+            self.spare.push(take(buffer));
+        }
+        result
+    }
+}

@@ -1,0 +1,167 @@
+//! A request's way through service imports, to the accounts that export them.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::latency::{Measurement, Outcome};
+use super::replies::{Expectation, is_tracked};
+use super::{Fabric, Switch, sampling};
+use crate::accounts::snapshot::Link;
+use crate::accounts::spec::{ResponseType, Service};
+use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
+use crate::protocol::headers::{self, REQUEST_INFO};
+use crate::protocol::{ClientInfo, Message};
+
+const RESPONSE_THRESHOLD_DEFAULT: Duration = Duration::from_secs(120);
+/// Chains may branch at each step. This bounds the steps that one publish takes after its first.
+const ONWARD_HOPS_MAX: usize = 1024;
+
+/// One publish on its way.
+struct Journey<'a> {
+    accounts: &'a Accounts,
+    /// The exports that led to the current account.
+    passed: SmallVec<[(AccountId, usize); 4]>,
+    onward_hops: usize,
+}
+
+/// What the last account was told of the requester.
+struct Caller {
+    info: ClientInfo,
+    /// Whether every import so far shares the details. No later one can undo a refusal.
+    is_shared: bool,
+}
+
+impl Switch {
+    #[inline(never)]
+    pub(super) fn call_services(
+        &mut self,
+        accounts: &Accounts,
+        home: &Account,
+        request: &Message,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        let mut journey = Journey { accounts, passed: SmallVec::new(), onward_hops: 0 };
+        self.leave(home, request, None, &mut journey, fabric)
+    }
+
+    /// Sends a request through each of the account's imports that match it.
+    fn leave(
+        &mut self,
+        account: &Account,
+        request: &Message,
+        caller: Option<&Caller>,
+        journey: &mut Journey,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        let mut links = SmallVec::new();
+        account.services.select(request.subject, &mut self.search, &mut links);
+        let mut wanted = false;
+        for link in links {
+            let export = (link.exporter, link.export);
+            journey.onward_hops += usize::from(caller.is_some());
+            if journey.passed.contains(&export)
+                || journey.passed.len() == CHAIN_MAX
+                || caller.is_some() && journey.onward_hops > ONWARD_HOPS_MAX
+            {
+                continue;
+            }
+            let caller = Caller::across(link, account, caller, journey.accounts, fabric);
+            journey.passed.push(export);
+            wanted |= self.cross(link, request, &caller, journey, fabric);
+            journey.passed.pop();
+        }
+        wanted
+    }
+
+    fn cross(
+        &mut self,
+        link: &Link,
+        request: &Message,
+        caller: &Caller,
+        journey: &mut Journey,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        let accounts = journey.accounts;
+        let (Some(exporter), Some(service)) = (accounts.get(link.exporter), &link.service) else {
+            return false;
+        };
+        let mut measurement = self.measure(link, service, request, caller, fabric);
+        self.with_buffers(|switch, [renamed, mapped, reply, info, body]| {
+            let mut id = None;
+            if !request.reply.is_empty() {
+                let expectation = Expectation {
+                    responder: link.exporter,
+                    requester: link.importer,
+                    reply: request.reply,
+                    is_singleton: service.response_type == ResponseType::Singleton,
+                    threshold: service.response_threshold.unwrap_or(RESPONSE_THRESHOLD_DEFAULT),
+                    // An account earlier in the chain may be measuring.
+                    is_tracked: measurement.is_some() || is_tracked(request.reply),
+                };
+                id = Some(switch.expect(expectation, measurement.take(), reply, fabric));
+            } else if let Some(measurement) = measurement {
+                switch.report(
+                    accounts,
+                    link.exporter,
+                    &measurement,
+                    Outcome::NoReplySubject,
+                    fabric,
+                );
+            }
+
+            link.to_remote.apply(request.subject, &mut switch.random, renamed);
+            let mut wanted = false;
+            if let Mapped::To(subject) = switch.map(exporter, renamed, mapped) {
+                serde_json::to_writer(&mut *info, &caller.info).expect("it is plain data");
+                let request = Message { subject, reply, ..*request };
+                let request = headers::with(&request, REQUEST_INFO, info, body);
+                wanted = fabric.route(link.exporter, &request);
+                wanted |= switch.leave(exporter, &request, Some(caller), journey, fabric);
+            }
+            if !wanted && let Some(entry) = id.and_then(|id| switch.pending.remove(id)) {
+                switch.conclude(accounts, &entry, Outcome::NoResponders, fabric);
+            }
+            wanted
+        })
+    }
+
+    fn measure(
+        &mut self,
+        link: &Link,
+        service: &Service,
+        request: &Message,
+        caller: &Caller,
+        fabric: &mut impl Fabric,
+    ) -> Option<Box<Measurement>> {
+        let latency = service.latency.as_ref()?;
+        let trace = sampling::sample(latency.sampling, request, &mut self.random)?;
+        let is_awaited = fabric.has_interest(link.importer, request.reply);
+        let requester = fabric.publisher(caller.is_shared);
+        Some(Box::new(Measurement::begin(latency, requester, trace, is_awaited, fabric)))
+    }
+}
+
+impl Caller {
+    /// The first import decides how much of the requester every later account learns.
+    fn across(
+        link: &Link,
+        importer: &Account,
+        earlier: Option<&Self>,
+        accounts: &Accounts,
+        fabric: &impl Fabric,
+    ) -> Self {
+        let mut caller = match earlier {
+            None => Self { info: fabric.publisher(link.share), is_shared: link.share },
+            Some(earlier) => Self {
+                info: ClientInfo { svc: importer.name.clone(), ..earlier.info.clone() },
+                is_shared: earlier.is_shared && link.share,
+            },
+        };
+        let names_server = link.share || accounts.system() == Some(link.exporter);
+        if names_server && caller.info.server.is_empty() {
+            caller.info.server = fabric.publisher(true).server;
+        }
+        caller
+    }
+}
