@@ -8,7 +8,7 @@ use super::address::Address;
 use super::error::{Problem, Report};
 use super::tls::TlsDraft;
 use super::unbuilt::Switches;
-use super::{DEFAULT_HOST, DEFAULT_PORT, Listen, Options};
+use super::{DEFAULT_HOST, DEFAULT_PORT, Listen, Options, security};
 
 const LAME_DUCK_DURATION: Duration = Duration::from_secs(120);
 const LAME_DUCK_GRACE_PERIOD: Duration = Duration::from_secs(10);
@@ -22,6 +22,7 @@ pub(super) struct Draft {
     pub tls: TlsDraft,
     pub lame_duck_duration: Option<Duration>,
     pub lame_duck_grace_period: Option<Duration>,
+    pub security: security::Pending,
     pub unbuilt: Switches,
     /// Where to report a clash between `max_payload` and `max_pending`.
     pub sizes_position: Option<Position>,
@@ -31,6 +32,7 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn finish(mut self, report: &mut Report) -> Options {
+        self.security.settle(&mut self.options.security, report);
         self.check(report);
         self.options.tls = self.tls.finish(report);
         self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);
@@ -45,6 +47,7 @@ impl Draft {
 
     fn check(&self, report: &mut Report) {
         self.unbuilt.refuse_those_on(report);
+        self.security.check(&self.options.security, report);
 
         let (payload, pending) = (self.options.limits.max_payload, self.options.limits.max_pending);
         if payload > pending {

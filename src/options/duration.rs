@@ -17,6 +17,16 @@ pub(super) fn parse(text: &str) -> Result<Duration, String> {
     }
 }
 
+pub(super) fn format(duration: Duration) -> String {
+    let (hours, minutes) = (duration.as_secs() / 3600, duration.as_secs() / 60 % 60);
+    let seconds = Duration::new(duration.as_secs() % 60, duration.subsec_nanos()).as_secs_f64();
+    match (hours, minutes) {
+        (0, 0) => format!("{duration:?}"),
+        (0, _) => format!("{minutes}m{seconds}s"),
+        _ => format!("{hours}h{minutes}m{seconds}s"),
+    }
+}
+
 /// Saturates, since the caller refuses far less.
 fn nanos(mut text: &str) -> Option<u128> {
     if text == "0" {
@@ -80,6 +90,13 @@ mod tests {
             ("2562047h47m16.854775807s", i64::MAX as u64),
         ] {
             assert_eq!(parse(text), Ok(Duration::from_nanos(nanos)), "{text}");
+        }
+    }
+
+    #[test]
+    fn writes_what_go_writes() {
+        for text in ["50µs", "1.5s", "2m0s", "1h0m0.25s"] {
+            assert_eq!(format(parse(text).unwrap()), text);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use indexmap::IndexSet;
 use midge_conf::Position;
 
 /// Why flags or a config file were refused: a line for each problem, which for a file starts with
@@ -36,6 +37,11 @@ impl Problem {
     pub fn new<'a>(position: impl Into<Option<&'a Position>>, message: impl Into<String>) -> Self {
         Self { position: position.into().cloned(), message: message.into() }
     }
+
+    /// Gives up on a value whose faults have been reported one by one.
+    pub fn already_told() -> Self {
+        Self::new(None, "")
+    }
 }
 
 impl fmt::Display for Problem {
@@ -68,6 +74,14 @@ impl Report {
         self.advice.push(problem);
     }
 
+    pub fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    pub fn error_count(&self) -> usize {
+        self.errors.len()
+    }
+
     pub fn take_advice(&mut self) -> Vec<String> {
         lines(std::mem::take(&mut self.advice))
     }
@@ -84,7 +98,10 @@ impl Report {
 
 fn lines(mut problems: Vec<Problem>) -> Vec<String> {
     problems.sort_by_key(|problem| problem.position.clone());
-    problems.iter().map(Problem::to_string).collect()
+    let told = problems.iter().filter(|problem| !problem.message.is_empty());
+    // A block that is used as a variable is read once for each use.
+    let distinct: IndexSet<_> = told.map(Problem::to_string).collect();
+    distinct.into_iter().collect()
 }
 
 /// "; did you mean ...?" with the known name nearest to `unknown`, or nothing if none is near.

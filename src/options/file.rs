@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, Report};
 use super::reader::{Field, Key, key, name, read_block, set, unless_zero};
-use super::{address, limits, shards, tls, unbuilt};
+use super::{address, limits, security, shards, tls, unbuilt};
 
 /// Fails if the file does not parse. What is wrong with its settings goes to `report`.
 pub(super) fn read(
@@ -26,7 +26,8 @@ pub(super) fn read(
     }
     draft.options.config_file = Some(path.into());
     draft.options.config_digest = Some(digest(&root));
-    read_block(&root, &[SERVER, LOGGING, limits::KEYS, tls::KEYS, unbuilt::KEYS], draft, report);
+    let tables = [SERVER, LOGGING, limits::KEYS, security::KEYS, tls::KEYS, unbuilt::KEYS];
+    read_block(&root, &tables, draft, report);
     Ok(())
 }
 
@@ -65,7 +66,7 @@ const LOGGING: &[Key<Draft>] = &[
     key(&["logtime_utc"], |d, f| set(&mut d.options.log.time_utc, f.expect_bool()?)),
     key(&["debug"], |d, f| set(&mut d.options.log.debug, f.expect_bool()?)),
     key(&["trace"], trace),
-    // Verbose tracing adds the system account's traffic, of which there is none.
+    // Verbose tracing adds the server's own connections, and midge makes none to itself.
     key(&["trace_verbose"], trace),
     key(&["trace_headers"], |d, f| {
         d.options.log.trace_headers_only = f.expect_bool()?;

@@ -11,6 +11,8 @@ mod file;
 mod flags;
 mod limits;
 mod reader;
+mod reload;
+mod security;
 mod shards;
 #[cfg(test)]
 mod tests;
@@ -42,6 +44,8 @@ pub(crate) enum Invocation {
     Serve(Options),
     /// `-t`, and the file has no errors. It may have warnings.
     Check(Options),
+    /// `--signal`, with its value.
+    Signal(String),
     Help,
     TlsHelp,
     Version,
@@ -65,6 +69,8 @@ fn invocation_with(
         Ok(Invocation::Help)
     } else if flags.tls_help {
         Ok(Invocation::TlsHelp)
+    } else if let Some(order) = flags.signal {
+        Ok(Invocation::Signal(order))
     } else if !flags.check {
         Options::load(&flags, sources).map(Invocation::Serve)
     } else if flags.config_file.is_some() {
@@ -105,12 +111,14 @@ pub struct Options {
     pub(crate) config_digest: Option<String>,
     /// What is allowed but probably not meant, for the log.
     pub(crate) warnings: Vec<String>,
+    /// To lay over the file again at a reload.
+    pub(crate) flags: Flags,
 }
 
 impl Options {
     /// Reads options from nats-server's flags, given without a program name, and from the config
-    /// file that `-c` names. Flags that ask for something other than a server (`-h`, `-v`, `-t`)
-    /// are an error.
+    /// file that `-c` names. Flags that ask for something other than a server (`-h`, `-v`, `-t`,
+    /// `--signal`) are an error.
     ///
     /// ```
     /// let options = midge::Options::from_args(["-a", "127.0.0.1", "-p", "-1", "--shards", "2"])?;
@@ -121,8 +129,13 @@ impl Options {
     ) -> Result<Options, OptionsError> {
         match invocation(args.into_iter().map(Into::into))? {
             Invocation::Serve(options) => Ok(options),
-            _ => Err(OptionsError::new("-h, -v and -t do not describe a server to run")),
+            _ => Err(OptionsError::new("-h, -v, -t and --signal do not describe a server to run")),
         }
+    }
+
+    /// The arguments that end in a secret, counted from 0, and the length of each secret.
+    pub(crate) fn secret_arguments(&self) -> &[(usize, usize)] {
+        &self.flags.secret_arguments
     }
 
     /// Reads the file as it is now, and lays the flags over it.
@@ -134,6 +147,7 @@ impl Options {
         }
         flags.apply(&mut draft);
         let mut options = draft.finish(&mut report);
+        options.flags = flags.clone();
         let advice = report.take_advice();
         options.warnings = report.into_warnings()?;
         // Any warning fails `-t`, and nats-server gives these at its start or never.
@@ -230,6 +244,7 @@ impl Default for Options {
             config_file: None,
             config_digest: None,
             warnings: Vec::new(),
+            flags: Flags::default(),
         }
     }
 }

@@ -11,6 +11,7 @@ use midge_conf::{Data, Map, Position, Value};
 
 use super::duration;
 use super::error::{Problem, Report, suggestion};
+use crate::protocol::Secret;
 
 /// A key of a block that fills a `T`.
 pub(super) struct Key<T> {
@@ -36,11 +37,11 @@ pub(super) fn read_block<T>(
     for (written, entry) in block.iter() {
         let found = keys().find_map(|key| {
             let name = key.names.iter().find(|name| name.eq_ignore_ascii_case(written))?;
-            Some((*name, key.read))
+            Some((*name, key.names[0], key.read))
         });
         let key_position = &entry.key_position;
-        if let Some((name, read)) = found {
-            let mut field = Field { name, key_position, value: &entry.value, report };
+        if let Some((name, usual_name, read)) = found {
+            let mut field = Field { name, usual_name, key_position, value: &entry.value, report };
             if let Err(problem) = read(target, &mut field) {
                 report.error(problem);
             }
@@ -54,6 +55,8 @@ pub(super) fn read_block<T>(
 /// The value of a known key, or a part of that value.
 pub(super) struct Field<'a> {
     pub name: &'static str,
+    /// The same for all aliases of a key.
+    pub usual_name: &'static str,
     pub key_position: &'a Position,
     pub value: &'a Value,
     report: &'a mut Report,
@@ -75,6 +78,18 @@ impl<'a> Field<'a> {
 
     pub fn advise(&mut self, complaint: impl AsRef<str>) {
         self.report.advise(self.invalid(complaint));
+    }
+
+    pub fn report(&mut self) -> &mut Report {
+        self.report
+    }
+
+    pub fn is_empty_array(&self) -> bool {
+        matches!(&self.value.data, Data::Array(items) if items.is_empty())
+    }
+
+    pub fn secret(&self) -> Result<Secret, Problem> {
+        Ok(self.expect_string()?.to_owned().into())
     }
 
     pub fn expect_bool(&self) -> Result<bool, Problem> {
@@ -148,6 +163,24 @@ impl<'a> Field<'a> {
         Ok(())
     }
 
+    /// Like [`Self::block`], but fails if an entry does, which would otherwise seem to be missing.
+    pub fn whole_block<T>(&mut self, keys: &[Key<T>], target: &mut T) -> Result<(), Problem> {
+        let errors = self.report.error_count();
+        self.block(keys, target)?;
+        if self.report.error_count() == errors { Ok(()) } else { Err(Problem::already_told()) }
+    }
+
+    /// Like [`Self::items`], for a key that takes nothing but an array.
+    pub fn array<T>(
+        &mut self,
+        read: impl FnMut(&mut Field<'_>) -> Result<T, Problem>,
+    ) -> Result<Vec<T>, Problem> {
+        match self.value.data {
+            Data::Array(_) => Ok(self.items(read)),
+            _ => Err(self.wrong_type("an array")),
+        }
+    }
+
     /// Reads each item of an array. Any other value counts as the only item.
     pub fn items<T>(
         &mut self,
@@ -166,8 +199,9 @@ impl<'a> Field<'a> {
         value: &Value,
         read: impl FnOnce(&mut Field<'_>) -> Result<T, Problem>,
     ) -> Option<T> {
-        let Self { name, key_position, .. } = *self;
-        let result = read(&mut Field { name, key_position, value, report: self.report });
+        let Self { name, usual_name, key_position, .. } = *self;
+        let result =
+            read(&mut Field { name, usual_name, key_position, value, report: self.report });
         result.map_err(|problem| self.report.error(problem)).ok()
     }
 }

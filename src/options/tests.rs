@@ -7,7 +7,7 @@ use std::path::Path;
 use super::*;
 
 /// A world with one file, whatever its name, and no environment.
-struct OneFile<'a>(&'a str);
+pub(super) struct OneFile<'a>(pub &'a str);
 
 impl Sources for OneFile<'_> {
     fn file(&self, _: &Path, _: usize) -> io::Result<Vec<u8>> {
@@ -23,18 +23,18 @@ fn words(args: &str) -> impl Iterator<Item = OsString> {
     args.split_whitespace().map(OsString::from)
 }
 
-fn invoke(args: &str, file: &str) -> Result<Invocation, String> {
+pub(super) fn invoke(args: &str, file: &str) -> Result<Invocation, String> {
     invocation_with(words(args), &OneFile(file)).map_err(|error| error.to_string())
 }
 
-fn serve(args: &str, file: &str) -> Options {
+pub(super) fn serve(args: &str, file: &str) -> Options {
     match invoke(&format!("-c f {args}"), file) {
         Ok(Invocation::Serve(options)) => options,
         other => panic!("{args:?} with {file:?}: {other:?}"),
     }
 }
 
-fn refusal(args: &str, file: &str) -> String {
+pub(super) fn refusal(args: &str, file: &str) -> String {
     invoke(&format!("-c f {args}"), file).expect_err(file)
 }
 
@@ -227,7 +227,7 @@ fn all_errors_are_reported_in_the_order_of_the_file() {
 #[test]
 fn an_unbuilt_feature_may_only_be_switched_off() {
     for (args, file) in [
-        ("", "jetstream: false, syslog: off, no_system_account: true, prof_port: 0, ocsp: no"),
+        ("", "jetstream: false, syslog: off, prof_port: 0, ocsp: no"),
         ("", "jetstream: Disabled"),
         ("", "jetstream { enabled: false }"),
         ("-js=false -s=false", "jetstream: enabled, syslog: true"),
@@ -238,12 +238,11 @@ fn an_unbuilt_feature_may_only_be_switched_off() {
     for (args, file, name) in [
         ("", "jetstream {}", "jetstream"),
         ("", "jetstream { enabled: false, store_dir: d }", "jetstream"),
-        ("", "no_system_account: false", "no_system_account"),
-        ("", "authorization { token: secret }", "authorization"),
+        ("", "cluster { authorization { password: secret } }", "cluster"),
         ("", "store_dir: d, pid_file: $store_dir", "store_dir"),
         ("", "prof_port: 1", "prof_port"),
         ("-js", "jetstream: false", "-js"),
-        ("--pass=secret", "", "--pass"),
+        ("--routes=nats://a:secret@b", "", "--routes"),
     ] {
         let message = refusal(args, file);
         assert!(message.contains(name) && message.ends_with("not supported yet"), "{message}");

@@ -12,13 +12,7 @@ use super::reader::{Field, Key, key};
 pub(super) const KEYS: &[Key<Draft>] = &[
     key(&["jetstream"], |d, f| switch(d, f, jetstream_enabled(f).ok_or_else(|| refusal(f))?)),
     key(&["syslog"], |d, f| switch(d, f, f.expect_bool()?)),
-    key(&["no_system_account", "no_system", "no_sys_acc"], |_, f| {
-        let message = format!("{:?} must be true: the system account is not supported yet", f.name);
-        if f.expect_bool()? { Ok(()) } else { Err(Problem::new(f.key_position, message)) }
-    }),
-    key(&["ocsp", "ocsp_cache", "proxy_protocol"], |_, f| {
-        if matches!(f.value.data, Data::Bool(false)) { Ok(()) } else { Err(refusal(f)) }
-    }),
+    key(&["ocsp", "ocsp_cache", "proxy_protocol"], |_, f| only_false(f)),
     key(OFF_WHEN_ZERO, |_, f| if f.expect_integer()? == 0 { Ok(()) } else { Err(refusal(f)) }),
     key(ALWAYS_REFUSED, |_, f| Err(refusal(f))),
 ];
@@ -31,8 +25,7 @@ const OFF_WHEN_ZERO: &[&str] = &[
 
 #[rustfmt::skip]
 const ALWAYS_REFUSED: &[&str] = &[
-    "accounts", "authorization", "no_auth_user", "default_sentinel", "proxies", "mappings", "maps",
-    "system_account", "system",
+    "default_sentinel", "proxies",
     "operator", "operators", "root", "roots", "root_operator", "root_operators",
     "trusted", "trusted_keys",
     "resolver", "account_resolver", "accounts_resolver",
@@ -67,12 +60,16 @@ fn switch(draft: &mut Draft, field: &Field, on: bool) -> Result<(), Problem> {
     Ok(())
 }
 
-fn refusal(field: &Field) -> Problem {
+pub(super) fn only_false(field: &Field) -> Result<(), Problem> {
+    if matches!(field.value.data, Data::Bool(false)) { Ok(()) } else { Err(refusal(field)) }
+}
+
+pub(super) fn refusal(field: &Field) -> Problem {
     Problem::new(field.key_position, format!("{:?} is not supported yet", field.name))
 }
 
 /// `None` if the value says more than on or off.
-fn jetstream_enabled(field: &Field) -> Option<bool> {
+pub(super) fn jetstream_enabled(field: &Field) -> Option<bool> {
     let enabled = |word: &str| match word.to_ascii_lowercase().as_str() {
         "enable" | "enabled" => Some(true),
         "disable" | "disabled" => Some(false),

@@ -16,6 +16,13 @@ Server:
         --client_advertise <address> Host, or host:port, to tell clients
     -P, --pid <file>                 Write the process id to this file
         --ports_file_dir <dir>       Write <program>_<pid>.ports in this directory
+    -sl, --signal <signal>[=<pid>]   Send reload, term, quit or stop to a running server,
+                                     named by its process id or pid file
+
+Authorization:
+        --user <user>                User that clients must log in as
+        --pass <password>            Its password, or a bcrypt hash of it
+        --auth <token>               Token that clients must give
 
 TLS:
         --tls                        Require TLS of clients

@@ -1,5 +1,6 @@
 //! The server as a program: its command line, log, files, signals and exit status.
 
+mod control;
 mod log;
 mod ports_file;
 mod serve;
@@ -25,6 +26,10 @@ pub fn run() -> ExitCode {
     match options::invocation(args) {
         Ok(Invocation::Serve(options)) => serve::serve(&program, options),
         Ok(Invocation::Check(options)) => check(&program, &options),
+        Ok(Invocation::Signal(order)) => match control::send(&program, &order) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => fail(&program, error),
+        },
         Ok(Invocation::Help) => print(options::usage(&program).trim_end()),
         Ok(Invocation::TlsHelp) => print(options::TLS_HELP),
         Ok(Invocation::Version) => print(&version(&program)),

@@ -13,14 +13,17 @@ use super::draft::Draft;
 use super::error::{OptionsError, Problem, suggestion};
 use super::reader::unless_zero;
 use super::tls::TlsFlag;
+use crate::protocol::Secret;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Flags {
+pub(crate) struct Flags {
     pub help: bool,
     pub tls_help: bool,
     pub version: bool,
     pub check: bool,
     pub config_file: Option<PathBuf>,
+    pub signal: Option<String>,
+    pub secret_arguments: Vec<(usize, usize)>,
     /// In the order given, so that the last one wins.
     overrides: Vec<Override>,
 }
@@ -45,27 +48,33 @@ enum Override {
     MaxTracedMsgLen(Option<usize>),
     ShardCount(usize),
     Cpus(Vec<usize>),
+    User(String),
+    Password(Secret),
+    Token(Secret),
     Unbuilt { feature: &'static str, refusal: Option<Problem> },
 }
 
 impl Flags {
     pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Self, OptionsError> {
         let mut flags = Self::default();
-        let mut args = args.into_iter();
+        let mut args = args.into_iter().enumerate();
         let command = loop {
-            let Some(argument) = args.next() else { break None };
+            let Some((index, argument)) = args.next() else { break None };
             match syntax::classify(&argument) {
-                Argument::EndOfFlags => break args.next(),
+                Argument::EndOfFlags => break args.next().map(|(_, word)| word),
                 Argument::Word => break Some(argument),
                 Argument::Flag { written, name, value } => {
                     let (feature, kind) = look_up(&written, &name)?;
-                    let value = match value {
-                        Some(value) => value.to_owned(),
-                        None if kind.is_switch() => "true".into(),
+                    let (index, value) = match value {
+                        Some(value) => (index, value.to_owned()),
+                        None if kind.is_switch() => (index, "true".into()),
                         None => args.next().ok_or_else(|| {
                             OptionsError::new(format!("flag needs an argument: {written}"))
                         })?,
                     };
+                    if matches!(kind, Kind::Secret(_)) {
+                        flags.secret_arguments.push((index, value.len()));
+                    }
                     flags.set(feature, kind, &written, &value).map_err(|complaint| {
                         OptionsError::new(format!("flag {written} {complaint}"))
                     })?;
@@ -103,6 +112,11 @@ impl Flags {
                 self.config_file = path();
                 return Ok(());
             }
+            Kind::Signal => {
+                self.signal = unless_zero(syntax::text(value)?).map(str::to_owned);
+                return Ok(());
+            }
+            Kind::Secret(make) => make(syntax::text(value)?.to_owned().into()),
             Kind::Switch(make) => make(syntax::boolean(value)?),
             Kind::Integer(make) => make(syntax::integer(value)?)?,
             Kind::Text(make) => make(syntax::text(value)?)?,
@@ -115,7 +129,7 @@ impl Flags {
         Ok(())
     }
 
-    pub fn apply(&self, draft: &mut Draft) {
+    pub(super) fn apply(&self, draft: &mut Draft) {
         let options = &mut draft.options;
         for change in self.overrides.iter().cloned() {
             match change {
@@ -136,6 +150,9 @@ impl Flags {
                 Override::MaxTracedMsgLen(length) => options.log.max_traced_msg_len = length,
                 Override::ShardCount(count) => options.shards.count = Some(count),
                 Override::Cpus(cpus) => options.shards.cpus = Some(cpus),
+                Override::User(user) => draft.security.login.user = user,
+                Override::Password(password) => draft.security.login.password = password,
+                Override::Token(token) => draft.security.login.token = token,
                 Override::Unbuilt { feature, refusal } => draft.unbuilt.set(feature, refusal),
             }
         }

@@ -8,11 +8,14 @@ use crate::options::limits::if_positive;
 use crate::options::reader::name;
 use crate::options::shards::{count, cpu_list};
 use crate::options::tls::TlsFlag;
+use crate::protocol::Secret;
 
 /// What a flag takes, and what it makes of that.
 pub(super) enum Kind {
     Mode(fn(&mut Flags) -> &mut bool),
     ConfigFile,
+    Signal,
+    Secret(fn(Secret) -> Override),
     Switch(fn(bool) -> Override),
     Integer(fn(i64) -> Result<Override, String>),
     Text(fn(&str) -> Result<Override, String>),
@@ -37,6 +40,7 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["version", "v"], Kind::Mode(|flags| &mut flags.version)),
     (&["t"], Kind::Mode(|flags| &mut flags.check)),
     (&["config", "c"], Kind::ConfigFile),
+    (&["signal", "sl"], Kind::Signal),
     (&["addr", "net", "a"], Kind::Text(|text| name(text).map(Override::Host))),
     (&["port", "p"], Kind::Integer(|number| port(number).map(Override::Port))),
     (&["http_port", "m"], Kind::Integer(|number| port(number).map(Override::MonitorPort))),
@@ -51,6 +55,9 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["tlscacert"], Kind::Path(|path| Override::Tls(TlsFlag::Authority(path)))),
     (&["https_port", "ms"], Kind::Integer(|n| port(n).map(TlsFlag::HttpsPort).map(Override::Tls))),
     (&["help_tls"], Kind::Mode(|flags| &mut flags.tls_help)),
+    (&["user"], Kind::Text(|text| Ok(Override::User(text.into())))),
+    (&["pass"], Kind::Secret(Override::Password)),
+    (&["auth"], Kind::Secret(Override::Token)),
     (&["shards"], Kind::Integer(|number| count(number).map(Override::ShardCount))),
     (&["cpus"], Kind::Text(|text| cpu_list(text).map(Override::Cpus))),
     (&["log", "l"], Kind::Path(Override::LogFile)),
@@ -66,12 +73,8 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["profile"], Kind::UnbuiltInteger),
     (&["log_size_limit"], Kind::UnbuiltInteger),
     (&["connect_retries"], Kind::UnbuiltInteger),
-    (&["signal", "sl"], Kind::UnbuiltText),
     (&["remote_syslog", "r"], Kind::UnbuiltText),
     (&["store_dir", "sd"], Kind::UnbuiltText),
-    (&["user"], Kind::UnbuiltText),
-    (&["pass"], Kind::UnbuiltText),
-    (&["auth"], Kind::UnbuiltText),
     (&["routes"], Kind::UnbuiltText),
     (&["cluster", "cluster_listen"], Kind::UnbuiltText),
     (&["cluster_name"], Kind::UnbuiltText),

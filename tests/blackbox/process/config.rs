@@ -178,14 +178,11 @@ fn an_unknown_key_gets_the_nearest_known_one() {
 fn an_option_that_is_not_built_is_refused_by_name() {
     for config in [
         "jetstream { store_dir: data }",
-        "authorization { user: me, password: secret }",
-        "accounts { A {} }",
         "cluster { listen: '127.0.0.1:-1' }",
         "gateway { name: east }",
         "leafnodes { listen: '127.0.0.1:-1' }",
         "websocket { listen: '127.0.0.1:-1', no_tls: true }",
         "mqtt { listen: '127.0.0.1:-1' }",
-        "mappings { a: b }",
     ] {
         let words = ["server.conf:1:", config.split(' ').next().unwrap(), "not supported"];
         check(Launch::midge(), config).expect_failure(&words);

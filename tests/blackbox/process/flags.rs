@@ -87,8 +87,6 @@ fn a_flag_that_is_not_built_is_refused_by_name() {
         "-js",
         "--jetstream",
         "-sd=data",
-        "--user me",
-        "--auth token",
         "--cluster nats://127.0.0.1:-1",
         "--cluster_name east",
         "--profile 6060",
