@@ -1,5 +1,8 @@
 //! Who this server says it is.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 /// The nats-server release whose behaviour midge matches. Clients gate features on it.
 pub const NATS_VERSION: &str = "2.14.10";
 pub const MIDGE_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -16,4 +19,12 @@ pub struct Identity {
     /// Where clients are told to connect.
     pub host: String,
     pub port: u16,
+    /// Numbers the server's events, whichever thread makes them.
+    pub sequence: Arc<AtomicU64>,
+}
+
+impl Identity {
+    pub fn next_sequence(&self) -> u64 {
+        self.sequence.fetch_add(1, Ordering::Relaxed) + 1
+    }
 }

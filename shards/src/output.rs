@@ -70,6 +70,11 @@ impl Parcel {
     pub fn slices(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.0.iter().map(Chunk::bytes)
     }
+
+    /// Frees the chunks early, once their bytes have been copied. They stay pending until settled.
+    pub fn empty(&mut self, pool: &mut ChunkPool) {
+        self.0.drain(..).for_each(|chunk| pool.give(chunk));
+    }
 }
 
 #[derive(Default)]

@@ -14,6 +14,11 @@ pub struct SocketId {
     pub generation: u32,
 }
 
+impl SocketId {
+    /// Stands for the server itself, where a sender must be named.
+    pub const NONE: Self = Self { slot: u32::MAX, generation: 0 };
+}
+
 /// What one look at the sockets found.
 #[derive(Default)]
 pub struct Completions {

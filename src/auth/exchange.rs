@@ -11,7 +11,7 @@ use super::Permissions;
 use super::spec::ConnectionType;
 use crate::accounts::{AccountId, Accounts};
 use crate::options::Options;
-use crate::protocol::{Credentials, Secret};
+use crate::protocol::{Credentials, Message, Secret};
 pub use crate::transport::tls::TlsFacts;
 use midge_shards::{ShardId, SocketId};
 
@@ -59,6 +59,24 @@ pub struct Letter {
     /// The headers, then the payload.
     pub body: Vec<u8>,
     pub headers_len: usize,
+}
+
+impl Letter {
+    pub fn new(account: AccountId, message: &Message) -> Self {
+        let Message { subject, reply, body, headers_len, .. } = *message;
+        Self {
+            account,
+            subject: subject.into(),
+            reply: reply.into(),
+            body: body.into(),
+            headers_len,
+        }
+    }
+
+    pub fn message(&self) -> Message<'_> {
+        let Self { subject, reply, body, headers_len, .. } = self;
+        Message { subject, reply, body, headers_len: *headers_len, owner: None }
+    }
 }
 
 /// To a shard.
@@ -135,6 +153,25 @@ pub struct Grant {
     pub issuer_key: String,
     pub name_tag: String,
     pub tags: Vec<String>,
+}
+
+impl Grant {
+    /// What everyone gets on an open server.
+    pub fn anonymous() -> Self {
+        Self {
+            account: AccountId::GLOBAL,
+            user: String::new(),
+            label: String::new(),
+            permissions: None,
+            max_payload: None,
+            max_subscriptions: None,
+            expires: None,
+            jwt: Secret::default(),
+            issuer_key: String::new(),
+            name_tag: String::new(),
+            tags: Vec::new(),
+        }
+    }
 }
 
 /// Why a connection is refused or ended. The authority has logged the cause.

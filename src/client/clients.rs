@@ -9,16 +9,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use midge_shards::{Instant, Sent, ShardId, SocketId, Sockets, Timers};
 use tracing::{Level, debug, error};
 
-use super::{Client, Greeting, Seat, trace};
-use crate::accounts::{AccountId, GLOBAL_NAME};
-use crate::identity::{GO_VERSION, Identity, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
+use super::events::Happening;
+use super::{Client, Greeting, Seat, Shake, Standing, trace};
+use crate::auth::exchange::{Letter, Peer, Policy, Request};
+use crate::identity::Identity;
 use crate::monitor::Counters;
-use crate::options::{Limits, Options};
-use crate::protocol::{ClientError, Connect, Info, Reader, Then};
+use crate::options::Limits;
+use crate::protocol::{ClientError, Connect, Reader, Then};
 use crate::routing::{Origin, Router};
+use crate::system::Traffic;
 use crate::transport::{Keepalive, Link, Outbox, State, WriteClock};
 
 /// Subscriptions withdrawn in one turn. A client with a million takes many turns to leave.
@@ -30,21 +33,32 @@ pub struct Arrival {
     pub address: SocketAddr,
     /// `None` if the server is full, and the client is only to be told so.
     pub seat: Option<Seat>,
+    /// Unpredictable, as the logic has no entropy of its own.
+    pub nonce: [u8; 11],
+}
+
+/// Work for another thread. It leaves at the end of the turn, with the rest of the output.
+pub enum Errand {
+    Authority(Request),
+    Handshake(Shake),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Closed {
     ByClient,
     ReadError,
-    ClientError,
-    SlowConsumer,
+    TooMuchPending,
+    WriteDeadline,
+    HandshakeFailed,
     Shutdown,
+    /// With the reason that its [`ClientError`] gives.
+    AtFault(&'static str),
 }
 
 pub struct Clients {
     pub(super) shard: ShardId,
-    pub(super) options: Arc<Options>,
-    identity: Arc<Identity>,
+    pub(super) policy: Arc<Policy>,
+    pub identity: Arc<Identity>,
     /// A copy of the options' own, one pointer closer to each delivery.
     pub(super) limits: Limits,
     /// By socket slot.
@@ -56,6 +70,12 @@ pub struct Clients {
     pub(super) delivered_bytes: u64,
     /// Clients whose subscriptions are all to go.
     withdrawing: Vec<SocketId>,
+    /// What the system account has yet to be told.
+    pub(super) happenings: Vec<(SocketId, Happening)>,
+    /// Replies to service imports, which go on once the routing that met them is over.
+    pub(super) replies: Vec<(Origin, Letter)>,
+    pub(super) wall_clock: Timestamp,
+    pub errands: Vec<Errand>,
     open: usize,
     /// The start of the turn.
     pub now: Instant,
@@ -68,11 +88,11 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(shard: ShardId, options: Arc<Options>, identity: Arc<Identity>) -> Self {
+    pub fn new(shard: ShardId, policy: Arc<Policy>, identity: Arc<Identity>) -> Self {
         Self {
             shard,
-            limits: options.limits.clone(),
-            options,
+            limits: policy.options.limits.clone(),
+            policy,
             identity,
             slots: Vec::new(),
             outbox: Outbox::default(),
@@ -80,6 +100,10 @@ impl Clients {
             tracing: false,
             delivered_bytes: 0,
             withdrawing: Vec::new(),
+            happenings: Vec::new(),
+            replies: Vec::new(),
+            wall_clock: Timestamp::UNIX_EPOCH,
+            errands: Vec::new(),
             open: 0,
             now: Instant::ZERO,
             counters: Counters::default(),
@@ -89,13 +113,13 @@ impl Clients {
         }
     }
 
-    pub fn begin_turn(&mut self, now: Instant) {
-        self.now = now;
+    pub fn begin_turn(&mut self, now: Instant, wall_clock: Timestamp) {
+        (self.now, self.wall_clock) = (now, wall_clock);
         self.tracing = tracing::enabled!(Level::TRACE);
         self.counters.turns += 1;
     }
 
-    pub fn admit(&mut self, socket: SocketId, Arrival { cid, address, seat }: Arrival) {
+    pub fn admit(&mut self, socket: SocketId, Arrival { cid, address, seat, nonce }: Arrival) {
         let admitted = seat.is_some();
         let slot = socket.slot as usize;
         if slot >= self.slots.len() {
@@ -106,7 +130,15 @@ impl Clients {
             cid,
             address,
             _seat: seat,
-            account: AccountId::GLOBAL,
+            standing: Standing::Stranger(Instant::NEVER),
+            is_guarded: false,
+            received: Traffic::default(),
+            sent: Traffic::default(),
+            started: self.wall_clock,
+            nonce,
+            tls: None,
+            has_applied: false,
+            responses: None,
             connect: Connect::default(),
             greeting: Greeting::AwaitsConnect,
             subscriptions: IndexMap::default(),
@@ -116,8 +148,10 @@ impl Clients {
         debug!("{client} - Client connection created");
         self.open += 1;
         self.counters.total_connections += 1;
-        self.send_info(socket);
-        if !admitted {
+        if admitted {
+            self.open_link(socket);
+        } else {
+            self.send_info(socket);
             self.fail(socket, &ClientError::TooManyConnections);
         }
     }
@@ -131,36 +165,13 @@ impl Clients {
 
     /// The client on `socket`, which was there earlier in this turn.
     #[inline]
-    pub(super) fn client(&mut self, socket: SocketId) -> &mut Client {
+    pub fn client(&mut self, socket: SocketId) -> &mut Client {
         client(&mut self.slots, socket.slot)
     }
 
     /// Has the socket, and the alarm, brought into line with the client at the end of the turn.
     pub fn touch(&mut self, socket: SocketId) {
         client(&mut self.slots, socket.slot).link.list(&mut self.outbox);
-    }
-
-    pub(super) fn send_info(&mut self, socket: SocketId) {
-        let client = client(&mut self.slots, socket.slot);
-        let connected = client.greeting == Greeting::Done;
-        let line = Info {
-            server_id: &self.identity.id,
-            server_name: &self.identity.name,
-            version: NATS_VERSION,
-            midge_version: MIDGE_VERSION,
-            proto: PROTOCOL_LEVEL,
-            go: GO_VERSION,
-            host: &self.identity.host,
-            port: self.identity.port,
-            headers: self.options.headers,
-            max_payload: self.limits.max_payload,
-            client_id: client.cid,
-            client_ip: client.address.ip(),
-            connect_info: connected,
-            remote_account: connected.then_some(GLOBAL_NAME),
-        }
-        .line();
-        self.queue(socket, &line);
     }
 
     /// Sends one line of protocol.
@@ -171,7 +182,7 @@ impl Clients {
         self.queue(socket, line);
     }
 
-    fn queue(&mut self, socket: SocketId, bytes: &[u8]) {
+    pub(super) fn queue(&mut self, socket: SocketId, bytes: &[u8]) {
         let link = &mut client(&mut self.slots, socket.slot).link;
         if link.state == State::Open {
             // Replies count too: a client can ask for them without ever reading.
@@ -187,7 +198,14 @@ impl Clients {
     pub fn fail(&mut self, socket: SocketId, error: &ClientError) {
         let client = self.client(socket);
         match error {
-            ClientError::Stale
+            // The authority has logged these, with their cause.
+            ClientError::Unauthorized
+            | ClientError::UserExpired
+            | ClientError::AccountExpired
+            | ClientError::Revoked
+            | ClientError::AccountFull
+            | ClientError::LoginTimeout
+            | ClientError::Stale
             | ClientError::InvalidSubject(_)
             | ClientError::InvalidPublishSubject(_) => debug!("{client} - {error}"),
             _ => error!("{client} - {error}"),
@@ -197,7 +215,7 @@ impl Clients {
             self.send(socket, format!("-ERR '{text}'\r\n").as_bytes());
         }
         if then == Then::Close {
-            self.close(socket, Closed::ClientError);
+            self.close(socket, Closed::AtFault(error.reason()));
         }
     }
 
@@ -208,10 +226,18 @@ impl Clients {
             (client.link.reader, client.link.paused) = (Reader::default(), false);
             self.releases.extend(mem::take(&mut client.holding));
             self.withdrawing.push(socket);
+            self.happenings.push((socket, Happening::Closed(reason)));
+            if client.has_applied {
+                let peer = Peer { shard: self.shard, socket };
+                self.errands.push(Errand::Authority(Request::Logout(peer)));
+            }
         }
         let link = &mut client.link;
         let can_flush = matches!(link.state, State::Open | State::Flushing)
-            && !matches!(reason, Closed::ReadError | Closed::SlowConsumer);
+            && !matches!(
+                reason,
+                Closed::ReadError | Closed::TooMuchPending | Closed::WriteDeadline
+            );
         link.state = if can_flush { State::Flushing } else { State::Aborted };
         if !can_flush {
             link.write_clock = WriteClock::IDLE;
@@ -219,15 +245,29 @@ impl Clients {
         link.list(&mut self.outbox);
     }
 
+    /// The clients that are not yet closing.
+    pub(super) fn sockets(&self) -> Vec<SocketId> {
+        let links = self.slots.iter().flatten().map(|client| &client.link);
+        links.filter(|link| !link.is_closing()).map(|link| link.socket).collect()
+    }
+
     pub fn close_all(&mut self) {
-        let sockets: Vec<_> =
-            self.slots.iter().flatten().map(|client| client.link.socket).collect();
-        sockets.into_iter().for_each(|socket| self.close(socket, Closed::Shutdown));
+        self.sockets().into_iter().for_each(|socket| self.close(socket, Closed::Shutdown));
+    }
+
+    /// Closes the `count` newest clients, for a `max_connections` that has been lowered.
+    pub fn shed(&mut self, count: usize) {
+        let mut sockets = self.sockets();
+        sockets.sort_by_key(|&socket| self.client(socket).cid);
+        for &socket in sockets.iter().rev().take(count) {
+            self.fail(socket, &ClientError::TooManyConnections);
+        }
     }
 
     /// Ends all of a client's subscriptions, then resumes it.
     pub(super) fn withdraw(&mut self, socket: SocketId) {
-        self.client(socket).withdrawing = true;
+        let client = self.client(socket);
+        (client.withdrawing, client.is_guarded) = (true, true);
         self.withdrawing.push(socket);
     }
 
@@ -260,13 +300,12 @@ impl Clients {
         let client = client(&mut self.slots, socket.slot);
         let link = &mut client.link;
         let count = *written.as_ref().unwrap_or(&0);
-        link.output.settle(&mut self.outbox.pool, parcel, count);
-        link.write_clock.wrote(count);
+        link.settle(&mut self.outbox.pool, parcel, count);
         if written.is_err() {
             link.state = if link.is_closing() { State::Aborted } else { State::Deaf };
             link.write_clock = WriteClock::IDLE;
         }
-        if link.output.pending() > 0 || link.state != State::Open {
+        if link.is_writing() || link.state != State::Open {
             link.list(&mut self.outbox);
         }
         let caught_up = link.output.pending() <= self.limits.max_pending / 2;
@@ -293,8 +332,8 @@ impl Clients {
                 sockets.close(socket);
                 self.open -= 1;
             } else {
-                let deadline = link.deadline();
-                self.timers.ring_by(slot, &mut link.alarm, deadline);
+                let deadline = client.deadline();
+                self.timers.ring_by(slot, &mut client.link.alarm, deadline);
             }
         }
     }
@@ -309,6 +348,10 @@ impl Clients {
         self.open
     }
 
+    pub fn subscription_count(&self) -> usize {
+        self.slots.iter().flatten().map(|client| client.subscriptions.len()).sum()
+    }
+
     pub fn pending_bytes(&self) -> usize {
         self.slots.iter().flatten().map(|client| client.link.output.pending()).sum()
     }
@@ -321,12 +364,14 @@ pub(super) fn client(slots: &mut [Option<Client>], slot: u32) -> &mut Client {
 }
 
 impl Closed {
-    fn describe(self) -> &'static str {
+    pub(super) fn describe(self) -> &'static str {
         match self {
             Self::ByClient => "Client Closed",
             Self::ReadError => "Read Error",
-            Self::ClientError => "Protocol Violation",
-            Self::SlowConsumer => "Slow Consumer",
+            Self::TooMuchPending => "Slow Consumer (Pending Bytes)",
+            Self::WriteDeadline => "Slow Consumer (Write Deadline)",
+            Self::HandshakeFailed => "TLS Handshake Failure",
+            Self::AtFault(reason) => reason,
             Self::Shutdown => "Server Shutdown",
         }
     }

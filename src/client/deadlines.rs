@@ -4,7 +4,7 @@ use midge_shards::SocketId;
 use tracing::info;
 
 use super::clients::client;
-use super::{Clients, Closed};
+use super::{Client, Clients, Closed, Standing};
 use crate::options::WriteTimeout;
 use crate::protocol::{ClientError, PING};
 use crate::transport::{Missed, Pace, PingAction};
@@ -20,9 +20,21 @@ impl Clients {
                 self.miss_write_deadline(socket, missed);
             }
 
-            let link = &mut client(&mut self.slots, slot).link;
-            if link.is_closing() {
-                continue;
+            let link = &client(&mut self.slots, slot).link;
+            if !link.is_closing() && link.layer.deadline() <= self.now {
+                self.miss_negotiation_deadline(socket);
+            }
+
+            let Client { link, standing, .. } = client(&mut self.slots, slot);
+            match *standing {
+                _ if link.is_closing() => continue,
+                Standing::Stranger(deadline) if deadline <= self.now => {
+                    self.fail(socket, &ClientError::LoginTimeout);
+                    continue;
+                }
+                // A PING before the answer to their own would confuse clients, or break a handshake.
+                Standing::Member(_) => {}
+                _ => continue,
             }
             let was_held = link.pace.is_held();
             link.pace.handle_timeout(self.now, self.limits.max_pending);
@@ -50,7 +62,7 @@ impl Clients {
         self.counters.slow_consumers += 1;
         let retries = self.limits.write_timeout == WriteTimeout::Retry;
         if !retries || written == 0 || client.link.is_closing() {
-            self.close(socket, Closed::SlowConsumer);
+            self.close(socket, Closed::WriteDeadline);
         }
     }
 

@@ -1,20 +1,27 @@
 //! Puts a message in a subscriber's output, and deals with subscribers that fall behind.
 
-use midge_shards::SocketId;
+use midge_shards::{Instant, SocketId};
 use tracing::info;
 
 use super::clients::client;
-use super::{Clients, Closed, trace};
+use super::{Client, Clients, Closed, Errand, trace};
+use crate::auth::exchange::{Letter, Request};
 use crate::protocol::{Message, SHARED_BODY_MIN};
-use crate::routing::{Origin, Recipients};
+use crate::routing::{Origin, Owner, Recipients, Subscriber};
 use crate::transport::State;
 
 impl Recipients for Clients {
     #[inline(always)]
-    fn deliver(&mut self, owner: SocketId, sid: &[u8], message: &Message, origin: Origin) -> bool {
-        let client = client(&mut self.slots, owner.slot);
+    fn deliver(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {
+        let Owner::Client(owner) = to.owner else {
+            return self.deliver_within(to, message, origin);
+        };
+        let (client, sid) = (client(&mut self.slots, owner.slot), &to.sid[..]);
         let is_own = || origin == Origin { shard: self.shard, socket: owner };
-        if client.link.state != State::Open || !client.connect.echo && is_own() {
+        if client.link.state != State::Open
+            || !client.connect.echo && is_own()
+            || (to.is_filtered || client.is_guarded) && !client.may_take(to, message, self.now)
+        {
             return false;
         }
         let stripped;
@@ -32,7 +39,10 @@ impl Recipients for Clients {
             let written = message.write_frame(sid, room);
             link.output.commit(written);
             link.list(&mut self.outbox);
-        } else if !self.deliver_with_care(owner, sid, message, origin) {
+            client.received.add(message.body.len());
+        } else if self.deliver_with_care(owner, sid, message, origin) {
+            self.client(owner).received.add(message.body.len());
+        } else {
             return false;
         }
         self.counters.out_msgs += 1;
@@ -41,8 +51,24 @@ impl Recipients for Clients {
         true
     }
 
-    fn spent(&mut self, owner: SocketId, sid: &[u8]) {
-        self.client(owner).subscriptions.swap_remove(sid);
+    fn spent(&mut self, subscriber: &Subscriber) {
+        if let Owner::Client(socket) = subscriber.owner {
+            self.client(socket).subscriptions.swap_remove(&subscriber.sid);
+        }
+    }
+}
+
+impl Client {
+    /// Holds the real subject against the deny rules, whatever pattern or import it came by.
+    fn may_take(&mut self, to: &Subscriber, message: &Message, now: Instant) -> bool {
+        // Subscriptions on their way out were made under an earlier login.
+        let Some(grant) = self.standing.grant().filter(|_| !self.withdrawing) else { return false };
+        let Some(permissions) = &grant.permissions else { return true };
+        let may = !to.is_filtered || permissions.may_receive(message.subject, to.queue.as_deref());
+        if may && !message.reply.is_empty() && permissions.grants_responses() {
+            self.responses.get_or_insert_default().note(permissions, message.reply, now);
+        }
+        may
     }
 }
 
@@ -53,6 +79,17 @@ fn lagging_above(max_pending: usize) -> usize {
 }
 
 impl Clients {
+    /// For a subscription of the server's own.
+    #[inline(never)]
+    fn deliver_within(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {
+        let letter = Letter::new(to.account, message);
+        match to.owner {
+            Owner::Switch => self.replies.push((origin, letter)),
+            _ => self.errands.push(Errand::Authority(Request::Message(letter))),
+        }
+        true
+    }
+
     /// For a message that is large, traced, spans two chunks, or finds its subscriber lagging.
     #[inline(never)]
     pub(super) fn deliver_with_care(
@@ -104,6 +141,6 @@ impl Clients {
         let client = self.client(socket);
         info!("{client} - Slow Consumer Detected: MaxPending of {limit} Exceeded");
         self.counters.slow_consumers += 1;
-        self.close(socket, Closed::SlowConsumer);
+        self.close(socket, Closed::TooMuchPending);
     }
 }

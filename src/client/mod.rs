@@ -1,41 +1,87 @@
-//! Client connections: what they ask for, what they are sent, and how they end.
+//! Client connections: how they get in, what they ask for, what they are sent, and how they end.
 
+mod admission;
 mod clients;
 mod deadlines;
 mod delivery;
+mod dispatch;
+mod events;
+mod greeting;
 mod seat;
+mod securing;
 mod session;
 mod trace;
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
+use midge_shards::Instant;
 
-use crate::accounts::AccountId;
+use crate::auth::ResponseGrants;
+use crate::auth::exchange::{Grant, TlsFacts};
 use crate::protocol::{Connect, Quoted};
 use crate::routing::{Origin, Sid, SubscriptionId};
+use crate::system::Traffic;
 use crate::transport::Link;
-pub use clients::{Arrival, Clients, Closed};
+pub use clients::{Arrival, Clients, Closed, Errand};
+pub use dispatch::Dispatch;
 pub use seat::{Seat, Seating};
-pub use session::{Session, Wait};
+pub use securing::{Shake, Shaken};
+pub use session::Wait;
 
 pub struct Client {
     pub link: Link,
+    standing: Standing,
+    /// Deliveries need a second look: it may answer them, or it is not the user it was.
+    is_guarded: bool,
+    connect: Connect,
+    received: Traffic,
+    sent: Traffic,
     /// Unique in the server, where a socket's id is unique only in its shard.
     cid: u64,
     address: SocketAddr,
+    started: Timestamp,
     _seat: Option<Seat>,
-    account: AccountId,
-    connect: Connect,
+    /// What a login by key must sign.
+    nonce: [u8; 11],
+    tls: Option<Box<TlsFacts>>,
+    /// The authority has had a login from it, and must be told when it leaves.
+    has_applied: bool,
     greeting: Greeting,
     /// Ordered by use rather than by hash, so that a seed replays.
     subscriptions: IndexMap<Sid, SubscriptionId, ahash::RandomState>,
     /// All its subscriptions are on their way out.
     withdrawing: bool,
+    responses: Option<Box<ResponseGrants>>,
     /// The publishers that are held back until this client catches up.
     holding: BTreeSet<Origin>,
+}
+
+/// Only a member has an account, so only a member has a way to publish or subscribe.
+enum Standing {
+    /// It has until then to log in. The time starts when it has been greeted.
+    Stranger(Instant),
+    /// The authority is deciding on its CONNECT, or on its having sent none.
+    Applicant {
+        has_connected: bool,
+    },
+    /// It came in while the server was open, and the authority is deciding whether it may stay.
+    Reviewed(Arc<Grant>),
+    Member(Arc<Grant>),
+}
+
+impl Standing {
+    #[inline]
+    fn grant(&self) -> Option<&Arc<Grant>> {
+        match self {
+            Self::Member(grant) | Self::Reviewed(grant) => Some(grant),
+            Self::Stranger(_) | Self::Applicant { .. } => None,
+        }
+    }
 }
 
 /// How far a client has come through CONNECT, PING, PONG and the INFO that ends them.
@@ -49,7 +95,22 @@ enum Greeting {
 impl Client {
     /// Whether it is paused, and nothing of its own keeps it so.
     pub fn can_resume(&self) -> bool {
-        self.link.paused && !self.link.pace.is_held() && !self.withdrawing
+        let is_waiting =
+            matches!(self.standing, Standing::Applicant { .. } | Standing::Reviewed(_));
+        self.link.paused && !self.link.pace.is_held() && !self.withdrawing && !is_waiting
+    }
+
+    /// When it next needs looking at, if its socket stays quiet.
+    fn deadline(&self) -> Instant {
+        let link = &self.link;
+        let own = match self.standing {
+            _ if link.is_closing() => Instant::NEVER,
+            Standing::Member(_) => link.keepalive.deadline().min(link.pace.deadline()),
+            Standing::Stranger(deadline) => deadline,
+            Standing::Applicant { .. } | Standing::Reviewed(_) => Instant::NEVER,
+        };
+        let negotiation = if link.is_closing() { Instant::NEVER } else { link.layer.deadline() };
+        own.min(negotiation).min(link.write_clock.deadline())
     }
 }
 
@@ -64,6 +125,9 @@ impl fmt::Display for Client {
         if !parts.is_empty() {
             write!(out, " - {}", Quoted::from(parts.join(":").as_bytes()))?;
         }
-        Ok(())
+        match self.standing.grant() {
+            Some(grant) if !grant.label.is_empty() => write!(out, " - {}", grant.label),
+            _ => Ok(()),
+        }
     }
 }

@@ -8,14 +8,15 @@ use midge_shards::ShardId;
 /// Hands out seats. It has one owner, so nothing can take the last seat twice.
 pub struct Seating {
     taken: Vec<Arc<AtomicUsize>>,
-    capacity: usize,
+    /// A reload may change it.
+    capacity: Arc<AtomicUsize>,
 }
 
 /// One connection's place on its shard, until it is dropped.
 pub struct Seat(Arc<AtomicUsize>);
 
 impl Seating {
-    pub fn new(shards: usize, capacity: usize) -> Self {
+    pub fn new(shards: usize, capacity: Arc<AtomicUsize>) -> Self {
         Self { taken: (0..shards).map(|_| Arc::default()).collect(), capacity }
     }
 
@@ -28,7 +29,7 @@ impl Seating {
             emptiest = emptiest.min((taken, shard));
         }
         let (_, shard) = emptiest;
-        let seat = (total < self.capacity).then(|| {
+        let seat = (total < self.capacity.load(Ordering::Relaxed)).then(|| {
             self.taken[shard].fetch_add(1, Ordering::Relaxed);
             Seat(self.taken[shard].clone())
         });
@@ -48,7 +49,7 @@ mod tests {
 
     #[test]
     fn the_emptiest_shard_is_next_until_the_server_is_full() {
-        let mut seating = Seating::new(3, 4);
+        let mut seating = Seating::new(3, Arc::new(4.into()));
         let mut seats: Vec<_> = (0..5).map(|_| seating.seat()).collect();
         let placed = seats.iter().map(|(shard, seat)| seat.as_ref().map(|_| shard.0));
         assert!(placed.eq([Some(0), Some(1), Some(2), Some(0), None]));

@@ -1,15 +1,20 @@
-//! Carries out a client's operations.
+//! Carries out a member's operations, each within what its grant allows.
 
 use std::mem;
+use std::sync::Arc;
 
 use midge_shards::{ShardId, SocketId};
 
-use super::{Clients, Greeting, trace};
-use crate::accounts::AccountId;
-use crate::identity::PROTOCOL_LEVEL;
-use crate::protocol::{self, ClientError, Flow, Handler, Message, OK, Op, PONG, Syntax};
-use crate::routing::{Origin, Router, Sid};
+use super::clients::client;
+use super::{Client, Dispatch, Greeting, Standing, trace};
+use crate::accounts::{Mapped, REPLY_PREFIX};
+use crate::auth::exchange::Grant;
+use crate::protocol::{
+    self, ClientError, Flow, Handler, Interest, Message, OK, Op, PONG, Syntax, headers,
+};
+use crate::routing::{Origin, Owner, Sid, Subscriber};
 use crate::subject::{self, Pattern};
+use crate::system::{Traffic, USER_INFO_SUBJECT};
 use crate::transport::Pace;
 
 /// The output that one client's input may cause in a turn, before the others get theirs.
@@ -18,8 +23,8 @@ const TURN_BYTES: u64 = 2 << 20;
 const TURN_BYTES_PER_SOCKET: u64 = 16 * 1024;
 
 // Servers send these to each other, and trust them.
-const RESERVED_SUBJECTS: [&[u8]; 2] = [b"_GR_.", b"$NRG."];
-const RESERVED_REPLIES: [&[u8]; 3] = [b"_R_.", b"_GR_.", b"$JS.ACK."];
+const RESERVED_SUBJECTS: [&[u8]; 3] = [b"_GR_.", b"$GR.", b"$NRG."];
+const RESERVED_REPLIES: [&[u8]; 4] = [REPLY_PREFIX, b"_GR_.", b"$GR.", b"$JS."];
 const RESERVED_QUEUE: &[u8] = b"_sys_";
 
 /// What a paused client waits for, if it is the shard's to watch.
@@ -30,51 +35,59 @@ pub enum Wait {
 }
 
 /// One client at work on some of its input.
-pub struct Session<'a> {
-    clients: &'a mut Clients,
-    router: &'a mut Router,
+struct Session<'a> {
+    dispatch: &'a mut Dispatch,
     origin: Origin,
-    account: AccountId,
+    grant: Arc<Grant>,
     syntax: Syntax,
-    /// No trace, `+OK`, pedantry or ration: a publish needs only routing.
+    /// No trace, `+OK`, pedantry, ration, permission or import: a publish needs only the router.
     is_plain: bool,
     is_active: bool,
+    sent: Traffic,
     delivered_bytes_max: u64,
     wait: Option<Wait>,
 }
 
-impl<'a> Session<'a> {
+impl Dispatch {
     /// Handles what the client on `socket` has held, then `input`, until they end or it must pause.
-    pub fn run(
-        clients: &'a mut Clients,
-        router: &'a mut Router,
-        socket: SocketId,
-        input: &[u8],
-    ) -> Option<Wait> {
-        let client = clients.client(socket);
-        let (mut reader, account) = (mem::take(&mut client.link.reader), client.account);
-        let (max_control_line, max_payload) =
-            (clients.limits.max_control_line, clients.limits.max_payload);
-        router.outbound.overdrawn = None;
-        let mut session = Self {
-            origin: Origin { shard: clients.shard, socket },
-            account,
-            syntax: Syntax { max_control_line, max_payload, headers: false },
+    pub fn serve(&mut self, socket: SocketId, input: &[u8]) -> Option<Wait> {
+        let (shard, limits) = (self.clients.shard, &self.clients.limits);
+        let client = client(&mut self.clients.slots, socket.slot);
+        let Standing::Member(grant) = &client.standing else {
+            if let Err(error) = self.clients.knock(socket, input) {
+                self.clients.fail(socket, &error);
+            }
+            return None;
+        };
+        let (grant, mut reader) = (grant.clone(), mem::take(&mut client.link.reader));
+        let syntax = Syntax {
+            max_control_line: limits.max_control_line,
+            max_payload: client.max_payload(limits.max_payload),
+            headers: false,
+        };
+        self.router.outbound.overdrawn = None;
+        let mut session = Session {
+            origin: Origin { shard, socket },
+            grant,
+            syntax,
             is_plain: false,
             is_active: false,
-            delivered_bytes_max: clients.delivered_bytes + TURN_BYTES,
+            sent: client.sent,
+            delivered_bytes_max: self.clients.delivered_bytes + TURN_BYTES,
             wait: None,
-            clients,
-            router,
+            dispatch: self,
         };
         session.refresh();
         let result = reader.read(input, &mut session);
 
-        let Self { clients, is_active, wait, .. } = session;
-        let now = clients.now;
-        let link = &mut clients.client(socket).link;
-        if is_active {
-            link.keepalive.saw_activity(now);
+        let Session { is_active, sent, wait, .. } = session;
+        let clients = &mut self.clients;
+        let Client { link, sent: total, .. } = self::client(&mut clients.slots, socket.slot);
+        let before = mem::replace(total, sent);
+        clients.counters.in_msgs += sent.msgs - before.msgs;
+        clients.counters.in_bytes += sent.bytes - before.bytes;
+        if is_active || sent.msgs > before.msgs {
+            link.keepalive.saw_activity(clients.now);
         }
         match result {
             _ if link.is_closing() => {}
@@ -83,29 +96,45 @@ impl<'a> Session<'a> {
         }
         wait
     }
+}
+
+impl Session<'_> {
+    #[inline]
+    fn client(&mut self) -> &mut Client {
+        self.dispatch.clients.client(self.origin.socket)
+    }
 
     fn refresh(&mut self) {
-        let tracing = self.clients.tracing;
-        let client = self.clients.client(self.origin.socket);
+        let client = self.client();
+        let is_fussy =
+            client.connect.verbose || client.connect.pedantic || client.link.pace != Pace::Free;
         self.syntax.headers = client.connect.headers;
-        let is_fussy = client.connect.verbose || client.connect.pedantic;
-        self.is_plain = !tracing && !is_fussy && client.link.pace == Pace::Free;
+        self.is_plain = !is_fussy
+            && !self.dispatch.clients.tracing
+            && self.grant.permissions.is_none()
+            && self.dispatch.is_plain(self.grant.account);
     }
 
     fn apply(&mut self, op: Op) -> Result<Flow, ClientError> {
-        let socket = self.origin.socket;
         // Its own publishes may have overflowed its output since it was last looked at.
-        if self.clients.client(socket).link.is_closing() {
+        if self.client().link.is_closing() {
             return Ok(Flow::Pause);
         }
-        self.is_active |= op != Op::Pong;
+        self.is_active |= !matches!(op, Op::Pong);
         match op {
-            Op::Publish(message) => self.check_and_route(&message)?,
+            Op::Publish(message) => self.check_and_publish(&message)?,
             Op::Subscribe { subject, queue, sid } => self.subscribe(subject, queue, sid)?,
             Op::Unsubscribe { sid, max } => self.unsubscribe(sid, max),
-            Op::Connect(json) => return self.connect(json),
+            Op::Connect(json) => {
+                let flow = self.dispatch.clients.connect(self.origin.socket, json);
+                self.dispatch.announce();
+                return flow;
+            }
             Op::Ping => self.ping(),
-            Op::Pong => self.clients.client(socket).link.keepalive.saw_pong(),
+            Op::Pong => {
+                let now = self.dispatch.clients.now;
+                self.client().link.keepalive.saw_pong(now);
+            }
             Op::Info(json) => drop(protocol::object("INFO", json)?),
             Op::Ok => {}
             Op::Err(text) => return Err(ClientError::Reported(text.into())),
@@ -113,48 +142,13 @@ impl<'a> Session<'a> {
         Ok(Flow::Continue)
     }
 
-    fn connect(&mut self, json: &[u8]) -> Result<Flow, ClientError> {
-        let Clients { slots, options, limits, now, tracing, .. } = &mut *self.clients;
-        let client = super::clients::client(slots, self.origin.socket.slot);
-        client.connect.update(json)?;
-        if *tracing {
-            trace::connect(client);
-        }
-        let connect = &mut client.connect;
-        connect.headers &= options.headers;
-        if connect.chooses_account {
-            return Err(ClientError::AccountChosen);
-        }
-        if !(0..=PROTOCOL_LEVEL.into()).contains(&connect.protocol) {
-            return Err(ClientError::BadProtocolLevel);
-        }
-        if connect.no_responders && !connect.headers {
-            return Err(ClientError::NoRespondersWithoutHeaders);
-        }
-        client.link.keepalive.connected(*now, limits, client.cid);
-        let is_repeated = client.greeting != Greeting::AwaitsConnect;
-        if !is_repeated {
-            client.greeting = Greeting::AwaitsPing;
-        }
-        // A second CONNECT starts afresh, as it may be somebody else's.
-        let starts_afresh = is_repeated && !client.subscriptions.is_empty();
-        self.clients.touch(self.origin.socket);
-        self.acknowledge();
-        if starts_afresh {
-            self.clients.withdraw(self.origin.socket);
-            return Ok(Flow::Pause);
-        }
-        Ok(Flow::Continue)
-    }
-
     fn ping(&mut self) {
-        let socket = self.origin.socket;
-        self.clients.send(socket, PONG);
-        let client = self.clients.client(socket);
+        self.dispatch.clients.send(self.origin.socket, PONG);
+        let client = self.client();
         if client.greeting == Greeting::AwaitsPing {
             client.greeting = Greeting::Done;
             if client.connect.protocol >= 1 {
-                self.clients.send_info(socket);
+                self.dispatch.clients.send_info(self.origin.socket);
             }
         }
     }
@@ -165,79 +159,108 @@ impl<'a> Session<'a> {
         queue: Option<&[u8]>,
         sid: &[u8],
     ) -> Result<(), ClientError> {
-        let socket = self.origin.socket;
-        let limits = &self.clients.limits;
-        let (max_tokens, max_subscriptions) = (limits.max_sub_tokens, limits.max_subscriptions);
-        if queue == Some(RESERVED_QUEUE) {
-            let (subject, queue) = (subject.into(), RESERVED_QUEUE.into());
-            return Err(ClientError::QueueDenied { subject, queue });
+        let Dispatch { clients, router, .. } = self.dispatch;
+        let permissions = self.grant.permissions.as_deref();
+        if queue == Some(RESERVED_QUEUE)
+            || permissions.is_some_and(|may| !may.may_subscribe(subject, queue))
+        {
+            return Err(ClientError::SubscribeDenied(Interest::new(subject, queue)));
         }
-        if max_tokens.is_some_and(|max| subject::tokens(subject).count() > max) {
+        if clients.limits.max_sub_tokens.is_some_and(|max| subject::tokens(subject).count() > max) {
             return Err(ClientError::TooManyTokens(subject.into()));
         }
-        let subscriptions = &mut self.clients.client(socket).subscriptions;
-        if max_subscriptions.is_some_and(|max| subscriptions.len() >= max) {
+        let limits = [clients.limits.max_subscriptions, self.grant.max_subscriptions];
+        let subscriptions = &mut clients.client(self.origin.socket).subscriptions;
+        if limits.into_iter().flatten().any(|max| subscriptions.len() >= max) {
             return Err(ClientError::TooManySubscriptions);
         }
         // A sid that is taken keeps its first subscription, and is no error.
         if let indexmap::map::Entry::Vacant(place) = subscriptions.entry(Sid::from_slice(sid)) {
             let pattern = Pattern::parse(subject)
                 .ok_or_else(|| ClientError::InvalidSubject(subject.into()))?;
-            place.insert(self.router.subscribe(socket, sid, self.account, pattern, queue));
+            let subscriber = Subscriber {
+                owner: Owner::Client(self.origin.socket),
+                sid: place.key().clone(),
+                account: self.grant.account,
+                queue: queue.map(Box::from),
+                is_filtered: permissions.is_some_and(|may| may.filters(subject, queue)),
+            };
+            place.insert(router.subscribe(subscriber, pattern));
         }
         self.acknowledge();
         Ok(())
     }
 
     fn unsubscribe(&mut self, sid: &[u8], max: u64) {
-        let subscriptions = &mut self.clients.client(self.origin.socket).subscriptions;
+        let Dispatch { clients, router, .. } = self.dispatch;
+        let subscriptions = &mut clients.client(self.origin.socket).subscriptions;
         if let Some((place, _, &id)) = subscriptions.get_full(sid)
-            && !self.router.limit(id, max)
+            && !router.limit(id, max)
         {
             subscriptions.swap_remove_index(place);
-            self.router.unsubscribe(id);
+            router.unsubscribe(id);
         }
         self.acknowledge();
     }
 
-    fn check_and_route(&mut self, message: &Message) -> Result<(), ClientError> {
-        let (socket, now) = (self.origin.socket, self.clients.now);
-        self.count(message);
+    fn check_and_publish(&mut self, message: &Message) -> Result<(), ClientError> {
+        self.sent.add(message.body.len());
         // nats-server complains, and routes it all the same.
-        if self.clients.client(socket).connect.pedantic && !subject::is_literal(message.subject) {
-            self.clients.fail(socket, &ClientError::InvalidPublishSubject(message.subject.into()));
+        if self.client().connect.pedantic && !subject::is_literal(message.subject) {
+            let error = ClientError::InvalidPublishSubject(message.subject.into());
+            self.dispatch.clients.fail(self.origin.socket, &error);
         }
-        if is_reserved(message.subject, &RESERVED_SUBJECTS) {
+        let mut room = mem::take(&mut self.dispatch.subject_room);
+        let result = match self.dispatch.map(self.grant.account, message.subject, &mut room) {
+            Mapped::To(subject) => self.publish_mapped(&Message { subject, ..*message }, false),
+            Mapped::Lost => self.publish_mapped(message, true),
+        };
+        self.dispatch.subject_room = room;
+        result
+    }
+
+    fn publish_mapped(&mut self, message: &Message, is_lost: bool) -> Result<(), ClientError> {
+        if starts_with_any(message.subject, &RESERVED_SUBJECTS)
+            || !self.may_publish(message.subject)
+        {
             return Err(ClientError::PublishDenied(message.subject.into()));
         }
-        if is_reserved(message.reply, &RESERVED_REPLIES) {
+        if starts_with_any(message.reply, &RESERVED_REPLIES) {
             return Err(ClientError::ReplyDenied(message.reply.into()));
         }
         self.acknowledge();
-        self.route(message);
-        self.clients.client(socket).link.pace.spend(message.frame_len_max(b""), now);
-        Ok(())
-    }
 
-    #[inline(always)]
-    fn count(&mut self, message: &Message) {
-        self.clients.counters.in_msgs += 1;
-        self.clients.counters.in_bytes += message.body.len() as u64;
-    }
-
-    #[inline(always)]
-    fn route(&mut self, message: &Message) {
-        let wanted = self.router.publish(self.origin, self.account, message, self.clients);
+        // Only the server may say who is asking.
+        let mut room = Vec::new();
+        let honest = headers::without(message, headers::REQUEST_INFO, &mut room);
+        let message = honest.as_ref().unwrap_or(message);
+        let mut wanted =
+            !is_lost && self.dispatch.publish(self.origin, self.grant.account, message);
+        wanted |= message.subject == USER_INFO_SUBJECT
+            && self.dispatch.tell_user_info(&self.grant, message.reply);
         if !wanted && !message.reply.is_empty() {
             self.report_no_responders(message);
         }
+        let now = self.dispatch.clients.now;
+        self.client().link.pace.spend(message.frame_len_max(b""), now);
+        Ok(())
+    }
+
+    fn may_publish(&mut self, subject: &[u8]) -> bool {
+        let Some(permissions) = &self.grant.permissions else { return true };
+        let now = self.dispatch.clients.now;
+        let responses = &mut self.dispatch.clients.client(self.origin.socket).responses;
+        permissions.may_publish(subject)
+            || responses
+                .as_mut()
+                .is_some_and(|responses| responses.spend(permissions, subject, now))
     }
 
     #[inline(never)]
     fn report_no_responders(&mut self, request: &Message) {
-        let socket = self.origin.socket;
-        if self.clients.client(socket).connect.no_responders
-            && let Some(sid) = self.router.find_own(socket, self.account, request.reply)
+        let (Dispatch { clients, router, .. }, socket) = (&mut *self.dispatch, self.origin.socket);
+        if clients.client(socket).connect.no_responders
+            && let Some(own) = router.find_own(socket, self.grant.account, request.reply)
         {
             let body = &[b"NATS/1.0 503\r\nNats-Subject: ", request.subject, b"\r\n\r\n"].concat();
             let status = Message {
@@ -246,33 +269,42 @@ impl<'a> Session<'a> {
                 headers_len: body.len(),
                 ..Message::default()
             };
-            self.clients.deliver_with_care(socket, sid, &status, self.origin);
+            clients.deliver_with_care(socket, &own.sid, &status, self.origin);
         }
     }
 
     fn acknowledge(&mut self) {
-        if self.clients.client(self.origin.socket).connect.verbose {
-            self.clients.send(self.origin.socket, OK);
+        if self.client().connect.verbose {
+            self.dispatch.clients.send(self.origin.socket, OK);
         }
+    }
+
+    /// Whether nothing that could make the client wait has happened.
+    #[inline(always)]
+    fn is_clear(&self) -> bool {
+        let Dispatch { clients, router, .. } = &*self.dispatch;
+        clients.holds.is_empty()
+            && router.outbound.overdrawn.is_none()
+            && clients.delivered_bytes <= self.delivered_bytes_max
     }
 
     /// Decides, after an operation, whether the next one has to wait.
     #[inline(never)]
     fn pace(&mut self) -> Flow {
-        let socket = self.origin.socket;
-        if !self.clients.holds.is_empty() {
+        let clients = &mut self.dispatch.clients;
+        if !clients.holds.is_empty() {
             // Only this client has published since the shard last emptied the list.
-            self.clients.holds.clear();
-            self.clients.hold(socket);
+            clients.holds.clear();
+            clients.hold(self.origin.socket);
         }
+        let allowance = TURN_BYTES_PER_SOCKET * clients.outbox.listed.len() as u64;
+        let has_had_its_turn = clients.delivered_bytes > self.delivered_bytes_max + allowance;
         self.refresh();
-        let allowance = TURN_BYTES_PER_SOCKET * self.clients.outbox.listed.len() as u64;
-        let has_had_its_turn = self.clients.delivered_bytes > self.delivered_bytes_max + allowance;
-        let link = &self.clients.client(socket).link;
+        let link = &self.client().link;
         if link.is_closing() || link.pace.is_held() {
             return Flow::Pause;
         }
-        self.wait = match self.router.outbound.overdrawn {
+        self.wait = match self.dispatch.router.outbound.overdrawn {
             Some(shard) => Some(Wait::Credit(shard)),
             None => has_had_its_turn.then_some(Wait::NextTurn),
         };
@@ -289,37 +321,50 @@ impl Handler for Session<'_> {
     #[inline(always)]
     fn publish(&mut self, message: &Message) -> Flow {
         if !self.is_plain
-            || is_reserved(message.subject, &RESERVED_SUBJECTS)
-            || is_reserved(message.reply, &RESERVED_REPLIES)
+            || message.headers_len != 0
+            || means_more(message.subject)
+            || starts_with_any(message.reply, &RESERVED_REPLIES)
         {
             return self.handle(Op::Publish(*message));
         }
-        self.is_active = true;
-        self.count(message);
-        self.route(message);
-        let is_clear = self.clients.holds.is_empty()
-            && self.router.outbound.overdrawn.is_none()
-            && self.clients.delivered_bytes <= self.delivered_bytes_max;
-        if is_clear { Flow::Continue } else { self.pace() }
+        self.sent.add(message.body.len());
+        let Dispatch { clients, router, .. } = self.dispatch;
+        if !router.publish(self.origin, self.grant.account, message, clients)
+            && !message.reply.is_empty()
+        {
+            self.report_no_responders(message);
+        }
+        if self.is_clear() { Flow::Continue } else { self.pace() }
     }
 
     #[inline(never)]
     fn handle(&mut self, op: Op) -> Flow {
-        if self.clients.tracing {
-            let client = super::clients::client(&mut self.clients.slots, self.origin.socket.slot);
-            trace::inbound(client, &op, &self.clients.options.log);
+        let clients = &mut self.dispatch.clients;
+        if clients.tracing {
+            trace::inbound(
+                client(&mut clients.slots, self.origin.socket.slot),
+                &op,
+                &clients.policy.options.log,
+            );
         }
         match self.apply(op) {
             Ok(Flow::Continue) => {}
             Ok(Flow::Pause) => return Flow::Pause,
-            Err(error) => self.clients.fail(self.origin.socket, &error),
+            Err(error) => self.dispatch.clients.fail(self.origin.socket, &error),
         }
         self.pace()
     }
 }
 
+/// Whether the server itself may have something to do with a publish to `subject`.
 #[inline(always)]
-fn is_reserved(subject: &[u8], prefixes: &[&[u8]]) -> bool {
+fn means_more(subject: &[u8]) -> bool {
+    starts_with_any(subject, &[REPLY_PREFIX, b"$SYS."])
+        || starts_with_any(subject, &RESERVED_SUBJECTS)
+}
+
+#[inline(always)]
+fn starts_with_any(subject: &[u8], prefixes: &[&[u8]]) -> bool {
     matches!(subject.first(), Some(b'_' | b'$'))
-        && prefixes.iter().any(|prefix| subject.len() > prefix.len() && subject.starts_with(prefix))
+        && prefixes.iter().any(|prefix| subject.starts_with(prefix))
 }

@@ -47,7 +47,13 @@ fn start(
 ) -> (Monitor, SocketAddr) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let identity = Identity { id: "NID".into(), name: "east".into(), host: "h".into(), port: 7 };
+    let identity = Identity {
+        id: "NID".into(),
+        name: "east".into(),
+        host: "h".into(),
+        port: 7,
+        sequence: Default::default(),
+    };
     let current = Current {
         policy: Policy::open(options.into()).into(),
         identity: identity.into(),

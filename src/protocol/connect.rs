@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::ClientError;
+use super::{ClientError, Credentials};
 
 /// Serialises to what a trace may show. It has no field for a secret, so it cannot show one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -43,7 +43,8 @@ impl Default for Connect {
 
 impl Connect {
     /// Overwrites the fields that `json` names. As in Go, case does not matter, and null is absent.
-    pub fn update(&mut self, json: &[u8]) -> Result<(), ClientError> {
+    pub fn update(&mut self, json: &[u8]) -> Result<Credentials, ClientError> {
+        let mut credentials = Credentials::default();
         for (key, value) in object("CONNECT", json)? {
             match key.to_ascii_lowercase().as_str() {
                 _ if value.is_null() => {}
@@ -56,12 +57,18 @@ impl Connect {
                 "name" => self.name = field(&key, value)?,
                 "lang" => self.lang = field(&key, value)?,
                 "version" => self.version = field(&key, value)?,
+                "user" => credentials.user = field(&key, value)?,
+                "pass" => credentials.password = field::<String>(&key, value)?.into(),
+                "auth_token" => credentials.token = field::<String>(&key, value)?.into(),
+                "nkey" => credentials.nkey = field(&key, value)?,
+                "sig" => credentials.signature = field::<String>(&key, value)?.into(),
+                "jwt" => credentials.jwt = field::<String>(&key, value)?.into(),
                 "account" => self.chooses_account |= !field::<String>(&key, value)?.is_empty(),
                 "new_account" => self.chooses_account |= field::<bool>(&key, value)?,
                 _ => {}
             }
         }
-        Ok(())
+        Ok(credentials)
     }
 }
 

@@ -30,6 +30,20 @@ pub enum ClientError {
     NoRespondersWithoutHeaders,
     #[error("authentication error: a client cannot choose its account")]
     AccountChosen,
+    #[error("authentication error: it spoke before CONNECT")]
+    NotLoggedIn,
+    #[error("authentication error")]
+    Unauthorized,
+    #[error("authentication timeout")]
+    LoginTimeout,
+    #[error("user authentication expired")]
+    UserExpired,
+    #[error("account authentication expired")]
+    AccountExpired,
+    #[error("user authentication revoked")]
+    Revoked,
+    #[error("maximum account active connections exceeded")]
+    AccountFull,
     #[error("maximum connections exceeded")]
     TooManyConnections,
     #[error("maximum subscriptions exceeded")]
@@ -44,8 +58,10 @@ pub enum ClientError {
     PublishDenied(Quoted),
     #[error("Publish Violation - Reply {0}")]
     ReplyDenied(Quoted),
-    #[error("Subscription Violation - Subject {subject}, Queue: {queue}")]
-    QueueDenied { subject: Quoted, queue: Quoted },
+    #[error("Subscription Violation - Subject {0}")]
+    SubscribeDenied(Interest),
+    #[error("Removed sub {0} (sid {1}) - not authorized")]
+    SubscriptionRevoked(Interest, Quoted),
     #[error("Stale Client Connection - Closing")]
     Stale,
     #[error("Client Error {0}")]
@@ -78,7 +94,14 @@ impl ClientError {
             Self::PayloadTooLarge { .. } => close("Maximum Payload Violation"),
             Self::BadProtocolLevel => close("invalid client protocol"),
             Self::NoRespondersWithoutHeaders => close("no responders requires headers support"),
-            Self::AccountChosen => close("Authorization Violation"),
+            Self::AccountChosen | Self::NotLoggedIn | Self::Unauthorized => {
+                close("Authorization Violation")
+            }
+            Self::LoginTimeout => close("Authentication Timeout"),
+            Self::UserExpired => close("User Authentication Expired"),
+            Self::AccountExpired => close("Account Authentication Expired"),
+            Self::Revoked => close("User Authentication Revoked"),
+            Self::AccountFull => close("maximum account active connections exceeded"),
             Self::TooManyConnections => close("maximum connections exceeded"),
             Self::Stale => close("Stale Connection"),
             Self::TooManySubscriptions => go_on("maximum subscriptions exceeded"),
@@ -89,9 +112,51 @@ impl ClientError {
             }
             Self::PublishDenied(subject) => denied(format!("Publish to {subject}")),
             Self::ReplyDenied(reply) => denied(format!("Publish with Reply of {reply}")),
-            Self::QueueDenied { subject, queue } => {
-                denied(format!("Subscription to {subject} using queue {queue}"))
+            Self::SubscribeDenied(interest) => denied(format!("Subscription to {interest}")),
+            Self::SubscriptionRevoked(interest, sid) => {
+                denied(format!("Subscription to {interest} (sid {sid})"))
             }
+        }
+    }
+
+    /// What a disconnect event gives as the reason, if this closes the connection.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::ControlLineTooLong(_) => "Maximum Control Line Exceeded",
+            Self::PayloadTooLarge { .. } => "Maximum Message Payload Exceeded",
+            Self::BadProtocolLevel => "Bad Client Protocol Version",
+            Self::NoRespondersWithoutHeaders => "No Responders Requires Headers",
+            Self::AccountChosen | Self::NotLoggedIn | Self::Unauthorized => {
+                "Authentication Failure"
+            }
+            Self::LoginTimeout => "Authentication Timeout",
+            Self::UserExpired | Self::AccountExpired => "Authentication Expired",
+            Self::Revoked => "Credentials Revoked",
+            Self::AccountFull => "Maximum Account Connections Exceeded",
+            Self::TooManyConnections => "Maximum Connections Exceeded",
+            Self::TooManySubscriptions => "Maximum Subscriptions Exceeded",
+            Self::Stale => "Stale Connection",
+            Self::Reported(_) => "Parse Error",
+            _ => "Protocol Violation",
+        }
+    }
+}
+
+/// A subscription's subject and queue, as errors name them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interest(Quoted, Option<Quoted>);
+
+impl Interest {
+    pub fn new(subject: &[u8], queue: Option<&[u8]>) -> Self {
+        Self(subject.into(), queue.map(Quoted::from))
+    }
+}
+
+impl fmt::Display for Interest {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self(subject, None) => write!(out, "{subject}"),
+            Self(subject, Some(queue)) => write!(out, "{subject} using queue {queue}"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! INFO: what a client is told about the server.
 
 use std::net::IpAddr;
+use std::ops::Not;
 
 use serde::Serialize;
 
@@ -15,14 +16,27 @@ pub struct Info<'a> {
     pub host: &'a str,
     pub port: u16,
     pub headers: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub auth_required: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub tls_required: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub tls_verify: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub tls_available: bool,
     pub max_payload: usize,
     pub client_id: u64,
     pub client_ip: IpAddr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nonce: Option<&'a str>,
     /// Set in the INFO that answers a CONNECT, which also names the client's account.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     pub connect_info: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_account: Option<&'a str>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub acc_is_sys: bool,
+    pub xkey: &'a str,
 }
 
 impl Info<'_> {

@@ -13,7 +13,7 @@ mod reader;
 pub use client_info::ClientInfo;
 pub use connect::{Connect, object};
 pub use credentials::{Credentials, Secret};
-pub use error::{ClientError, Quoted, Then};
+pub use error::{ClientError, Interest, Quoted, Then};
 pub use info::Info;
 pub use message::{Message, SHARED_BODY_MIN};
 pub use parser::{Op, Syntax};

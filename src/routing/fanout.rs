@@ -29,10 +29,10 @@ impl Router {
         message: &Message,
         recipients: &mut impl Recipients,
     ) -> bool {
-        let Table { index, matches } = &mut self.tables[account.index()];
-        if index.is_empty() {
+        if self.is_silent(account) {
             return false;
         }
+        let Table { index, matches } = &mut self.tables[account.index()];
         let entries = index.matching(message.subject, matches);
         let (copy, shared);
         let mut message = message;
@@ -126,8 +126,7 @@ impl Router {
     #[inline]
     fn retire_spent(&mut self, recipients: &mut impl Recipients) {
         while let Some(id) = self.spent.pop() {
-            let subscription = &self.subscriptions[id.0 as usize];
-            recipients.spent(subscription.owner, &subscription.sid);
+            recipients.spent(&self.subscriptions[id.0 as usize].subscriber);
             self.unsubscribe(id);
         }
     }
@@ -149,12 +148,7 @@ impl<R: Recipients> Offer<'_, R> {
     fn make_to(&mut self, id: SubscriptionId, cutoff: Instant) -> bool {
         let subscription = &mut self.subscriptions[id.0 as usize];
         let taken = subscription.stamp <= cutoff
-            && self.recipients.deliver(
-                subscription.owner,
-                &subscription.sid,
-                self.message,
-                self.origin,
-            );
+            && self.recipients.deliver(&subscription.subscriber, self.message, self.origin);
         if taken {
             subscription.delivered += 1;
             if subscription.delivered == subscription.max {

@@ -11,6 +11,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use crate::accounts::AccountId;
+use crate::auth::exchange::Peer;
 use crate::protocol::Message;
 use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
@@ -25,30 +26,41 @@ pub type Sid = SmallVec<[u8; 16]>;
 pub struct SubscriptionId(u32);
 
 /// The connection that published a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Origin {
-    pub shard: ShardId,
-    pub socket: SocketId,
+pub type Origin = Peer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Client(SocketId),
+    Authority,
+    /// The way back for replies to this shard's service imports.
+    Switch,
+}
+
+/// What a subscription's owner needs in order to take a message.
+pub struct Subscriber {
+    pub owner: Owner,
+    pub sid: Sid,
+    pub account: AccountId,
+    pub queue: Option<Box<[u8]>>,
+    /// Some of what its pattern matches is denied to its owner.
+    pub is_filtered: bool,
 }
 
 /// The owners of this shard's subscriptions.
 pub trait Recipients {
     /// Returns whether the owner took the message.
-    fn deliver(&mut self, owner: SocketId, sid: &[u8], message: &Message, origin: Origin) -> bool;
+    fn deliver(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool;
     /// The subscription has had all the messages that it asked for, and is gone.
-    fn spent(&mut self, owner: SocketId, sid: &[u8]);
+    fn spent(&mut self, subscriber: &Subscriber);
 }
 
 struct Subscription {
-    owner: SocketId,
-    sid: Sid,
+    subscriber: Subscriber,
     /// The stamp of the turn that made it. A batch whose sender had not seen that turn passes it by.
     stamp: Instant,
     delivered: u64,
     max: u64,
-    account: AccountId,
     entry: EntryId,
-    queue: Option<Box<[u8]>>,
     /// Its place among its entry's local members.
     position: u32,
 }
@@ -63,6 +75,7 @@ pub struct Router {
     pub outbound: Outbound,
     /// By account.
     tables: Vec<Table>,
+    match_cache: bool,
     subscriptions: Slab<Subscription>,
     unstamped: Vec<SubscriptionId>,
     /// Those that the message being routed has used up.
@@ -72,10 +85,10 @@ pub struct Router {
 
 impl Router {
     pub fn new(port: Port<Crossing>, match_cache: bool, seed: u64) -> Self {
-        let global = Table { index: SubjectIndex::default(), matches: Matches::new(match_cache) };
         Self {
             outbound: Outbound::new(port),
-            tables: vec![global],
+            tables: Vec::new(),
+            match_cache,
             subscriptions: Slab::new(),
             unstamped: Vec::new(),
             spent: Vec::new(),
@@ -83,41 +96,55 @@ impl Router {
         }
     }
 
-    pub fn subscription_count(&self) -> usize {
-        self.subscriptions.len()
+    /// Makes room for an account. Its interest can arrive before the policy that names it.
+    fn open_table(&mut self, account: AccountId) {
+        while self.tables.len() <= account.index() {
+            let matches = Matches::new(self.match_cache);
+            self.tables.push(Table { index: SubjectIndex::default(), matches });
+        }
     }
 
-    pub fn subscribe(
-        &mut self,
-        owner: SocketId,
-        sid: &[u8],
-        account: AccountId,
-        pattern: Pattern,
-        queue: Option<&[u8]>,
-    ) -> SubscriptionId {
+    pub fn subscribe(&mut self, subscriber: Subscriber, pattern: Pattern) -> SubscriptionId {
         let id = SubscriptionId(self.subscriptions.vacant_key() as u32);
+        let (account, queue) = (subscriber.account, subscriber.queue.as_deref());
+        self.open_table(account);
         let index = &mut self.tables[account.index()].index;
         let entry = index.entry(pattern);
         let count = index[entry].change(queue, |members| {
             members.local.push(id);
             members.local.len() as u32
         });
-        self.subscriptions.insert(Subscription {
-            owner,
-            sid: Sid::from_slice(sid),
-            stamp: Instant::NEVER,
-            delivered: 0,
-            max: u64::MAX,
-            account,
-            entry,
-            queue: queue.map(Box::from),
-            position: count - 1,
-        });
-        self.unstamped.push(id);
         if queue.is_some() || count == 1 {
             self.outbound.announce(Change { account, pattern, queue, count });
         }
+        self.subscriptions.insert(Subscription {
+            subscriber,
+            stamp: Instant::NEVER,
+            delivered: 0,
+            max: u64::MAX,
+            entry,
+            position: count - 1,
+        });
+        self.unstamped.push(id);
         id
+    }
+
+    /// Subscribes for the server itself.
+    pub fn listen(
+        &mut self,
+        owner: Owner,
+        account: AccountId,
+        pattern: &[u8],
+    ) -> Option<SubscriptionId> {
+        let subscriber =
+            Subscriber { owner, sid: Sid::new(), account, queue: None, is_filtered: false };
+        Some(self.subscribe(subscriber, Pattern::parse(pattern)?))
+    }
+
+    pub fn subscription(&mut self, id: SubscriptionId) -> (&mut Subscriber, Pattern<'_>) {
+        let Subscription { subscriber, entry, .. } = &mut self.subscriptions[id.0 as usize];
+        let pattern = self.tables[subscriber.account.index()].index.pattern(*entry);
+        (subscriber, pattern)
     }
 
     /// Makes the subscription end with its `max`th message. Returns false if that has gone by.
@@ -128,7 +155,7 @@ impl Router {
     }
 
     pub fn unsubscribe(&mut self, id: SubscriptionId) {
-        let Subscription { account, entry, queue, position, .. } =
+        let Subscription { subscriber: Subscriber { account, queue, .. }, entry, position, .. } =
             self.subscriptions.remove(id.0 as usize);
         let (index, queue) = (&mut self.tables[account.index()].index, queue.as_deref());
         let count = index[entry].change(queue, |members| {
@@ -149,6 +176,7 @@ impl Router {
     /// Brings our replica of `source`'s interest up to the end of one of its turns.
     pub fn apply_changes(&mut self, source: ShardId, crossing: &Crossing) {
         for Change { account, pattern, queue, count } in crossing.changes() {
+            self.open_table(account);
             let index = &mut self.tables[account.index()].index;
             let entry = index.entry(pattern);
             index[entry].change(queue, |members| members.set_remote(source, count));
@@ -175,17 +203,28 @@ impl Router {
         }
     }
 
-    /// The sid of one of `owner`'s plain subscriptions to `subject`.
+    /// One of a client's plain subscriptions to `subject`.
     pub fn find_own(
         &mut self,
-        owner: SocketId,
+        socket: SocketId,
         account: AccountId,
         subject: &[u8],
-    ) -> Option<&[u8]> {
-        let Table { index, matches } = &mut self.tables[account.index()];
+    ) -> Option<&Subscriber> {
+        let Table { index, matches } = self.tables.get_mut(account.index())?;
         let local = index.matching(subject, matches).iter().flat_map(|&id| &index[id].plain.local);
-        let mut subscriptions = local.map(|id| &self.subscriptions[id.0 as usize]);
-        subscriptions.find(|subscription| subscription.owner == owner).map(|own| &own.sid[..])
+        let mut subscribers = local.map(|id| &self.subscriptions[id.0 as usize].subscriber);
+        subscribers.find(|subscriber| subscriber.owner == Owner::Client(socket))
+    }
+
+    /// Whether nobody, on any shard, subscribes to anything in `account`.
+    #[inline]
+    pub fn is_silent(&self, account: AccountId) -> bool {
+        self.tables.get(account.index()).is_none_or(|table| table.index.is_empty())
+    }
+
+    pub fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool {
+        let table = self.tables.get_mut(account.index());
+        table.is_some_and(|Table { index, matches }| !index.matching(subject, matches).is_empty())
     }
 
     /// Whether any shard's interest is known here.

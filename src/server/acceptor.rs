@@ -6,6 +6,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -13,8 +14,9 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use socket2::SockRef;
 use tracing::error;
 
+use super::entropy;
 use crate::client::{Arrival, Seating};
-use crate::shard::{Command, Mailbox};
+use crate::shard::{Mailbox, Word};
 
 const RETRY_MIN: Duration = Duration::from_millis(10);
 const RETRY_MAX: Duration = Duration::from_secs(1);
@@ -30,7 +32,7 @@ impl Acceptor {
     pub fn start(
         listener: TcpListener,
         shards: Arc<[Mailbox]>,
-        max_connections: usize,
+        max_connections: Arc<AtomicUsize>,
     ) -> io::Result<Self> {
         let listener = Arc::new(listener);
         let (running, stopped) = crossbeam_channel::bounded(0);
@@ -64,7 +66,8 @@ fn accept(
                 (cid, retry) = (cid + 1, RETRY_MIN);
                 let address = SocketAddr::new(address.ip().to_canonical(), address.port());
                 let (shard, seat) = seating.seat();
-                shards[shard.index()].send(Command::Place(stream, Arrival { cid, address, seat }));
+                let arrival = Arrival { cid, address, seat, nonce: entropy() };
+                shards[shard.index()].tell(Word::Place(stream, arrival));
             }
             Err(_) if stopped.try_recv().is_err_and(|error| error.is_disconnected()) => return,
             Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}

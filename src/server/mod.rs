@@ -1,22 +1,29 @@
 //! Starts and stops a whole server: its listeners, its shards and their helper threads.
 
 mod acceptor;
+mod handshakes;
 mod listen;
+mod reload;
+mod shards;
 
 use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
-use midge_shards::mesh::mesh;
-use midge_shards::{Bell, Launch, Threads, cpus};
+use midge_shards::{Threads, cpus};
 use tracing::info;
 
-use crate::auth::exchange::Policy;
+use crate::auth::Authority;
+use crate::auth::exchange::{Order, Policy};
+use crate::client::Errand;
 use crate::identity::Identity;
-use crate::monitor::{Current, Monitor, ShardReport, Site};
+use crate::monitor::{Current, Monitor, Site};
 use crate::options::{Listen, Options};
-use crate::shard::{self, Command, Driver, Mailbox};
+use crate::shard::{Mailbox, Word};
 use acceptor::Acceptor;
+use handshakes::Handshakes;
+use shards::{Wiring, survey};
 
 /// How long monitoring waits for the shards before it calls the server unhealthy.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -34,6 +41,11 @@ pub struct Server {
     client_address: SocketAddr,
     monitor_address: Option<SocketAddr>,
     mailboxes: Arc<[Mailbox]>,
+    /// For monitoring and reloads. No shard ever takes this lock.
+    current: Arc<Mutex<Current>>,
+    max_connections: Arc<AtomicUsize>,
+    authority: Option<Authority>,
+    handshakes: Option<Handshakes>,
     shards: Option<Threads>,
     acceptor: Option<Acceptor>,
     monitor: Option<Monitor>,
@@ -55,20 +67,43 @@ impl Server {
             options.monitor.as_ref().map(|at| open("Can't listen to the monitor port", at));
         let (monitor_listener, monitor_address) = monitor.transpose()?.unzip();
 
-        let identity = Arc::new(identity(&options, client_address.port()));
+        let key = nkeys::KeyPair::new_server();
+        let identity = Arc::new(identity(key.public_key(), &options, client_address.port()));
         info!("  Name:     {}", identity.name);
         info!("  ID:       {}", identity.id);
-        let (shards, mailboxes) = start_shards(&plan, &options, &identity)?;
+        let wiring = Wiring::new(plan)?;
+        let mailboxes = wiring.mailboxes.clone();
+        let policy = Arc::new(Policy::open(options.clone()));
+        let current = Current { policy, identity: identity.clone(), loaded: SystemTime::now() };
         // From here on, an early return stops whatever has started.
         let mut server = Self {
             client_address,
             monitor_address,
             mailboxes: mailboxes.clone(),
-            shards: Some(shards),
+            current: Arc::new(Mutex::new(current)),
+            max_connections: Arc::new(options.limits.max_connections.into()),
+            authority: None,
+            handshakes: None,
+            shards: None,
             acceptor: None,
             monitor: None,
         };
         let no_thread = |error| StartError(format!("cannot start a helper thread: {error}"));
+
+        let policy = server.start_authority(&options, &identity, key)?;
+        let desk = server.authority.as_ref().expect("it has just started").desk();
+        let shakes = server
+            .handshakes
+            .insert(Handshakes::start(&mailboxes).map_err(no_thread)?)
+            .queue
+            .clone();
+        let errands = move |errand| match errand {
+            Errand::Authority(request) => desk.send(request),
+            Errand::Handshake(shake) => shakes.send(shake).expect("its threads outlive the shards"),
+        };
+        server.shards = Some(wiring.start(&policy, &identity, errands)?);
+        // So that every shard knows what the authority listens to before the first client does.
+        survey(&mailboxes, None);
 
         if let (Some(listener), Some(address), Some(at)) =
             (monitor_listener, monitor_address, &options.monitor)
@@ -78,16 +113,36 @@ impl Server {
             let mailboxes = mailboxes.clone();
             let survey =
                 Box::new(move || survey(&mailboxes, Some(Instant::now() + SURVEY_PATIENCE)));
-            let policy = Arc::new(Policy::open(options.clone()));
-            let current = Current { policy, identity, loaded: SystemTime::now() };
-            let site = Site { current: Box::new(move || current.clone()), survey };
+            let current = server.current.clone();
+            let site = Site { current: Box::new(move || lock(&current).clone()), survey };
             server.monitor = Some(Monitor::start(listener, site).map_err(no_thread)?);
         }
-        let acceptor = Acceptor::start(listener, mailboxes, options.limits.max_connections);
+        let acceptor = Acceptor::start(listener, mailboxes, server.max_connections.clone());
         server.acceptor = Some(acceptor.map_err(no_thread)?);
         let address = host_and_port(&options.listen.host, client_address.port());
         info!("Listening for client connections on {address}");
         Ok(server)
+    }
+
+    fn start_authority(
+        &mut self,
+        options: &Arc<Options>,
+        identity: &Arc<Identity>,
+        key: nkeys::KeyPair,
+    ) -> Result<Arc<Policy>, StartError> {
+        let (mailboxes, current) = (self.mailboxes.clone(), self.current.clone());
+        let orders = Box::new(move |shard: midge_shards::ShardId, order| {
+            if let (0, Order::Policy(policy)) = (shard.index(), &order) {
+                lock(&current).policy = policy.clone();
+            }
+            mailboxes[shard.index()].tell(Word::Order(order));
+        });
+        let started =
+            Authority::start(options.clone(), identity.clone(), key, orders, self.mailboxes.len());
+        let (authority, policy) = started.map_err(StartError)?;
+        self.authority = Some(authority);
+        lock(&self.current).policy = policy.clone();
+        Ok(policy)
     }
 
     /// Where it listens for clients.
@@ -109,12 +164,25 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.acceptor.take().into_iter().for_each(Acceptor::stop);
         self.monitor = None;
-        // No shard may close its subscribers while another could still accept a publish for them.
-        self.mailboxes.iter().for_each(|shard| shard.send(Command::StopInput));
-        survey(&self.mailboxes, None);
-        self.mailboxes.iter().for_each(|shard| shard.send(Command::Stop));
-        self.shards.take().into_iter().for_each(Threads::join);
+        if let Some(shards) = self.shards.take() {
+            // No shard may close its subscribers while another could still take a publish for them.
+            self.mailboxes.iter().for_each(|shard| shard.tell(Word::StopInput));
+            survey(&self.mailboxes, None);
+            self.mailboxes.iter().for_each(|shard| shard.tell(Word::Stop));
+            shards.join();
+        }
+        self.handshakes.take().into_iter().for_each(Handshakes::stop);
     }
+}
+
+fn lock(current: &Mutex<Current>) -> MutexGuard<'_, Current> {
+    current.lock().expect("nothing that holds it can panic")
+}
+
+fn entropy<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("every kernel with io_uring has getrandom");
+    bytes
 }
 
 fn open(failure: &str, at: &Listen) -> Result<(TcpListener, SocketAddr), StartError> {
@@ -129,55 +197,13 @@ fn host_and_port(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-fn identity(options: &Options, port: u16) -> Identity {
-    let id = nkeys::KeyPair::new_server().public_key();
+fn identity(id: String, options: &Options, port: u16) -> Identity {
     let advertised = options.client_advertise.as_ref().unwrap_or(&options.listen);
     Identity {
         name: options.server_name.clone().unwrap_or_else(|| id.clone()),
         id,
         host: advertised.host.clone(),
         port: if advertised.port == 0 { port } else { advertised.port },
+        sequence: Arc::default(),
     }
-}
-
-fn start_shards(
-    plan: &[usize],
-    options: &Arc<Options>,
-    identity: &Arc<Identity>,
-) -> Result<(Threads, Arc<[Mailbox]>), StartError> {
-    let bells: Arc<[Bell]> = (plan.iter().map(|_| Bell::new()).collect::<Result<_, _>>())
-        .map_err(|error| StartError(format!("cannot start {} shards: {error}", plan.len())))?;
-    let ports = mesh(plan.len(), shard::sizing(plan.len(), &options.limits));
-    let (mut mailboxes, mut launches) = (Vec::new(), Vec::new());
-    for ((port, bell), &cpu) in ports.into_iter().zip(bells.iter()).zip(plan) {
-        let (mailbox, commands) = Mailbox::new(bell.clone());
-        let cpu = options.shards.pin.then_some(cpu);
-        let (options, identity, bells) = (options.clone(), identity.clone(), bells.clone());
-        let driver = Driver { port, commands, bells, cpu, options, identity };
-        launches.push(Launch {
-            cpu,
-            bell: bell.clone(),
-            main: async |core| driver.run(core).await,
-        });
-        mailboxes.push(mailbox);
-    }
-    let threads = Threads::start(launches).map_err(StartError)?;
-    match options.shards.pin {
-        true => info!("  Shards:   {}, pinned to CPUs {plan:?}", plan.len()),
-        false => info!("  Shards:   {}, not pinned", plan.len()),
-    }
-    Ok((threads, mailboxes.into()))
-}
-
-/// Has every shard finish a turn that starts after this call, and report.
-fn survey(shards: &[Mailbox], deadline: Option<Instant>) -> Option<Vec<ShardReport>> {
-    let (asker, answers) = crossbeam_channel::bounded(shards.len());
-    shards.iter().for_each(|shard| shard.send(Command::Report(asker.clone())));
-    let answer = |_| match deadline {
-        Some(deadline) => answers.recv_deadline(deadline).ok(),
-        None => answers.recv().ok(),
-    };
-    let mut reports: Vec<_> = shards.iter().map(answer).collect::<Option<_>>()?;
-    reports.sort_by_key(|report| report.id);
-    Some(reports)
 }

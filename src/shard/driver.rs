@@ -7,20 +7,18 @@ use crossbeam_channel::{Receiver, Sender};
 use midge_shards::mesh::Port;
 use midge_shards::{Bell, Core, Instant, LoadMeter, Reactor, ShardId};
 
-use super::{Edge, Shard, turn};
-use crate::client::Arrival;
+use super::{Edge, Shard, Step, Word, turn};
+use crate::auth::exchange::Policy;
+use crate::client::Errand;
 use crate::identity::Identity;
 use crate::monitor::ShardReport;
-use crate::options::Options;
 use crate::routing::Crossing;
 
-/// What other threads ask of a shard. It counts as input to the next turn.
+/// What other threads ask of a shard.
 pub enum Command {
-    Place(TcpStream, Arrival),
-    /// Answered at the end of that turn.
+    Hear(Word<TcpStream>),
+    /// Answered at the end of the next turn.
     Report(Sender<ShardReport>),
-    StopInput,
-    Stop,
 }
 
 /// The way to send a shard commands.
@@ -31,11 +29,15 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    /// The queue has no bound of its own: descriptors bound new connections, and whoever asks for
-    /// a report waits for it.
+    /// The queue has no bound of its own: nearly all that it carries is about a connection or
+    /// answers an errand, and whoever asks for a report waits for it.
     pub fn new(bell: Bell) -> (Self, Receiver<Command>) {
         let (commands, receiver) = crossbeam_channel::unbounded();
         (Self { commands, bell }, receiver)
+    }
+
+    pub fn tell(&self, word: Word<TcpStream>) {
+        self.send(Command::Hear(word));
     }
 
     /// Does nothing if the shard has stopped.
@@ -52,13 +54,17 @@ pub struct Driver {
     pub commands: Receiver<Command>,
     pub bells: Arc<[Bell]>,
     pub cpu: Option<usize>,
-    pub options: Arc<Options>,
+    pub policy: Arc<Policy>,
     pub identity: Arc<Identity>,
+    pub seed: [u8; 40],
+    /// Hands an errand to its thread, without blocking.
+    pub errands: Box<dyn Fn(Errand) + Send>,
 }
 
 struct Machine {
     core: Core,
     bells: Arc<[Bell]>,
+    errands: Box<dyn Fn(Errand) + Send>,
 }
 
 impl Edge for Machine {
@@ -72,6 +78,14 @@ impl Edge for Machine {
         Instant::now()
     }
 
+    fn wall_clock(&mut self) -> jiff::Timestamp {
+        jiff::Timestamp::now()
+    }
+
+    fn run_errand(&mut self, errand: Errand) {
+        (self.errands)(errand);
+    }
+
     fn ring_bell(&mut self, shard: ShardId) {
         self.bells[shard.index()].ring();
     }
@@ -79,27 +93,25 @@ impl Edge for Machine {
 
 impl Driver {
     pub async fn run(self, core: Core) {
-        let Self { port, commands, bells, cpu, options, identity } = self;
-        let (steps, busy_poll) = (turn(&port), options.shards.busy_poll);
-        let mut shard = Shard::new(port, options, identity, fastrand::u64(..));
-        let mut machine = Machine { core, bells };
+        let Self { port, commands, bells, cpu, policy, identity, seed, errands } = self;
+        let (steps, busy_poll) = (turn(&port), policy.options.shards.busy_poll);
+        let mut shard = Shard::new(port, policy, identity, seed);
+        let mut machine = Machine { core, bells, errands };
         let mut meter = LoadMeter::new(Instant::now());
-        let (mut askers, mut stopping) = (Vec::new(), false);
+        let mut askers = Vec::new();
         loop {
-            // Only those that are there now, so that a flood of connections cannot hold up the turn.
-            for command in commands.try_iter().take(commands.len()) {
-                match command {
-                    Command::Place(stream, arrival) => shard.place(stream, arrival),
-                    Command::Report(asker) => askers.push(asker),
-                    Command::StopInput => shard.stop_input(),
-                    Command::Stop => {
-                        shard.stop();
-                        stopping = true;
-                    }
-                }
-            }
             for &step in &steps {
                 shard.step(step, &mut machine);
+                // After the reap, so that what caused any input has been heard. Only those that are
+                // there now, so that a flood of them cannot hold up the turn.
+                if step == Step::Reap {
+                    for command in commands.try_iter().take(commands.len()) {
+                        match command {
+                            Command::Hear(word) => shard.hear(word),
+                            Command::Report(asker) => askers.push(asker),
+                        }
+                    }
+                }
             }
             for asker in askers.drain(..) {
                 let now = Instant::now();
@@ -107,12 +119,11 @@ impl Driver {
                 // The asker may have given up.
                 let _ = asker.send(ShardReport { cpu, load, busy, ..shard.report() });
             }
-            if stopping && shard.connections() == 0 {
+            if shard.has_stopped() {
                 return;
             }
 
-            // The turn may have reaped the bell of a command that came too late for it.
-            let deadline = if commands.is_empty() { shard.deadline() } else { Instant::ZERO };
+            let deadline = shard.deadline();
             machine.core.submit().await;
             let idle_from = Instant::now();
             let mut idle_until = idle_from;

@@ -5,13 +5,16 @@ use std::mem;
 
 use midge_shards::{Input, SocketId, Sockets};
 
-use crate::client::{Clients, Closed, Session, Wait};
+use crate::client::{Closed, Dispatch, Wait};
 use crate::routing::Router;
+use crate::transport::Layer;
 
 #[derive(Default)]
 pub struct Intake {
     /// In the order that they paused. Those that wait for time or a subscriber are not here.
     waiting: Vec<(SocketId, Wait)>,
+    /// Room for any one connection's input, decrypted.
+    plaintext: Vec<u8>,
     stopped: bool,
 }
 
@@ -23,14 +26,15 @@ impl Intake {
     #[inline]
     pub fn take(
         &mut self,
-        clients: &mut Clients,
-        router: &mut Router,
+        dispatch: &mut Dispatch,
         socket: SocketId,
         input: Input,
         sockets: &impl Sockets,
     ) {
-        let Some(link) = clients.get(socket).map(|client| &mut client.link) else { return };
-        if link.is_closing() || self.stopped {
+        let Some(link) = dispatch.clients.get(socket).map(|client| &mut client.link) else {
+            return;
+        };
+        if link.is_closing() || link.input_ended.is_some() || self.stopped {
             return;
         }
         let bytes = match &input {
@@ -40,33 +44,34 @@ impl Intake {
                 &[]
             }
         };
+        let bytes = dispatch.clients.unwrap(socket, bytes, &mut self.plaintext);
+        let link = &mut dispatch.clients.client(socket).link;
         link.paused |= link.pace.is_held();
         if link.paused {
             link.reader.hold(bytes);
-            clients.touch(socket);
-        } else {
-            self.run(clients, router, socket, bytes);
+            dispatch.clients.touch(socket);
+        } else if !matches!(link.layer, Layer::Negotiating(_)) {
+            self.waiting.extend(serve(dispatch, socket, bytes));
         }
     }
 
     /// Goes on with the clients whose wait is over.
     #[inline]
-    pub fn resume(&mut self, clients: &mut Clients, router: &mut Router) {
-        if self.waiting.is_empty() && clients.resumed.is_empty() {
+    pub fn resume(&mut self, dispatch: &mut Dispatch) {
+        if self.waiting.is_empty() && dispatch.clients.resumed.is_empty() {
             return;
         }
         // One that uses up the credit again goes behind those that are still waiting for it.
         let mut queue = mem::take(&mut self.waiting);
-        let resumed = mem::take(&mut clients.resumed);
-        queue.extend(resumed.into_iter().map(|socket| (socket, Wait::NextTurn)));
+        queue.extend(dispatch.clients.resumed.drain(..).map(|socket| (socket, Wait::NextTurn)));
         queue.retain(|&(socket, wait)| {
-            let is_over = is_over(wait, router);
+            let is_over = is_over(wait, &dispatch.router);
             if is_over
                 && !self.stopped
-                && clients.get(socket).is_some_and(|client| client.can_resume())
+                && dispatch.clients.get(socket).is_some_and(|client| client.can_resume())
             {
-                self.run(clients, router, socket, &[]);
-                clients.touch(socket);
+                self.waiting.extend(serve(dispatch, socket, &[]));
+                dispatch.clients.touch(socket);
             }
             !is_over
         });
@@ -77,18 +82,19 @@ impl Intake {
     pub fn has_work(&self, router: &Router) -> bool {
         self.waiting.iter().any(|&(_, wait)| is_over(wait, router))
     }
+}
 
-    fn run(&mut self, clients: &mut Clients, router: &mut Router, socket: SocketId, bytes: &[u8]) {
-        let wait = Session::run(clients, router, socket, bytes);
-        self.waiting.extend(wait.map(|wait| (socket, wait)));
-        let link = &clients.get(socket).expect("clients go only at the end of a turn").link;
-        match link.input_ended {
-            _ if link.paused => clients.touch(socket),
-            Some(true) => clients.close(socket, Closed::ByClient),
-            Some(false) => clients.close(socket, Closed::ReadError),
-            None => {}
-        }
+fn serve(dispatch: &mut Dispatch, socket: SocketId, bytes: &[u8]) -> Option<(SocketId, Wait)> {
+    let wait = dispatch.serve(socket, bytes);
+    let clients = &mut dispatch.clients;
+    let link = &clients.client(socket).link;
+    match link.input_ended {
+        _ if link.paused => clients.touch(socket),
+        Some(true) => clients.close(socket, Closed::ByClient),
+        Some(false) => clients.close(socket, Closed::ReadError),
+        None => {}
     }
+    wait.map(|wait| (socket, wait))
 }
 
 fn is_over(wait: Wait, router: &Router) -> bool {

@@ -11,11 +11,12 @@ use std::sync::Arc;
 use midge_shards::mesh::{Batch, Port, Sizing};
 use midge_shards::{Completions, Instant, ShardId, Sockets};
 
-use crate::client::{Arrival, Clients};
+use crate::auth::exchange::{Letter, Order, Policy};
+use crate::client::{Arrival, Dispatch, Errand, Shaken};
 use crate::identity::Identity;
 use crate::monitor::{Counters, ShardReport};
-use crate::options::{Limits, Options};
-use crate::routing::{Crossing, Notice, Origin, Router};
+use crate::options::Limits;
+use crate::routing::{Crossing, Notice, Origin};
 pub use driver::{Command, Driver, Mailbox};
 use intake::Intake;
 
@@ -25,7 +26,9 @@ pub trait Edge {
 
     fn sockets(&mut self) -> &mut Self::Sockets;
     fn now(&mut self) -> Instant;
+    fn wall_clock(&mut self) -> jiff::Timestamp;
     fn ring_bell(&mut self, shard: ShardId);
+    fn run_errand(&mut self, errand: Errand);
 }
 
 type Stream<E> = <<E as Edge>::Sockets as Sockets>::Stream;
@@ -68,132 +71,175 @@ pub fn sizing(count: usize, limits: &Limits) -> Sizing {
     Sizing { ring_capacity: 31, credit: credit.max(1) }
 }
 
+/// Word from another thread. It is input like any other, and must be given before the clock is read.
+pub enum Word<Stream> {
+    Place(Stream, Arrival),
+    Order(Order),
+    Shaken(Box<Shaken>),
+    /// A reload has changed what the server calls itself.
+    Rename(Arc<Identity>),
+    /// Closes that many clients, as `max_connections` has been lowered.
+    Shed(usize),
+    /// Handles no more input, while still delivering what other shards have handled.
+    StopInput,
+    /// Flushes and closes every connection.
+    Stop,
+}
+
 pub struct Shard<E: Edge> {
-    clients: Clients,
-    router: Router,
+    dispatch: Dispatch,
     intake: Intake,
-    arrivals: Vec<(Stream<E>, Arrival)>,
+    words: Vec<Word<Stream<E>>>,
+    /// From the authority, to be published once we know of every subscription that came before.
+    letters: Vec<Letter>,
     completions: Completions,
     #[expect(clippy::vec_box, reason = "rings carry handles, and batches go home in theirs")]
     collected: Vec<Box<Batch<Crossing>>>,
     messages_taken: u64,
     stopping: bool,
+    must_close_all: bool,
 }
 
 impl<E: Edge> Shard<E> {
+    /// `seed` is all the entropy that the shard gets, and must be secret.
     pub fn new(
         port: Port<Crossing>,
-        options: Arc<Options>,
+        policy: Arc<Policy>,
         identity: Arc<Identity>,
-        seed: u64,
+        seed: [u8; 40],
     ) -> Self {
         Self {
-            clients: Clients::new(port.id(), options.clone(), identity),
-            router: Router::new(port, options.match_cache, seed),
+            dispatch: Dispatch::new(port, policy, identity, seed),
             intake: Intake::default(),
-            arrivals: Vec::new(),
+            words: Vec::new(),
+            letters: Vec::new(),
             completions: Completions::default(),
             collected: Vec::new(),
             messages_taken: 0,
             stopping: false,
+            must_close_all: false,
         }
     }
 
-    /// Takes a new connection in the next turn.
-    pub fn place(&mut self, stream: Stream<E>, arrival: Arrival) {
-        self.arrivals.push((stream, arrival));
-    }
-
-    /// Handles no more input, while still delivering what other shards have handled.
-    pub fn stop_input(&mut self) {
-        self.intake.stop();
-    }
-
-    /// Flushes and closes every connection, starting in the next turn.
-    pub fn stop(&mut self) {
-        self.stopping = true;
+    pub fn hear(&mut self, word: Word<Stream<E>>) {
+        self.words.push(word);
     }
 
     #[inline]
     pub fn step(&mut self, step: Step, edge: &mut E) {
-        let port = &mut self.router.outbound.port;
+        let Dispatch { clients, router, .. } = &mut self.dispatch;
+        let port = &mut router.outbound.port;
         match step {
             Step::Reap => {
                 edge.sockets().reap(&mut self.completions);
                 port.reclaim();
             }
-            Step::ReadClock => self.clients.begin_turn(edge.now()),
-            Step::Collect(source) => port.collect(source, self.clients.now, &mut self.collected),
-            Step::Deliver => self.deliver(),
+            Step::ReadClock => clients.begin_turn(edge.now(), edge.wall_clock()),
+            Step::Collect(source) => port.collect(source, clients.now, &mut self.collected),
+            Step::Deliver => {
+                self.catch_up(edge.sockets());
+                self.deliver();
+            }
             Step::Parse => self.parse(edge.sockets()),
-            Step::Stamp => self.router.stamp(|| edge.now()),
+            Step::Stamp => router.stamp(|| edge.now()),
             Step::Push(destination) => port.push(destination),
             Step::Release => port.release(),
             Step::Wake => port.wake(|shard| edge.ring_bell(shard)),
-            Step::Write => self.clients.write(edge.sockets()),
+            Step::Write => {
+                clients.write(edge.sockets());
+                clients.errands.drain(..).for_each(|errand| edge.run_errand(errand));
+            }
+        }
+    }
+
+    /// Comes first, so that nobody is judged by output that has left, or by rights that have ended.
+    fn catch_up(&mut self, sockets: &mut E::Sockets) {
+        let dispatch = &mut self.dispatch;
+        for sent in self.completions.sent.drain(..) {
+            dispatch.clients.handle_sent(sent);
+        }
+        for word in self.words.drain(..) {
+            match word {
+                Word::Place(stream, arrival) => {
+                    dispatch.clients.admit(sockets.adopt(stream), arrival)
+                }
+                Word::Order(Order::Policy(policy)) => {
+                    let port = &mut dispatch.router.outbound.port;
+                    port.set_credit(
+                        sizing(port.peer_ids().count() + 1, &policy.options.limits).credit,
+                    );
+                    dispatch.adopt_policy(policy);
+                }
+                Word::Order(Order::Answer(socket, answer)) => dispatch.answer(socket, answer),
+                Word::Order(Order::Revise(socket, revision)) => dispatch.revise(socket, revision),
+                Word::Order(Order::Publish(letter)) => self.letters.push(letter),
+                Word::Shaken(shaken) => dispatch.clients.handle_shaken(*shaken),
+                Word::Rename(identity) => dispatch.clients.identity = identity,
+                Word::Shed(count) => dispatch.clients.shed(count),
+                Word::StopInput => self.intake.stop(),
+                Word::Stop => (self.stopping, self.must_close_all) = (true, true),
+            }
         }
     }
 
     fn deliver(&mut self) {
-        // First, so that no subscriber is judged by output that has already left.
-        for sent in self.completions.sent.drain(..) {
-            self.clients.handle_sent(sent);
-        }
         if self.collected.is_empty() {
             return;
         }
         let mut batches = mem::take(&mut self.collected);
         batches.sort_unstable_by_key(|batch| (batch.stamp, batch.source()));
         for batch in &batches {
-            self.router.apply_changes(batch.source(), &batch.cargo);
+            self.dispatch.router.apply_changes(batch.source(), &batch.cargo);
         }
         for batch in batches.drain(..) {
             let messages = batch.cargo.messages();
             self.messages_taken += messages.len() as u64;
             for message in messages {
-                self.router.deliver(message, batch.cutoff, &mut self.clients);
+                self.dispatch.router.deliver(message, batch.cutoff, &mut self.dispatch.clients);
+                self.dispatch.pass_replies();
             }
             for &notice in batch.cargo.notices() {
                 self.heed(notice);
             }
-            self.router.outbound.port.finish(batch);
+            self.port().finish(batch);
         }
         self.collected = batches;
-        self.pass_on_notices();
     }
 
     fn parse(&mut self, sockets: &mut E::Sockets) {
-        for (stream, arrival) in self.arrivals.drain(..) {
-            self.clients.admit(sockets.adopt(stream), arrival);
-        }
-        self.clients.handle_timeouts();
+        self.letters.drain(..).for_each(|letter| self.dispatch.post(&letter));
+        self.dispatch.handle_timeouts();
+        self.dispatch.announce();
         self.pass_on_notices();
-        self.intake.resume(&mut self.clients, &mut self.router);
+
+        self.intake.resume(&mut self.dispatch);
         for (socket, input) in self.completions.inputs.drain(..) {
-            self.intake.take(&mut self.clients, &mut self.router, socket, input, sockets);
+            self.intake.take(&mut self.dispatch, socket, input, sockets);
         }
-        if mem::take(&mut self.stopping) {
-            self.clients.close_all();
+        if mem::take(&mut self.must_close_all) {
+            self.dispatch.clients.close_all();
         }
-        self.clients.sweep(&mut self.router);
+
+        self.dispatch.announce();
+        self.dispatch.clients.sweep(&mut self.dispatch.router);
         self.pass_on_notices();
     }
 
     /// Tells publishers, here or on their own shards, how their subscribers are doing.
     #[inline]
     fn pass_on_notices(&mut self) {
-        if self.clients.holds.is_empty() && self.clients.releases.is_empty() {
+        let clients = &mut self.dispatch.clients;
+        if clients.holds.is_empty() && clients.releases.is_empty() {
             return;
         }
-        let mut holds = mem::take(&mut self.clients.holds);
+        let (mut holds, releases) =
+            (mem::take(&mut clients.holds), mem::take(&mut clients.releases));
         holds.sort_unstable();
         holds.dedup();
         // Holds come last: a publisher with two subscribers goes at the pace of the slower.
-        let releases = mem::take(&mut self.clients.releases);
         let releases = releases.into_iter().map(|to| (to, Notice::Release(to.socket)));
-        for (Origin { shard, .. }, notice) in
-            releases.chain(holds.into_iter().map(|to| (to, Notice::Hold(to.socket))))
-        {
+        let holds = holds.into_iter().map(|to| (to, Notice::Hold(to.socket)));
+        for (Origin { shard, .. }, notice) in releases.chain(holds) {
             if shard == self.port().id() {
                 self.heed(notice);
             } else {
@@ -204,37 +250,38 @@ impl<E: Edge> Shard<E> {
 
     fn heed(&mut self, notice: Notice) {
         match notice {
-            Notice::Hold(socket) => self.clients.hold(socket),
-            Notice::Release(socket) => self.clients.release(socket),
+            Notice::Hold(socket) => self.dispatch.clients.hold(socket),
+            Notice::Release(socket) => self.dispatch.clients.release(socket),
         }
     }
 
     pub fn port(&mut self) -> &mut Port<Crossing> {
-        &mut self.router.outbound.port
+        &mut self.dispatch.router.outbound.port
     }
 
-    /// When the next turn is due, unless a socket or another shard asks for one sooner.
+    /// When the next turn is due, unless a socket or another thread asks for one sooner.
     pub fn deadline(&self) -> Instant {
-        if self.intake.has_work(&self.router) { Instant::ZERO } else { self.clients.deadline() }
+        let has_work = !self.words.is_empty() || self.intake.has_work(&self.dispatch.router);
+        if has_work { Instant::ZERO } else { self.dispatch.deadline() }
     }
 
-    pub fn connections(&self) -> usize {
-        self.clients.count()
+    pub fn has_stopped(&self) -> bool {
+        self.stopping && self.dispatch.clients.count() == 0
     }
 
     /// All that the logic knows of itself. The driver adds the CPU and the load.
     pub fn report(&self) -> ShardReport {
-        let outbound = &self.router.outbound;
+        let (clients, outbound) = (&self.dispatch.clients, &self.dispatch.router.outbound);
         let (ring_depth, ring_bytes) = outbound.port.away();
         ShardReport {
             id: outbound.port.id().index(),
-            connections: self.clients.count(),
-            subscriptions: self.router.subscription_count(),
-            pending_bytes: self.clients.pending_bytes(),
+            connections: clients.count(),
+            subscriptions: clients.subscription_count(),
+            pending_bytes: clients.pending_bytes(),
             counters: Counters {
                 cross_shard_out: outbound.messages_sent,
                 cross_shard_in: self.messages_taken,
-                ..self.clients.counters
+                ..clients.counters
             },
             ring_depth,
             ring_bytes,
@@ -244,6 +291,6 @@ impl<E: Edge> Shard<E> {
 
     #[cfg(test)]
     pub fn knows_interest(&self) -> bool {
-        self.router.knows_interest()
+        self.dispatch.router.knows_interest()
     }
 }

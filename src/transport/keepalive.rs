@@ -13,6 +13,8 @@ pub struct Keepalive {
     last_active: Instant,
     unanswered: u32,
     has_answered: bool,
+    last_ping: Instant,
+    round_trip: Duration,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -24,7 +26,14 @@ pub enum PingAction {
 impl Keepalive {
     pub fn new(now: Instant, limits: &Limits) -> Self {
         let deadline = now + limits.ping_interval;
-        Self { deadline, last_active: now, unanswered: 0, has_answered: false }
+        Self {
+            deadline,
+            last_active: now,
+            unanswered: 0,
+            has_answered: false,
+            last_ping: now,
+            round_trip: Duration::ZERO,
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -42,7 +51,19 @@ impl Keepalive {
         self.last_active = now;
     }
 
-    pub fn saw_pong(&mut self) {
+    /// The last time measured from our PING, or INFO, to the peer's answer.
+    pub fn round_trip(&self) -> Duration {
+        self.round_trip
+    }
+
+    pub fn saw_answer(&mut self, now: Instant) {
+        self.round_trip = (now - self.last_ping).max(Duration::from_nanos(1));
+    }
+
+    pub fn saw_pong(&mut self, now: Instant) {
+        if self.unanswered > 0 {
+            self.saw_answer(now);
+        }
         (self.unanswered, self.has_answered) = (0, true);
     }
 
@@ -55,7 +76,7 @@ impl Keepalive {
         if self.has_answered && now - self.last_active < limits.ping_interval {
             return None;
         }
-        self.unanswered = self.unanswered.saturating_add(1);
+        (self.unanswered, self.last_ping) = (self.unanswered.saturating_add(1), now);
         Some(if self.unanswered > limits.ping_max {
             PingAction::CloseStale
         } else {
@@ -84,7 +105,7 @@ mod tests {
         let mut keepalive = Keepalive::new(Instant::ZERO, &Limits::default());
         keepalive.saw_activity(keepalive.deadline());
         assert_eq!(next(&mut keepalive), Some(PingAction::Send));
-        keepalive.saw_pong();
+        keepalive.saw_pong(keepalive.deadline());
         keepalive.saw_activity(keepalive.deadline());
         assert_eq!(next(&mut keepalive), None);
         assert_eq!(next(&mut keepalive), Some(PingAction::Send));

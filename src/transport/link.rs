@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use midge_shards::{Alarm, ChunkPool, Instant, Output, SocketId, Sockets};
+use midge_shards::{Alarm, ChunkPool, Instant, Output, Parcel, SocketId, Sockets};
 
-use super::{Keepalive, Pace, WriteClock};
+use super::{Keepalive, Layer, Pace, WriteClock};
 use crate::protocol::Reader;
 
 /// A paused connection goes on receiving until it holds this much, as stopping has its own cost.
@@ -13,6 +13,8 @@ const BACKLOG_MAX: usize = 64 * 1024;
 pub struct Link {
     pub socket: SocketId,
     pub state: State,
+    pub layer: Layer,
+    /// What the connection is sent, before any encryption.
     pub output: Output,
     pub reader: Reader,
     /// Parsing has stopped, and input is held until it goes on.
@@ -50,6 +52,7 @@ impl Link {
         Self {
             socket,
             state: State::Open,
+            layer: Layer::Plain,
             output: Output::default(),
             reader: Reader::default(),
             paused: false,
@@ -76,12 +79,8 @@ impl Link {
         }
     }
 
-    pub fn deadline(&self) -> Instant {
-        let write = self.write_clock.deadline();
-        if self.is_closing() {
-            return write;
-        }
-        write.min(self.keepalive.deadline()).min(self.pace.deadline())
+    pub fn is_writing(&self) -> bool {
+        self.output.pending() > 0 || self.layer.has_output()
     }
 
     /// Gives the socket what it can take now. Returns whether there is nothing left to write.
@@ -96,17 +95,36 @@ impl Link {
         self.listed = false;
         // A closing link keeps receiving: unread input would turn its close into a reset, and the
         // kernel would throw away output that it has yet to send.
-        sockets.set_receiving(self.socket, !self.paused || self.reader.backlog() < BACKLOG_MAX);
-        if matches!(self.state, State::Deaf | State::Aborted) {
-            return true;
-        }
-        if let Some(parcel) = self.output.take_parcel(pool) {
+        let held = self.layer.backlog() + if self.paused { self.reader.backlog() } else { 0 };
+        sockets.set_receiving(self.socket, held < BACKLOG_MAX || self.is_closing());
+        let parcel = match &mut self.layer {
+            _ if matches!(self.state, State::Deaf | State::Aborted) => return true,
+            Layer::Secured(tls) => {
+                tls.take_parcel(&mut self.output, pool, self.state == State::Flushing)
+            }
+            _ => self.output.take_parcel(pool),
+        };
+        if let Some(parcel) = parcel {
             sockets.send(self.socket, parcel);
         }
-        let pending = self.output.pending();
-        if pending > 0 {
-            self.write_clock.start(pending, now, write_deadline);
+        let is_writing = self.is_writing();
+        if is_writing {
+            self.write_clock.start(self.output.pending().max(1), now, write_deadline);
         }
-        pending == 0
+        !is_writing
+    }
+
+    /// Takes back a parcel, of which the socket accepted `written` bytes.
+    #[inline]
+    pub fn settle(&mut self, pool: &mut ChunkPool, parcel: Parcel, written: usize) {
+        let before = self.output.pending();
+        match &mut self.layer {
+            Layer::Secured(tls) => tls.settle(&mut self.output, pool, parcel, written),
+            _ => self.output.settle(pool, parcel, written),
+        }
+        self.write_clock.wrote(before - self.output.pending());
+        if !self.is_writing() {
+            self.write_clock = WriteClock::IDLE;
+        }
     }
 }

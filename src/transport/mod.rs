@@ -1,12 +1,14 @@
 //! What every kind of connection needs, whatever it speaks: buffers, deadlines, pings and pace.
 
 mod keepalive;
+mod layer;
 mod link;
 mod pace;
 pub mod tls;
 mod write_clock;
 
 pub use keepalive::{Keepalive, PingAction};
+pub use layer::{Layer, Negotiation, Secured, Stage};
 pub use link::{Link, Outbox, State};
 pub use pace::Pace;
 pub use write_clock::{Missed, WriteClock};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use midge_shards::{Completions, Input, Instant, Parcel, Sent, ShardId, SocketId, Sockets, Span};
 use slab::Slab;
 
+use crate::client::Errand;
 use crate::shard::Edge;
 
 /// One clock for all. Each reading moves it on, so no two events tie.
@@ -165,6 +166,14 @@ impl Edge for Host {
 
     fn now(&mut self) -> Instant {
         self.clock.tick()
+    }
+
+    fn wall_clock(&mut self) -> jiff::Timestamp {
+        jiff::Timestamp::UNIX_EPOCH + (self.clock.tick() - Instant::ZERO)
+    }
+
+    fn run_errand(&mut self, _: Errand) {
+        unreachable!("the simulated server is open, and has no TLS");
     }
 
     fn ring_bell(&mut self, shard: ShardId) {

@@ -12,11 +12,12 @@ use super::actor::Actor;
 use super::history::History;
 use super::model::{self, Violation};
 use super::network::{Clock, Host, Wire};
+use crate::auth::exchange::Policy;
 use crate::client::{Arrival, Seating};
 use crate::identity::Identity;
 use crate::monitor::Counters;
 use crate::options::Options;
-use crate::shard::{self, Shard, Step};
+use crate::shard::{self, Shard, Step, Word};
 
 const OPERATIONS: usize = 250;
 /// Longer than any hold, and shorter than the first ping.
@@ -74,14 +75,25 @@ impl World {
         let credit = shard::sizing(count, &options.limits).credit.min(1 << random.u8(0..14));
         let ports = mesh(count, Sizing { ring_capacity: 1, credit });
 
-        let identity =
-            Identity { id: "ID".into(), name: "sim".into(), host: "host".into(), port: 1 };
-        let (options, identity, clock) = (Arc::new(options), Arc::new(identity), Clock::default());
+        let identity = Identity {
+            id: "ID".into(),
+            name: "sim".into(),
+            host: "host".into(),
+            port: 1,
+            sequence: Arc::default(),
+        };
+        let policy = Arc::new(Policy::open(Arc::new(options)));
+        let (identity, clock) = (Arc::new(identity), Clock::default());
         let bells: Rc<[Cell<bool>]> = (0..count).map(|_| Cell::default()).collect();
         let nodes = ports.into_iter().map(|port| {
             let mut steps = shard::turn(&port);
             reorder(&mut steps);
-            let shard = Shard::new(port, options.clone(), identity.clone(), random.u64(..));
+            let shard = Shard::new(
+                port,
+                policy.clone(),
+                identity.clone(),
+                [(); 40].map(|()| random.u8(..)),
+            );
             let host = Host::new(clock.clone(), bells.clone(), random.fork());
             Node { shard, host, steps, next: 0, asleep_until: None, stall: 0 }
         });
@@ -92,7 +104,7 @@ impl World {
             random,
             clock,
             bells,
-            seating: Seating::new(count, usize::MAX),
+            seating: Seating::new(count, Arc::new(usize::MAX.into())),
             actors: Vec::new(),
             history: History::default(),
             has_laggards,
@@ -135,9 +147,13 @@ impl World {
         let capacity = if is_narrow { self.random.usize(20..400) } else { usize::MAX };
         let wire = Rc::new(RefCell::new(Wire { capacity, ..Wire::default() }));
         let (shard, seat) = self.seating.seat();
-        let arrival =
-            Arrival { cid: self.actors.len() as u64, address: ([127, 0, 0, 1], 1).into(), seat };
-        self.nodes[shard.index()].shard.place(wire.clone(), arrival);
+        let arrival = Arrival {
+            cid: self.actors.len() as u64,
+            address: ([127, 0, 0, 1], 1).into(),
+            seat,
+            nonce: [0; 11],
+        };
+        self.nodes[shard.index()].shard.hear(Word::Place(wire.clone(), arrival));
         self.bells[shard.index()].set(true);
         let echo = self.random.u8(..4) != 0;
         self.actors.push(Actor::connect(wire, echo, is_a_laggard, &mut self.history));

@@ -141,6 +141,10 @@ impl<C: Cargo> Port<C> {
         self.id
     }
 
+    pub fn set_credit(&mut self, credit: usize) {
+        self.sizing.credit = credit;
+    }
+
     /// Every shard but this one.
     pub fn peer_ids(&self) -> impl Iterator<Item = ShardId> + use<C> {
         let own = self.id;

@@ -4,7 +4,8 @@
 //! dropped whole: once all of it has expired, or when the younger is full.
 
 use std::mem;
-use std::time::Instant;
+
+use midge_shards::Instant;
 
 use ahash::HashMap;
 

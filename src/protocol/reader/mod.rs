@@ -46,6 +46,11 @@ impl Reader {
         self.held.len() - self.start
     }
 
+    /// The first byte that [`Reader::read`] would look at.
+    pub fn peek(&self, input: &[u8]) -> Option<u8> {
+        self.held.get(self.start).or(input.first()).copied()
+    }
+
     /// Keeps `input` for a later call to [`Reader::read`].
     pub fn hold(&mut self, input: &[u8]) {
         if !input.is_empty() {

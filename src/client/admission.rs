@@ -1,0 +1,278 @@
+//! How a client comes by its grant, and what happens when that changes.
+//!
+//! The authority decides. Until it has, the client is paused, and only its CONNECT has been parsed.
+
+use std::mem;
+use std::sync::Arc;
+
+use midge_shards::SocketId;
+
+use super::clients::client;
+use super::events::Happening;
+use super::{Clients, Closed, Dispatch, Errand, Greeting, Standing, trace};
+use crate::auth::exchange::{Admission, Denial, Grant, Login, Peer, Policy, Request};
+use crate::auth::spec::ConnectionType;
+use crate::identity::PROTOCOL_LEVEL;
+use crate::protocol::{ClientError, Credentials, Flow, Handler, Interest, Message, OK, Op, Syntax};
+
+/// Takes a stranger's CONNECT, and stops there.
+struct Doorstep {
+    syntax: Syntax,
+    connect: Option<Vec<u8>>,
+}
+
+impl Handler for Doorstep {
+    fn syntax(&self) -> &Syntax {
+        &self.syntax
+    }
+
+    fn publish(&mut self, _: &Message) -> Flow {
+        Flow::Pause
+    }
+
+    fn handle(&mut self, op: Op) -> Flow {
+        if let Op::Connect(json) = op {
+            self.connect = Some(json.into());
+        }
+        Flow::Pause
+    }
+}
+
+impl Clients {
+    /// The client has been greeted, and can now speak the protocol.
+    pub(super) fn await_login(&mut self, socket: SocketId) {
+        self.client(socket).standing = match self.policy.admission {
+            Admission::Open => Standing::Member(Arc::new(Grant::anonymous())),
+            Admission::Optional | Admission::Required => {
+                Standing::Stranger(self.now + self.policy.auth_timeout)
+            }
+        };
+        self.touch(socket);
+    }
+
+    /// Handles a stranger's input.
+    pub(super) fn knock(&mut self, socket: SocketId, input: &[u8]) -> Result<(), ClientError> {
+        let syntax = Syntax {
+            max_control_line: self.limits.max_control_line,
+            max_payload: 0,
+            headers: false,
+        };
+        let admission = self.policy.admission;
+        let link = &mut self.client(socket).link;
+        link.paused = false;
+        // The first byte settles it, so nothing else that a stranger sends is ever parsed.
+        match link.reader.peek(input) {
+            None => {}
+            Some(b'C' | b'c') => {
+                let mut doorstep = Doorstep { syntax, connect: None };
+                link.paused = link.reader.read(input, &mut doorstep)? == Flow::Pause;
+                if let Some(json) = doorstep.connect {
+                    self.connect(socket, &json)?;
+                }
+            }
+            Some(_) if admission == Admission::Required => {
+                self.happenings.push((socket, Happening::Refused(String::new())));
+                return Err(ClientError::NotLoggedIn);
+            }
+            Some(_) => {
+                link.reader.hold(input);
+                self.apply(
+                    socket,
+                    Credentials::default(),
+                    Standing::Applicant { has_connected: false },
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles a CONNECT, the first or a later one. Returns whether the client can go straight on.
+    pub(super) fn connect(&mut self, socket: SocketId, json: &[u8]) -> Result<Flow, ClientError> {
+        let client = client(&mut self.slots, socket.slot);
+        let credentials = client.connect.update(json)?;
+        if self.tracing {
+            trace::connect(client);
+        }
+        client.connect.headers &= self.policy.options.headers;
+        if client.connect.chooses_account {
+            return Err(ClientError::AccountChosen);
+        }
+        let is_repeated = client.greeting != Greeting::AwaitsConnect;
+        if !is_repeated {
+            client.greeting = Greeting::AwaitsPing;
+            client.link.keepalive.saw_answer(self.now);
+        }
+        let is_anonymous = self.policy.admission == Admission::Open
+            && credentials == Credentials::default()
+            && !client.has_applied
+            && client.standing.grant().is_some();
+        // A later login starts afresh, as it may be somebody else's.
+        let starts_afresh = (is_repeated || !is_anonymous) && !client.subscriptions.is_empty();
+        if starts_afresh {
+            self.withdraw(socket);
+        }
+        if !is_anonymous {
+            self.apply(socket, credentials, Standing::Applicant { has_connected: true });
+            return Ok(Flow::Pause);
+        }
+        self.finish_connect(socket)?;
+        Ok(if starts_afresh { Flow::Pause } else { Flow::Continue })
+    }
+
+    fn apply(&mut self, socket: SocketId, credentials: Credentials, meanwhile: Standing) {
+        let client = client(&mut self.slots, socket.slot);
+        (client.standing, client.has_applied, client.link.paused) = (meanwhile, true, true);
+        client.responses = None;
+        let login = Login {
+            peer: Peer { shard: self.shard, socket },
+            cid: client.cid,
+            address: client.address,
+            kind: ConnectionType::Standard,
+            credentials,
+            // A nonce that the client was never shown is as good as none: nobody has signed it.
+            nonce: self.policy.sends_nonce.then(|| client.nonce()),
+            name: client.connect.name.clone(),
+            lang: client.connect.lang.clone(),
+            version: client.connect.version.clone(),
+            protocol: client.connect.protocol,
+            tls: client.tls.as_deref().cloned(),
+        };
+        self.errands.push(Errand::Authority(Request::Login(Box::new(login))));
+        self.touch(socket);
+    }
+
+    /// What follows a CONNECT once its credentials have passed.
+    fn finish_connect(&mut self, socket: SocketId) -> Result<(), ClientError> {
+        self.happenings.push((socket, Happening::Connected));
+        let client = client(&mut self.slots, socket.slot);
+        if !(0..=PROTOCOL_LEVEL.into()).contains(&client.connect.protocol) {
+            return Err(ClientError::BadProtocolLevel);
+        }
+        if client.connect.no_responders && !client.connect.headers {
+            return Err(ClientError::NoRespondersWithoutHeaders);
+        }
+        client.link.keepalive.connected(self.now, &self.limits, client.cid);
+        client.link.list(&mut self.outbox);
+        if client.connect.verbose {
+            self.send(socket, OK);
+        }
+        Ok(())
+    }
+
+    fn deny(&mut self, socket: SocketId, denial: Denial) {
+        let error = match denial {
+            Denial::Violation(user) => {
+                self.happenings.push((socket, Happening::Refused(user)));
+                ClientError::Unauthorized
+            }
+            Denial::AccountFull => ClientError::AccountFull,
+            Denial::UserExpired => ClientError::UserExpired,
+            Denial::AccountExpired => ClientError::AccountExpired,
+            Denial::Revoked => ClientError::Revoked,
+        };
+        self.fail(socket, &error);
+    }
+
+    pub(super) fn adopt_policy(&mut self, policy: Arc<Policy>) {
+        self.limits = policy.options.limits.clone();
+        let was_open = mem::replace(&mut self.policy, policy).admission == Admission::Open;
+        if !was_open || self.policy.admission == Admission::Open {
+            return;
+        }
+        for socket in self.sockets() {
+            let client = client(&mut self.slots, socket.slot);
+            let Standing::Member(grant) = &client.standing else { continue };
+            let has_certificate = client.tls.as_ref().is_some_and(|tls| !tls.chain.is_empty());
+            if client.has_applied {
+                // The authority has its credentials, and will say.
+            } else if self.policy.admission == Admission::Required && !has_certificate {
+                self.deny(socket, Denial::Violation(String::new()));
+            } else {
+                let meanwhile = Standing::Reviewed(grant.clone());
+                self.apply(socket, Credentials::default(), meanwhile);
+            }
+        }
+    }
+}
+
+impl Dispatch {
+    /// The authority's answer to a login.
+    pub fn answer(&mut self, socket: SocketId, answer: Result<Arc<Grant>, Denial>) {
+        let Some(client) = self.clients.get(socket).filter(|client| !client.link.is_closing())
+        else {
+            return;
+        };
+        let (has_connected, account) = match &client.standing {
+            Standing::Applicant { has_connected } => (Some(*has_connected), None),
+            Standing::Reviewed(grant) => (None, Some(grant.account)),
+            Standing::Stranger(_) | Standing::Member(_) => return,
+        };
+        match answer {
+            Err(denial) => return self.clients.deny(socket, denial),
+            Ok(grant) if account.is_some_and(|account| account != grant.account) => {
+                return self.clients.deny(socket, Denial::Violation(grant.user.clone()));
+            }
+            Ok(grant) => self.enforce(socket, grant),
+        }
+        self.clients.resumed.push(socket);
+        match has_connected {
+            Some(true) => {
+                if let Err(error) = self.clients.finish_connect(socket) {
+                    self.clients.fail(socket, &error);
+                }
+            }
+            Some(false) => self.clients.happenings.push((socket, Happening::Connected)),
+            None => {}
+        }
+    }
+
+    /// A later word from the authority. One that crosses a new login is about the old one.
+    pub fn revise(&mut self, socket: SocketId, revision: Result<Arc<Grant>, Denial>) {
+        let client = self.clients.get(socket).filter(|client| !client.link.is_closing());
+        if client.is_some_and(|client| matches!(client.standing, Standing::Member(_))) {
+            match revision {
+                Ok(grant) => self.enforce(socket, grant),
+                Err(denial) => self.clients.deny(socket, denial),
+            }
+        }
+    }
+
+    /// Puts a grant in force, and ends the subscriptions that it does not allow.
+    fn enforce(&mut self, socket: SocketId, grant: Arc<Grant>) {
+        self.clients.touch(socket);
+        let (client, permissions) = (self.clients.client(socket), grant.permissions.as_deref());
+        let grants_responses =
+            permissions.is_some_and(|permissions| permissions.grants_responses());
+        client.standing = Standing::Member(grant.clone());
+        client.is_guarded = client.withdrawing || grants_responses;
+        client.responses.take_if(|_| !grants_responses);
+        if client.withdrawing {
+            return;
+        }
+        let mut revoked = Vec::new();
+        client.subscriptions.retain(|sid, &mut id| {
+            let (subscriber, pattern) = self.router.subscription(id);
+            let (pattern, queue) = (pattern.as_bytes(), subscriber.queue.as_deref());
+            let is_allowed =
+                permissions.is_none_or(|permissions| permissions.may_subscribe(pattern, queue));
+            subscriber.is_filtered =
+                permissions.is_some_and(|permissions| permissions.filters(pattern, queue));
+            if !is_allowed {
+                revoked.push(ClientError::SubscriptionRevoked(
+                    Interest::new(pattern, queue),
+                    sid[..].into(),
+                ));
+                self.router.unsubscribe(id);
+            }
+            is_allowed
+        });
+        let has_too_many =
+            grant.max_subscriptions.is_some_and(|max| client.subscriptions.len() > max);
+        revoked.iter().for_each(|error| self.clients.fail(socket, error));
+        if has_too_many {
+            let error = ClientError::TooManySubscriptions;
+            self.clients.fail(socket, &error);
+            self.clients.close(socket, Closed::AtFault(error.reason()));
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Joins a shard's clients to its router, by way of the switch where accounts meet.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use midge_shards::mesh::Port;
+use midge_shards::{Instant, SocketId};
+
+use super::Clients;
+use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Switch};
+use crate::auth::exchange::{Letter, Policy};
+use crate::identity::Identity;
+use crate::protocol::{ClientInfo, Message};
+use crate::routing::{Crossing, Origin, Owner, Router, SubscriptionId};
+
+pub struct Dispatch {
+    pub clients: Clients,
+    pub router: Router,
+    switch: Switch,
+    /// The policy's, held apart so that it can be read while the clients change.
+    accounts: Arc<Accounts>,
+    /// What we subscribe to for the authority.
+    listens: Vec<((AccountId, String), SubscriptionId)>,
+    pub(super) random: fastrand::Rng,
+    /// For a subject that a mapping has changed.
+    pub(super) subject_room: Vec<u8>,
+}
+
+/// The router, as the switch sees it on behalf of one publisher.
+struct Wiring<'a> {
+    clients: &'a mut Clients,
+    router: &'a mut Router,
+    origin: Origin,
+}
+
+impl Dispatch {
+    /// `seed` must be secret: reply subjects are made from it.
+    pub fn new(
+        port: Port<Crossing>,
+        policy: Arc<Policy>,
+        identity: Arc<Identity>,
+        seed: [u8; 40],
+    ) -> Self {
+        let (public, secret) = seed.split_first_chunk().expect("it is longer than that");
+        let mut random = fastrand::Rng::with_seed(u64::from_le_bytes(*public));
+        let mut dispatch = Self {
+            clients: Clients::new(port.id(), policy.clone(), identity),
+            router: Router::new(port, policy.options.match_cache, random.u64(..)),
+            switch: Switch::new(secret.try_into().expect("that leaves 32")),
+            accounts: policy.accounts.clone(),
+            listens: Vec::new(),
+            random,
+            subject_room: Vec::new(),
+        };
+        dispatch.adopt_policy(policy);
+        dispatch
+    }
+
+    pub fn adopt_policy(&mut self, policy: Arc<Policy>) {
+        self.accounts = policy.accounts.clone();
+        if self.clients.shard.index() == 0
+            && !self.listens.iter().map(|(to, _)| to).eq(&policy.listens)
+        {
+            let gone = self.listens.extract_if(.., |(to, _)| !policy.listens.contains(to));
+            gone.for_each(|(_, id)| self.router.unsubscribe(id));
+            for to in &policy.listens {
+                if self.listens.iter().all(|(known, _)| known != to) {
+                    let id = self.router.listen(Owner::Authority, to.0, to.1.as_bytes());
+                    self.listens.extend(id.map(|id| (to.clone(), id)));
+                }
+            }
+        }
+        self.clients.adopt_policy(policy);
+    }
+
+    /// Whether a publish in `account` needs nothing but the router.
+    pub(super) fn is_plain(&self, account: AccountId) -> bool {
+        self.accounts.get(account).is_none_or(|account| account.is_plain())
+    }
+
+    pub(super) fn map<'a>(
+        &mut self,
+        account: AccountId,
+        subject: &'a [u8],
+        room: &'a mut Vec<u8>,
+    ) -> Mapped<'a> {
+        match self.accounts.get(account) {
+            Some(account) => self.switch.map(account, subject, room),
+            None => Mapped::To(subject),
+        }
+    }
+
+    /// Publishes with all that the account's exports and imports bring about.
+    pub(super) fn publish(
+        &mut self,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+    ) -> bool {
+        let mut wiring = Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+        let wanted = self.switch.publish(&self.accounts, account, message, &mut wiring);
+        self.pass_replies();
+        wanted
+    }
+
+    /// Publishes for the server itself.
+    pub fn post(&mut self, letter: &Letter) {
+        self.publish(self.own_origin(), letter.account, &letter.message());
+    }
+
+    /// Takes the replies that routing has just met back across their service imports.
+    #[inline]
+    pub fn pass_replies(&mut self) {
+        // One at a time, since in a chain of imports each brings the next.
+        while !self.clients.replies.is_empty() {
+            let (origin, letter) = self.clients.replies.remove(0);
+            let mut wiring =
+                Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+            self.switch.reply(&self.accounts, letter.account, &letter.message(), &mut wiring);
+        }
+    }
+
+    pub fn handle_timeouts(&mut self) {
+        self.clients.handle_timeouts();
+        if self.switch.deadline() <= self.clients.now {
+            let origin = self.own_origin();
+            let mut wiring =
+                Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+            self.switch.handle_timeout(&self.accounts, &mut wiring);
+            self.pass_replies();
+        }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.clients.deadline().min(self.switch.deadline())
+    }
+
+    pub(super) fn own_origin(&self) -> Origin {
+        Origin { shard: self.clients.shard, socket: SocketId::NONE }
+    }
+}
+
+impl Fabric for Wiring<'_> {
+    fn route(&mut self, account: AccountId, message: &Message) -> bool {
+        self.router.publish(self.origin, account, message, self.clients)
+    }
+
+    fn is_silent(&self, account: AccountId) -> bool {
+        self.router.is_silent(account)
+    }
+
+    fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool {
+        self.router.has_interest(account, subject)
+    }
+
+    fn listen(&mut self, account: AccountId, pattern: &[u8]) {
+        self.router
+            .listen(Owner::Switch, account, pattern)
+            .expect("the switch makes valid patterns");
+    }
+
+    fn publisher(&self, detailed: bool) -> ClientInfo {
+        let Clients { slots, shard, policy, identity, .. } = &*self.clients;
+        let client = slots.get(self.origin.socket.slot as usize).and_then(Option::as_ref);
+        match client.filter(|_| self.origin.shard == *shard) {
+            Some(client) if detailed => {
+                ClientInfo { server: identity.name.clone(), ..client.describe(policy) }
+            }
+            Some(client) => client.outline(policy),
+            None => ClientInfo::default(),
+        }
+    }
+
+    fn now(&self) -> Instant {
+        self.clients.now
+    }
+
+    fn wall_clock(&self) -> Timestamp {
+        self.clients.wall_clock
+    }
+}

@@ -1,0 +1,118 @@
+//! Tells the system account of clients that come and go, and a client who it is.
+
+use std::time::SystemTime;
+use std::{iter, mem};
+
+use midge_shards::SocketId;
+
+use super::clients::client;
+use super::greeting::{account_name, account_name_tag};
+use super::{Closed, Dispatch};
+use crate::accounts::AccountId;
+use crate::auth::exchange::{Grant, Letter};
+use crate::protocol::ClientError;
+use crate::system::{
+    CONNECT_EVENT, ClientEnd, ClientEvent, DISCONNECT_EVENT, ServerInfo, UserInfo, UserInfoReply,
+};
+
+pub enum Happening {
+    Connected,
+    /// With the user that it claimed to be.
+    Refused(String),
+    Closed(Closed),
+}
+
+impl Dispatch {
+    /// Publishes an event for each thing that has happened to a client since the last call.
+    #[inline]
+    pub fn announce(&mut self) {
+        // An event can be the one message too many for a subscriber, whose close is the next.
+        while !self.clients.happenings.is_empty() {
+            let happenings = mem::take(&mut self.clients.happenings);
+            let system = self.clients.policy.accounts.system();
+            if let Some(system) =
+                system.filter(|&id| !self.router.is_silent(id) || !self.is_plain(id))
+            {
+                for (socket, happening) in happenings {
+                    let event = self.event(system, socket, happening);
+                    self.post(&event);
+                }
+            }
+        }
+    }
+
+    fn event(&mut self, system: AccountId, socket: SocketId, happening: Happening) -> Letter {
+        let (policy, identity) = (&*self.clients.policy, &*self.clients.identity);
+        let (client, time) =
+            (client(&mut self.clients.slots, socket.slot), self.clients.wall_clock);
+        let account = client.standing.grant().map_or(AccountId::GLOBAL, |grant| grant.account);
+        let mut info = client.describe(policy);
+        info.name_tag = account_name_tag(policy, account).into();
+        let (subject, reason) = match happening {
+            Happening::Connected => (format!("$SYS.ACCOUNT.{}.CONNECT", info.acc), None),
+            Happening::Closed(reason) => {
+                (format!("$SYS.ACCOUNT.{}.DISCONNECT", info.acc), Some(reason.describe()))
+            }
+            Happening::Refused(user) => {
+                info.user = user;
+                let subject = format!("$SYS.SERVER.{}.CLIENT.AUTH.ERR", identity.id);
+                (subject, Some(ClientError::Unauthorized.reason()))
+            }
+        };
+        match reason {
+            Some(_) => info.stop = time.to_string(),
+            None => info.rtt = 0,
+        }
+        let event = ClientEvent {
+            kind: if reason.is_some() { DISCONNECT_EVENT } else { CONNECT_EVENT },
+            id: iter::repeat_with(|| self.random.alphanumeric()).take(22).collect(),
+            timestamp: time.to_string(),
+            server: ServerInfo::new(identity, &policy.options, identity.next_sequence(), time),
+            client: info,
+            end: reason.map(|reason| ClientEnd {
+                sent: client.sent,
+                received: client.received,
+                reason,
+            }),
+        };
+        letter(system, subject.into(), &event)
+    }
+
+    /// Answers `$SYS.REQ.USER.INFO`, which every account imports. Returns whether it did.
+    pub(super) fn tell_user_info(&mut self, grant: &Grant, reply: &[u8]) -> bool {
+        let (policy, identity) = (&*self.clients.policy, &*self.clients.identity);
+        if policy.accounts.system().is_none() || reply.is_empty() {
+            return false;
+        }
+        let time = self.clients.wall_clock;
+        let now = SystemTime::try_from(time).unwrap_or(SystemTime::UNIX_EPOCH);
+        let left = |expires: SystemTime| expires.duration_since(now).unwrap_or_default();
+        let answer = UserInfoReply {
+            server: ServerInfo::new(identity, &policy.options, identity.next_sequence(), time),
+            data: UserInfo {
+                user: &grant.user,
+                account: account_name(policy, grant.account),
+                account_name: account_name_tag(policy, grant.account),
+                user_name: &grant.name_tag,
+                permissions: grant.permissions.as_ref().map(|permissions| permissions.to_json()),
+                expires: grant
+                    .expires
+                    .map(|expires| left(expires).as_nanos().try_into().unwrap_or(u64::MAX)),
+            },
+        };
+        // Within the account alone: the asker names the subject, and may not be allowed to export it.
+        let answer = letter(grant.account, reply.into(), &answer);
+        self.router.publish(
+            self.own_origin(),
+            answer.account,
+            &answer.message(),
+            &mut self.clients,
+        );
+        true
+    }
+}
+
+fn letter(account: AccountId, subject: Vec<u8>, body: &impl serde::Serialize) -> Letter {
+    let body = serde_json::to_vec(body).expect("its fields are all valid JSON");
+    Letter { account, subject, reply: Vec::new(), body, headers_len: 0 }
+}

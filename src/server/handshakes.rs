@@ -1,0 +1,47 @@
+//! The threads that do TLS handshakes' arithmetic for all the shards.
+
+use std::io;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use crossbeam_channel::Sender;
+use midge_shards::Instant;
+
+use crate::client::Shake;
+use crate::shard::{Mailbox, Word};
+
+const THREADS_MAX: usize = 4;
+/// They share CPUs with the shards, and must lose to them when there is a flood.
+const NICENESS: i32 = 5;
+
+/// Its threads end once every [`Handshakes::queue`] has been dropped too.
+pub struct Handshakes {
+    /// Bounded by the connections, which have one step away at a time.
+    pub queue: Sender<Shake>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Handshakes {
+    pub fn start(shards: &Arc<[Mailbox]>) -> io::Result<Self> {
+        let (queue, shakes) = crossbeam_channel::unbounded::<Shake>();
+        let start = |_| {
+            let (shakes, shards) = (shakes.clone(), shards.clone());
+            thread::Builder::new().name("handshakes".into()).spawn(move || {
+                // SAFETY: The call takes no pointer. On Linux it affects this thread alone.
+                unsafe { libc::nice(NICENESS) };
+                for shake in shakes.iter().filter(|shake| shake.deadline > Instant::now()) {
+                    shards[shake.peer.shard.index()].tell(Word::Shaken(Box::new(shake.run())));
+                }
+            })
+        };
+        let threads = (0..shards.len().min(THREADS_MAX)).map(start).collect::<io::Result<_>>()?;
+        Ok(Self { queue, threads })
+    }
+
+    pub fn stop(self) {
+        drop(self.queue);
+        self.threads
+            .into_iter()
+            .for_each(|thread| thread.join().expect("a handshake does not panic"));
+    }
+}

@@ -1,0 +1,77 @@
+//! Starts the shards, and asks them how they are.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossbeam_channel::Receiver;
+use midge_shards::mesh::mesh;
+use midge_shards::{Bell, Launch, Threads};
+use tracing::info;
+
+use super::{StartError, entropy};
+use crate::auth::exchange::Policy;
+use crate::client::Errand;
+use crate::identity::Identity;
+use crate::monitor::ShardReport;
+use crate::shard::{self, Command, Driver, Mailbox};
+
+/// The ways to reach shards that have yet to start. Their helpers need them first.
+pub struct Wiring {
+    pub mailboxes: Arc<[Mailbox]>,
+    commands: Vec<Receiver<Command>>,
+    bells: Arc<[Bell]>,
+    cpus: Vec<usize>,
+}
+
+impl Wiring {
+    pub fn new(cpus: Vec<usize>) -> Result<Self, StartError> {
+        let bells: Arc<[Bell]> = (cpus.iter().map(|_| Bell::new()).collect::<Result<_, _>>())
+            .map_err(|error| StartError(format!("cannot start {} shards: {error}", cpus.len())))?;
+        let (mailboxes, commands): (Vec<_>, _) = bells.iter().cloned().map(Mailbox::new).unzip();
+        Ok(Self { mailboxes: mailboxes.into(), commands, bells, cpus })
+    }
+
+    pub fn start(
+        self,
+        policy: &Arc<Policy>,
+        identity: &Arc<Identity>,
+        errands: impl Fn(Errand) + Clone + Send + 'static,
+    ) -> Result<Threads, StartError> {
+        let Self { commands, bells, cpus, .. } = self;
+        let (count, pin) = (cpus.len(), policy.options.shards.pin);
+        let ports = mesh(count, shard::sizing(count, &policy.options.limits));
+        let launches = ports.into_iter().zip(commands).enumerate().map(|(id, (port, commands))| {
+            let cpu = pin.then_some(cpus[id]);
+            let driver = Driver {
+                port,
+                commands,
+                bells: bells.clone(),
+                cpu,
+                policy: policy.clone(),
+                identity: identity.clone(),
+                seed: entropy(),
+                errands: Box::new(errands.clone()),
+            };
+            Launch { cpu, bell: bells[id].clone(), main: async |core| driver.run(core).await }
+        });
+        let threads = Threads::start(launches.collect()).map_err(StartError)?;
+        match pin {
+            true => info!("  Shards:   {count}, pinned to CPUs {cpus:?}"),
+            false => info!("  Shards:   {count}, not pinned"),
+        }
+        Ok(threads)
+    }
+}
+
+/// Has every shard finish a turn that starts after this call, and report.
+pub fn survey(shards: &[Mailbox], deadline: Option<Instant>) -> Option<Vec<ShardReport>> {
+    let (asker, answers) = crossbeam_channel::bounded(shards.len());
+    shards.iter().for_each(|shard| shard.send(Command::Report(asker.clone())));
+    let answer = |_| match deadline {
+        Some(deadline) => answers.recv_deadline(deadline).ok(),
+        None => answers.recv().ok(),
+    };
+    let mut reports: Vec<_> = shards.iter().map(answer).collect::<Option<_>>()?;
+    reports.sort_by_key(|report| report.id);
+    Some(reports)
+}
