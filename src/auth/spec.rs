@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::resolver::Url;
 use crate::accounts::spec::AccountSpec;
 use crate::protocol::Secret;
+use crate::transport::tls::TlsOptions;
 
 /// All that the options say about accounts and logins.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -111,6 +112,8 @@ pub struct Operators {
     pub operators: Vec<String>,
     pub trusted_keys: Vec<String>,
     pub resolver: Option<Resolver>,
+    /// For a URL resolver. `None` trusts the system's roots.
+    pub resolver_tls: Option<TlsOptions>,
     /// Account keys and their JWTs.
     pub preloads: Vec<(String, String)>,
     /// Empty lets in the users of every account.

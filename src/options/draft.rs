@@ -6,6 +6,7 @@ use midge_conf::Position;
 
 use super::address::Address;
 use super::error::{Problem, Report};
+use super::operators::OperatorsDraft;
 use super::tls::TlsDraft;
 use super::unbuilt::Switches;
 use super::{DEFAULT_HOST, DEFAULT_PORT, Listen, Options, security};
@@ -23,6 +24,7 @@ pub(super) struct Draft {
     pub lame_duck_duration: Option<Duration>,
     pub lame_duck_grace_period: Option<Duration>,
     pub security: security::Pending,
+    pub operators: OperatorsDraft,
     pub unbuilt: Switches,
     /// Where to report a clash between `max_payload` and `max_pending`.
     pub sizes_position: Option<Position>,
@@ -33,6 +35,7 @@ pub(super) struct Draft {
 impl Draft {
     pub fn finish(mut self, report: &mut Report) -> Options {
         self.security.settle(&mut self.options.security, report);
+        std::mem::take(&mut self.operators).settle(&mut self.options.security, report);
         self.check(report);
         self.options.tls = self.tls.finish(report);
         self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);

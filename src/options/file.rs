@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, Report};
 use super::reader::{Field, Key, key, name, read_block, set, unless_zero};
-use super::{address, limits, security, shards, tls, unbuilt};
+use super::{address, limits, operators, security, shards, tls, unbuilt};
 
 /// Fails if the file does not parse. What is wrong with its settings goes to `report`.
 pub(super) fn read(
@@ -26,7 +26,8 @@ pub(super) fn read(
     }
     draft.options.config_file = Some(path.into());
     draft.options.config_digest = Some(digest(&root));
-    let tables = [SERVER, LOGGING, limits::KEYS, security::KEYS, tls::KEYS, unbuilt::KEYS];
+    let tables =
+        [SERVER, LOGGING, limits::KEYS, security::KEYS, operators::KEYS, tls::KEYS, unbuilt::KEYS];
     read_block(&root, &tables, draft, report);
     Ok(())
 }

@@ -10,6 +10,7 @@ mod error;
 mod file;
 mod flags;
 mod limits;
+mod operators;
 mod reader;
 mod reload;
 mod security;

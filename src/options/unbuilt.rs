@@ -25,11 +25,7 @@ const OFF_WHEN_ZERO: &[&str] = &[
 
 #[rustfmt::skip]
 const ALWAYS_REFUSED: &[&str] = &[
-    "default_sentinel", "proxies",
-    "operator", "operators", "root", "roots", "root_operator", "root_operators",
-    "trusted", "trusted_keys",
-    "resolver", "account_resolver", "accounts_resolver",
-    "resolver_tls", "resolver_preload", "resolver_pinned_accounts",
+    "proxies",
     "cluster", "gateway", "leafnodes", "leaf", "connect_error_reports", "reconnect_error_reports",
     "websocket", "ws", "mqtt",
     "store_dir", "storedir", "default_js_domain",

@@ -4,12 +4,16 @@
 
 mod account;
 mod callout;
+#[cfg(test)]
+pub mod fixture;
 mod keys;
 mod network;
 mod operator;
 mod subjects;
 mod template;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod token;
 mod user;
 mod windows;

@@ -12,9 +12,10 @@ use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use super::Url;
 use crate::auth::jwt::{KeyKind, SIZE_MAX};
 use crate::auth::spec::{Operators, Resolver};
+use crate::transport::tls::client_config;
 
 /// Just under the two seconds that a client has to log in.
-const TIMEOUT: Duration = Duration::from_millis(1900);
+pub const FETCH_TIMEOUT: Duration = Duration::from_millis(1900);
 const RESPONSE_SIZE_MAX: usize = SIZE_MAX + (64 << 10);
 const HEADERS_MAX: usize = 100;
 
@@ -35,7 +36,8 @@ impl AccountServer {
     /// `None` unless the resolver is a URL. Fetches nothing yet.
     pub fn of(options: &Operators) -> Option<Self> {
         let Some(Resolver::Url { url }) = &options.resolver else { return None };
-        (!url.is_https).then(|| Self { url: url.clone(), tls: None })
+        let tls = || client_config(&options.resolver_tls.clone().unwrap_or_default());
+        Some(Self { url: url.clone(), tls: url.is_https.then(tls) })
     }
 
     /// Asks for the URL itself, to learn at start whether anyone answers.
@@ -80,7 +82,7 @@ impl AccountServer {
     }
 
     fn connect(&self) -> io::Result<Timed> {
-        let deadline = Instant::now() + TIMEOUT;
+        let deadline = Instant::now() + FETCH_TIMEOUT;
         let addresses = Vec::from_iter((&*self.url.host, self.url.port).to_socket_addrs()?);
         let mut last_error = io::Error::other("the host has no address");
         for (tried, address) in addresses.iter().enumerate() {

@@ -2,8 +2,10 @@
 
 mod directory;
 mod http;
+#[cfg(test)]
+mod tests;
 mod url;
 
 pub use directory::{Directory, StoreError};
-pub use http::{AccountServer, FetchError};
+pub use http::{AccountServer, FETCH_TIMEOUT, FetchError};
 pub use url::Url;

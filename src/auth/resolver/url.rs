@@ -60,10 +60,6 @@ impl Url {
             login: login.map(basic_login),
         })
     }
-
-    pub fn is_https(&self) -> bool {
-        self.is_https
-    }
 }
 
 fn basic_login(written: &str) -> Secret {
