@@ -1,33 +1,75 @@
 //! The one authentication path.
+//!
+//! [`Court`] makes every decision and touches no clock, disk or socket. One thread feeds it, and
+//! workers do what is slow, so that no check holds up a shard or another login.
+
+mod archive;
+mod callout;
+mod case;
+mod catalog;
+mod charter;
+mod claims;
+mod court;
+mod desk;
+mod docket;
+mod events;
+mod fetches;
+mod hashes;
+mod library;
+mod operator;
+mod outbox;
+mod users;
+mod verdict;
+mod workers;
 
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, SystemTime};
 
-use midge_shards::ShardId;
+use crossbeam_channel::{RecvTimeoutError, Sender};
+use midge_shards::{Instant, ShardId};
 
-use super::exchange::{Order, Policy, Request};
+use self::archive::Archive;
+use self::court::Court;
+pub use self::desk::Desk;
+use self::desk::{Inbox, Input};
+use self::outbox::Action;
+use self::workers::Workers;
+use super::exchange::{Order, Policy};
 use crate::identity::Identity;
 use crate::options::Options;
+
+/// How many new logins are judged between looks at the inbox, where their logouts may wait.
+const LOGINS_PER_TURN: usize = 16;
 
 pub type Orders = Box<dyn Fn(ShardId, Order) + Send>;
 
 /// Dropping it stops its threads.
 pub struct Authority {
     desk: Desk,
+    thread: Option<JoinHandle<()>>,
 }
-
-#[derive(Clone, Debug)]
-pub struct Desk {}
 
 impl Authority {
     /// Builds the first policy, and starts the threads. `key` is the server's.
     pub fn start(
-        _options: Arc<Options>,
-        _identity: Arc<Identity>,
-        _key: nkeys::KeyPair,
-        _orders: Orders,
-        _shards: usize,
+        options: Arc<Options>,
+        identity: Arc<Identity>,
+        key: nkeys::KeyPair,
+        orders: Orders,
+        shards: usize,
     ) -> Result<(Self, Arc<Policy>), String> {
-        Err("the authority is not built yet".into())
+        let no_thread = |error| format!("cannot start an authentication thread: {error}");
+        let (desk, inbox) = desk::open();
+        let archive = options.security.operators.as_ref().map(Archive::open).transpose()?;
+        let archive = archive.flatten().map(Arc::new);
+        let workers = Workers::start(archive.clone(), &desk).map_err(no_thread)?;
+        let mut court = Court::new(options, identity, key, workers.staff(), Now::read())?;
+        while load_at_start(&mut court, archive.as_deref()) {}
+        let policy = court.open(Now::read());
+        let clerk = Clerk { court, inbox, workers, orders, shards, reloads: Vec::new() };
+        let thread = thread::Builder::new().name("authority".into()).spawn(|| clerk.run());
+        Ok((Self { desk, thread: Some(thread.map_err(no_thread)?) }, policy))
     }
 
     pub fn desk(&self) -> Desk {
@@ -35,11 +77,111 @@ impl Authority {
     }
 
     /// Changes everything or nothing. Returns when the policy and every revision have been sent.
-    pub fn reload(&self, _options: Arc<Options>) -> Result<(), String> {
-        Err("the authority is not built yet".into())
+    pub fn reload(&self, options: Arc<Options>) -> Result<(), String> {
+        let (done, result) = crossbeam_channel::bounded(1);
+        self.desk.post(Input::Reload(options, done));
+        result.recv().unwrap_or_else(|_| Err("the server is stopping".into()))
     }
 }
 
-impl Desk {
-    pub fn send(&self, _request: Request) {}
+impl Drop for Authority {
+    fn drop(&mut self) {
+        self.desk.post(Input::Stop);
+        if let Some(thread) = self.thread.take() {
+            // A panic there has been reported already.
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Does the store's jobs on this thread, and says whether there were any.
+fn load_at_start(court: &mut Court, archive: Option<&Archive>) -> bool {
+    court.work(0, Now::read());
+    let mut was_busy = false;
+    for action in court.take_actions() {
+        if let (Action::Store(job), Some(archive)) = (action, archive) {
+            court.stored(archive.run(job), Now::read());
+            was_busy = true;
+        }
+    }
+    was_busy
+}
+
+/// JWTs speak of the wall clock, and timeouts must not follow its jumps.
+#[derive(Clone, Copy, Debug)]
+struct Now {
+    wall: jiff::Timestamp,
+    steady: Instant,
+}
+
+impl Now {
+    fn read() -> Self {
+        Self { wall: jiff::Timestamp::now(), steady: Instant::now() }
+    }
+
+    fn system(self) -> SystemTime {
+        self.wall.try_into().expect("it was read from the system")
+    }
+
+    /// Just after the wall clock will show `time`, unless it is set meanwhile.
+    fn when(self, time: SystemTime) -> Instant {
+        let wait = time.duration_since(self.system()).unwrap_or_default();
+        self.steady + wait + Duration::from_millis(1)
+    }
+}
+
+/// The thread around the court.
+struct Clerk {
+    court: Court,
+    inbox: Inbox,
+    workers: Workers,
+    orders: Orders,
+    shards: usize,
+    /// Those that wait for a live connection's slow check.
+    reloads: Vec<Sender<Result<(), String>>>,
+}
+
+impl Clerk {
+    fn run(mut self) {
+        loop {
+            self.court.work(LOGINS_PER_TURN, Now::read());
+            self.carry_out();
+            let first = match self.inbox.next_by(self.court.deadline()) {
+                Ok(input) => Some(input),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            for input in first.into_iter().chain(self.inbox.backlog()) {
+                let now = Now::read();
+                match input {
+                    Input::Request(request) => self.court.handle(request, now),
+                    Input::Hashed(outcome) => self.court.hashed(outcome),
+                    Input::Stored(outcome) => self.court.stored(outcome, now),
+                    Input::Reload(options, done) => match self.court.reload(options, now) {
+                        Ok(()) => self.reloads.push(done),
+                        Err(error) => drop(done.send(Err(error))),
+                    },
+                    Input::Stop => return,
+                }
+            }
+        }
+    }
+
+    fn carry_out(&mut self) {
+        for action in self.court.take_actions() {
+            match action {
+                Action::Order(shard, order) => (self.orders)(shard, order),
+                Action::Announce(policy) => {
+                    for shard in (0..).map(ShardId).take(self.shards) {
+                        (self.orders)(shard, Order::Policy(policy.clone()));
+                    }
+                }
+                Action::Hash(job) => self.workers.hash(job),
+                Action::Store(job) => self.workers.store(job),
+            }
+        }
+        if !self.court.is_reviewing() {
+            self.reloads.drain(..).for_each(|done| drop(done.send(Ok(()))));
+        }
+    }
 }

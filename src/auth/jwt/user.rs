@@ -107,6 +107,10 @@ impl UserClaims {
         Some(&*self.claims.issuer_account).filter(|account| !account.is_empty())
     }
 
+    pub fn tags(&self) -> &[String] {
+        &self.claims.tags
+    }
+
     /// Whether it is a bearer token, or leaves that to a scoped signing key.
     pub fn may_be_bearer(&self) -> bool {
         let terms = &self.claims.terms;

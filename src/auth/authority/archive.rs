@@ -1,0 +1,130 @@
+//! The resolver's blocking side: jobs for a directory or an account server, and their results.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::auth::jwt::AccountClaims;
+use crate::auth::resolver::{AccountServer, Directory};
+use crate::auth::spec::Operators;
+
+/// An account server may be slow to answer for one account, and quick for the next.
+const URL_WORKERS: usize = 4;
+
+pub enum Archive {
+    Directory(Directory),
+    Server(AccountServer),
+}
+
+#[derive(Debug)]
+pub enum StoreJob {
+    /// For the authority's own use.
+    Load(String),
+    /// A preload or the answer to a lookup, which must not undo a later push.
+    Keep(Arc<AccountClaims>),
+    /// For a client of the system account, with its reply subject.
+    Errand(Errand, Vec<u8>),
+}
+
+#[derive(Debug)]
+pub enum Errand {
+    Update(Arc<AccountClaims>),
+    Delete(Vec<String>),
+    Lookup(String),
+    List,
+    /// With the hash of what the asker has.
+    Pack(Vec<u8>),
+}
+
+#[derive(Debug)]
+pub enum Stored {
+    Loaded(String, Result<Option<String>, String>),
+    /// Whether it was newer than what was there.
+    Kept(Arc<AccountClaims>, Result<bool, String>),
+    Errand(Done, Vec<u8>),
+}
+
+#[derive(Debug)]
+pub enum Done {
+    Updated(Arc<AccountClaims>, Result<(), String>),
+    Deleted {
+        keys: Vec<String>,
+        errors: Vec<String>,
+    },
+    Listed(Result<Vec<String>, String>),
+    /// The replies to a lookup or a pack request.
+    Texts(Result<Vec<String>, String>),
+}
+
+impl Archive {
+    /// `None` for the memory resolver.
+    pub fn open(operators: &Operators) -> Result<Option<Self>, String> {
+        if let Some(server) = AccountServer::of(operators) {
+            server.probe().map_err(text)?;
+            return Ok(Some(Self::Server(server)));
+        }
+        let Some(resolver) = &operators.resolver else { return Ok(None) };
+        Ok(Directory::open(resolver, SystemTime::now()).map_err(text)?.map(Self::Directory))
+    }
+
+    /// A directory has one, so that results come in the order of the writes.
+    pub fn workers(&self) -> usize {
+        match self {
+            Self::Directory(_) => 1,
+            Self::Server(_) => URL_WORKERS,
+        }
+    }
+
+    pub fn run(&self, job: StoreJob) -> Stored {
+        let now = SystemTime::now();
+        match (self, job) {
+            (Self::Server(server), StoreJob::Load(key)) => {
+                let found = server.fetch(&key).map(Some).map_err(text);
+                Stored::Loaded(key, found)
+            }
+            (Self::Server(_), _) => unreachable!("an account server is only read"),
+            (Self::Directory(directory), StoreJob::Load(key)) => {
+                let found = directory.load(&key, now).map_err(text);
+                Stored::Loaded(key, found)
+            }
+            (Self::Directory(directory), StoreJob::Keep(account)) => {
+                let saved = directory.save_if_newer(&account, now).map_err(text);
+                Stored::Kept(account, saved)
+            }
+            (Self::Directory(directory), StoreJob::Errand(errand, reply)) => {
+                Stored::Errand(errand.run(directory, now), reply)
+            }
+        }
+    }
+}
+
+impl Errand {
+    fn run(self, directory: &Directory, now: SystemTime) -> Done {
+        match self {
+            Self::Update(account) => {
+                let saved = directory.save(&account, now).map_err(text);
+                Done::Updated(account, saved)
+            }
+            Self::Delete(mut keys) => {
+                let mut errors = Vec::new();
+                keys.retain(|key| {
+                    directory.delete(key).map_err(|it| errors.push(text(it))).is_ok()
+                });
+                Done::Deleted { keys, errors }
+            }
+            Self::List => Done::Listed(directory.list(now).map_err(text)),
+            // An empty message says "not here" to a lookup, and ends a pack.
+            Self::Lookup(key) => {
+                let found = directory.load(&key, now).map_err(text);
+                Done::Texts(found.map(|jwt| vec![jwt.unwrap_or_default()]))
+            }
+            Self::Pack(hash) => {
+                let lines = directory.pack(&hash, now).map_err(text);
+                Done::Texts(lines.map(|lines| lines.into_iter().chain([String::new()]).collect()))
+            }
+        }
+    }
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}

@@ -1,0 +1,109 @@
+//! The accounts that exist now, wherever they came from.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use midge_shards::Instant;
+use tracing::warn;
+
+use super::Now;
+use crate::accounts::spec::AccountSpec;
+use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
+
+pub struct Catalog {
+    ledger: Ledger,
+    entries: HashMap<String, Entry>,
+    system: Option<String>,
+    /// When the last snapshot goes out of date.
+    stale_at: Instant,
+    /// What is wrong with the last snapshot, until it has been logged.
+    complaints: Option<BTreeSet<String>>,
+    /// So that a fault is logged once, and not with every snapshot.
+    logged: BTreeSet<String>,
+}
+
+pub struct Entry {
+    pub id: AccountId,
+    pub spec: AccountSpec,
+}
+
+impl Catalog {
+    pub fn new(system: Option<String>) -> Self {
+        let mut catalog = Self {
+            ledger: Ledger::new(system.as_deref()),
+            entries: HashMap::new(),
+            system,
+            stale_at: Instant::ZERO,
+            complaints: None,
+            logged: BTreeSet::new(),
+        };
+        catalog.configure(&[]);
+        catalog
+    }
+
+    /// Makes these the only accounts, besides the two that always exist.
+    pub fn configure(&mut self, specs: &[AccountSpec]) {
+        let built_in = [Some(GLOBAL_NAME.to_owned()), self.system.clone()].into_iter().flatten();
+        let mut wanted: Vec<_> = built_in
+            .filter(|name| specs.iter().all(|spec| spec.name != *name))
+            .map(|name| AccountSpec { name, ..AccountSpec::default() })
+            .collect();
+        wanted.extend_from_slice(specs);
+        let names: BTreeSet<_> = wanted.iter().map(|spec| &spec.name).collect();
+        let gone: Vec<_> = self.entries.keys().filter(|it| !names.contains(it)).cloned().collect();
+        gone.iter().for_each(|name| self.remove(name));
+        wanted.into_iter().for_each(|spec| self.insert(spec));
+    }
+
+    pub fn insert(&mut self, spec: AccountSpec) {
+        if self.get(&spec.name).is_none_or(|entry| entry.spec != spec) {
+            let id = self.ledger.insert(spec.clone());
+            self.entries.insert(spec.name.clone(), Entry { id, spec });
+            self.touch();
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        if self.entries.remove(name).is_some() {
+            self.ledger.remove(name);
+            self.touch();
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Entry> {
+        self.entries.get(name)
+    }
+
+    pub fn system_name(&self) -> Option<&str> {
+        self.system.as_deref()
+    }
+
+    pub fn system(&self) -> Option<AccountId> {
+        Some(self.get(self.system_name()?)?.id)
+    }
+
+    /// Asks for a new snapshot.
+    pub fn touch(&mut self) {
+        self.stale_at = Instant::ZERO;
+    }
+
+    pub fn stale_at(&self) -> Instant {
+        self.stale_at
+    }
+
+    pub fn snapshot(&mut self, now: Now) -> Arc<Accounts> {
+        let (accounts, complaints) = self.ledger.snapshot(now.wall.as_second());
+        self.complaints = Some(BTreeSet::from_iter(complaints));
+        let expiry = self.ledger.next_expiry();
+        let expiry = expiry.and_then(|second| Timestamp::from_second(second).ok()?.try_into().ok());
+        self.stale_at = expiry.map_or(Instant::NEVER, |time| now.when(time));
+        accounts
+    }
+
+    pub fn complain(&mut self) {
+        let Some(complaints) = self.complaints.take() else { return };
+        complaints.difference(&self.logged).for_each(|complaint| warn!("{complaint}"));
+        self.logged = complaints;
+    }
+}

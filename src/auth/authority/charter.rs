@@ -1,0 +1,164 @@
+//! The rules in force, and the one function that holds a login against them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use midge_shards::Instant;
+use tracing::warn;
+
+use super::case::Case;
+use super::catalog::Catalog;
+use super::library::Library;
+use super::outbox::Outbox;
+use super::users::Users;
+use super::verdict::{Verdict, quoted, refuse};
+use super::{Now, callout, claims, operator};
+use crate::accounts::{AccountId, SYSTEM_NAME};
+use crate::auth::exchange::{Admission, Policy};
+use crate::auth::jwt::AccountClaims;
+use crate::auth::spec::{Operators, Security, SystemAccount};
+use crate::options::Options;
+
+const TIMEOUT_DEFAULT: Duration = Duration::from_secs(2);
+/// What the default allows on top of a TLS handshake.
+const TIMEOUT_AFTER_TLS: Duration = Duration::from_secs(1);
+
+pub struct Charter {
+    options: Arc<Options>,
+    users: Users,
+    pub catalog: Catalog,
+    /// Present in operator mode.
+    pub library: Option<Library>,
+}
+
+impl Charter {
+    pub fn new(outbox: &mut Outbox, store_workers: usize, now: Now) -> Result<Self, String> {
+        let options = outbox.options.clone();
+        let operators = options.security.operators.as_ref();
+        let mut library = operators.map(|it| Library::new(it, store_workers)).transpose()?;
+        let mut catalog = Catalog::new(system_name(&options.security, library.as_ref()));
+        catalog.configure(&options.security.accounts);
+        if let Some((library, operators)) = library.as_mut().zip(operators) {
+            library.preload(&[], &operators.preloads, catalog.system_name(), outbox, now)?;
+            catalog.system_name().into_iter().for_each(|name| library.want(name));
+        }
+        let users = users(&options, &catalog);
+        if users.has_plaintext_passwords() {
+            warn!("Plaintext passwords detected, use nkeys or bcrypt");
+        }
+        Ok(Self { options, users, catalog, library })
+    }
+
+    /// An error changes nothing.
+    pub fn amend(
+        &mut self,
+        options: Arc<Options>,
+        outbox: &mut Outbox,
+        now: Now,
+    ) -> Result<(), String> {
+        let (old, new) = (&self.options.security, &options.security);
+        let roots =
+            |it: &Operators| (it.operators.clone(), it.trusted_keys.clone(), it.resolver.clone());
+        if old.operators.as_ref().map(roots) != new.operators.as_ref().map(roots) {
+            return Err("config reload not supported for operator, trusted keys or resolver".into());
+        }
+        let system = self.catalog.system_name();
+        if system_name(new, self.library.as_ref()).as_deref() != system {
+            return Err("config reload not supported for system_account".into());
+        }
+        match (&mut self.library, &old.operators, &new.operators) {
+            (Some(library), Some(old), Some(new)) => {
+                library.preload(&old.preloads, &new.preloads, system, outbox, now)?;
+            }
+            _ => self.catalog.configure(&new.accounts),
+        }
+        self.users = users(&options, &self.catalog);
+        outbox.options = options.clone();
+        self.options = options;
+        Ok(())
+    }
+
+    pub fn judge(&self, case: &mut Case, now: Now) -> Verdict {
+        if let Some((tls, facts)) = self.options.tls.as_ref().zip(case.login.tls.as_ref())
+            && !tls.is_pinned(facts.chain.first().map_or(&[], Vec::as_slice))
+        {
+            return refuse("The certificate is not pinned");
+        }
+        let security = &self.options.security;
+        let terms =
+            match (self.library.as_ref().zip(security.operators.as_ref()), &security.callout) {
+                (Some((library, operators)), _) => operator::judge(library, operators, case, now)?,
+                (None, Some(callout)) => {
+                    callout::judge(callout, self.users.judge(case), case, now)?
+                }
+                (None, None) => self.users.judge(case)?,
+            };
+        match self.catalog.get(&terms.account) {
+            Some(account) => Ok(terms.within(account.spec.limits)),
+            None => refuse(format_args!("No valid account {}", quoted(&terms.account))),
+        }
+    }
+
+    pub fn claims(&self, account: &str) -> Option<&AccountClaims> {
+        self.library.as_ref()?.get(account)
+    }
+
+    /// When the account's JWT expires.
+    pub fn expiry(&self, account: &str, now: Now) -> Instant {
+        self.claims(account)
+            .and_then(AccountClaims::expiry)
+            .map_or(Instant::NEVER, |it| now.when(it))
+    }
+
+    pub fn timeout(&self) -> Duration {
+        let after_tls =
+            |tls: &crate::options::TlsOptions| tls.timeout.saturating_add(TIMEOUT_AFTER_TLS);
+        let default = self.options.tls.as_ref().map_or(TIMEOUT_DEFAULT, after_tls);
+        self.options.security.timeout.unwrap_or(default)
+    }
+
+    pub fn policy(&mut self, xkey: String, inbox_prefix: &str, now: Now) -> Arc<Policy> {
+        let has_operators = self.library.is_some();
+        Arc::new(Policy {
+            options: self.options.clone(),
+            accounts: self.catalog.snapshot(now),
+            admission: if has_operators { Admission::Required } else { self.users.admission() },
+            auth_required: has_operators || self.users.asks_for_credentials(),
+            sends_nonce: has_operators || self.users.has_nkeys(),
+            auth_timeout: self.timeout(),
+            xkey,
+            listens: self.listens(&format!("{inbox_prefix}*")).into_iter().collect(),
+        })
+    }
+
+    fn listens(&self, inbox: &str) -> BTreeSet<(AccountId, String)> {
+        let configured = self.options.security.callout.iter().map(|callout| &callout.account);
+        let loaded = self.library.iter().flat_map(Library::accounts);
+        let delegating = loaded.filter(|it| it.external_authorization().is_some());
+        let callouts = configured.chain(delegating.map(|account| &account.subject));
+        let callouts = callouts.filter_map(|name| self.catalog.get(name));
+        let mut listens = BTreeSet::from_iter(callouts.map(|account| (account.id, inbox.into())));
+        if let Some((library, system)) = self.library.as_ref().zip(self.catalog.system()) {
+            let subjects = claims::subjects(&library.resolver).iter().chain([&inbox]);
+            listens.extend(subjects.map(|&subject| (system, subject.into())));
+        }
+        listens
+    }
+}
+
+fn system_name(security: &Security, library: Option<&Library>) -> Option<String> {
+    match &security.system_account {
+        SystemAccount::Default => {
+            let operator = library.and_then(|library| library.trust.operators().first());
+            Some(operator.and_then(|it| it.system_account()).unwrap_or(SYSTEM_NAME).into())
+        }
+        SystemAccount::Named(name) => Some(name.clone()),
+        SystemAccount::None => None,
+    }
+}
+
+fn users(options: &Options, catalog: &Catalog) -> Users {
+    let maps_certificates = options.tls.as_ref().is_some_and(|tls| tls.map_users);
+    Users::new(&options.security, catalog.system_name(), maps_certificates)
+}

@@ -1,0 +1,100 @@
+//! Secrets that wait to be compared with a bcrypt hash.
+//!
+//! Each connection waits for one at most, which bounds the queue. Connections that offer the same
+//! secret share a comparison, so that a fleet reconnecting as one user costs little.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use sha2::{Digest, Sha256};
+
+use crate::auth::exchange::Peer;
+use crate::protocol::Secret;
+
+/// Whether the config holds a hash, and not the secret itself.
+pub fn is_bcrypt(configured: &Secret) -> bool {
+    matches!(
+        configured.expose().as_bytes(),
+        [b'$', b'2', b'a' | b'b' | b'x' | b'y', b'$', b'0'..=b'9', b'0'..=b'9', b'$', ..]
+    )
+}
+
+#[derive(Clone, Debug)]
+pub struct HashJob {
+    pub hash: Secret,
+    pub offered: Secret,
+}
+
+/// Names a pair of hash and secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HashId([u8; 32]);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Hashed {
+    pub id: HashId,
+    pub matches: bool,
+}
+
+impl HashJob {
+    pub fn id(&self) -> HashId {
+        let (hash, offered) = (self.hash.expose(), self.offered.expose());
+        let digest = Sha256::new().chain_update(hash.len().to_le_bytes()).chain_update(hash);
+        HashId(digest.chain_update(offered).finalize().into())
+    }
+
+    /// Slow by design. A damaged hash matches nothing.
+    pub fn run(self) -> Hashed {
+        let matches = bcrypt::verify(self.offered.expose(), self.hash.expose()).unwrap_or(false);
+        Hashed { id: self.id(), matches }
+    }
+}
+
+pub struct Hashes {
+    checks: HashMap<HashId, Check>,
+    /// Those not yet started, by turn.
+    queue: BTreeMap<u64, HashJob>,
+    turns: u64,
+    idle_workers: usize,
+}
+
+struct Check {
+    turn: u64,
+    waiters: BTreeSet<Peer>,
+}
+
+impl Hashes {
+    pub fn new(workers: usize) -> Self {
+        Self { checks: HashMap::new(), queue: BTreeMap::new(), turns: 0, idle_workers: workers }
+    }
+
+    pub fn join(&mut self, job: HashJob, peer: Peer) -> HashId {
+        let id = job.id();
+        let check = self.checks.entry(id).or_insert_with(|| {
+            self.turns += 1;
+            self.queue.insert(self.turns, job);
+            Check { turn: self.turns, waiters: BTreeSet::new() }
+        });
+        check.waiters.insert(peer);
+        id
+    }
+
+    pub fn leave(&mut self, id: HashId, peer: Peer) {
+        let Some(check) = self.checks.get_mut(&id) else { return };
+        check.waiters.remove(&peer);
+        if check.waiters.is_empty() && self.queue.remove(&check.turn).is_some() {
+            self.checks.remove(&id);
+        }
+    }
+
+    pub fn next_job(&mut self) -> Option<HashJob> {
+        let idle_workers = self.idle_workers.checked_sub(1)?;
+        let (_, job) = self.queue.pop_first()?;
+        self.idle_workers = idle_workers;
+        Some(job)
+    }
+
+    /// Returns those who waited for it.
+    pub fn finish(&mut self, id: HashId) -> BTreeSet<Peer> {
+        self.idle_workers += 1;
+        self.checks.remove(&id).map(|check| check.waiters).unwrap_or_default()
+    }
+}

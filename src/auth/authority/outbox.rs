@@ -1,0 +1,88 @@
+//! What the court has decided and the thread has yet to do.
+
+use std::sync::Arc;
+
+use midge_shards::ShardId;
+use serde::Serialize;
+
+use super::Now;
+use super::archive::StoreJob;
+use super::hashes::HashJob;
+use crate::accounts::AccountId;
+use crate::auth::exchange::{Letter, Order, Policy};
+use crate::identity::Identity;
+use crate::options::Options;
+use crate::system::ServerInfo;
+
+#[derive(Debug)]
+pub enum Action {
+    Order(ShardId, Order),
+    /// To every shard.
+    Announce(Arc<Policy>),
+    Hash(HashJob),
+    Store(StoreJob),
+}
+
+pub struct Outbox {
+    pub identity: Arc<Identity>,
+    pub options: Arc<Options>,
+    actions: Vec<Action>,
+    /// These go last: a request follows the policy that listens for its reply, and a push is
+    /// confirmed after the connections that it revokes have been ordered out.
+    letters: Vec<Letter>,
+    sequence: u64,
+}
+
+#[derive(Serialize)]
+struct Stamped<'a, T> {
+    server: ServerInfo<'a>,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Outbox {
+    pub fn new(identity: Arc<Identity>, options: Arc<Options>) -> Self {
+        Self { identity, options, actions: Vec::new(), letters: Vec::new(), sequence: 0 }
+    }
+
+    pub fn push(&mut self, action: Action) {
+        self.actions.push(action);
+    }
+
+    pub fn post(&mut self, letter: Letter) {
+        self.letters.push(letter);
+    }
+
+    /// Does nothing without a subject, as when a request wants no reply.
+    pub fn publish(&mut self, account: AccountId, subject: &[u8], body: Vec<u8>) {
+        if !subject.is_empty() {
+            let subject = subject.into();
+            self.post(Letter { account, subject, reply: Vec::new(), body, headers_len: 0 });
+        }
+    }
+
+    /// Publishes `content` as JSON, with the `server` object added.
+    pub fn report(
+        &mut self,
+        account: AccountId,
+        subject: &[u8],
+        content: impl Serialize,
+        now: Now,
+    ) {
+        self.sequence += 1;
+        let server = ServerInfo::new(&self.identity, &self.options, self.sequence, now.wall);
+        let body = serde_json::to_vec(&Stamped { server, content }).expect("keys are strings");
+        self.publish(account, subject, body);
+    }
+
+    /// Where replies to the authority's own requests go: this, and one more token.
+    pub fn inbox_prefix(&self) -> String {
+        format!("$SYS._INBOX.{}.", self.identity.id)
+    }
+
+    pub fn take(&mut self) -> Vec<Action> {
+        let publish = |letter| Action::Order(ShardId(0), Order::Publish(letter));
+        self.actions.extend(self.letters.drain(..).map(publish));
+        std::mem::take(&mut self.actions)
+    }
+}

@@ -1,0 +1,201 @@
+//! The logins that the config file defines.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::case::Case;
+use super::hashes::is_bcrypt;
+use super::verdict::{Halt, Rights, Terms, Verdict, Who, refuse};
+use crate::accounts::GLOBAL_NAME;
+use crate::auth::exchange::Admission;
+use crate::auth::spec::{ConnectionType, Proof, Security, SharedLogin};
+use crate::protocol::Secret;
+use crate::transport::tls::map_user;
+
+pub struct Users {
+    by_name: BTreeMap<String, Member>,
+    by_nkey: BTreeMap<String, Member>,
+    shared: Option<SharedLogin>,
+    guest: Guest,
+    maps_certificates: bool,
+}
+
+struct Member {
+    who: Who,
+    password: Secret,
+    account: String,
+    rights: Option<Arc<Rights>>,
+    connection_types: BTreeSet<ConnectionType>,
+}
+
+/// What becomes of a connection that offers no credentials.
+#[derive(PartialEq, Eq)]
+enum Guest {
+    /// There are no logins at all. Credentials are not even looked at.
+    Welcome,
+    /// Only the system account has users, and everyone else gets `$G`.
+    Anonymous,
+    /// `no_auth_user`.
+    Named(String),
+    Refused,
+}
+
+impl Users {
+    pub fn new(security: &Security, system: Option<&str>, maps_certificates: bool) -> Self {
+        let (mut by_name, mut by_nkey) = (BTreeMap::new(), BTreeMap::new());
+        for user in &security.users {
+            let (index, who, password) = match &user.proof {
+                Proof::Password { user, password } => {
+                    (&mut by_name, Who::User(user.clone()), password.clone())
+                }
+                Proof::Nkey(key) => (&mut by_nkey, Who::Nkey(key.clone()), Secret::default()),
+            };
+            let member = Member {
+                who,
+                password,
+                account: user.account.clone(),
+                rights: user.permissions.clone().map(Rights::new),
+                connection_types: user.connection_types.clone(),
+            };
+            index.insert(member.who.name().to_owned(), member);
+        }
+        let guest = Guest::of(security, system, maps_certificates);
+        Self { by_name, by_nkey, shared: security.shared_login.clone(), guest, maps_certificates }
+    }
+
+    pub fn admission(&self) -> Admission {
+        match self.guest {
+            Guest::Welcome => Admission::Open,
+            Guest::Anonymous | Guest::Named(_) => Admission::Optional,
+            Guest::Refused => Admission::Required,
+        }
+    }
+
+    pub fn asks_for_credentials(&self) -> bool {
+        matches!(self.guest, Guest::Anonymous | Guest::Refused)
+    }
+
+    pub fn has_nkeys(&self) -> bool {
+        !self.by_nkey.is_empty()
+    }
+
+    pub fn has_plaintext_passwords(&self) -> bool {
+        let shared = match &self.shared {
+            Some(SharedLogin::Password { password, .. }) => Some(password),
+            _ => None,
+        };
+        let mut passwords = self.by_name.values().map(|member| &member.password).chain(shared);
+        passwords.any(|it| !(is_bcrypt(it) || it.is_empty() && self.maps_certificates))
+    }
+
+    pub fn judge(&self, case: &mut Case) -> Verdict {
+        let offered = &case.login.credentials;
+        case.who = Who::claimed_by(offered);
+        let offers_nothing = offered.user.is_empty()
+            && offered.password.is_empty()
+            && offered.token.is_empty()
+            && (offered.nkey.is_empty() || !self.has_nkeys());
+
+        if self.guest == Guest::Welcome || (self.guest == Guest::Anonymous && offers_nothing) {
+            return Ok(Terms::new(GLOBAL_NAME, case.who.clone()));
+        }
+        if let Some(member) = self.named_guest().filter(|_| offers_nothing) {
+            return member.enter(case);
+        }
+        if self.has_nkeys() && !offered.nkey.is_empty() {
+            let Some(member) = self.by_nkey.get(&offered.nkey) else {
+                return refuse("Unknown nkey");
+            };
+            let terms = member.enter(case)?;
+            // Whoever names the `no_auth_user` gains nothing over one who does not.
+            if !matches!(&self.guest, Guest::Named(name) if name == member.who.name()) {
+                case.prove_key(member.who.name())?;
+            }
+            return Ok(terms);
+        }
+        let member = if self.by_name.is_empty() {
+            None
+        } else if self.maps_certificates {
+            Some(self.certified(case)?)
+        } else {
+            self.by_name.get(&offered.user)
+        };
+        let Some(member) = member else { return self.judge_shared(case) };
+        let terms = member.enter(case)?;
+        case.prove("password", &member.password, &case.login.credentials.password)?;
+        Ok(terms)
+    }
+
+    /// With `verify_and_map` only a certificate picks a user by name, so a guest cannot be one.
+    fn named_guest(&self) -> Option<&Member> {
+        let Guest::Named(name) = &self.guest else { return None };
+        self.by_nkey.get(name).or(self.by_name.get(name).filter(|_| !self.maps_certificates))
+    }
+
+    fn certified(&self, case: &Case) -> Result<&Member, Halt> {
+        let Some(leaf) = case.login.tls.as_ref().and_then(|tls| tls.chain.first()) else {
+            return refuse("User required in cert, no peer certificates found");
+        };
+        let members: Vec<_> =
+            self.by_name.values().filter(|it| case.is_one_of(&it.connection_types)).collect();
+        let names: Vec<_> = members.iter().map(|member| member.who.name()).collect();
+        match map_user(leaf, &names) {
+            Some(index) => Ok(members[index]),
+            None => refuse("No user matches the certificate"),
+        }
+    }
+
+    fn judge_shared(&self, case: &mut Case) -> Verdict {
+        let offered = &case.login.credentials;
+        case.who = match &self.shared {
+            Some(SharedLogin::Token(token)) => {
+                case.prove("token", token, &offered.token)?;
+                Who::Token
+            }
+            Some(SharedLogin::Password { user, password }) if *user == offered.user => {
+                case.prove("password", password, &offered.password)?;
+                Who::User(user.clone())
+            }
+            _ if offered.user.is_empty() => return refuse("No user was named"),
+            _ => return refuse("Unknown user"),
+        };
+        Ok(Terms::new(GLOBAL_NAME, case.who.clone()))
+    }
+}
+
+impl Member {
+    /// The terms that it gets if it proves to be this user.
+    fn enter(&self, case: &mut Case) -> Verdict {
+        case.who = self.who.clone();
+        if !case.is_one_of(&self.connection_types) {
+            return refuse("Connection type not allowed");
+        }
+        let is_nkey = matches!(self.who, Who::Nkey(_));
+        Ok(Terms {
+            rights: self.rights.clone(),
+            issuer_key: if is_nkey { self.account.clone() } else { String::new() },
+            ..Terms::new(&self.account, self.who.clone())
+        })
+    }
+}
+
+impl Guest {
+    fn of(security: &Security, system: Option<&str>, maps_certificates: bool) -> Self {
+        let is_system = |account: &str| Some(account) == system;
+        if let Some(name) = &security.no_auth_user {
+            Self::Named(name.clone())
+        } else if security.shared_login.is_some() || security.callout.is_some() {
+            Self::Refused
+        } else if security.users.is_empty() {
+            Self::Welcome
+        } else if !security.has_authorization_block
+            && !maps_certificates
+            && security.users.iter().all(|user| is_system(&user.account))
+            && security.accounts.iter().all(|it| is_system(&it.name) || it.name == GLOBAL_NAME)
+        {
+            Self::Anonymous
+        } else {
+            Self::Refused
+        }
+    }
+}
