@@ -1,8 +1,11 @@
 //! The server as a program: its command line, log, files, signals and exit status.
 
+mod arguments;
 mod control;
+mod files;
 mod log;
 mod ports_file;
+mod reload;
 mod serve;
 mod signals;
 

@@ -19,7 +19,7 @@ struct Ports {
 }
 
 /// The start of each port's URLs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Schemes {
     client: &'static str,
     monitor: &'static str,

@@ -3,13 +3,14 @@
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::error::Error;
 use std::process::{self, ExitCode};
-use std::{fs, io, panic, thread};
+use std::{io, panic, thread};
 
 use tracing::{error, info, warn};
 
 use super::log::Log;
-use super::ports_file::{PortsFile, Schemes};
+use super::reload::Running;
 use super::signals::{Signal, Signals};
+use super::{arguments, files};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::options::Options;
 use crate::server::Server;
@@ -22,10 +23,13 @@ pub fn serve(program: &str, options: Options) -> ExitCode {
     };
     abort_on_panic(log.clone());
     announce(&options);
+    if let Err(error) = arguments::hide(options.secret_arguments()) {
+        warn!("Could not hide the secrets in the command line: {error}");
+    }
     if let Err(error) = raise_descriptor_limit() {
         warn!("Could not raise the limit on open files: {error}");
     }
-    let status = match serve_until_stopped(program, options, &signals) {
+    let status = match serve_until_stopped(program, options, &signals, &log) {
         Ok(()) => {
             info!("Server Exiting..");
             ExitCode::SUCCESS
@@ -43,29 +47,18 @@ fn serve_until_stopped(
     program: &str,
     options: Options,
     signals: &Signals,
+    log: &Log,
 ) -> Result<(), Box<dyn Error>> {
-    let pid_path = options.pid_file.clone();
-    let ports_path = options.ports_file_dir.as_ref().map(|dir| PortsFile::path(dir, program));
-    let schemes = Schemes::of(&options);
-    let server = Server::start(options)?;
-
+    let server = Server::start(options.clone())?;
     // Written after the ports are bound, so that a second server cannot replace the first's pid.
-    if let Some(path) = pid_path
-        && let Err(error) = fs::write(&path, process::id().to_string())
-    {
-        server.stop();
-        return Err(format!("Could not write pidfile: {}: {error}", path.display()).into());
-    }
-    let _ports_file = ports_path.and_then(|path| {
-        PortsFile::write(&path, schemes, server.client_address(), server.monitor_address())
-            .inspect_err(|error| error!("Error writing ports file ({}): {error}", path.display()))
-            .ok()
-    });
+    files::write_pid(&options)?;
+    let ports_file = files::write_ports(program, &options, &server);
+    let mut running = Running { program, server, options, log, ports_file };
     info!("Server is ready");
 
-    wait_for_stop(signals);
+    wait_for_stop(signals, &mut running);
     info!("Initiating Shutdown...");
-    server.stop();
+    running.server.stop();
     Ok(())
 }
 
@@ -81,13 +74,13 @@ fn announce(options: &Options) {
     }
 }
 
-fn wait_for_stop(signals: &Signals) {
+fn wait_for_stop(signals: &Signals, running: &mut Running) {
     loop {
         let signal = signals.wait();
         info!("Trapped {:?} signal", signal.name());
         match signal {
             Signal::Interrupt | Signal::Terminate => return,
-            Signal::Hangup => warn!("Reloading the configuration is not supported yet"),
+            Signal::Hangup => running.reload(),
             Signal::User1 => warn!("Reopening the log file is not supported yet"),
             Signal::User2 => warn!("Lame duck mode is not supported yet"),
         }

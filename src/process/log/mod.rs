@@ -28,6 +28,19 @@ struct Shared {
     queue: Queue,
 }
 
+/// Options whose file is open, so that a reload can find a bad one before it changes anything.
+pub struct Settings {
+    sink: Sink,
+    debug: bool,
+    trace: bool,
+}
+
+impl Settings {
+    pub fn open(options: &LogOptions) -> io::Result<Self> {
+        Ok(Self { sink: Sink::open(options)?, debug: options.debug, trace: options.trace })
+    }
+}
+
 impl Log {
     /// Starts the log, and makes it the whole process's subscriber.
     pub fn install(options: &LogOptions) -> io::Result<Self> {
@@ -40,15 +53,15 @@ impl Log {
         let (queue, backlog) = queue::new();
         thread::Builder::new().name("log".into()).spawn(|| writer::run(backlog))?;
         let log = Self(Arc::new(Shared { debug: false.into(), trace: false.into(), queue }));
-        log.configure(options)?;
+        log.apply(Settings::open(options)?)?;
         Ok(log)
     }
 
-    /// Applies `options` to all later lines, and opens the file afresh. An error changes nothing.
-    pub fn configure(&self, options: &LogOptions) -> io::Result<()> {
-        self.0.queue.redirect(Sink::open(options)?)?;
-        self.0.debug.store(options.debug, Relaxed);
-        self.0.trace.store(options.trace, Relaxed);
+    /// Holds for all later lines. An error changes nothing.
+    pub fn apply(&self, settings: Settings) -> io::Result<()> {
+        self.0.queue.redirect(settings.sink)?;
+        self.0.debug.store(settings.debug, Relaxed);
+        self.0.trace.store(settings.trace, Relaxed);
         tracing::callsite::rebuild_interest_cache();
         Ok(())
     }
@@ -124,11 +137,11 @@ mod tests {
         let log = Log::start(&options("first", false, false)).unwrap();
         tracing::subscriber::with_default(log.clone(), || {
             say_everything();
-            log.configure(&options("second", false, true)).unwrap();
+            log.apply(Settings::open(&options("second", false, true)).unwrap()).unwrap();
             assert!(tracing::enabled!(Level::TRACE) && !tracing::enabled!(Level::DEBUG));
             say_everything();
-            log.configure(&options("first", true, false)).unwrap();
-            log.configure(&options("absent/third", true, true)).unwrap_err();
+            log.apply(Settings::open(&options("first", true, false)).unwrap()).unwrap();
+            assert!(Settings::open(&options("absent/third", true, true)).is_err());
             say_everything();
         });
         log.flush();
