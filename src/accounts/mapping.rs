@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smallvec::SmallVec;
-
 use super::spec::Mapping;
 use crate::subject::{Search, Selector, Transform, check_pattern, is_literal};
 
@@ -59,9 +57,9 @@ impl Mappings {
         random: &mut fastrand::Rng,
         room: &'a mut Vec<u8>,
     ) -> Mapped<'a> {
-        let mut found = SmallVec::new();
-        self.0.select(subject, search, &mut found);
-        let Some(choices) = found.first() else { return Mapped::To(subject) };
+        let Some(choices) = self.0.select(subject, search).next() else {
+            return Mapped::To(subject);
+        };
         let draw = random.u8(..WHOLE_PERCENT);
         match choices.destinations.iter().find(|(sum, _)| draw < *sum) {
             Some((_, transform)) => {

@@ -28,11 +28,13 @@ pub struct Account {
     pub name_tag: String,
     pub limits: AccountLimits,
     pub(super) mappings: Arc<Mappings>,
-    /// Others' imports of its streams, by the subject here, in the order of the importers' ids.
-    pub(super) feeds: Arc<Selector<Arc<Link>>>,
+    /// Others' imports of its streams, by the subject here. One importer's are next to each other.
+    pub(super) feeds: Box<[Links]>,
     /// Its imports of services, by the subject here.
-    pub(super) services: Arc<Selector<Arc<Link>>>,
+    pub(super) services: Links,
 }
+
+pub(super) type Links = Arc<Selector<Arc<Link>>>;
 
 /// An import that its exporter allows.
 pub(super) struct Link {

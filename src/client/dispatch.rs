@@ -171,6 +171,13 @@ impl Fabric for Wiring<'_> {
         }
     }
 
+    fn as_server(&mut self, work: impl FnOnce(&mut Self)) {
+        let server = Origin { shard: self.clients.shard, socket: SocketId::NONE };
+        let publisher = std::mem::replace(&mut self.origin, server);
+        work(self);
+        self.origin = publisher;
+    }
+
     fn now(&self) -> Instant {
         self.clients.now
     }

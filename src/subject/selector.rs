@@ -1,7 +1,5 @@
 //! A fixed list of patterns with values, which shards share and ask on every publish.
 
-use smallvec::SmallVec;
-
 use super::{ANY, Matches, Pattern, REST, SubjectIndex, tokens};
 
 /// Up to here, trying each pattern is quicker than an index.
@@ -14,11 +12,14 @@ pub struct Selector<T> {
 }
 
 /// Room for a search of any selector.
-pub struct Search(Matches);
+pub struct Search {
+    matches: Matches,
+    places: Vec<u32>,
+}
 
 impl Default for Search {
     fn default() -> Self {
-        Self(Matches::new(false))
+        Self { matches: Matches::new(false), places: Vec::new() }
     }
 }
 
@@ -49,34 +50,30 @@ impl<T> Selector<T> {
         self.entries.is_empty()
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.entries.iter().map(|(_, value)| value)
-    }
-
-    /// Adds the values whose patterns match `subject` to an empty list, in the order given.
+    /// The values whose patterns match `subject`, in the order given.
     #[inline]
-    pub fn select<'a>(
+    pub fn select<'a, 'b>(
         &'a self,
         subject: &[u8],
-        search: &mut Search,
-        found: &mut SmallVec<[&'a T; 8]>,
-    ) {
-        let Some(index) = &self.index else {
-            for (filter, value) in &self.entries {
-                if filter.matches(subject) {
-                    found.push(value);
+        Search { matches, places }: &'b mut Search,
+    ) -> impl Iterator<Item = &'a T> + use<'a, 'b, T> {
+        places.clear();
+        match &self.index {
+            None => {
+                for (place, (filter, _)) in (0..).zip(&self.entries) {
+                    if filter.matches(subject) {
+                        places.push(place);
+                    }
                 }
             }
-            return;
-        };
-        // An empty subject would pass for the one that the last search was for.
-        if !subject.is_empty() {
-            let entries = index.matching(subject, &mut search.0).iter();
-            let mut places: SmallVec<[u32; 16]> =
-                entries.flat_map(|&id| &index[id]).copied().collect();
-            places.sort_unstable();
-            found.extend(places.iter().map(|&place| &self.entries[place as usize].1));
+            // It would pass for the subject of the last search, which may be another selector's.
+            Some(_) if subject.is_empty() => {}
+            Some(index) => {
+                places.extend(index.matching(subject, matches).iter().flat_map(|&id| &index[id]));
+                places.sort_unstable();
+            }
         }
+        places.iter().map(|&place| &self.entries[place as usize].1)
     }
 }
 
@@ -132,10 +129,9 @@ mod tests {
             let selector = Selector::new(patterns.iter().map(String::as_str).zip(0..));
             let mut search = Search::default();
             for subject in subjects {
-                let mut found = SmallVec::new();
-                selector.select(subject.as_bytes(), &mut search, &mut found);
+                let found = Vec::from_iter(selector.select(subject.as_bytes(), &mut search));
                 let scan = selector.entries.iter().filter(|entry| entry.0.matches(subject.as_bytes()));
-                prop_assert_eq!(found.to_vec(), scan.map(|entry| &entry.1).collect::<Vec<&u32>>());
+                prop_assert_eq!(found, scan.map(|entry| &entry.1).collect::<Vec<&u32>>());
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod cycles;
+mod feeds;
 mod imports;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use super::{Account, AccountId, Accounts, GLOBAL_NAME};
 use crate::subject::Selector;
 use access::Exports;
 use cycles::Trail;
+use feeds::Feeds;
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -44,8 +46,7 @@ struct Entry {
     expiry: Option<i64>,
     /// Those that ask to import from it.
     importers: BTreeSet<AccountId>,
-    /// Its streams' working imports.
-    feeds: BTreeMap<AccountId, Vec<Arc<Link>>>,
+    feeds: Feeds,
 }
 
 /// What follows from an account's own description.
@@ -147,12 +148,13 @@ impl Ledger {
 
     /// Also returns what has been left out since the last snapshot, and why.
     pub fn snapshot(&mut self, unix_now: i64) -> (Arc<Accounts>, Vec<String>) {
-        let changed = take(&mut self.changed);
-        let mut affected = take(&mut self.in_cycles);
-        affected.extend(changed.iter().flat_map(|id| &self.entries[id.index()].importers));
-        affected.extend(self.expiries.iter().take_while(|due| due.0 <= unix_now).map(|due| due.1));
-        // The changed come last, so that of the imports in a new cycle theirs is the one refused.
-        let order: Vec<_> = affected.difference(&changed).chain(&changed).copied().collect();
+        let (changed, in_cycles) = (take(&mut self.changed), take(&mut self.in_cycles));
+        let mut relinked = &changed | &in_cycles;
+        relinked.extend(changed.iter().flat_map(|id| &self.entries[id.index()].importers));
+        relinked.extend(self.expiries.iter().take_while(|due| due.0 <= unix_now).map(|due| due.1));
+        // Of the imports in a cycle, the last to be linked is refused. That must be the new one.
+        let mut order = Vec::from_iter(relinked.iter().copied());
+        order.sort_by_key(|id| (in_cycles.contains(id), changed.contains(id)));
 
         let (mut exporters, mut refusals) = (BTreeSet::new(), Vec::new());
         for &id in &order {
@@ -161,7 +163,6 @@ impl Ledger {
         for &id in &order {
             self.link(id, unix_now, &mut exporters, &mut refusals);
         }
-        let relinked = BTreeSet::from_iter(order);
         for &id in relinked.union(&exporters) {
             self.compile(id, relinked.contains(&id), exporters.contains(&id));
         }
@@ -194,7 +195,8 @@ impl Ledger {
             self.expiries.remove(&(expiry, id));
         }
         for link in take(&mut self.entries[id.index()].links) {
-            if self.entries[link.exporter.index()].feeds.remove(&id).is_some() {
+            if link.service.is_none() {
+                self.entries[link.exporter.index()].feeds.remove(id);
                 exporters.insert(link.exporter);
             }
         }
@@ -214,8 +216,7 @@ impl Ledger {
                 Ok((link, expiry)) => {
                     let link = Arc::new(link);
                     if import.kind == Kind::Stream {
-                        let feeds = &mut self.entries[link.exporter.index()].feeds;
-                        feeds.entry(id).or_default().push(link.clone());
+                        self.entries[link.exporter.index()].feeds.add(link.clone());
                         exporters.insert(link.exporter);
                     }
                     self.entries[id.index()].links.push(link);
@@ -239,14 +240,11 @@ impl Ledger {
     }
 
     fn compile(&mut self, id: AccountId, has_new_links: bool, has_new_feeds: bool) {
-        let entry = &self.entries[id.index()];
+        let entry = &mut self.entries[id.index()];
         let Some(source) = &entry.source else { return self.accounts.remove(id) };
         let old = self.accounts.get(id);
         let feeds = old.filter(|_| !has_new_feeds).map(|old| old.feeds.clone());
-        let feeds = feeds.unwrap_or_else(|| {
-            let links = entry.feeds.values().flatten();
-            Arc::new(Selector::new(links.map(|link| (&*link.remote, link.clone()))))
-        });
+        let feeds = feeds.unwrap_or_else(|| entry.feeds.indexes());
         let services = old.filter(|_| !has_new_links).map(|old| old.services.clone());
         let services = services.unwrap_or_else(|| {
             let links = entry.links.iter().filter(|link| link.service.is_some());

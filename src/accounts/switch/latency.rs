@@ -176,6 +176,9 @@ impl Switch {
         };
         let body = &serde_json::to_vec(&event).expect("it is plain data");
         let event = Message { subject: measurement.subject.as_bytes(), body, ..Message::default() };
-        self.route_and_feed(home, exporter, &event, fabric);
+        // Or a responder that has turned echo off would miss it.
+        fabric.as_server(|fabric| {
+            self.route_and_feed(home, exporter, &event, fabric);
+        });
     }
 }

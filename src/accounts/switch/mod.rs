@@ -16,7 +16,6 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use midge_shards::Instant;
-use smallvec::SmallVec;
 
 use super::{Account, AccountId, Accounts, Mapped};
 use crate::protocol::{ClientInfo, Message};
@@ -41,6 +40,8 @@ pub trait Fabric {
     fn listen(&mut self, account: AccountId, pattern: &[u8]);
     /// The publisher: `acc` and `rtt` alone, or everything.
     fn publisher(&self, detailed: bool) -> ClientInfo;
+    /// Does `work` with the server itself as the publisher.
+    fn as_server(&mut self, work: impl FnOnce(&mut Self));
     fn now(&self) -> Instant;
     fn wall_clock(&self) -> jiff::Timestamp;
 }
@@ -127,24 +128,24 @@ impl Switch {
         fabric: &mut impl Fabric,
     ) -> bool {
         let mut wanted = fabric.route(account, message);
-        let mut feeds = SmallVec::new();
-        home.feeds.select(message.subject, &mut self.search, &mut feeds);
         let mut importer = None;
-        for feed in &feeds {
-            if fabric.is_silent(feed.importer) {
-                continue;
+        for feeds in &home.feeds {
+            for feed in feeds.select(message.subject, &mut self.search) {
+                if fabric.is_silent(feed.importer) {
+                    continue;
+                }
+                if importer.replace(feed.importer) != Some(feed.importer) {
+                    self.fed.clear();
+                }
+                let start = self.fed.len();
+                feed.to_local.apply(message.subject, &mut self.random, &mut self.fed);
+                let (earlier, subject) = self.fed.split_at(start);
+                // Imports may overlap, and a queue group must still get the message once.
+                if !earlier.split(|&byte| byte == b' ').any(|other| other == subject) {
+                    wanted |= fabric.route(feed.importer, &Message { subject, ..*message });
+                }
+                self.fed.push(b' ');
             }
-            if importer.replace(feed.importer) != Some(feed.importer) {
-                self.fed.clear();
-            }
-            let start = self.fed.len();
-            feed.to_local.apply(message.subject, &mut self.random, &mut self.fed);
-            let (earlier, subject) = self.fed.split_at(start);
-            // Imports may overlap, and a queue group must still get the message once.
-            if !earlier.split(|&byte| byte == b' ').any(|other| other == subject) {
-                wanted |= fabric.route(feed.importer, &Message { subject, ..*message });
-            }
-            self.fed.push(b' ');
         }
         wanted
     }

@@ -54,8 +54,8 @@ impl Switch {
         journey: &mut Journey,
         fabric: &mut impl Fabric,
     ) -> bool {
-        let mut links = SmallVec::new();
-        account.services.select(request.subject, &mut self.search, &mut links);
+        let links: SmallVec<[_; 8]> =
+            account.services.select(request.subject, &mut self.search).collect();
         let mut wanted = false;
         for link in links {
             let export = (link.exporter, link.export);
