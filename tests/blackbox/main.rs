@@ -2,6 +2,7 @@
 //!
 //! They form one program, so that the support code is built and linked once.
 
+mod accounts;
 mod clients;
 mod embedding;
 mod monitoring;
