@@ -5,6 +5,7 @@ mod flags;
 mod lifecycle;
 mod logging;
 mod resources;
+mod security_config;
 
 use crate::support::Kind;
 
