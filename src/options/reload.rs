@@ -23,20 +23,27 @@ impl Options {
 
     /// Names each setting in `new` that only a restart can change.
     pub(crate) fn check_reload(&self, new: &Options) -> Result<(), String> {
-        let (limits, new_limits) = (&self.limits, &new.limits);
-        let (security, new_security) = (&self.security, &new.security);
+        // Every field is named, so that a new one cannot be left undecided.
+        #[rustfmt::skip]
+        let Options {
+            listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
+            headers, match_cache, limits, security,
+            client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
+            metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
+        } = self;
+        let (new_limits, new_security) = (&new.limits, &new.security);
         let (trust, new_trust) = (operators(security), operators(new_security));
         let fixed = [
-            ("host", self.listen.host != new.listen.host),
-            ("port", self.listen.port != new.listen.port),
-            ("the monitoring address", self.monitor != new.monitor),
-            ("https", self.monitor_tls != new.monitor_tls),
-            ("allow_non_tls", self.allow_non_tls != new.allow_non_tls),
-            ("http_base_path", self.http_base_path != new.http_base_path),
-            ("server_name", self.server_name != new.server_name),
-            ("shards", self.shards != new.shards),
-            ("no_header_support", self.headers != new.headers),
-            ("disable_sublist_cache", self.match_cache != new.match_cache),
+            ("host", listen.host != new.listen.host),
+            ("port", listen.port != new.listen.port),
+            ("the monitoring address", *monitor != new.monitor),
+            ("https", *monitor_tls != new.monitor_tls),
+            ("allow_non_tls", *allow_non_tls != new.allow_non_tls),
+            ("http_base_path", *http_base_path != new.http_base_path),
+            ("server_name", *server_name != new.server_name),
+            ("shards", *shards != new.shards),
+            ("no_header_support", *headers != new.headers),
+            ("disable_sublist_cache", *match_cache != new.match_cache),
             ("max_pending", limits.max_pending != new_limits.max_pending),
             ("max_subscriptions", limits.max_subscriptions != new_limits.max_subscriptions),
             ("max_sub_tokens", limits.max_sub_tokens != new_limits.max_sub_tokens),

@@ -123,3 +123,26 @@ fn an_accounts_lower_payload_limit_reaches_live_connections() {
         server.expect_log("maximum payload");
     });
 }
+
+#[test]
+fn an_accounts_lower_connection_limit_closes_the_excess() {
+    on_each([Kind::Midge(3)], &accounts("", ""), |server| {
+        let [mut oldest, mut second, mut third, mut b] = log_in(server, ["a", "a", "a", "b"]);
+        reload(server, &accounts("limits { max_connections: 1 }", ""));
+        for newer in [&mut second, &mut third] {
+            newer.expect_error("maximum account active connections exceeded").expect_close();
+        }
+        oldest.sync();
+        b.sync();
+    });
+}
+
+#[test]
+fn an_accounts_lower_subscription_limit_reaches_live_connections() {
+    on_each([Kind::Midge(3)], &accounts("", ""), |server| {
+        let [mut a] = log_in(server, ["a"]);
+        a.send("SUB x 1\r\n").sync();
+        reload(server, &accounts("limits { max_subscriptions: 1 }", ""));
+        a.send("SUB y 2\r\n").expect_error("maximum subscriptions exceeded");
+    });
+}
