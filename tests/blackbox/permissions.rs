@@ -137,13 +137,15 @@ fn a_denied_message_does_not_count_towards_an_unsubscribe_limit() {
 
 #[test]
 fn queue_entries_name_the_groups_that_may_be_joined() {
-    let config = config(r#"subscribe { allow: ["a v1", "b *.dev", "c.>", "c.x q"], deny: "> x.dev" }"#);
+    let config =
+        config(r#"subscribe { allow: ["a v1", "b *.dev", "c.>", "c.x q"], deny: "> x.dev" }"#);
     on_every_server(&config, |server| {
         let [mut ann] = log_in(server, ["ann"]);
         for request in ["a", "a v2", "b", "b y.prod", "b x.dev", "c.x other", "c.y x.dev"] {
             expect_subscription_refused(&mut ann, request);
         }
-        ann.send("SUB a v1 1\r\nSUB b y.dev 2\r\nSUB c.x 3\r\nSUB c.x q 4\r\nSUB c.y any 5\r\n").sync();
+        ann.send("SUB a v1 1\r\nSUB b y.dev 2\r\nSUB c.x 3\r\nSUB c.x q 4\r\nSUB c.y any 5\r\n")
+            .sync();
     });
 }
 
@@ -195,12 +197,16 @@ fn what_a_queue_member_is_denied_goes_to_another() {
 /// A shard does not know what another's subscribers are denied, so this holds within one only.
 #[test]
 fn a_request_that_only_a_denied_subscriber_matches_has_no_responders() {
-    on_each([Kind::NatsServer, Kind::Midge(1)], &config(r#"subscribe { deny: "a.no" }"#), |server| {
-        let [mut ann, mut root] = log_in(server, ["ann", "root"]);
-        ann.send("SUB a.* 1\r\nSUB a.* q 2\r\n").sync();
-        root.send("SUB inbox 1\r\nPUB a.no inbox 0\r\n\r\n");
-        assert!(root.message().is_no_responders());
-    });
+    on_each(
+        [Kind::NatsServer, Kind::Midge(1)],
+        &config(r#"subscribe { deny: "a.no" }"#),
+        |server| {
+            let [mut ann, mut root] = log_in(server, ["ann", "root"]);
+            ann.send("SUB a.* 1\r\nSUB a.* q 2\r\n").sync();
+            root.send("SUB inbox 1\r\nPUB a.no inbox 0\r\n\r\n");
+            assert!(root.message().is_no_responders());
+        },
+    );
 }
 
 /// Has `root` ask `ann`, who receives the request.

@@ -1,4 +1,4 @@
-//! One entry of an allow or deny list, and the ways in which its patterns can meet another.
+//! One entry of an allow or deny list.
 
 use crate::subject::{Pattern, tokens};
 
@@ -26,37 +26,15 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Whether `pattern` matches `name`, in which wildcards are ordinary tokens.
+/// Whether `pattern` matches a queue's `name`, in which any token is an ordinary one.
 pub(super) fn matches(pattern: &[u8], name: &[u8]) -> bool {
-    compare(pattern, name, |_| true)
-}
-
-/// Whether `wide` matches everything that `narrow` does.
-pub(super) fn covers(wide: &[u8], narrow: &[u8]) -> bool {
-    compare(wide, narrow, |token| !matches!(token, b"" | b">"))
-}
-
-fn compare(pattern: &[u8], other: &[u8], star_takes: impl Fn(&[u8]) -> bool) -> bool {
-    let mut others = tokens(other);
+    let mut name = tokens(name);
     for wanted in tokens(pattern) {
-        match (wanted, others.next()) {
+        match (wanted, name.next()) {
             (b">", Some(_)) => return true,
-            (b"*", Some(token)) if star_takes(token) => {}
-            (_, Some(token)) if token == wanted => {}
+            (_, Some(token)) if wanted == b"*" || wanted == token => {}
             _ => return false,
         }
     }
-    others.next().is_none()
-}
-
-/// Whether some subject matches both.
-pub(super) fn overlaps(one: &[u8], other: &[u8]) -> bool {
-    let (mut one, mut other) = (tokens(one), tokens(other));
-    loop {
-        match (one.next(), other.next()) {
-            (None, None) | (Some(b">"), Some(_)) | (Some(_), Some(b">")) => return true,
-            (Some(a), Some(b)) if a == b || a == b"*" || b == b"*" => {}
-            _ => return false,
-        }
-    }
+    name.next().is_none()
 }

@@ -13,11 +13,12 @@ use std::fmt;
 use serde_json::{Map, Value, json};
 
 pub use self::entry::Entry;
-use self::entry::{covers, matches, overlaps};
+use self::entry::matches;
 use self::list::List;
 pub use self::responses::ResponseGrants;
 use super::spec::{PermissionsSpec, Rules};
 use crate::subject::Pattern;
+use crate::subject::overlap::{contains, intersection};
 
 pub struct Permissions {
     spec: PermissionsSpec,
@@ -49,10 +50,6 @@ impl Permissions {
         Self { spec, publish, subscribe }
     }
 
-    pub fn spec(&self) -> &PermissionsSpec {
-        &self.spec
-    }
-
     /// If not, [`ResponseGrants::spend`] has the last word.
     #[inline]
     pub fn may_publish(&self, subject: &[u8]) -> bool {
@@ -76,7 +73,8 @@ impl Permissions {
     /// Whether each delivery to this subscription must pass [`Self::may_receive`].
     pub fn filters(&self, pattern: &[u8], queue: Option<&[u8]>) -> bool {
         denied(&self.spec.subscribe.deny).any(|entry| {
-            overlaps(entry.subject.as_bytes(), pattern) && denies_queue(entry.queue, queue)
+            denies_queue(entry.queue, queue)
+                && intersection(entry.subject.as_bytes(), pattern).is_some()
         })
     }
 
@@ -138,10 +136,10 @@ fn is_well_formed(subject: &[u8]) -> bool {
 }
 
 fn allows(allow: &List, pattern: &[u8], queue: Option<&[u8]>) -> bool {
-    let covered = |entry: Entry| covers(entry.subject.as_bytes(), pattern);
+    let covered = |entry: Entry| contains(entry.subject.as_bytes(), pattern);
     let plainly = || allow.any(pattern, |entry| entry.queue.is_none() && covered(entry));
     let Some(queue) = queue else { return plainly() };
-    let names_queue = |entry: Entry| entry.queue.is_some_and(|name| covers(name, queue));
+    let names_queue = |entry: Entry| entry.queue.is_some_and(|name| contains(name, queue));
     // Once entries name queues for a subject, those are the only queues that it may be used with.
     if allow.any(pattern, |entry| entry.queue.is_some()) && !allow.any(pattern, names_queue) {
         return false;

@@ -52,9 +52,10 @@ impl Users {
         let listed = field.array(|item| {
             let mut user = Entry::default();
             item.whole_block(KEYS, &mut user)?;
-            if user.nkey.is_empty() && user.name.is_empty() {
+            let (has_nkey, has_name) = (!user.nkey.is_empty(), !user.name.is_empty());
+            if !has_nkey && !has_name {
                 Err(item.invalid("must each have a user or an nkey"))
-            } else if !user.nkey.is_empty() && !(user.name.is_empty() && user.password.is_empty()) {
+            } else if has_nkey && (has_name || !user.password.is_empty()) {
                 Err(item.invalid("with an nkey do not take usernames or passwords"))
             } else {
                 Ok((item.value.position.clone(), user))

@@ -202,7 +202,8 @@ fn a_secret_given_by_flag_works_and_shows_nowhere() {
         server.client_with(login);
         server.dial().send("CONNECT {}\r\n").expect_error("Authorization Violation");
         server.expect_log("authentication error");
-        let command = fs::read_to_string(format!("/proc/{}/cmdline", server.process.pid())).unwrap();
+        let command =
+            fs::read_to_string(format!("/proc/{}/cmdline", server.process.pid())).unwrap();
         assert_contains(&command, "*******\0-DV\0");
         for text in [command, server.log(), server.varz().to_string()] {
             assert!(!text.contains("hunter2"), "{text}");

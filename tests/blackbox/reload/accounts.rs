@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{BOTH, expect_refused, expect_dropped, log_in, passed, reload};
+use super::{BOTH, expect_dropped, expect_refused, log_in, passed, reload};
 use crate::support::{Kind, on_each};
 
 /// `a` is in `A`, and `b` in `B`.
@@ -45,7 +45,8 @@ fn a_stream_import_comes_changes_and_goes_under_a_live_subscription() {
         let [mut a, mut b] = log_in(server, ["a", "b"]);
         b.send("SUB > 1\r\n").sync();
         for prefix in ["first", "second"] {
-            let import = format!("imports: [{{ stream {{ account: A, subject: x }}, prefix: {prefix} }}]");
+            let import =
+                format!("imports: [{{ stream {{ account: A, subject: x }}, prefix: {prefix} }}]");
             reload(server, &accounts("exports: [{ stream: x }]", &import));
             assert_eq!(passed(&mut a, &["x"], &mut b), [format!("{prefix}.x")]);
         }
@@ -56,8 +57,10 @@ fn a_stream_import_comes_changes_and_goes_under_a_live_subscription() {
 
 #[test]
 fn a_service_import_comes_and_goes_and_a_request_in_flight_is_answered() {
-    let linked =
-        accounts("exports: [{ service: ask }]", "imports: [{ service { account: A, subject: ask } }]");
+    let linked = accounts(
+        "exports: [{ service: ask }]",
+        "imports: [{ service { account: A, subject: ask } }]",
+    );
     on_each(BOTH, &accounts("", ""), |server| {
         let [mut a, mut b] = log_in(server, ["a", "b"]);
         a.send("SUB ask 1\r\n").sync();
@@ -92,7 +95,8 @@ fn so_do_those_of_the_global_account() {
     on_each(BOTH, "debug: false", |server| {
         let [mut writer, mut reader] = server.clients();
         reader.send("SUB * 1\r\n").sync();
-        for (config, expected) in [("maps { x: y }", "y"), ("maps { x: z }", "z"), ("maps {}", "x")] {
+        for (config, expected) in [("maps { x: y }", "y"), ("maps { x: z }", "z"), ("maps {}", "x")]
+        {
             reload(server, config);
             assert_eq!(passed(&mut writer, &["x"], &mut reader), [expected]);
         }
@@ -114,8 +118,7 @@ fn an_accounts_connection_limit_can_be_raised() {
 
 #[test]
 fn an_accounts_lower_payload_limit_reaches_live_connections() {
-    // nats-server leaves them the limit that they connected under.
-    on_each([Kind::Midge(3)], &accounts("", ""), |server| {
+    on_each(BOTH, &accounts("", ""), |server| {
         let [mut a, mut b] = log_in(server, ["a", "b"]);
         reload(server, &accounts("limits { max_payload: 4 }", ""));
         b.publish("x", "12345").sync();
@@ -124,8 +127,9 @@ fn an_accounts_lower_payload_limit_reaches_live_connections() {
     });
 }
 
+/// nats-server closes any of them.
 #[test]
-fn an_accounts_lower_connection_limit_closes_the_excess() {
+fn an_accounts_lower_connection_limit_closes_the_newest() {
     on_each([Kind::Midge(3)], &accounts("", ""), |server| {
         let [mut oldest, mut second, mut third, mut b] = log_in(server, ["a", "a", "a", "b"]);
         reload(server, &accounts("limits { max_connections: 1 }", ""));
@@ -139,7 +143,7 @@ fn an_accounts_lower_connection_limit_closes_the_excess() {
 
 #[test]
 fn an_accounts_lower_subscription_limit_reaches_live_connections() {
-    on_each([Kind::Midge(3)], &accounts("", ""), |server| {
+    on_each(BOTH, &accounts("", ""), |server| {
         let [mut a] = log_in(server, ["a"]);
         a.send("SUB x 1\r\n").sync();
         reload(server, &accounts("limits { max_subscriptions: 1 }", ""));

@@ -21,7 +21,10 @@ fn expect_no_change(kind: Kind, server: &mut Server, faults: &[(&str, &str)]) {
         old.publish("untraced", "12345").sync();
         expect_refused(server, json!({ "user": "new" }));
         let same = ["max_payload", "config_digest", "config_load_time"];
-        assert_fields(&server.varz(), same.into_iter().map(|it| (it, before[it].clone())).collect());
+        assert_fields(
+            &server.varz(),
+            same.into_iter().map(|it| (it, before[it].clone())).collect(),
+        );
     }
     reload(server, NEW);
     log_in(server, ["new"]);
@@ -67,7 +70,8 @@ fn so_do_other_shards_and_a_log_file_that_cannot_be_opened() {
 #[test]
 fn the_address_cannot_change() {
     for kind in BOTH {
-        let mut server = Launch::of(kind).without_address().config("listen: '127.0.0.1:-1'").start();
+        let mut server =
+            Launch::of(kind).without_address().config("listen: '127.0.0.1:-1'").start();
         let log = attempt(&mut server, "listen: '127.0.0.2:-1'");
         assert_contains(&log.to_lowercase(), "config reload not supported for host");
         server.expect_serving();

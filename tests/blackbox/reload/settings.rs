@@ -36,7 +36,10 @@ fn monitoring_and_the_log_show_what_has_changed() {
         });
         assert_fields(&after, expected);
         assert_ne!(after["config_load_time"], before["config_load_time"]);
-        assert_contains(&log, &format!("{RELOADED} ({})", after["config_digest"].as_str().unwrap()));
+        assert_contains(
+            &log,
+            &format!("{RELOADED} ({})", after["config_digest"].as_str().unwrap()),
+        );
     });
 }
 

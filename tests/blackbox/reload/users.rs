@@ -98,7 +98,9 @@ fn a_subscription_that_is_no_longer_allowed_ends() {
             let [mut ann, mut root] = log_in(server, ["ann", "root"]);
             ann.send(format!("SUB a 1\r\nSUB {request} 2\r\n")).sync();
             reload(server, &ann_may("subscribe: a"));
-            ann.expect_error(&format!(r#"Permissions Violation for Subscription to {named} (sid "2")"#));
+            ann.expect_error(&format!(
+                r#"Permissions Violation for Subscription to {named} (sid "2")"#
+            ));
             assert_eq!(passed(&mut root, &["a", "b"], &mut ann), ["a"]);
             root.send("SUB inbox 1\r\nPUB b inbox 0\r\n\r\n");
             assert!(root.message().is_no_responders());
