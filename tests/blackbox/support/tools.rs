@@ -26,5 +26,7 @@ pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
     command.env("HOME", home).env("XDG_CONFIG_HOME", home).current_dir(home);
+    // Without it, `nats auth` keeps its keys in the real home, whatever HOME says.
+    command.env("XDG_DATA_HOME", home);
     command
 }
