@@ -74,6 +74,21 @@ pub enum ConnectionType {
     InProcess,
 }
 
+impl ConnectionType {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match &*name.to_ascii_uppercase() {
+            "STANDARD" => Self::Standard,
+            "WEBSOCKET" => Self::Websocket,
+            "LEAFNODE" => Self::Leafnode,
+            "LEAFNODE_WS" => Self::LeafnodeWs,
+            "MQTT" => Self::Mqtt,
+            "MQTT_WS" => Self::MqttWs,
+            "IN_PROCESS" => Self::InProcess,
+            _ => return None,
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PermissionsSpec {
     pub publish: Rules,

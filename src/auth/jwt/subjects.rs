@@ -1,6 +1,7 @@
 //! Subjects as claims spell them.
 
 use super::token::{JwtError, ensure};
+use crate::subject::overlap;
 
 /// No token is empty, and nothing could break a protocol line.
 pub fn is_well_formed(subject: &str) -> bool {
@@ -18,16 +19,7 @@ pub fn has_wildcards(subject: &str) -> bool {
 
 /// Whether `wide` matches all that `narrow` does.
 pub fn covers(wide: &str, narrow: &str) -> bool {
-    let mut narrow = narrow.split('.');
-    for token in wide.split('.') {
-        match (token, narrow.next()) {
-            (">", Some(_)) => return true,
-            (_, None | Some(">")) => return false,
-            (token, Some(other)) if token != "*" && token != other => return false,
-            _ => {}
-        }
-    }
-    narrow.next().is_none()
+    overlap::contains(wide.as_bytes(), narrow.as_bytes())
 }
 
 /// The position of a pattern that covers another, or that another covers.

@@ -106,22 +106,10 @@ impl Terms {
     /// Empty allows all, so a list of nothing but unknown types is `None`.
     pub fn connection_types(&self) -> Option<BTreeSet<ConnectionType>> {
         let named = &self.allowed_connection_types;
-        let known = BTreeSet::from_iter(named.iter().filter_map(|name| connection_type(name)));
+        let known =
+            BTreeSet::from_iter(named.iter().filter_map(|name| ConnectionType::named(name)));
         (named.is_empty() || !known.is_empty()).then_some(known)
     }
-}
-
-fn connection_type(name: &str) -> Option<ConnectionType> {
-    Some(match &*name.to_ascii_uppercase() {
-        "STANDARD" => ConnectionType::Standard,
-        "WEBSOCKET" => ConnectionType::Websocket,
-        "LEAFNODE" => ConnectionType::Leafnode,
-        "LEAFNODE_WS" => ConnectionType::LeafnodeWs,
-        "MQTT" => ConnectionType::Mqtt,
-        "MQTT_WS" => ConnectionType::MqttWs,
-        "IN_PROCESS" => ConnectionType::InProcess,
-        _ => return None,
-    })
 }
 
 impl Permissions {

@@ -93,18 +93,9 @@ impl Users {
 }
 
 fn connection_type(field: &mut Field) -> Result<ConnectionType, Problem> {
-    Ok(match field.expect_string()?.to_ascii_uppercase().as_str() {
-        "STANDARD" => ConnectionType::Standard,
-        "WEBSOCKET" => ConnectionType::Websocket,
-        "LEAFNODE" => ConnectionType::Leafnode,
-        "LEAFNODE_WS" => ConnectionType::LeafnodeWs,
-        "MQTT" => ConnectionType::Mqtt,
-        "MQTT_WS" => ConnectionType::MqttWs,
-        "IN_PROCESS" => ConnectionType::InProcess,
-        _ => {
-            return Err(field.invalid(
-                "must be STANDARD, WEBSOCKET, LEAFNODE, LEAFNODE_WS, MQTT, MQTT_WS or IN_PROCESS",
-            ));
-        }
+    ConnectionType::named(field.expect_string()?).ok_or_else(|| {
+        field.invalid(
+            "must be STANDARD, WEBSOCKET, LEAFNODE, LEAFNODE_WS, MQTT, MQTT_WS or IN_PROCESS",
+        )
     })
 }
