@@ -96,6 +96,7 @@ impl Options {
         changes.name("authorization users", |it| users(it, false));
         changes.name("authorization nkey users", |it| users(it, true));
         changes.name("accounts", |it| &it.security.accounts);
+        changes.name("resolver_tls", |it| operators(&it.security).resolver_tls);
         changes.name("resolver_preload", |it| operators(&it.security).preloads);
         changes.name("resolver_pinned_accounts", |it| operators(&it.security).pinned_accounts);
         changes.name("default_sentinel", |it| operators(&it.security).default_sentinel);

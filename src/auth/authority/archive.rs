@@ -1,18 +1,19 @@
 //! The resolver's blocking side: jobs for a directory or an account server, and their results.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use crate::auth::jwt::AccountClaims;
 use crate::auth::resolver::{AccountServer, Directory};
 use crate::auth::spec::Operators;
+use crate::options::Options;
 
 /// An account server may be slow to answer for one account, and quick for the next.
 const URL_WORKERS: usize = 4;
 
 pub enum Archive {
     Directory(Directory),
-    Server(AccountServer),
+    Server(Mutex<AccountServer>),
 }
 
 #[derive(Debug)]
@@ -60,10 +61,18 @@ impl Archive {
     pub fn open(operators: &Operators) -> Result<Option<Self>, String> {
         if let Some(server) = AccountServer::of(operators) {
             server.probe().map_err(text)?;
-            return Ok(Some(Self::Server(server)));
+            return Ok(Some(Self::Server(server.into())));
         }
         let Some(resolver) = &operators.resolver else { return Ok(None) };
         Ok(Directory::open(resolver, SystemTime::now()).map_err(text)?.map(Self::Directory))
+    }
+
+    /// Takes up the `resolver_tls` of a reload.
+    pub fn follow(&self, options: &Options) {
+        let renewed = options.security.operators.as_ref().and_then(AccountServer::of);
+        if let (Self::Server(server), Some(renewed)) = (self, renewed) {
+            *lock(server) = renewed;
+        }
     }
 
     /// A directory has one, so that results come in the order of the writes.
@@ -78,6 +87,7 @@ impl Archive {
         let now = SystemTime::now();
         match (self, job) {
             (Self::Server(server), StoreJob::Load(key)) => {
+                let server = lock(server).clone();
                 let found = server.fetch(&key).map(Some).map_err(text);
                 Stored::Loaded(key, found)
             }
@@ -123,6 +133,10 @@ impl Errand {
             }
         }
     }
+}
+
+fn lock(server: &Mutex<AccountServer>) -> MutexGuard<'_, AccountServer> {
+    server.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn text(error: impl ToString) -> String {

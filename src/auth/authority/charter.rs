@@ -41,7 +41,9 @@ impl Charter {
         catalog.configure(&options.security.accounts);
         if let Some((library, operators)) = library.as_mut().zip(operators) {
             library.preload(&[], &operators.preloads, catalog.system_name(), outbox, now)?;
-            catalog.system_name().into_iter().for_each(|name| library.want(name));
+            if let Some(system) = catalog.system_name() {
+                library.want_system(system, &operators.preloads);
+            }
         }
         let users = users(&options, &catalog);
         if users.has_plaintext_passwords() {
@@ -70,6 +72,7 @@ impl Charter {
         match (&mut self.library, &old.operators, &new.operators) {
             (Some(library), Some(old), Some(new)) => {
                 library.preload(&old.preloads, &new.preloads, system, outbox, now)?;
+                library.reread();
             }
             _ => self.catalog.configure(&new.accounts),
         }

@@ -24,6 +24,8 @@ pub struct Library {
     accounts: HashMap<String, Arc<AccountClaims>>,
     /// Those that should be loaded as soon as they can be: exporters, and the system account.
     wanted: BTreeSet<String>,
+    /// Serves as the system account if the store has no JWT for that, until it has had one.
+    stand_in: Option<Arc<AccountClaims>>,
     /// Where lookups are sent. `None` until there are clients who could answer.
     system: Option<AccountId>,
     /// Preloads and answers to lookups that are on their way to the disk.
@@ -48,6 +50,7 @@ impl Library {
             fetches: Fetches::new(workers),
             accounts: HashMap::new(),
             wanted: BTreeSet::new(),
+            stand_in: None,
             system: None,
             keeping: 0,
             news: News::default(),
@@ -119,6 +122,23 @@ impl Library {
         Ok(())
     }
 
+    /// A new store is empty, and only a user of the system account can fill it. Any other resolver
+    /// may merely have lost the JWT, and its revocations with it.
+    pub fn want_system(&mut self, key: &str, preloads: &[(String, String)]) {
+        let is_preloaded = preloads.iter().any(|(preloaded, _)| preloaded == key);
+        if matches!(self.resolver, Resolver::Full { .. }) && !is_preloaded {
+            self.stand_in = self.trust.stand_in(key).map(Arc::new);
+        }
+        self.want(key);
+    }
+
+    /// Reads a full resolver's files again, since they may have been replaced by hand.
+    pub fn reread(&mut self) {
+        if matches!(self.resolver, Resolver::Full { .. }) {
+            self.accounts.keys().for_each(|key| self.fetches.import(key));
+        }
+    }
+
     /// Loads it now, or whenever it turns up.
     pub fn want(&mut self, key: &str) {
         self.wanted.insert(key.into());
@@ -143,6 +163,7 @@ impl Library {
 
     pub fn install(&mut self, account: Arc<AccountClaims>, now: Now) {
         let key = account.subject.clone();
+        self.stand_in.take_if(|it| it.subject == key && it.text != account.text);
         if self.get(&key).is_none_or(|current| current.text != account.text) {
             self.accounts.insert(key.clone(), account.clone());
             self.news.changed.insert(key.clone());
@@ -183,6 +204,8 @@ impl Library {
     ) {
         self.fetches.free_worker();
         let found = found.and_then(|text| text.map(|it| self.verify(key, &it, now)).transpose());
+        let stand_in = || self.stand_in.clone().filter(|it| it.subject == key);
+        let found = found.map(|account| account.or_else(stand_in));
         match (found, self.system.zip(self.lookup_timeout())) {
             (Ok(Some(account)), _) => self.install_unless_older(account, now),
             (Ok(None), Some((system, timeout))) if self.fetches.is_open(key) => {

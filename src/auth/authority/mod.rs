@@ -67,7 +67,7 @@ impl Authority {
         let mut court = Court::new(options, identity, key, workers.staff(), Now::read())?;
         while load_at_start(&mut court, archive.as_deref()) {}
         let policy = court.open(Now::read());
-        let clerk = Clerk { court, inbox, workers, orders, shards, reloads: Vec::new() };
+        let clerk = Clerk { court, archive, inbox, workers, orders, shards, reloads: Vec::new() };
         let thread = thread::Builder::new().name("authority".into()).spawn(|| clerk.run());
         Ok((Self { desk, thread: Some(thread.map_err(no_thread)?) }, policy))
     }
@@ -133,6 +133,7 @@ impl Now {
 /// The thread around the court.
 struct Clerk {
     court: Court,
+    archive: Option<Arc<Archive>>,
     inbox: Inbox,
     workers: Workers,
     orders: Orders,
@@ -157,8 +158,11 @@ impl Clerk {
                     Input::Request(request) => self.court.handle(request, now),
                     Input::Hashed(outcome) => self.court.hashed(outcome),
                     Input::Stored(outcome) => self.court.stored(outcome, now),
-                    Input::Reload(options, done) => match self.court.reload(options, now) {
-                        Ok(()) => self.reloads.push(done),
+                    Input::Reload(options, done) => match self.court.reload(options.clone(), now) {
+                        Ok(()) => {
+                            self.archive.iter().for_each(|archive| archive.follow(&options));
+                            self.reloads.push(done);
+                        }
                         Err(error) => drop(done.send(Err(error))),
                     },
                     Input::Stop => return,

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
-use super::{AccountClaims, JwtError, Trust, token};
+use super::token::{self, JwtError};
+use super::{AccountClaims, Trust};
 use crate::auth::spec::Operators;
 
 /// When they are issued: 2030-03-17T17:46:40Z.

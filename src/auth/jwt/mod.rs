@@ -18,9 +18,9 @@ mod token;
 mod user;
 mod windows;
 
-pub use account::{AccountClaims, ExternalAuthorization, Stamp};
+pub use account::{AccountClaims, Stamp};
 pub use callout::{AuthorizationRequest, AuthorizationResponse};
 pub use keys::{KeyKind, verify_nonce};
 pub use operator::{DeleteRequest, OperatorClaims, Trust};
-pub use token::{Jwt, JwtError, SIZE_MAX, undecorated};
+pub use token::{SIZE_MAX, undecorated};
 pub use user::{Refusal, Rights, UserClaims};

@@ -5,12 +5,13 @@ use std::time::SystemTime;
 
 use serde::Deserialize;
 
-use super::account::{AccountClaims, WrittenAccount};
+use super::account::{Account, AccountClaims, WrittenAccount};
 use super::keys::KeyKind;
 use super::token::{Claims, Jwt, JwtError, ensure, unix_seconds};
 use super::user::lowest;
 use crate::auth::spec::Operators;
 use crate::identity::NATS_VERSION;
+use crate::protocol::Secret;
 
 pub type OperatorClaims = Jwt<Operator>;
 
@@ -104,6 +105,24 @@ impl Trust {
         let signer = self.signer(&account.issuer, now)?;
         account.expires = lowest(account.expires, signer.expires);
         account.validate(signer.is_strict)
+    }
+
+    /// An account without limits or signing keys, for a system account whose JWT has yet to be
+    /// pushed by one of its own users. It has no text, and any JWT is newer.
+    pub fn stand_in(&self, key: &str) -> Option<AccountClaims> {
+        let [operator] = &self.operators[..] else { return None };
+        (!operator.claims.strict_signing_key_usage).then(|| Jwt {
+            id: String::new(),
+            issuer: operator.subject.clone(),
+            subject: key.into(),
+            audience: String::new(),
+            name: String::new(),
+            issued_at: i64::MIN,
+            expires: operator.expires,
+            not_before: None,
+            text: Secret::default(),
+            claims: Account::bare(key),
+        })
     }
 
     /// The accounts that `request` asks to delete, if its signer may do that.

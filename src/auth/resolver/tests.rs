@@ -9,6 +9,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use super::directory::StoreError;
 use super::*;
 use crate::auth::jwt::fixture::{START, account_at, after};
 use crate::auth::jwt::{AccountClaims, SIZE_MAX};

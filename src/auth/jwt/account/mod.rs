@@ -21,7 +21,7 @@ use crate::auth::spec::PermissionsSpec;
 /// Only [`Trust`](super::Trust) makes one, so a trusted operator has signed it.
 pub type AccountClaims = Jwt<Account>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Account {
     spec: AccountSpec,
     /// The signing keys, each with its scope if it has one.
@@ -34,6 +34,12 @@ pub struct Account {
     disallows_bearer: bool,
     authorization: ExternalAuthorization,
     tags: Vec<String>,
+}
+
+impl Account {
+    pub(super) fn bare(key: &str) -> Self {
+        Self { spec: AccountSpec { name: key.into(), ..AccountSpec::default() }, ..Self::default() }
+    }
 }
 
 /// An account's auth callout.

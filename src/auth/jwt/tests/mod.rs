@@ -6,6 +6,7 @@ use nkeys::KeyPair;
 use serde_json::{Value, json};
 
 use super::fixture::*;
+use super::token::JwtError;
 use super::*;
 
 fn account_with(key: &KeyPair, nats: Value) -> Result<AccountClaims, JwtError> {
