@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Connection, Kind, Server, assert_contains, on_each, on_every_server};
+use crate::support::{
+    Connection, Kind, Process, Server, assert_contains, isolated, on_each, on_every_server, tool,
+};
 
 /// `ann` has these permissions, and `root` may do anything.
 fn config(permissions: &str) -> String {
@@ -315,5 +317,25 @@ fn each_denial_is_logged_with_user_and_subject() {
                 assert_contains(&line, part);
             }
         }
+    });
+}
+
+#[test]
+fn the_manuals_example_holds_for_the_real_command_line() {
+    let page = include_str!("../../docs/security/permissions.md");
+    let example = page.split("```").find_map(|block| block.strip_prefix("conf")).unwrap();
+    on_each([Kind::NatsServer, Kind::Midge(3)], example, |server| {
+        let nats = |user: &str, args: &str| {
+            let mut command = isolated(tool("nats"), &server.path(""));
+            command.args(["-s", &server.url(), "--timeout=60s", "--user", user, "--password"]);
+            Process::spawn(command.arg(format!("{user}-secret")).args(args.split(' ')))
+        };
+        nats("guest", "pub public.news hello").wait().expect_success();
+        nats("guest", "pub orders.new x").wait().expect_failure(&["Permissions Violation"]);
+
+        let before = server.varz()["subscriptions"].as_u64().unwrap() as usize;
+        let _worker = nats("worker", "reply orders.new taken --queue workers.1");
+        server.expect_count("subscriptions", before + 1);
+        assert_contains(&nats("admin", "request orders.new x").wait().output, "taken");
     });
 }

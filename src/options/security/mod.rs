@@ -93,8 +93,9 @@ impl Pending {
     /// Checks that every name stands for something, and that the accounts fit together.
     pub fn check(&self, security: &Security, report: &mut Report) {
         let system = self.system_account.iter().filter(|_| security.operators.is_none());
+        let defined: HashSet<_> = security.accounts.iter().map(|account| &account.name).collect();
         for Named { name, position } in self.account_references.iter().chain(system) {
-            if !defines(security, name) {
+            if !defined.contains(name) {
                 report.error(Problem::new(position, format!("account {name:?} is not defined")));
             }
         }
