@@ -14,6 +14,8 @@ mod keys;
 mod names;
 mod records;
 mod session;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod trust;
 

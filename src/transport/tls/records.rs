@@ -25,7 +25,7 @@ pub(super) struct Records {
     /// Records that TLS itself has to send. They go before anything that is encrypted later.
     pub owed: Vec<u8>,
     /// An unfinished record or handshake message.
-    held: Vec<u8>,
+    pub held: Vec<u8>,
     flow: Flow,
     /// rustls must not be driven again after an error.
     failed: bool,

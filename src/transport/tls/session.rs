@@ -75,6 +75,11 @@ impl Session {
         self.pay(wire, pool);
     }
 
+    #[cfg(test)]
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.records.held.capacity() + self.records.owed.capacity()
+    }
+
     fn pay(&mut self, wire: &mut Output, pool: &mut ChunkPool) {
         wire.append(pool, &mem::take(&mut self.records.owed));
     }
