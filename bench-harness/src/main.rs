@@ -74,6 +74,7 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
         let trial = Trial {
             server: &server,
             dial: setup.dial,
+            dial_publisher: setup.dial_publisher.unwrap_or(setup.dial),
             duration: arguments.duration,
             nats: tools.nats.as_ref().map(|nats| nats.path.as_path()),
         };

@@ -11,6 +11,7 @@ use rustix::thread::CpuSet;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::client::CERTIFICATE;
 use crate::interrupt::{self, PATIENCE};
 use crate::machine;
 use crate::process::Process;
@@ -49,6 +50,11 @@ impl Server {
         let mut command = Command::new(&program.path);
         command.args(["-a", "127.0.0.1", "-p", "-1", "-m", "-1"]);
         command.arg("--ports_file_dir").arg(directory.path());
+        if setup.tls {
+            let path = directory.path().join("server.pem");
+            fs::write(&path, CERTIFICATE.cert.pem() + &CERTIFICATE.signing_key.serialize_pem())?;
+            command.arg("--tlscert").arg(&path).arg("--tlskey").arg(&path);
+        }
         let mut config = setup.config.to_owned();
         let shards = program.has_shards().then_some(setup.shards);
         if let Some(shards) = shards {

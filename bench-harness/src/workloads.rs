@@ -23,10 +23,45 @@ pub struct Setup {
     pub config: &'static str,
     /// Added to midge's, for what nats-server does not have.
     pub midge_config: &'static str,
+    /// Whether the client port requires TLS.
+    pub tls: bool,
     pub dial: Dial,
+    /// For a flow's publisher, if it is not like the other connections.
+    pub dial_publisher: Option<Dial>,
 }
 
-const PLAIN: Setup = Setup { shards: 1, config: "", midge_config: "", dial: Connection::plain };
+const PLAIN: Setup = Setup {
+    shards: 1,
+    config: "",
+    midge_config: "",
+    tls: false,
+    dial: Connection::plain,
+    dial_publisher: None,
+};
+
+const GUARDED: Setup = Setup {
+    config: r#"accounts {
+        SOURCE {
+            exports: [{ stream: "bench" }]
+            users: [{ user: writer, password: w, permissions {
+                publish { allow: ["bench", "orders.>", "events.*"], deny: ["orders.internal.>"] }
+                subscribe { allow: ["_INBOX.>"], deny: ["_INBOX.admin.>"] }
+            } }]
+        }
+        SINK {
+            imports: [{ stream: { account: SOURCE, subject: "bench" } }]
+            users: [{ user: reader, password: r, permissions {
+                publish { allow: ["acks.>"], deny: ["acks.admin.>"] }
+                subscribe { allow: ["bench", "orders.>", "events.*"], deny: ["orders.internal.>"] }
+            } }]
+        }
+    }"#,
+    dial: |at| Connection::with_credentials(at, &[("user", "reader"), ("pass", "r")]),
+    dial_publisher: Some(|at| {
+        Connection::with_credentials(at, &[("user", "writer"), ("pass", "w")])
+    }),
+    ..PLAIN
+};
 
 const fn flow(shape: Shape, payload_bytes: usize) -> Measure {
     Measure::Flow { shape, payload_bytes, window_bytes: MIB }
@@ -121,6 +156,20 @@ pub static WORKLOADS: &[Workload] = &[
         setup: Setup { shards: 2, ..PLAIN },
         measure: flow(Shape::FanOut(1), 128),
         goals: &[(ServerCpu, Ratio(2.0))],
+    },
+    Workload {
+        name: "tls",
+        title: "One to one, 128 B, over TLS",
+        setup: Setup { tls: true, dial: Connection::tls, ..PLAIN },
+        measure: flow(Shape::FanOut(1), 128),
+        goals: &[(ServerCpu, Ratio(3.0))],
+    },
+    Workload {
+        name: "accounts",
+        title: "One to one, 128 B, with permissions and an import",
+        setup: GUARDED,
+        measure: flow(Shape::FanOut(1), 128),
+        goals: &[(ServerCpu, Ratio(3.0))],
     },
     Workload {
         name: "nats-pub",

@@ -19,11 +19,16 @@ const INPUT_BYTES_MAX: usize = 256 * 1024;
 
 /// A non-blocking socket, or a layer over one. A read that does not fill its buffer must leave
 /// nothing behind that polling the socket would miss.
-pub trait Stream: Read + Write + AsFd {}
+pub trait Stream: Read + Write + AsFd {
+    /// Whether it has taken bytes that the socket has not. Any write, even of nothing, moves them.
+    fn holds_output(&self) -> bool {
+        false
+    }
+}
 
-impl<T: Read + Write + AsFd> Stream for T {}
+impl Stream for TcpStream {}
 
-/// How a workload connects. Its own may wrap the socket or log in, by `Connection::over`.
+/// How a workload connects.
 pub type Dial = fn(SocketAddr) -> Result<Connection>;
 
 pub struct Connection {
@@ -40,16 +45,20 @@ pub struct Connection {
 impl Connection {
     /// Over plain TCP, with no credentials.
     pub fn plain(address: SocketAddr) -> Result<Self> {
+        Self::with_credentials(address, &[])
+    }
+
+    /// `credentials` are further fields for `CONNECT`.
+    pub fn with_credentials(address: SocketAddr, credentials: &[(&str, &str)]) -> Result<Self> {
         let socket = TcpStream::connect_timeout(&address, PATIENCE).context("cannot connect")?;
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
-        Self::over(Box::new(socket), &[])
+        let mut connection = Self::new(Box::new(socket));
+        connection.receive_until("INFO", &mut Nothing, |it, _| it.greeted)?;
+        connection.log_in(credentials)
     }
 
-    /// Shakes hands. `credentials` are further fields for `CONNECT`.
-    pub fn over(stream: Box<dyn Stream>, credentials: &[(&str, &str)]) -> Result<Self> {
-        let mut connection = Self::new(stream);
-        connection.receive_until("INFO", &mut Nothing, |it, _| it.greeted)?;
+    pub(super) fn log_in(mut self, credentials: &[(&str, &str)]) -> Result<Self> {
         // As the official clients send them.
         let mut options = json!({
             "verbose": false, "pedantic": false, "protocol": 1, "echo": true,
@@ -58,12 +67,12 @@ impl Connection {
         for &(field, value) in credentials {
             options[field] = Value::from(value);
         }
-        connection.send(format!("CONNECT {options}\r\n").as_bytes())?;
-        connection.settle(&mut Nothing)?;
-        Ok(connection)
+        self.send(format!("CONNECT {options}\r\n").as_bytes())?;
+        self.settle(&mut Nothing)?;
+        Ok(self)
     }
 
-    fn new(stream: Box<dyn Stream>) -> Self {
+    pub(super) fn new(stream: Box<dyn Stream>) -> Self {
         let input = vec![0; INPUT_BYTES_MIN];
         Self { stream, input, held: 0, backlog: Vec::new(), greeted: false, pings_unanswered: 0 }
     }
@@ -83,7 +92,7 @@ impl Connection {
     }
 
     pub fn is_backlogged(&self) -> bool {
-        !self.backlog.is_empty()
+        !self.backlog.is_empty() || self.stream.holds_output()
     }
 
     pub fn ping(&mut self) -> Result<()> {
@@ -205,6 +214,8 @@ mod tests {
 
     use super::*;
     use crate::client::{Frames, InOrder};
+
+    impl Stream for UnixStream {}
 
     fn pair() -> (Connection, UnixStream) {
         let (client, server) = UnixStream::pair().unwrap();

@@ -3,8 +3,10 @@
 
 mod connection;
 mod frames;
+mod tls;
 mod verify;
 
 pub use connection::{Connection, Dial, wait_any};
 pub use frames::Frames;
+pub use tls::CERTIFICATE;
 pub use verify::{InOrder, Nothing, QueueGroup, Verify};

@@ -67,7 +67,7 @@ impl Flow {
             Audience::Each(sids.iter().map(|sid| InOrder::new(deliveries(sid))).collect())
         };
         let mut batch = window_bytes / BATCHES_IN_FLIGHT / frames.length();
-        let mut publisher = trial.connect()?;
+        let mut publisher = (trial.dial_publisher)(trial.server.address)?;
         let (mut churn, mut weight) = (None, 1);
 
         let only = |subscription: &str| vec![subscription.to_owned()];

@@ -67,6 +67,7 @@ impl Measure {
 pub struct Trial<'a> {
     pub server: &'a Server,
     pub dial: Dial,
+    pub dial_publisher: Dial,
     pub duration: Duration,
     pub nats: Option<&'a Path>,
 }
