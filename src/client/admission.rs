@@ -2,7 +2,6 @@
 //!
 //! The authority decides. Until it has, the client is paused, and only its CONNECT has been parsed.
 
-use std::mem;
 use std::sync::Arc;
 
 use midge_shards::SocketId;
@@ -38,10 +37,19 @@ impl Handler for Doorstep {
     }
 }
 
+/// Pins need no login, but a reload can withdraw one only from clients that the authority knows.
+fn admission(policy: &Policy) -> Admission {
+    let has_pins = policy.options.tls.as_ref().is_some_and(|tls| tls.has_pins());
+    match policy.admission {
+        Admission::Open if has_pins => Admission::Optional,
+        admission => admission,
+    }
+}
+
 impl Clients {
     /// The client has been greeted, and can now speak the protocol.
     pub(super) fn await_login(&mut self, socket: SocketId) {
-        self.client(socket).standing = match self.policy.admission {
+        self.client(socket).standing = match admission(&self.policy) {
             Admission::Open => Standing::Member(Arc::new(Grant::anonymous())),
             Admission::Optional | Admission::Required => {
                 Standing::Stranger(self.now + self.policy.auth_timeout)
@@ -57,7 +65,7 @@ impl Clients {
             max_payload: 0,
             headers: false,
         };
-        let admission = self.policy.admission;
+        let admission = admission(&self.policy);
         let link = &mut self.client(socket).link;
         link.paused = false;
         // The first byte settles it, so nothing else that a stranger sends is ever parsed.
@@ -102,7 +110,7 @@ impl Clients {
             client.greeting = Greeting::AwaitsPing;
             client.link.keepalive.saw_answer(self.now);
         }
-        let is_anonymous = self.policy.admission == Admission::Open
+        let is_anonymous = admission(&self.policy) == Admission::Open
             && credentials == Credentials::default()
             && !client.has_applied
             && client.standing.grant().is_some();
@@ -175,8 +183,9 @@ impl Clients {
 
     pub(super) fn adopt_policy(&mut self, policy: Arc<Policy>) {
         self.limits = policy.options.limits.clone();
-        let was_open = mem::replace(&mut self.policy, policy).admission == Admission::Open;
-        if !was_open || self.policy.admission == Admission::Open {
+        let was_open = admission(&self.policy) == Admission::Open;
+        self.policy = policy;
+        if !was_open || admission(&self.policy) == Admission::Open {
             return;
         }
         for socket in self.sockets() {
@@ -185,7 +194,7 @@ impl Clients {
             let has_certificate = client.tls.as_ref().is_some_and(|tls| !tls.chain.is_empty());
             if client.has_applied {
                 // The authority has its credentials, and will say.
-            } else if self.policy.admission == Admission::Required && !has_certificate {
+            } else if admission(&self.policy) == Admission::Required && !has_certificate {
                 self.deny(socket, Denial::Violation(String::new()));
             } else {
                 let meanwhile = Standing::Reviewed(grant.clone());

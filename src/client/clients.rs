@@ -234,10 +234,11 @@ impl Clients {
         }
         let link = &mut client.link;
         let can_flush = matches!(link.state, State::Open | State::Flushing)
-            && !matches!(
-                reason,
-                Closed::ReadError | Closed::TooMuchPending | Closed::WriteDeadline
-            );
+            && match reason {
+                Closed::ReadError => link.layer.owes_alert(),
+                Closed::TooMuchPending | Closed::WriteDeadline => false,
+                _ => true,
+            };
         link.state = if can_flush { State::Flushing } else { State::Aborted };
         if !can_flush {
             link.write_clock = WriteClock::IDLE;

@@ -98,7 +98,7 @@ impl Clients {
         match self.negotiation(socket).stage {
             Stage::Inviting => self.greet_in_the_clear(socket),
             Stage::Sniffing => self.do_without(socket),
-            Stage::Shaking => self.fail_handshake(socket, "timeout"),
+            Stage::Shaking => self.fail_handshake(socket, TlsError::TimedOut),
         }
     }
 
@@ -213,8 +213,15 @@ impl Clients {
         }
     }
 
-    fn fail_handshake(&mut self, socket: SocketId, cause: impl std::fmt::Display) {
-        error!("{} - TLS handshake error: {cause}", self.client(socket));
+    fn fail_handshake(&mut self, socket: SocketId, cause: TlsError) {
+        let client = self.client(socket);
+        match cause {
+            // What load balancers' probes do all day.
+            TlsError::NotTls | TlsError::TimedOut => {
+                debug!("{client} - TLS handshake error: {cause}")
+            }
+            _ => error!("{client} - TLS handshake error: {cause}"),
+        }
         self.close(socket, Closed::HandshakeFailed);
     }
 }

@@ -52,6 +52,11 @@ impl Layer {
         if let Self::Negotiating(negotiation) = self { negotiation.held.len() } else { 0 }
     }
 
+    /// A bad record leaves the socket good for saying so.
+    pub fn owes_alert(&self) -> bool {
+        matches!(self, Self::Secured(tls) if tls.session.wants_write())
+    }
+
     #[inline]
     pub fn has_output(&self) -> bool {
         matches!(self, Self::Secured(tls) if tls.wire.pending() > 0)
@@ -76,6 +81,11 @@ impl Secured {
                 let length = parcel.slices().map(<[u8]>::len).sum();
                 self.session.encrypt(parcel.slices(), &mut self.wire, pool);
                 parcel.empty(pool);
+                if self.wire.pending() == 0 {
+                    // The session has failed, and drops what it is given.
+                    plain.settle(pool, parcel, length);
+                    return self.take_parcel(plain, pool, is_closing);
+                }
                 self.encrypted = Some((parcel, length));
             } else if is_closing && !std::mem::replace(&mut self.has_said_goodbye, true) {
                 self.session.close(&mut self.wire, pool);

@@ -97,6 +97,10 @@ impl TlsOptions {
         })
     }
 
+    pub fn has_pins(&self) -> bool {
+        !self.built.material.pins.is_empty()
+    }
+
     /// True if there are no pins. For a peer without a certificate, pass no bytes.
     pub fn is_pinned(&self, leaf_der: &[u8]) -> bool {
         self.built.material.is_pinned(leaf_der)

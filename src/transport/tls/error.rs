@@ -4,6 +4,8 @@
 pub enum TlsError {
     #[error("first record does not look like a TLS handshake")]
     NotTls,
+    #[error("timeout")]
+    TimedOut,
     #[error("certificate not pinned")]
     NotPinned,
     #[error("connection throttling is active")]
