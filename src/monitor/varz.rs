@@ -12,8 +12,6 @@ use serde_json::Number;
 use super::http::Response;
 use super::usage::Usage;
 use super::{Counters, Current, ShardReport};
-use crate::accounts::SYSTEM_NAME;
-use crate::auth::spec::SystemAccount;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
 
@@ -123,6 +121,7 @@ pub fn respond(current: &Current, process: &Process, shards: &[ShardReport]) -> 
     let Current { policy, identity, loaded } = current;
     let options = &policy.options;
     let tls = options.tls.as_ref();
+    let system = policy.accounts.system().and_then(|id| policy.accounts.get(id));
     let port_if = |served: bool| if served { process.monitor.port() } else { 0 };
     let limits = &options.limits;
     let total = |count: fn(&Counters) -> u64| -> u64 {
@@ -200,11 +199,7 @@ pub fn respond(current: &Current, process: &Process, shards: &[ShardReport]) -> 
         tags: &options.tags,
         metadata: &options.metadata,
         trusted_operators_jwt: options.security.operators.as_ref().map_or(&[], |it| &it.operators),
-        system_account: match &options.security.system_account {
-            SystemAccount::Default => Some(SYSTEM_NAME),
-            SystemAccount::Named(name) => Some(name),
-            SystemAccount::None => None,
-        },
+        system_account: system.map(|account| account.name.as_str()),
         slow_consumer_stats: ByKind { clients: slow_consumers, ..ByKind::default() },
         stale_connection_stats: ByKind { clients: stale_connections, ..ByKind::default() },
         tls_cert_not_after: tls.and_then(TlsOptions::not_after).map(|time| time.to_string()),
