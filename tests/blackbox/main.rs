@@ -13,4 +13,5 @@ mod reload;
 mod shards;
 mod slow_consumers;
 mod support;
+mod tls;
 mod transcripts;

@@ -9,8 +9,19 @@ use socket2::{Domain, SockRef, Socket, Type};
 
 use super::{KIB, Message, PATIENCE};
 
+/// A socket, or a layer over one.
+pub trait Stream: Read + Write + Send {
+    fn socket(&self) -> &TcpStream;
+}
+
+impl Stream for TcpStream {
+    fn socket(&self) -> &TcpStream {
+        self
+    }
+}
+
 pub struct Connection {
-    stream: BufReader<TcpStream>,
+    stream: BufReader<Box<dyn Stream>>,
     /// What the server opened with.
     pub info: Value,
     /// A server may ping at any time, so pings are passed over unless they are the subject.
@@ -37,10 +48,14 @@ impl Connection {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        let mut connection =
-            Self { stream: BufReader::new(stream), info: Value::Null, hears_pings: false };
+        let mut connection = Self::through(Box::new(stream), Value::Null);
         connection.info = connection.expect_info();
         connection
+    }
+
+    /// For a stream from which `info` has been read.
+    pub fn through(stream: Box<dyn Stream>, info: Value) -> Self {
+        Self { stream: BufReader::new(stream), info, hears_pings: false }
     }
 
     /// Sends CONNECT as libraries do (quiet, with headers and no-responders), but for `options`.
@@ -70,7 +85,8 @@ impl Connection {
 
     /// For input that the server may hang up on.
     pub fn try_send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
-        self.stream.get_mut().write_all(bytes.as_ref())
+        self.stream.get_mut().write_all(bytes.as_ref())?;
+        self.stream.get_mut().flush()
     }
 
     #[track_caller]
@@ -148,13 +164,13 @@ impl Connection {
 
     /// Sends FIN, and goes on reading.
     pub fn finish_sending(&mut self) -> &mut Self {
-        self.stream.get_ref().shutdown(Shutdown::Write).unwrap();
+        self.stream.get_ref().socket().shutdown(Shutdown::Write).unwrap();
         self
     }
 
     /// Closes with RST, as a client that crashes may.
     pub fn reset(self) {
-        SockRef::from(self.stream.get_ref()).set_linger(Some(Duration::ZERO)).unwrap();
+        SockRef::from(self.stream.get_ref().socket()).set_linger(Some(Duration::ZERO)).unwrap();
     }
 
     #[track_caller]

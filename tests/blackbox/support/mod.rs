@@ -15,8 +15,10 @@ mod http;
 mod launch;
 mod message;
 pub mod mint;
+pub mod pki;
 mod process;
 mod server;
+pub mod tls;
 mod tools;
 mod wait;
 
