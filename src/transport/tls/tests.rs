@@ -22,7 +22,8 @@ fn material() -> Material {
 
 fn dialler(material: &Material, tls13: bool) -> Arc<ClientConfig> {
     let version = if tls13 { &rustls::version::TLS13 } else { &rustls::version::TLS12 };
-    let builder = ClientConfig::builder_with_protocol_versions(&[version]);
+    let builder = ClientConfig::builder_with_provider(algorithms::provider(&[], &[]).into());
+    let builder = builder.with_protocol_versions(&[version]).unwrap();
     builder.with_root_certificates(material.roots().store()).with_no_client_auth().into()
 }
 
