@@ -85,7 +85,7 @@ impl Login {
     pub(super) fn settle(
         &self,
         users_position: Option<&Position>,
-        security: &Security,
+        security: &mut Security,
         report: &mut Report,
     ) -> Option<SharedLogin> {
         let problem = |message| Problem::new(self.position.as_ref(), message);
@@ -101,6 +101,8 @@ impl Login {
             None
         } else if !security.users.is_empty() {
             report.advise(problem("--user and --auth let nobody in, since the file lists users"));
+            // Whoever gave the flag expects no anonymous access.
+            security.has_authorization_block = true;
             None
         } else if token.is_empty() {
             Some(SharedLogin::Password { user: user.clone(), password: password.clone() })
