@@ -181,6 +181,8 @@ pub enum Denial {
     Violation(String),
     /// `maximum account active connections exceeded`.
     AccountFull,
+    /// `Authentication Timeout`: no worker was free for its check in time.
+    TimedOut,
     /// `User Authentication Expired`.
     UserExpired,
     /// `Account Authentication Expired`.

@@ -174,6 +174,7 @@ impl Clients {
                 ClientError::Unauthorized
             }
             Denial::AccountFull => ClientError::AccountFull,
+            Denial::TimedOut => ClientError::LoginTimeout,
             Denial::UserExpired => ClientError::UserExpired,
             Denial::AccountExpired => ClientError::AccountExpired,
             Denial::Revoked => ClientError::Revoked,

@@ -17,10 +17,6 @@ pub struct Catalog {
     system: Option<String>,
     /// When the last snapshot goes out of date.
     stale_at: Instant,
-    /// What is wrong with the last snapshot, until it has been logged.
-    complaints: Option<BTreeSet<String>>,
-    /// So that a fault is logged once, and not with every snapshot.
-    logged: BTreeSet<String>,
 }
 
 pub struct Entry {
@@ -35,8 +31,6 @@ impl Catalog {
             entries: HashMap::new(),
             system,
             stale_at: Instant::ZERO,
-            complaints: None,
-            logged: BTreeSet::new(),
         };
         catalog.configure(&[]);
         catalog
@@ -92,18 +86,14 @@ impl Catalog {
         self.stale_at
     }
 
-    pub fn snapshot(&mut self, now: Now) -> Arc<Accounts> {
+    /// An import is not at fault while its exporter is among the `awaited`.
+    pub fn snapshot(&mut self, awaited: &BTreeSet<String>, now: Now) -> Arc<Accounts> {
         let (accounts, complaints) = self.ledger.snapshot(now.wall.as_second());
-        self.complaints = Some(BTreeSet::from_iter(complaints));
+        let is_premature = |complaint: &str| complaint.split('"').any(|it| awaited.contains(it));
+        complaints.iter().filter(|it| !is_premature(it)).for_each(|complaint| warn!("{complaint}"));
         let expiry = self.ledger.next_expiry();
         let expiry = expiry.and_then(|second| Timestamp::from_second(second).ok()?.try_into().ok());
         self.stale_at = expiry.map_or(Instant::NEVER, |time| now.when(time));
         accounts
-    }
-
-    pub fn complain(&mut self) {
-        let Some(complaints) = self.complaints.take() else { return };
-        complaints.difference(&self.logged).for_each(|complaint| warn!("{complaint}"));
-        self.logged = complaints;
     }
 }

@@ -18,7 +18,7 @@ use crate::accounts::{AccountId, SYSTEM_NAME};
 use crate::auth::exchange::{Admission, Policy};
 use crate::auth::jwt::AccountClaims;
 use crate::auth::spec::{Operators, Security, SystemAccount};
-use crate::options::Options;
+use crate::options::{Options, TlsOptions};
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(2);
 /// What the default allows on top of a TLS handshake.
@@ -115,17 +115,17 @@ impl Charter {
     }
 
     pub fn timeout(&self) -> Duration {
-        let after_tls =
-            |tls: &crate::options::TlsOptions| tls.timeout.saturating_add(TIMEOUT_AFTER_TLS);
+        let after_tls = |tls: &TlsOptions| tls.timeout.saturating_add(TIMEOUT_AFTER_TLS);
         let default = self.options.tls.as_ref().map_or(TIMEOUT_DEFAULT, after_tls);
         self.options.security.timeout.unwrap_or(default)
     }
 
     pub fn policy(&mut self, xkey: String, inbox_prefix: &str, now: Now) -> Arc<Policy> {
         let has_operators = self.library.is_some();
+        let awaited = self.library.as_ref().map(|library| library.fetches.imports());
         Arc::new(Policy {
             options: self.options.clone(),
-            accounts: self.catalog.snapshot(now),
+            accounts: self.catalog.snapshot(awaited.unwrap_or(&BTreeSet::new()), now),
             admission: if has_operators { Admission::Required } else { self.users.admission() },
             auth_required: has_operators || self.users.asks_for_credentials(),
             sends_nonce: has_operators || self.users.has_nkeys(),

@@ -113,7 +113,7 @@ impl Court {
             let policy = self.policy(now);
             self.outbox.push(Action::Announce(policy));
         }
-        self.docket.recall_due(now.steady);
+        self.attend_to_due(now);
         while let Some(peer) = self.docket.next_recalled() {
             self.hear(peer, now);
         }
@@ -126,10 +126,6 @@ impl Court {
         }
         if let Some(library) = &mut self.charter.library {
             library.start_loads(&mut self.outbox);
-        }
-        // An import is not at fault while its exporter is still on the way.
-        if self.charter.library.as_ref().is_none_or(|it| it.fetches.imports().is_empty()) {
-            self.charter.catalog.complain();
         }
     }
 
@@ -169,6 +165,26 @@ impl Court {
             // It may have left since.
             if self.docket.get_mut(peer).is_some_and(|case| case.wait.is_some()) {
                 self.docket.recall(peer).fetched.push(key);
+            }
+        }
+    }
+
+    /// A check that has started may take its time. One that has not is given up, since a shard
+    /// holds on to a client that has left until its answer comes, and a flood would never clear.
+    fn attend_to_due(&mut self, now: Now) {
+        while let Some(case) = self.docket.next_due(now.steady) {
+            let peer = case.login.peer;
+            let is_queued = match (&case.wait, &self.charter.library) {
+                (Some(Wait::Hash(id)), _) => self.hashes.is_queued(*id),
+                (Some(Wait::Account(key)), Some(library)) => library.fetches.is_queued(key),
+                _ => {
+                    self.docket.recall(peer);
+                    continue;
+                }
+            };
+            if is_queued {
+                let case = self.take(peer).expect("the docket named it");
+                self.deny(&case, Ground::TimedOut.because("No worker was free for its check"), now);
             }
         }
     }
@@ -239,13 +255,14 @@ impl Court {
 
     /// Returns when to stop waiting.
     fn adjourn(&mut self, case: &mut Case, need: Need, now: Now) -> Result<Instant, Refusal> {
-        let peer = case.login.peer;
+        let (peer, timeout) = (case.login.peer, self.charter.timeout());
+        let patience = if case.seat.is_some() { Instant::NEVER } else { now.steady + timeout };
         let (wait, due) = match need {
-            Need::Hash(job) => (Wait::Hash(self.hashes.join(job, peer)), Instant::NEVER),
+            Need::Hash(job) => (Wait::Hash(self.hashes.join(job, peer)), patience),
             Need::Account(key) => {
                 let library = self.charter.library.as_mut().expect("only a library has accounts");
                 library.fetches.join(&key, peer);
-                (Wait::Account(key), Instant::NEVER)
+                (Wait::Account(key), patience)
             }
             Need::Callout(service) => {
                 let Some(account) = self.charter.catalog.get(&service.account) else {
@@ -254,7 +271,7 @@ impl Court {
                         Ground::Violation.because(format_args!("No callout account {name}"))
                     );
                 };
-                let (to, timeout) = ((service, account.id), self.charter.timeout());
+                let to = (service, account.id);
                 (Wait::Callout, self.callouts.refer(case, to, timeout, &mut self.outbox, now))
             }
         };
@@ -266,6 +283,7 @@ impl Court {
         self.docket.close(case);
         let denial = match (ground, case.seat.is_some()) {
             (Ground::AccountFull, _) => Denial::AccountFull,
+            (Ground::TimedOut, _) => Denial::TimedOut,
             (Ground::Violation, _) | (_, false) => Denial::Violation(case.who.name().into()),
             (Ground::UserExpired, true) => Denial::UserExpired,
             (Ground::AccountExpired, true) => Denial::AccountExpired,

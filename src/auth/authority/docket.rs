@@ -83,10 +83,8 @@ impl Docket {
         self.recalled.extend(self.seated.get(&account).into_iter().flatten());
     }
 
-    pub fn recall_due(&mut self, now: Instant) {
-        while let Some(peer) = self.timers.pop_due(now) {
-            self.recall(peer);
-        }
+    pub fn next_due(&mut self, now: Instant) -> Option<&Case> {
+        self.timers.pop_due(now).map(|peer| &*self.cases[&peer])
     }
 
     pub fn next_recalled(&self) -> Option<Peer> {

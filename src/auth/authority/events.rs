@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Now;
 use super::case::Case;
 use crate::protocol::ClientInfo;
+use crate::system::{DISCONNECT_EVENT, Traffic};
 
 pub const AUTH_ERROR_SUBJECT: &[u8] = b"$SYS.ACCOUNT.CLIENT.AUTH.ERR";
 
@@ -25,12 +26,12 @@ pub fn auth_error(case: &Case, account: &str, reason: &str, now: Now) -> Value {
         ..ClientInfo::default()
     };
     json!({
-        "type": "io.nats.server.advisory.v1.client_disconnect",
+        "type": DISCONNECT_EVENT,
         "id": std::iter::repeat_with(fastrand::alphanumeric).take(22).collect::<String>(),
         "timestamp": now.wall.to_string(),
         "client": client,
-        "sent": {"msgs": 0, "bytes": 0},
-        "received": {"msgs": 0, "bytes": 0},
+        "sent": Traffic::default(),
+        "received": Traffic::default(),
         "reason": reason,
     })
 }

@@ -71,6 +71,10 @@ impl Fetches {
         self.open.contains_key(key)
     }
 
+    pub fn is_queued(&self, key: &str) -> bool {
+        self.open.get(key).is_some_and(|fetch| matches!(fetch.stage, Stage::Queued { .. }))
+    }
+
     /// Those that are fetched because another account imports from them.
     pub fn imports(&self) -> &BTreeSet<String> {
         &self.imports

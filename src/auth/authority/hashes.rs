@@ -2,6 +2,7 @@
 //!
 //! Each connection waits for one at most, which bounds the queue. Connections that offer the same
 //! secret share a comparison, so that a fleet reconnecting as one user costs little.
+//! Hashes take turns, so that a flood of guesses at one user's password holds up no other user.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -48,30 +49,45 @@ impl HashJob {
     }
 }
 
+#[derive(Default)]
 pub struct Hashes {
     checks: HashMap<HashId, Check>,
-    /// Those not yet started, by turn.
-    queue: BTreeMap<u64, HashJob>,
+    /// Those not yet started.
+    queue: BTreeMap<Place, HashJob>,
+    /// The last round that each hash has a place in, by its digest.
+    booked: HashMap<[u8; 32], u64>,
+    /// The round of the last job that started.
+    round: u64,
     turns: u64,
     idle_workers: usize,
 }
 
-struct Check {
+/// A hash has one place in each round.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    round: u64,
     turn: u64,
+}
+
+struct Check {
+    place: Place,
     waiters: BTreeSet<Peer>,
 }
 
 impl Hashes {
     pub fn new(workers: usize) -> Self {
-        Self { checks: HashMap::new(), queue: BTreeMap::new(), turns: 0, idle_workers: workers }
+        Self { idle_workers: workers, ..Self::default() }
     }
 
     pub fn join(&mut self, job: HashJob, peer: Peer) -> HashId {
         let id = job.id();
         let check = self.checks.entry(id).or_insert_with(|| {
             self.turns += 1;
-            self.queue.insert(self.turns, job);
-            Check { turn: self.turns, waiters: BTreeSet::new() }
+            let booked = self.booked.entry(Sha256::digest(job.hash.expose()).into()).or_default();
+            *booked = self.round.max(*booked) + 1;
+            let place = Place { round: *booked, turn: self.turns };
+            self.queue.insert(place, job);
+            Check { place, waiters: BTreeSet::new() }
         });
         check.waiters.insert(peer);
         id
@@ -80,15 +96,22 @@ impl Hashes {
     pub fn leave(&mut self, id: HashId, peer: Peer) {
         let Some(check) = self.checks.get_mut(&id) else { return };
         check.waiters.remove(&peer);
-        if check.waiters.is_empty() && self.queue.remove(&check.turn).is_some() {
+        if check.waiters.is_empty() && self.queue.remove(&check.place).is_some() {
             self.checks.remove(&id);
         }
     }
 
+    pub fn is_queued(&self, id: HashId) -> bool {
+        self.checks.get(&id).is_some_and(|check| self.queue.contains_key(&check.place))
+    }
+
     pub fn next_job(&mut self) -> Option<HashJob> {
         let idle_workers = self.idle_workers.checked_sub(1)?;
-        let (_, job) = self.queue.pop_first()?;
-        self.idle_workers = idle_workers;
+        let Some((place, job)) = self.queue.pop_first() else {
+            self.booked.clear();
+            return None;
+        };
+        (self.round, self.idle_workers) = (place.round, idle_workers);
         Some(job)
     }
 

@@ -18,6 +18,8 @@ mod hashes;
 mod library;
 mod operator;
 mod outbox;
+#[cfg(test)]
+mod tests;
 mod users;
 mod verdict;
 mod workers;

@@ -30,7 +30,6 @@ pub struct Outbox {
     /// These go last: a request follows the policy that listens for its reply, and a push is
     /// confirmed after the connections that it revokes have been ordered out.
     letters: Vec<Letter>,
-    sequence: u64,
 }
 
 #[derive(Serialize)]
@@ -42,7 +41,7 @@ struct Stamped<'a, T> {
 
 impl Outbox {
     pub fn new(identity: Arc<Identity>, options: Arc<Options>) -> Self {
-        Self { identity, options, actions: Vec::new(), letters: Vec::new(), sequence: 0 }
+        Self { identity, options, actions: Vec::new(), letters: Vec::new() }
     }
 
     pub fn push(&mut self, action: Action) {
@@ -69,8 +68,8 @@ impl Outbox {
         content: impl Serialize,
         now: Now,
     ) {
-        self.sequence += 1;
-        let server = ServerInfo::new(&self.identity, &self.options, self.sequence, now.wall);
+        let sequence = self.identity.next_sequence();
+        let server = ServerInfo::new(&self.identity, &self.options, sequence, now.wall);
         let body = serde_json::to_vec(&Stamped { server, content }).expect("keys are strings");
         self.publish(account, subject, body);
     }

@@ -38,11 +38,13 @@ pub struct Refusal {
     pub cause: String,
 }
 
-/// What a live connection is told. One that was never let in learns only of a full account.
+/// What a live connection is told. One that was never let in learns only of a full account
+/// or a timeout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ground {
     Violation,
     AccountFull,
+    TimedOut,
     UserExpired,
     AccountExpired,
     Revoked,
