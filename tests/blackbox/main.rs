@@ -3,6 +3,7 @@
 //! They form one program, so that the support code is built and linked once.
 
 mod accounts;
+mod authentication;
 mod clients;
 mod embedding;
 mod monitoring;
