@@ -32,6 +32,10 @@ fn in_rounds(play: impl Fn([&mut Connection; 3], usize)) {
             for round in 0..ROUNDS {
                 random.shuffle(&mut clients);
                 play(clients.each_mut(), round);
+                // nats-server frees a spent sid only after the delivery, in the publisher's time.
+                for client in &mut clients {
+                    client.sync();
+                }
             }
         });
     });
@@ -108,10 +112,10 @@ fn a_new_wildcard_subscription_misses_nothing_after_its_first_message() {
             writer.sync();
         };
         repeating(stream, || {
-            for _ in 0..ROUNDS / 2 {
-                reader.send("SUB s.* new\r\nUNSUB new 6\r\n");
-                let messages = std::iter::repeat_with(|| reader.message());
-                let new = messages.filter(|message| message.sid == "new").take(6);
+            for sid in (0..ROUNDS / 2).map(|round| round.to_string()) {
+                reader.send(format!("SUB s.* {sid}\r\nUNSUB {sid} 6\r\n"));
+                let messages = std::iter::repeat_with(|| reader.message()).take(1_000_000);
+                let new = messages.filter(|message| message.sid == sid).take(6);
                 let numbers: Vec<usize> = new.map(|message| number_in(&message)).collect();
                 assert_eq!(numbers, Vec::from_iter(numbers[0]..numbers[0] + 6));
             }
