@@ -5,13 +5,12 @@
 
 use std::cell::Cell;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd};
 use std::rc::Rc;
 
 use glommio::io::BufferedFile;
 use glommio::{Latency, Shares, TaskQueueHandle};
 
-use crate::bell::eventfd;
 use crate::{Bell, Instant, Reactor};
 
 pub struct Core {
@@ -19,6 +18,8 @@ pub struct Core {
     bell: Bell,
     /// Signalled for each of the reactor's completions, while that is switched on.
     completions: BufferedFile,
+    /// The same eventfd, to signal it ourselves.
+    nudge: Bell,
     job_queue: TaskQueueHandle,
     jobs: Rc<Cell<usize>>,
 }
@@ -26,7 +27,8 @@ pub struct Core {
 impl Core {
     /// Must be called on a glommio executor.
     pub(crate) fn new(mut reactor: Reactor, bell: Bell) -> io::Result<Self> {
-        let completions = eventfd()?;
+        let nudge = Bell::new()?;
+        let completions = nudge.as_fd().try_clone_to_owned()?;
         let ring = &mut reactor.uring.ring;
         ring.completion().disable_eventfd();
         ring.submitter().register_eventfd(completions.as_raw_fd())?;
@@ -40,12 +42,15 @@ impl Core {
             bell,
             // SAFETY: The descriptor is open, and this is its only owner from here on.
             completions: unsafe { BufferedFile::from_raw_fd(completions.into_raw_fd()) },
+            nudge,
             job_queue,
             jobs: Rc::default(),
         })
     }
 
     /// Runs `job` in the gaps between turns. Its end wakes the main task.
+    ///
+    /// Nothing preempts it: it must await I/O or a timer between slices of work.
     pub fn spawn(&self, job: impl Future<Output = ()> + 'static) {
         let (jobs, bell) = (self.jobs.clone(), self.bell.clone());
         jobs.set(jobs.get() + 1);
@@ -61,8 +66,8 @@ impl Core {
     pub async fn submit(&mut self) {
         self.reactor.submit(Instant::ZERO);
         if self.jobs.get() > 0 {
-            // A busy main task would otherwise starve glommio's I/O.
-            glommio::executor().yield_task_queue_now().await;
+            self.nudge.ring();
+            self.await_completions().await;
         }
     }
 
@@ -78,14 +83,18 @@ impl Core {
         self.reactor.submit(Instant::ZERO);
         self.reactor.uring.ring.completion().enable_eventfd();
         if self.has_completions() {
-            glommio::executor().yield_task_queue_now().await;
-        } else {
-            if deadline != Instant::NEVER {
-                self.reactor.uring.complete_by(deadline);
-            }
-            // A failed read is just an early end.
-            let _ = self.completions.read_at(0, 8).await;
+            self.nudge.ring();
+        } else if deadline != Instant::NEVER {
+            self.reactor.uring.complete_by(deadline);
         }
+        self.await_completions().await;
         self.reactor.uring.ring.completion().disable_eventfd();
+    }
+
+    /// Lets jobs run. Merely yielding would not do: glommio polls for their I/O only when no task
+    /// is runnable, or when its preemption timer fires, and that timer is not safe to use.
+    async fn await_completions(&self) {
+        // A failed read is just an early end.
+        let _ = self.completions.read_at(0, 8).await;
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{io, process};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use glommio::{Latency, LocalExecutorBuilder, Placement, Shares};
+use glommio::{LocalExecutorBuilder, Placement};
 
 use crate::buffers::Consumption;
 use crate::{Bell, Core, Reactor, cpus, diagnosis};
@@ -14,7 +14,9 @@ use crate::{Bell, Core, Reactor, cpus, diagnosis};
 /// glommio's three rings at this depth, with room to spare.
 const GLOMMIO_RING_DEPTH: usize = 32;
 const GLOMMIO_RING_BYTES: usize = 48 * 1024;
-const MAIN_LATENCY: Duration = Duration::from_micros(100);
+/// In effect, never. If this timer fires just before glommio looks at its queues, glommio parks with
+/// tasks still runnable, and stays parked. A latency queue would shorten it, so there is none.
+const PREEMPT_TIMER: Duration = Duration::from_secs(365 * 86_400);
 
 /// One shard to start.
 pub struct Launch<M> {
@@ -107,16 +109,14 @@ fn run(launch: Launch<impl AsyncFnOnce(Core) + 'static>, gate: Gate) -> Option<(
     });
     let reactor = gate.pass(reactor)?.release();
 
-    let builder = LocalExecutorBuilder::new(Placement::Unbound);
+    let builder = LocalExecutorBuilder::new(Placement::Unbound).preempt_timer(PREEMPT_TIMER);
     let executor = match builder.io_memory(0).ring_depth(GLOMMIO_RING_DEPTH).make() {
         Ok(executor) => executor,
         Err(error) => return gate.pass(Err(explain(os_error(error)))),
     };
     executor.run(async move {
         let core = gate.pass(Core::new(reactor, launch.bell).map_err(explain))?;
-        let latency = Latency::Matters(MAIN_LATENCY);
-        let queue = glommio::executor().create_task_queue(Shares::default(), latency, "main");
-        glommio::spawn_local_into((launch.main)(core), queue).expect("the queue is ours").await;
+        (launch.main)(core).await;
         Some(())
     })
 }

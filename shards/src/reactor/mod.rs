@@ -5,7 +5,7 @@ mod uring;
 use std::io;
 use std::mem;
 use std::net::{Shutdown, TcpStream};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
@@ -83,7 +83,7 @@ impl Reactor {
         self.buffers.recycle();
         self.settle_receives();
         if !mem::replace(&mut self.bell_is_polled, true) {
-            let poll = opcode::PollAdd::new(Fd(self.bell.as_raw_fd()), libc::POLLIN as u32);
+            let poll = opcode::PollAdd::new(Fd(self.bell.as_fd().as_raw_fd()), libc::POLLIN as u32);
             // SAFETY: A poll points at no memory.
             unsafe { self.uring.push(poll.multi(true).build(), Token::Bell) };
         }
