@@ -80,8 +80,9 @@ pub struct Clients {
     /// The start of the turn.
     pub now: Instant,
     pub counters: Counters,
-    /// Publishers to hold back, and to let go, wherever they are. The shard empties both.
-    pub holds: Vec<Origin>,
+    /// Publishers to hold back, each with the size of its message, and those to let go, wherever
+    /// they are. The shard empties both.
+    pub holds: Vec<(Origin, usize)>,
     pub releases: Vec<Origin>,
     /// Paused clients that can go on. The shard empties this too.
     pub resumed: Vec<SocketId>,

@@ -37,7 +37,7 @@ impl Clients {
                 _ => continue,
             }
             let was_held = link.pace.is_held();
-            link.pace.handle_timeout(self.now, self.limits.max_pending);
+            link.pace.handle_timeout(self.now);
             if was_held && !link.pace.is_held() {
                 self.resumed.push(socket);
             }
@@ -67,9 +67,12 @@ impl Clients {
     }
 
     /// Restrains one of our publishers, for a subscriber on any shard.
-    pub fn hold(&mut self, socket: SocketId) {
-        let now = self.now;
-        if self.get(socket).is_some_and(|publisher| publisher.link.pace.hold(now)) {
+    pub fn hold(&mut self, socket: SocketId, bytes: usize) {
+        let (now, max_pending) = (self.now, self.limits.max_pending);
+        if self
+            .get(socket)
+            .is_some_and(|publisher| publisher.link.pace.hold(bytes, now, max_pending))
+        {
             self.counters.stalled_clients += 1;
             self.touch(socket);
         }

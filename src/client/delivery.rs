@@ -24,6 +24,8 @@ impl Recipients for Clients {
         {
             return false;
         }
+        // As in nats-server, the server's total counts headers that were stripped.
+        let counted = message.body.len() as u64;
         let stripped;
         let mut message = message;
         if message.headers_len != 0 && !client.connect.headers {
@@ -33,7 +35,7 @@ impl Recipients for Clients {
         let length = message.frame_len_max(sid);
         let link = &mut client.link;
         let is_ordinary = length < SHARED_BODY_MIN
-            && link.output.pending() + length <= lagging_above(self.limits.max_pending)
+            && link.output.pending() + 2 * length <= lagging_above(self.limits.max_pending)
             && !self.tracing;
         if is_ordinary && let Some(room) = link.output.room(&mut self.outbox.pool, length) {
             let written = message.write_frame(sid, room);
@@ -46,7 +48,7 @@ impl Recipients for Clients {
             return false;
         }
         self.counters.out_msgs += 1;
-        self.counters.out_bytes += message.body.len() as u64;
+        self.counters.out_bytes += counted;
         self.delivered_bytes += length as u64;
         true
     }
@@ -115,10 +117,11 @@ impl Clients {
             self.cut_off(owner);
             return false;
         }
-        if after > lagging && limits.stall_fast_producers {
+        let has_room_for_another = after + (after - before) <= limits.max_pending;
+        if (after > lagging || !has_room_for_another) && limits.stall_fast_producers {
             client.holding.insert(origin);
-            if self.holds.last() != Some(&origin) {
-                self.holds.push(origin);
+            if self.holds.last().is_none_or(|(last, _)| *last != origin) {
+                self.holds.push((origin, after - before));
             }
         }
         if self.tracing {

@@ -241,8 +241,9 @@ impl Session<'_> {
         if !wanted && !message.reply.is_empty() {
             self.report_no_responders(message);
         }
-        let now = self.dispatch.clients.now;
-        self.client().link.pace.spend(message.frame_len_max(b""), now);
+        let (now, max_pending) =
+            (self.dispatch.clients.now, self.dispatch.clients.limits.max_pending);
+        self.client().link.pace.spend(message.frame_len_max(b""), now, max_pending);
         Ok(())
     }
 
@@ -292,10 +293,9 @@ impl Session<'_> {
     #[inline(never)]
     fn pace(&mut self) -> Flow {
         let clients = &mut self.dispatch.clients;
-        if !clients.holds.is_empty() {
-            // Only this client has published since the shard last emptied the list.
-            clients.holds.clear();
-            clients.hold(self.origin.socket);
+        // Besides this client, only the server can have published since the list was last emptied.
+        while let Some((origin, bytes)) = clients.holds.pop() {
+            clients.hold(origin.socket, bytes);
         }
         let allowance = TURN_BYTES_PER_SOCKET * clients.outbox.listed.len() as u64;
         let has_had_its_turn = clients.delivered_bytes > self.delivered_bytes_max + allowance;

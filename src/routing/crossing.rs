@@ -51,7 +51,8 @@ pub struct Refusals<'a>(&'a [u8]);
 /// About a publisher on the destination, from a shard where it has a subscriber.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice {
-    Hold(SocketId),
+    /// With the size of the message that found the subscriber lagging.
+    Hold(SocketId, usize),
     Release(SocketId),
 }
 

@@ -234,11 +234,11 @@ impl<E: Edge> Shard<E> {
         }
         let (mut holds, releases) =
             (mem::take(&mut clients.holds), mem::take(&mut clients.releases));
-        holds.sort_unstable();
-        holds.dedup();
+        holds.sort_unstable_by(|first, second| second.cmp(first));
+        holds.dedup_by_key(|(to, _)| *to);
         // Holds come last: a publisher with two subscribers goes at the pace of the slower.
         let releases = releases.into_iter().map(|to| (to, Notice::Release(to.socket)));
-        let holds = holds.into_iter().map(|to| (to, Notice::Hold(to.socket)));
+        let holds = holds.into_iter().map(|(to, bytes)| (to, Notice::Hold(to.socket, bytes)));
         for (Origin { shard, .. }, notice) in releases.chain(holds) {
             if shard == self.port().id() {
                 self.heed(notice);
@@ -250,7 +250,7 @@ impl<E: Edge> Shard<E> {
 
     fn heed(&mut self, notice: Notice) {
         match notice {
-            Notice::Hold(socket) => self.dispatch.clients.hold(socket),
+            Notice::Hold(socket, bytes) => self.dispatch.clients.hold(socket, bytes),
             Notice::Release(socket) => self.dispatch.clients.release(socket),
         }
     }

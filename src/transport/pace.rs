@@ -9,6 +9,9 @@ use std::time::Duration;
 use midge_shards::Instant;
 
 const HOLD: Duration = Duration::from_millis(10);
+/// With this share of `max_pending` for a ration, a lagging subscriber has over two seconds to show
+/// progress. It needs them: the kernel reports room only when a third of its buffer has drained.
+const RATIONS_IN_MAX_PENDING: usize = 1024;
 const RATION_MAX: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,17 +23,26 @@ pub enum Pace {
         renewed: bool,
     },
     Rationed {
-        left: usize,
+        spent: usize,
         renewed: bool,
     },
 }
 
+fn ration(max_pending: usize) -> usize {
+    (max_pending / RATIONS_IN_MAX_PENDING).clamp(1, RATION_MAX)
+}
+
+/// A message that is worth several rations is followed by as many holds.
+fn hold_for(bytes: usize, max_pending: usize) -> Duration {
+    HOLD * (bytes / ration(max_pending)).clamp(1, RATIONS_IN_MAX_PENDING / 4) as u32
+}
+
 impl Pace {
-    /// A subscriber is lagging. Returns whether that starts a restraint.
-    pub fn hold(&mut self, now: Instant) -> bool {
+    /// A message of `bytes` found a subscriber lagging. Returns whether that starts a restraint.
+    pub fn hold(&mut self, bytes: usize, now: Instant, max_pending: usize) -> bool {
         match self {
             Self::Free => {
-                *self = Self::Held { until: now + HOLD, renewed: true };
+                *self = Self::Held { until: now + hold_for(bytes, max_pending), renewed: true };
                 return true;
             }
             Self::Held { renewed, .. } | Self::Rationed { renewed, .. } => *renewed = true,
@@ -38,12 +50,13 @@ impl Pace {
         false
     }
 
-    pub fn spend(&mut self, bytes: usize, now: Instant) {
-        if let Self::Rationed { left, renewed } = *self {
-            *self = match left.saturating_sub(bytes) {
-                0 => Self::Held { until: now + HOLD, renewed },
-                left => Self::Rationed { left, renewed },
-            };
+    pub fn spend(&mut self, bytes: usize, now: Instant, max_pending: usize) {
+        if let Self::Rationed { spent, renewed } = self {
+            *spent += bytes;
+            if *spent >= ration(max_pending) {
+                *self =
+                    Self::Held { until: now + hold_for(*spent, max_pending), renewed: *renewed };
+            }
         }
     }
 
@@ -55,14 +68,12 @@ impl Pace {
         if let Self::Held { until, .. } = *self { until } else { Instant::NEVER }
     }
 
-    pub fn handle_timeout(&mut self, now: Instant, max_pending: usize) {
-        *self = match *self {
-            Self::Held { until, renewed: true } if until <= now => {
-                Self::Rationed { left: RATION_MAX.min(max_pending / 16), renewed: false }
-            }
-            Self::Held { until, renewed: false } if until <= now => Self::Free,
-            unchanged => unchanged,
-        };
+    pub fn handle_timeout(&mut self, now: Instant) {
+        if let Self::Held { until, renewed } = *self
+            && until <= now
+        {
+            *self = if renewed { Self::Rationed { spent: 0, renewed: false } } else { Self::Free };
+        }
     }
 }
 
@@ -70,28 +81,37 @@ impl Pace {
 mod tests {
     use super::*;
 
+    const MAX_PENDING: usize = 64 << 20;
+
     fn sit_out_the_hold(pace: &mut Pace) -> Instant {
         let now = pace.deadline();
         assert!(pace.is_held());
-        pace.handle_timeout(now, usize::MAX);
+        pace.handle_timeout(now);
         now
     }
 
     #[test]
     fn rations_go_on_while_renewed_and_then_lapse() {
         let mut pace = Pace::Free;
-        assert!(pace.hold(Instant::ZERO));
+        assert!(pace.hold(1, Instant::ZERO, MAX_PENDING));
 
         let now = sit_out_the_hold(&mut pace);
-        assert!(!pace.hold(now) && !pace.is_held());
-        pace.spend(RATION_MAX, now);
+        assert!(!pace.hold(1, now, MAX_PENDING) && !pace.is_held());
+        pace.spend(RATION_MAX, now, MAX_PENDING);
 
         let now = sit_out_the_hold(&mut pace);
-        pace.spend(RATION_MAX - 1, now);
+        pace.spend(RATION_MAX - 1, now, MAX_PENDING);
         assert!(!pace.is_held());
-        pace.spend(1, now);
+        pace.spend(1, now, MAX_PENDING);
 
         sit_out_the_hold(&mut pace);
         assert_eq!(pace, Pace::Free);
+    }
+
+    #[test]
+    fn a_large_message_is_paid_for_in_holds() {
+        let mut pace = Pace::Free;
+        pace.hold(1 << 20, Instant::ZERO, MAX_PENDING);
+        assert_eq!(pace.deadline(), Instant::ZERO + HOLD * 16);
     }
 }

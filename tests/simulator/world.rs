@@ -20,8 +20,8 @@ use crate::options::Options;
 use crate::shard::{self, Shard, Step, Word};
 
 const OPERATIONS: usize = 250;
-/// Longer than any hold, and shorter than the first ping.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// Longer than any hold, and shorter than the time between pings.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Run {
     pub history: History,
