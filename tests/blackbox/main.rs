@@ -7,6 +7,7 @@ mod authentication;
 mod clients;
 mod embedding;
 mod monitoring;
+mod operator;
 mod ordering;
 mod permissions;
 mod process;

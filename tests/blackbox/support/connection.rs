@@ -174,12 +174,12 @@ impl Connection {
     }
 
     #[track_caller]
-    fn next(&mut self) -> Vec<u8> {
+    pub fn next(&mut self) -> Vec<u8> {
         self.frame().expect("the server answers").expect("the connection stays open")
     }
 
     /// One operation with its payload, or `None` once the server has hung up.
-    fn frame(&mut self) -> io::Result<Option<Vec<u8>>> {
+    pub fn frame(&mut self) -> io::Result<Option<Vec<u8>>> {
         let mut frame = Vec::new();
         while frame.is_empty() || (frame == b"PING\r\n" && !self.hears_pings) {
             frame.clear();
