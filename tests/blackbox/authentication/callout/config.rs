@@ -6,6 +6,8 @@ use crate::support::{
     Kind, Process, assert_contains, assert_fields, isolated, on_each, on_every_server,
 };
 
+type Responder<'a> = &'a dyn Fn(&Request) -> Value;
+
 fn config(issuer: &Key, timeout: u32, more: &str) -> String {
     format!(
         "server_name: hub
@@ -157,7 +159,7 @@ fn a_response_must_be_for_this_login_on_this_server_from_the_issuer() {
             response[field] = value.clone();
             response
         };
-        let faults: [(&str, &dyn Fn(&Request) -> Value); 9] = [
+        let faults: [(&str, Responder); 9] = [
             ("replayed", &|_| earlier.response(json!({"jwt": earlier_user}))),
             ("replayed user", &|it| it.response(json!({"jwt": earlier_user}))),
             ("other subject", &|it| altered(it, "sub", &earlier.claims["nats"]["user_nkey"])),
