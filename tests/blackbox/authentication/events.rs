@@ -87,6 +87,18 @@ fn a_refusal_is_announced_without_its_secret() {
 }
 
 #[test]
+fn the_global_account_hears_of_refusals_too() {
+    on_every_server("authorization { user: ann, password: a, timeout: 60 }", |server| {
+        let mut errors = server.client_with(ann("a"));
+        errors.send("SUB $SYS.ACCOUNT.CLIENT.AUTH.ERR 1\r\n").sync();
+        expect_refusal(server, ann("wrong"));
+        let event = next_json(&mut errors);
+        assert_fields(&event, json!({"type": DISCONNECT, "reason": "Authentication Failure"}));
+        assert_fields(&event["client"], json!({"acc": "$G", "user": "ann", "name": "app"}));
+    });
+}
+
+#[test]
 fn other_accounts_hear_no_events() {
     on_every_server(CONFIG, |server| {
         let mut errors = watch(server, "$SYS.SERVER.*.CLIENT.AUTH.ERR");
