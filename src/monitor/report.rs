@@ -15,7 +15,7 @@ pub struct ShardReport {
     pub counters: Counters,
     /// Batches that this shard has pushed and others have yet to hand back.
     pub ring_depth: usize,
-    /// The bytes in those batches.
+    /// The credit that those batches use: their bytes, once for each subscriber.
     pub ring_bytes: usize,
     /// The share of the last second or so spent working, from 0 to 1. Spinning is not work.
     pub load: f64,

@@ -14,6 +14,9 @@ use crate::subject::Pattern;
 
 /// Room that a batch may keep while it waits for a sleeping shard.
 const IDLE_CAPACITY: usize = 4096;
+/// A message weighs once for each delivery, since a batch is delivered whole whatever that comes to.
+/// Past this many they are surely to different sockets, whose writes must stay worth their cost.
+const DELIVERIES_WEIGHED_MAX: usize = 128;
 
 #[derive(Default)]
 pub struct Crossing {
@@ -115,6 +118,7 @@ impl Crossing {
         account: AccountId,
         message: &Message,
         to: Audience,
+        deliveries: usize,
     ) {
         let before = self.bytes.len();
         self.bytes.extend_from_slice(message.subject);
@@ -123,7 +127,8 @@ impl Crossing {
                 self.bytes.extend_from_slice(field);
             }
         }
-        self.weight += size_of::<Envelope>() + self.bytes.len() - before + message.body.len();
+        let size = size_of::<Envelope>() + self.bytes.len() - before + message.body.len();
+        self.weight += size * deliveries.min(DELIVERIES_WEIGHED_MAX);
         let body_len = match message.shared_body() {
             Some(body) => {
                 self.large_bodies.push(body);

@@ -50,8 +50,8 @@ impl Router {
             for &id in &interest.plain.local {
                 wanted |= offer.make_to(id, Instant::NEVER);
             }
-            for &(shard, _) in &interest.plain.remote {
-                self.outbound.address_plain(shard);
+            for &(shard, count) in &interest.plain.remote {
+                self.outbound.address_plain(shard, count);
             }
             has_queues |= !interest.queues.is_empty();
         }

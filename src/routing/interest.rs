@@ -16,7 +16,7 @@ pub struct Interest {
 #[derive(Default)]
 pub struct Members {
     pub local: SmallVec<[SubscriptionId; 2]>,
-    /// For a queue, how many members each other shard has. Otherwise 1 for those that have any.
+    /// How many each other shard has: exactly for a queue, and otherwise at most.
     pub remote: SmallVec<[(ShardId, u32); 2]>,
 }
 

@@ -114,7 +114,7 @@ impl Router {
             members.local.push(id);
             members.local.len() as u32
         });
-        if queue.is_some() || count == 1 {
+        if let Some(count) = worth_telling(queue, count - 1, count) {
             self.outbound.announce(Change { account, pattern, queue, count });
         }
         self.subscriptions.insert(Subscription {
@@ -165,7 +165,7 @@ impl Router {
             }
             members.local.len() as u32
         });
-        if queue.is_some() || count == 0 {
+        if let Some(count) = worth_telling(queue, count + 1, count) {
             self.outbound.announce(Change { account, pattern: index.pattern(entry), queue, count });
         }
         if index[entry].is_empty() {
@@ -231,5 +231,17 @@ impl Router {
     #[cfg(test)]
     pub fn knows_interest(&self) -> bool {
         self.tables.iter().any(|table| !table.index.is_empty())
+    }
+}
+
+/// The count to announce when a pattern's local members change, if any.
+///
+/// A queue's is exact, as it weighs the pick. A plain one only weighs credit, so it is rounded up to
+/// a power of two, and most changes need not be told.
+fn worth_telling(queue: Option<&[u8]>, before: u32, after: u32) -> Option<u32> {
+    let rounded = |count: u32| if count == 0 { 0 } else { count.next_power_of_two() };
+    match queue {
+        Some(_) => Some(after),
+        None => Some(rounded(after)).filter(|&count| count != rounded(before)),
     }
 }

@@ -22,6 +22,8 @@ pub struct Outbound {
 struct Wants {
     plain: bool,
     queues: Vec<u8>,
+    /// The most subscriptions that it can reach there.
+    deliveries: usize,
 }
 
 impl Outbound {
@@ -38,14 +40,17 @@ impl Outbound {
     }
 
     #[inline]
-    pub fn address_plain(&mut self, shard: ShardId) {
-        self.wants(shard).plain = true;
+    pub fn address_plain(&mut self, shard: ShardId, subscriptions: u32) {
+        let wants = self.wants(shard);
+        wants.plain = true;
+        wants.deliveries += subscriptions as usize;
     }
 
     pub fn address_queue(&mut self, shard: ShardId, name: &[u8]) {
-        let queues = &mut self.wants(shard).queues;
-        queues.extend_from_slice(name);
-        queues.push(b' ');
+        let wants = self.wants(shard);
+        wants.queues.extend_from_slice(name);
+        wants.queues.push(b' ');
+        wants.deliveries += 1;
     }
 
     #[inline]
@@ -64,8 +69,14 @@ impl Outbound {
         while let Some(shard) = self.addressed.pop() {
             let wants = &mut self.wants[shard.index()];
             let audience = Audience { plain: wants.plain, queues: &wants.queues, refusals };
-            self.port.cargo(shard).add_message(origin, account, message, audience);
-            wants.plain = false;
+            self.port.cargo(shard).add_message(
+                origin,
+                account,
+                message,
+                audience,
+                wants.deliveries,
+            );
+            (wants.plain, wants.deliveries) = (false, 0);
             wants.queues.clear();
             self.messages_sent += 1;
             self.check_credit(shard);
@@ -75,7 +86,7 @@ impl Outbound {
     #[inline]
     fn wants(&mut self, shard: ShardId) -> &mut Wants {
         let wants = &mut self.wants[shard.index()];
-        if !wants.plain && wants.queues.is_empty() {
+        if wants.deliveries == 0 {
             self.addressed.push(shard);
         }
         wants

@@ -26,7 +26,7 @@ impl ShardId {
 
 /// What batches carry.
 pub trait Cargo: Default {
-    /// The bytes that it keeps alive.
+    /// What it costs in credit: at least the bytes that it keeps alive.
     fn weight(&self) -> usize;
     /// Whether it is worth waking its destination for.
     fn is_urgent(&self) -> bool;
