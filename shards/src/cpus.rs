@@ -28,11 +28,11 @@ pub fn plan(count: Option<usize>, cpus: Option<&[usize]>) -> Result<Vec<usize>, 
     assign(count, cpus, &allowed()?, quota)
 }
 
-pub fn pin_current_thread(cpu: usize) -> io::Result<()> {
-    if cpu >= CPUS_MAX {
+pub fn confine_current_thread(cpus: &[usize]) -> io::Result<()> {
+    if cpus.iter().any(|&cpu| cpu >= CPUS_MAX) {
         return Err(io::Error::from_raw_os_error(libc::EINVAL));
     }
-    let mask = mask_of(cpu);
+    let mask = mask_of(cpus);
     // SAFETY: The kernel reads no more than the given size, which is that of `mask`.
     match unsafe { libc::sched_setaffinity(0, size_of_val(&*mask), mask.as_ptr().cast()) } {
         0 => Ok(()),
@@ -80,9 +80,9 @@ fn allowed() -> io::Result<Vec<usize>> {
     }
 }
 
-fn mask_of(cpu: usize) -> Vec<c_ulong> {
-    let mut mask = vec![0; cpu / WORD_BITS + 1];
-    mask[cpu / WORD_BITS] = 1 << (cpu % WORD_BITS);
+fn mask_of(cpus: &[usize]) -> Vec<c_ulong> {
+    let mut mask = vec![0; cpus.iter().max().unwrap_or(&0) / WORD_BITS + 1];
+    cpus.iter().for_each(|cpu| mask[cpu / WORD_BITS] |= 1 << (cpu % WORD_BITS));
     mask
 }
 
@@ -137,7 +137,7 @@ mod tests {
     #[test]
     fn masks_reach_past_1024_cpus() {
         for cpu in [0, 63, 64, 1023, 1024, 8191] {
-            assert_eq!(cpus_in(&mask_of(cpu)), [cpu]);
+            assert_eq!(cpus_in(&mask_of(&[cpu])), [cpu]);
         }
     }
 
@@ -145,9 +145,9 @@ mod tests {
     fn a_pinned_thread_may_use_that_cpu_alone() {
         let cpu = *allowed().unwrap().last().unwrap();
         let pinned = thread::spawn(move || {
-            assert!(pin_current_thread(CPUS_MAX - 1).is_err());
-            assert!(pin_current_thread(usize::MAX).is_err());
-            pin_current_thread(cpu).unwrap();
+            assert!(confine_current_thread(&[CPUS_MAX - 1]).is_err());
+            assert!(confine_current_thread(&[usize::MAX]).is_err());
+            confine_current_thread(&[cpu]).unwrap();
             plan(None, None).unwrap()
         });
         assert_eq!(pinned.join().unwrap(), [cpu]);

@@ -20,7 +20,8 @@ const PREEMPT_TIMER: Duration = Duration::from_secs(365 * 86_400);
 
 /// One shard to start.
 pub struct Launch<M> {
-    pub cpu: Option<usize>,
+    /// The CPUs that it may run on. Empty leaves it those of the process.
+    pub cpus: Vec<usize>,
     pub bell: Bell,
     pub main: M,
 }
@@ -100,9 +101,11 @@ impl Threads {
 
 fn run(launch: Launch<impl AsyncFnOnce(Core) + 'static>, gate: Gate) -> Option<()> {
     let explain = |error: io::Error| diagnosis::explain(&error);
-    let pinned = launch.cpu.map_or(Ok(()), |cpu| {
-        cpus::pin_current_thread(cpu).map_err(|error| format!("cannot pin to CPU {cpu}: {error}"))
-    });
+    let pinned = match &launch.cpus[..] {
+        [] => Ok(()),
+        cpus => cpus::confine_current_thread(cpus)
+            .map_err(|error| format!("cannot run on CPUs {cpus:?}: {error}")),
+    };
     let reactor = pinned.and_then(|()| {
         let reactor = Reactor::new(launch.bell.clone(), Consumption::Incremental);
         reactor.and_then(Reservation::hold).map_err(explain)
@@ -169,7 +172,7 @@ mod tests {
     use crate::{Completions, Instant, Sockets};
 
     fn on_a_shard(main: impl AsyncFnOnce(Core) + Send + 'static) {
-        Threads::start(vec![Launch { cpu: None, bell: Bell::new().unwrap(), main }])
+        Threads::start(vec![Launch { cpus: Vec::new(), bell: Bell::new().unwrap(), main }])
             .unwrap()
             .join();
     }

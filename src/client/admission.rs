@@ -97,7 +97,11 @@ impl Clients {
     /// Handles a CONNECT, the first or a later one. Returns whether the client can go straight on.
     pub(super) fn connect(&mut self, socket: SocketId, json: &[u8]) -> Result<Flow, ClientError> {
         let client = client(&mut self.slots, socket.slot);
-        let credentials = client.connect.update(json)?;
+        let mut credentials =
+            client.credentials.take().map_or_else(Credentials::default, |earlier| *earlier);
+        client.connect.update(json, &mut credentials)?;
+        client.credentials =
+            (credentials != Credentials::default()).then(|| Box::new(credentials.clone()));
         if self.tracing {
             trace::connect(client);
         }
@@ -111,7 +115,7 @@ impl Clients {
             client.link.keepalive.saw_answer(self.now);
         }
         let is_anonymous = admission(&self.policy) == Admission::Open
-            && credentials == Credentials::default()
+            && client.credentials.is_none()
             && !client.has_applied
             && client.standing.grant().is_some();
         // A later login starts afresh, as it may be somebody else's.

@@ -66,8 +66,9 @@ pub struct Clients {
     pub(super) outbox: Outbox,
     pub(super) timers: Timers<u32>,
     pub(super) tracing: bool,
-    /// Bytes ever queued for subscribers, which measures the work done for a publisher.
-    pub(super) delivered_bytes: u64,
+    /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
+    /// It measures what a publisher has cost.
+    pub(super) work: u64,
     /// Clients whose subscriptions are all to go.
     withdrawing: Vec<SocketId>,
     /// What the system account has yet to be told.
@@ -77,6 +78,7 @@ pub struct Clients {
     pub(super) wall_clock: Timestamp,
     pub errands: Vec<Errand>,
     open: usize,
+    closing: usize,
     /// The start of the turn.
     pub now: Instant,
     pub counters: Counters,
@@ -99,13 +101,14 @@ impl Clients {
             outbox: Outbox::default(),
             timers: Timers::default(),
             tracing: false,
-            delivered_bytes: 0,
+            work: 0,
             withdrawing: Vec::new(),
             happenings: Vec::new(),
             replies: Vec::new(),
             wall_clock: Timestamp::UNIX_EPOCH,
             errands: Vec::new(),
             open: 0,
+            closing: 0,
             now: Instant::ZERO,
             counters: Counters::default(),
             holds: Vec::new(),
@@ -130,13 +133,14 @@ impl Clients {
             link: Link::new(socket, Keepalive::new(self.now, &self.limits)),
             cid,
             address,
-            _seat: seat,
+            seat,
             standing: Standing::Stranger(Instant::NEVER),
             is_guarded: false,
             received: Traffic::default(),
             sent: Traffic::default(),
             started: self.wall_clock,
             nonce,
+            credentials: None,
             tls: None,
             has_applied: false,
             responses: None,
@@ -226,6 +230,9 @@ impl Clients {
             debug!("{client} - Client connection closed: {}", reason.describe());
             (client.link.reader, client.link.paused) = (Reader::default(), false);
             self.releases.extend(mem::take(&mut client.holding));
+            // The seat is free from here, so that a client that sees the close can have it.
+            client.seat = None;
+            (self.open, self.closing) = (self.open - 1, self.closing + 1);
             self.withdrawing.push(socket);
             self.happenings.push((socket, Happening::Closed(reason)));
             if client.has_applied {
@@ -326,13 +333,13 @@ impl Clients {
             let client = client(&mut self.slots, slot);
             let link = &mut client.link;
             let flushed = link.write(sockets, pool, self.now, self.limits.write_deadline);
-            if flushed && link.is_closing() && client.subscriptions.is_empty() {
+            let is_done = flushed && link.is_closing() && client.subscriptions.is_empty();
+            if is_done && link.may_close(sockets, self.now, self.limits.write_deadline) {
                 let socket = link.socket;
                 self.timers.cancel(slot, &mut link.alarm);
-                // The seat is freed first, so that a client that sees the close can have it.
                 self.slots[slot as usize] = None;
                 sockets.close(socket);
-                self.open -= 1;
+                self.closing -= 1;
             } else {
                 let deadline = client.deadline();
                 self.timers.ring_by(slot, &mut client.link.alarm, deadline);
@@ -348,6 +355,11 @@ impl Clients {
 
     pub fn count(&self) -> usize {
         self.open
+    }
+
+    /// Whether even the closing clients have gone.
+    pub fn is_empty(&self) -> bool {
+        self.open + self.closing == 0
     }
 
     pub fn subscription_count(&self) -> usize {

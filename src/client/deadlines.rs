@@ -36,6 +36,10 @@ impl Clients {
                 Standing::Member(_) => {}
                 _ => continue,
             }
+            // Its PONG may be among the input that we are holding back.
+            if link.paused {
+                link.keepalive.saw_activity(self.now);
+            }
             let was_held = link.pace.is_held();
             link.pace.handle_timeout(self.now);
             if was_held && !link.pace.is_held() {

@@ -18,9 +18,12 @@ impl Recipients for Clients {
         };
         let (client, sid) = (client(&mut self.slots, owner.slot), &to.sid[..]);
         let is_own = || origin == Origin { shard: self.shard, socket: owner };
+        let length = message.frame_len_max(sid);
+        self.work += length as u64;
         if client.link.state != State::Open
             || !client.connect.echo && is_own()
-            || (to.is_filtered || client.is_guarded) && !client.may_take(to, message, self.now)
+            || (to.is_filtered || client.is_guarded)
+                && !client.may_take(to, message, is_own(), self.now)
         {
             return false;
         }
@@ -32,7 +35,6 @@ impl Recipients for Clients {
             stripped = message.without_headers();
             message = &stripped;
         }
-        let length = message.frame_len_max(sid);
         let link = &mut client.link;
         let is_ordinary = length < SHARED_BODY_MIN
             && link.output.pending() + 2 * length <= lagging_above(self.limits.max_pending)
@@ -49,7 +51,6 @@ impl Recipients for Clients {
         }
         self.counters.out_msgs += 1;
         self.counters.out_bytes += counted;
-        self.delivered_bytes += length as u64;
         true
     }
 
@@ -62,12 +63,13 @@ impl Recipients for Clients {
 
 impl Client {
     /// Holds the real subject against the deny rules, whatever pattern or import it came by.
-    fn may_take(&mut self, to: &Subscriber, message: &Message, now: Instant) -> bool {
+    fn may_take(&mut self, to: &Subscriber, message: &Message, is_own: bool, now: Instant) -> bool {
         // Subscriptions on their way out were made under an earlier login.
         let Some(grant) = self.standing.grant().filter(|_| !self.withdrawing) else { return false };
         let Some(permissions) = &grant.permissions else { return true };
         let may = !to.is_filtered || permissions.may_receive(message.subject, to.queue.as_deref());
-        if may && !message.reply.is_empty() && permissions.grants_responses() {
+        // Or it could ask itself, and so publish wherever it liked.
+        if may && !is_own && !message.reply.is_empty() && permissions.grants_responses() {
             self.responses.get_or_insert_default().note(permissions, message.reply, now);
         }
         may

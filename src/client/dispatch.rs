@@ -24,6 +24,8 @@ pub struct Dispatch {
     pub(super) random: fastrand::Rng,
     /// For a subject that a mapping has changed.
     pub(super) subject_room: Vec<u8>,
+    /// The last subject that the client being served was allowed to publish to.
+    pub(super) permitted_subject: Vec<u8>,
 }
 
 /// The router, as the switch sees it on behalf of one publisher.
@@ -51,6 +53,7 @@ impl Dispatch {
             listens: Vec::new(),
             random,
             subject_room: Vec::new(),
+            permitted_subject: Vec::new(),
         };
         dispatch.adopt_policy(policy);
         dispatch
@@ -142,6 +145,7 @@ impl Dispatch {
 
 impl Fabric for Wiring<'_> {
     fn route(&mut self, account: AccountId, message: &Message) -> bool {
+        self.clients.work += message.frame_len_max(b"") as u64;
         self.router.publish(self.origin, account, message, self.clients)
     }
 

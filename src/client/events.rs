@@ -75,15 +75,14 @@ impl Dispatch {
                 reason,
             }),
         };
-        letter(system, subject.into(), &event)
+        let (subject, reply) = (subject.into(), Vec::new());
+        Letter { account: system, subject, reply, body: json(&event), headers_len: 0 }
     }
 
-    /// Answers `$SYS.REQ.USER.INFO`, which every account imports. Returns whether it did.
-    pub(super) fn tell_user_info(&mut self, grant: &Grant, reply: &[u8]) -> bool {
+    /// The answer to `$SYS.REQ.USER.INFO`, which every account imports if there is a system account.
+    pub(super) fn user_info(&self, grant: &Grant) -> Option<Vec<u8>> {
         let (policy, identity) = (&*self.clients.policy, &*self.clients.identity);
-        if policy.accounts.system().is_none() || reply.is_empty() {
-            return false;
-        }
+        policy.accounts.system()?;
         let time = self.clients.wall_clock;
         let now = SystemTime::try_from(time).unwrap_or(SystemTime::UNIX_EPOCH);
         let left = |expires: SystemTime| expires.duration_since(now).unwrap_or_default();
@@ -100,19 +99,10 @@ impl Dispatch {
                     .map(|expires| left(expires).as_nanos().try_into().unwrap_or(u64::MAX)),
             },
         };
-        // Within the account alone: the asker names the subject, and may not be allowed to export it.
-        let answer = letter(grant.account, reply.into(), &answer);
-        self.router.publish(
-            self.own_origin(),
-            answer.account,
-            &answer.message(),
-            &mut self.clients,
-        );
-        true
+        Some(json(&answer))
     }
 }
 
-fn letter(account: AccountId, subject: Vec<u8>, body: &impl serde::Serialize) -> Letter {
-    let body = serde_json::to_vec(body).expect("its fields are all valid JSON");
-    Letter { account, subject, reply: Vec::new(), body, headers_len: 0 }
+fn json(body: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(body).expect("its fields are all valid JSON")
 }

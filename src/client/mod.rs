@@ -23,7 +23,7 @@ use midge_shards::Instant;
 
 use crate::auth::ResponseGrants;
 use crate::auth::exchange::{Grant, TlsFacts};
-use crate::protocol::{Connect, Quoted};
+use crate::protocol::{Connect, Credentials, Quoted};
 use crate::routing::{Origin, Sid, SubscriptionId};
 use crate::system::Traffic;
 use crate::transport::Link;
@@ -45,9 +45,11 @@ pub struct Client {
     cid: u64,
     address: SocketAddr,
     started: Timestamp,
-    _seat: Option<Seat>,
+    seat: Option<Seat>,
     /// What a login by key must sign.
     nonce: [u8; 11],
+    /// What its CONNECTs have offered, as a later one changes only the fields that it names.
+    credentials: Option<Box<Credentials>>,
     tls: Option<Box<TlsFacts>>,
     /// The authority has had a login from it, and must be told when it leaves.
     has_applied: bool,
@@ -104,7 +106,9 @@ impl Client {
     fn deadline(&self) -> Instant {
         let link = &self.link;
         let own = match self.standing {
-            _ if link.is_closing() => Instant::NEVER,
+            _ if link.is_closing() => {
+                link.linger.as_ref().map_or(Instant::NEVER, |linger| linger.deadline())
+            }
             Standing::Member(_) => link.keepalive.deadline().min(link.pace.deadline()),
             Standing::Stranger(deadline) => deadline,
             Standing::Applicant { .. } | Standing::Reviewed(_) => Instant::NEVER,

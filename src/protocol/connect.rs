@@ -43,8 +43,11 @@ impl Default for Connect {
 
 impl Connect {
     /// Overwrites the fields that `json` names. As in Go, case does not matter, and null is absent.
-    pub fn update(&mut self, json: &[u8]) -> Result<Credentials, ClientError> {
-        let mut credentials = Credentials::default();
+    pub fn update(
+        &mut self,
+        json: &[u8],
+        credentials: &mut Credentials,
+    ) -> Result<(), ClientError> {
         for (key, value) in object("CONNECT", json)? {
             match key.to_ascii_lowercase().as_str() {
                 _ if value.is_null() => {}
@@ -68,7 +71,7 @@ impl Connect {
                 _ => {}
             }
         }
-        Ok(credentials)
+        Ok(())
     }
 }
 
@@ -95,14 +98,18 @@ mod tests {
     #[test]
     fn keys_match_in_any_case_and_null_changes_nothing() {
         let mut connect = Connect::default();
-        connect.update(br#"{"Verbose":false,"echo":null,"other":[1]}"#).unwrap();
+        connect
+            .update(br#"{"Verbose":false,"echo":null,"other":[1]}"#, &mut Credentials::default())
+            .unwrap();
         assert_eq!(connect, Connect { verbose: false, ..Connect::default() });
     }
 
     #[test]
     fn errors_quote_no_value() {
         for json in [r#"{"verbose":"s3cret"}"#, r#""s3cret""#, r#"{"pass":"s3cret"#] {
-            let error = Connect::default().update(json.as_bytes()).unwrap_err();
+            let error = Connect::default()
+                .update(json.as_bytes(), &mut Credentials::default())
+                .unwrap_err();
             assert!(!error.to_string().contains("s3cret"), "{error}");
         }
     }

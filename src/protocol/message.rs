@@ -20,10 +20,11 @@ pub struct Message<'a> {
 }
 
 impl Message<'_> {
-    /// The same message, for a client that knows nothing of headers.
+    /// The same message, for a client that knows nothing of headers. It is not shared, as that
+    /// would keep the headers alive uncounted.
     #[inline]
     pub fn without_headers(&self) -> Self {
-        Self { body: &self.body[self.headers_len..], headers_len: 0, ..*self }
+        Self { body: &self.body[self.headers_len..], headers_len: 0, owner: None, ..*self }
     }
 
     pub fn shared_body(&self) -> Option<Bytes> {

@@ -52,7 +52,9 @@ impl Wiring {
                 seed: entropy(),
                 errands: Box::new(errands.clone()),
             };
-            Launch { cpu, bell: bells[id].clone(), main: async |core| driver.run(core).await }
+            let listed = || policy.options.shards.cpus.clone().unwrap_or_default();
+            let cpus = cpu.map_or_else(listed, |cpu| vec![cpu]);
+            Launch { cpus, bell: bells[id].clone(), main: async |core| driver.run(core).await }
         });
         let threads = Threads::start(launches.collect()).map_err(StartError)?;
         match pin {

@@ -266,7 +266,7 @@ impl<E: Edge> Shard<E> {
     }
 
     pub fn has_stopped(&self) -> bool {
-        self.stopping && self.dispatch.clients.count() == 0
+        self.stopping && self.dispatch.clients.is_empty()
     }
 
     /// All that the logic knows of itself. The driver adds the CPU and the load.

@@ -12,7 +12,7 @@ pub struct Keepalive {
     deadline: Instant,
     last_active: Instant,
     unanswered: u32,
-    has_answered: bool,
+    was_pinged: bool,
     last_ping: Instant,
     round_trip: Duration,
 }
@@ -30,7 +30,7 @@ impl Keepalive {
             deadline,
             last_active: now,
             unanswered: 0,
-            has_answered: false,
+            was_pinged: false,
             last_ping: now,
             round_trip: Duration::ZERO,
         }
@@ -64,7 +64,7 @@ impl Keepalive {
         if self.unanswered > 0 {
             self.saw_answer(now);
         }
-        (self.unanswered, self.has_answered) = (0, true);
+        self.unanswered = 0;
     }
 
     pub fn handle_timeout(&mut self, now: Instant, limits: &Limits) -> Option<PingAction> {
@@ -72,8 +72,10 @@ impl Keepalive {
             return None;
         }
         self.deadline = now + limits.ping_interval;
-        // A busy peer is alive. One that has never answered may only be writing, so it is asked.
-        if self.has_answered && now - self.last_active < limits.ping_interval {
+        // A busy peer is alive. It is still asked once, to measure the round trip.
+        if std::mem::replace(&mut self.was_pinged, true)
+            && now - self.last_active < limits.ping_interval
+        {
             return None;
         }
         (self.unanswered, self.last_ping) = (self.unanswered.saturating_add(1), now);
@@ -101,11 +103,10 @@ mod tests {
     }
 
     #[test]
-    fn activity_puts_off_pings_once_one_has_been_answered() {
+    fn activity_puts_off_pings_after_the_first() {
         let mut keepalive = Keepalive::new(Instant::ZERO, &Limits::default());
         keepalive.saw_activity(keepalive.deadline());
         assert_eq!(next(&mut keepalive), Some(PingAction::Send));
-        keepalive.saw_pong(keepalive.deadline());
         keepalive.saw_activity(keepalive.deadline());
         assert_eq!(next(&mut keepalive), None);
         assert_eq!(next(&mut keepalive), Some(PingAction::Send));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use midge_shards::{Alarm, ChunkPool, Instant, Output, Parcel, SocketId, Sockets};
 
-use super::{Keepalive, Layer, Pace, WriteClock};
+use super::{Keepalive, Layer, Linger, Pace, WriteClock};
 use crate::protocol::Reader;
 
 /// A paused connection goes on receiving until it holds this much, as stopping has its own cost.
@@ -24,6 +24,7 @@ pub struct Link {
     pub pace: Pace,
     pub keepalive: Keepalive,
     pub write_clock: WriteClock,
+    pub linger: Option<Box<Linger>>,
     pub alarm: Alarm,
     listed: bool,
 }
@@ -60,6 +61,7 @@ impl Link {
             pace: Pace::Free,
             keepalive,
             write_clock: WriteClock::IDLE,
+            linger: None,
             alarm: Alarm::UNSET,
             listed: false,
         }
@@ -112,6 +114,25 @@ impl Link {
             self.write_clock.start(self.output.pending().max(1), now, write_deadline);
         }
         !is_writing
+    }
+
+    /// For a closing link with nothing left to write: whether the peer has had its chance to read.
+    pub fn may_close(
+        &mut self,
+        sockets: &mut impl Sockets,
+        now: Instant,
+        write_deadline: Duration,
+    ) -> bool {
+        // A peer that has ended its input can send nothing to draw a reset.
+        if self.state != State::Flushing || self.input_ended == Some(true) {
+            return true;
+        }
+        let unacknowledged = sockets.finish(self.socket);
+        unacknowledged == 0
+            || self
+                .linger
+                .get_or_insert_with(|| Box::new(Linger::new(now, write_deadline)))
+                .gives_up(unacknowledged, now)
     }
 
     /// Takes back a parcel, of which the socket accepted `written` bytes.

@@ -2,6 +2,7 @@
 
 mod keepalive;
 mod layer;
+mod linger;
 mod link;
 mod pace;
 pub mod tls;
@@ -9,6 +10,7 @@ mod write_clock;
 
 pub use keepalive::{Keepalive, PingAction};
 pub use layer::{Layer, Negotiation, Secured, Stage};
+pub use linger::Linger;
 pub use link::{Link, Outbox, State};
 pub use pace::Pace;
 pub use write_clock::{Missed, WriteClock};

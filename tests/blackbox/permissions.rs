@@ -339,3 +339,19 @@ fn the_manuals_example_holds_for_the_real_command_line() {
         assert_contains(&nats("admin", "request orders.new x").wait().output, "taken");
     });
 }
+
+#[test]
+fn a_reply_subject_is_no_way_round_a_deny() {
+    let config = config(r#"publish: [x, "$SYS.REQ.USER.INFO"], allow_responses: true"#);
+    on_each([Kind::Midge(3)], &config, |server| {
+        let [mut root, mut ann] = log_in(server, ["root", "ann"]);
+        root.send("SUB admin 1\r\n").sync();
+
+        ann.send("SUB x 1\r\nPUB x admin 0\r\n\r\n").expect("MSG x 1 admin 0\r\n\r\n");
+        expect_publish_refused(&mut ann, "admin");
+
+        ann.send("SUB admin 2\r\nPUB $SYS.REQ.USER.INFO admin 0\r\n\r\n");
+        assert_eq!(ann.message().subject, "admin");
+        root.sync();
+    });
+}

@@ -75,6 +75,15 @@ fn unpinned_shards_keep_the_mask_of_the_process() {
 }
 
 #[test]
+fn unpinned_shards_stay_within_the_cpus_named() {
+    let cpus = some_cpus();
+    let last = cpus[cpus.len() - 1];
+    let server =
+        confined_to(&cpus).config(&format!("shards {{ cpus: {last}, pin: false }}")).start();
+    assert_eq!(server.process.affinity_of("shard-0"), last.to_string());
+}
+
+#[test]
 fn a_cpu_outside_the_mask_is_refused_by_number() {
     let cpu = allowed_cpus()[0];
     for forbidden in [cpu + 1, 1000] {

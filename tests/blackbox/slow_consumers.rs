@@ -186,3 +186,71 @@ fn endless_input_does_not_grow_the_server() {
         assert!(growth < 24 * MIB, "grew by {} MiB", growth / MIB);
     }
 }
+
+#[test]
+fn a_burst_that_many_subscriptions_multiply_loses_nothing() {
+    const SUBSCRIPTIONS: usize = 10;
+    on_each([Kind::Midge(1), Kind::Midge(2)], "max_pending: 4MB", |server| {
+        let [mut writer, mut reader] = server.clients();
+        (0..SUBSCRIPTIONS).for_each(|sid| _ = reader.send(format!("SUB a {sid}\r\n")));
+        reader.sync();
+        let burst = format!("PUB a {KIB}\r\n{}\r\n", ".".repeat(KIB)).repeat(1000);
+        let writing = thread::spawn(move || _ = writer.send(burst).sync());
+        (0..1000 * SUBSCRIPTIONS).for_each(|_| assert_eq!(reader.message().payload.len(), KIB));
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn offers_that_nobody_takes_are_spread_over_turns() {
+    let server = Launch::of(Kind::Midge(1)).monitored().start();
+    let mut client = server.client_with(json!({"echo": false}));
+    client.send((0..2000).map(|sid| format!("SUB a {sid}\r\n")).collect::<String>()).sync();
+    let before = server.per_shard::<u64>("turns")[0];
+    client.send("PUB a 0\r\n\r\n".repeat(2000)).sync();
+    assert!(server.per_shard::<u64>("turns")[0] - before > 40);
+}
+
+#[test]
+fn stripped_headers_are_not_kept_for_a_subscriber_that_never_reads() {
+    let server = Launch::of(Kind::Midge(1)).config("write_deadline: '1h'").start();
+    let (mut writer, stuck) = (server.client(), Connection::open_narrow(server.address));
+    let mut stuck = stuck.connect(json!({"headers": false, "no_responders": false}));
+    stuck.send("SUB a 1\r\n").sync();
+    let before = server.process.peak_memory();
+    let headers = format!("NATS/1.0\r\nA: {}\r\n\r\n", "h".repeat(900 * KIB));
+    let body = headers.clone() + &".".repeat(64 * KIB);
+    let frame = format!("HPUB a {} {}\r\n{body}\r\n", headers.len(), body.len());
+    (0..200).for_each(|_| _ = writer.send(&frame));
+    writer.sync();
+    assert!(server.process.peak_memory() - before < 40 * MIB);
+}
+
+#[test]
+fn a_publisher_is_not_stale_for_being_held_back() {
+    let config = "max_pending: 4MB, ping_interval: '500ms', ping_max: 4, write_deadline: '1h'";
+    let server = Launch::of(Kind::Midge(2)).config(config).monitored().start();
+    let (mut writer, mut stuck) = (server.client(), server.narrow_client());
+    stuck.send("SUB a 1\r\n").sync();
+    // The subscriber keeps itself alive, and the publisher writes without reading.
+    let chatter = thread::spawn(move || {
+        while stuck.try_send("PUB alive 0\r\n\r\n").is_ok() {
+            thread::sleep(Duration::from_millis(50));
+        }
+    });
+    flood(&mut writer, "a");
+    chatter.join().unwrap();
+    assert_fields(&server.varz(), json!({"stale_connections": 0, "slow_consumers": 1}));
+}
+
+#[test]
+fn a_closing_client_that_does_not_read_frees_its_seat_at_once() {
+    on_every_server("max_connections: 2, write_deadline: '30s'", |server| {
+        let (mut writer, mut stuck) = (server.client(), server.narrow_client());
+        stuck.send("SUB a 1\r\n").sync();
+        flood(&mut writer, "a");
+        stuck.send("NONSENSE\r\n");
+        server.expect_count("connections", 1);
+        server.client().sync();
+    });
+}

@@ -151,6 +151,10 @@ impl Sockets for Host {
         self.sent.extend(socket.try_send());
     }
 
+    fn finish(&mut self, _: SocketId) -> usize {
+        0
+    }
+
     fn close(&mut self, id: SocketId) {
         self.sockets.remove(id.slot as usize).wire.borrow_mut().server_has_closed = true;
         self.sent.retain(|sent| sent.socket != id);

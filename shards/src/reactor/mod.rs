@@ -248,6 +248,17 @@ impl Sockets for Reactor {
         unsafe { self.uring.push(entry, Token::Send(id.slot)) };
     }
 
+    fn finish(&mut self, id: SocketId) -> usize {
+        let (stream, mut queued) = (&self.open(id).stream, 0 as libc::c_int);
+        // This fails once the connection is over, and then nothing more will be acknowledged.
+        if stream.shutdown(Shutdown::Write).is_ok() {
+            // SAFETY: This request writes one int, or on failure nothing.
+            unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCOUTQ, &mut queued) };
+        }
+        // The end of the stream counts as a byte.
+        (queued - 1).max(0) as usize
+    }
+
     fn close(&mut self, id: SocketId) {
         let socket = self.open(id);
         (socket.closed, socket.wants_input) = (true, false);

@@ -1,5 +1,7 @@
 //! Carries out a member's operations, each within what its grant allows.
 
+mod publish;
+
 use std::mem;
 use std::sync::Arc;
 
@@ -7,14 +9,11 @@ use midge_shards::{ShardId, SocketId};
 
 use super::clients::client;
 use super::{Client, Dispatch, Greeting, Standing, trace};
-use crate::accounts::{Mapped, REPLY_PREFIX};
 use crate::auth::exchange::Grant;
-use crate::protocol::{
-    self, ClientError, Flow, Handler, Interest, Message, OK, Op, PONG, Syntax, headers,
-};
+use crate::protocol::{self, ClientError, Flow, Handler, Interest, Message, OK, Op, PONG, Syntax};
 use crate::routing::{Origin, Owner, Sid, Subscriber};
 use crate::subject::{self, Pattern};
-use crate::system::{Traffic, USER_INFO_SUBJECT};
+use crate::system::Traffic;
 use crate::transport::Pace;
 
 /// The output that one client's input may cause in a turn, before the others get theirs.
@@ -22,9 +21,7 @@ const TURN_BYTES: u64 = 2 << 20;
 /// More for each socket written to, so that a wide fan-out still makes writes worth their cost.
 const TURN_BYTES_PER_SOCKET: u64 = 16 * 1024;
 
-// Servers send these to each other, and trust them.
-const RESERVED_SUBJECTS: [&[u8]; 3] = [b"_GR_.", b"$GR.", b"$NRG."];
-const RESERVED_REPLIES: [&[u8]; 4] = [REPLY_PREFIX, b"_GR_.", b"$GR.", b"$JS."];
+/// Servers use it among themselves.
 const RESERVED_QUEUE: &[u8] = b"_sys_";
 
 /// What a paused client waits for, if it is the shard's to watch.
@@ -40,11 +37,13 @@ struct Session<'a> {
     origin: Origin,
     grant: Arc<Grant>,
     syntax: Syntax,
-    /// No trace, `+OK`, pedantry, ration, permission or import: a publish needs only the router.
-    is_plain: bool,
+    /// A trace, `+OK`, pedantry or a ration rules out the short way for a publish.
+    is_fussy: bool,
+    /// No permission, mapping or import stands between a publish and the router.
+    is_direct: bool,
     is_active: bool,
     sent: Traffic,
-    delivered_bytes_max: u64,
+    work_max: u64,
     wait: Option<Wait>,
 }
 
@@ -65,15 +64,19 @@ impl Dispatch {
             max_payload: client.max_payload(limits.max_payload),
             headers: false,
         };
+        let sent = client.sent;
+        let is_direct = grant.permissions.is_none() && self.is_plain(grant.account);
         self.router.outbound.overdrawn = None;
+        self.permitted_subject.clear();
         let mut session = Session {
             origin: Origin { shard, socket },
             grant,
             syntax,
-            is_plain: false,
+            is_fussy: true,
+            is_direct,
             is_active: false,
-            sent: client.sent,
-            delivered_bytes_max: self.clients.delivered_bytes + TURN_BYTES,
+            sent,
+            work_max: self.clients.work + TURN_BYTES,
             wait: None,
             dispatch: self,
         };
@@ -109,10 +112,7 @@ impl Session<'_> {
         let is_fussy =
             client.connect.verbose || client.connect.pedantic || client.link.pace != Pace::Free;
         self.syntax.headers = client.connect.headers;
-        self.is_plain = !is_fussy
-            && !self.dispatch.clients.tracing
-            && self.grant.permissions.is_none()
-            && self.dispatch.is_plain(self.grant.account);
+        self.is_fussy = is_fussy || self.dispatch.clients.tracing;
     }
 
     fn apply(&mut self, op: Op) -> Result<Flow, ClientError> {
@@ -203,77 +203,6 @@ impl Session<'_> {
         self.acknowledge();
     }
 
-    fn check_and_publish(&mut self, message: &Message) -> Result<(), ClientError> {
-        self.sent.add(message.body.len());
-        // nats-server complains, and routes it all the same.
-        if self.client().connect.pedantic && !subject::is_literal(message.subject) {
-            let error = ClientError::InvalidPublishSubject(message.subject.into());
-            self.dispatch.clients.fail(self.origin.socket, &error);
-        }
-        let mut room = mem::take(&mut self.dispatch.subject_room);
-        let result = match self.dispatch.map(self.grant.account, message.subject, &mut room) {
-            Mapped::To(subject) => self.publish_mapped(&Message { subject, ..*message }, false),
-            Mapped::Lost => self.publish_mapped(message, true),
-        };
-        self.dispatch.subject_room = room;
-        result
-    }
-
-    fn publish_mapped(&mut self, message: &Message, is_lost: bool) -> Result<(), ClientError> {
-        if starts_with_any(message.subject, &RESERVED_SUBJECTS)
-            || !self.may_publish(message.subject)
-        {
-            return Err(ClientError::PublishDenied(message.subject.into()));
-        }
-        if starts_with_any(message.reply, &RESERVED_REPLIES) {
-            return Err(ClientError::ReplyDenied(message.reply.into()));
-        }
-        self.acknowledge();
-
-        // Only the server may say who is asking.
-        let mut room = Vec::new();
-        let honest = headers::without(message, headers::REQUEST_INFO, &mut room);
-        let message = honest.as_ref().unwrap_or(message);
-        let mut wanted =
-            !is_lost && self.dispatch.publish(self.origin, self.grant.account, message);
-        wanted |= message.subject == USER_INFO_SUBJECT
-            && self.dispatch.tell_user_info(&self.grant, message.reply);
-        if !wanted && !message.reply.is_empty() {
-            self.report_no_responders(message);
-        }
-        let (now, max_pending) =
-            (self.dispatch.clients.now, self.dispatch.clients.limits.max_pending);
-        self.client().link.pace.spend(message.frame_len_max(b""), now, max_pending);
-        Ok(())
-    }
-
-    fn may_publish(&mut self, subject: &[u8]) -> bool {
-        let Some(permissions) = &self.grant.permissions else { return true };
-        let now = self.dispatch.clients.now;
-        let responses = &mut self.dispatch.clients.client(self.origin.socket).responses;
-        permissions.may_publish(subject)
-            || responses
-                .as_mut()
-                .is_some_and(|responses| responses.spend(permissions, subject, now))
-    }
-
-    #[inline(never)]
-    fn report_no_responders(&mut self, request: &Message) {
-        let (Dispatch { clients, router, .. }, socket) = (&mut *self.dispatch, self.origin.socket);
-        if clients.client(socket).connect.no_responders
-            && let Some(own) = router.find_own(socket, self.grant.account, request.reply)
-        {
-            let body = &[b"NATS/1.0 503\r\nNats-Subject: ", request.subject, b"\r\n\r\n"].concat();
-            let status = Message {
-                subject: request.reply,
-                body,
-                headers_len: body.len(),
-                ..Message::default()
-            };
-            clients.deliver_with_care(socket, &own.sid, &status, self.origin);
-        }
-    }
-
     fn acknowledge(&mut self) {
         if self.client().connect.verbose {
             self.dispatch.clients.send(self.origin.socket, OK);
@@ -286,7 +215,7 @@ impl Session<'_> {
         let Dispatch { clients, router, .. } = &*self.dispatch;
         clients.holds.is_empty()
             && router.outbound.overdrawn.is_none()
-            && clients.delivered_bytes <= self.delivered_bytes_max
+            && clients.work <= self.work_max
     }
 
     /// Decides, after an operation, whether the next one has to wait.
@@ -298,7 +227,7 @@ impl Session<'_> {
             clients.hold(origin.socket, bytes);
         }
         let allowance = TURN_BYTES_PER_SOCKET * clients.outbox.listed.len() as u64;
-        let has_had_its_turn = clients.delivered_bytes > self.delivered_bytes_max + allowance;
+        let has_had_its_turn = clients.work > self.work_max + allowance;
         self.refresh();
         let link = &self.client().link;
         if link.is_closing() || link.pace.is_held() {
@@ -320,20 +249,10 @@ impl Handler for Session<'_> {
 
     #[inline(always)]
     fn publish(&mut self, message: &Message) -> Flow {
-        if !self.is_plain
-            || message.headers_len != 0
-            || means_more(message.subject)
-            || starts_with_any(message.reply, &RESERVED_REPLIES)
-        {
+        if self.is_fussy || !publish::is_ordinary(message) {
             return self.handle(Op::Publish(*message));
         }
-        self.sent.add(message.body.len());
-        let Dispatch { clients, router, .. } = self.dispatch;
-        if !router.publish(self.origin, self.grant.account, message, clients)
-            && !message.reply.is_empty()
-        {
-            self.report_no_responders(message);
-        }
+        self.publish_ordinary(message);
         if self.is_clear() { Flow::Continue } else { self.pace() }
     }
 
@@ -354,17 +273,4 @@ impl Handler for Session<'_> {
         }
         self.pace()
     }
-}
-
-/// Whether the server itself may have something to do with a publish to `subject`.
-#[inline(always)]
-fn means_more(subject: &[u8]) -> bool {
-    starts_with_any(subject, &[REPLY_PREFIX, b"$SYS."])
-        || starts_with_any(subject, &RESERVED_SUBJECTS)
-}
-
-#[inline(always)]
-fn starts_with_any(subject: &[u8], prefixes: &[&[u8]]) -> bool {
-    matches!(subject.first(), Some(b'_' | b'$'))
-        && prefixes.iter().any(|prefix| subject.starts_with(prefix))
 }

@@ -81,3 +81,13 @@ fn a_second_connect_takes_no_subscription_to_another_account() {
         mover.expect("MSG done 2 1\r\nB\r\n").sync();
     });
 }
+
+#[test]
+fn a_second_connect_without_credentials_keeps_the_login() {
+    on_every_server(&format!("{TWO_ACCOUNTS}\nno_auth_user: bob"), |server| {
+        let [mut writer, mut reader] = [(); 2].map(|()| server.client_with(user("ann", "a")));
+        reader.send("SUB news 1\r\n").sync();
+        writer.send("CONNECT {\"name\":\"again\"}\r\n").publish("news", "A");
+        reader.expect("MSG news 1 1\r\nA\r\n");
+    });
+}

@@ -99,6 +99,24 @@ fn a_stop_signal_flushes_pending_output_and_exits_zero() {
 }
 
 #[test]
+fn a_stop_loses_nothing_for_a_subscriber_that_goes_on_talking() {
+    let mut server = Launch::of(Kind::Midge(2)).start();
+    let (mut writer, mut reader) = (server.client(), server.narrow_client());
+    reader.send("SUB a 1\r\n").sync();
+    (0..1000).for_each(|number| _ = writer.publish("a", numbered(number, KIB)));
+    writer.sync();
+
+    server.process.signal(libc::SIGTERM);
+    writer.expect_close();
+    for number in 0..1000 {
+        // Once everything has reached us, the server may have gone.
+        let _ = reader.try_send("PUB b 0\r\n\r\n");
+        assert_eq!(number_in(&reader.message()), number);
+    }
+    server.process.wait().expect_success();
+}
+
+#[test]
 fn clients_that_never_read_or_never_stop_do_not_prevent_a_stop() {
     let mut server = Launch::of(Kind::Midge(3)).config("write_deadline: '2s'").start();
     let (mut writer, mut stuck) = (server.client(), server.narrow_client());
