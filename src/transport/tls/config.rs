@@ -84,7 +84,7 @@ impl TlsOptions {
         };
         let anonymous = build(Arc::new(NoClientAuth))?;
         let server = match verify {
-            true => build(Arc::new(ClientVerifier::new(material.roots(), provider.clone())))?,
+            true => build(Arc::new(ClientVerifier::new(material.roots())))?,
             false => anonymous.clone(),
         };
         let throttle = material.rate_limit.map(Throttle::new);

@@ -8,10 +8,12 @@ mod algorithms;
 mod certificate;
 mod client;
 mod config;
+mod constraints;
 mod error;
 mod handshake;
 mod keys;
 mod names;
+mod path;
 mod records;
 mod session;
 #[cfg(test)]

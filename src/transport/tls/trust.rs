@@ -1,28 +1,19 @@
 //! Whose certificates a listener accepts.
-//!
-//! webpki decides, except on two kinds of certificate that it refuses outright and nats-server
-//! accepts: X.509 v1, and one marked as a CA, which is what `openssl req -x509` makes. Those get
-//! the narrower walk in [`Roots::walk`].
 
 use std::fmt;
-use std::sync::Arc;
 
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{CryptoProvider, verify_tls13_signature_with_raw_key};
+use rustls::crypto::verify_tls13_signature_with_raw_key;
 use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, Error, RootCertStore,
     SignatureScheme,
 };
-use x509_parser::prelude::{ParsedExtension, X509Certificate, X509Version};
 
 use super::algorithms::SIGNATURES;
-use super::certificate::{is_signed_by, parse, signed_tls12};
-
-/// Bounds the signatures that a stranger can make us check.
-const INTERMEDIATES_MAX: usize = 6;
+use super::certificate::{parse, signed_tls12};
+use super::path;
 
 /// Trusted certificates.
 #[derive(Clone, PartialEq)]
@@ -45,44 +36,9 @@ impl Roots {
     }
 
     pub(super) fn store(&self) -> RootCertStore {
-        store(self.certificates.iter())
-    }
-
-    /// webpki would trust a root past its expiry.
-    fn current(&self, now: UnixTime) -> impl Iterator<Item = &CertificateDer<'static>> {
-        let is_current = move |der| parse(der).and_then(|root| check_dates(&root, now)).is_ok();
-        self.certificates.iter().filter(move |der| is_current(der))
-    }
-
-    /// Follows signatures from `leaf` up to a root, taking the first issuer that fits each time.
-    fn walk(
-        &self,
-        leaf: &CertificateDer,
-        intermediates: &[CertificateDer],
-        now: UnixTime,
-    ) -> Result<(), CertificateError> {
-        check_fit_for_clients(&parse(leaf)?, now)?;
-        if self.current(now).any(|root| root == leaf) {
-            return Ok(());
-        }
-        let mut child = leaf;
-        for below in 0..=INTERMEDIATES_MAX {
-            let issuer = parse(child)?.issuer().as_raw().to_vec();
-            let issued = |der: &CertificateDer, is_root: bool| {
-                parse(der).is_ok_and(|parent| {
-                    parent.subject().as_raw() == issuer
-                        && may_issue(&parent, is_root, below)
-                        && check_fit_for_clients(&parent, now).is_ok()
-                        && is_signed_by(child, parent.public_key())
-                })
-            };
-            if self.certificates.iter().any(|root| issued(root, true)) {
-                return Ok(());
-            }
-            let parent = intermediates.iter().take(INTERMEDIATES_MAX).find(|c| issued(c, false));
-            child = parent.ok_or(CertificateError::UnknownIssuer)?;
-        }
-        Err(CertificateError::UnknownIssuer)
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(self.certificates.iter().map(|der| der.as_ref().into()));
+        store
     }
 }
 
@@ -92,67 +48,17 @@ impl fmt::Debug for Roots {
     }
 }
 
-fn store<'a>(certificates: impl Iterator<Item = &'a CertificateDer<'static>>) -> RootCertStore {
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(certificates.map(|der| CertificateDer::from(der.as_ref())));
-    store
-}
-
-fn check_dates(certificate: &X509Certificate, now: UnixTime) -> Result<(), CertificateError> {
-    let (validity, now) = (certificate.validity(), now.as_secs() as i64);
-    if now < validity.not_before.timestamp() {
-        Err(CertificateError::NotValidYet)
-    } else if now > validity.not_after.timestamp() {
-        Err(CertificateError::Expired)
-    } else {
-        Ok(())
-    }
-}
-
-/// Refuses any restriction that the walk does not enforce, such as name constraints.
-fn check_fit_for_clients(
-    certificate: &X509Certificate,
-    now: UnixTime,
-) -> Result<(), CertificateError> {
-    check_dates(certificate, now)?;
-    certificate.extensions().iter().try_for_each(|extension| match extension.parsed_extension() {
-        ParsedExtension::ExtendedKeyUsage(usage) if usage.client_auth || usage.any => Ok(()),
-        ParsedExtension::ExtendedKeyUsage(_) => Err(CertificateError::InvalidPurpose),
-        ParsedExtension::BasicConstraints(_)
-        | ParsedExtension::KeyUsage(_)
-        | ParsedExtension::SubjectAlternativeName(_) => Ok(()),
-        ParsedExtension::ParseError { .. } => Err(CertificateError::BadEncoding),
-        ParsedExtension::NameConstraints(_) => Err(CertificateError::UnhandledCriticalExtension),
-        _ if extension.critical => Err(CertificateError::UnhandledCriticalExtension),
-        _ => Ok(()),
-    })
-}
-
-/// `below` counts the intermediates between `issuer` and the leaf.
-fn may_issue(issuer: &X509Certificate, is_root: bool, below: usize) -> bool {
-    let is_authority = match issuer.basic_constraints() {
-        Ok(Some(basic)) => {
-            basic.value.ca && basic.value.path_len_constraint.is_none_or(|n| below <= n as usize)
-        }
-        // A v1 certificate cannot say that it is a CA. Only the operator can say so for it.
-        Ok(None) => is_root && issuer.version() == X509Version::V1,
-        Err(_) => false,
-    };
-    is_authority && issuer.key_usage().is_ok_and(|u| u.is_none_or(|u| u.value.key_cert_sign()))
-}
-
 /// Demands a certificate that leads to one listener's roots.
 #[derive(Debug)]
 pub(super) struct ClientVerifier {
     roots: Roots,
     hints: Vec<DistinguishedName>,
-    provider: Arc<CryptoProvider>,
 }
 
 impl ClientVerifier {
-    pub fn new(roots: Roots, provider: Arc<CryptoProvider>) -> Self {
+    pub fn new(roots: Roots) -> Self {
         let hints = if roots.named { roots.store().subjects() } else { Vec::new() };
-        Self { roots, hints, provider }
+        Self { roots, hints }
     }
 }
 
@@ -167,16 +73,8 @@ impl ClientCertVerifier for ClientVerifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        let parsed = parse(leaf)?;
-        let is_v1 = parsed.version() == X509Version::V1 && parsed.extensions().is_empty();
-        if is_v1 || parsed.is_ca() {
-            self.roots.walk(leaf, intermediates, now)?;
-            return Ok(ClientCertVerified::assertion());
-        }
-        let roots = Arc::new(store(self.roots.current(now)));
-        let webpki = WebPkiClientVerifier::builder_with_provider(roots, self.provider.clone());
-        let webpki = webpki.build().map_err(|_no_roots| CertificateError::UnknownIssuer)?;
-        webpki.verify_client_cert(leaf, intermediates, now)
+        path::verify(leaf, intermediates, &self.roots.certificates, now)?;
+        Ok(ClientCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

@@ -121,7 +121,7 @@ pub fn hosts(host: &str) -> Vec<rcgen::SanType> {
     CertificateParams::new([host.into(), "127.0.0.1".into()]).unwrap().subject_alt_names
 }
 
-fn der(tag: u8, contents: &[u8]) -> Vec<u8> {
+pub fn der(tag: u8, contents: &[u8]) -> Vec<u8> {
     let head = match u16::try_from(contents.len()).unwrap().to_be_bytes() {
         [0, low @ ..0x80] => vec![tag, low],
         [0, low] => vec![tag, 0x81, low],

@@ -1,5 +1,6 @@
 //! TLS on the client and monitoring ports.
 
+mod authorities;
 mod files;
 mod https;
 mod manual;

@@ -8,7 +8,7 @@ use rcgen::{
 use super::*;
 use crate::support::pki::{hosts, make_authority};
 
-fn expired(params: &mut CertificateParams) {
+pub fn expired(params: &mut CertificateParams) {
     params.not_after = date_time_ymd(2001, 1, 1);
 }
 
@@ -16,11 +16,11 @@ fn early(params: &mut CertificateParams) {
     params.not_before = date_time_ymd(3000, 1, 1);
 }
 
-fn for_servers(params: &mut CertificateParams) {
+pub fn for_servers(params: &mut CertificateParams) {
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
 }
 
-fn authority_that(adjust: fn(&mut CertificateParams)) -> impl FnOnce(&mut CertificateParams) {
+pub fn authority_that(adjust: fn(&mut CertificateParams)) -> impl FnOnce(&mut CertificateParams) {
     move |params| {
         make_authority(params);
         adjust(params);
@@ -33,7 +33,7 @@ fn stolen(mut certificate: Certificate) -> Certificate {
 }
 
 #[track_caller]
-fn expect_verdicts(server: &Server, admitted: bool, cases: &[(&str, Certificate)]) {
+pub fn expect_verdicts(server: &Server, admitted: bool, cases: &[(&str, Certificate)]) {
     for (case, certificate) in cases {
         let verdicts = in_each_version().map(|it| it.showing(certificate).gets_in(server));
         assert_eq!(verdicts, [admitted; 2], "{case}");
