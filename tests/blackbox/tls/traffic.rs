@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use super::*;
 use crate::support::{
-    KIB, MIB, Process, assert_contains, isolated, number_in, numbered, pattern, poll, tool,
+    KIB, MIB, Process, assert_contains, isolated, number_in, numbered, pattern, tool,
 };
 
 #[test]
@@ -119,11 +119,7 @@ fn the_nats_command_is_admitted_only_with_its_certificate() {
                     format!("-s {url} --timeout=60s --tlsca ca.pem {flag} {identity} pub a hi");
                 let mut command = isolated(tool("nats"), &server.path(""));
                 command.args(args.split_whitespace());
-                // No flag lengthens the two seconds that it gives a handshake.
-                poll("a verdict", || {
-                    let finished = Process::spawn(&mut command).wait();
-                    Some(finished).filter(|it| !it.output.contains("i/o timeout"))
-                })
+                Process::spawn(&mut command).wait()
             };
             let output = nats("--tlscert ann.pem --tlskey ann.key").expect_success().output;
             assert_contains(&output, "Published 2 bytes");
