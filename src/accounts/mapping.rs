@@ -10,7 +10,7 @@ const WHOLE_PERCENT: u8 = 100;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mapped<'a> {
     To(&'a [u8]),
-    /// The mapping drops a share of its messages, and this is one of them.
+    /// The mapping drops a share of its messages, and this is one; or it makes no usable subject.
     Lost,
 }
 
@@ -64,9 +64,7 @@ impl Mappings {
         match choices.destinations.iter().find(|(sum, _)| draw < *sum) {
             Some((_, transform)) => {
                 room.clear();
-                transform.apply(subject, random, room);
-                // `split` leaves nothing of a token that is all delimiters.
-                if room.is_empty() { Mapped::Lost } else { Mapped::To(room) }
+                if transform.apply(subject, random, room) { Mapped::To(room) } else { Mapped::Lost }
             }
             None if choices.drops_remainder => Mapped::Lost,
             None => Mapped::To(subject),

@@ -1,24 +1,20 @@
 //! Accounts as shards read them: checked, linked, and never changed in place.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use super::mapping::Mappings;
-use super::spec::{AccountLimits, Service};
+use super::spec::Service;
 use super::{AccountId, GLOBAL_NAME};
-use crate::subject::{Selector, Transform, fnv1a};
+use crate::subject::{Selector, Transform};
 
 /// Snapshots share the pages that did not change, so a change costs little among many accounts.
 const PAGE_LEN: usize = 64;
-const NAME_PAGES: usize = 128;
 
 /// All accounts at one moment, linked to each other.
 #[derive(Clone)]
 pub struct Accounts {
     by_id: Vec<Arc<[Option<Arc<Account>>; PAGE_LEN]>>,
-    /// By the name's hash.
-    by_name: Vec<Arc<BTreeMap<Arc<str>, AccountId>>>,
     pub(super) system: Option<AccountId>,
 }
 
@@ -26,12 +22,20 @@ pub struct Accounts {
 pub struct Account {
     pub name: String,
     pub name_tag: String,
-    pub limits: AccountLimits,
     pub(super) mappings: Arc<Mappings>,
     /// Others' imports of its streams, by the subject here. One importer's are next to each other.
     pub(super) feeds: Box<[Links]>,
     /// Its imports of services, by the subject here.
     pub(super) services: Links,
+    /// Their serial numbers, sorted.
+    pub(super) serials: Arc<[u64]>,
+}
+
+/// Names a service import from one snapshot to the next, for as long as it works without a break.
+#[derive(Clone, Copy)]
+pub struct Permit {
+    pub importer: AccountId,
+    pub serial: u64,
 }
 
 pub(super) type Links = Arc<Selector<Arc<Link>>>;
@@ -50,6 +54,8 @@ pub(super) struct Link {
     /// `None` for a stream.
     pub service: Option<Arc<Service>>,
     pub share: bool,
+    /// For a service's [`Permit`].
+    pub serial: u64,
 }
 
 impl Accounts {
@@ -58,26 +64,20 @@ impl Accounts {
         self.by_id.get(id.index() / PAGE_LEN)?[id.index() % PAGE_LEN].as_deref()
     }
 
-    pub fn id(&self, name: &str) -> Option<AccountId> {
-        self.by_name[name_page(name)].get(name).copied()
-    }
-
     pub fn system(&self) -> Option<AccountId> {
         self.system
     }
 
+    pub(super) fn honours(&self, permit: Permit) -> bool {
+        self.get(permit.importer).is_some_and(|it| it.serials.binary_search(&permit.serial).is_ok())
+    }
+
     pub(super) fn set(&mut self, id: AccountId, account: Account) {
-        if self.get(id).is_none() {
-            let names = Arc::make_mut(&mut self.by_name[name_page(&account.name)]);
-            names.insert(account.name.as_str().into(), id);
-        }
         *self.place(id) = Some(Arc::new(account));
     }
 
     pub(super) fn remove(&mut self, id: AccountId) {
-        if let Some(account) = self.place(id).take() {
-            Arc::make_mut(&mut self.by_name[name_page(&account.name)]).remove(&*account.name);
-        }
+        *self.place(id) = None;
     }
 
     fn place(&mut self, id: AccountId) -> &mut Option<Arc<Account>> {
@@ -89,23 +89,27 @@ impl Accounts {
     }
 }
 
-fn name_page(name: &str) -> usize {
-    fnv1a(name.as_bytes()) as usize % NAME_PAGES
-}
-
 /// Just the global account.
 impl Default for Accounts {
     fn default() -> Self {
-        let by_name = std::iter::repeat_n(Arc::default(), NAME_PAGES).collect();
-        let mut accounts = Self { by_id: Vec::new(), by_name, system: None };
+        let mut accounts = Self { by_id: Vec::new(), system: None };
         accounts.set(AccountId::GLOBAL, Account { name: GLOBAL_NAME.into(), ..Account::default() });
         accounts
     }
 }
 
+#[cfg(test)]
+impl Accounts {
+    pub(super) fn find(&self, name: &str) -> Option<AccountId> {
+        let mut ids = (0..self.by_id.len() * PAGE_LEN).map(|index| AccountId(index as u32));
+        ids.find(|&id| self.get(id).is_some_and(|account| account.name == name))
+    }
+}
+
 impl fmt::Debug for Accounts {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_map().entries(self.by_name.iter().flat_map(|page| page.iter())).finish()
+        let accounts = self.by_id.iter().flat_map(|page| page.iter().flatten());
+        formatter.debug_list().entries(accounts.map(|account| &account.name)).finish()
     }
 }
 

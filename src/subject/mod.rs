@@ -8,7 +8,7 @@ mod trie;
 
 pub use index::{EntryId, Matches, SubjectIndex};
 pub use selector::{Search, Selector};
-pub use transform::{Transform, TransformError, check_pattern, fnv1a};
+pub use transform::{Transform, TransformError, check_pattern};
 
 /// Matches any one token.
 const ANY: &[u8] = b"*";

@@ -50,8 +50,9 @@ impl Ledger {
                         return Trail::TooLong;
                     }
                     let mut onward = Vec::new();
-                    link.to_remote.apply(&common, &mut random, &mut onward);
-                    reached.insert((link.exporter, onward));
+                    if link.to_remote.apply(&common, &mut random, &mut onward) {
+                        reached.insert((link.exporter, onward));
+                    }
                 }
             }
         }

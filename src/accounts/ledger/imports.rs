@@ -53,6 +53,7 @@ impl Ledger {
             export: offer.place,
             service: offer.service.clone(),
             share: import.share,
+            serial: 0,
         };
         for other in self.entries[importer.index()].links.iter().filter(|l| l.exporter == exporter)
         {

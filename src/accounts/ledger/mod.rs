@@ -32,6 +32,7 @@ pub struct Ledger {
     in_cycles: BTreeSet<AccountId>,
     /// When each importer's first activation runs out.
     expiries: BTreeSet<(i64, AccountId)>,
+    last_serial: u64,
     accounts: Accounts,
 }
 
@@ -41,6 +42,8 @@ struct Entry {
     source: Option<Arc<Source>>,
     /// Its imports that work.
     links: Vec<Arc<Link>>,
+    /// Of those that are services, by the exporter and the local and remote subject.
+    serials: BTreeMap<(AccountId, String, String), u64>,
     /// Why the others do not, so that each is reported once.
     refusals: BTreeSet<String>,
     expiry: Option<i64>,
@@ -99,6 +102,7 @@ impl Ledger {
             changed: BTreeSet::new(),
             in_cycles: BTreeSet::new(),
             expiries: BTreeSet::new(),
+            last_serial: 0,
             accounts: Accounts::default(),
         };
         ledger.insert_bare(GLOBAL_NAME);
@@ -209,11 +213,18 @@ impl Ledger {
         exporters: &mut BTreeSet<AccountId>,
         report: &mut Vec<String>,
     ) {
+        let former_serials = take(&mut self.entries[id.index()].serials);
         let Some(source) = self.entries[id.index()].source.clone() else { return };
         let (mut refusals, mut expiries) = (source.faults.clone(), Vec::new());
         for import in &source.spec.imports {
             match self.resolve(id, &source.spec.name, import, unix_now) {
-                Ok((link, expiry)) => {
+                Ok((mut link, expiry)) => {
+                    if import.kind == Kind::Service {
+                        let key = (link.exporter, link.local.clone(), link.remote.clone());
+                        self.last_serial += 1;
+                        link.serial = *former_serials.get(&key).unwrap_or(&self.last_serial);
+                        self.entries[id.index()].serials.insert(key, link.serial);
+                    }
                     let link = Arc::new(link);
                     if import.kind == Kind::Stream {
                         self.entries[link.exporter.index()].feeds.add(link.clone());
@@ -250,13 +261,17 @@ impl Ledger {
             let links = entry.links.iter().filter(|link| link.service.is_some());
             Arc::new(Selector::new(links.map(|link| (&*link.local, link.clone()))))
         });
+        let serials = old.filter(|_| !has_new_links).map(|old| old.serials.clone());
+        let serials = serials.unwrap_or_else(|| {
+            BTreeSet::from_iter(entry.serials.values()).into_iter().copied().collect()
+        });
         let account = Account {
             name: source.spec.name.clone(),
             name_tag: source.spec.name_tag.clone(),
-            limits: source.spec.limits,
             mappings: source.mappings.clone(),
             feeds,
             services,
+            serials,
         };
         self.accounts.set(id, account);
     }

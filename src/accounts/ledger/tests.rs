@@ -15,7 +15,7 @@ fn ledger(specs: impl IntoIterator<Item = AccountSpec>) -> Ledger {
 }
 
 fn find<'a>(accounts: &'a Accounts, name: &str) -> &'a Account {
-    accounts.get(accounts.id(name).unwrap()).unwrap()
+    accounts.get(accounts.find(name).unwrap()).unwrap()
 }
 
 fn is_plain(ledger: &mut Ledger, name: &str, unix_now: i64) -> bool {
@@ -198,7 +198,7 @@ fn a_snapshot_shares_what_did_not_change() {
     for name in ["A", "B", "SYS", GLOBAL_NAME] {
         assert!(std::ptr::eq(find(&before, name), find(&after, name)), "{name}");
     }
-    assert!(before.id("C").is_none() && !find(&after, "C").is_plain());
+    assert!(before.find("C").is_none() && !find(&after, "C").is_plain());
 }
 
 #[test]

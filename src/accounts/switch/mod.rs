@@ -3,6 +3,7 @@
 //! An import makes no subscription. The message is routed once in each account that it reaches, so
 //! it keeps the order and the guarantees of any other publish.
 
+mod fed;
 mod latency;
 mod pending;
 mod replies;
@@ -20,6 +21,7 @@ use midge_shards::Instant;
 use super::{Account, AccountId, Accounts, Mapped};
 use crate::protocol::{ClientInfo, Message};
 use crate::subject::Search;
+use fed::Fed;
 use pending::Pending;
 use secrets::Secrets;
 
@@ -55,8 +57,7 @@ pub struct Switch {
     listening: BTreeSet<AccountId>,
     random: fastrand::Rng,
     search: Search,
-    /// The subjects that a message has had in one importer of its stream.
-    fed: Vec<u8>,
+    fed: Fed,
     spare: Vec<Vec<u8>>,
 }
 
@@ -71,7 +72,7 @@ impl Switch {
             random: fastrand::Rng::with_seed(secrets.draw()),
             secrets,
             search: Search::default(),
-            fed: Vec::new(),
+            fed: Fed::default(),
             spare: Vec::new(),
         }
     }
@@ -137,14 +138,14 @@ impl Switch {
                 if importer.replace(feed.importer) != Some(feed.importer) {
                     self.fed.clear();
                 }
-                let start = self.fed.len();
-                feed.to_local.apply(message.subject, &mut self.random, &mut self.fed);
-                let (earlier, subject) = self.fed.split_at(start);
-                // Imports may overlap, and a queue group must still get the message once.
-                if !earlier.split(|&byte| byte == b' ').any(|other| other == subject) {
-                    wanted |= fabric.route(feed.importer, &Message { subject, ..*message });
+                let rename =
+                    |out: &mut _| feed.to_local.apply(message.subject, &mut self.random, out);
+                match self.fed.add(rename) {
+                    Some(subject) => {
+                        wanted |= fabric.route(feed.importer, &Message { subject, ..*message });
+                    }
+                    None => charge_for_nothing(message, fabric),
                 }
-                self.fed.push(b' ');
             }
         }
         wanted
@@ -164,4 +165,12 @@ impl Switch {
         }
         result
     }
+}
+
+/// A publisher's turn is measured in what it routes, so a step that leads nowhere routes too, to
+/// nobody. Otherwise such steps could hold a shard for as long as they liked.
+#[cold]
+fn charge_for_nothing(message: &Message, fabric: &mut impl Fabric) {
+    let body = message.subject;
+    fabric.route(AccountId::SWITCHES, &Message { subject: b"nowhere", body, ..Message::default() });
 }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::latency::Measurement;
 use crate::accounts::AccountId;
+use crate::accounts::snapshot::Permit;
 
 /// For all of a shard's entries. That is 262,144 with an ordinary reply subject.
 pub const BYTES_MAX: usize = 64 * 1024 * 1024;
@@ -20,6 +21,8 @@ const EVICTION_BATCH: usize = 256;
 pub struct Entry {
     /// Secret, and so also a fair hash.
     pub id: u64,
+    /// The import that the exchange began with.
+    pub permit: Permit,
     /// The only account whose reply counts.
     pub responder: AccountId,
     pub requester: AccountId,

@@ -10,6 +10,7 @@ use midge_shards::Instant;
 use super::latency::{Measurement, Outcome};
 use super::pending::Entry;
 use super::{Fabric, REPLY_PREFIX, Switch, secrets};
+use crate::accounts::snapshot::Permit;
 use crate::accounts::{AccountId, Accounts, Mapped};
 use crate::protocol::Message;
 
@@ -19,6 +20,7 @@ const TRACKED_SUFFIX: &[u8] = b".T";
 const TIMEOUTS_PER_TURN: usize = 1024;
 
 pub struct Expectation<'a> {
+    pub permit: Permit,
     pub responder: AccountId,
     pub requester: AccountId,
     pub reply: &'a [u8],
@@ -56,7 +58,9 @@ impl Switch {
         self.conclude(accounts, &entry, outcome, fabric);
         // An empty message ends a series of replies.
         if wanted && !entry.is_singleton && !message.body.is_empty() {
-            entry.expires = now + entry.threshold;
+            if accounts.honours(entry.permit) {
+                entry.expires = now + entry.threshold;
+            }
             self.keep(entry, now);
         }
     }
@@ -89,8 +93,15 @@ impl Switch {
         subject: &mut Vec<u8>,
         fabric: &mut impl Fabric,
     ) -> u64 {
-        let Expectation { responder, requester, reply, is_singleton, threshold, is_tracked } =
-            expectation;
+        let Expectation {
+            permit,
+            responder,
+            requester,
+            reply,
+            is_singleton,
+            threshold,
+            is_tracked,
+        } = expectation;
         let (id, now) = (self.secrets.draw(), fabric.now());
         subject.extend_from_slice(&self.inbox);
         subject.extend_from_slice(&secrets::spell(id));
@@ -103,6 +114,7 @@ impl Switch {
         let due = expires;
         let entry = Entry {
             id,
+            permit,
             responder,
             requester,
             reply,
@@ -154,8 +166,10 @@ impl Switch {
                     _ => return false,
                 }
             };
-            let id = (!message.reply.is_empty()).then(|| {
+            // Once the import is gone, what is owed still passes, but opens no way back.
+            let id = (!message.reply.is_empty() && accounts.honours(entry.permit)).then(|| {
                 let back = Expectation {
+                    permit: entry.permit,
                     responder: entry.requester,
                     requester: entry.responder,
                     reply: message.reply,

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::latency::{Measurement, Outcome};
 use super::replies::{Expectation, is_tracked};
-use super::{Fabric, Switch, sampling};
-use crate::accounts::snapshot::Link;
+use super::{Fabric, Switch, charge_for_nothing, sampling};
+use crate::accounts::snapshot::{Link, Permit};
 use crate::accounts::spec::{ResponseType, Service};
 use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
 use crate::protocol::headers::{self, REQUEST_INFO};
@@ -54,16 +54,21 @@ impl Switch {
         journey: &mut Journey,
         fabric: &mut impl Fabric,
     ) -> bool {
+        let is_spent = |it: &Journey| caller.is_some() && it.onward_hops == ONWARD_HOPS_MAX;
+        if is_spent(journey) || journey.passed.len() == CHAIN_MAX {
+            return false;
+        }
         let links: SmallVec<[_; 8]> =
             account.services.select(request.subject, &mut self.search).collect();
         let mut wanted = false;
         for link in links {
             let export = (link.exporter, link.export);
+            if is_spent(journey) {
+                break;
+            }
             journey.onward_hops += usize::from(caller.is_some());
-            if journey.passed.contains(&export)
-                || journey.passed.len() == CHAIN_MAX
-                || caller.is_some() && journey.onward_hops > ONWARD_HOPS_MAX
-            {
+            if journey.passed.contains(&export) {
+                charge_for_nothing(request, fabric);
                 continue;
             }
             let caller = Caller::across(link, account, caller, journey.accounts, fabric);
@@ -91,6 +96,7 @@ impl Switch {
             let mut id = None;
             if !request.reply.is_empty() {
                 let expectation = Expectation {
+                    permit: Permit { importer: link.importer, serial: link.serial },
                     responder: link.exporter,
                     requester: link.importer,
                     reply: request.reply,
@@ -110,14 +116,17 @@ impl Switch {
                 );
             }
 
-            link.to_remote.apply(request.subject, &mut switch.random, renamed);
             let mut wanted = false;
-            if let Mapped::To(subject) = switch.map(exporter, renamed, mapped) {
+            if link.to_remote.apply(request.subject, &mut switch.random, renamed)
+                && let Mapped::To(subject) = switch.map(exporter, renamed, mapped)
+            {
                 serde_json::to_writer(&mut *info, &caller.info).expect("it is plain data");
                 let request = Message { subject, reply, ..*request };
                 let request = headers::with(&request, REQUEST_INFO, info, body);
                 wanted = fabric.route(link.exporter, &request);
                 wanted |= switch.leave(exporter, &request, Some(caller), journey, fabric);
+            } else {
+                charge_for_nothing(request, fabric);
             }
             if !wanted && let Some(entry) = id.and_then(|id| switch.pending.remove(id)) {
                 switch.conclude(accounts, &entry, Outcome::NoResponders, fabric);

@@ -26,11 +26,13 @@ struct Network {
     delivered: Vec<Sent>,
     returning: VecDeque<(AccountId, Sent)>,
     publisher: String,
+    routings: usize,
     now: Instant,
 }
 
 impl Fabric for Network {
     fn route(&mut self, account: AccountId, message: &Message) -> bool {
+        self.routings += 1;
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let sent = Sent {
             account: self.accounts.get(account).map(|it| it.name.clone()).unwrap_or_default(),
@@ -79,6 +81,7 @@ impl Fabric for Network {
 }
 
 struct World {
+    ledger: Ledger,
     switch: Switch,
     network: Network,
 }
@@ -92,10 +95,10 @@ impl World {
         let (accounts, refusals) = ledger.snapshot(0);
         assert_eq!(refusals, [""; 0]);
         let subscribe =
-            |&(name, pattern): &(&str, &str)| (accounts.id(name).unwrap(), pattern.into());
+            |&(name, pattern): &(&str, &str)| (accounts.find(name).unwrap(), pattern.into());
         let subscriptions = subscriptions.iter().map(subscribe).collect();
         let network = Network { accounts, subscriptions, ..Network::default() };
-        Self { switch: Switch::new([7; 32]), network }
+        Self { ledger, switch: Switch::new([7; 32]), network }
     }
 
     /// `A` exports `help` as `service`, and `B` and `C` import it. All three listen.
@@ -110,13 +113,18 @@ impl World {
     fn publish(&mut self, account: &str, subject: &str, reply: &str, body: &str) -> Vec<Sent> {
         let accounts = self.network.accounts.clone();
         self.network.publisher = account.into();
-        let id = accounts.id(account).unwrap();
+        let id = accounts.find(account).unwrap();
         self.switch.publish(&accounts, id, &message(subject, reply, body), &mut self.network);
         while let Some((id, Sent { subject, reply, body, .. })) = self.network.returning.pop_front()
         {
             self.switch.reply(&accounts, id, &message(&subject, &reply, &body), &mut self.network);
         }
         take(&mut self.network.delivered)
+    }
+
+    fn reload(&mut self, spec: AccountSpec) {
+        self.ledger.insert(spec);
+        self.network.accounts = self.ledger.snapshot(0).0;
     }
 
     /// Returns the reply subject that the service is given.
@@ -276,5 +284,82 @@ fn a_reply_subject_sets_off_no_import() {
     for reply in ["guarded", "loop.x"] {
         let subject = world.publish("B", "help", reply, "").remove(0).reply;
         assert_eq!(world.publish("A", &subject, "", "!").len(), 0);
+    }
+}
+
+#[test]
+fn every_step_is_charged_and_their_number_is_capped() {
+    // These 32 patterns all match `a.a.a.a.a`.
+    let patterns = Vec::from_iter(
+        (0..32).map(|bits| [0, 1, 2, 3, 4].map(|bit| ["a", "*"][bits >> bit & 1]).join(".")),
+    );
+    let all = |kind, from| Vec::from_iter(patterns.iter().map(|it| import(kind, from, it, it)));
+    let routings = |specs: &[AccountSpec]| {
+        let mut world = World::new(specs.to_vec(), &[("A", "other"), ("B", "other")]);
+        assert_eq!(world.publish("A", "a.a.a.a.a", "inbox", "").len(), 0);
+        world.network.routings
+    };
+    let (services, asker) = ([export(Service, ">")], account("A", &[], &all(Service, "B")));
+    let chain = [
+        asker.clone(),
+        account("B", &services, &all(Service, "C")),
+        account("C", &services, &all(Service, "D")),
+        account("D", &services, &[]),
+    ];
+    assert_eq!(routings(&chain), 1 + 32 + 1024);
+    let mappings = vec![mapping(">", &[(">", 0)])];
+    assert_eq!(
+        routings(&[asker, AccountSpec { mappings, ..account("B", &services, &[]) }]),
+        1 + 32
+    );
+    let repeats = [account("A", &[export(Stream, ">")], &[]), account("B", &[], &all(Stream, "A"))];
+    assert_eq!(routings(&repeats), 1 + 32);
+}
+
+#[test]
+fn a_subject_that_grows_too_long_is_not_imported() {
+    let specs = [
+        account("A", &[export(Stream, "*"), export(Service, "longer.*")], &[]),
+        account(
+            "B",
+            &[],
+            &[import(Stream, "A", "*", "$1.$1"), import(Service, "A", "longer.*", "*")],
+        ),
+    ];
+    let mut world = World::new(specs, &[("A", "longer.*"), ("B", "*.*")]);
+    for (account, length, count) in
+        [("A", 32767, 1), ("A", 32768, 0), ("B", 65529, 1), ("B", 65530, 0)]
+    {
+        assert_eq!(world.publish(account, &"x".repeat(length), "", "").len(), count, "{length}");
+    }
+}
+
+#[test]
+fn reply_paths_end_with_their_import_and_outlast_other_changes() {
+    let service = spec::Service {
+        response_type: ResponseType::Stream,
+        response_threshold: Some(Duration::from_millis(100)),
+        latency: None,
+    };
+    let help = Export { service: Some(service.clone()), ..export(Service, "help") };
+    let barred = Export { access: spec::Access::Accounts(vec!["C".into()]), ..help.clone() };
+    let asks = |local| import(Service, "A", "help", local);
+    for (change, lasts) in [
+        (account("A", &[export(Service, "new"), help], &[]), true),
+        (account("B", &[], &[asks("another"), asks("help")]), true),
+        (account("A", &[barred], &[]), false),
+        (account("B", &[], &[asks("another")]), false),
+    ] {
+        let mut world = World::with_service(service.clone());
+        let subject = world.ask("B");
+        let back = world.publish("A", &subject, "more", "!").remove(0).reply;
+        world.reload(change);
+        world.wait(60);
+        let owed =
+            [world.publish("A", &subject, "more", "!"), world.publish("B", &back, "inbox", "!")];
+        assert_eq!(owed.map(|sent| !sent[0].reply.is_empty()), [lasts; 2]);
+        world.wait(60);
+        assert_eq!(world.answers("A", &subject, "!"), lasts);
+        assert_eq!(world.publish("B", &back, "", "!").len(), usize::from(lasts));
     }
 }

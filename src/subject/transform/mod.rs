@@ -9,6 +9,11 @@ use smallvec::SmallVec;
 use super::tokens;
 pub use parse::{TransformError, check_pattern};
 
+/// The longest subject that a transform makes.
+const OUTPUT_MAX: usize = 64 * 1024;
+/// How often a destination may call a function or name a wildcard. Each reads the subject again.
+const CALLS_MAX: usize = 256;
+
 #[derive(Clone, Debug)]
 pub struct Transform {
     /// The positions of the source's `*` tokens.
@@ -60,9 +65,12 @@ enum Cut {
 }
 
 impl Transform {
-    /// Appends the new name of `subject`, which must match the source.
+    /// Appends the new name of `subject`, which must match the source. Returns false, and
+    /// appends nothing, if that is empty or too long.
     #[inline]
-    pub fn apply(&self, subject: &[u8], random: &mut fastrand::Rng, out: &mut Vec<u8>) {
+    #[must_use]
+    pub fn apply(&self, subject: &[u8], random: &mut fastrand::Rng, out: &mut Vec<u8>) -> bool {
+        let start = out.len();
         let mut captured = SmallVec::<[&[u8]; 8]>::new();
         let (mut remaining, mut passed) = (tokens(subject), 0);
         for &position in &self.wildcards {
@@ -89,7 +97,13 @@ impl Transform {
                 }
                 Part::Random { count } => write_number(random.u32(..count), out),
             }
+            if out.len() - start > OUTPUT_MAX {
+                out.truncate(start);
+                return false;
+            }
         }
+        // `split` leaves nothing of a token that is all delimiters.
+        out.len() > start
     }
 }
 
@@ -131,7 +145,7 @@ fn write_number(number: u32, out: &mut Vec<u8>) {
 }
 
 /// 32-bit FNV-1a. Applications depend on which partition a key lands in.
-pub fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
+fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
     let step = |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     bytes.into_iter().fold(0x811c_9dc5, step)
 }

@@ -1,6 +1,6 @@
 //! The language of destinations: `$1`, `{{wildcard(1)}}` and the other functions.
 
-use super::{Cut, Part, Transform};
+use super::{CALLS_MAX, Cut, Part, Transform};
 use crate::subject::Pattern;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +23,8 @@ pub enum TransformError {
     Irreversible(String),
     #[error("an import must use every wildcard of its subject")]
     UnusedWildcard,
+    #[error("a destination can use wildcards and functions at most {CALLS_MAX} times")]
+    TooManyCalls,
 }
 
 /// Refuses whitespace too, which in a subject would break the frame that carries it.
@@ -107,6 +109,14 @@ impl Transform {
         let source: Vec<&str> = source.split('.').collect();
         if is_rest(last) != (source.last() == Some(&">")) {
             return Err(TransformError::UnmatchedRest);
+        }
+        let calls = tokens.iter().map(|token| match token {
+            Token::Plain(_) => 0,
+            Token::Function(Part::Partition { wildcards, .. }) => wildcards.len().max(1),
+            Token::Function(_) => 1,
+        });
+        if calls.sum::<usize>() > CALLS_MAX {
+            return Err(TransformError::TooManyCalls);
         }
         if let Some(transform) = Self::as_prefix(&source, tokens) {
             return Ok(transform);

@@ -5,7 +5,8 @@ use super::*;
 
 fn apply(transform: &Transform, subject: &str) -> String {
     let mut out = Vec::new();
-    transform.apply(subject.as_bytes(), &mut fastrand::Rng::with_seed(1), &mut out);
+    let is_named = transform.apply(subject.as_bytes(), &mut fastrand::Rng::with_seed(1), &mut out);
+    assert_eq!(is_named, !out.is_empty());
     String::from_utf8(out).unwrap()
 }
 
@@ -74,6 +75,19 @@ fn an_import_is_renamed_both_ways() {
     assert_eq!(refusal("$1.$1"), TransformError::UnusedWildcard);
     assert!(matches!(refusal("*.*.*"), TransformError::NoSuchWildcard(_)));
     assert!(matches!(refusal("*.*.{{random(2)}}"), TransformError::Irreversible(_)));
+}
+
+#[test]
+fn a_destination_and_its_output_are_bounded() {
+    let repeated = |count| vec!["$1"; count].join(".");
+    let partition = format!("{{{{partition(2{})}}}}", ",1".repeat(CALLS_MAX + 1));
+    for destination in [repeated(CALLS_MAX + 1), partition] {
+        assert_eq!(Transform::new("*", &destination).unwrap_err(), TransformError::TooManyCalls);
+    }
+    assert_eq!(apply(&Transform::new("*", &repeated(CALLS_MAX)).unwrap(), &"x".repeat(4000)), "");
+    let prefix = Transform::prefix(0, "a.");
+    assert_eq!(apply(&prefix, &"x".repeat(OUTPUT_MAX - 2)).len(), OUTPUT_MAX);
+    assert_eq!(apply(&prefix, &"x".repeat(OUTPUT_MAX - 1)), "");
 }
 
 proptest! {
