@@ -97,6 +97,20 @@ fn a_star_does_not_cover_the_rest_of_a_subject() {
 }
 
 #[test]
+fn a_publish_is_checked_under_its_mapped_subject() {
+    let config =
+        config("publish { deny: no.* }") + "\nmappings { no.old: yes.new, yes.old: no.new }";
+    on_every_server(&config, |server| {
+        let [mut root, mut ann] = log_in(server, ["root", "ann"]);
+        root.send("SUB *.* 1\r\n").sync();
+        ann.publish("yes.old", "");
+        ann.expect("-ERR 'Permissions Violation for Publish to \"no.new\"'\r\n");
+        publish_all(&mut ann, &["no.old"]);
+        assert_eq!(subjects_received(&mut root), ["yes.new"]);
+    });
+}
+
+#[test]
 fn a_deny_holds_at_delivery_under_wildcards_queues_and_mappings() {
     let config = config(r#"subscribe { deny: ["a.no", "*.secret.>"] }"#)
         + "\nmappings { a.hidden: a.no, b.secret.old: a.moved }";
