@@ -8,8 +8,8 @@ use crate::auth::resolver::{AccountServer, Directory};
 use crate::auth::spec::Operators;
 use crate::options::Options;
 
-/// An account server may be slow to answer for one account, and quick for the next.
-const URL_WORKERS: usize = 4;
+/// Many, since each only waits, and anyone can start a fetch by naming an account.
+const URL_WORKERS: usize = 128;
 
 pub enum Archive {
     Directory(Directory),
@@ -75,7 +75,7 @@ impl Archive {
         }
     }
 
-    /// A directory has one, so that results come in the order of the writes.
+    /// The most at once. A directory has one, so that results come in the order of the writes.
     pub fn workers(&self) -> usize {
         match self {
             Self::Directory(_) => 1,

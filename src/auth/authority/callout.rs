@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::Now;
 use super::case::Case;
 use super::charter::Charter;
+use super::complaint::screened;
 use super::outbox::Outbox;
 use super::verdict::{Halt, Need, Rights, Terms, Verdict, Who, quoted, refuse};
 use crate::accounts::{AccountId, GLOBAL_NAME};
@@ -22,7 +23,6 @@ use crate::auth::jwt::{
 };
 use crate::auth::spec::Callout;
 use crate::identity::NATS_VERSION;
-use crate::protocol::Credentials;
 
 const SUBJECT: &str = "$SYS.REQ.USER.AUTH";
 /// How every JWT starts, and no sealed message.
@@ -172,8 +172,7 @@ impl Callouts {
             return;
         };
         let home = charter.claims(&referral.service.account);
-        let outcome =
-            self.read(referral, &case.login.credentials, payload, home, now).map(Arc::new);
+        let outcome = self.read(referral, case, payload, home, now).map(Arc::new);
         case.referral.as_mut().expect("seen above").outcome = Some(outcome);
     }
 
@@ -181,7 +180,7 @@ impl Callouts {
     fn read(
         &self,
         Referral { service, user_key, .. }: &Referral,
-        offered: &Credentials,
+        case: &Case,
         payload: &[u8],
         home: Option<&AccountClaims>,
         now: Now,
@@ -208,7 +207,9 @@ impl Callouts {
             return Err("Auth callout signing key is unknown".into());
         }
         let jwt = response.verdict().map_err(|error| {
-            format!("Auth callout service returned an error: {}", scrubbed(error, offered))
+            let presented = case.presented.as_ref().map(|user| &user.text);
+            let error = screened(error, &case.login.credentials, presented);
+            format!("Auth callout service returned an error: {error}")
         })?;
         let user =
             UserClaims::decode(jwt).map_err(|it| format!("Error validating user JWT: {it}"))?;
@@ -291,13 +292,4 @@ fn without_blanks(mut object: Value) -> Value {
     let is_blank = |field: &Value| field.is_null() || *field == "" || *field == json!([]);
     object.as_object_mut().expect("an object").retain(|_, field| !is_blank(field));
     object
-}
-
-/// A service's complaint goes to the log, and may repeat what the client offered.
-fn scrubbed(complaint: &str, offered: &Credentials) -> String {
-    let secrets = [&offered.jwt, &offered.token, &offered.password];
-    let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
-    let text =
-        secrets.fold(complaint.to_owned(), |text, it| text.replace(it.expose(), "[REDACTED]"));
-    text.replace(char::is_control, " ")
 }

@@ -13,7 +13,7 @@ use super::library::Library;
 use super::outbox::Outbox;
 use super::users::Users;
 use super::verdict::{Verdict, quoted, refuse};
-use super::{Now, callout, claims, operator};
+use super::{Now, callout, claims, operator, roster};
 use crate::accounts::{AccountId, SYSTEM_NAME};
 use crate::auth::exchange::{Admission, Policy};
 use crate::auth::jwt::AccountClaims;
@@ -40,6 +40,7 @@ impl Charter {
         let mut catalog = Catalog::new(system_name(&options.security, library.as_ref()));
         catalog.configure(&options.security.accounts);
         if let Some((library, operators)) = library.as_mut().zip(operators) {
+            roster::announce(library.trust.operators(), &options.security.system_account, now);
             library.preload(&[], &operators.preloads, catalog.system_name(), outbox, now)?;
             if let Some(system) = catalog.system_name() {
                 library.want_system(system, &operators.preloads);

@@ -100,7 +100,7 @@ impl Counter<'_> {
     /// `named` is the account that the subject names, if it names one.
     fn update(&mut self, named: Option<&str>, text: &str) {
         let failed = format!("jwt update{} resulted in error", self.cache_word());
-        let account = match self.library.trust.account(text, self.now.system()) {
+        let account = match self.library.trust.account(text) {
             Ok(account) => Arc::new(account),
             Err(error) => {
                 let key = Stamp::of_account(text).map_or("n/a".into(), |stamp| stamp.subject);

@@ -101,7 +101,7 @@ impl Library {
         for (key, text) in after.difference(&before) {
             let fault = |error| format!("preload account error for {}: {error}", quoted(key));
             Stamp::of_account(text).map_err(fault)?;
-            match self.verify(key, text, now) {
+            match self.verify(key, text) {
                 Ok(account) => {
                     gone.remove(key.as_str());
                     fresh.insert(key.as_str(), account);
@@ -203,7 +203,7 @@ impl Library {
         now: Now,
     ) {
         self.fetches.free_worker();
-        let found = found.and_then(|text| text.map(|it| self.verify(key, &it, now)).transpose());
+        let found = found.and_then(|text| text.map(|it| self.verify(key, &it)).transpose());
         let stand_in = || self.stand_in.clone().filter(|it| it.subject == key);
         let found = found.map(|account| account.or_else(stand_in));
         match (found, self.system.zip(self.lookup_timeout())) {
@@ -231,7 +231,7 @@ impl Library {
         if !self.fetches.take_answer(key) {
             return;
         }
-        match self.verify(key, text, now) {
+        match self.verify(key, text) {
             Ok(account) => self.keep(account, outbox),
             Err(_) if text.is_empty() => self.give_up(key, "account jwt not found", now),
             Err(error) => self.give_up(key, &error, now),
@@ -255,8 +255,8 @@ impl Library {
         outbox.push(Action::Store(StoreJob::Keep(account)));
     }
 
-    fn verify(&self, key: &str, text: &str, now: Now) -> Result<Arc<AccountClaims>, String> {
-        let account = self.trust.account(text, now.system()).map_err(|error| error.to_string())?;
+    fn verify(&self, key: &str, text: &str) -> Result<Arc<AccountClaims>, String> {
+        let account = self.trust.account(text).map_err(|error| error.to_string())?;
         if account.subject != key {
             return Err("subject does not match jwt content".into());
         }

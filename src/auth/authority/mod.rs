@@ -9,6 +9,7 @@ mod case;
 mod catalog;
 mod charter;
 mod claims;
+mod complaint;
 mod court;
 mod desk;
 mod docket;
@@ -18,6 +19,8 @@ mod hashes;
 mod library;
 mod operator;
 mod outbox;
+mod pool;
+mod roster;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -33,8 +36,7 @@ use midge_shards::{Instant, ShardId};
 
 use self::archive::Archive;
 use self::court::Court;
-pub use self::desk::Desk;
-use self::desk::{Inbox, Input};
+use self::desk::{Desk, Inbox, Input};
 use self::outbox::Action;
 use self::workers::Workers;
 use super::exchange::{Order, Policy};

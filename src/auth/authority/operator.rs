@@ -37,7 +37,8 @@ pub fn judge(library: &Library, operators: &Operators, case: &mut Case, now: Now
         ..case.terms(&account.subject, rights)?
     };
     let Some(callout) = account.external_authorization() else { return Ok(terms) };
-    if callout.auth_users.contains(&user.subject) {
+    // A callout decides on new logins, and not on those that were in before it.
+    if callout.auth_users.contains(&user.subject) || case.seat.is_some() {
         return Ok(callout::without_requests(terms));
     }
     let service = Service {
@@ -66,10 +67,18 @@ fn judge_issued(library: &Library, issued: &UserClaims, case: &mut Case, now: No
 
 /// The client's JWT, or the default sentinel if it has none that can be read.
 fn presented(operators: &Operators, case: &mut Case) -> Result<Arc<UserClaims>, Halt> {
-    if let Some(user) = &case.presented {
-        return Ok(user.clone());
-    }
     let offered = &case.login.credentials.jwt;
+    if let Some(user) = &case.presented {
+        let stands =
+            user.text == *offered || operators.default_sentinel.as_ref() == Some(&user.text);
+        match (stands, &case.seat) {
+            (true, _) => return Ok(user.clone()),
+            // It was the callout that let it in.
+            (false, Some(_)) if case.issued().is_some() => return Ok(user.clone()),
+            (false, Some(_)) => return refuse("The default sentinel that let it in is gone"),
+            (false, None) => {}
+        }
+    }
     let user = match (UserClaims::decode(offered.expose()), &operators.default_sentinel) {
         (Err(_), Some(sentinel)) => UserClaims::decode(sentinel.expose()),
         (Err(_), None) if offered.is_empty() => {

@@ -50,5 +50,5 @@ pub fn account_at(
     claims: Value,
 ) -> Result<AccountClaims, JwtError> {
     let operator = KeyPair::new_operator();
-    trust_in(&operator, json!({})).account(&issue_at(now, &operator, "account", key, claims), now)
+    trust_in(&operator, json!({})).account(&issue_at(now, &operator, "account", key, claims))
 }

@@ -6,6 +6,7 @@ mod account;
 mod callout;
 #[cfg(test)]
 pub mod fixture;
+mod json;
 mod keys;
 mod network;
 mod operator;

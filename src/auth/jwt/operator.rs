@@ -7,8 +7,7 @@ use serde::Deserialize;
 
 use super::account::{Account, AccountClaims, WrittenAccount};
 use super::keys::KeyKind;
-use super::token::{Claims, Jwt, JwtError, ensure, unix_seconds};
-use super::user::lowest;
+use super::token::{Claims, Jwt, JwtError, ensure};
 use crate::auth::spec::Operators;
 use crate::identity::NATS_VERSION;
 use crate::protocol::Secret;
@@ -61,7 +60,7 @@ fn version(text: &str) -> Option<[u32; 3]> {
     numbers?.try_into().ok()
 }
 
-/// The keys that may sign accounts.
+/// The keys that may sign accounts. The config is what trusts them, so they outlast their JWTs.
 #[derive(Clone, Debug)]
 pub struct Trust {
     operators: Vec<OperatorClaims>,
@@ -73,7 +72,6 @@ struct Signer {
     /// Its accounts must sign users with signing keys.
     is_strict: bool,
     may_delete: bool,
-    expires: Option<i64>,
 }
 
 impl Trust {
@@ -85,7 +83,7 @@ impl Trust {
         for (position, operator) in operators.iter().enumerate() {
             let is_strict = operator.claims.strict_signing_key_usage;
             // A delete names no operator, so with several one could delete another's accounts.
-            let signer = Signer { is_strict, may_delete: position == 0, expires: operator.expires };
+            let signer = Signer { is_strict, may_delete: position == 0 };
             let own_key = (!is_strict).then_some(&operator.subject);
             for key in operator.claims.signing_keys.iter().chain(own_key) {
                 signers.entry(key.clone()).or_insert(signer);
@@ -99,11 +97,9 @@ impl Trust {
     }
 
     /// The account's own times are not checked, since an expired JWT still replaces an older one.
-    /// It expires with its operator at the latest.
-    pub fn account(&self, text: &str, now: SystemTime) -> Result<AccountClaims, JwtError> {
-        let mut account = Jwt::<WrittenAccount>::open(text)?;
-        let signer = self.signer(&account.issuer, now)?;
-        account.expires = lowest(account.expires, signer.expires);
+    pub fn account(&self, text: &str) -> Result<AccountClaims, JwtError> {
+        let account = Jwt::<WrittenAccount>::open(text)?;
+        let signer = self.signer(&account.issuer)?;
         account.validate(signer.is_strict)
     }
 
@@ -118,7 +114,7 @@ impl Trust {
             audience: String::new(),
             name: String::new(),
             issued_at: i64::MIN,
-            expires: operator.expires,
+            expires: None,
             not_before: None,
             text: Secret::default(),
             claims: Account::bare(key),
@@ -132,7 +128,7 @@ impl Trust {
         now: SystemTime,
     ) -> Result<&'a [String], JwtError> {
         ensure(request.subject == request.issuer, "it is not self signed")?;
-        if !self.signer(&request.issuer, now)?.may_delete {
+        if !self.signer(&request.issuer)?.may_delete {
             return Err(JwtError::Untrusted);
         }
         request.check_times(now)?;
@@ -142,12 +138,8 @@ impl Trust {
             .ok_or_else(|| JwtError::Invalid("it has no list of accounts' keys".into()))
     }
 
-    fn signer(&self, key: &str, now: SystemTime) -> Result<Signer, JwtError> {
-        let signer = *self.signers.get(key).ok_or(JwtError::Untrusted)?;
-        if signer.expires.is_some_and(|expires| expires <= unix_seconds(now)) {
-            return Err(JwtError::OperatorExpired);
-        }
-        Ok(signer)
+    fn signer(&self, key: &str) -> Result<Signer, JwtError> {
+        self.signers.get(key).copied().ok_or(JwtError::Untrusted)
     }
 }
 

@@ -50,8 +50,6 @@ pub enum JwtError {
     Invalid(String),
     #[error("the JWT is not signed by a trusted operator")]
     Untrusted,
-    #[error("the JWT of the operator that signed it has expired")]
-    OperatorExpired,
     #[error("the JWT has expired")]
     Expired,
     #[error("the JWT is not valid yet")]
@@ -197,22 +195,7 @@ fn bytes_of(part: &str) -> Result<Vec<u8>, JwtError> {
 }
 
 fn json_part(part: &str) -> Result<Value, JwtError> {
-    let mut value = serde_json::from_slice(&bytes_of(part)?)
-        .map_err(|_| JwtError::Malformed("a part is not JSON".into()))?;
-    drop_nulls(&mut value);
-    Ok(value)
-}
-
-/// To the tools that write JWTs, a null field is an absent one. The parser bounds the depth.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
+    super::json::read(&bytes_of(part)?)
 }
 
 pub(super) fn typed<T: DeserializeOwned>(value: Value) -> Result<T, JwtError> {

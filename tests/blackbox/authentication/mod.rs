@@ -4,6 +4,7 @@ mod callout;
 mod events;
 mod handshake;
 mod limits;
+mod manual;
 mod modes;
 mod secrets;
 mod stalls;

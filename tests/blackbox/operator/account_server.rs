@@ -130,6 +130,34 @@ fn a_silent_account_server_fails_the_login_that_needs_it_and_nothing_else() {
 }
 
 #[test]
+fn stalled_fetches_do_not_delay_a_login_to_another_account() {
+    const GIVEN_UP: &str = "Account fetch failed";
+    let realm = Realm::new();
+    let good = realm.account(json!({}));
+    let silent = [(); 12].map(|()| Account { key: Key::account(), jwt: String::new() });
+    let (user, stallers) = (good.user(json!({})), silent.each_ref().map(|it| it.user(json!({}))));
+    let accounts = Vec::from_iter(silent.iter().chain([&realm.system, &good]));
+    for kind in BOTH {
+        let is_in_first = || {
+            let mock = Mock::start(&accounts, None);
+            let server = Launch::of(kind).config(&mock.config(&realm, "http://ann:s3cret")).start();
+            let _waiting = stallers.each_ref().map(|staller| {
+                let mut connection = server.dial();
+                let login = staller.key.login(&staller.jwt, &connection);
+                connection.send(format!("CONNECT {login}\r\n"));
+                connection
+            });
+            stallers.iter().for_each(|_| mock.stalled.recv_timeout(PATIENCE).unwrap());
+            let is_in_first = user.gets_in(&server) && !server.log().contains(GIVEN_UP);
+            server.expect_log(GIVEN_UP);
+            is_in_first
+        };
+        // A busy machine may outlast a fetch. A server that queues them fails every time.
+        assert!((0..5).any(|_| is_in_first()), "{kind:?}");
+    }
+}
+
+#[test]
 fn no_log_shows_the_urls_password() {
     let realm = Realm::new();
     let (mock, absent) = (Mock::start(&[&realm.system], None), realm.account(json!({})));

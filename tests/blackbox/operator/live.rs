@@ -122,3 +122,53 @@ fn a_reload_brings_new_preloads() {
         assert!(added.user(json!({})).gets_in(&server));
     }
 }
+
+#[test]
+fn a_pushed_callout_keeps_live_users_under_their_own_jwts() {
+    let realm = Realm::new();
+    let account = realm.account(json!({}));
+    let callout = json!({"auth_users": [Key::user().public]});
+    realm.on_both(FULL, &[&account], |server| {
+        let mut admin = realm.admin(server);
+        let user = account.user(json!({"pub": {"deny": ["secret"]}}));
+        let mut client = user.client(server);
+        let mut expiring = before_deadline(|deadline| {
+            User::signed_by(&account.key, "user", json!({"exp": deadline})).try_client(server)
+        });
+        admin.push(&realm.account_of(&account.key, json!({"authorization": callout})));
+        expiring.expect_error("User Authentication Expired").expect_close();
+        expect_publish_denied(client.sync(), "secret");
+
+        let revocations = json!({&user.key.public: in_seconds(60)});
+        let revoking = json!({"authorization": callout, "revocations": revocations});
+        admin.push(&realm.account_of(&account.key, revoking));
+        client.expect_error("User Authentication Revoked").expect_close();
+    });
+}
+
+/// nats-server keeps them.
+#[test]
+fn a_reload_closes_the_clients_of_a_sentinel_that_is_gone() {
+    let realm = Realm::new();
+    let account = realm.account(json!({}));
+    let [first, second] = [(); 2].map(|()| account.user(json!({"bearer_token": true})));
+    let config = |sentinel: &str| {
+        realm.config(&format!("{MEMORY}\ndefault_sentinel: \"{sentinel}\""), &[&account])
+    };
+    for successor in ["", &second.jwt] {
+        let mut server = Launch::of(MIDGE).config(&config(&first.jwt)).start();
+        let mut guest = try_login(&server, |_| json!({})).unwrap();
+        let mut holder = first.client(&server);
+        let mut reload = |sentinel, count| {
+            std::fs::write(server.path("server.conf"), config(sentinel)).unwrap();
+            server.process.signal(libc::SIGHUP);
+            eventually("the reload", || server.log().matches("Reloaded server").count() == count);
+        };
+        reload(&first.jwt, 1);
+        guest.sync();
+        reload(successor, 2);
+        guest.expect_error("Authorization Violation").expect_close();
+        holder.sync();
+        assert_eq!(try_login(&server, |_| json!({})).is_some(), !successor.is_empty());
+    }
+}

@@ -3,7 +3,9 @@
 mod account_server;
 mod chain;
 mod directories;
+mod leniency;
 mod live;
+mod manual;
 mod scopes;
 mod sharing;
 mod tools;

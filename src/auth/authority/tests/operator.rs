@@ -224,3 +224,15 @@ fn a_reload_undoes_no_push_but_follows_changed_preloads() {
     bench.work().expect([]).reload(world.security(Resolver::Memory, &[(&world.system, json!({}))]));
     bench.expect(["1 out: AccountExpired"]);
 }
+
+#[test]
+fn a_pushed_callout_is_not_asked_about_live_users_nor_by_them() {
+    let world = World::new();
+    let mut bench = Bench::new(world.memory(json!({})));
+    bench.log_in(1, bearer(&world.account, json!({}))).expect(["1 in"]);
+    let callout = json!({"auth_users": [KeyPair::new_user().public_key()]});
+    world.push(&mut bench, json!({"nats": {"authorization": callout}}));
+    assert!(bench.expect(["1 revised"]).published("USER.AUTH").is_empty());
+    assert!(bench.last_grant.as_ref().unwrap().permissions.is_some());
+    bench.log_in(2, bearer(&world.account, json!({}))).wait(2 * SECOND).expect(["2 refused"]);
+}

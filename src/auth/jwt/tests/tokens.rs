@@ -89,18 +89,17 @@ fn only_an_operators_keys_vouch_for_accounts() {
         let nats =
             json!({"signing_keys": [signer.public_key()], "strict_signing_key_usage": is_strict});
         let trust = trust_in(&operator, json!({"nats": nats}));
-        let outcome = trust.account(&issue(key, "account", &account, json!({})), after(0));
+        let outcome = trust.account(&issue(key, "account", &account, json!({})));
         assert_eq!(outcome.err(), (!is_trusted).then_some(JwtError::Untrusted));
     }
 }
 
 #[test]
-fn an_account_expires_with_its_operator() {
+fn an_account_outlasts_its_operator() {
     let operator = KeyPair::new_operator();
     let trust = trust_in(&operator, json!({"exp": START + 10}));
     let text = issue(&operator, "account", &KeyPair::new_account(), json!({"exp": START + 20}));
-    assert_eq!(trust.account(&text, after(9)).unwrap().expiry(), Some(after(10)));
-    assert_eq!(trust.account(&text, after(10)).err(), Some(JwtError::OperatorExpired));
+    assert_eq!(trust.account(&text).unwrap().expiry(), Some(after(20)));
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn only_the_accounts_keys_sign_its_users() {
     ] {
         let keys = [operator_signer.public_key()];
         let nats = json!({"signing_keys": keys, "strict_signing_key_usage": is_strict});
-        let account = trust_in(&operator, json!({"nats": nats})).account(&text, after(0)).unwrap();
+        let account = trust_in(&operator, json!({"nats": nats})).account(&text).unwrap();
         let user = user_of(issuer, json!({"nats": {"issuer_account": named.public_key()}}));
         assert_eq!(account.admit(&user, HERE, after(0)).err(), refusal);
     }

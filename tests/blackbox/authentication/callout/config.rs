@@ -127,15 +127,27 @@ fn a_refusal_is_announced_in_the_callouts_account() {
 }
 
 #[test]
-fn a_services_complaint_brings_no_secret_into_the_log() {
+fn a_services_complaint_brings_no_secret_into_the_log_or_an_event() {
     let issuer = Key::account();
     on_each([Kind::Midge(3)], &config(&issuer, 60, ""), |server| {
         let mut service = service(server, &issuer, None);
-        let client = offer(server.dial(), user("eve", "s3cret"));
-        let request = service.request();
-        service.respond(&request, request.response(json!({"error": "s3cret\nis wrong"})));
-        expect_refused(client);
-        assert_contains(&server.expect_log("returned an error"), "[REDACTED] is wrong");
+        let mut errors = server.client_with(user("auth", "a"));
+        errors.send(format!("SUB {ERRORS} 1\r\n")).sync();
+        for (password, token, complaint) in [
+            ("swordfish", "", "swordfish\nis wrong"),
+            (r#"hunter"swordfish"#, "", r#"bad "hunter\"swordfish""#),
+            ("hunter2swordfish", "2", "bad hunter2swordfish"),
+        ] {
+            let login = json!({"user": "eve", "pass": password, "auth_token": token});
+            let client = offer(server.dial(), login);
+            let request = service.request();
+            service.respond(&request, request.response(json!({"error": complaint})));
+            expect_refused(client);
+            let reason = "Auth callout service returned an error: [REDACTED]";
+            assert_eq!(next_json(&mut errors)["reason"], reason);
+        }
+        assert_contains(&server.expect_log("returned an error"), "[REDACTED]");
+        assert!(!server.log().contains("swordfish"));
     });
 }
 

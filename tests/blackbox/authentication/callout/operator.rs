@@ -171,3 +171,22 @@ fn revoking_an_issued_user_ends_its_connection() {
         spared.sync();
     });
 }
+
+#[test]
+fn an_issued_user_outlasts_the_sentinel_that_led_to_the_callout() {
+    let world = World::new(None);
+    let config = world.config();
+    on_each([Kind::Midge(3)], &config, |server| {
+        let mut service = world.service(server);
+        let mut client = offer(server.dial(), json!({}));
+        let request = service.request();
+        service.grant(&request, request.user(&world.tenant, json!({})));
+        client.expect("PONG\r\n");
+        let without = config.replace("default_sentinel", "# default_sentinel");
+        std::fs::write(server.path("server.conf"), without).unwrap();
+        server.process.signal(libc::SIGHUP);
+        server.expect_log("Reloaded server configuration");
+        expect_refusal(server, json!({}));
+        client.sync();
+    });
+}
