@@ -94,6 +94,7 @@ impl Dispatch {
     }
 
     /// Publishes with all that the account's exports and imports bring about.
+    #[inline]
     pub(super) fn publish(
         &mut self,
         origin: Origin,
@@ -112,15 +113,19 @@ impl Dispatch {
     }
 
     /// Takes the replies that routing has just met back across their service imports.
-    #[inline]
+    #[inline(always)]
     pub fn pass_replies(&mut self) {
         // One at a time, since in a chain of imports each brings the next.
         while !self.clients.replies.is_empty() {
-            let (origin, letter) = self.clients.replies.remove(0);
-            let mut wiring =
-                Wiring { clients: &mut self.clients, router: &mut self.router, origin };
-            self.switch.reply(&self.accounts, letter.account, &letter.message(), &mut wiring);
+            self.pass_reply();
         }
+    }
+
+    #[inline(never)]
+    fn pass_reply(&mut self) {
+        let (origin, letter) = self.clients.replies.remove(0);
+        let mut wiring = Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+        self.switch.reply(&self.accounts, letter.account, &letter.message(), &mut wiring);
     }
 
     pub fn handle_timeouts(&mut self) {
@@ -143,10 +148,18 @@ impl Dispatch {
     }
 }
 
+impl Wiring<'_> {
+    #[inline(never)]
+    fn publish(&mut self, account: AccountId, message: &Message) -> bool {
+        self.router.publish(self.origin, account, message, self.clients)
+    }
+}
+
 impl Fabric for Wiring<'_> {
+    #[inline(always)]
     fn route(&mut self, account: AccountId, message: &Message) -> bool {
         self.clients.work += message.frame_len_max(b"") as u64;
-        self.router.publish(self.origin, account, message, self.clients)
+        !self.router.is_silent(account) && self.publish(account, message)
     }
 
     fn is_silent(&self, account: AccountId) -> bool {

@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 use slab::Slab;
 
 use super::trie::{Trie, Walk};
-use super::{Pattern, is_literal};
+use super::{Pattern, is_literal, same};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EntryId(u32);
@@ -96,7 +96,7 @@ impl<T: Default> SubjectIndex<T> {
     /// The entries whose patterns match `subject`, in which wildcards are ordinary tokens.
     #[inline(always)]
     pub fn matching<'a>(&self, subject: &[u8], matches: &'a mut Matches) -> &'a [EntryId] {
-        if matches.generation != self.generation || matches.subject != subject {
+        if matches.generation != self.generation || !same(&matches.subject, subject) {
             self.search(subject, matches);
         }
         &matches.entries

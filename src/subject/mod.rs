@@ -20,6 +20,24 @@ pub fn tokens(subject: &[u8]) -> impl Iterator<Item = &[u8]> {
     subject.split(|&byte| byte == b'.')
 }
 
+/// Compares two subjects. Most are so short that calling `memcmp` costs more than the comparison.
+#[inline(always)]
+pub fn same(first: &[u8], second: &[u8]) -> bool {
+    #[inline(always)]
+    fn both_ends<const N: usize>(first: &[u8], second: &[u8]) -> bool {
+        first.first_chunk::<N>() == second.first_chunk()
+            && first.last_chunk::<N>() == second.last_chunk()
+    }
+    first.len() == second.len()
+        && match first.len() {
+            2..4 => both_ends::<2>(first, second),
+            4..8 => both_ends::<4>(first, second),
+            8..16 => both_ends::<8>(first, second),
+            16..=32 => both_ends::<16>(first, second),
+            _ => first == second,
+        }
+}
+
 /// Whether `subject` names one subject: no wildcard and no empty token.
 pub fn is_literal(subject: &[u8]) -> bool {
     tokens(subject).all(|token| !matches!(token, [] | ANY | REST))
@@ -45,6 +63,19 @@ impl<'a> Pattern<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_one_byte_tells_subjects_apart() {
+        for length in 0..40 {
+            let subject = vec![b'a'; length];
+            assert!(same(&subject, &subject) && !same(&subject, &vec![b'a'; length + 1]));
+            for place in 0..length {
+                let mut other = subject.clone();
+                other[place] = b'b';
+                assert!(!same(&subject, &other), "byte {place} of {length}");
+            }
+        }
+    }
 
     #[test]
     fn patterns_and_literals() {

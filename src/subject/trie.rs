@@ -7,7 +7,7 @@ use ahash::RandomState;
 use hashbrown::HashTable;
 use slab::Slab;
 
-use super::{ANY, EntryId, Pattern, REST, tokens};
+use super::{ANY, EntryId, Pattern, REST, same, tokens};
 
 type NodeId = u32;
 
@@ -162,7 +162,8 @@ impl Trie {
 
     #[inline]
     fn literal_child(&self, parent: NodeId, token: &[u8]) -> Option<NodeId> {
-        let is_it = |&id: &NodeId| self.node(id).parent == parent && *self.node(id).token == *token;
+        let is_it =
+            |&id: &NodeId| self.node(id).parent == parent && same(&self.node(id).token, token);
         self.edges.find(edge_hash(&self.hasher, parent, token), is_it).copied()
     }
 

@@ -112,7 +112,7 @@ impl Session<'_> {
     fn may_publish(&mut self, subject: &[u8]) -> bool {
         let Some(permissions) = &self.grant.permissions else { return true };
         let Dispatch { clients, permitted_subject, .. } = self.dispatch;
-        if !subject.is_empty() && subject == *permitted_subject {
+        if !subject.is_empty() && subject::same(subject, permitted_subject) {
             return true;
         }
         if permissions.may_publish(subject) {
