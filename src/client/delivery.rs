@@ -6,7 +6,7 @@ use tracing::info;
 use super::clients::client;
 use super::{Client, Clients, Closed, Errand, trace};
 use crate::auth::exchange::{Letter, Request};
-use crate::protocol::{Message, SHARED_BODY_MIN};
+use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
 use crate::routing::{Origin, Owner, Recipients, Subscriber};
 use crate::transport::State;
 
@@ -52,6 +52,29 @@ impl Recipients for Clients {
         self.counters.out_msgs += 1;
         self.counters.out_bytes += counted;
         true
+    }
+
+    #[inline(always)]
+    fn try_deliver(&mut self, to: &Subscriber, stencil: &Stencil) -> bool {
+        let Owner::Client(owner) = to.owner else { return false };
+        let (client, sid) = (client(&mut self.slots, owner.slot), &to.sid[..]);
+        let (link, length) = (&mut client.link, stencil.frame_len(sid));
+        let is_ordinary = (link.state == State::Open)
+            & client.connect.echo
+            & (client.connect.headers | !stencil.has_headers)
+            & !(to.is_filtered | client.is_guarded | self.tracing)
+            && link.output.pending() + 2 * length <= lagging_above(self.limits.max_pending);
+        if is_ordinary && let Some(room) = link.output.room(&mut self.outbox.pool, length) {
+            stencil.write_frame(sid, room);
+            link.output.commit(length);
+            link.list(&mut self.outbox);
+            client.received.add(stencil.body_len);
+            self.counters.out_msgs += 1;
+            self.counters.out_bytes += stencil.body_len as u64;
+            self.work += length as u64;
+            return true;
+        }
+        false
     }
 
     fn spent(&mut self, subscriber: &Subscriber) {

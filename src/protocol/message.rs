@@ -78,6 +78,39 @@ impl Message<'_> {
     }
 }
 
+/// A small message's frame, made once for many subscribers. Only the sid is left to fill in.
+pub struct Stencil<'a> {
+    before: &'a [u8],
+    after: &'a [u8],
+    pub has_headers: bool,
+    pub body_len: usize,
+}
+
+impl<'a> Stencil<'a> {
+    /// `None` if the frame does not fit in `room`.
+    #[inline]
+    pub fn new(message: &Message, room: &'a mut [u8]) -> Option<Self> {
+        let room = room.get_mut(..message.frame_len_max(b""))?;
+        let (length, has_headers) = (message.write_frame(b"", room), message.headers_len != 0);
+        let sid_at = usize::from(has_headers) + b"MSG ".len() + message.subject.len() + 1;
+        let (before, after) = room[..length].split_at(sid_at);
+        Some(Self { before, after, has_headers, body_len: message.body.len() })
+    }
+
+    #[inline(always)]
+    pub fn frame_len(&self, sid: &[u8]) -> usize {
+        self.before.len() + sid.len() + self.after.len()
+    }
+
+    #[inline(always)]
+    pub fn write_frame(&self, sid: &[u8], room: &mut [u8]) {
+        let mut out = Cursor { room, at: 0 };
+        out.bytes(self.before);
+        out.bytes(sid);
+        out.room[out.at..].copy_from_slice(self.after);
+    }
+}
+
 struct Cursor<'a> {
     room: &'a mut [u8],
     at: usize,
@@ -139,7 +172,12 @@ mod tests {
     fn frame(message: Message) -> String {
         let mut room = vec![0; message.frame_len_max(b"9")];
         let length = message.write_frame(b"9", &mut room);
-        String::from_utf8(room[..length].into()).unwrap()
+        let mut scratch = room.clone();
+        let stencil = Stencil::new(&message, &mut scratch).unwrap();
+        let mut stencilled = vec![0; stencil.frame_len(b"9")];
+        stencil.write_frame(b"9", &mut stencilled);
+        assert_eq!(stencilled, room[..length]);
+        String::from_utf8(stencilled).unwrap()
     }
 
     #[test]

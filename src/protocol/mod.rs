@@ -15,7 +15,7 @@ pub use connect::{Connect, object};
 pub use credentials::{Credentials, Secret};
 pub use error::{ClientError, Interest, Quoted, Then};
 pub use info::Info;
-pub use message::{Message, SHARED_BODY_MIN};
+pub use message::{Message, SHARED_BODY_MIN, Stencil};
 pub use parser::{Op, Syntax};
 pub use reader::{Flow, Handler, Reader};
 

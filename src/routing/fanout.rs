@@ -13,7 +13,7 @@ use super::crossing::{Audience, Refusals};
 use super::interest::Members;
 use super::{Origin, Recipients, Router, Subscription, SubscriptionId, Table};
 use crate::accounts::AccountId;
-use crate::protocol::{Message, SHARED_BODY_MIN};
+use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
 
 /// One queue name's members, under each of the patterns that match.
 type Group<'a> = [(&'a [u8], &'a Members)];
@@ -47,9 +47,8 @@ impl Router {
         let (mut wanted, mut has_queues) = (false, false);
         for &entry in entries {
             let interest = &index[entry];
-            for &id in &interest.plain.local {
-                wanted |= offer.make_to(id, Instant::NEVER);
-            }
+            wanted |=
+                offer.make_to_all(&interest.plain.local, Instant::NEVER, &mut *self.stencil_room);
             for &(shard, count) in &interest.plain.remote {
                 self.outbound.address_plain(shard, count);
             }
@@ -99,9 +98,7 @@ impl Router {
         let mut offer = Offer { message: &message, origin, subscriptions, spent, recipients };
         if audience.plain {
             for &entry in entries {
-                for &id in &index[entry].plain.local {
-                    offer.make_to(id, cutoff);
-                }
+                offer.make_to_all(&index[entry].plain.local, cutoff, &mut *self.stencil_room);
             }
         }
         for name in audience.queues.split(|&byte| byte == b' ').filter(|name| !name.is_empty()) {
@@ -132,6 +129,15 @@ impl Router {
     }
 }
 
+impl Subscription {
+    /// Returns whether that was its last.
+    #[inline(always)]
+    fn count_delivery(&mut self) -> bool {
+        self.delivered += 1;
+        self.delivered == self.max
+    }
+}
+
 /// A message being offered to this shard's subscriptions.
 struct Offer<'a, R> {
     message: &'a Message<'a>,
@@ -149,13 +155,47 @@ impl<R: Recipients> Offer<'_, R> {
         let subscription = &mut self.subscriptions[id.0 as usize];
         let taken = subscription.stamp <= cutoff
             && self.recipients.deliver(&subscription.subscriber, self.message, self.origin);
-        if taken {
-            subscription.delivered += 1;
-            if subscription.delivered == subscription.max {
-                self.spent.push(id);
+        if taken && subscription.count_delivery() {
+            self.spent.push(id);
+        }
+        taken
+    }
+
+    #[inline(always)]
+    fn make_to_all(&mut self, ids: &[SubscriptionId], cutoff: Instant, room: &mut [u8]) -> bool {
+        match *ids {
+            [] => false,
+            [id] => self.make_to(id, cutoff),
+            _ => self.make_to_many(ids, cutoff, room),
+        }
+    }
+
+    /// Kept apart, so that its loop has the registers to itself.
+    #[inline(never)]
+    fn make_to_many(&mut self, ids: &[SubscriptionId], cutoff: Instant, room: &mut [u8]) -> bool {
+        let Some(stencil) = Stencil::new(self.message, room) else {
+            return ids.iter().fold(false, |taken, &id| taken | self.make_to_another(id, cutoff));
+        };
+        let mut taken = false;
+        for &id in ids {
+            let subscription = &mut self.subscriptions[id.0 as usize];
+            if subscription.stamp <= cutoff
+                && self.recipients.try_deliver(&subscription.subscriber, &stencil)
+            {
+                taken = true;
+                if subscription.count_delivery() {
+                    self.spent.push(id);
+                }
+            } else {
+                taken |= self.make_to_another(id, cutoff);
             }
         }
         taken
+    }
+
+    #[inline(never)]
+    fn make_to_another(&mut self, id: SubscriptionId, cutoff: Instant) -> bool {
+        self.make_to(id, cutoff)
     }
 
     /// Offers it to the group's local members in turn, from the `first`th, until one takes it.

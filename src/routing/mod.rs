@@ -12,12 +12,15 @@ use smallvec::SmallVec;
 
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
-use crate::protocol::Message;
+use crate::protocol::{Message, Stencil};
 use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
 pub use crossing::{Crossing, Notice};
 use interest::Interest;
 use outbound::Outbound;
+
+/// Beyond this, copying the body once more costs more than a stencil saves.
+const STENCIL_BYTES: usize = 1024;
 
 /// A client's name for one of its subscriptions.
 pub type Sid = SmallVec<[u8; 16]>;
@@ -50,6 +53,8 @@ pub struct Subscriber {
 pub trait Recipients {
     /// Returns whether the owner took the message.
     fn deliver(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool;
+    /// A shorter way for a fan-out. If it returns false nothing has happened, and `deliver` decides.
+    fn try_deliver(&mut self, to: &Subscriber, stencil: &Stencil) -> bool;
     /// The subscription has had all the messages that it asked for, and is gone.
     fn spent(&mut self, subscriber: &Subscriber);
 }
@@ -80,6 +85,7 @@ pub struct Router {
     unstamped: Vec<SubscriptionId>,
     /// Those that the message being routed has used up.
     spent: Vec<SubscriptionId>,
+    stencil_room: Box<[u8; STENCIL_BYTES]>,
     random: fastrand::Rng,
 }
 
@@ -92,6 +98,7 @@ impl Router {
             subscriptions: Slab::new(),
             unstamped: Vec::new(),
             spent: Vec::new(),
+            stencil_room: Box::new([0; STENCIL_BYTES]),
             random: fastrand::Rng::with_seed(seed),
         }
     }
