@@ -96,6 +96,7 @@ impl Clients {
 
     /// Handles a CONNECT, the first or a later one. Returns whether the client can go straight on.
     pub(super) fn connect(&mut self, socket: SocketId, json: &[u8]) -> Result<Flow, ClientError> {
+        self.flush_burst();
         let client = client(&mut self.slots, socket.slot);
         let mut credentials =
             client.credentials.take().map_or_else(Credentials::default, |earlier| *earlier);

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use midge_shards::{Instant, Sent, ShardId, SocketId, Sockets, Timers};
 use tracing::{Level, debug, error};
 
+use super::burst::Burst;
 use super::events::Happening;
 use super::{Client, Greeting, Seat, Shake, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
@@ -64,6 +65,7 @@ pub struct Clients {
     /// By socket slot.
     pub(super) slots: Vec<Option<Client>>,
     pub(super) outbox: Outbox,
+    pub(super) burst: Burst,
     pub(super) timers: Timers<u32>,
     pub(super) tracing: bool,
     /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
@@ -99,6 +101,7 @@ impl Clients {
             identity,
             slots: Vec::new(),
             outbox: Outbox::default(),
+            burst: Burst::default(),
             timers: Timers::default(),
             tracing: false,
             work: 0,
@@ -188,6 +191,7 @@ impl Clients {
     }
 
     pub(super) fn queue(&mut self, socket: SocketId, bytes: &[u8]) {
+        self.flush_burst();
         let link = &mut client(&mut self.slots, socket.slot).link;
         if link.state == State::Open {
             // Replies count too: a client can ask for them without ever reading.
@@ -225,6 +229,7 @@ impl Clients {
     }
 
     pub fn close(&mut self, socket: SocketId, reason: Closed) {
+        self.flush_burst();
         let client = client(&mut self.slots, socket.slot);
         if !client.link.is_closing() {
             debug!("{client} - Client connection closed: {}", reason.describe());
@@ -328,6 +333,7 @@ impl Clients {
 
     /// Starts this turn's sends and closes.
     pub fn write(&mut self, sockets: &mut impl Sockets) {
+        self.end_burst();
         let Outbox { pool, listed } = &mut self.outbox;
         for slot in listed.drain(..) {
             let client = client(&mut self.slots, slot);

@@ -7,12 +7,13 @@ use super::clients::client;
 use super::{Client, Clients, Closed, Errand, trace};
 use crate::auth::exchange::{Letter, Request};
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
-use crate::routing::{Origin, Owner, Recipients, Subscriber};
+use crate::routing::{Crowd, Origin, Owner, Recipients, Subscriber};
 use crate::transport::State;
 
 impl Recipients for Clients {
     #[inline(always)]
     fn deliver(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {
+        self.flush_burst();
         let Owner::Client(owner) = to.owner else {
             return self.deliver_within(to, message, origin);
         };
@@ -52,6 +53,20 @@ impl Recipients for Clients {
         self.counters.out_msgs += 1;
         self.counters.out_bytes += counted;
         true
+    }
+
+    #[inline(always)]
+    fn deliver_to_all<'a>(
+        &mut self,
+        crowd: Crowd,
+        subscribers: impl Iterator<Item = Option<&'a Subscriber>>,
+        message: &Message,
+    ) -> bool {
+        let joined = self.join_burst(crowd, subscribers, message);
+        if !joined {
+            self.flush_burst();
+        }
+        joined
     }
 
     #[inline(always)]
@@ -101,7 +116,7 @@ impl Client {
 
 /// Past this, a subscriber's publishers are held back. The rest is room for what is under way.
 #[inline]
-fn lagging_above(max_pending: usize) -> usize {
+pub(super) fn lagging_above(max_pending: usize) -> usize {
     max_pending - max_pending / 4
 }
 
@@ -126,6 +141,7 @@ impl Clients {
         message: &Message,
         origin: Origin,
     ) -> bool {
+        self.flush_burst();
         let mut head = smallvec::SmallVec::<[u8; 256]>::from_elem(0, message.head_len_max(sid));
         let head_len = message.write_head(sid, &mut head);
         let head = &head[..head_len];

@@ -44,6 +44,13 @@ impl Message<'_> {
         self.head_len_max(sid) + self.body.len() + 2
     }
 
+    /// Where in its frame the sid starts.
+    #[inline]
+    pub(super) fn sid_offset(&self) -> usize {
+        let verb = if self.headers_len == 0 { "MSG " } else { "HMSG " };
+        verb.len() + self.subject.len() + 1
+    }
+
     /// Writes the control line, and returns its length.
     #[inline(always)]
     pub fn write_head(&self, sid: &[u8], room: &mut [u8]) -> usize {
@@ -92,8 +99,7 @@ impl<'a> Stencil<'a> {
     pub fn new(message: &Message, room: &'a mut [u8]) -> Option<Self> {
         let room = room.get_mut(..message.frame_len_max(b""))?;
         let (length, has_headers) = (message.write_frame(b"", room), message.headers_len != 0);
-        let sid_at = usize::from(has_headers) + b"MSG ".len() + message.subject.len() + 1;
-        let (before, after) = room[..length].split_at(sid_at);
+        let (before, after) = room[..length].split_at(message.sid_offset());
         Some(Self { before, after, has_headers, body_len: message.body.len() })
     }
 

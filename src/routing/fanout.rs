@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::crossing::{Audience, Refusals};
 use super::interest::Members;
-use super::{Origin, Recipients, Router, Subscription, SubscriptionId, Table};
+use super::{Crowd, Origin, Recipients, Router, Subscription, SubscriptionId, Table};
 use crate::accounts::AccountId;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
 
@@ -41,8 +41,9 @@ impl Router {
             shared = Message { body: &copy, owner: Some(&copy), ..*message };
             message = &shared;
         }
-        let (subscriptions, spent) = (&mut self.subscriptions, &mut self.spent);
-        let mut offer = Offer { message, origin, subscriptions, spent, recipients };
+        let (subscriptions, version, spent) =
+            (&mut self.subscriptions, self.version, &mut self.spent);
+        let mut offer = Offer { message, origin, subscriptions, version, spent, recipients };
 
         let (mut wanted, mut has_queues) = (false, false);
         for &entry in entries {
@@ -94,8 +95,10 @@ impl Router {
     ) {
         let Table { index, matches } = &mut self.tables[account.index()];
         let entries = index.matching(message.subject, matches);
-        let (subscriptions, spent) = (&mut self.subscriptions, &mut self.spent);
-        let mut offer = Offer { message: &message, origin, subscriptions, spent, recipients };
+        let (subscriptions, version, spent) =
+            (&mut self.subscriptions, self.version, &mut self.spent);
+        let mut offer =
+            Offer { message: &message, origin, subscriptions, version, spent, recipients };
         if audience.plain {
             for &entry in entries {
                 offer.make_to_all(&index[entry].plain.local, cutoff, &mut *self.stencil_room);
@@ -143,6 +146,7 @@ struct Offer<'a, R> {
     message: &'a Message<'a>,
     origin: Origin,
     subscriptions: &'a mut Slab<Subscription>,
+    version: u64,
     spent: &'a mut Vec<SubscriptionId>,
     recipients: &'a mut R,
 }
@@ -173,6 +177,15 @@ impl<R: Recipients> Offer<'_, R> {
     /// Kept apart, so that its loop has the registers to itself.
     #[inline(never)]
     fn make_to_many(&mut self, ids: &[SubscriptionId], cutoff: Instant, room: &mut [u8]) -> bool {
+        let subscribers = ids.iter().map(|id| {
+            let Subscription { subscriber, stamp, max, .. } = &self.subscriptions[id.0 as usize];
+            (*stamp <= cutoff && *max == u64::MAX).then_some(subscriber)
+        });
+        let crowd = Crowd { first: ids[0], version: self.version, cutoff };
+        if self.recipients.deliver_to_all(crowd, subscribers, self.message) {
+            ids.iter().for_each(|id| self.subscriptions[id.0 as usize].delivered += 1);
+            return true;
+        }
         let Some(stencil) = Stencil::new(self.message, room) else {
             return ids.iter().fold(false, |taken, &id| taken | self.make_to_another(id, cutoff));
         };

@@ -49,10 +49,27 @@ pub struct Subscriber {
     pub is_filtered: bool,
 }
 
+/// Names a list of subscriptions. Two that are equal name the same ones, in the same state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Crowd {
+    /// No subscription is in two lists.
+    first: SubscriptionId,
+    version: u64,
+    cutoff: Instant,
+}
+
 /// The owners of this shard's subscriptions.
 pub trait Recipients {
     /// Returns whether the owner took the message.
     fn deliver(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool;
+    /// The shortest way for a fan-out: takes the message for all of a crowd, or does nothing and
+    /// returns false. A subscriber is `None` if it might not be due every message.
+    fn deliver_to_all<'a>(
+        &mut self,
+        crowd: Crowd,
+        subscribers: impl Iterator<Item = Option<&'a Subscriber>>,
+        message: &Message,
+    ) -> bool;
     /// A shorter way for a fan-out. If it returns false nothing has happened, and `deliver` decides.
     fn try_deliver(&mut self, to: &Subscriber, stencil: &Stencil) -> bool;
     /// The subscription has had all the messages that it asked for, and is gone.
@@ -82,6 +99,8 @@ pub struct Router {
     tables: Vec<Table>,
     match_cache: bool,
     subscriptions: Slab<Subscription>,
+    /// Changes when a subscription comes, goes or is altered.
+    version: u64,
     unstamped: Vec<SubscriptionId>,
     /// Those that the message being routed has used up.
     spent: Vec<SubscriptionId>,
@@ -96,6 +115,7 @@ impl Router {
             tables: Vec::new(),
             match_cache,
             subscriptions: Slab::new(),
+            version: 0,
             unstamped: Vec::new(),
             spent: Vec::new(),
             stencil_room: Box::new([0; STENCIL_BYTES]),
@@ -133,6 +153,7 @@ impl Router {
             position: count - 1,
         });
         self.unstamped.push(id);
+        self.version += 1;
         id
     }
 
@@ -149,6 +170,7 @@ impl Router {
     }
 
     pub fn subscription(&mut self, id: SubscriptionId) -> (&mut Subscriber, Pattern<'_>) {
+        self.version += 1;
         let Subscription { subscriber, entry, .. } = &mut self.subscriptions[id.0 as usize];
         let pattern = self.tables[subscriber.account.index()].index.pattern(*entry);
         (subscriber, pattern)
@@ -158,10 +180,12 @@ impl Router {
     pub fn limit(&mut self, id: SubscriptionId, max: u64) -> bool {
         let subscription = &mut self.subscriptions[id.0 as usize];
         subscription.max = max;
+        self.version += 1;
         subscription.delivered < max
     }
 
     pub fn unsubscribe(&mut self, id: SubscriptionId) {
+        self.version += 1;
         let Subscription { subscriber: Subscriber { account, queue, .. }, entry, position, .. } =
             self.subscriptions.remove(id.0 as usize);
         let (index, queue) = (&mut self.tables[account.index()].index, queue.as_deref());

@@ -344,3 +344,49 @@ fn assert_each_once(jobs: Vec<Message>, count: usize) {
     let wrong = times_delivered.iter().enumerate().find(|&(_, &times)| times != 1);
     assert_eq!(wrong, None, "a job, and how often it was delivered");
 }
+
+#[test]
+fn a_burst_to_many_keeps_its_place_among_everything_else() {
+    crate::support::on_every_server("", |server| {
+        let [mut writer, mut first, mut second, mut third] = server.clients();
+        let mut plain =
+            server.client_with(serde_json::json!({"headers": false, "no_responders": false}));
+        let mut readers =
+            [(&mut first, "1"), (&mut second, "1"), (&mut third, "234"), (&mut plain, "5")];
+        for (reader, sid) in &mut readers {
+            reader.send(format!("SUB a.* {sid}\r\n")).sync();
+        }
+        readers[0].0.send("SUB b 9\r\n").sync();
+
+        // Sizes on both sides of what is gathered, with other messages in between.
+        let body = |number: usize| "x".repeat(if number % 97 == 96 { 5000 } else { number % 300 });
+        let mut input = String::new();
+        for number in 0..1000 {
+            let (body, size) = (body(number), body(number).len());
+            input += &match number % 50 {
+                20 => format!("HPUB a.{number} 12 {}\r\nNATS/1.0\r\n\r\n{body}\r\n", size + 12),
+                40 => format!("PUB b 0\r\n\r\nPUB a.{number} {size}\r\n{body}\r\n"),
+                _ => format!("PUB a.{number} {size}\r\n{body}\r\n"),
+            };
+        }
+        writer.send(input).sync();
+
+        for (index, (reader, sid)) in readers.into_iter().enumerate() {
+            for number in 0..1000 {
+                let (body, size) = (body(number), body(number).len());
+                if index == 0 && number % 50 == 40 {
+                    reader.expect("MSG b 9 0\r\n\r\n");
+                }
+                reader.expect(match number % 50 {
+                    20 if index < 3 => format!(
+                        "HMSG a.{number} {sid} 12 {}\r\nNATS/1.0\r\n\r\n{body}\r\n",
+                        size + 12
+                    ),
+                    _ => format!("MSG a.{number} {sid} {size}\r\n{body}\r\n"),
+                });
+            }
+            reader.sync();
+        }
+        assert_eq!(server.varz()["out_msgs"], 4020);
+    });
+}
