@@ -6,6 +6,7 @@ mod accounts;
 mod auth;
 mod client;
 mod identity;
+mod jetstream;
 mod monitor;
 mod options;
 mod process;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::mapping::Mappings;
 use super::spec::Service;
 use super::{AccountId, GLOBAL_NAME};
+use crate::jetstream::limits::AccountLimits;
 use crate::subject::{Selector, Transform};
 
 /// Snapshots share the pages that did not change, so a change costs little among many accounts.
@@ -22,6 +23,8 @@ pub struct Accounts {
 pub struct Account {
     pub name: String,
     pub name_tag: String,
+    /// `None` if it may not use JetStream.
+    pub jetstream: Option<AccountLimits>,
     pub(super) mappings: Arc<Mappings>,
     /// Others' imports of its streams, by the subject here. One importer's are next to each other.
     pub(super) feeds: Box<[Links]>,

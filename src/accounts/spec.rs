@@ -14,6 +14,8 @@ pub struct AccountSpec {
     /// The keys besides its own that may sign its activations.
     pub signing_keys: Vec<String>,
     pub limits: AccountLimits,
+    /// `None` if it may not use JetStream.
+    pub jetstream: Option<crate::jetstream::limits::AccountLimits>,
     pub exports: Vec<Export>,
     pub imports: Vec<Import>,
     pub mappings: Vec<Mapping>,

@@ -55,6 +55,7 @@ pub struct Login {
 pub struct Letter {
     pub account: AccountId,
     pub subject: Vec<u8>,
+    pub shown: Vec<u8>,
     pub reply: Vec<u8>,
     /// The headers, then the payload.
     pub body: Vec<u8>,
@@ -62,11 +63,18 @@ pub struct Letter {
 }
 
 impl Letter {
+    /// With no headers, and no reply subject.
+    pub fn plain(account: AccountId, subject: impl Into<Vec<u8>>, body: Vec<u8>) -> Self {
+        let (subject, shown, reply) = (subject.into(), Vec::new(), Vec::new());
+        Self { account, subject, shown, reply, body, headers_len: 0 }
+    }
+
     pub fn new(account: AccountId, message: &Message) -> Self {
-        let Message { subject, reply, body, headers_len, .. } = *message;
+        let Message { subject, shown, reply, body, headers_len, .. } = *message;
         Self {
             account,
             subject: subject.into(),
+            shown: shown.into(),
             reply: reply.into(),
             body: body.into(),
             headers_len,
@@ -74,8 +82,8 @@ impl Letter {
     }
 
     pub fn message(&self) -> Message<'_> {
-        let Self { subject, reply, body, headers_len, .. } = self;
-        Message { subject, reply, body, headers_len: *headers_len, owner: None }
+        let Self { subject, shown, reply, body, headers_len, .. } = self;
+        Message { subject, shown, reply, body, headers_len: *headers_len, owner: None }
     }
 }
 

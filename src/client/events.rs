@@ -75,8 +75,7 @@ impl Dispatch {
                 reason,
             }),
         };
-        let (subject, reply) = (subject.into(), Vec::new());
-        Letter { account: system, subject, reply, body: json(&event), headers_len: 0 }
+        Letter::plain(system, subject, json(&event))
     }
 
     /// The answer to `$SYS.REQ.USER.INFO`, which every account imports if there is a system account.

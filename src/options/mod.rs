@@ -103,6 +103,7 @@ pub struct Options {
     pub(crate) headers: bool,
     pub(crate) match_cache: bool,
     pub(crate) shards: ShardOptions,
+    pub(crate) jetstream: Option<crate::jetstream::limits::Settings>,
     pub(crate) log: LogOptions,
     pub(crate) pid_file: Option<PathBuf>,
     pub(crate) ports_file_dir: Option<PathBuf>,
@@ -229,6 +230,7 @@ impl Default for Options {
             headers: true,
             match_cache: true,
             shards: ShardOptions { count: None, cpus: None, pin: true, busy_poll: Duration::ZERO },
+            jetstream: None,
             log: LogOptions {
                 file: None,
                 time: true,

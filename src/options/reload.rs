@@ -30,6 +30,7 @@ impl Options {
             headers, match_cache, limits, security,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
             metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
+            jetstream: _, // SEAM
         } = self;
         let (new_limits, new_security) = (&new.limits, &new.security);
         let (trust, new_trust) = (operators(security), operators(new_security));

@@ -69,7 +69,7 @@ mod tests {
             reply: b"r",
             body: b"Hy",
             headers_len: 1,
-            owner: None,
+            ..Message::default()
         });
         for sid in ["1", "1", "234"] {
             let expected = format!("MSG a {sid} 1\r\nx\r\nHMSG bb {sid} r 1 2\r\nHy\r\n");

@@ -10,6 +10,9 @@ const HEAD_OVERHEAD_MAX: usize = 5 + 4 + 2 * 10 + 2;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Message<'a> {
     pub subject: &'a [u8],
+    /// What subscribers see in place of the subject that it is routed by, unless this is empty. A
+    /// consumer sends a stored message to an inbox in this way.
+    pub shown: &'a [u8],
     /// Empty if there is none.
     pub reply: &'a [u8],
     /// The headers, then the payload.
@@ -19,7 +22,13 @@ pub struct Message<'a> {
     pub owner: Option<&'a Bytes>,
 }
 
-impl Message<'_> {
+impl<'a> Message<'a> {
+    /// The subject in its frame.
+    #[inline(always)]
+    pub fn subject_shown(&self) -> &'a [u8] {
+        if self.shown.is_empty() { self.subject } else { self.shown }
+    }
+
     /// The same message, for a client that knows nothing of headers. It is not shared, as that
     /// would keep the headers alive uncounted.
     #[inline]
@@ -35,7 +44,7 @@ impl Message<'_> {
     /// Room enough for [`Message::write_head`].
     #[inline]
     pub fn head_len_max(&self, sid: &[u8]) -> usize {
-        HEAD_OVERHEAD_MAX + self.subject.len() + sid.len() + self.reply.len()
+        HEAD_OVERHEAD_MAX + self.subject_shown().len() + sid.len() + self.reply.len()
     }
 
     /// Room enough for [`Message::write_frame`].
@@ -48,7 +57,7 @@ impl Message<'_> {
     #[inline]
     pub(super) fn sid_offset(&self) -> usize {
         let verb = if self.headers_len == 0 { "MSG " } else { "HMSG " };
-        verb.len() + self.subject.len() + 1
+        verb.len() + self.subject_shown().len() + 1
     }
 
     /// Writes the control line, and returns its length.
@@ -60,7 +69,7 @@ impl Message<'_> {
         } else {
             out.array(b"HMSG ");
         }
-        out.word(self.subject);
+        out.word(self.subject_shown());
         out.word(sid);
         if !self.reply.is_empty() {
             out.word(self.reply);

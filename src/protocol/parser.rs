@@ -156,7 +156,7 @@ fn publish<'a>(
     match input.get(body_end..).unwrap_or_default() {
         [b'\r', b'\n', ..] => {
             let body = &input[line_len..body_end];
-            let message = Message { subject, reply, body, headers_len, owner: None };
+            let message = Message { subject, reply, body, headers_len, ..Message::default() };
             Ok(Parsed::Op(Op::Publish(message), body_end + 2))
         }
         [] | [b'\r'] => Ok(Parsed::NeedsLength(body_end + 2)),
@@ -181,7 +181,7 @@ pub fn parse_common_publish<'a>(input: &'a [u8], syntax: &Syntax) -> Option<(Mes
     }
     let (body, rest) = rest.split_at_checked(body_len)?;
     let rest = rest.strip_prefix(b"\r\n")?;
-    Some((Message { subject, reply, body, headers_len: 0, owner: None }, input.len() - rest.len()))
+    Some((Message { subject, reply, body, ..Message::default() }, input.len() - rest.len()))
 }
 
 /// Splits off a word that one space ends, looking at eight bytes at a time.

@@ -70,6 +70,7 @@ struct Envelope {
     account: AccountId,
     origin: Origin,
     subject_len: u32,
+    shown_len: u32,
     reply_len: u32,
     queues_len: u32,
     headers_len: u32,
@@ -122,7 +123,7 @@ impl Crossing {
     ) {
         let before = self.bytes.len();
         self.bytes.extend_from_slice(message.subject);
-        for field in [message.reply, to.queues, to.refusals.0] {
+        for field in [message.shown, message.reply, to.queues, to.refusals.0] {
             if !field.is_empty() {
                 self.bytes.extend_from_slice(field);
             }
@@ -143,6 +144,7 @@ impl Crossing {
             account,
             origin,
             subject_len: message.subject.len() as u32,
+            shown_len: message.shown.len() as u32,
             reply_len: message.reply.len() as u32,
             queues_len: to.queues.len() as u32,
             headers_len: message.headers_len as u32,
@@ -159,6 +161,7 @@ impl Crossing {
         let (mut bytes, mut large_bodies) = (&self.bytes[..], self.large_bodies.iter());
         self.envelopes.iter().map(move |envelope| {
             let subject = take(&mut bytes, envelope.subject_len);
+            let shown = take(&mut bytes, envelope.shown_len);
             let reply = take(&mut bytes, envelope.reply_len);
             let queues = take(&mut bytes, envelope.queues_len);
             let refusals = Refusals(take(&mut bytes, envelope.refusals_len.into()));
@@ -167,7 +170,7 @@ impl Crossing {
                 None => large_bodies.next().map(|body| (&body[..], Some(body))).expect("one each"),
             };
             let headers_len = envelope.headers_len as usize;
-            let message = Message { subject, reply, body, headers_len, owner };
+            let message = Message { subject, shown, reply, body, headers_len, owner };
             let audience = Audience { plain: envelope.plain, queues, refusals };
             (envelope.origin, envelope.account, message, audience)
         })

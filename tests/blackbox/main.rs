@@ -6,6 +6,7 @@ mod accounts;
 mod authentication;
 mod clients;
 mod embedding;
+mod jetstream;
 mod monitoring;
 mod operator;
 mod ordering;

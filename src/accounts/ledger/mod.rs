@@ -268,6 +268,7 @@ impl Ledger {
         let account = Account {
             name: source.spec.name.clone(),
             name_tag: source.spec.name_tag.clone(),
+            jetstream: source.spec.jetstream.clone(),
             mappings: source.mappings.clone(),
             feeds,
             services,

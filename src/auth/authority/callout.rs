@@ -141,11 +141,9 @@ impl Callouts {
             let sealed = self.seal(request.encode(&self.key, now.system()), &service);
             let outcome = sealed.map(|(headers, payload)| {
                 outbox.post(Letter {
-                    account,
-                    subject: SUBJECT.into(),
                     reply: (outbox.inbox_prefix() + &user_key).into(),
                     headers_len: headers.len(),
-                    body: [headers.into_bytes(), payload].concat(),
+                    ..Letter::plain(account, SUBJECT, [headers.as_bytes(), &payload].concat())
                 });
             });
             let deadline = if outcome.is_ok() { now.steady + timeout } else { now.steady };

@@ -108,13 +108,7 @@ mod tests {
     #[test]
     fn a_full_desk_drops_messages_but_not_logouts() {
         let (desk, inbox) = open();
-        let letter = Letter {
-            account: AccountId::GLOBAL,
-            subject: Vec::new(),
-            reply: Vec::new(),
-            body: vec![0; LETTER_BYTES_MAX / 2],
-            headers_len: 0,
-        };
+        let letter = Letter::plain(AccountId::GLOBAL, "", vec![0; LETTER_BYTES_MAX / 2]);
         let peer = Peer { shard: ShardId(0), socket: SocketId { slot: 0, generation: 0 } };
         for _ in 0..2 {
             (0..3).for_each(|_| desk.send(Request::Message(letter.clone())));

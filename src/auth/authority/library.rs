@@ -210,12 +210,10 @@ impl Library {
             (Ok(Some(account)), _) => self.install_unless_older(account, now),
             (Ok(None), Some((system, timeout))) if self.fetches.is_open(key) => {
                 self.fetches.ask(key, now.steady + timeout);
+                let subject = format!("$SYS.REQ.ACCOUNT.{key}.CLAIMS.LOOKUP");
                 outbox.post(Letter {
-                    account: system,
-                    subject: format!("$SYS.REQ.ACCOUNT.{key}.CLAIMS.LOOKUP").into(),
                     reply: (outbox.inbox_prefix() + key).into(),
-                    body: Vec::new(),
-                    headers_len: 0,
+                    ..Letter::plain(system, subject, Vec::new())
                 });
             }
             (Ok(None), _) => {

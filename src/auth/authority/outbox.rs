@@ -55,8 +55,7 @@ impl Outbox {
     /// Does nothing without a subject, as when a request wants no reply.
     pub fn publish(&mut self, account: AccountId, subject: &[u8], body: Vec<u8>) {
         if !subject.is_empty() {
-            let subject = subject.into();
-            self.post(Letter { account, subject, reply: Vec::new(), body, headers_len: 0 });
+            self.post(Letter::plain(account, subject, body));
         }
     }
 

@@ -73,6 +73,10 @@ impl Launch {
         }
     }
 
+    pub(super) fn inheriting(self, folder: TempDir) -> Self {
+        Self { folder, ..self }
+    }
+
     /// Drops the flags that choose a free loopback port, for a test that gives its own address.
     pub fn without_address(mut self) -> Self {
         self.args.drain(..4);

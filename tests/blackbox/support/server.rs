@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Connection, Process, eventually, get, poll};
+use super::{Connection, Kind, Launch, Process, eventually, get, poll};
 
 pub struct Server {
     pub process: Process,
@@ -37,6 +37,14 @@ impl Server {
         let address = address_after("Listening for client connections on ").expect("an address");
         let monitor = address_after("Starting http monitor on ");
         Self { process, address, monitor, folder, log_file }
+    }
+
+    /// Sends it `signal`, waits for its end, and returns the way to start a server in its folder.
+    #[track_caller]
+    pub fn end(mut self, signal: i32, next: Kind) -> Launch {
+        self.process.signal(signal);
+        self.process.wait();
+        Launch::of(next).inheriting(self.folder)
     }
 
     pub fn url(&self) -> String {

@@ -148,8 +148,8 @@ impl Bench {
     }
 
     fn send(&mut self, account: AccountId, subject: &[u8], body: &str) -> &mut Self {
-        let (subject, reply, body) = (subject.into(), b"reply".into(), body.into());
-        self.request(Request::Message(Letter { account, subject, reply, body, headers_len: 0 }))
+        let (reply, body) = (b"reply".into(), body.into());
+        self.request(Request::Message(Letter { reply, ..Letter::plain(account, subject, body) }))
     }
 
     fn reload(&mut self, security: Security) -> &mut Self {

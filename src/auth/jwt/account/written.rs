@@ -92,6 +92,7 @@ impl Jwt<WrittenAccount> {
                     max_subscriptions: limit(written.limits.subs),
                     max_payload: limit(written.limits.payload),
                 },
+                jetstream: None,
                 exports: exports(&written.exports)?,
                 imports: imports(&written.imports, &name)?,
                 mappings: written.mappings.into_iter().map(mapping).collect::<Result<_, _>>()?,

@@ -1,0 +1,30 @@
+//! A refusal, as clients see it. Each subject has an error type of its own that becomes one.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ApiError {
+    /// As in HTTP.
+    pub code: u16,
+    /// What clients tell errors apart by.
+    pub err_code: u16,
+    pub description: Cow<'static, str>,
+}
+
+impl ApiError {
+    pub const BAD_REQUEST: Self = Self::fixed(400, 10003, "bad request");
+    pub const NOT_EMPTY: Self = Self::fixed(400, 10038, "expected an empty request payload");
+    pub const STREAM_NOT_FOUND: Self = Self::fixed(404, 10059, "stream not found");
+    pub const NAME_MISMATCH: Self =
+        Self::fixed(400, 10056, "stream name in subject does not match request");
+
+    pub const fn fixed(code: u16, err_code: u16, description: &'static str) -> Self {
+        Self { code, err_code, description: Cow::Borrowed(description) }
+    }
+
+    pub fn new(code: u16, err_code: u16, description: impl Into<Cow<'static, str>>) -> Self {
+        Self { code, err_code, description: description.into() }
+    }
+}

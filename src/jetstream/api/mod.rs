@@ -1,0 +1,11 @@
+//! What every request under `$JS.API` has in common: its subject, its JSON and its answer.
+
+mod advisory;
+mod call;
+mod error;
+mod json;
+
+pub use advisory::advise;
+pub use call::{Call, ConsumerVerb, StreamVerb, Verb, is_call};
+pub use error::ApiError;
+pub use json::{Moment, Nanos, decode, is_default};

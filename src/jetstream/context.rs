@@ -1,0 +1,27 @@
+//! What streams and consumers may use during a turn.
+
+use midge_shards::Instant;
+use midge_storage::{Storage, Time};
+
+use super::Host;
+use super::limits::ServerLimits;
+use crate::auth::exchange::Policy;
+
+/// All but the storage, which is busy while it reports what it has applied.
+pub struct World<'a> {
+    pub host: &'a mut dyn Host,
+    pub policy: &'a Policy,
+    /// The policy's.
+    pub limits: &'a ServerLimits,
+    /// Empty if there is none.
+    pub domain: &'a str,
+    pub now: Instant,
+    /// The wall clock, which can go back.
+    pub time: Time,
+    pub random: &'a mut fastrand::Rng,
+}
+
+pub struct Context<'a> {
+    pub world: World<'a>,
+    pub storage: &'a mut Storage,
+}

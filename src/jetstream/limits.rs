@@ -1,0 +1,77 @@
+//! What the operator allows JetStream: on this server, and in each account.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::config::StorageKind;
+
+/// The `jetstream` block, and the flags.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The directory that holds the store, its last `jetstream` included.
+    pub store_dir: PathBuf,
+    /// `None` leaves it to the machine: three quarters of its memory, or of its free disk.
+    pub max_memory: Option<u64>,
+    pub max_file: Option<u64>,
+    pub domain: String,
+    /// `None` flushes before each acknowledgement.
+    pub sync_interval: Option<Duration>,
+    pub limits: ServerLimits,
+    /// By `NAME` or `ACCOUNT/NAME`, the shard that a stream must live on.
+    pub pins: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerLimits {
+    /// A request with an unknown field is refused.
+    pub is_strict: bool,
+    pub max_request_batch: Option<u64>,
+    pub max_ack_pending: Option<u64>,
+    pub max_duplicate_window: Option<Duration>,
+    /// What one stream may have waiting, before it refuses more.
+    pub max_buffered_messages: usize,
+    pub max_buffered_bytes: usize,
+    /// API requests that may wait.
+    pub max_queued_requests: usize,
+}
+
+/// An account's limits. It has these only if it may use JetStream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AccountLimits {
+    Shared(Tier),
+    /// By name, such as `R1`.
+    Tiered(BTreeMap<String, Tier>),
+}
+
+/// `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tier {
+    pub max_memory: Option<u64>,
+    pub max_file: Option<u64>,
+    pub max_streams: Option<u64>,
+    pub max_consumers: Option<u64>,
+    pub max_ack_pending: Option<u64>,
+    pub max_memory_stream_bytes: Option<u64>,
+    pub max_file_stream_bytes: Option<u64>,
+    pub requires_max_bytes: bool,
+}
+
+impl AccountLimits {
+    /// Those for a stream or consumer with this many replicas.
+    pub fn tier(&self, replicas: i64) -> Option<&Tier> {
+        match self {
+            Self::Shared(tier) => Some(tier),
+            Self::Tiered(tiers) => tiers.get(&format!("R{}", replicas.max(1))),
+        }
+    }
+}
+
+impl Tier {
+    pub fn max_bytes(&self, kind: StorageKind) -> Option<u64> {
+        match kind {
+            StorageKind::File => self.max_file,
+            StorageKind::Memory => self.max_memory,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! JetStream, through raw connections.
+
+#![allow(unused)] // SEAM
+
+use serde_json::Value;
+
+use crate::support::{Connection, Kind, Message, Server, on_each, on_every_server};
+
+/// The store lies in the server's own folder.
+const ENABLED: &str = "jetstream { store_dir: store }\n";
+/// Of the subscription that answers come to.
+const ANSWERS: &str = "answers";
+
+/// Runs `test` with JetStream on, on nats-server and on midge with one shard and with several.
+fn everywhere(test: impl Fn(&mut Server)) {
+    on_every_server(ENABLED, test);
+}
+
+/// For where midge does better, and for what only it has.
+fn on_midge(test: impl Fn(&mut Server)) {
+    on_each([Kind::Midge(1), Kind::Midge(4)], ENABLED, test);
+}
+
+/// A connection that makes one request at a time.
+struct Api {
+    connection: Connection,
+    inbox: String,
+}
+
+impl Api {
+    #[track_caller]
+    fn of(server: &Server) -> Self {
+        Self::over(server.client())
+    }
+
+    #[track_caller]
+    fn over(mut connection: Connection) -> Self {
+        let inbox = format!("_INBOX.{}", connection.info["client_id"]);
+        connection.send(format!("SUB {inbox} {ANSWERS}\r\n")).sync();
+        Self { connection, inbox }
+    }
+
+    /// `headers` are lines such as `Nats-Msg-Id: 1`.
+    #[track_caller]
+    fn send(&mut self, subject: &str, headers: &[&str], payload: impl AsRef<[u8]>) -> &mut Self {
+        let (inbox, payload) = (&self.inbox, payload.as_ref());
+        let head = if headers.is_empty() {
+            format!("PUB {subject} {inbox} {}\r\n", payload.len())
+        } else {
+            let headers = format!("NATS/1.0\r\n{}\r\n\r\n", headers.join("\r\n"));
+            let total = headers.len() + payload.len();
+            format!("HPUB {subject} {inbox} {} {total}\r\n{headers}", headers.len())
+        };
+        self.connection.send([head.as_bytes(), payload, b"\r\n"].concat());
+        self
+    }
+
+    #[track_caller]
+    fn answer(&mut self) -> Message {
+        let message = self.connection.message();
+        assert_eq!(message.sid, ANSWERS, "{message:?}");
+        message
+    }
+
+    #[track_caller]
+    fn json(&mut self) -> Value {
+        let answer = self.answer();
+        serde_json::from_slice(&answer.payload).unwrap_or_else(|_| panic!("no JSON: {answer:?}"))
+    }
+
+    /// `verb` follows `$JS.API.`. A null `request` is sent as an empty one.
+    #[track_caller]
+    fn call(&mut self, verb: &str, request: Value) -> Value {
+        let payload = if request.is_null() { String::new() } else { request.to_string() };
+        self.send(&format!("$JS.API.{verb}"), &[], payload).json()
+    }
+
+    /// For a call that must succeed.
+    #[track_caller]
+    fn ok(&mut self, verb: &str, request: Value) -> Value {
+        let answer = self.call(verb, request);
+        assert!(answer.get("error").is_none(), "{verb}: {answer}");
+        answer
+    }
+
+    #[track_caller]
+    fn add_stream(&mut self, config: Value) -> Value {
+        self.ok(&format!("STREAM.CREATE.{}", config["name"].as_str().unwrap()), config)
+    }
+
+    #[track_caller]
+    fn state(&mut self, stream: &str) -> Value {
+        self.ok(&format!("STREAM.INFO.{stream}"), Value::Null)["state"].take()
+    }
+
+    /// Returns the acknowledgement, or the refusal.
+    #[track_caller]
+    fn publish(&mut self, subject: &str, headers: &[&str], payload: impl AsRef<[u8]>) -> Value {
+        self.send(subject, headers, payload).json()
+    }
+}
+
+#[track_caller]
+fn assert_error(answer: &Value, err_code: u16) {
+    assert_eq!(answer["error"]["err_code"], err_code, "{answer}");
+}
