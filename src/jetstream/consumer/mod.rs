@@ -22,27 +22,23 @@ pub struct Consumers {}
 impl Consumers {
     /// Goes on with those in the stream's annexes.
     pub fn resume(stream: &Facts, cx: &mut Context) -> Self {
-        todo!()
+        Self {}
     }
 
     /// Withdraws from the host, and answers whoever waits. Storage is left as it is.
-    pub fn end(&mut self, stream: &Facts, is_deleted: bool, world: &mut World) {
-        todo!()
-    }
+    pub fn end(&mut self, stream: &Facts, is_deleted: bool, world: &mut World) {}
 
     /// Whether they can live with the stream's next configuration.
     pub fn check_stream_update(&self, stream: &Facts, next: &StreamConfig) -> Result<(), ApiError> {
-        todo!()
+        Ok(())
     }
 
     /// The stream's configuration has changed, its retention perhaps.
-    pub fn stream_updated(&mut self, stream: &Facts, cx: &mut Context) {
-        todo!()
-    }
+    pub fn stream_updated(&mut self, stream: &Facts, cx: &mut Context) {}
 
     /// Its verb is a `StreamVerb::Consumer`. All that the stream had before it has been applied.
     pub fn handle_call(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
-        todo!()
+        call.answer(&mut cx.world, Err::<(), _>(ApiError::fixed(404, 10014, "consumer not found")));
     }
 
     /// A pull, an ack or an answer to flow control.
@@ -53,36 +49,25 @@ impl Consumers {
         stream: &Facts,
         cx: &mut Context,
     ) {
-        todo!()
     }
 
-    pub fn handle_signal(&mut self, part: u32, signal: Signal, stream: &Facts, cx: &mut Context) {
-        todo!()
-    }
+    pub fn handle_signal(&mut self, part: u32, signal: Signal, stream: &Facts, cx: &mut Context) {}
 
     /// Whether any would get a message on `subject`, for interest retention.
     pub fn want(&mut self, subject: &[u8]) -> bool {
-        todo!()
+        false
     }
 
-    pub fn stored(&mut self, message: &Stored) {
-        todo!()
-    }
+    pub fn stored(&mut self, message: &Stored) {}
 
     /// Also for the messages that they gave up themselves.
-    pub fn removed(&mut self, removal: Removal) {
-        todo!()
-    }
+    pub fn removed(&mut self, removal: Removal) {}
 
     /// A purge has been applied, and its removals have been reported.
-    pub fn purged(&mut self, filter: &[u8], below: StreamSeq) {
-        todo!()
-    }
+    pub fn purged(&mut self, filter: &[u8], below: StreamSeq) {}
 
     /// Whether a removal that [`Consumers::run`] asked for has failed, so that it is asked again.
-    pub fn removal_failed(&mut self) {
-        todo!()
-    }
+    pub fn removal_failed(&mut self) {}
 
     pub fn annex_settled(
         &mut self,
@@ -91,12 +76,9 @@ impl Consumers {
         stream: &Facts,
         world: &mut World,
     ) {
-        todo!()
     }
 
-    pub fn readable(&mut self) {
-        todo!()
-    }
+    pub fn readable(&mut self) {}
 
     /// Does what is due and delivers. Adds to `spent` what retention no longer keeps, for the
     /// stream to propose.
@@ -110,34 +92,31 @@ impl Consumers {
         stream: &Facts,
         cx: &mut Context,
     ) {
-        todo!()
     }
 
     /// Proposes this turn's entries. It follows the stream's removal of what is `spent`, so that an
     /// ack is never confirmed while its message could still come back.
-    pub fn write(&mut self, stream: &Facts, cx: &mut Context) {
-        todo!()
-    }
+    pub fn write(&mut self, stream: &Facts, cx: &mut Context) {}
 
     /// Whether none of their entries is under way.
     pub fn are_settled(&self) -> bool {
-        todo!()
+        true
     }
 
     pub fn deadline(&self) -> Instant {
-        todo!()
+        Instant::NEVER
     }
 
     pub fn await_room(&self) -> bool {
-        todo!()
+        false
     }
 
     pub fn count(&self) -> usize {
-        todo!()
+        0
     }
 
     /// By name.
     pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
-        todo!()
+        Vec::new()
     }
 }
