@@ -7,8 +7,10 @@
 mod change;
 pub mod disk;
 mod index;
+mod memory;
 mod numbers;
 mod recovery;
+mod state;
 mod store;
 
 pub use change::{Append, Change, Limits, Rollup};

@@ -1,12 +1,19 @@
 //! One shard's streams: proposals go in, and come back to the [`Observer`] once committed.
 
+mod stream;
+
+use std::collections::VecDeque;
 use std::io;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slab::Slab;
+
+use self::stream::{Annex, Kind, Stream};
 use crate::disk::Disk;
+use crate::state::Budget;
 use crate::{Change, Index, Root, StreamImage, StreamSeq, Time};
 
 /// Names a stream on its shard until its deletion is settled. Small and dense, and then reused.
@@ -108,117 +115,173 @@ pub trait Observer {
     fn readable(&mut self, stream: StreamKey);
 }
 
-pub struct Storage {}
+pub struct Storage {
+    streams: Slab<Stream>,
+    annexes: Slab<Annex>,
+    /// The streams that have entries to apply, which take turns.
+    ready: VecDeque<StreamKey>,
+    backlog: usize,
+    is_closing: bool,
+}
 
 impl Storage {
     /// Touches no file until it has something to write. Each shard needs a seed of its own.
     pub fn new(disk: Rc<dyn Disk>, root: Root, settings: Settings, seed: u64) -> Self {
-        todo!()
+        Self {
+            streams: Slab::new(),
+            annexes: Slab::new(),
+            ready: VecDeque::new(),
+            backlog: 0,
+            is_closing: false,
+        }
     }
 
     /// Takes over a stream that was recovered.
     pub fn adopt(&mut self, image: StreamImage) -> StreamKey {
-        todo!()
+        unreachable!("recovery finds no streams") // SEAM
     }
 
     /// Its first entry must be [`Change::Describe`]. If that fails the key is free again.
     pub fn create(&mut self, durability: Durability) -> StreamKey {
-        todo!()
+        StreamKey(self.streams.insert(Stream::new(durability)) as u32)
     }
 
     /// Never refuses or waits: the caller watches [`Storage::backlog`].
     pub fn propose(&mut self, stream: StreamKey, change: &Change) {
-        todo!()
+        self.enqueue(stream, Kind::Change, AnnexKey(0), |queue| change.encode(queue));
     }
 
     /// The bytes that are proposed, or applied, and still wait for the disk.
     pub fn backlog(&self) -> usize {
-        todo!()
+        self.backlog
     }
 
     /// Why appends should be refused for now. The disk is tried again from time to time, and
     /// entries that free space can still be committed.
     pub fn obstacle(&self) -> Option<&Failure> {
-        todo!()
+        None
     }
 
     pub fn description(&self, stream: StreamKey) -> &[u8] {
-        todo!()
+        self.stream(stream).state.description()
     }
 
     pub fn index(&self, stream: StreamKey) -> &Index {
-        todo!()
+        self.stream(stream).state.index()
     }
 
     /// The message that was appended with `id` within the duplicate window, as of `now`.
     pub fn duplicate(&self, stream: StreamKey, id: &[u8], now: Time) -> Option<StreamSeq> {
-        todo!()
+        self.stream(stream).state.duplicate(id, now)
     }
 
     /// When [`Change::Expire`] will next have something to remove or forget.
     pub fn next_expiry(&self, stream: StreamKey) -> Option<Time> {
-        todo!()
+        self.stream(stream).state.next_expiry()
     }
 
     pub fn lost(&self, stream: StreamKey) -> &Lost {
-        todo!()
+        &self.stream(stream).lost
     }
 
     /// Never waits. Reading in order sets off a read-ahead.
     pub fn read(&mut self, stream: StreamKey, seq: StreamSeq) -> Read<'_> {
-        todo!()
+        let stream = self.stream(stream);
+        stream.bodies.read(stream.state.index(), seq).map_or(Read::Gone, Read::Ready)
     }
 
     /// It exists once a first [`Storage::replace_annex`] is committed, and its key lasts until its
     /// deletion is. One that is not `durable`, or whose stream is not, is never written.
     pub fn create_annex(&mut self, stream: StreamKey, durable: bool) -> AnnexKey {
-        todo!()
+        AnnexKey(self.annexes.insert(Annex { stream, entries: Vec::new() }) as u32)
     }
 
     /// Proposes an entry that takes the place of all before it.
     pub fn replace_annex(&mut self, annex: AnnexKey, entry: &[u8]) {
-        todo!()
+        self.write_annex(annex, Kind::Replace, entry);
     }
 
     /// Proposes one more. They are all kept in memory, so the owner replaces them now and then.
     pub fn extend_annex(&mut self, annex: AnnexKey, entry: &[u8]) {
-        todo!()
+        self.write_annex(annex, Kind::Extend, entry);
     }
 
     pub fn delete_annex(&mut self, annex: AnnexKey) {
-        todo!()
+        self.write_annex(annex, Kind::Delete, &[]);
     }
 
     pub fn annexes(&self, stream: StreamKey) -> Vec<AnnexKey> {
-        todo!()
+        self.annexes
+            .iter()
+            .filter(|(_, annex)| annex.stream == stream && !annex.entries.is_empty())
+            .map(|(key, _)| AnnexKey(key as u32))
+            .collect()
     }
 
     /// The committed entries, from the last replacement on. Damage may have left some out.
     pub fn annex_entries(&self, annex: AnnexKey) -> impl Iterator<Item = &[u8]> {
-        std::iter::from_fn(|| todo!())
+        self.annexes[annex.0 as usize].entries.iter().map(|entry| &**entry)
     }
 
     /// Applies what has been committed, and does a slice of any long work. `now` is monotonic.
     pub fn poll(&mut self, now: Duration, observer: &mut impl Observer) {
-        todo!()
+        let mut budget = Budget::slice();
+        for _ in 0..self.ready.len() {
+            let Some(key) = self.ready.pop_front() else { break };
+            let stream = &mut self.streams[key.0 as usize];
+            self.backlog -= stream.waiting();
+            stream.apply(key, &mut self.annexes, &mut budget, observer);
+            if stream.state.is_deleted() {
+                self.streams.remove(key.0 as usize);
+                self.annexes.retain(|_, annex| annex.stream != key);
+            } else if stream.waiting() > 0 {
+                self.backlog += stream.waiting();
+                self.ready.push_back(key);
+            }
+        }
     }
 
     /// Ends a turn: starts a commit of what has been proposed, unless one is under way.
     pub fn submit(&mut self, now: Duration) {
-        todo!()
+        // SEAM: nothing is written yet.
     }
 
     /// When to poll next, if the disk does not wake the shard first. Zero if there is work now.
     pub fn deadline(&self) -> Option<Duration> {
-        todo!()
+        (!self.ready.is_empty()).then_some(Duration::ZERO)
     }
 
     /// Starts a clean stop. Nothing may be proposed after it, and polling goes on until it is over.
     pub fn close(&mut self) {
-        todo!()
+        self.is_closing = true;
     }
 
     pub fn is_closed(&self) -> bool {
-        todo!()
+        self.is_closing && self.ready.is_empty()
+    }
+
+    fn stream(&self, stream: StreamKey) -> &Stream {
+        &self.streams[stream.0 as usize]
+    }
+
+    fn write_annex(&mut self, annex: AnnexKey, kind: Kind, entry: &[u8]) {
+        let stream = self.annexes[annex.0 as usize].stream;
+        self.enqueue(stream, kind, annex, |queue| queue.extend_from_slice(entry));
+    }
+
+    fn enqueue(
+        &mut self,
+        key: StreamKey,
+        kind: Kind,
+        annex: AnnexKey,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) {
+        let stream = &mut self.streams[key.0 as usize];
+        let before = stream.waiting();
+        if before == 0 {
+            self.ready.push_back(key);
+        }
+        stream.enqueue(kind, annex, write);
+        self.backlog += stream.waiting() - before;
     }
 }

@@ -3,10 +3,14 @@
 //! Applying one cannot fail, and depends on nothing but the entries before it. Whatever could be
 //! refused was decided before it was proposed.
 
+mod codec;
+
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::{StreamSeq, Time};
+
+pub(crate) use codec::{DecodeError, Sink};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change<'a> {

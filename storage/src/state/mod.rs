@@ -1,0 +1,297 @@
+//! What a stream's entries add up to, and the one place where they take effect.
+//!
+//! It holds no bodies. Whoever applies an entry hears its [`Effects`], and keeps those.
+
+mod removing;
+mod table;
+mod window;
+
+use self::removing::{Paused, Progress, Remover};
+use self::window::Window;
+use crate::{Append, Change, Durability, Index, Limits, Removal, Rollup, Stored, StreamSeq, Time};
+
+/// What applying an entry brings about.
+pub(crate) trait Effects {
+    /// As [`Observer::stored`](crate::Observer::stored).
+    fn stored(&mut self, _message: &Stored, _previous: StreamSeq) {}
+    /// Once for every message that goes, however that is announced, so that its space can be freed.
+    fn released(&mut self, _seq: StreamSeq, _size: u64) {}
+    /// As [`Observer::removed`](crate::Observer::removed). Not called as a stream is deleted.
+    fn removed(&mut self, _removal: Removal) {}
+    /// Before the message is stored, and for an unwanted one too.
+    fn remembered(&mut self, _id: &[u8], _seq: StreamSeq, _time: Time) {}
+}
+
+impl Effects for () {}
+
+/// How much long work may still be done, counted in messages removed or looked at.
+///
+/// An entry's first few removals are free, so that ordinary appends never wait for the next slice.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget(pub u64);
+
+impl Budget {
+    pub const UNLIMITED: Self = Self(u64::MAX);
+
+    /// For one poll: 100 to 200 µs.
+    pub fn slice() -> Self {
+        Self(1024)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Applied {
+    /// With the number of messages that it removed, in all its slices.
+    Done(u64),
+    /// The budget ran out. The same entry must be applied again, before any other.
+    Paused,
+}
+
+pub(crate) struct State {
+    durability: Durability,
+    description: Option<Box<[u8]>>,
+    limits: Limits,
+    index: Index,
+    window: Window,
+    /// Of the entry that is paused.
+    progress: Option<Box<Progress>>,
+    is_deleted: bool,
+}
+
+impl State {
+    /// `durability` decides only what a message counts for.
+    pub fn new(durability: Durability) -> Self {
+        Self {
+            durability,
+            description: None,
+            limits: Limits::default(),
+            index: Index::default(),
+            window: Window::default(),
+            progress: None,
+            is_deleted: false,
+        }
+    }
+
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
+    pub fn is_described(&self) -> bool {
+        self.description.is_some()
+    }
+
+    /// Empty until it is described.
+    pub fn description(&self) -> &[u8] {
+        self.description.as_deref().unwrap_or_default()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    /// An entry is half applied, so this is no state to record.
+    pub fn is_paused(&self) -> bool {
+        self.progress.is_some()
+    }
+
+    /// [`Change::Delete`] is done. That empties it first, so dropping it now is quick.
+    pub fn is_deleted(&self) -> bool {
+        self.is_deleted
+    }
+
+    #[inline]
+    pub fn duplicate(&self, id: &[u8], now: Time) -> Option<StreamSeq> {
+        let (seq, time) = self.window.find(id)?;
+        (time.after(self.limits.duplicate_window) > now).then_some(seq)
+    }
+
+    /// The ids that are remembered, oldest first.
+    pub fn ids(&self) -> impl Iterator<Item = (&[u8], StreamSeq, Time)> {
+        self.window.iter()
+    }
+
+    /// Exact for messages. For ids it is a whole second, since one that is kept too long is only
+    /// a waste of memory.
+    pub fn next_expiry(&self) -> Option<Time> {
+        const SECOND: i64 = 1_000_000_000;
+        let message = self
+            .limits
+            .max_age
+            .and_then(|age| Some(self.index.time(self.index.first_seq())?.after(age)));
+        let id = self.window.oldest().map(|time| {
+            let due = time.after(self.limits.duplicate_window).0;
+            Time(due.saturating_add(SECOND - due.rem_euclid(SECOND)))
+        });
+        message.into_iter().chain(id).min()
+    }
+
+    /// Does as much of `change` as `budget` allows. An entry that makes no sense does nothing.
+    #[inline]
+    pub fn apply(
+        &mut self,
+        change: &Change,
+        budget: &mut Budget,
+        effects: &mut impl Effects,
+    ) -> Applied {
+        let mut progress = match self.progress.take() {
+            Some(progress) => *progress,
+            None if self.begin(change, effects) => Progress::default(),
+            None => return Applied::Done(0),
+        };
+        match self.finish(change, &mut progress, budget, effects) {
+            Ok(()) => Applied::Done(progress.removed),
+            Err(Paused) => {
+                self.progress = Some(Box::new(progress));
+                Applied::Paused
+            }
+        }
+    }
+
+    /// The part that is done once. Returns whether there may be something to remove.
+    #[inline]
+    fn begin(&mut self, change: &Change, effects: &mut impl Effects) -> bool {
+        match change {
+            _ if self.is_deleted => false,
+            Change::Append(append) => self.append(append, effects),
+            Change::Describe { description, limits, first_seq } => {
+                if self.description.replace((*description).into()).is_none() {
+                    self.index.advance(first_seq.previous(), None);
+                }
+                let is_tighter = |limit: fn(&Limits) -> Option<u64>| {
+                    limit(limits).unwrap_or(u64::MAX) < limit(&self.limits).unwrap_or(u64::MAX)
+                };
+                let is_tighter = is_tighter(|limits| limits.max_messages)
+                    || is_tighter(|limits| limits.max_bytes)
+                    || is_tighter(|limits| limits.max_per_subject);
+                self.limits = *limits;
+                is_tighter
+            }
+            _ => true,
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, append: &Append, effects: &mut impl Effects) -> bool {
+        let &Append { seq, subject, body, headers_len, id, .. } = append;
+        if !self.follows(seq) || headers_len > body.len() {
+            return false;
+        }
+        let time = self.in_order(append.time);
+        // Two for one, so that the window shrinks under load as well.
+        for _ in 0..2 {
+            self.window.forget_one(time, self.limits.duplicate_window);
+        }
+        if !id.is_empty() && !self.limits.duplicate_window.is_zero() {
+            self.window.remember(id, seq, time);
+            effects.remembered(id, seq, time);
+        }
+        if append.is_unwanted {
+            self.index.advance(seq, Some(time));
+            return false;
+        }
+        let size = self.durability.size(subject.len(), headers_len, body.len());
+        let (previous, on_subject) = self.index.push(seq, time, subject, size);
+        effects.stored(&Stored { seq, time, subject, body, headers_len }, previous);
+        append.rollup != Rollup::None
+            || self.limits.max_per_subject.is_some_and(|most| on_subject > most)
+            || removing::is_over(&self.index, &self.limits)
+    }
+
+    /// The part that is done in slices. Each step finds its own place again after a pause.
+    fn finish(
+        &mut self,
+        change: &Change,
+        progress: &mut Progress,
+        budget: &mut Budget,
+        effects: &mut impl Effects,
+    ) -> Result<(), Paused> {
+        let limits = &self.limits;
+        let mut remover = Remover { index: &mut self.index, progress, budget, effects };
+        match change {
+            // The two orders are nats-server's, and they decide which messages are left.
+            Change::Describe { .. } => {
+                remover.oldest_while(|index| removing::is_over(index, limits))?;
+                limits.max_per_subject.map_or(Ok(()), |most| remover.trim_subjects(most))
+            }
+            Change::Append(append) => {
+                if let Some(most) = limits.max_per_subject {
+                    remover.trim_subject(append.subject, most)?;
+                }
+                remover.oldest_while(|index| removing::is_over(index, limits))?;
+                match append.rollup {
+                    Rollup::None => Ok(()),
+                    Rollup::Subject => remover.trim_subject(append.subject, 1),
+                    Rollup::All => remover.oldest_while(|index| index.messages() > 1),
+                }
+            }
+            Change::Remove(ranges) => remover.ranges(ranges),
+            Change::Erase(seq) => remover.ranges(&[*seq..=*seq]),
+            Change::Purge { filter, below, keep } => remover.purge(filter, *below, *keep),
+            Change::Expire(now) => {
+                if let Some(age) = limits.max_age {
+                    remover.oldest_while(|index| {
+                        index.time(index.first_seq()).is_some_and(|time| time.after(age) <= *now)
+                    })?;
+                }
+                while self.window.forget_one(*now, limits.duplicate_window) {
+                    remover.spend(1)?;
+                }
+                Ok(())
+            }
+            Change::Delete => {
+                remover.everything()?;
+                while self.window.forget_one(Time(i64::MAX), limits.duplicate_window) {
+                    remover.spend(1)?;
+                }
+                self.is_deleted = true;
+                Ok(())
+            }
+        }
+    }
+
+    /// The last sequence of all is never used, so that every message has one after it.
+    #[inline]
+    fn follows(&self, seq: StreamSeq) -> bool {
+        self.index.last_seq() < seq && seq < StreamSeq::MAX
+    }
+
+    #[inline]
+    fn in_order(&self, time: Time) -> Time {
+        self.index.last_time().map_or(time, |last| last.max(time))
+    }
+}
+
+/// Rebuilding from what was recorded: apply its `Describe`, restore the messages in order, and only
+/// then the last sequence. No limit is enforced, and what is out of order is passed over.
+impl State {
+    /// Returns whether it was taken.
+    #[inline]
+    pub fn restore_message(
+        &mut self,
+        seq: StreamSeq,
+        time: Time,
+        subject: &[u8],
+        size: u64,
+    ) -> bool {
+        let is_sound = self.follows(seq) && size <= u32::MAX.into();
+        if is_sound {
+            self.index.push(seq, self.in_order(time), subject, size);
+        }
+        is_sound
+    }
+
+    /// Neither ever goes back.
+    pub fn restore_last(&mut self, seq: StreamSeq, time: Option<Time>) {
+        self.index.advance(seq, time);
+    }
+
+    /// Oldest first.
+    pub fn restore_id(&mut self, id: &[u8], seq: StreamSeq, time: Time) {
+        self.window.remember(id, seq, time);
+    }
+}
