@@ -6,7 +6,10 @@
 
 mod change;
 pub mod disk;
+pub mod frame;
 mod index;
+pub mod jobs;
+pub mod journal;
 mod memory;
 mod numbers;
 mod recovery;
