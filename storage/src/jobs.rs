@@ -9,8 +9,8 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 /// A future that is polled only once it has been woken.
-pub struct Job<T> {
-    future: Pin<Box<dyn Future<Output = T>>>,
+pub struct Job<'a, T> {
+    future: Pin<Box<dyn Future<Output = T> + 'a>>,
     woken: Arc<Flag>,
     waker: Waker,
 }
@@ -23,8 +23,8 @@ impl Wake for Flag {
     }
 }
 
-impl<T> Job<T> {
-    pub fn new(future: impl Future<Output = T> + 'static) -> Self {
+impl<'a, T> Job<'a, T> {
+    pub fn new(future: impl Future<Output = T> + 'a) -> Self {
         let woken = Arc::new(Flag(AtomicBool::new(true)));
         Self { future: Box::pin(future), waker: woken.clone().into(), woken }
     }
@@ -48,7 +48,7 @@ impl<T> Job<T> {
 
 /// A few jobs, each of which ends with a `T` for its owner to act on.
 pub struct Jobs<T = ()> {
-    running: Vec<Job<T>>,
+    running: Vec<Job<'static, T>>,
 }
 
 impl<T> Default for Jobs<T> {

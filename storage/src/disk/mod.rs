@@ -4,7 +4,9 @@
 //! wakes the shard then. Operations that overlap in time may take effect in any order, and nothing
 //! is durable before a flush that was asked for after it had ended.
 
+mod blocking;
 mod buffer;
+mod simulated;
 
 use std::any::Any;
 use std::io;
@@ -12,7 +14,9 @@ use std::path::Path;
 use std::pin::Pin;
 use std::rc::Rc;
 
+pub use blocking::{Blocking, Descriptor};
 pub use buffer::Buffer;
+pub use simulated::{Operation, Simulated};
 
 /// Offsets, lengths and memory are aligned to this. A crash may tear a write only between sectors.
 pub const SECTOR: usize = 4096;
