@@ -18,6 +18,7 @@ use super::events::Happening;
 use super::{Client, Greeting, Seat, Shake, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
 use crate::identity::Identity;
+use crate::jetstream::Inbox;
 use crate::monitor::Counters;
 use crate::options::Limits;
 use crate::protocol::{ClientError, Connect, Reader, Then};
@@ -70,14 +71,15 @@ pub struct Clients {
     pub(super) tracing: bool,
     /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
     /// It measures what a publisher has cost.
-    pub(super) work: u64,
+    pub work: u64,
     /// Clients whose subscriptions are all to go.
     withdrawing: Vec<SocketId>,
     /// What the system account has yet to be told.
     pub(super) happenings: Vec<(SocketId, Happening)>,
     /// Replies to service imports, which go on once the routing that met them is over.
     pub(super) replies: Vec<(Origin, Letter)>,
-    pub(super) wall_clock: Timestamp,
+    pub inbox: Inbox,
+    pub wall_clock: Timestamp,
     pub errands: Vec<Errand>,
     open: usize,
     closing: usize,
@@ -108,6 +110,7 @@ impl Clients {
             withdrawing: Vec::new(),
             happenings: Vec::new(),
             replies: Vec::new(),
+            inbox: Inbox::default(),
             wall_clock: Timestamp::UNIX_EPOCH,
             errands: Vec::new(),
             open: 0,

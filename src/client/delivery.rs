@@ -23,7 +23,7 @@ impl Recipients for Clients {
         self.work += length as u64;
         if client.link.state != State::Open
             || !client.connect.echo && is_own()
-            || (to.is_filtered || client.is_guarded)
+            || (to.is_filtered | client.is_guarded | !message.shown.is_empty())
                 && !client.may_take(to, message, is_own(), self.now)
         {
             return false;
@@ -105,7 +105,9 @@ impl Client {
         // Subscriptions on their way out were made under an earlier login.
         let Some(grant) = self.standing.grant().filter(|_| !self.withdrawing) else { return false };
         let Some(permissions) = &grant.permissions else { return true };
-        let may = !to.is_filtered || permissions.may_receive(message.subject, to.queue.as_deref());
+        let may_receive = |subject| permissions.may_receive(subject, to.queue.as_deref());
+        let may = (!to.is_filtered || may_receive(message.subject))
+            && (message.shown.is_empty() || may_receive(message.shown));
         // Or it could ask itself, and so publish wherever it liked.
         if may && !is_own && !message.reply.is_empty() && permissions.grants_responses() {
             self.responses.get_or_insert_default().note(permissions, message.reply, now);
@@ -124,10 +126,11 @@ impl Clients {
     /// For a subscription of the server's own.
     #[inline(never)]
     fn deliver_within(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {
-        let letter = Letter::new(to.account, message);
+        let letter = || Letter::new(to.account, message);
         match to.owner {
-            Owner::Switch => self.replies.push((origin, letter)),
-            _ => self.errands.push(Errand::Authority(Request::Message(letter))),
+            Owner::JetStream(inlet) => self.inbox.add(inlet, origin, message),
+            Owner::Switch => self.replies.push((origin, letter())),
+            _ => self.errands.push(Errand::Authority(Request::Message(letter()))),
         }
         true
     }

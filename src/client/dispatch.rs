@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use midge_shards::mesh::Port;
-use midge_shards::{Instant, SocketId};
+use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Clients;
 use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Switch};
 use crate::auth::exchange::{Letter, Policy};
 use crate::identity::Identity;
+use crate::jetstream::{self, Inlet, Memo, Want};
 use crate::protocol::{ClientInfo, Message};
 use crate::routing::{Crossing, Origin, Owner, Router, SubscriptionId};
 
@@ -95,12 +96,7 @@ impl Dispatch {
 
     /// Publishes with all that the account's exports and imports bring about.
     #[inline]
-    pub(super) fn publish(
-        &mut self,
-        origin: Origin,
-        account: AccountId,
-        message: &Message,
-    ) -> bool {
+    pub fn publish(&mut self, origin: Origin, account: AccountId, message: &Message) -> bool {
         let mut wiring = Wiring { clients: &mut self.clients, router: &mut self.router, origin };
         let wanted = self.switch.publish(&self.accounts, account, message, &mut wiring);
         self.pass_replies();
@@ -110,6 +106,29 @@ impl Dispatch {
     /// Publishes for the server itself.
     pub fn post(&mut self, letter: &Letter) {
         self.publish(self.own_origin(), letter.account, &letter.message());
+    }
+
+    /// Whether a publish would find such a subscription, in `account` or through its imports and
+    /// exports.
+    pub fn is_wanted(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {
+        if self.router.has_interest(account, subject, want) {
+            return true;
+        }
+        let Some(home) = self.accounts.get(account) else { return false };
+        let mut imported = self.switch.imported_as(home, subject).into_iter();
+        imported.any(|(importer, subject)| self.router.has_interest(importer, &subject, want))
+            || !matches!(want, Want::Queue(_)) && self.switch.calls_a_service(home, subject)
+    }
+
+    /// The accounts that import `subject` as a stream, each with its name for it.
+    pub fn imported_as(&mut self, account: AccountId, subject: &[u8]) -> Vec<(AccountId, Vec<u8>)> {
+        let home = self.accounts.get(account);
+        home.map(|home| self.switch.imported_as(home, subject)).unwrap_or_default()
+    }
+
+    pub fn send_memo(&mut self, shard: ShardId, memo: Memo) {
+        let origin = self.own_origin();
+        Wiring { clients: &mut self.clients, router: &mut self.router, origin }.send(shard, memo);
     }
 
     /// Takes the replies that routing has just met back across their service imports.
@@ -143,7 +162,7 @@ impl Dispatch {
         self.clients.deadline().min(self.switch.deadline())
     }
 
-    pub(super) fn own_origin(&self) -> Origin {
+    pub fn own_origin(&self) -> Origin {
         Origin { shard: self.clients.shard, socket: SocketId::NONE }
     }
 }
@@ -152,6 +171,34 @@ impl Wiring<'_> {
     #[inline(never)]
     fn publish(&mut self, account: AccountId, message: &Message) -> bool {
         self.router.publish(self.origin, account, message, self.clients)
+    }
+
+    /// It is taken here, with no subscription, so that an account costs nothing until it calls.
+    #[inline(never)]
+    fn call(&mut self, account: AccountId, message: &Message, caller: Option<&ClientInfo>) -> bool {
+        // What the server publishes goes to subjects that clients chose, and might not use.
+        let socket = self.origin.socket;
+        let is_client = socket != SocketId::NONE && Inlet::of(socket).is_none();
+        if !is_client
+            || self.clients.policy.options.jetstream.is_none()
+            || !jetstream::is_call(message.subject)
+        {
+            return false;
+        }
+        let client = caller.cloned().or_else(|| {
+            self.has_interest(account, jetstream::AUDIT_SUBJECT).then(|| self.publisher(true))
+        });
+        let (shard, memo) = Memo::call(account, message, client);
+        self.send(shard, memo);
+        true
+    }
+
+    fn send(&mut self, shard: ShardId, memo: Memo) {
+        if shard == self.clients.shard {
+            self.clients.inbox.memos.push(memo);
+        } else {
+            self.router.outbound.send_memo(shard, memo);
+        }
     }
 }
 
@@ -162,12 +209,22 @@ impl Fabric for Wiring<'_> {
         !self.router.is_silent(account) && self.publish(account, message)
     }
 
+    #[inline(always)]
+    fn serve(
+        &mut self,
+        account: AccountId,
+        request: &Message,
+        caller: Option<&ClientInfo>,
+    ) -> bool {
+        request.subject.starts_with(jetstream::API_PREFIX) && self.call(account, request, caller)
+    }
+
     fn is_silent(&self, account: AccountId) -> bool {
         self.router.is_silent(account)
     }
 
     fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool {
-        self.router.has_interest(account, subject)
+        self.router.has_interest(account, subject, Want::Any)
     }
 
     fn listen(&mut self, account: AccountId, pattern: &[u8]) {

@@ -36,6 +36,8 @@ impl Clients {
             tls_verify: tls.is_some_and(|tls| tls.verify),
             tls_available: tls.is_some() && policy.options.allow_non_tls,
             max_payload: client.max_payload(self.limits.max_payload),
+            jetstream: policy.options.jetstream.is_some(),
+            domain: policy.options.jetstream.as_ref().map_or("", |settings| &settings.domain),
             client_id: client.cid,
             client_ip: client.address.ip(),
             nonce: nonce.as_deref(),

@@ -1,11 +1,16 @@
 //! The rest of a shard, as JetStream sees it.
 
-use midge_shards::ShardId;
+use midge_shards::{ShardId, SocketId};
 
 use super::Memo;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
 use crate::protocol::Message;
+
+/// Starts every request to the API.
+pub const API_PREFIX: &[u8] = b"$JS.API.";
+/// Where each such request is reported, with its client.
+pub const AUDIT_SUBJECT: &[u8] = b"$JS.EVENT.ADVISORY.API";
 
 /// Where in a shard's JetStream a message or a signal is to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +23,20 @@ pub struct Inlet {
 
 impl Inlet {
     pub const CONSUMERS: u32 = 16;
+    /// No socket has a slot this high.
+    const FIRST_SLOT: u32 = 1 << 31;
+
+    /// Names it as a publisher, which a subscriber that lags can hold back like any other.
+    #[inline]
+    pub fn as_socket(self) -> SocketId {
+        SocketId { slot: Self::FIRST_SLOT + self.stream, generation: self.part }
+    }
+
+    #[inline]
+    pub fn of(socket: SocketId) -> Option<Self> {
+        let stream = socket.slot.checked_sub(Self::FIRST_SLOT).filter(|_| socket != SocketId::NONE);
+        stream.map(|stream| Self { stream, part: socket.generation })
+    }
 }
 
 /// One of JetStream's subscriptions.

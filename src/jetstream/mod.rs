@@ -23,7 +23,7 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::protocol::{ClientInfo, Message};
 pub use api::is_call;
-pub use host::{Host, Inlet, Signal, Tap, Want, Watch};
+pub use host::{API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Signal, Tap, Want, Watch};
 pub use inbox::Inbox;
 
 /// What one shard's JetStream tells another's. Those from one shard to another arrive in order,
@@ -51,8 +51,21 @@ impl Memo {
 /// What one shard starts with. It can be sent to that shard's thread.
 pub struct Share {}
 
+/// The server's limits where the settings name none.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub memory: u64,
+    pub file: u64,
+}
+
 /// Divides what was recovered among the shards.
-pub fn share_out(policy: &Policy, shards: usize, streams: Vec<StreamImage>) -> Vec<Share> {
+pub fn share_out(
+    policy: &Policy,
+    shards: usize,
+    streams: Vec<StreamImage>,
+    capacity: Capacity,
+    damage: Vec<String>,
+) -> Vec<Share> {
     (0..shards).map(|_| Share {}).collect()
 }
 

@@ -25,6 +25,10 @@ pub struct Info<'a> {
     #[serde(skip_serializing_if = "Not::not")]
     pub tls_available: bool,
     pub max_payload: usize,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub jetstream: bool,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub domain: &'a str,
     pub client_id: u64,
     pub client_ip: IpAddr,
     #[serde(skip_serializing_if = "Option::is_none")]

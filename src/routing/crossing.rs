@@ -1,4 +1,5 @@
-//! What one shard tells another in a turn: changes of interest, messages, and word about pace.
+//! What one shard tells another in a turn: changes of interest, messages, word about pace, and
+//! JetStream's memos.
 //!
 //! Fixed fields go in typed lists and the bytes they describe in arenas, so a reused batch takes
 //! small messages without allocating.
@@ -9,6 +10,7 @@ use midge_shards::{ShardId, SocketId};
 
 use super::Origin;
 use crate::accounts::AccountId;
+use crate::jetstream::Memo;
 use crate::protocol::Message;
 use crate::subject::Pattern;
 
@@ -26,6 +28,9 @@ pub struct Crossing {
     bytes: Vec<u8>,
     large_bodies: Vec<Bytes>,
     notices: Vec<Notice>,
+    memos: Vec<Memo>,
+    /// Its destination watches interest.
+    pub(super) is_awaited: bool,
     weight: usize,
 }
 
@@ -51,12 +56,13 @@ pub struct Audience<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Refusals<'a>(&'a [u8]);
 
-/// About a publisher on the destination, from a shard where it has a subscriber.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice {
-    /// With the size of the message that found the subscriber lagging.
+    /// A publisher on the destination is too fast. With the size of the message that showed it.
     Hold(SocketId, usize),
     Release(SocketId),
+    /// Whether the sender is to be woken for changes of interest.
+    Watching(ShardId, bool),
 }
 
 struct ChangeRecord {
@@ -184,6 +190,15 @@ impl Crossing {
     pub fn notices(&self) -> &[Notice] {
         &self.notices
     }
+
+    pub fn add_memo(&mut self, memo: Memo) {
+        self.weight += size_of::<Memo>() + memo.weight();
+        self.memos.push(memo);
+    }
+
+    pub fn take_memos(&mut self) -> impl Iterator<Item = Memo> {
+        self.memos.drain(..)
+    }
 }
 
 #[inline]
@@ -199,7 +214,8 @@ impl Cargo for Crossing {
 
     /// A sleeping shard publishes nothing, so it can hear of interest when it wakes.
     fn is_urgent(&self) -> bool {
-        !self.envelopes.is_empty() || !self.notices.is_empty()
+        self.is_awaited
+            || !(self.envelopes.is_empty() && self.notices.is_empty() && self.memos.is_empty())
     }
 
     fn trim(&mut self) {
@@ -216,6 +232,7 @@ impl Cargo for Crossing {
         self.bytes.clear();
         self.large_bodies.clear();
         self.notices.clear();
-        self.weight = 0;
+        self.memos.clear();
+        (self.is_awaited, self.weight) = (false, 0);
     }
 }

@@ -177,6 +177,10 @@ impl<R: Recipients> Offer<'_, R> {
     /// Kept apart, so that its loop has the registers to itself.
     #[inline(never)]
     fn make_to_many(&mut self, ids: &[SubscriptionId], cutoff: Instant, room: &mut [u8]) -> bool {
+        // Each subscriber's deny rules must see the subject that is shown.
+        if !self.message.shown.is_empty() {
+            return self.make_to_each(ids, cutoff);
+        }
         let subscribers = ids.iter().map(|id| {
             let Subscription { subscriber, stamp, max, .. } = &self.subscriptions[id.0 as usize];
             (*stamp <= cutoff && *max == u64::MAX).then_some(subscriber)
@@ -187,7 +191,7 @@ impl<R: Recipients> Offer<'_, R> {
             return true;
         }
         let Some(stencil) = Stencil::new(self.message, room) else {
-            return ids.iter().fold(false, |taken, &id| taken | self.make_to_another(id, cutoff));
+            return self.make_to_each(ids, cutoff);
         };
         let mut taken = false;
         for &id in ids {
@@ -204,6 +208,10 @@ impl<R: Recipients> Offer<'_, R> {
             }
         }
         taken
+    }
+
+    fn make_to_each(&mut self, ids: &[SubscriptionId], cutoff: Instant) -> bool {
+        ids.iter().fold(false, |taken, &id| taken | self.make_to_another(id, cutoff))
     }
 
     #[inline(never)]

@@ -6,6 +6,7 @@ use midge_shards::ShardId;
 use smallvec::SmallVec;
 
 use super::SubscriptionId;
+use crate::jetstream::Want;
 
 #[derive(Default)]
 pub struct Interest {
@@ -33,6 +34,14 @@ impl Interest {
             self.queues.remove(name);
         }
         result
+    }
+
+    pub fn has(&self, want: Want) -> bool {
+        match want {
+            Want::Any => !self.is_empty(),
+            Want::Plain => !self.plain.is_empty(),
+            Want::Queue(name) => self.queues.contains_key(name),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

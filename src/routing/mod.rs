@@ -4,6 +4,7 @@ mod crossing;
 mod fanout;
 mod interest;
 mod outbound;
+mod watch;
 
 use midge_shards::mesh::Port;
 use midge_shards::{Instant, ShardId, SocketId};
@@ -12,12 +13,14 @@ use smallvec::SmallVec;
 
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
+use crate::jetstream::{Inlet, Want};
 use crate::protocol::{Message, Stencil};
 use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
 pub use crossing::{Crossing, Notice};
 use interest::Interest;
 use outbound::Outbound;
+use watch::Watchlist;
 
 /// Beyond this, copying the body once more costs more than a stencil saves.
 const STENCIL_BYTES: usize = 1024;
@@ -26,7 +29,7 @@ const STENCIL_BYTES: usize = 1024;
 pub type Sid = SmallVec<[u8; 16]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SubscriptionId(u32);
+pub struct SubscriptionId(pub u32);
 
 /// The connection that published a message.
 pub type Origin = Peer;
@@ -37,6 +40,7 @@ pub enum Owner {
     Authority,
     /// The way back for replies to this shard's service imports.
     Switch,
+    JetStream(Inlet),
 }
 
 /// What a subscription's owner needs in order to take a message.
@@ -95,6 +99,7 @@ struct Table {
 
 pub struct Router {
     pub outbound: Outbound,
+    pub watchlist: Watchlist,
     /// By account.
     tables: Vec<Table>,
     match_cache: bool,
@@ -112,6 +117,7 @@ impl Router {
     pub fn new(port: Port<Crossing>, match_cache: bool, seed: u64) -> Self {
         Self {
             outbound: Outbound::new(port),
+            watchlist: Watchlist::default(),
             tables: Vec::new(),
             match_cache,
             subscriptions: Slab::new(),
@@ -143,6 +149,9 @@ impl Router {
         });
         if let Some(count) = worth_telling(queue, count - 1, count) {
             self.outbound.announce(Change { account, pattern, queue, count });
+        }
+        if count == 1 {
+            self.watchlist.alert(account, pattern);
         }
         self.subscriptions.insert(Subscription {
             subscriber,
@@ -199,9 +208,18 @@ impl Router {
         if let Some(count) = worth_telling(queue, count + 1, count) {
             self.outbound.announce(Change { account, pattern: index.pattern(entry), queue, count });
         }
+        if count == 0 {
+            self.watchlist.alert(account, index.pattern(entry));
+        }
         if index[entry].is_empty() {
             index.remove(entry);
         }
+    }
+
+    /// Has `watcher` alerted when interest in `subject` may have changed, on any shard.
+    pub fn watch(&mut self, account: AccountId, subject: &[u8], watcher: u32) {
+        self.watchlist.add(account, subject, watcher);
+        self.outbound.set_watching(true);
     }
 
     /// Brings our replica of `source`'s interest up to the end of one of its turns.
@@ -213,6 +231,11 @@ impl Router {
             index[entry].change(queue, |members| members.set_remote(source, count));
             if index[entry].is_empty() {
                 index.remove(entry);
+            }
+            self.watchlist.alert(account, pattern);
+            // Only now that it has cost us something, as watches come and go in quick succession.
+            if self.watchlist.is_empty() {
+                self.outbound.set_watching(false);
             }
         }
     }
@@ -253,9 +276,10 @@ impl Router {
         self.tables.get(account.index()).is_none_or(|table| table.index.is_empty())
     }
 
-    pub fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool {
-        let table = self.tables.get_mut(account.index());
-        table.is_some_and(|Table { index, matches }| !index.matching(subject, matches).is_empty())
+    pub fn has_interest(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {
+        self.tables.get_mut(account.index()).is_some_and(|Table { index, matches }| {
+            index.matching(subject, matches).iter().any(|&entry| index[entry].has(want))
+        })
     }
 
     /// Whether any shard's interest is known here.

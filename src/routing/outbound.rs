@@ -3,9 +3,10 @@
 use midge_shards::ShardId;
 use midge_shards::mesh::Port;
 
-use super::crossing::{Audience, Change, Refusals};
+use super::crossing::{Audience, Change, Notice, Refusals};
 use super::{Crossing, Origin};
 use crate::accounts::AccountId;
+use crate::jetstream::Memo;
 use crate::protocol::Message;
 
 pub struct Outbound {
@@ -16,6 +17,8 @@ pub struct Outbound {
     /// The shards that want the message being routed. Each gets one copy, whatever it wants it for.
     addressed: Vec<ShardId>,
     wants: Box<[Wants]>,
+    /// By shard, our own too: it has asked to be woken for changes of interest.
+    watching: Box<[bool]>,
 }
 
 #[derive(Default)]
@@ -28,15 +31,41 @@ struct Wants {
 
 impl Outbound {
     pub fn new(port: Port<Crossing>) -> Self {
-        let wants = (0..=port.peer_ids().count()).map(|_| Wants::default()).collect();
-        Self { port, overdrawn: None, messages_sent: 0, addressed: Vec::new(), wants }
+        let wants: Box<[_]> = (0..=port.peer_ids().count()).map(|_| Wants::default()).collect();
+        let watching = vec![false; wants.len()].into();
+        Self { port, overdrawn: None, messages_sent: 0, addressed: Vec::new(), wants, watching }
     }
 
     pub fn announce(&mut self, change: Change) {
         for shard in self.port.peer_ids() {
-            self.port.cargo(shard).add_change(change);
+            let cargo = self.port.cargo(shard);
+            cargo.add_change(change);
+            cargo.is_awaited |= self.watching[shard.index()];
             self.check_credit(shard);
         }
+    }
+
+    /// Tells the other shards whether to wake this one for changes of interest.
+    pub(super) fn set_watching(&mut self, is_watching: bool) {
+        let own = self.port.id();
+        if std::mem::replace(&mut self.watching[own.index()], is_watching) != is_watching {
+            for shard in self.port.peer_ids() {
+                self.port.cargo(shard).add_notice(Notice::Watching(own, is_watching));
+            }
+        }
+    }
+
+    pub fn heed_watching(&mut self, shard: ShardId, is_watching: bool) {
+        self.watching[shard.index()] = is_watching;
+        if is_watching {
+            // It may have gone to sleep on changes that we sent before we knew.
+            self.port.cargo(shard).is_awaited = true;
+        }
+    }
+
+    pub fn send_memo(&mut self, shard: ShardId, memo: Memo) {
+        self.port.cargo(shard).add_memo(memo);
+        self.check_credit(shard);
     }
 
     #[inline]

@@ -5,6 +5,7 @@ mod handshakes;
 mod listen;
 mod reload;
 mod shards;
+mod store;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::AtomicUsize;
@@ -23,7 +24,7 @@ use crate::options::{Listen, Options};
 use crate::shard::{Mailbox, Word};
 use acceptor::Acceptor;
 use handshakes::Handshakes;
-use shards::{Wiring, survey};
+use shards::{Wiring, stop_jetstream, survey};
 
 /// How long monitoring waits for the shards before it calls the server unhealthy.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -101,8 +102,12 @@ impl Server {
             Errand::Authority(request) => desk.send(request),
             Errand::Handshake(shake) => shakes.send(shake).expect("its threads outlive the shards"),
         };
-        server.shards = Some(wiring.start(&policy, &identity, errands)?);
-        // So that every shard knows what the authority listens to before the first client does.
+        let allotments = match &options.jetstream {
+            Some(settings) => store::open(&policy, settings, mailboxes.len())?,
+            None => Vec::new(),
+        };
+        server.shards = Some(wiring.start(&policy, &identity, allotments, errands)?);
+        // So that every shard knows what the authority and the streams listen to before the first client does.
         survey(&mailboxes, None);
 
         if let (Some(listener), Some(address), Some(at)) =
@@ -168,6 +173,7 @@ impl Drop for Server {
             // No shard may close its subscribers while another could still take a publish for them.
             self.mailboxes.iter().for_each(|shard| shard.tell(Word::StopInput));
             survey(&self.mailboxes, None);
+            stop_jetstream(&self.mailboxes);
             self.mailboxes.iter().for_each(|shard| shard.tell(Word::Stop));
             shards.join();
         }

@@ -13,7 +13,7 @@ use crate::auth::exchange::Policy;
 use crate::client::Errand;
 use crate::identity::Identity;
 use crate::monitor::ShardReport;
-use crate::shard::{self, Command, Driver, Mailbox};
+use crate::shard::{self, Allotment, Command, Driver, Mailbox};
 
 /// The ways to reach shards that have yet to start. Their helpers need them first.
 pub struct Wiring {
@@ -35,11 +35,13 @@ impl Wiring {
         self,
         policy: &Arc<Policy>,
         identity: &Arc<Identity>,
+        allotments: Vec<Allotment>,
         errands: impl Fn(Errand) + Clone + Send + 'static,
     ) -> Result<Threads, StartError> {
         let Self { commands, bells, cpus, .. } = self;
         let (count, pin) = (cpus.len(), policy.options.shards.pin);
         let ports = mesh(count, shard::sizing(count, &policy.options.limits));
+        let mut allotments = allotments.into_iter();
         let launches = ports.into_iter().zip(commands).enumerate().map(|(id, (port, commands))| {
             let cpu = pin.then_some(cpus[id]);
             let driver = Driver {
@@ -50,6 +52,7 @@ impl Wiring {
                 policy: policy.clone(),
                 identity: identity.clone(),
                 seed: entropy(),
+                jetstream: allotments.next(),
                 errands: Box::new(errands.clone()),
             };
             let listed = || policy.options.shards.cpus.clone().unwrap_or_default();
@@ -63,6 +66,14 @@ impl Wiring {
         }
         Ok(threads)
     }
+}
+
+/// Returns when every shard has committed what it had, and closed its store.
+pub fn stop_jetstream(shards: &[Mailbox]) {
+    let (waiter, ends) = crossbeam_channel::bounded(0);
+    shards.iter().for_each(|shard| shard.send(Command::StopJetStream(waiter.clone())));
+    drop(waiter);
+    ends.iter().for_each(drop);
 }
 
 /// Has every shard finish a turn that starts after this call, and report.

@@ -1,24 +1,30 @@
 //! Runs a shard's logic on a real core, and sleeps when there is nothing to do.
 
 use std::net::TcpStream;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 use midge_shards::mesh::Port;
 use midge_shards::{Bell, Core, Instant, LoadMeter, Reactor, ShardId};
+use midge_storage::{Root, Storage};
 
 use super::{Edge, Shard, Step, Word, turn};
 use crate::auth::exchange::Policy;
 use crate::client::Errand;
 use crate::identity::Identity;
+use crate::jetstream::{JetStream, Share};
 use crate::monitor::ShardReport;
 use crate::routing::Crossing;
+use midge_storage::disk::Blocking; // SEAM
 
 /// What other threads ask of a shard.
 pub enum Command {
     Hear(Word<TcpStream>),
     /// Answered at the end of the next turn.
     Report(Sender<ShardReport>),
+    /// Answered, by being dropped, once JetStream has closed its store.
+    StopJetStream(Sender<()>),
 }
 
 /// The way to send a shard commands.
@@ -57,8 +63,17 @@ pub struct Driver {
     pub policy: Arc<Policy>,
     pub identity: Arc<Identity>,
     pub seed: [u8; 40],
+    pub jetstream: Option<Allotment>,
     /// Hands an errand to its thread, without blocking.
     pub errands: Box<dyn Fn(Errand) + Send>,
+}
+
+/// A shard's part of JetStream, before it has a disk.
+pub struct Allotment {
+    pub root: Root,
+    pub settings: midge_storage::Settings,
+    pub share: Share,
+    pub seeds: [u64; 2],
 }
 
 struct Machine {
@@ -93,12 +108,16 @@ impl Edge for Machine {
 
 impl Driver {
     pub async fn run(self, core: Core) {
-        let Self { port, commands, bells, cpu, policy, identity, seed, errands } = self;
+        let Self { port, commands, bells, cpu, policy, identity, seed, jetstream, errands } = self;
         let (steps, busy_poll) = (turn(&port), policy.options.shards.busy_poll);
-        let mut shard = Shard::new(port, policy, identity, seed);
+        let jetstream = jetstream.map(|Allotment { root, settings, share, seeds }| {
+            let storage = Storage::new(Rc::new(Blocking), root, settings, seeds[0]);
+            JetStream::new(storage, share, seeds[1])
+        });
+        let mut shard = Shard::new(port, policy, identity, jetstream, seed);
         let mut machine = Machine { core, bells, errands };
         let mut meter = LoadMeter::new(Instant::now());
-        let mut askers = Vec::new();
+        let (mut askers, mut stopper) = (Vec::new(), None);
         loop {
             for &step in &steps {
                 shard.step(step, &mut machine);
@@ -109,6 +128,10 @@ impl Driver {
                         match command {
                             Command::Hear(word) => shard.hear(word),
                             Command::Report(asker) => askers.push(asker),
+                            Command::StopJetStream(waiter) => {
+                                shard.hear(Word::StopJetStream);
+                                stopper = Some(waiter);
+                            }
                         }
                     }
                 }
@@ -119,6 +142,7 @@ impl Driver {
                 // The asker may have given up.
                 let _ = asker.send(ShardReport { cpu, load, busy, ..shard.report() });
             }
+            stopper.take_if(|_| shard.has_jetstream_stopped());
             if shard.has_stopped() {
                 return;
             }

@@ -4,6 +4,8 @@
 
 mod driver;
 mod intake;
+mod streams;
+mod watches;
 
 use std::mem;
 use std::sync::Arc;
@@ -14,11 +16,13 @@ use midge_shards::{Completions, Instant, ShardId, Sockets};
 use crate::auth::exchange::{Letter, Order, Policy};
 use crate::client::{Arrival, Dispatch, Errand, Shaken};
 use crate::identity::Identity;
+use crate::jetstream::{Inlet, JetStream, Signal};
 use crate::monitor::{Counters, ShardReport};
 use crate::options::Limits;
 use crate::routing::{Crossing, Notice, Origin};
-pub use driver::{Command, Driver, Mailbox};
+pub use driver::{Allotment, Command, Driver, Mailbox};
 use intake::Intake;
+use streams::Streams;
 
 /// The world, as one shard sees it.
 pub trait Edge {
@@ -82,6 +86,8 @@ pub enum Word<Stream> {
     Shed(usize),
     /// Handles no more input, while still delivering what other shards have handled.
     StopInput,
+    /// JetStream finishes what it has begun, and closes its store.
+    StopJetStream,
     /// Flushes and closes every connection.
     Stop,
 }
@@ -89,6 +95,7 @@ pub enum Word<Stream> {
 pub struct Shard<E: Edge> {
     dispatch: Dispatch,
     intake: Intake,
+    streams: Option<Box<Streams>>,
     words: Vec<Word<Stream<E>>>,
     /// From the authority, to be published once we know of every subscription that came before.
     letters: Vec<Letter>,
@@ -106,9 +113,11 @@ impl<E: Edge> Shard<E> {
         port: Port<Crossing>,
         policy: Arc<Policy>,
         identity: Arc<Identity>,
+        jetstream: Option<JetStream>,
         seed: [u8; 40],
     ) -> Self {
         Self {
+            streams: jetstream.map(|jetstream| Box::new(Streams::new(jetstream, policy.clone()))),
             dispatch: Dispatch::new(port, policy, identity, seed),
             intake: Intake::default(),
             words: Vec::new(),
@@ -168,7 +177,10 @@ impl<E: Edge> Shard<E> {
                     port.set_credit(
                         sizing(port.peer_ids().count() + 1, &policy.options.limits).credit,
                     );
-                    dispatch.adopt_policy(policy);
+                    dispatch.adopt_policy(policy.clone());
+                    if let Some(streams) = &mut self.streams {
+                        streams.adopt_policy(policy, dispatch);
+                    }
                 }
                 Word::Order(Order::Answer(socket, answer)) => dispatch.answer(socket, answer),
                 Word::Order(Order::Revise(socket, revision)) => dispatch.revise(socket, revision),
@@ -177,6 +189,7 @@ impl<E: Edge> Shard<E> {
                 Word::Rename(identity) => dispatch.clients.identity = identity,
                 Word::Shed(count) => dispatch.clients.shed(count),
                 Word::StopInput => self.intake.stop(),
+                Word::StopJetStream => self.streams.iter_mut().for_each(|it| it.jetstream.stop()),
                 Word::Stop => (self.stopping, self.must_close_all) = (true, true),
             }
         }
@@ -191,7 +204,7 @@ impl<E: Edge> Shard<E> {
         for batch in &batches {
             self.dispatch.router.apply_changes(batch.source(), &batch.cargo);
         }
-        for batch in batches.drain(..) {
+        for mut batch in batches.drain(..) {
             let messages = batch.cargo.messages();
             self.messages_taken += messages.len() as u64;
             for message in messages {
@@ -201,6 +214,7 @@ impl<E: Edge> Shard<E> {
             for &notice in batch.cargo.notices() {
                 self.heed(notice);
             }
+            self.dispatch.clients.inbox.memos.extend(batch.cargo.take_memos());
             self.port().finish(batch);
         }
         self.collected = batches;
@@ -212,9 +226,15 @@ impl<E: Edge> Shard<E> {
         self.dispatch.announce();
         self.pass_on_notices();
 
+        if let Some(streams) = &mut self.streams {
+            streams.claim_credit(&self.dispatch);
+        }
         self.intake.resume(&mut self.dispatch);
         for (socket, input) in self.completions.inputs.drain(..) {
             self.intake.take(&mut self.dispatch, socket, input, sockets);
+        }
+        if let Some(streams) = &mut self.streams {
+            streams.turn(&mut self.dispatch);
         }
         if mem::take(&mut self.must_close_all) {
             self.dispatch.clients.close_all();
@@ -249,9 +269,19 @@ impl<E: Edge> Shard<E> {
     }
 
     fn heed(&mut self, notice: Notice) {
+        let Dispatch { clients, router, .. } = &mut self.dispatch;
         match notice {
-            Notice::Hold(socket, bytes) => self.dispatch.clients.hold(socket, bytes),
-            Notice::Release(socket) => self.dispatch.clients.release(socket),
+            Notice::Hold(socket, bytes) => match Inlet::of(socket) {
+                Some(inlet) => clients.inbox.signals.push((inlet, Signal::Hold)),
+                None => clients.hold(socket, bytes),
+            },
+            Notice::Release(socket) => match Inlet::of(socket) {
+                Some(inlet) => clients.inbox.signals.push((inlet, Signal::Release)),
+                None => clients.release(socket),
+            },
+            Notice::Watching(shard, is_watching) => {
+                router.outbound.heed_watching(shard, is_watching);
+            }
         }
     }
 
@@ -262,7 +292,13 @@ impl<E: Edge> Shard<E> {
     /// When the next turn is due, unless a socket or another thread asks for one sooner.
     pub fn deadline(&self) -> Instant {
         let has_work = !self.words.is_empty() || self.intake.has_work(&self.dispatch.router);
-        if has_work { Instant::ZERO } else { self.dispatch.deadline() }
+        let streams = self.streams.as_ref().map(|streams| streams.deadline(&self.dispatch));
+        let own = if has_work { Instant::ZERO } else { self.dispatch.deadline() };
+        own.min(streams.unwrap_or(Instant::NEVER))
+    }
+
+    pub fn has_jetstream_stopped(&self) -> bool {
+        self.streams.as_ref().is_none_or(|streams| streams.jetstream.has_stopped())
     }
 
     pub fn has_stopped(&self) -> bool {

@@ -55,6 +55,12 @@ impl<'a> Pattern<'a> {
         tokens(subject).all(valid).then_some(Self(subject))
     }
 
+    /// What precedes its first wildcard.
+    pub fn literal_prefix(self) -> &'a [u8] {
+        let literal = tokens(self.0).take_while(|token| !matches!(*token, ANY | REST));
+        &self.0[..literal.map(|token| token.len() + 1).sum::<usize>().min(self.0.len())]
+    }
+
     pub fn as_bytes(self) -> &'a [u8] {
         self.0
     }

@@ -85,8 +85,7 @@ struct Filter {
 
 impl Filter {
     fn new(pattern: &str) -> Self {
-        let literal = tokens(pattern.as_bytes()).take_while(|token| !matches!(*token, ANY | REST));
-        let literal_len = literal.map(|token| token.len() + 1).sum::<usize>().min(pattern.len());
+        let literal_len = Pattern(pattern.as_bytes()).literal_prefix().len();
         Self { pattern: pattern.as_bytes().into(), literal_len }
     }
 

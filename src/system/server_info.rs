@@ -7,11 +7,16 @@ use serde::Serialize;
 use crate::identity::{Identity, NATS_VERSION};
 use crate::options::Options;
 
+/// In `flags`.
+const HAS_JETSTREAM: u64 = 1;
+
 #[derive(Debug, Serialize)]
 pub struct ServerInfo<'a> {
     name: &'a str,
     host: &'a str,
     id: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    domain: &'a str,
     ver: &'static str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     tags: &'a [String],
@@ -34,11 +39,12 @@ impl<'a> ServerInfo<'a> {
             name: &identity.name,
             host: &identity.host,
             id: &identity.id,
+            domain: options.jetstream.as_ref().map_or("", |settings| &settings.domain),
             ver: NATS_VERSION,
             tags: &options.tags,
             metadata: &options.metadata,
-            jetstream: false,
-            flags: 0,
+            jetstream: options.jetstream.is_some(),
+            flags: if options.jetstream.is_some() { HAS_JETSTREAM } else { 0 },
             seq,
             time: time.to_string(),
         }

@@ -92,6 +92,7 @@ impl World {
                 port,
                 policy.clone(),
                 identity.clone(),
+                None,
                 [(); 40].map(|()| random.u8(..)),
             );
             let host = Host::new(clock.clone(), bells.clone(), random.fork());

@@ -27,6 +27,9 @@ use secrets::Secrets;
 
 /// Starts the subjects on which imported services reply.
 pub const REPLY_PREFIX: &[u8] = b"_R_.";
+/// Starts the reply subjects that cross a border as they are. Only JetStream can set one, and
+/// clients read a message's sequence from it.
+const ACK_PREFIX: &[u8] = b"$JS.ACK.";
 /// A buffer that a large request has grown past this is not kept.
 const SPARE_BYTES_MAX: usize = 64 * 1024;
 
@@ -34,6 +37,10 @@ const SPARE_BYTES_MAX: usize = 64 * 1024;
 pub trait Fabric {
     /// Delivers within one account, on every shard. Returns whether anyone wanted it.
     fn route(&mut self, account: AccountId, message: &Message) -> bool;
+    /// Offers a request to the server's own services in the account. Returns whether one took it.
+    /// There is a `caller` if it came through an import.
+    fn serve(&mut self, account: AccountId, request: &Message, caller: Option<&ClientInfo>)
+    -> bool;
     /// Whether the account has no interest at all.
     fn is_silent(&self, account: AccountId) -> bool;
     fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool;
@@ -112,10 +119,29 @@ impl Switch {
         }
         let Some(home) = accounts.get(account) else { return false };
         let mut wanted = self.route_and_feed(home, account, message, fabric);
+        wanted |= fabric.serve(account, message, None);
         if !home.services.is_empty() {
             wanted |= self.call_services(accounts, home, message, fabric);
         }
         wanted
+    }
+
+    /// The accounts that import `subject` as a stream, each with its name for it.
+    pub fn imported_as(&mut self, home: &Account, subject: &[u8]) -> Vec<(AccountId, Vec<u8>)> {
+        let mut places = Vec::new();
+        for feeds in &home.feeds {
+            for feed in feeds.select(subject, &mut self.search) {
+                let mut name = Vec::new();
+                if feed.to_local.apply(subject, &mut self.random, &mut name) {
+                    places.push((feed.importer, name));
+                }
+            }
+        }
+        places
+    }
+
+    pub fn calls_a_service(&mut self, home: &Account, subject: &[u8]) -> bool {
+        home.services.select(subject, &mut self.search).next().is_some()
     }
 
     /// Routes a message in its own account, and in those that import it as a stream. It goes no

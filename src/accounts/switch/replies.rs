@@ -9,7 +9,7 @@ use midge_shards::Instant;
 
 use super::latency::{Measurement, Outcome};
 use super::pending::Entry;
-use super::{Fabric, REPLY_PREFIX, Switch, secrets};
+use super::{ACK_PREFIX, Fabric, REPLY_PREFIX, Switch, secrets};
 use crate::accounts::snapshot::Permit;
 use crate::accounts::{AccountId, Accounts, Mapped};
 use crate::protocol::Message;
@@ -166,6 +166,9 @@ impl Switch {
                     _ => return false,
                 }
             };
+            if message.reply.starts_with(ACK_PREFIX) {
+                return fabric.route(entry.requester, &Message { subject, ..*message });
+            }
             // Once the import is gone, what is owed still passes, but opens no way back.
             let id = (!message.reply.is_empty() && accounts.honours(entry.permit)).then(|| {
                 let back = Expectation {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::latency::{Measurement, Outcome};
 use super::replies::{Expectation, is_tracked};
-use super::{Fabric, Switch, charge_for_nothing, sampling};
+use super::{ACK_PREFIX, Fabric, Switch, charge_for_nothing, sampling};
 use crate::accounts::snapshot::{Link, Permit};
 use crate::accounts::spec::{ResponseType, Service};
 use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
@@ -94,7 +94,9 @@ impl Switch {
         let mut measurement = self.measure(link, service, request, caller, fabric);
         self.with_buffers(|switch, [renamed, mapped, reply, info, body]| {
             let mut id = None;
-            if !request.reply.is_empty() {
+            if request.reply.starts_with(ACK_PREFIX) {
+                reply.extend_from_slice(request.reply);
+            } else if !request.reply.is_empty() {
                 let expectation = Expectation {
                     permit: Permit { importer: link.importer, serial: link.serial },
                     responder: link.exporter,
@@ -124,6 +126,7 @@ impl Switch {
                 let request = Message { subject, reply, ..*request };
                 let request = headers::with(&request, REQUEST_INFO, info, body);
                 wanted = fabric.route(link.exporter, &request);
+                wanted |= fabric.serve(link.exporter, &request, Some(&caller.info));
                 wanted |= switch.leave(exporter, &request, Some(caller), journey, fabric);
             } else {
                 charge_for_nothing(request, fabric);

@@ -49,6 +49,10 @@ impl Fabric for Network {
         returns || is_wanted
     }
 
+    fn serve(&mut self, _: AccountId, _: &Message, _: Option<&ClientInfo>) -> bool {
+        false
+    }
+
     fn is_silent(&self, account: AccountId) -> bool {
         self.subscriptions.iter().all(|(id, _)| *id != account)
     }

@@ -5,6 +5,7 @@ use std::mem;
 use super::Session;
 use crate::accounts::{Mapped, REPLY_PREFIX};
 use crate::client::Dispatch;
+use crate::jetstream::API_PREFIX;
 use crate::protocol::{ClientError, Message, headers};
 use crate::subject;
 use crate::system::USER_INFO_SUBJECT;
@@ -17,7 +18,7 @@ const RESERVED_REPLIES: [&[u8]; 4] = [REPLY_PREFIX, b"_GR_.", b"$GR.", b"$JS."];
 #[inline(always)]
 pub fn is_ordinary(message: &Message) -> bool {
     message.headers_len == 0
-        && !starts_with_any(message.subject, &[REPLY_PREFIX, USER_INFO_SUBJECT])
+        && !starts_with_any(message.subject, &[REPLY_PREFIX, USER_INFO_SUBJECT, API_PREFIX])
         && !starts_with_any(message.subject, &RESERVED_SUBJECTS)
         && !starts_with_any(message.reply, &RESERVED_REPLIES)
 }

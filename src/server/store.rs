@@ -1,0 +1,113 @@
+//! Opens JetStream's store before any shard starts, and divides it among them.
+
+use std::ffi::CString;
+use std::fs;
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::rc::Rc;
+
+use midge_storage::disk::Blocking;
+use midge_storage::jobs::block_on;
+use midge_storage::{Recovered, recover};
+use tracing::{info, warn};
+
+use super::{StartError, entropy};
+use crate::auth::exchange::Policy;
+use crate::jetstream::limits::Settings;
+use crate::jetstream::{self, Capacity};
+use crate::shard::Allotment;
+
+/// For blocks that have been read, on all shards together. Each has at least its minimum.
+const CACHE_BYTES: usize = 64 << 20;
+const CACHE_BYTES_MIN: usize = 16 << 20;
+
+/// One allotment for each shard.
+pub fn open(
+    policy: &Policy,
+    settings: &Settings,
+    shards: usize,
+) -> Result<Vec<Allotment>, StartError> {
+    if let Some((name, shard)) = settings.pins.iter().find(|&(_, &shard)| shard >= shards) {
+        let last = shards - 1;
+        return Err(StartError(format!(
+            "stream {name:?} is pinned to shard {shard}, but the last shard is {last}"
+        )));
+    }
+    info!("Starting JetStream");
+    let (directory, seed) = (&settings.store_dir, || u64::from_le_bytes(entropy()));
+    let Recovered { root, streams, damage, is_buffered } =
+        block_on(recover(Rc::new(Blocking), directory, seed())).map_err(|error| {
+            StartError(format!("Can't start JetStream in {directory:?}: {error}"))
+        })?;
+
+    // What is stored counts as free, or the limit would fall with each restart.
+    let stored: u64 = streams.iter().map(|stream| stream.index().bytes()).sum();
+    let capacity = Capacity {
+        memory: memory() / 4 * 3,
+        file: free_space(directory).saturating_add(stored) / 4 * 3,
+    };
+    info!("  Max Memory:      {}", size(settings.max_memory.unwrap_or(capacity.memory)));
+    info!("  Max Storage:     {}", size(settings.max_file.unwrap_or(capacity.file)));
+    info!("  Store Directory: {directory:?}");
+    if !settings.domain.is_empty() {
+        info!("  Domain:          {}", settings.domain);
+    }
+    if let Some(interval) = settings.sync_interval {
+        warn!("With sync_interval set, a power cut can lose the last {interval:?} of writes");
+    }
+    if is_buffered {
+        warn!("The store's filesystem has no O_DIRECT, so its files go through the page cache");
+    }
+
+    let settings = midge_storage::Settings {
+        sync_interval: settings.sync_interval,
+        cache_bytes: (CACHE_BYTES / shards).max(CACHE_BYTES_MIN),
+    };
+    let shares = jetstream::share_out(policy, shards, streams, capacity, damage).into_iter();
+    let allot = |share| Allotment {
+        root: root.clone(),
+        settings: settings.clone(),
+        share,
+        seeds: [seed(), seed()],
+    };
+    Ok(shares.map(allot).collect())
+}
+
+/// The machine's, or what its cgroups allow if that is less.
+fn memory() -> u64 {
+    // SAFETY: These calls take no pointer.
+    let (pages, page_size) =
+        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own = cgroups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default();
+    let limit = |cgroup: &Path| {
+        let file = Path::new("/sys/fs/cgroup").join(cgroup).join("memory.max");
+        fs::read_to_string(file).ok()?.trim().parse().ok()
+    };
+    Path::new(own).ancestors().filter_map(limit).fold((pages * page_size) as u64, u64::min)
+}
+
+/// A filesystem that does not say is taken to have a terabyte, as nats-server takes it.
+fn free_space(directory: &Path) -> u64 {
+    let mut facts = MaybeUninit::<libc::statvfs>::uninit();
+    let Ok(path) = CString::new(directory.as_os_str().as_bytes()) else { return 1 << 40 };
+    // SAFETY: `path` is a C string, and `facts` is valid for the write.
+    if unsafe { libc::statvfs(path.as_ptr(), facts.as_mut_ptr()) } != 0 {
+        return 1 << 40;
+    }
+    // SAFETY: The call has filled it.
+    let facts = unsafe { facts.assume_init() };
+    facts.f_bavail.saturating_mul(facts.f_frsize)
+}
+
+/// As nats-server logs sizes.
+fn size(bytes: u64) -> String {
+    match bytes.max(1).ilog2() / 10 {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KB", "MB", "GB", "TB", "PB", "EB"][power as usize - 1];
+            format!("{:.2} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64)
+        }
+    }
+}

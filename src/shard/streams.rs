@@ -1,0 +1,150 @@
+//! Gives a shard's JetStream its turn, and its way to the router.
+
+use std::mem;
+use std::sync::Arc;
+
+use midge_shards::{Instant, ShardId};
+use midge_storage::Time;
+
+use super::watches::Watches;
+use crate::accounts::AccountId;
+use crate::auth::exchange::{Peer, Policy};
+use crate::client::Dispatch;
+use crate::jetstream::{Clock, Host, Inbox, Inlet, JetStream, Memo, Tap, Want, Watch};
+use crate::protocol::Message;
+use crate::routing::{Origin, Owner, SubscriptionId};
+
+/// The output that deliveries may cause in a turn, before the clients get theirs.
+const TURN_BYTES: u64 = 256 * 1024;
+/// What they may cause even if the clients have just used up the credit again. Otherwise a flood
+/// between two shards would starve every consumer.
+const TURN_BYTES_MIN: u64 = 32 * 1024;
+
+pub struct Streams {
+    pub jetstream: JetStream,
+    policy: Arc<Policy>,
+    /// Changes places with the clients' inbox, which fills again while this one is read.
+    inbox: Inbox,
+    watches: Watches,
+    /// The shard whose credit the last turn found used up.
+    awaited: Option<ShardId>,
+}
+
+struct Hosting<'a> {
+    dispatch: &'a mut Dispatch,
+    watches: &'a mut Watches,
+    has_credit: bool,
+    work_before: u64,
+    /// Kept apart from the holds that deliveries cause, which end the turn's deliveries.
+    holds: Vec<(Origin, usize)>,
+}
+
+impl Streams {
+    pub fn new(jetstream: JetStream, policy: Arc<Policy>) -> Self {
+        let (inbox, watches) = Default::default();
+        Self { jetstream, policy, inbox, watches, awaited: None }
+    }
+
+    /// The dispatch has adopted it already.
+    pub fn adopt_policy(&mut self, policy: Arc<Policy>, dispatch: &mut Dispatch) {
+        let before = mem::replace(&mut self.policy, policy);
+        self.watches.follow_imports(&before.accounts, &self.policy.accounts, dispatch);
+    }
+
+    /// Comes before the clients can spend the credit that has returned.
+    pub fn claim_credit(&mut self, dispatch: &Dispatch) {
+        if self.has_credit(dispatch) {
+            self.awaited = None;
+        }
+    }
+
+    pub fn turn(&mut self, dispatch: &mut Dispatch) {
+        self.watches.signal(dispatch);
+        let clients = &mut dispatch.clients;
+        mem::swap(&mut self.inbox, &mut clients.inbox);
+        let time = Time(clients.wall_clock.as_nanosecond() as i64);
+        let (clock, work_before) = (Clock { now: clients.now, time }, clients.work);
+        dispatch.router.outbound.overdrawn = None;
+        let (watches, has_credit) = (&mut self.watches, self.awaited.is_none());
+        let mut host = Hosting { dispatch, watches, has_credit, work_before, holds: Vec::new() };
+        self.jetstream.turn(clock, &self.policy, &mut self.inbox, &mut host);
+        let Hosting { holds, .. } = host;
+        dispatch.clients.holds.extend(holds);
+        self.awaited = dispatch.router.outbound.overdrawn.or(self.awaited);
+    }
+
+    pub fn deadline(&self, dispatch: &Dispatch) -> Instant {
+        if dispatch.clients.inbox.is_empty() && dispatch.router.watchlist.alerted.is_empty() {
+            self.jetstream.deadline(self.has_credit(dispatch))
+        } else {
+            Instant::ZERO
+        }
+    }
+
+    fn has_credit(&self, dispatch: &Dispatch) -> bool {
+        self.awaited.is_none_or(|shard| !dispatch.router.outbound.port.is_overdrawn(shard))
+    }
+}
+
+impl Host for Hosting<'_> {
+    fn shard(&self) -> ShardId {
+        self.dispatch.router.outbound.port.id()
+    }
+
+    fn subscribe(&mut self, account: AccountId, pattern: &[u8], to: Inlet) -> Tap {
+        let id = self.dispatch.router.listen(Owner::JetStream(to), account, pattern);
+        Tap(id.expect("JetStream has checked its patterns").0)
+    }
+
+    fn unsubscribe(&mut self, tap: Tap) {
+        self.dispatch.router.unsubscribe(SubscriptionId(tap.0));
+    }
+
+    fn publish(&mut self, account: AccountId, message: &Message) -> bool {
+        // Replies are owed whatever they come to, and must not use up the deliveries' share.
+        let before = self.dispatch.clients.work;
+        let wanted = self.dispatch.publish(self.dispatch.own_origin(), account, message);
+        self.work_before += self.dispatch.clients.work - before;
+        wanted
+    }
+
+    fn deliver(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
+        let origin = Origin { shard: self.shard(), socket: from.as_socket() };
+        self.dispatch.publish(origin, account, message)
+    }
+
+    fn has_room(&mut self) -> bool {
+        let Dispatch { clients, router, .. } = &*self.dispatch;
+        let allowed = if router.outbound.overdrawn.is_none() { TURN_BYTES } else { TURN_BYTES_MIN };
+        let is_held =
+            clients.holds.last().is_some_and(|(held, _)| Inlet::of(held.socket).is_some());
+        self.has_credit && !is_held && clients.work - self.work_before < allowed
+    }
+
+    fn has_interest(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {
+        self.dispatch.is_wanted(account, subject, want)
+    }
+
+    fn watch(&mut self, account: AccountId, subject: &[u8], to: Inlet) -> Watch {
+        self.watches.add(account, subject, to, self.dispatch)
+    }
+
+    fn unwatch(&mut self, watch: Watch) {
+        self.watches.remove(watch, self.dispatch);
+    }
+
+    fn hold(&mut self, publisher: Peer, bytes: usize) {
+        if self.holds.last().is_none_or(|(last, _)| *last != publisher) {
+            self.holds.push((publisher, bytes));
+        }
+    }
+
+    fn release(&mut self, publisher: Peer) {
+        self.holds.retain(|(held, _)| *held != publisher);
+        self.dispatch.clients.releases.push(publisher);
+    }
+
+    fn send(&mut self, shard: ShardId, memo: Memo) {
+        self.dispatch.send_memo(shard, memo);
+    }
+}
