@@ -5,6 +5,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::jetstream::limits::Settings;
+
+/// What follows `$JS.<domain>.API.`, and the prefix that it gets in its place.
+const DOMAIN_SUBJECTS: [(&str, &[&str]); 2] = [
+    (
+        "$JS.API.",
+        &["INFO", "STREAM.>", "CONSUMER.>", "DIRECT.>", "META.>", "SERVER.>", "ACCOUNT.>"],
+    ),
+    ("", &["$KV.>", "$OBJ.>"]),
+];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AccountSpec {
     /// The name in the config file, or the public key.
@@ -19,6 +30,33 @@ pub struct AccountSpec {
     pub exports: Vec<Export>,
     pub imports: Vec<Import>,
     pub mappings: Vec<Mapping>,
+}
+
+impl AccountSpec {
+    /// The account as it is on a server with this JetStream, or with none for it.
+    pub fn served_by(mut self, jetstream: Option<&Settings>) -> Self {
+        match jetstream {
+            None => self.jetstream = None,
+            Some(settings) if settings.domain.is_empty() => {}
+            // Even without JetStream of its own, so that it is told so.
+            Some(settings) => self.map_domain(&settings.domain),
+        }
+        self
+    }
+
+    /// A mapping of its own for the same subject stays.
+    fn map_domain(&mut self, domain: &str) {
+        for (prefix, endings) in DOMAIN_SUBJECTS {
+            for ending in endings {
+                let source = format!("$JS.{domain}.API.{ending}");
+                if self.mappings.iter().all(|mapping| mapping.source != source) {
+                    let subject = format!("{prefix}{ending}");
+                    let destinations = vec![Destination { subject, weight: 100, cluster: None }];
+                    self.mappings.push(Mapping { source, destinations });
+                }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

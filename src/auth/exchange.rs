@@ -9,7 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use super::Permissions;
 use super::spec::ConnectionType;
-use crate::accounts::{AccountId, Accounts};
+use crate::accounts::spec::AccountSpec;
+use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
+use crate::jetstream::limits::AccountLimits;
 use crate::options::Options;
 use crate::protocol::{Credentials, Message, Secret};
 pub use crate::transport::tls::TlsFacts;
@@ -119,9 +121,13 @@ pub struct Policy {
 impl Policy {
     /// No accounts, and no logins.
     pub fn open(options: Arc<Options>) -> Self {
+        let jetstream = Some(AccountLimits::unlimited());
+        let global = AccountSpec { name: GLOBAL_NAME.into(), jetstream, ..AccountSpec::default() };
+        let mut ledger = Ledger::new(None);
+        ledger.insert(global.served_by(options.jetstream.as_ref()));
         Self {
             options,
-            accounts: Arc::default(),
+            accounts: ledger.snapshot(0).0,
             admission: Admission::Open,
             auth_required: false,
             sends_nonce: false,

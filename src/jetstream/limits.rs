@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::config::StorageKind;
 
 /// The `jetstream` block, and the flags.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     /// The directory that holds the store, its last `jetstream` included.
     pub store_dir: PathBuf,
@@ -36,6 +36,22 @@ pub struct ServerLimits {
     pub max_queued_requests: usize,
 }
 
+impl Default for ServerLimits {
+    fn default() -> Self {
+        Self {
+            is_strict: true,
+            max_request_batch: None,
+            max_ack_pending: None,
+            max_duplicate_window: None,
+            // Far above nats-server's. Publishers are held back long before, and one that is held
+            // must not be refused as well, however small its messages.
+            max_buffered_messages: 16 << 20,
+            max_buffered_bytes: 512 << 20,
+            max_queued_requests: 10_000,
+        }
+    }
+}
+
 /// An account's limits. It has these only if it may use JetStream.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AccountLimits {
@@ -58,6 +74,10 @@ pub struct Tier {
 }
 
 impl AccountLimits {
+    pub fn unlimited() -> Self {
+        Self::Shared(Tier::default())
+    }
+
     /// Those for a stream or consumer with this many replicas.
     pub fn tier(&self, replicas: i64) -> Option<&Tier> {
         match self {

@@ -23,6 +23,7 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::protocol::{ClientInfo, Message};
 pub use api::is_call;
+pub use config::{API_LEVEL, is_valid_name};
 pub use host::{API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Signal, Tap, Want, Watch};
 pub use inbox::Inbox;
 

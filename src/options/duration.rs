@@ -17,7 +17,7 @@ pub(super) fn parse(text: &str) -> Result<Duration, String> {
     }
 }
 
-pub(super) fn format(duration: Duration) -> String {
+pub(crate) fn format(duration: Duration) -> String {
     let (hours, minutes) = (duration.as_secs() / 3600, duration.as_secs() / 60 % 60);
     let seconds = Duration::new(duration.as_secs() % 60, duration.subsec_nanos()).as_secs_f64();
     match (hours, minutes) {

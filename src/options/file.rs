@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, Report};
 use super::reader::{Field, Key, key, name, read_block, set, unless_zero};
-use super::{address, limits, operators, security, shards, tls, unbuilt};
+use super::{address, jetstream, limits, operators, security, shards, tls, unbuilt};
 
 /// Fails if the file does not parse. What is wrong with its settings goes to `report`.
 pub(super) fn read(
@@ -26,8 +26,16 @@ pub(super) fn read(
     }
     draft.options.config_file = Some(path.into());
     draft.options.config_digest = Some(digest(&root));
-    let tables =
-        [SERVER, LOGGING, limits::KEYS, security::KEYS, operators::KEYS, tls::KEYS, unbuilt::KEYS];
+    let tables = [
+        SERVER,
+        LOGGING,
+        limits::KEYS,
+        security::KEYS,
+        operators::KEYS,
+        tls::KEYS,
+        jetstream::KEYS,
+        unbuilt::KEYS,
+    ];
     read_block(&root, &tables, draft, report);
     Ok(())
 }
@@ -58,7 +66,7 @@ const SERVER: &[Key<Draft>] = &[
         d.lame_duck_position = Some(f.value.position.clone());
         set(&mut d.lame_duck_grace_period, unless_zero(f.duration()?))
     }),
-    key(&["shards"], |d, f| f.block(shards::KEYS, &mut d.options.shards)),
+    key(&["shards"], |d, f| f.block(shards::KEYS, d)),
 ];
 
 const LOGGING: &[Key<Draft>] = &[

@@ -9,6 +9,7 @@ mod duration;
 mod error;
 mod file;
 mod flags;
+mod jetstream;
 mod limits;
 mod operators;
 mod reader;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use midge_conf::{Sources, System};
 
 use self::draft::Draft;
+pub(crate) use self::duration::format as format_duration;
 pub use self::error::OptionsError;
 use self::error::Report;
 use self::flags::Flags;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use midge_conf::System;
 
-use super::{Options, OptionsError, duration};
+use super::{Options, OptionsError, duration, jetstream};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::spec::{Operators, Proof, Security, SharedLogin, SystemAccount, User};
 use crate::protocol::Secret;
@@ -27,10 +27,9 @@ impl Options {
         #[rustfmt::skip]
         let Options {
             listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
-            headers, match_cache, limits, security,
+            headers, match_cache, limits, security, jetstream,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
             metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
-            jetstream: _, // SEAM
         } = self;
         let (new_limits, new_security) = (&new.limits, &new.security);
         let (trust, new_trust) = (operators(security), operators(new_security));
@@ -56,7 +55,8 @@ impl Options {
             ("trusted_keys", trust.trusted_keys != new_trust.trusted_keys),
             ("resolver", trust.resolver != new_trust.resolver),
         ];
-        let changed: Vec<_> = fixed.iter().filter(|it| it.1).map(|(name, _)| *name).collect();
+        let mut changed: Vec<_> = fixed.iter().filter(|it| it.1).map(|(name, _)| *name).collect();
+        changed.extend(jetstream::reload::refused(jetstream.as_ref(), new.jetstream.as_ref()));
         match changed.is_empty() {
             true => Ok(()),
             false => Err(format!("config reload not supported for {}", changed.join(", "))),
@@ -97,6 +97,9 @@ impl Options {
         changes.name("authorization users", |it| users(it, false));
         changes.name("authorization nkey users", |it| users(it, true));
         changes.name("accounts", |it| &it.security.accounts);
+        changes.name("jetstream max_memory_store", |it| Some(it.jetstream.as_ref()?.max_memory));
+        changes.name("jetstream max_file_store", |it| Some(it.jetstream.as_ref()?.max_file));
+        changes.name("jetstream limits", |it| Some(&it.jetstream.as_ref()?.limits));
         changes.name("resolver_tls", |it| operators(&it.security).resolver_tls);
         changes.name("resolver_preload", |it| operators(&it.security).preloads);
         changes.name("resolver_pinned_accounts", |it| operators(&it.security).pinned_accounts);

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use midge_conf::Data;
 
 use super::ShardOptions;
+use super::draft::Draft;
 use super::error::Problem;
 use super::reader::{Field, Key, key, set, within};
 
@@ -11,15 +12,21 @@ const COUNT_MAX: usize = 1024;
 /// Linux can be built for at most 8,192 CPUs.
 const CPU_MAX: usize = 8191;
 
-pub(super) const KEYS: &[Key<ShardOptions>] = &[
-    key(&["count"], |shards, f| set(&mut shards.count, Some(f.integer_as(count)?))),
-    key(&["cpus"], cpus),
-    key(&["pin"], |shards, f| set(&mut shards.pin, f.expect_bool()?)),
-    key(&["busy_poll"], |shards, f| match f.value.data {
-        Data::Integer(0) => set(&mut shards.busy_poll, Default::default()),
-        _ => set(&mut shards.busy_poll, f.duration()?),
+pub(super) const KEYS: &[Key<Draft>] = &[
+    key(&["count"], |d, f| set(&mut d.options.shards.count, Some(f.integer_as(count)?))),
+    key(&["cpus"], |d, f| cpus(&mut d.options.shards, f)),
+    key(&["pin"], |d, f| set(&mut d.options.shards.pin, f.expect_bool()?)),
+    key(&["busy_poll"], |d, f| match f.value.data {
+        Data::Integer(0) => set(&mut d.options.shards.busy_poll, Default::default()),
+        _ => set(&mut d.options.shards.busy_poll, f.duration()?),
     }),
+    key(&["streams"], |d, f| d.jetstream.read_pins(f)),
 ];
+
+/// Shards are numbered from 0.
+pub(super) fn number(number: i64) -> Result<usize, String> {
+    within(number, 0..=COUNT_MAX as i64 - 1)
+}
 
 pub(super) fn count(number: i64) -> Result<usize, String> {
     within(number, 1..=COUNT_MAX as i64)

@@ -214,9 +214,9 @@ fn a_bad_setting_is_named_with_its_position() {
 
 #[test]
 fn all_errors_are_reported_in_the_order_of_the_file() {
-    let file = "jetstream: true\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nMQTT {}";
+    let file = "syslog: true\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nMQTT {}";
     let expected = [
-        r#"f:1:1: "jetstream" is not supported yet"#,
+        r#"f:1:1: "syslog" is not supported yet"#,
         r#"f:2:1: unknown field "max_paylod"; did you mean "max_payload"?"#,
         r#"f:4:1: unknown field "zzzzzz""#,
         r#"f:5:1: "mqtt" is not supported yet"#,
@@ -227,21 +227,20 @@ fn all_errors_are_reported_in_the_order_of_the_file() {
 #[test]
 fn an_unbuilt_feature_may_only_be_switched_off() {
     for (args, file) in [
-        ("", "jetstream: false, syslog: off, prof_port: 0, ocsp: no"),
-        ("", "jetstream: Disabled"),
-        ("", "jetstream { enabled: false }"),
-        ("-js=false -s=false", "jetstream: enabled, syslog: true"),
-        ("-js --jetstream=false --tls=false -ms 0", ""),
+        ("", "syslog: off, prof_port: 0, ocsp: no"),
+        ("", "jetstream { key: '', meta_compact: 0, limits { max_ha_assets: 0 } }"),
+        ("-s=false", "syslog: true"),
+        ("-s --syslog=false --tls=false -ms 0", ""),
     ] {
         assert_eq!(serve(args, file).listen.port, 4222);
     }
     for (args, file, name) in [
-        ("", "jetstream {}", "jetstream"),
-        ("", "jetstream { enabled: false, store_dir: d }", "jetstream"),
+        ("", "jetstream { key: secret }", "key"),
+        ("", "jetstream { limits { batch { max_msgs: 1 } } }", "batch"),
         ("", "cluster { authorization { password: secret } }", "cluster"),
-        ("", "store_dir: d, pid_file: $store_dir", "store_dir"),
+        ("", "remote_syslog: d, pid_file: $remote_syslog", "remote_syslog"),
         ("", "prof_port: 1", "prof_port"),
-        ("-js", "jetstream: false", "-js"),
+        ("-s", "syslog: false", "-s"),
         ("--routes=nats://a:secret@b", "", "--routes"),
     ] {
         let message = refusal(args, file);

@@ -10,10 +10,9 @@ use super::error::{Problem, Report};
 use super::reader::{Field, Key, key};
 
 pub(super) const KEYS: &[Key<Draft>] = &[
-    key(&["jetstream"], |d, f| switch(d, f, jetstream_enabled(f).ok_or_else(|| refusal(f))?)),
     key(&["syslog"], |d, f| switch(d, f, f.expect_bool()?)),
     key(&["ocsp", "ocsp_cache", "proxy_protocol"], |_, f| only_false(f)),
-    key(OFF_WHEN_ZERO, |_, f| if f.expect_integer()? == 0 { Ok(()) } else { Err(refusal(f)) }),
+    key(OFF_WHEN_ZERO, |_, f| only_zero(f)),
     key(ALWAYS_REFUSED, |_, f| Err(refusal(f))),
 ];
 
@@ -28,12 +27,12 @@ const ALWAYS_REFUSED: &[&str] = &[
     "proxies",
     "cluster", "gateway", "leafnodes", "leaf", "connect_error_reports", "reconnect_error_reports",
     "websocket", "ws", "mqtt",
-    "store_dir", "storedir", "default_js_domain",
+    "default_js_domain",
     "remote_syslog", "max_closed_clients", "feature_flags",
 ];
 
 /// The features asked for so far, by name. Refusing them waits for the end, since a flag such as
-/// `-js=false` overrides the file.
+/// `-s=false` overrides the file.
 #[derive(Default)]
 pub(super) struct Switches(BTreeMap<&'static str, Problem>);
 
@@ -60,24 +59,14 @@ pub(super) fn only_false(field: &Field) -> Result<(), Problem> {
     if matches!(field.value.data, Data::Bool(false)) { Ok(()) } else { Err(refusal(field)) }
 }
 
-pub(super) fn refusal(field: &Field) -> Problem {
-    Problem::new(field.key_position, format!("{:?} is not supported yet", field.name))
+pub(super) fn only_zero(field: &Field) -> Result<(), Problem> {
+    if matches!(field.value.data, Data::Integer(0)) { Ok(()) } else { Err(refusal(field)) }
 }
 
-/// `None` if the value says more than on or off.
-pub(super) fn jetstream_enabled(field: &Field) -> Option<bool> {
-    let enabled = |word: &str| match word.to_ascii_lowercase().as_str() {
-        "enable" | "enabled" => Some(true),
-        "disable" | "disabled" => Some(false),
-        _ => None,
-    };
-    match &field.value.data {
-        Data::Bool(on) => Some(*on),
-        Data::String(word) => enabled(word),
-        Data::Map(block) => block.iter().try_fold(true, |_, (key, entry)| match entry.value.data {
-            Data::Bool(on) if enabled(key) == Some(true) => Some(on),
-            _ => None,
-        }),
-        _ => None,
-    }
+pub(super) fn only_empty(field: &Field) -> Result<(), Problem> {
+    if matches!(field.expect_string(), Ok("")) { Ok(()) } else { Err(refusal(field)) }
+}
+
+pub(super) fn refusal(field: &Field) -> Problem {
+    Problem::new(field.key_position, format!("{:?} is not supported yet", field.name))
 }

@@ -19,6 +19,10 @@ Server:
     -sl, --signal <signal>[=<pid>]   Send reload, term, quit or stop to a running server,
                                      named by its process id or pid file
 
+JetStream:
+    -js, --jetstream                 Enable JetStream
+    -sd, --store_dir <dir>           Keep its data in this directory (default: a temporary one)
+
 Authorization:
         --user <user>                User that clients must log in as
         --pass <password>            Its password, or a bcrypt hash of it

@@ -10,11 +10,18 @@ use tracing::warn;
 use super::Now;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
+use crate::auth::spec::Security;
+use crate::jetstream::limits::{AccountLimits, Settings};
+use crate::options::Options;
 
 pub struct Catalog {
     ledger: Ledger,
     entries: HashMap<String, Entry>,
     system: Option<String>,
+    /// As at the start. A reload changes nothing of it that matters here.
+    jetstream: Option<Settings>,
+    /// Whether `$G` may use JetStream.
+    serves_global: bool,
     /// When the last snapshot goes out of date.
     stale_at: Instant,
 }
@@ -25,14 +32,20 @@ pub struct Entry {
 }
 
 impl Catalog {
-    pub fn new(system: Option<String>) -> Self {
+    pub fn new(system: Option<String>, options: &Options) -> Self {
+        let Security { accounts, operators, .. } = &options.security;
+        let is_built_in = |name: &String| name == GLOBAL_NAME || Some(name) == system.as_ref();
+        // As in nats-server, this is decided once: a reload that adds accounts strands no stream.
+        let serves_global = operators.is_none() && accounts.iter().all(|it| is_built_in(&it.name));
         let mut catalog = Self {
             ledger: Ledger::new(system.as_deref()),
             entries: HashMap::new(),
             system,
+            jetstream: options.jetstream.clone(),
+            serves_global,
             stale_at: Instant::ZERO,
         };
-        catalog.configure(&[]);
+        catalog.configure(accounts);
         catalog
     }
 
@@ -50,7 +63,12 @@ impl Catalog {
         wanted.into_iter().for_each(|spec| self.insert(spec));
     }
 
-    pub fn insert(&mut self, spec: AccountSpec) {
+    pub fn insert(&mut self, mut spec: AccountSpec) {
+        if self.serves_global && spec.name == GLOBAL_NAME {
+            spec.jetstream = Some(AccountLimits::unlimited());
+        }
+        let is_system = self.system_name() == Some(&spec.name);
+        let spec = spec.served_by(self.jetstream.as_ref().filter(|_| !is_system));
         if self.get(&spec.name).is_none_or(|entry| entry.spec != spec) {
             let id = self.ledger.insert(spec.clone());
             self.entries.insert(spec.name.clone(), Entry { id, spec });

@@ -37,8 +37,7 @@ impl Charter {
         let options = outbox.options.clone();
         let operators = options.security.operators.as_ref();
         let mut library = operators.map(|it| Library::new(it, store_workers)).transpose()?;
-        let mut catalog = Catalog::new(system_name(&options.security, library.as_ref()));
-        catalog.configure(&options.security.accounts);
+        let catalog = Catalog::new(system_name(&options.security, library.as_ref()), &options);
         if let Some((library, operators)) = library.as_mut().zip(operators) {
             roster::announce(library.trust.operators(), &options.security.system_account, now);
             library.preload(&[], &operators.preloads, catalog.system_name(), outbox, now)?;

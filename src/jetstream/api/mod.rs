@@ -8,4 +8,4 @@ mod json;
 pub use advisory::advise;
 pub use call::{Call, ConsumerVerb, StreamVerb, Verb, is_call};
 pub use error::ApiError;
-pub use json::{Moment, Nanos, decode, is_default};
+pub use json::{Moment, Nanos, decode, decode_beside, is_default};

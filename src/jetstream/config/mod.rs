@@ -1,7 +1,38 @@
 //! The configurations of streams and consumers: their defaults, and what may be asked or changed.
+//!
+//! Their JSON is also what the store keeps, so no field or word in it may ever be renamed.
 
+mod clash;
 mod consumer;
+mod metadata;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use consumer::{AckPolicy, ConsumerConfig, DeliverPolicy, ReplayPolicy};
 pub use stream::{Discard, PersistMode, Retention, StorageKind, StreamConfig};
+
+/// The level of the JetStream API that works in full. Clients gate features on it.
+pub const API_LEVEL: u32 = 0;
+
+const NAME_LEN_MAX: usize = 255;
+const DESCRIPTION_LEN_MAX: usize = 4 * 1024;
+
+/// Whether a stream or a consumer may be called this, its length aside.
+pub fn is_valid_name(name: &str) -> bool {
+    let is_barred = |c: char| c.is_ascii_control() || " .*>\\/".contains(c);
+    !name.is_empty() && !name.contains(is_barred)
+}
+
+fn is_valid_subject(subject: &str) -> bool {
+    crate::subject::check_pattern(subject).is_ok()
+}
+
+fn ensure<E>(holds: bool, error: E) -> Result<(), E> {
+    if holds { Ok(()) } else { Err(error) }
+}
+
+/// The name of the first of these that holds.
+fn first<const N: usize>(cases: [(&'static str, bool); N]) -> Option<&'static str> {
+    cases.into_iter().find_map(|(name, holds)| holds.then_some(name))
+}

@@ -12,8 +12,9 @@ use crate::accounts::GLOBAL_NAME;
 use crate::accounts::spec::{AccountLimits, AccountSpec};
 use crate::options::draft::Draft;
 use crate::options::error::Problem;
+use crate::options::jetstream;
 use crate::options::reader::{Field, Key, key, name, set};
-use crate::options::unbuilt::{jetstream_enabled, refusal};
+use crate::options::unbuilt::refusal;
 
 #[derive(Default)]
 struct Account {
@@ -21,6 +22,8 @@ struct Account {
     users: Users,
     exports: Vec<ExportEntry>,
     imports: Vec<ImportEntry>,
+    /// Where it asks for JetStream.
+    jetstream_position: Option<Position>,
 }
 
 const KEYS: &[Key<Account>] = &[
@@ -32,9 +35,9 @@ const KEYS: &[Key<Account>] = &[
     key(&["limits"], |a, f| f.block(LIMITS, &mut a.spec.limits)),
     // It names the account to its operator, and takes no part in any decision.
     key(&["nkey"], |_, f| public_key(f, 'A', "nkey for an account").map(drop)),
-    key(&["jetstream"], |_, f| match jetstream_enabled(f) {
-        Some(false) => Ok(()),
-        _ => Err(refusal(f)),
+    key(&["jetstream"], |a, f| {
+        a.spec.jetstream = jetstream::account::read(f)?;
+        set(&mut a.jetstream_position, a.spec.jetstream.as_ref().map(|_| f.key_position.clone()))
     }),
     key(&["msg_trace", "trace_dest"], |_, f| Err(refusal(f))),
 ];
@@ -86,7 +89,8 @@ pub(super) fn read(draft: &mut Draft, field: &mut Field) -> Result<(), Problem> 
 }
 
 fn add(account: Account, draft: &mut Draft, field: &mut Field) {
-    let Account { mut spec, users, exports, imports } = account;
+    let Account { mut spec, users, exports, imports, jetstream_position } = account;
+    draft.jetstream.accounts.extend(jetstream_position.map(|it| (spec.name.clone(), it)));
     users.add_to(&spec.name, draft, field);
     let pending = &mut draft.security;
     for ExportEntry { export, importers, latency_position } in exports {

@@ -171,7 +171,7 @@ fn each_mistake_gets_one_line_with_its_position_and_no_secret() {
         ("authorization { users: [{ nkey: SUhunter2 }] }", "1:33: nkey is not a valid public"),
         ("authorization { users: [{ user: a }, { user: a }] }", "1:38: Duplicate user"),
         ("authorization { proxy_required: true }", r#"1:17: "proxy_required" is not supported"#),
-        ("accounts { A { jetstream: on } }", r#"1:16: "jetstream" is not supported yet"#),
+        ("accounts { A { msg_trace: on } }", r#"1:16: "msg_trace" is not supported yet"#),
         ("accounts { A { msg_trace: a } }", r#"1:16: "msg_trace" is not supported yet"#),
         ("accounts { 'a b' {} }", "1:12: an account's name cannot contain spaces"),
         ("accounts { A { user: [] } }", r#"1:16: unknown field "user"; did you mean "users"?"#),

@@ -177,7 +177,7 @@ fn an_unknown_key_gets_the_nearest_known_one() {
 #[test]
 fn an_option_that_is_not_built_is_refused_by_name() {
     for config in [
-        "jetstream { store_dir: data }",
+        "default_js_domain { '$G': hub }",
         "cluster { listen: '127.0.0.1:-1' }",
         "gateway { name: east }",
         "leafnodes { listen: '127.0.0.1:-1' }",

@@ -85,7 +85,7 @@ fn a_server_name_with_a_space_is_refused() {
 fn a_flag_that_is_not_built_is_refused_by_name() {
     for args in [
         "-js",
-        "--jetstream",
+        "--syslog",
         "-sd=data",
         "--cluster nats://127.0.0.1:-1",
         "--cluster_name east",

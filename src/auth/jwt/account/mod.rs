@@ -2,6 +2,7 @@
 
 mod exports;
 mod imports;
+mod jetstream;
 mod written;
 
 use std::collections::BTreeMap;

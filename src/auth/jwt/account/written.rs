@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::exports::{Info, WrittenExport, exports};
 use super::imports::{WrittenImport, imports};
+use super::jetstream::{self, WrittenTier};
 use super::{Account, AccountClaims, ExternalAuthorization};
 use crate::accounts::spec::{AccountLimits, AccountSpec, Destination, Mapping};
 use crate::auth::jwt::keys::KeyKind;
@@ -50,7 +51,9 @@ struct Limits {
     exports: i64,
     wildcards: bool,
     disallow_bearer: bool,
-    tiered_limits: Map<String, Value>,
+    #[serde(flatten)]
+    jetstream: WrittenTier,
+    tiered_limits: BTreeMap<String, WrittenTier>,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,7 +95,10 @@ impl Jwt<WrittenAccount> {
                     max_subscriptions: limit(written.limits.subs),
                     max_payload: limit(written.limits.payload),
                 },
-                jetstream: None,
+                jetstream: jetstream::limits(
+                    &written.limits.jetstream,
+                    &written.limits.tiered_limits,
+                ),
                 exports: exports(&written.exports)?,
                 imports: imports(&written.imports, &name)?,
                 mappings: written.mappings.into_iter().map(mapping).collect::<Result<_, _>>()?,

@@ -1,18 +1,41 @@
 //! JSON as nats-server reads and writes it.
 
+mod error;
+mod node;
+mod reader;
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use midge_storage::Time;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use self::node::Node;
+use self::reader::Reader;
 use super::ApiError;
 
-/// Reads a request. As in Go, a name matches in any case and `null` leaves a field at its default.
-/// If `is_strict`, an unknown field is an error.
+const YEAR_ZERO: jiff::Timestamp = jiff::Timestamp::constant(-62_167_219_200, 0);
+
+/// Reads a request. As in Go, a name matches in any case, the last of two wins, and `null` leaves a
+/// field at its default. If `is_strict`, an unknown field is an error.
+///
+/// `T` must not flatten a field, which would hide its names from this.
 pub fn decode<T: DeserializeOwned>(body: &[u8], is_strict: bool) -> Result<T, ApiError> {
-    // SEAM
-    serde_json::from_slice(body).map_err(|_| ApiError::fixed(400, 10025, "invalid JSON"))
+    Ok(T::deserialize(Reader { node: &Node::parse(body)?, is_strict })?)
+}
+
+/// Reads a request that has one more field, `name`, beside those of `T`.
+pub fn decode_beside<T: DeserializeOwned, U: DeserializeOwned + Default>(
+    body: &[u8],
+    is_strict: bool,
+    name: &'static str,
+) -> Result<(T, U), ApiError> {
+    let mut node = Node::parse(body)?;
+    let extra = node.take(name).map(|node| U::deserialize(Reader { node: &node, is_strict }));
+    let extra = extra.transpose().map_err(|error| error.within(name))?.unwrap_or_default();
+    Ok((T::deserialize(Reader { node: &node, is_strict })?, extra))
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -67,6 +90,10 @@ impl Serialize for Moment {
 
 impl<'de> Deserialize<'de> for Moment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Self).map_err(serde::de::Error::custom)
+        let text = String::deserialize(deserializer)?;
+        // jiff reads more than RFC 3339, and years that a client could not read back.
+        let is_plain = text.get(10..11) == Some("T") && text.get(16..17) == Some(":");
+        let time = text.parse().ok().filter(|time| is_plain && *time >= YEAR_ZERO);
+        time.map(Self).ok_or_else(|| serde::de::Error::custom("a time must be in RFC 3339"))
     }
 }

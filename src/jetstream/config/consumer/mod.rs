@@ -1,0 +1,164 @@
+//! A consumer's configuration, as it is on the wire. Once settled, -1 stands for no limit.
+
+mod check;
+mod error;
+mod settle;
+mod update;
+
+use serde::de::{Error, IntoDeserializer};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::metadata::{self, Metadata};
+use crate::jetstream::api::{Moment, Nanos, is_default};
+
+/// The fields are in nats-server's order. Those of features that midge lacks settle only at zero.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ConsumerConfig {
+    #[serde(skip_serializing_if = "is_default")]
+    pub durable_name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: String,
+    pub deliver_policy: DeliverPolicy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub opt_start_seq: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub opt_start_time: Option<Moment>,
+    #[serde(deserialize_with = "ack_policy")]
+    pub ack_policy: AckPolicy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ack_wait: Nanos,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_deliver: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backoff: Vec<Nanos>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub filter_subject: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub filter_subjects: Vec<String>,
+    pub replay_policy: ReplayPolicy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rate_limit_bps: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sample_freq: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_waiting: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_ack_pending: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub flow_control: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers_only: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_batch: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_expires: Nanos,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_bytes: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deliver_subject: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deliver_group: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub idle_heartbeat: Nanos,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inactive_threshold: Nanos,
+    pub num_replicas: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mem_storage: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub direct: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sourcing: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: Metadata,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pause_until: Option<Moment>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority_groups: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority_policy: PriorityPolicy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority_timeout: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliverPolicy {
+    #[default]
+    #[serde(alias = "undefined")]
+    All,
+    Last,
+    New,
+    ByStartSequence,
+    ByStartTime,
+    LastPerSubject,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AckPolicy {
+    #[default]
+    None,
+    All,
+    Explicit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplayPolicy {
+    #[default]
+    Instant,
+    Original,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PriorityPolicy {
+    #[default]
+    None,
+    Overflow,
+    PinnedClient,
+    Prioritized,
+}
+
+impl ConsumerConfig {
+    /// As replies show it, with this server's version in its metadata.
+    pub fn shown(&self) -> Self {
+        let mut shown = self.clone();
+        metadata::show(&mut shown.metadata);
+        shown
+    }
+
+    /// From either field. Empty if it takes every subject.
+    pub fn filters(&self) -> &[String] {
+        if self.filter_subject.is_empty() {
+            &self.filter_subjects
+        } else {
+            std::slice::from_ref(&self.filter_subject)
+        }
+    }
+
+    /// The share of acks to sample, in percent.
+    pub fn sample_percent(&self) -> u32 {
+        self.sampling().map_or(0, |percent| percent.min(100) as u32)
+    }
+
+    fn sampling(&self) -> Option<u64> {
+        self.sample_freq.strip_suffix('%').unwrap_or(&self.sample_freq).parse().ok()
+    }
+
+    fn is_push(&self) -> bool {
+        !self.deliver_subject.is_empty()
+    }
+}
+
+/// Refuses by name the one policy that midge lacks, so that no consumer need know of it.
+fn ack_policy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AckPolicy, D::Error> {
+    match &*String::deserialize(deserializer)? {
+        "flow_control" => Err(D::Error::custom("flow_control is not supported yet")),
+        word => AckPolicy::deserialize(word.into_deserializer()),
+    }
+}

@@ -1,0 +1,114 @@
+//! A stream's defaults and checks, in the order in which nats-server finds fault.
+
+use super::error::StreamConfigError::{self, *};
+use super::{Compression, Discard, PersistMode, StorageKind, StreamConfig};
+use crate::jetstream::api::{ApiError, Nanos, is_default};
+use crate::jetstream::config::{
+    DESCRIPTION_LEN_MAX, NAME_LEN_MAX, ensure, first, is_valid_name, metadata,
+};
+use crate::jetstream::limits::ServerLimits;
+
+pub const REPLICAS_MAX: i64 = 5;
+const WINDOW_DEFAULT: Nanos = Nanos(120_000_000_000);
+/// For `max_age` and `duplicate_window`.
+const PERIOD_MIN: Nanos = Nanos(100_000_000);
+/// The API level at which nats-server gained `persist_mode`.
+const ASYNC_LEVEL: u32 = 2;
+
+impl StreamConfig {
+    /// Checks what only an update may ask for. This comes before [`Self::settle`].
+    pub fn check_create(&self) -> Result<(), ApiError> {
+        ensure(!self.sealed, CreatedSealed)?;
+        Ok(ensure(!self.mirror_direct || self.mirror.is_some(), MirrorDirect)?)
+    }
+
+    /// Fills in the defaults, and checks all that does not depend on other streams.
+    pub fn settle(mut self, is_pedantic: bool, server: &ServerLimits) -> Result<Self, ApiError> {
+        let is_async = self.persist_mode == PersistMode::Async;
+        metadata::settle(&mut self.metadata, if is_async { ASYNC_LEVEL } else { 0 });
+        ensure(is_valid_name(&self.name), InvalidName)?;
+        ensure(self.name.len() <= NAME_LEN_MAX, NameTooLong)?;
+        ensure(self.description.len() <= DESCRIPTION_LEN_MAX, DescriptionTooLong)?;
+        ensure(metadata::fits(&self.metadata), MetadataTooLarge)?;
+        if let Some(field) = self.unbuilt() {
+            return Err(Unbuilt(field).into());
+        }
+        ensure(self.num_replicas <= REPLICAS_MAX, TooManyReplicas)?;
+        ensure(self.num_replicas >= 0, NegativeReplicas)?;
+        self.num_replicas = self.num_replicas.max(1);
+        self.settle_limits(is_pedantic)?;
+        self.settle_window(is_pedantic, server)?;
+        ensure(!(self.deny_purge && self.allow_rollup_hdrs), RollupWithoutPurge)?;
+        if self.discard_new_per_subject {
+            ensure(self.discard == Discard::New, PerSubjectWithoutDiscardNew)?;
+            ensure(self.max_msgs_per_subject > 0, PerSubjectWithoutLimit)?;
+        }
+        if is_async {
+            ensure(self.storage == StorageKind::File, AsyncInMemory)?;
+            ensure(self.num_replicas == 1, AsyncReplicated)?;
+        }
+        self.settle_subjects(is_pedantic)?;
+        self.placement.take_if(|placement| is_default(placement));
+        ensure(self.placement.iter().all(|it| it.preferred.is_empty()), PreferredServer)?;
+        ensure(self.num_replicas == 1, Replicated)?;
+        Ok(self)
+    }
+
+    /// A field that asks for what midge lacks.
+    fn unbuilt(&self) -> Option<&'static str> {
+        first([
+            ("mirror", self.mirror.is_some()),
+            ("sources", !self.sources.is_empty()),
+            ("compression", self.compression != Compression::None),
+            ("consumer_limits", !is_default(&self.consumer_limits)),
+            ("subject_delete_marker_ttl", self.subject_delete_marker_ttl.0 != 0),
+            ("allow_msg_ttl", self.allow_msg_ttl),
+            ("allow_msg_counter", self.allow_msg_counter),
+            ("allow_atomic", self.allow_atomic),
+            ("allow_msg_schedules", self.allow_msg_schedules),
+            ("allow_batched", self.allow_batched),
+        ])
+    }
+
+    fn settle_limits(&mut self, is_pedantic: bool) -> Result<(), StreamConfigError> {
+        let limit = |field, value: i64| match value {
+            1.. => Ok(value),
+            ..-1 if is_pedantic => Err(PedanticLimit(field)),
+            _ => Ok(-1),
+        };
+        self.max_msgs = limit("max_msgs", self.max_msgs)?;
+        self.max_msgs_per_subject = limit("max_msgs_per_subject", self.max_msgs_per_subject)?;
+        self.max_bytes = limit("max_bytes", self.max_bytes)?;
+        self.max_msg_size = limit("max_msg_size", self.max_msg_size.into())? as i32;
+        self.max_consumers = limit("max_consumers", self.max_consumers)?;
+        ensure(self.max_age.0 >= 0, NegativeMaxAge)?;
+        ensure(self.max_age.0 == 0 || self.max_age >= PERIOD_MIN, ShortMaxAge)
+    }
+
+    fn settle_window(
+        &mut self,
+        is_pedantic: bool,
+        server: &ServerLimits,
+    ) -> Result<(), StreamConfigError> {
+        let (max_age, limit) = (self.max_age.positive(), server.max_duplicate_window);
+        let window = &mut self.duplicate_window;
+        if window.0 == 0 {
+            *window = WINDOW_DEFAULT;
+            for (bound, why) in [
+                (limit, "duplicate window limits are higher than current limits"),
+                (max_age, "duplicate window cannot be bigger than max age"),
+            ] {
+                if let Some(bound) = bound.map(Nanos::from).filter(|bound| bound < window) {
+                    ensure(!is_pedantic, Pedantic(why))?;
+                    *window = bound;
+                }
+            }
+        }
+        let length = window.positive().ok_or(NegativeWindow)?;
+        ensure(max_age.is_none_or(|max_age| length <= max_age), WindowOverMaxAge)?;
+        if let Some(limit) = limit {
+            ensure(length <= limit, WindowOverLimit(limit))?;
+        }
+        ensure(*window >= PERIOD_MIN, ShortWindow)
+    }
+}

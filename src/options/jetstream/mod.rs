@@ -1,0 +1,203 @@
+//! The `jetstream` block, and the settings elsewhere that end up beside it.
+
+pub(super) mod account;
+pub(super) mod reload;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use midge_conf::{Data, Position};
+
+use super::Options;
+use super::draft::Draft;
+use super::error::{Problem, Report};
+use super::limits::if_positive;
+use super::reader::{Field, Key, key, name, set, unless_zero};
+use super::unbuilt::{only_empty, only_false, only_zero, refusal};
+use crate::accounts::SYSTEM_NAME;
+use crate::auth::spec::SystemAccount;
+use crate::jetstream::limits::{ServerLimits, Settings};
+
+/// Of the top level.
+pub(super) const KEYS: &[Key<Draft>] = &[
+    key(&["jetstream"], |d, f| match f.value.data {
+        Data::Map(_) => {
+            d.jetstream.is_enabled = true;
+            f.block(BLOCK, &mut d.jetstream)
+        }
+        _ => set(&mut d.jetstream.is_enabled, is_enabled(f)?),
+    }),
+    key(&["store_dir", "storedir"], |d, f| store_dir(&mut d.jetstream, f)),
+];
+
+const BLOCK: &[Key<JetStreamDraft>] = &[
+    key(&["enabled", "enable"], |j, f| set(&mut j.is_enabled, f.expect_bool()?)),
+    key(&["store_dir", "storedir", "store"], store_dir),
+    key(&["max_memory_store", "max_mem_store", "max_mem"], |j, f| {
+        set(&mut j.settings.max_memory, size(f)?.try_into().ok())
+    }),
+    key(&["max_file_store", "max_file"], |j, f| {
+        set(&mut j.settings.max_file, size(f)?.try_into().ok())
+    }),
+    key(&["sync_interval", "sync"], |j, f| match f.expect_string() {
+        Ok(word) if word.eq_ignore_ascii_case("always") => set(&mut j.settings.sync_interval, None),
+        _ => set(&mut j.settings.sync_interval, unless_zero(f.duration_or_seconds()?)),
+    }),
+    key(&["domain"], |j, f| set(&mut j.settings.domain, f.string_as(domain)?)),
+    key(&["strict"], |j, f| set(&mut j.settings.limits.is_strict, f.expect_bool()?)),
+    key(&["limits"], |j, f| f.block(LIMITS, &mut j.settings.limits)),
+    key(&["max_buffered_msgs"], |j, f| {
+        or_default(j, f.expect_integer()?, |limits| &mut limits.max_buffered_messages)
+    }),
+    key(&["max_buffered_size"], |j, f| {
+        or_default(j, size(f)?, |limits| &mut limits.max_buffered_bytes)
+    }),
+    key(&["request_queue_limit"], |j, f| {
+        or_default(j, f.expect_integer()?, |limits| &mut limits.max_queued_requests)
+    }),
+    key(OFF_WHEN_EMPTY, |_, f| only_empty(f)),
+    key(OFF_WHEN_ZERO, |_, f| only_zero(f)),
+    key(&["meta_compact_sync"], |_, f| only_false(f)),
+    key(&["cipher", "tpm", "max_concurrent_io"], |_, f| Err(refusal(f))),
+];
+
+#[rustfmt::skip]
+const OFF_WHEN_EMPTY: &[&str] = &[
+    "key", "ek", "encryption_key", "prev_key", "prev_ek", "prev_encryption_key",
+    "unique_tag", "extension_hint",
+];
+
+const OFF_WHEN_ZERO: &[&str] =
+    &["max_outstanding_catchup", "info_queue_limit", "meta_compact", "meta_compact_size"];
+
+const LIMITS: &[Key<ServerLimits>] = &[
+    key(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, count(f)?)),
+    key(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, count(f)?)),
+    key(&["duplicate_window"], |l, f| set(&mut l.max_duplicate_window, unless_zero(f.duration()?))),
+    key(&["max_ha_assets"], |_, f| only_zero(f)),
+    key(&["batch"], |_, f| Err(refusal(f))),
+];
+
+#[derive(Default)]
+pub(super) struct JetStreamDraft {
+    pub is_enabled: bool,
+    /// As it was given. The store is a directory within it.
+    pub store_dir: Option<PathBuf>,
+    settings: Settings,
+    pins: BTreeMap<String, (usize, Position)>,
+    /// The accounts that ask for JetStream.
+    pub accounts: Vec<(String, Position)>,
+}
+
+impl JetStreamDraft {
+    /// `options` must hold all else that the file and the flags say.
+    pub fn finish(self, options: &Options, report: &mut Report) -> Option<Settings> {
+        if !self.is_enabled {
+            return None;
+        }
+        let system = match &options.security.system_account {
+            SystemAccount::Default => Some(SYSTEM_NAME),
+            SystemAccount::Named(name) => Some(name.as_str()),
+            SystemAccount::None => None,
+        };
+        for (_, position) in self.accounts.iter().filter(|(name, _)| Some(&**name) == system) {
+            let message = "Not allowed to enable JetStream on the system account";
+            report.error(Problem::new(position, message));
+        }
+        let count = options.shards.count.or(options.shards.cpus.as_ref().map(Vec::len));
+        for (stream, (shard, position)) in &self.pins {
+            if let Some(count) = count.filter(|count| (1..=*shard).contains(count)) {
+                let last = count - 1;
+                let message =
+                    format!("stream {stream:?} is pinned to shard {shard}, but the last is {last}");
+                report.error(Problem::new(position, message));
+            }
+        }
+        let parent = self.store_dir.unwrap_or_else(|| {
+            let message = "Temporary storage directory used, data could be lost on system reboot";
+            report.advise(Problem::new(None, message));
+            std::env::temp_dir().join("nats")
+        });
+        Some(Settings {
+            store_dir: parent.join("jetstream"),
+            pins: self.pins.into_iter().map(|(stream, (shard, _))| (stream, shard)).collect(),
+            ..self.settings
+        })
+    }
+
+    /// `shards { streams { ORDERS: 3 } }`.
+    pub fn read_pins(&mut self, field: &mut Field) -> Result<(), Problem> {
+        for (stream, entry) in field.expect_map()?.iter().filter(|(_, it)| !it.used_as_variable) {
+            field.part(&entry.value, |part| {
+                // An account's name may hold a slash, and a stream's may not.
+                let (account, name) = stream.rsplit_once('/').unwrap_or(("any", stream));
+                if account.is_empty() || !crate::jetstream::is_valid_name(name) {
+                    let message = format!("{stream:?} is neither a stream nor ACCOUNT/STREAM");
+                    return Err(Problem::new(&entry.key_position, message));
+                }
+                let shard = part.integer_as(super::shards::number)?;
+                self.pins.insert(stream.into(), (shard, part.value.position.clone()));
+                Ok(())
+            });
+        }
+        Ok(())
+    }
+}
+
+/// For a `jetstream` that is not a block.
+pub(super) fn is_enabled(field: &Field) -> Result<bool, Problem> {
+    match &field.value.data {
+        Data::Bool(on) => Ok(*on),
+        Data::String(word) => match &*word.to_ascii_lowercase() {
+            "enable" | "enabled" => Ok(true),
+            "disable" | "disabled" => Ok(false),
+            _ => Err(field.invalid("must be 'enabled' or 'disabled'")),
+        },
+        _ => Err(field.wrong_type("a block, true or false")),
+    }
+}
+
+/// A limit for which zero or less is none.
+pub(super) fn count(field: &Field) -> Result<Option<u64>, Problem> {
+    Ok(field.expect_integer()?.try_into().ok().and_then(unless_zero))
+}
+
+fn store_dir(draft: &mut JetStreamDraft, field: &mut Field) -> Result<(), Problem> {
+    if draft.store_dir.is_some() {
+        return Err(Problem::new(field.key_position, "Duplicate 'store_dir' configuration"));
+    }
+    set(&mut draft.store_dir, field.path()?)
+}
+
+/// It becomes a token of subjects.
+fn domain(text: &str) -> Result<String, String> {
+    if text.contains(['.', '*', '>']) {
+        return Err("may not contain ., * or >".into());
+    }
+    Ok(name(text)?.unwrap_or_default())
+}
+
+/// In quotes, `"1G"` is 2³⁰, though a bare `1G` is 10⁹.
+fn size(field: &Field) -> Result<i64, Problem> {
+    let text = match &field.value.data {
+        Data::Integer(bytes) => return Ok(*bytes),
+        Data::String(text) if text.is_empty() => return Ok(0),
+        Data::String(text) => text,
+        _ => return Err(field.wrong_type("a size")),
+    };
+    let mut units = [('K', 1 << 10), ('M', 1 << 20), ('G', 1 << 30), ('T', 1 << 40)].into_iter();
+    let (number, unit) = units
+        .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?.parse::<i64>().ok()?, unit)))
+        .ok_or_else(|| field.invalid("in quotes must be a whole number and K, M, G or T"))?;
+    number.checked_mul(unit).ok_or_else(|| field.invalid("is too large"))
+}
+
+/// Sets a limit for which zero or less means the default.
+fn or_default(
+    draft: &mut JetStreamDraft,
+    value: i64,
+    limit: fn(&mut ServerLimits) -> &mut usize,
+) -> Result<(), Problem> {
+    let default = *limit(&mut ServerLimits::default());
+    set(limit(&mut draft.settings.limits), if_positive(value).unwrap_or(default))
+}
