@@ -67,6 +67,12 @@ impl Accounts {
         self.by_id.get(id.index() / PAGE_LEN)?[id.index() % PAGE_LEN].as_deref()
     }
 
+    /// By id.
+    pub fn iter(&self) -> impl Iterator<Item = (AccountId, &Account)> {
+        let places = self.by_id.iter().flat_map(|page| page.iter()).zip(0..);
+        places.filter_map(|(account, index)| Some((AccountId(index), account.as_deref()?)))
+    }
+
     pub fn system(&self) -> Option<AccountId> {
         self.system
     }

@@ -33,8 +33,12 @@ impl Meter {
         self.used.load(Relaxed)
     }
 
+    pub fn limit(&self) -> u64 {
+        self.limit.load(Relaxed)
+    }
+
     pub fn room(&self) -> u64 {
-        self.limit.load(Relaxed).saturating_sub(self.used())
+        self.limit().saturating_sub(self.used())
     }
 }
 

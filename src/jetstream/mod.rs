@@ -5,70 +5,40 @@
 #![allow(unused)] // SEAM
 
 mod api;
+mod books;
 mod config;
 mod consumer;
 mod context;
+mod directory;
 mod host;
 mod inbox;
 pub mod limits;
+mod memo;
 mod meter;
+mod residents;
+mod share;
 mod stream;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use midge_shards::{Instant, ShardId};
-use midge_storage::{Storage, StreamImage, Time};
+use midge_shards::Instant;
+use midge_storage::{Storage, Time};
 
-use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
-use crate::protocol::{ClientInfo, Message};
 pub use api::is_call;
 pub use config::{API_LEVEL, is_valid_name};
+use context::{Context, World};
+use directory::Directory;
 pub use host::{API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Signal, Tap, Want, Watch};
 pub use inbox::Inbox;
+use limits::Settings;
+pub use memo::Memo;
+use residents::{Events, Resident, Residents};
+pub use share::{Capacity, Share, share_out};
 
-/// What one shard's JetStream tells another's. Those from one shard to another arrive in order,
-/// each after the messages that were routed there before it.
-pub enum Memo {
-    Call(Box<api::Call>),
-}
-
-impl Memo {
-    /// The bytes that it keeps alive.
-    pub fn weight(&self) -> usize {
-        todo!()
-    }
-
-    /// An API request, for the shard that it names. [`is_call`] has accepted its subject.
-    pub fn call(
-        account: AccountId,
-        message: &Message,
-        client: Option<ClientInfo>,
-    ) -> (ShardId, Self) {
-        todo!()
-    }
-}
-
-/// What one shard starts with. It can be sent to that shard's thread.
-pub struct Share {}
-
-/// The server's limits where the settings name none.
-#[derive(Clone, Copy, Debug)]
-pub struct Capacity {
-    pub memory: u64,
-    pub file: u64,
-}
-
-/// Divides what was recovered among the shards.
-pub fn share_out(
-    policy: &Policy,
-    shards: usize,
-    streams: Vec<StreamImage>,
-    capacity: Capacity,
-    damage: Vec<String>,
-) -> Vec<Share> {
-    (0..shards).map(|_| Share {}).collect()
-}
+/// How long a stop waits for the answers of other shards, which are stopping too.
+const STOP_GRACE: Duration = Duration::from_secs(1);
 
 /// One shard's part of what monitoring shows.
 #[derive(Clone, Debug, Default)]
@@ -81,11 +51,49 @@ pub struct Clock {
     pub time: Time,
 }
 
-pub struct JetStream {}
+pub struct JetStream {
+    storage: Storage,
+    residents: Residents,
+    /// On one shard only.
+    directory: Option<Directory>,
+    /// That of the last turn.
+    policy: Option<Arc<Policy>>,
+    settings: Settings,
+    random: fastrand::Rng,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Serving,
+    AskedToStop,
+    /// Calls that have come may still be on their way between the shards, until this moment.
+    Draining(Instant),
+    Suspending,
+    Closing,
+}
 
 impl JetStream {
-    pub fn new(storage: Storage, share: Share, seed: u64) -> Self {
-        Self {}
+    /// Its streams subscribe in the first turn, which is due at once.
+    pub fn new(mut storage: Storage, share: Share, seed: u64) -> Self {
+        let Share { settings, streams, strays, directory } = share;
+        let mut residents = Residents::default();
+        for (id, books, charter, image) in streams {
+            residents.add(Resident::dormant(id, storage.adopt(image), books, charter));
+        }
+        for image in strays {
+            storage.adopt(image);
+        }
+        let random = fastrand::Rng::with_seed(seed);
+        Self {
+            storage,
+            residents,
+            directory,
+            policy: None,
+            settings,
+            random,
+            phase: Phase::Serving,
+        }
     }
 
     /// Handles what has come, applies what is committed, delivers, and starts the next commit.
@@ -93,25 +101,98 @@ impl JetStream {
     /// `inbox` is left empty. A `policy` that is not the last turn's is put in force first.
     pub fn turn(
         &mut self,
-        clock: Clock,
+        Clock { now, time }: Clock,
         policy: &Arc<Policy>,
         inbox: &mut Inbox,
         host: &mut dyn Host,
     ) {
-        todo!()
+        let is_new = !self.policy.as_ref().is_some_and(|last| Arc::ptr_eq(last, policy));
+        if is_new {
+            self.adopt_policy(policy);
+        }
+        let Self { storage, residents, directory, settings, random, phase, .. } = self;
+        let (limits, domain) = (&settings.limits, &settings.domain);
+        let world = World { host, policy, limits, domain, now, time, random };
+        let cx = &mut Context { world, storage };
+        if is_new {
+            residents.follow_policy(cx);
+        }
+
+        let had_memos = !inbox.memos.is_empty();
+        if !inbox.is_empty() {
+            residents.take_messages(inbox, cx);
+            for memo in inbox.memos.drain(..) {
+                match (memo, &mut *directory) {
+                    (Memo::ToResidents(order), _) => residents.obey(order, cx),
+                    (Memo::ToDirectory(notice), Some(it)) => it.hear(notice, &mut cx.world),
+                    (Memo::ToDirectory(_), None) => unreachable!("it was sent to the wrong shard"),
+                }
+            }
+        }
+        if *phase != Phase::Serving {
+            let is_quiet = !had_memos && directory.as_ref().is_none_or(Directory::is_idle);
+            *phase = phase.advance(is_quiet, residents, cx);
+        }
+
+        let uptime = now - Instant::ZERO;
+        cx.storage.poll(uptime, &mut Events { residents, world: &mut cx.world });
+        residents.run(cx);
+        if *phase == Phase::Suspending && residents.are_at_rest() {
+            cx.storage.close();
+            *phase = Phase::Closing;
+        }
+        cx.storage.submit(uptime);
     }
 
     /// When a turn is next needed, if nothing comes. `has_room` is as [`Host::has_room`] will be.
+    #[inline]
     pub fn deadline(&self, has_room: bool) -> Instant {
-        todo!()
+        let stop = match self.phase {
+            Phase::AskedToStop => Instant::ZERO,
+            Phase::Draining(_) if self.directory.as_ref().is_none_or(Directory::is_idle) => {
+                Instant::ZERO
+            }
+            Phase::Draining(until) => until,
+            Phase::Serving | Phase::Suspending | Phase::Closing => Instant::NEVER,
+        };
+        let storage = self.storage.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
+        self.residents.deadline(has_room).min(storage).min(stop)
     }
 
     /// Starts a clean stop: what has come is committed and answered, and then the store is closed.
     pub fn stop(&mut self) {
-        todo!()
+        if self.phase == Phase::Serving {
+            self.phase = Phase::AskedToStop;
+        }
     }
 
     pub fn has_stopped(&self) -> bool {
-        todo!()
+        self.phase == Phase::Closing && self.storage.is_closed()
+    }
+
+    #[cold]
+    fn adopt_policy(&mut self, policy: &Arc<Policy>) {
+        if let Some(settings) = &policy.options.jetstream {
+            self.settings.clone_from(settings);
+        }
+        if let Some(directory) = &mut self.directory {
+            directory.adopt_policy(policy, &self.settings);
+        }
+        self.policy = Some(policy.clone());
+    }
+}
+
+impl Phase {
+    /// `is_quiet` says that no call is on its way, as far as this shard can tell.
+    #[cold]
+    fn advance(self, is_quiet: bool, residents: &mut Residents, cx: &mut Context) -> Self {
+        match self {
+            Self::AskedToStop => Self::Draining(cx.world.now + STOP_GRACE),
+            Self::Draining(until) if is_quiet || cx.world.now >= until => {
+                residents.close(cx);
+                Self::Suspending
+            }
+            _ => self,
+        }
     }
 }

@@ -1,52 +1,18 @@
 //! One request to the API, from its arrival to its answer.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
-use super::ApiError;
+use super::{ApiError, ConsumerVerb, StreamVerb, Ticket, Verb, advise, decode};
 use crate::accounts::AccountId;
 use crate::jetstream::context::World;
-use crate::protocol::ClientInfo;
+use crate::jetstream::{API_LEVEL, AUDIT_SUBJECT};
+use crate::protocol::{ClientInfo, Message, headers};
 
-/// Whether a subject asks for a [`Verb`]. Pulls and direct gets do not: they have subscribers.
-pub fn is_call(subject: &[u8]) -> bool {
-    todo!()
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verb {
-    AccountInfo,
-    StreamNames,
-    StreamList,
-    StreamCreate,
-    StreamUpdate,
-    StreamDelete,
-    /// For a stream that exists, to answer by itself.
-    Stream(StreamVerb),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum StreamVerb {
-    Info,
-    Purge,
-    MessageGet,
-    MessageDelete,
-    Consumer(ConsumerVerb),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ConsumerVerb {
-    /// With what the subject says. The old form for durables is `CONSUMER.DURABLE.CREATE`.
-    Create {
-        name: Option<String>,
-        filter: Option<String>,
-        is_old_durable: bool,
-    },
-    Names,
-    List,
-    Info(String),
-    Delete(String),
-}
+const REQUIRED_LEVEL: &[u8] = b"Nats-Required-Api-Level";
 
 #[derive(Debug)]
 pub struct Call {
@@ -56,21 +22,153 @@ pub struct Call {
     pub stream: String,
     /// The payload alone.
     pub body: Vec<u8>,
+    /// Its sender insists on an API level that is not ours, nor below it.
+    pub needs_higher_level: bool,
+    /// Only the calls of an account with JetStream get one, and so only they are counted.
+    pub ticket: Option<Ticket>,
+    subject: String,
+    reply: Vec<u8>,
+    client: Option<ClientInfo>,
+}
+
+#[derive(Serialize)]
+struct Response<T> {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<ApiError>,
+    #[serde(flatten)]
+    fields: T,
+}
+
+#[derive(Serialize)]
+struct Audit<'a> {
+    server: &'a str,
+    client: &'a ClientInfo,
+    subject: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    request: Cow<'a, str>,
+    response: &'a str,
 }
 
 impl Call {
+    /// [`is_call`](super::is_call) has accepted the subject. Without `client` it is not audited.
+    pub fn new(account: AccountId, message: &Message, client: Option<ClientInfo>) -> Self {
+        let subject = String::from_utf8_lossy(message.subject).into_owned();
+        let (verb, stream) = Verb::parse(&subject).expect("the subject is that of a call");
+        let level = headers::fields(message).find(|(name, _)| *name == REQUIRED_LEVEL);
+        let is_met = |level: &[u8]| {
+            let number = String::from_utf8_lossy(level).parse::<i64>();
+            level.is_empty() || number.is_ok_and(|number| number <= API_LEVEL.into())
+        };
+        Self {
+            account,
+            verb,
+            stream: stream.into(),
+            body: message.body[message.headers_len..].into(),
+            needs_higher_level: level.is_some_and(|(_, level)| !is_met(level)),
+            ticket: None,
+            reply: message.reply.into(),
+            client: client.map(|client| ClientInfo { jwt: String::new(), ..client }),
+            subject,
+        }
+    }
+
+    /// The bytes that it keeps alive.
+    pub fn weight(&self) -> usize {
+        // The verb and the stream hold parts of the subject again.
+        size_of::<Self>() + 2 * self.subject.len() + self.reply.len() + self.body.len()
+    }
+
+    /// Whether the request is nothing at all, or an object without fields.
+    pub fn is_empty(&self) -> bool {
+        match self.body.trim_ascii() {
+            [b'{', inside @ .., b'}'] => inside.trim_ascii().is_empty(),
+            _ => self.body.is_empty(),
+        }
+    }
+
     /// `None` for an empty request, which `{}` is too.
     pub fn request<T: DeserializeOwned>(&self, world: &World) -> Result<Option<T>, ApiError> {
-        todo!()
+        // nats-server takes what does not look like JSON for no request. For a purge that would
+        // turn a mistyped filter into all messages.
+        let must_be_json = matches!(
+            self.verb,
+            Verb::Stream(StreamVerb::Purge | StreamVerb::Consumer(ConsumerVerb::Create { .. }))
+        );
+        let looks_like_json = matches!(self.body.trim_ascii_start(), [b'{' | b'[', ..]);
+        if self.is_empty() || !(looks_like_json || must_be_json) {
+            return Ok(None);
+        }
+        decode(&self.body, world.limits.is_strict).map(Some)
     }
 
     /// `outcome` holds the fields beside the verb's `type`. This also counts and audits the call.
     pub fn answer(self, world: &mut World, outcome: Result<impl Serialize, ApiError>) {
-        todo!()
+        match outcome {
+            Ok(fields) => self.respond(world, None, fields),
+            Err(error) => self.refuse(world, error),
+        }
+    }
+
+    /// With the empty page that nats-server's refusals of this verb have, if they do.
+    pub fn refuse(self, world: &mut World, error: ApiError) {
+        let page =
+            |name: &str, items: Value| json!({"total": 0, "offset": 0, "limit": 0, name: items});
+        let fields = match &self.verb {
+            Verb::StreamNames => page("streams", Value::Null),
+            Verb::StreamList => page("streams", json!([])),
+            Verb::Stream(StreamVerb::Info) => json!({"total": 0, "offset": 0, "limit": 0}),
+            Verb::Stream(StreamVerb::Consumer(ConsumerVerb::Names | ConsumerVerb::List)) => {
+                page("consumers", json!([]))
+            }
+            Verb::Stream(StreamVerb::Purge) => json!({"purged": 0}),
+            _ => json!({}),
+        };
+        self.refuse_with(world, error, fields);
     }
 
     /// For a refusal that has other fields beside it, as nats-server's often do.
     pub fn refuse_with(self, world: &mut World, error: ApiError, fields: impl Serialize) {
-        todo!()
+        self.respond(world, Some(error), fields);
+    }
+
+    /// For the system account, which has no streams of its own.
+    pub fn refuse_as_system(self, world: &mut World, error: ApiError) {
+        self.respond_as("system", world, Some(error), ());
+    }
+
+    fn respond(self, world: &mut World, error: Option<ApiError>, fields: impl Serialize) {
+        let name = self.verb.response();
+        self.respond_as(name, world, error, fields);
+    }
+
+    fn respond_as(
+        mut self,
+        name: &str,
+        world: &mut World,
+        error: Option<ApiError>,
+        fields: impl Serialize,
+    ) {
+        if let Some(ticket) = self.ticket.take() {
+            ticket.count(error.is_some());
+        }
+        let kind = format!("io.nats.jetstream.api.v1.{name}_response");
+        let response = Response { kind, error, fields };
+        self.send(world, &serde_json::to_string(&response).expect("it is plain data"));
+    }
+
+    fn send(&self, world: &mut World, response: &str) {
+        if !self.reply.is_empty() {
+            let (subject, body) = (&self.reply[..], response.as_bytes());
+            world.host.publish(self.account, &Message { subject, body, ..Message::default() });
+        }
+        if let Some(client) = &self.client {
+            let (server, subject) = (&client.server, &self.subject);
+            let request = String::from_utf8_lossy(&self.body);
+            let audit = Audit { server, client, subject, request, response };
+            let kind = "io.nats.jetstream.advisory.v1.api_audit";
+            advise(world, self.account, &String::from_utf8_lossy(AUDIT_SUBJECT), kind, audit);
+        }
     }
 }

@@ -19,6 +19,9 @@ impl ApiError {
     pub const STREAM_NOT_FOUND: Self = Self::fixed(404, 10059, "stream not found");
     pub const NAME_MISMATCH: Self =
         Self::fixed(400, 10056, "stream name in subject does not match request");
+    pub const NOT_ENABLED: Self = Self::fixed(503, 10039, "JetStream not enabled for account");
+    pub const UNAVAILABLE: Self =
+        Self::fixed(503, 10008, "JetStream system temporarily unavailable");
 
     pub const fn fixed(code: u16, err_code: u16, description: &'static str) -> Self {
         Self { code, err_code, description: Cow::Borrowed(description) }

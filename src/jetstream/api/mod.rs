@@ -4,8 +4,12 @@ mod advisory;
 mod call;
 mod error;
 mod json;
+mod tally;
+mod verb;
 
 pub use advisory::advise;
-pub use call::{Call, ConsumerVerb, StreamVerb, Verb, is_call};
+pub use call::Call;
 pub use error::ApiError;
 pub use json::{Moment, Nanos, decode, decode_beside, is_default};
+pub use tally::{ApiStats, Tally, Ticket};
+pub use verb::{ConsumerVerb, StreamVerb, Verb, is_call};

@@ -1,0 +1,108 @@
+//! What an account uses, as its streams on every shard count it.
+
+use std::collections::HashMap;
+use std::ops::{Index, IndexMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use super::config::StorageKind;
+use super::limits::AccountLimits;
+use super::meter::{Meter, Meters};
+use crate::accounts::{AccountId, Accounts};
+
+/// One for memory, and one for files.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ByKind<T> {
+    pub memory: T,
+    pub file: T,
+}
+
+#[derive(Debug)]
+pub struct Books {
+    /// Stored streams know their account by name, and it may not be there yet.
+    pub account: String,
+    id: OnceLock<AccountId>,
+    pub own: ByKind<Arc<Meter>>,
+    server: ByKind<Arc<Meter>>,
+    consumers: AtomicUsize,
+}
+
+/// Finds the accounts of many books with one pass over a snapshot, at most.
+pub struct Finder<'a> {
+    accounts: &'a Accounts,
+    by_name: Option<HashMap<&'a str, AccountId>>,
+}
+
+impl ByKind<Arc<Meter>> {
+    pub fn unlimited() -> Self {
+        Self { memory: Meter::new(None).into(), file: Meter::new(None).into() }
+    }
+
+    pub fn used(&self) -> ByKind<u64> {
+        ByKind { memory: self.memory.used(), file: self.file.used() }
+    }
+}
+
+impl<T> Index<StorageKind> for ByKind<T> {
+    type Output = T;
+
+    fn index(&self, kind: StorageKind) -> &T {
+        match kind {
+            StorageKind::Memory => &self.memory,
+            StorageKind::File => &self.file,
+        }
+    }
+}
+
+impl<T> IndexMut<StorageKind> for ByKind<T> {
+    fn index_mut(&mut self, kind: StorageKind) -> &mut T {
+        match kind {
+            StorageKind::Memory => &mut self.memory,
+            StorageKind::File => &mut self.file,
+        }
+    }
+}
+
+impl Books {
+    pub fn new(account: &str, id: Option<AccountId>, server: ByKind<Arc<Meter>>) -> Self {
+        let id = id.map_or_else(OnceLock::new, OnceLock::from);
+        Self { account: account.into(), id, own: ByKind::unlimited(), server, consumers: 0.into() }
+    }
+
+    /// The account's id, if it has JetStream. A [`Finder`] has looked for it in this snapshot.
+    pub fn served_in(&self, accounts: &Accounts) -> Option<AccountId> {
+        let id = *self.id.get()?;
+        accounts.get(id)?.jetstream.as_ref().map(|_| id)
+    }
+
+    pub fn meters(&self, kind: StorageKind) -> Meters {
+        Meters { account: self.own[kind].clone(), server: self.server[kind].clone() }
+    }
+
+    pub fn consumers(&self) -> usize {
+        self.consumers.load(Relaxed)
+    }
+
+    /// A stream that had `before` consumers now has `after`.
+    pub fn change_consumers(&self, before: usize, after: usize) {
+        if before != after {
+            self.consumers.fetch_add(after.wrapping_sub(before), Relaxed);
+        }
+    }
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(accounts: &'a Accounts) -> Self {
+        Self { accounts, by_name: None }
+    }
+
+    /// `None` if the account is absent, or has no JetStream.
+    pub fn find(&mut self, books: &Books) -> Option<(AccountId, &'a AccountLimits)> {
+        let id = books.id.get().copied().or_else(|| {
+            let names = || self.accounts.iter().map(|(id, it)| (it.name.as_str(), id)).collect();
+            let id = *self.by_name.get_or_insert_with(names).get(books.account.as_str())?;
+            Some(*books.id.get_or_init(|| id))
+        })?;
+        Some((id, self.accounts.get(id)?.jetstream.as_ref()?))
+    }
+}

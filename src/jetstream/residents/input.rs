@@ -1,0 +1,98 @@
+//! What comes for a shard's streams: messages, signals, and the directory's orders.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use midge_shards::Instant;
+use midge_storage::StreamKey;
+
+use super::{Resident, Residents, tell_directory};
+use crate::jetstream::Inbox;
+use crate::jetstream::api::ApiError;
+use crate::jetstream::books::Books;
+use crate::jetstream::config::StreamConfig;
+use crate::jetstream::context::Context;
+use crate::jetstream::memo::{Change, Notice, Order, StreamId};
+use crate::jetstream::stream::{Charter, Stream};
+
+/// How often the directory hears of a shard's traffic, at most.
+const TRAFFIC_PERIOD: Duration = Duration::from_secs(1);
+
+/// The messages taken since the directory last heard.
+#[derive(Default)]
+pub struct Traffic {
+    messages: u64,
+    since: Instant,
+}
+
+impl Residents {
+    /// Comes before the turn's orders. A stream leaves its key, and its subscriptions, at the end
+    /// of a turn, so what was left for it is dropped here before a new stream can take that key.
+    pub fn take_messages(&mut self, inbox: &mut Inbox, cx: &mut Context) {
+        let mut messages = 0;
+        for (to, from, message) in inbox.messages() {
+            if let Some(stream) = self.touch(StreamKey(to.stream)).and_then(Resident::served) {
+                stream.handle_message(to.part, from, &message, cx);
+                messages += 1;
+            }
+        }
+        inbox.clear_messages();
+        for (to, signal) in inbox.signals.drain(..) {
+            if let Some(stream) = self.touch(StreamKey(to.stream)).and_then(Resident::served) {
+                stream.handle_signal(to.part, signal, cx);
+            }
+        }
+        self.traffic.count(messages, cx);
+    }
+
+    pub fn obey(&mut self, order: Order, cx: &mut Context) {
+        let refusal = if self.is_closing { ApiError::UNAVAILABLE } else { ApiError::NOT_ENABLED };
+        match order {
+            Order::Forward(id, call) => match self.touch_by_id(id).and_then(Resident::served) {
+                Some(stream) => stream.handle_call(*call, cx),
+                None => call.refuse(&mut cx.world, refusal),
+            },
+            Order::Change(id, _) if self.is_closing => {
+                tell_directory(Notice::Changed(id, Err(refusal)), cx);
+            }
+            Order::Change(id, Change::Create(books, config)) => self.create(id, books, *config, cx),
+            Order::Change(id, change) => {
+                self.touch_by_id(id).expect("the directory knows who is here").change(change, cx);
+            }
+            Order::List(number, streams) => {
+                // One may have been deleted since.
+                let infos = streams.into_iter().filter_map(|id| {
+                    let key = *self.by_id.get(&id)?;
+                    Some(self.get(key)?.served()?.info(cx))
+                });
+                tell_directory(Notice::Listed(number, infos.collect()), cx);
+            }
+        }
+    }
+
+    fn create(&mut self, id: StreamId, books: Arc<Books>, config: StreamConfig, cx: &mut Context) {
+        let Some(account) = books.served_in(&cx.world.policy.accounts) else {
+            return tell_directory(Notice::Changed(id, Err(ApiError::NOT_ENABLED)), cx);
+        };
+        let meters = books.meters(config.storage);
+        let created = cx.world.time.into();
+        let charter = Charter { account: books.account.clone(), created, config };
+        self.add(Resident::creating(id, books, Stream::create(account, charter, meters, cx)));
+    }
+
+    fn touch_by_id(&mut self, id: StreamId) -> Option<&mut Resident> {
+        self.touch(*self.by_id.get(&id)?)
+    }
+}
+
+impl Traffic {
+    fn count(&mut self, messages: u64, cx: &mut Context) {
+        self.messages += messages;
+        let elapsed = cx.world.now - self.since;
+        if messages > 0 && elapsed >= TRAFFIC_PERIOD {
+            let rate = self.messages * 1000 / elapsed.as_millis() as u64;
+            tell_directory(Notice::Traffic(cx.world.host.shard(), rate), cx);
+            *self = Self { messages: 0, since: cx.world.now };
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! One stream's life on its shard: served while its account has JetStream, and otherwise just kept.
+
+use std::mem;
+use std::sync::Arc;
+
+use midge_shards::Alarm;
+use midge_storage::{Change as Entry, Failure, StreamKey};
+use tracing::{info, warn};
+
+use super::tell_directory;
+use crate::accounts::AccountId;
+use crate::jetstream::api::ApiError;
+use crate::jetstream::books::Books;
+use crate::jetstream::context::Context;
+use crate::jetstream::memo::{Change, Notice, StreamId};
+use crate::jetstream::stream::{Charter, Facts, Stream};
+
+pub struct Resident {
+    pub id: StreamId,
+    pub key: StreamKey,
+    pub books: Arc<Books>,
+    state: State,
+    /// What the directory waits to hear of.
+    task: Option<Task>,
+    /// As the books have them.
+    consumers: usize,
+    pub alarm: Alarm,
+    pub is_touched: bool,
+    pub awaits_room: bool,
+}
+
+enum State {
+    Served(Box<Stream>),
+    /// It takes no more input, and settles what is under way.
+    Suspended(Box<Stream>),
+    Dormant(Box<Charter>),
+    /// Storage no longer has it.
+    Gone,
+}
+
+enum Task {
+    Create,
+    Update,
+    Delete,
+    /// A delete without a [`Stream`] to do it, once the resident is dormant.
+    Discard,
+    Discarding(Option<Result<(), Failure>>),
+}
+
+impl Resident {
+    pub fn dormant(id: StreamId, key: StreamKey, books: Arc<Books>, charter: Charter) -> Self {
+        Self::new(id, key, books, State::Dormant(charter.into()), None)
+    }
+
+    pub fn creating(id: StreamId, books: Arc<Books>, stream: Stream) -> Self {
+        Self::new(id, stream.facts.key, books, State::Served(stream.into()), Some(Task::Create))
+    }
+
+    fn new(
+        id: StreamId,
+        key: StreamKey,
+        books: Arc<Books>,
+        state: State,
+        task: Option<Task>,
+    ) -> Self {
+        let alarm = Alarm::UNSET;
+        Self {
+            id,
+            key,
+            books,
+            state,
+            task,
+            consumers: 0,
+            alarm,
+            is_touched: false,
+            awaits_room: false,
+        }
+    }
+
+    /// If it takes input.
+    #[inline]
+    pub fn served(&mut self) -> Option<&mut Stream> {
+        match &mut self.state {
+            State::Served(stream) => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// If it hears from storage.
+    #[inline]
+    pub fn running(&mut self) -> Option<&mut Stream> {
+        match &mut self.state {
+            State::Served(stream) | State::Suspended(stream) => Some(stream),
+            _ => None,
+        }
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.state, State::Gone)
+    }
+
+    /// Nothing of it is under way, and nothing will be.
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.state, State::Dormant(_)) && self.task.is_none()
+    }
+
+    /// Serves it in `account`, or suspends it if there is none. Returns whether that is a change.
+    pub fn follow(&mut self, account: Option<AccountId>, cx: &mut Context) -> bool {
+        self.state = match (mem::replace(&mut self.state, State::Gone), account) {
+            (State::Served(mut stream), None) => {
+                stream.suspend(cx);
+                State::Suspended(stream)
+            }
+            (State::Dormant(charter), Some(account)) if self.task.is_none() => {
+                let messages = cx.storage.index(self.key).messages();
+                let (owner, name) = (&charter.account, &charter.config.name);
+                info!("Restored {messages} messages for stream '{owner} > {name}'");
+                let meters = self.books.meters(charter.config.storage);
+                let facts = Facts { key: self.key, account, charter: *charter };
+                State::Served(Stream::resume(facts, meters, cx).into())
+            }
+            (state, _) => {
+                self.state = state;
+                return false;
+            }
+        };
+        true
+    }
+
+    pub fn charter(&self) -> Option<&Charter> {
+        match &self.state {
+            State::Served(stream) | State::Suspended(stream) => Some(&stream.facts.charter),
+            State::Dormant(charter) => Some(charter),
+            State::Gone => None,
+        }
+    }
+
+    pub fn warn_of_dormancy(&self) {
+        if let Some(Charter { account, config, .. }) = self.charter() {
+            let name = &config.name;
+            warn!("Stream '{account} > {name}' lies dormant until its account has JetStream");
+        }
+    }
+
+    /// Any but a create.
+    pub fn change(&mut self, change: Change, cx: &mut Context) {
+        let id = self.id;
+        match (change, self.served()) {
+            (Change::Update(config), Some(stream)) => {
+                stream.update(*config, cx);
+                self.task = Some(Task::Update);
+            }
+            (Change::Delete, Some(stream)) => {
+                stream.delete(cx);
+                self.task = Some(Task::Delete);
+            }
+            (Change::Delete, None) => self.task = Some(Task::Discard),
+            (_, stream) => {
+                let info = stream.map(|stream| Some(stream.info(cx).into()));
+                tell_directory(Notice::Changed(id, info.ok_or(ApiError::NOT_ENABLED)), cx);
+            }
+        }
+    }
+
+    /// An entry is settled that no [`Stream`] proposed.
+    pub fn discarded(&mut self, outcome: Result<(), Failure>) {
+        if let Some(Task::Discarding(settled)) = &mut self.task {
+            *settled = Some(outcome);
+        }
+    }
+
+    pub fn run(&mut self, cx: &mut Context) {
+        let mut consumers = 0;
+        if let State::Served(stream) | State::Suspended(stream) = &mut self.state {
+            stream.run(cx);
+            let mut is_gone = false;
+            if let Some(outcome) = stream.take_outcome() {
+                let task = self.task.take();
+                is_gone = matches!(
+                    (task, &outcome),
+                    (Some(Task::Create), Err(_)) | (Some(Task::Delete), Ok(()))
+                );
+                let outcome = outcome.map(|()| (!is_gone).then(|| stream.info(cx).into()));
+                tell_directory(Notice::Changed(self.id, outcome), cx);
+            }
+            if is_gone {
+                assert!(stream.has_ended(), "a stream must not outlive its key");
+                self.state = State::Gone;
+            } else if stream.has_ended() {
+                self.state = State::Dormant(stream.facts.charter.clone().into());
+            } else {
+                consumers = stream.consumers.count();
+            }
+        }
+        self.books.change_consumers(mem::replace(&mut self.consumers, consumers), consumers);
+        if matches!(self.state, State::Dormant(_)) {
+            self.discard(cx);
+        }
+    }
+
+    fn discard(&mut self, cx: &mut Context) {
+        match self.task.take() {
+            Some(Task::Discard) => {
+                cx.storage.propose(self.key, &Entry::Delete);
+                self.task = Some(Task::Discarding(None));
+            }
+            Some(Task::Discarding(Some(outcome))) => {
+                if outcome.is_ok() {
+                    self.state = State::Gone;
+                }
+                let refusal = |failure: Failure| ApiError::new(500, 10050, failure.to_string());
+                let outcome = outcome.map(|()| None).map_err(refusal);
+                tell_directory(Notice::Changed(self.id, outcome), cx);
+            }
+            task => self.task = task,
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Rebuilds the directory from what was recovered, and divides the streams among the shards.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use midge_storage::StreamImage;
+use tracing::error;
+
+use super::books::Books;
+use super::directory::Directory;
+use super::limits::Settings;
+use super::memo::StreamId;
+use super::stream::Charter;
+use crate::auth::exchange::Policy;
+
+/// The bytes that JetStream may use where the settings name no limit.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub memory: u64,
+    pub file: u64,
+}
+
+/// What one shard starts with. It can be sent to that shard's thread.
+pub struct Share {
+    pub(super) settings: Settings,
+    pub(super) streams: Vec<(StreamId, Arc<Books>, Charter, StreamImage)>,
+    /// Streams that cannot be served. Storage has to keep them all the same.
+    pub(super) strays: Vec<StreamImage>,
+    pub(super) directory: Option<Directory>,
+}
+
+impl Share {
+    /// The names of the accounts that own its streams, some more than once.
+    pub fn accounts(&self) -> impl Iterator<Item = &str> {
+        self.streams.iter().map(|(_, books, ..)| books.account.as_str())
+    }
+}
+
+/// `policy` has JetStream. `damage` is what recovery found, and has been logged.
+pub fn share_out(
+    policy: &Policy,
+    shards: usize,
+    streams: Vec<StreamImage>,
+    capacity: Capacity,
+    mut damage: Vec<String>,
+) -> Vec<Share> {
+    let settings = policy.options.jetstream.as_ref().expect("JetStream is on");
+    let (mut chartered, strays) = sort_out(streams, &mut damage);
+    let mut directory = Directory::new(shards, capacity, damage);
+    let share = |_| Share {
+        settings: settings.clone(),
+        streams: Vec::new(),
+        strays: Vec::new(),
+        directory: None,
+    };
+    let mut shares: Vec<_> = (0..shards).map(share).collect();
+
+    // Pinned streams go first, and then the largest, so that the rest can even out the shards.
+    chartered.sort_by_cached_key(|(charter, image)| {
+        let pin = settings.pin(&charter.account, &charter.config.name);
+        (pin.is_none(), Reverse(image.index().bytes()))
+    });
+    let mut sizes = vec![0; shards];
+    for (charter, image) in chartered {
+        let pin = settings.pin(&charter.account, &charter.config.name).filter(|&pin| pin < shards);
+        let lightest = || (0..shards).min_by_key(|&at| (shares[at].streams.len(), sizes[at]));
+        let shard = pin.or_else(lightest).expect("there is a shard");
+        sizes[shard] += image.index().bytes();
+        let (id, books) = directory.restore(&charter, shard);
+        shares[shard].streams.push((id, books, charter, image));
+    }
+    directory.adopt_policy(policy, settings);
+    shares[0].strays = strays;
+    shares[0].directory = Some(directory);
+    shares
+}
+
+/// Parts the streams that can be served from those that cannot.
+fn sort_out(
+    streams: Vec<StreamImage>,
+    damage: &mut Vec<String>,
+) -> (Vec<(Charter, StreamImage)>, Vec<StreamImage>) {
+    let (mut chartered, mut strays) = (Vec::new(), Vec::new());
+    let mut report = |sentence: String| {
+        error!("{sentence}");
+        damage.push(sentence);
+    };
+    for image in streams {
+        match Charter::decode(image.description()) {
+            Ok(charter) => chartered.push((charter, image)),
+            Err(error) => {
+                let messages = image.index().messages();
+                report(format!(
+                    "A stream of {messages} messages is kept but not served, as its configuration \
+                     cannot be read: {error}"
+                ));
+                strays.push(image);
+            }
+        }
+    }
+
+    // A create that failed for the disk can turn up after all, beside the one that was then made.
+    chartered
+        .sort_by_key(|(charter, image)| Reverse((image.index().messages() > 0, charter.created)));
+    let mut names = BTreeSet::new();
+    let is_twin = |(charter, _): &mut (Charter, _)| {
+        !names.insert((charter.account.clone(), charter.config.name.clone()))
+    };
+    for (Charter { account, config, .. }, image) in chartered.extract_if(.., is_twin) {
+        if image.index().messages() > 0 {
+            let name = config.name;
+            report(format!("An older stream '{account} > {name}' is kept but not served"));
+        }
+        strays.push(image);
+    }
+    (chartered, strays)
+}
