@@ -84,9 +84,9 @@ fn a_server_name_with_a_space_is_refused() {
 #[test]
 fn a_flag_that_is_not_built_is_refused_by_name() {
     for args in [
-        "-js",
+        "-s",
         "--syslog",
-        "-sd=data",
+        "-r=udp://127.0.0.1:1",
         "--cluster nats://127.0.0.1:-1",
         "--cluster_name east",
         "--profile 6060",

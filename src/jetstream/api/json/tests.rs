@@ -36,7 +36,7 @@ fn fields_are_read_as_go_reads_them() {
 
 #[test]
 fn an_unknown_field_is_an_error_only_when_strict() {
-    let body = r#"{"inner": {"sise": null}, "other": 1}"#;
+    let body = r#"{"inner": {"sise": null}}"#;
     assert_eq!(read(body, true), Err(r#"invalid JSON: json: unknown field "sise""#.into()));
     assert_eq!(read(body, false), Ok(json!({"inner": {}})));
 }
