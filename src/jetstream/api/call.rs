@@ -51,22 +51,27 @@ struct Audit<'a> {
     response: &'a str,
 }
 
+/// Whether the sender insists on an API level that is not ours, nor below it.
+pub fn needs_higher_level(message: &Message) -> bool {
+    let level = headers::fields(message).find(|(name, _)| *name == REQUIRED_LEVEL);
+    let is_met = |level: &[u8]| {
+        let number = String::from_utf8_lossy(level).parse::<i64>();
+        level.is_empty() || number.is_ok_and(|number| number <= API_LEVEL.into())
+    };
+    level.is_some_and(|(_, level)| !is_met(level))
+}
+
 impl Call {
     /// [`is_call`](super::is_call) has accepted the subject. Without `client` it is not audited.
     pub fn new(account: AccountId, message: &Message, client: Option<ClientInfo>) -> Self {
         let subject = String::from_utf8_lossy(message.subject).into_owned();
         let (verb, stream) = Verb::parse(&subject).expect("the subject is that of a call");
-        let level = headers::fields(message).find(|(name, _)| *name == REQUIRED_LEVEL);
-        let is_met = |level: &[u8]| {
-            let number = String::from_utf8_lossy(level).parse::<i64>();
-            level.is_empty() || number.is_ok_and(|number| number <= API_LEVEL.into())
-        };
         Self {
             account,
             verb,
             stream: stream.into(),
             body: message.body[message.headers_len..].into(),
-            needs_higher_level: level.is_some_and(|(_, level)| !is_met(level)),
+            needs_higher_level: needs_higher_level(message),
             ticket: None,
             reply: message.reply.into(),
             client: client.map(|client| ClientInfo { jwt: String::new(), ..client }),

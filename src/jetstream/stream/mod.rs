@@ -1,125 +1,154 @@
 //! One stream: it decides what to propose, and answers for what is committed.
+//!
+//! A request comes in through [`intake`], and is decided against the index and an overlay of the
+//! entries in flight. Its answer waits in the [`pipeline`] until those are committed, so nobody
+//! hears of anything that a crash could undo.
+
+mod calls;
+mod charter;
+mod error;
+mod info;
+mod intake;
+mod life;
+mod pipeline;
+mod publish;
+mod queue;
+mod quota;
+mod read;
+mod removal;
+mod rules;
+mod stamp;
+mod throttle;
+mod upkeep;
+
+use std::collections::VecDeque;
 
 use midge_shards::Instant;
-use midge_storage::{AnnexKey, Failure, Removal, Storage, Stored, StreamKey, StreamSeq};
-use serde::{Deserialize, Serialize};
+use midge_storage::{AnnexKey, Failure, Removal, Stored, StreamSeq};
 
-use super::Signal;
-use super::api::{ApiError, Call, Moment};
 use super::config::StreamConfig;
 use super::consumer::Consumers;
 use super::context::{Context, World};
 use super::meter::Meters;
-use crate::accounts::AccountId;
+use super::{Inlet, Signal};
 use crate::auth::exchange::Peer;
 use crate::protocol::Message;
+pub use charter::{Charter, Facts};
+pub use info::{StreamInfo, StreamState};
+use life::Phase;
+use queue::Queue;
 
-/// What storage keeps as a stream's description.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Charter {
-    /// By name, as ids last only while the server runs.
-    pub account: String,
-    pub created: Moment,
-    pub config: StreamConfig,
+/// The stream's own parts of its inlets.
+mod part {
+    pub const PUBLISH: u32 = 0;
+    pub const DIRECT: u32 = 1;
 }
 
-impl Charter {
-    pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("it is plain data")
-    }
-
-    pub fn decode(description: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(description)
-    }
-}
-
-/// What a stream's consumers know of it.
-pub struct Facts {
-    pub key: StreamKey,
-    pub account: AccountId,
-    /// As committed.
-    pub charter: Charter,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct StreamInfo {
-    pub config: StreamConfig,
-    pub created: Moment,
-    pub state: StreamState,
-    pub ts: Moment,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct StreamState {
-    pub messages: u64,
-    pub bytes: u64,
-    pub consumer_count: usize,
-}
+/// Scratch room beyond this is given back after each turn.
+const KEPT_ROOM_MAX: usize = 16 * 1024;
 
 pub struct Stream {
     pub facts: Facts,
     pub consumers: Consumers,
+    life: life::Life,
+    rules: rules::Rules,
+    acks: publish::Acks,
+    /// What has not been decided yet.
+    waiting: Queue<intake::Request>,
+    /// What has been decided and is not settled yet.
+    pipeline: Queue<pipeline::Step>,
+    overlay: publish::Overlay,
+    unacknowledged: pipeline::Unacknowledged,
+    calls: VecDeque<calls::Deferred>,
+    listings: VecDeque<info::Listing>,
+    reads: read::Reads,
+    quota: quota::Quota,
+    throttle: throttle::Throttle,
+    upkeep: upkeep::Upkeep,
+    /// nats-server shows a first sequence of 0 until a stream has had a message or a purge.
+    was_emptied: bool,
+    room: Room,
+    deadline: Instant,
+    awaits_room: bool,
+}
+
+/// Where a message is rewritten.
+#[derive(Default)]
+struct Room {
+    subject: Vec<u8>,
+    body: Vec<u8>,
 }
 
 /// Whoever calls any of these calls [`Stream::run`] later in the turn.
 impl Stream {
-    /// It subscribes, and is announced, once that is committed. If it fails it has ended.
-    pub fn create(account: AccountId, charter: Charter, meters: Meters, cx: &mut Context) -> Self {
-        todo!()
+    fn new(facts: Facts, meters: Meters, world: &World) -> Self {
+        Self {
+            consumers: Consumers::default(),
+            life: Default::default(),
+            rules: rules::Rules::new(&facts.charter.config),
+            acks: publish::Acks::new(&facts.charter.config.name, world.domain),
+            waiting: Queue::default(),
+            pipeline: Queue::default(),
+            overlay: Default::default(),
+            unacknowledged: Default::default(),
+            calls: VecDeque::new(),
+            listings: VecDeque::new(),
+            reads: Default::default(),
+            quota: quota::Quota::new(meters),
+            throttle: Default::default(),
+            upkeep: Default::default(),
+            was_emptied: false,
+            room: Room::default(),
+            deadline: Instant::ZERO,
+            awaits_room: false,
+            facts,
+        }
     }
 
-    /// Goes on with one that storage has, and with its consumers.
-    pub fn resume(facts: Facts, meters: Meters, cx: &mut Context) -> Self {
-        todo!()
+    fn config(&self) -> &StreamConfig {
+        &self.facts.charter.config
     }
 
-    /// `config` has been settled against the one that will be in force by then.
-    pub fn update(&mut self, config: StreamConfig, cx: &mut Context) {
-        todo!()
-    }
-
-    pub fn delete(&mut self, cx: &mut Context) {
-        todo!()
-    }
-
-    /// Takes no more input, and ends once all under way is settled. Storage keeps the stream.
-    pub fn suspend(&mut self, cx: &mut Context) {
-        todo!()
-    }
-
-    /// How the next of `create`, `update` and `delete` came out. They end in order.
-    pub fn take_outcome(&mut self) -> Option<Result<(), ApiError>> {
-        todo!()
-    }
-
-    /// It has withdrawn from the host and the meters, and is to be dropped in this turn.
-    pub fn has_ended(&self) -> bool {
-        todo!()
-    }
-
-    /// Its verb is a `Verb::Stream`.
-    pub fn handle_call(&mut self, call: Call, cx: &mut Context) {
-        todo!()
-    }
-
+    #[inline]
     pub fn handle_message(&mut self, part: u32, from: Peer, message: &Message, cx: &mut Context) {
-        todo!()
+        if !self.takes_input() {
+            return;
+        }
+        match part {
+            part::PUBLISH => self.take_publish(from, message, cx),
+            Inlet::CONSUMERS.. => self.consumers.handle_message(part, message, &self.facts, cx),
+            _ => self.reads.get_directly(message, &self.unacknowledged, &self.facts, cx),
+        }
     }
 
     pub fn handle_signal(&mut self, part: u32, signal: Signal, cx: &mut Context) {
-        todo!()
+        if part < Inlet::CONSUMERS {
+            self.reads.handle_signal(signal, cx.world.now);
+        } else if self.takes_input() {
+            self.consumers.handle_signal(part, signal, &self.facts, cx);
+        }
     }
 
+    #[inline]
+    fn takes_input(&self) -> bool {
+        self.life.phase == Phase::Open && self.life.is_in_storage()
+    }
+
+    #[inline]
     pub fn stored(&mut self, message: &Stored, previous: StreamSeq, world: &mut World) {
-        todo!()
+        self.consumers.stored(message);
+        // The consumer that wanted it may have gone while it was in flight.
+        if self.rules.needs_interest && !self.consumers.want(message.subject) {
+            self.upkeep.spent.push(message.seq..=message.seq);
+        }
+        if self.rules.republish.is_some() {
+            self.republish(message, previous, world);
+        }
     }
 
+    #[inline]
     pub fn removed(&mut self, removal: Removal) {
-        todo!()
-    }
-
-    pub fn settled(&mut self, outcome: Result<u64, Failure>, world: &mut World) {
-        todo!()
+        self.consumers.removed(removal);
     }
 
     pub fn annex_settled(
@@ -128,29 +157,102 @@ impl Stream {
         outcome: Result<(), Failure>,
         world: &mut World,
     ) {
-        todo!()
+        self.consumers.annex_settled(annex, outcome, &self.facts, world);
     }
 
     pub fn readable(&mut self) {
-        todo!()
+        self.consumers.readable();
     }
 
     /// Does what is due, after storage has been polled and before it is told to submit.
     pub fn run(&mut self, cx: &mut Context) {
-        todo!()
+        (self.deadline, self.awaits_room) = (Instant::NEVER, false);
+        self.conclude(cx);
+        if !self.life.is_established() {
+            return;
+        }
+        self.serve_due_calls(cx);
+        let was_idle = self.pipeline.is_empty();
+        let taken = self.take_waiting(cx);
+        if self.life.is_established() {
+            // A request may be waiting for all in flight to settle, which it never would if
+            // removals kept coming. So they take turns.
+            let may_remove = self.waiting.is_empty() || was_idle || taken > 0;
+            self.run_readers(cx);
+            match self.life.phase {
+                Phase::Open => self.run_consumers(may_remove, cx),
+                _ => self.wind_down(cx),
+            }
+        }
+        if taken == throttle::SLICE || self.has_due_call() {
+            self.deadline = Instant::ZERO;
+        }
+        if !self.has_ended() {
+            self.end_turn(cx);
+        }
+    }
+
+    fn run_readers(&mut self, cx: &mut Context) {
+        self.advance_listing(cx);
+        let due = self.reads.run(&self.unacknowledged, &self.facts, cx);
+        self.wake_by(due);
+        self.awaits_room |= self.reads.await_room() || !self.listings.is_empty();
+    }
+
+    fn run_consumers(&mut self, may_remove: bool, cx: &mut Context) {
+        self.consumers.run(&mut self.upkeep.spent, self.unacknowledged.any(), &self.facts, cx);
+        if may_remove {
+            let due = self.remove_spent(cx);
+            self.wake_by(due);
+        }
+        if may_remove && self.life.phase == Phase::Open {
+            let due = self.expire(cx);
+            self.wake_by(due);
+        }
+        if self.upkeep.spent.is_empty() {
+            self.consumers.write(&self.facts, cx);
+        }
+        self.wake_by(self.consumers.deadline());
+        self.awaits_room |= self.consumers.await_room();
+    }
+
+    /// The consumers run just once more, as what they deliver would give them more to write.
+    fn wind_down(&mut self, cx: &mut Context) {
+        let is_idle = self.waiting.is_empty() && self.pipeline.is_empty() && self.calls.is_empty();
+        if is_idle && self.life.phase == Phase::Suspending {
+            self.life.phase = Phase::Draining;
+            self.run_consumers(true, cx);
+            (self.deadline, self.awaits_room) = (Instant::NEVER, false);
+        }
+        let is_settled = self.pipeline.is_empty() && self.consumers.are_settled();
+        if is_settled && self.life.phase == Phase::Draining {
+            self.end(false, &mut cx.world);
+        }
+    }
+
+    fn end_turn(&mut self, cx: &mut Context) {
+        let due = self.ease(cx);
+        self.wake_by(due);
+        self.quota.report(cx.storage.index(self.facts.key).bytes() + self.overlay.bytes);
+        self.waiting.tidy();
+        self.pipeline.tidy();
+        self.overlay.tidy();
+        self.reads.tidy();
+        self.room.body.clear();
+        self.room.body.shrink_to(KEPT_ROOM_MAX);
+    }
+
+    fn wake_by(&mut self, due: Instant) {
+        self.deadline = self.deadline.min(due);
     }
 
     /// When it must run next, if nothing comes. It is asked after each run.
     pub fn deadline(&self) -> Instant {
-        todo!()
+        self.deadline
     }
 
     /// It has more to deliver, and is to run as soon as the host has room.
     pub fn awaits_room(&self) -> bool {
-        todo!()
-    }
-
-    pub fn info(&self, cx: &Context) -> StreamInfo {
-        todo!()
+        self.awaits_room
     }
 }

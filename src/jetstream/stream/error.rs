@@ -1,0 +1,101 @@
+//! Why a stream says no, in nats-server's codes and words.
+
+use midge_storage::{Failure, StreamSeq};
+
+use crate::jetstream::api::ApiError;
+
+#[derive(Clone, Debug)]
+pub enum StreamError {
+    NotFound,
+    Offline,
+    Sealed,
+    TooManyRequests,
+
+    WrongStream,
+    WrongLastSeq(StreamSeq),
+    WrongLastId(String),
+    SubjectWithoutSeq,
+    RollupDenied,
+    RollupUnknown(String),
+    MessageTooLarge,
+    HeadersTooLarge,
+    RecordTooLarge,
+    ServerFull,
+    AccountFull,
+    MaxMessages,
+    MaxBytes,
+    MaxPerSubject,
+    OutOfSequences,
+    NotStored(Failure),
+
+    CountersDisabled,
+    IncrementInvalid,
+    TtlDisabled,
+    TtlInvalid,
+    SchedulesDisabled,
+    SchedulerInvalid,
+    AtomicBatchesDisabled,
+    FastBatchesDisabled,
+
+    NoMessage,
+    PurgeDenied,
+    PurgeFailed(Failure),
+    DeleteDenied,
+    DeleteFailed(Failure),
+    SeqNotFound(StreamSeq),
+    BeforeFirst,
+    AfterLast,
+}
+
+impl From<StreamError> for ApiError {
+    fn from(error: StreamError) -> Self {
+        use StreamError::*;
+        match error {
+            NotFound => Self::STREAM_NOT_FOUND,
+            Offline => Self::fixed(500, 10118, "stream is offline"),
+            Sealed => Self::fixed(400, 10109, "invalid operation on sealed stream"),
+            TooManyRequests => Self::fixed(429, 10167, "too many requests"),
+
+            WrongStream => Self::fixed(400, 10060, "expected stream does not match"),
+            WrongLastSeq(seq) => Self::new(400, 10071, format!("wrong last sequence: {seq}")),
+            WrongLastId(id) => Self::new(400, 10070, format!("wrong last msg ID: {id}")),
+            SubjectWithoutSeq => {
+                Self::fixed(400, 10193, "missing sequence for expected last sequence per subject")
+            }
+            RollupDenied => Self::fixed(500, 10111, "rollup not permitted"),
+            RollupUnknown(value) => {
+                Self::new(500, 10111, format!("rollup value invalid: {value:?}"))
+            }
+            MessageTooLarge => Self::fixed(400, 10054, "message size exceeds maximum allowed"),
+            HeadersTooLarge => {
+                Self::fixed(400, 10097, "header size exceeds maximum allowed of 64k")
+            }
+            RecordTooLarge => Self::fixed(503, 10077, "message too large"),
+            ServerFull => Self::fixed(503, 10023, "insufficient resources"),
+            AccountFull => Self::fixed(400, 10002, "resource limits exceeded for account"),
+            MaxMessages => Self::fixed(503, 10077, "maximum messages exceeded"),
+            MaxBytes => Self::fixed(503, 10077, "maximum bytes exceeded"),
+            MaxPerSubject => Self::fixed(503, 10077, "maximum messages per subject exceeded"),
+            OutOfSequences => Self::fixed(503, 10077, "stream has used its last sequence"),
+            NotStored(failure) => Self::new(503, 10077, failure.to_string()),
+
+            CountersDisabled => Self::fixed(400, 10168, "message counters is disabled"),
+            IncrementInvalid => Self::fixed(400, 10171, "message counter increment is invalid"),
+            TtlDisabled => Self::fixed(400, 10166, "per-message TTL is disabled"),
+            TtlInvalid => Self::fixed(400, 10165, "invalid per-message TTL"),
+            SchedulesDisabled => Self::fixed(400, 10188, "message schedules is disabled"),
+            SchedulerInvalid => Self::fixed(400, 10212, "message schedules invalid scheduler"),
+            AtomicBatchesDisabled => Self::fixed(400, 10174, "atomic publish is disabled"),
+            FastBatchesDisabled => Self::fixed(400, 10205, "batch publish is disabled"),
+
+            NoMessage => Self::fixed(404, 10037, "no message found"),
+            PurgeDenied => Self::fixed(500, 10110, "stream purge not permitted"),
+            PurgeFailed(failure) => Self::new(500, 10110, failure.to_string()),
+            DeleteDenied => Self::fixed(500, 10057, "message delete not permitted"),
+            DeleteFailed(failure) => Self::new(500, 10057, failure.to_string()),
+            SeqNotFound(seq) => Self::new(400, 10043, format!("sequence {seq} not found")),
+            BeforeFirst => Self::fixed(500, 10057, "no message found"),
+            AfterLast => Self::fixed(500, 10057, "stream store EOF"),
+        }
+    }
+}

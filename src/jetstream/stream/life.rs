@@ -1,0 +1,233 @@
+//! A stream's creation, updates and end. Each takes effect once it is committed.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use midge_storage::{Change, Failure, StreamSeq};
+use serde_json::json;
+
+use super::error::StreamError;
+use super::intake::Request;
+use super::pipeline::Step;
+use super::publish::SEQ_MAX;
+use super::rules::Rules;
+use super::{Charter, Facts, Stream, part};
+use crate::accounts::AccountId;
+use crate::jetstream::api::{ApiError, advise};
+use crate::jetstream::config::StreamConfig;
+use crate::jetstream::consumer::Consumers;
+use crate::jetstream::context::{Context, World};
+use crate::jetstream::meter::Meters;
+use crate::jetstream::{Inlet, Tap};
+
+const ADVISORY: &str = "io.nats.jetstream.advisory.v1.stream_action";
+
+pub enum Transition {
+    Create,
+    Update(Box<StreamConfig>),
+    Delete,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Open,
+    /// It takes no more input, and works off what it has.
+    Suspending,
+    /// Its last entries have been proposed.
+    Draining,
+    Ended,
+}
+
+#[derive(Default)]
+pub struct Life {
+    pub phase: Phase,
+    /// Nothing is decided while one is under way.
+    transition: Option<Transition>,
+    settled: Option<Result<(), Failure>>,
+    outcomes: VecDeque<Result<(), ApiError>>,
+    /// By part and pattern.
+    taps: BTreeMap<(u32, String), Tap>,
+}
+
+impl Life {
+    #[inline]
+    pub fn is_steady(&self) -> bool {
+        self.transition.is_none()
+    }
+
+    /// Whether storage has the stream, and takes entries for it.
+    #[inline]
+    pub fn is_established(&self) -> bool {
+        self.phase != Phase::Ended && matches!(self.transition, None | Some(Transition::Update(_)))
+    }
+
+    /// Whether its key can be used to look at it.
+    pub fn is_in_storage(&self) -> bool {
+        let is_deleting = matches!(self.transition, Some(Transition::Delete));
+        self.is_established() || is_deleting && !matches!(self.settled, Some(Ok(())))
+    }
+
+    pub fn settle(&mut self, outcome: Result<(), Failure>) {
+        self.settled = Some(outcome);
+    }
+
+    pub fn report(&mut self, outcome: Result<(), ApiError>) {
+        self.outcomes.push_back(outcome);
+    }
+}
+
+/// Whoever calls any of these calls [`Stream::run`] later in the turn.
+impl Stream {
+    /// It subscribes, and is announced, once that is committed. If it fails it has ended.
+    pub fn create(account: AccountId, charter: Charter, meters: Meters, cx: &mut Context) -> Self {
+        let key = cx.storage.create(Rules::new(&charter.config).durability);
+        let mut stream = Self::new(Facts { key, account, charter }, meters, &cx.world);
+        stream.begin(Transition::Create, cx);
+        stream
+    }
+
+    /// Goes on with one that storage has, and with its consumers.
+    pub fn resume(facts: Facts, meters: Meters, cx: &mut Context) -> Self {
+        let mut stream = Self::new(facts, meters, &cx.world);
+        stream.consumers = Consumers::resume(&stream.facts, cx);
+        stream.quota.report(cx.storage.index(stream.facts.key).bytes());
+        stream.listen(&mut cx.world);
+        stream
+    }
+
+    /// `config` has been settled against the one that will be in force by then.
+    pub fn update(&mut self, config: StreamConfig, cx: &mut Context) {
+        self.request(Transition::Update(Box::new(config)), cx);
+    }
+
+    pub fn delete(&mut self, cx: &mut Context) {
+        self.request(Transition::Delete, cx);
+    }
+
+    /// Takes no more input, and ends once all under way is settled. Storage keeps the stream.
+    pub fn suspend(&mut self, cx: &mut Context) {
+        if self.life.phase == Phase::Open {
+            self.life.phase = Phase::Suspending;
+            self.listen(&mut cx.world);
+        }
+    }
+
+    /// How the next of `create`, `update` and `delete` came out. They end in order.
+    pub fn take_outcome(&mut self) -> Option<Result<(), ApiError>> {
+        self.life.outcomes.pop_front()
+    }
+
+    /// It has withdrawn from the host and the meters, and is to be dropped in this turn.
+    pub fn has_ended(&self) -> bool {
+        self.life.phase == Phase::Ended
+    }
+
+    fn request(&mut self, transition: Transition, cx: &mut Context) {
+        match self.life.phase {
+            Phase::Open | Phase::Suspending => {
+                self.waiting.push(Request::Transition(transition), []);
+                self.take_waiting(cx);
+            }
+            Phase::Draining | Phase::Ended => self.life.report(Err(StreamError::Offline.into())),
+        }
+    }
+
+    pub(super) fn begin(&mut self, transition: Transition, cx: &mut Context) {
+        match &transition {
+            Transition::Create => self.describe(self.facts.charter.config.clone(), cx),
+            Transition::Update(config) => {
+                if let Err(error) = self.consumers.check_stream_update(&self.facts, config) {
+                    return self.life.report(Err(error));
+                }
+                self.describe((**config).clone(), cx);
+            }
+            Transition::Delete => self.propose(&Change::Delete, Step::Transition, cx),
+        }
+        self.life.transition = Some(transition);
+    }
+
+    fn describe(&mut self, config: StreamConfig, cx: &mut Context) {
+        let (limits, first_seq) =
+            (config.limits(), StreamSeq(config.first_seq.max(1)).min(SEQ_MAX));
+        let Charter { account, created, .. } = &self.facts.charter;
+        let description = &Charter { account: account.clone(), created: *created, config }.encode();
+        self.propose(&Change::Describe { description, limits, first_seq }, Step::Transition, cx);
+    }
+
+    /// Puts a transition in force, if one has been settled.
+    pub(super) fn conclude(&mut self, cx: &mut Context) {
+        let Some(outcome) = self.life.settled.take() else { return };
+        let transition = self.life.transition.take().expect("it was begun");
+        let err_code = match transition {
+            Transition::Create => 10049,
+            Transition::Update(_) => 10069,
+            Transition::Delete => 10050,
+        };
+        let is_committed = outcome.is_ok();
+        self.life.report(outcome.map_err(|it| ApiError::new(500, err_code, it.to_string())));
+        match (transition, is_committed) {
+            (Transition::Create, true) => {
+                self.listen(&mut cx.world);
+                self.announce("CREATED", "create", &mut cx.world);
+            }
+            (Transition::Create, false) => self.end(false, &mut cx.world),
+            (Transition::Update(config), true) => {
+                self.rules = Rules::new(&config);
+                self.facts.charter.config = *config;
+                self.listen(&mut cx.world);
+                self.consumers.stream_updated(&self.facts, cx);
+                self.announce("UPDATED", "modify", &mut cx.world);
+            }
+            (Transition::Delete, true) => {
+                self.end(true, &mut cx.world);
+                self.announce("DELETED", "delete", &mut cx.world);
+            }
+            (Transition::Update(_) | Transition::Delete, false) => {}
+        }
+    }
+
+    pub(super) fn end(&mut self, is_deleted: bool, world: &mut World) {
+        let error = if self.life.phase == Phase::Open || is_deleted {
+            StreamError::NotFound
+        } else {
+            StreamError::Offline
+        };
+        self.life.phase = Phase::Ended;
+        self.listen(world);
+        self.consumers.end(&self.facts, is_deleted, world);
+        self.refuse_calls(&error, world);
+        self.refuse_waiting(&error, world);
+        self.throttle.release(world.host);
+        self.quota.report(0);
+    }
+
+    /// Brings the subscriptions in line with the configuration and the phase.
+    fn listen(&mut self, world: &mut World) {
+        let (config, mut wanted) = (&self.facts.charter.config, Vec::new());
+        if self.life.phase == Phase::Open {
+            wanted.extend(config.subjects.iter().map(|it| (part::PUBLISH, it.clone())));
+            if config.allow_direct {
+                let subject = format!("{}{}", super::read::DIRECT_PREFIX, config.name);
+                wanted.push((part::DIRECT, format!("{subject}.>")));
+                wanted.push((part::DIRECT, subject));
+            }
+        }
+        let mut old = std::mem::take(&mut self.life.taps);
+        for key in wanted {
+            self.life.taps.entry(key).or_insert_with_key(|key @ (part, pattern)| {
+                old.remove(key).unwrap_or_else(|| {
+                    let inlet = Inlet { stream: self.facts.key.0, part: *part };
+                    world.host.subscribe(self.facts.account, pattern.as_bytes(), inlet)
+                })
+            });
+        }
+        old.into_values().for_each(|tap| world.host.unsubscribe(tap));
+    }
+
+    fn announce(&self, event: &str, action: &str, world: &mut World) {
+        let name = &self.facts.charter.config.name;
+        let subject = format!("$JS.EVENT.ADVISORY.STREAM.{event}.{name}");
+        let fields = json!({ "stream": name, "action": action });
+        advise(world, self.facts.account, &subject, ADVISORY, fields);
+    }
+}

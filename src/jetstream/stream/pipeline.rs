@@ -1,0 +1,123 @@
+//! The entries in flight, and who is to hear of each once it is settled.
+
+use midge_storage::{Change, Failure, StreamSeq};
+
+use super::Stream;
+use super::error::StreamError;
+use super::publish::refusal;
+use super::removal::{Deletion, Purge};
+use crate::accounts::AccountId;
+use crate::jetstream::context::{Context, World};
+use crate::protocol::Message;
+
+pub enum Step {
+    /// Its bytes are the reply subject.
+    Append(StreamSeq),
+    /// No entry, but a verdict that stands if the entries before it are committed. Its bytes are
+    /// the reply subject and the answer.
+    Answer {
+        reply_len: u32,
+    },
+    Skip,
+    Purge(Box<Purge>),
+    Delete(Box<Deletion>),
+    RemoveSpent,
+    Expire {
+        removes: bool,
+    },
+    /// The stream's creation, update or deletion.
+    Transition,
+}
+
+impl Step {
+    fn removes(&self) -> bool {
+        matches!(
+            self,
+            Self::Purge(_) | Self::Delete(_) | Self::RemoveSpent | Self::Expire { removes: true }
+        )
+    }
+}
+
+/// Counts the publishes that expect no answer. Their senders cannot wait for them, so reads do.
+#[derive(Default)]
+pub struct Unacknowledged {
+    pub arrived: u64,
+    pub ended: u64,
+}
+
+impl Unacknowledged {
+    pub fn any(&self) -> bool {
+        self.ended < self.arrived
+    }
+
+    /// Ends a publish, with its answer if it expects one.
+    #[inline]
+    pub fn answer(&mut self, account: AccountId, reply: &[u8], body: &[u8], world: &mut World) {
+        if reply.is_empty() {
+            self.ended += 1;
+        } else {
+            world.host.publish(account, &Message { subject: reply, body, ..Message::default() });
+        }
+    }
+}
+
+impl Stream {
+    pub(super) fn propose(&mut self, change: &Change, step: Step, cx: &mut Context) {
+        self.overlay.removals += usize::from(step.removes());
+        self.pipeline.push(step, []);
+        cx.storage.propose(self.facts.key, change);
+    }
+
+    #[inline]
+    pub fn settled(&mut self, outcome: Result<u64, Failure>, world: &mut World) {
+        let (step, reply) = self.pipeline.pop().expect("it was proposed");
+        let failure = outcome.as_ref().err().cloned();
+        if let Step::Append(seq) = step {
+            self.overlay.settle(failure.is_none());
+            let refused;
+            let answer = match failure.clone() {
+                _ if reply.is_empty() => &[],
+                None => self.acks.stored(seq),
+                Some(failure) => {
+                    let name = &self.facts.charter.config.name;
+                    refused = refusal(name, StreamError::NotStored(failure));
+                    &refused[..]
+                }
+            };
+            self.unacknowledged.answer(self.facts.account, reply, answer, world);
+        } else {
+            self.finish(step, outcome, world);
+        }
+        self.send_answers(failure, world);
+    }
+
+    fn finish(&mut self, step: Step, outcome: Result<u64, Failure>, world: &mut World) {
+        self.overlay.removals -= usize::from(step.removes());
+        match step {
+            Step::Append(_) | Step::Answer { .. } => unreachable!("publishes end elsewhere"),
+            Step::Skip => self.overlay.settle(false),
+            Step::Purge(purge) => self.purge_settled(*purge, outcome, world),
+            Step::Delete(deletion) => deletion.settled(outcome, world),
+            Step::RemoveSpent if outcome.is_ok() => {}
+            Step::RemoveSpent => {
+                self.upkeep.removal_failed(world.now);
+                self.consumers.removal_failed();
+            }
+            Step::Expire { .. } => self.upkeep.expiry_settled(outcome.is_err(), world.now),
+            Step::Transition => self.life.settle(outcome.map(drop)),
+        }
+    }
+
+    /// Sends the verdicts that no longer wait for an entry. A `failure` before them voids them.
+    #[inline]
+    pub(super) fn send_answers(&mut self, failure: Option<Failure>, world: &mut World) {
+        while let Some((&Step::Answer { reply_len }, bytes)) = self.pipeline.front() {
+            let (reply, answer) = bytes.split_at(reply_len as usize);
+            let name = &self.facts.charter.config.name;
+            let refused = failure.clone().map(|it| refusal(name, StreamError::NotStored(it)));
+            let answer = refused.as_deref().unwrap_or(answer);
+            self.unacknowledged.answer(self.facts.account, reply, answer, world);
+            self.pipeline.pop();
+        }
+    }
+}

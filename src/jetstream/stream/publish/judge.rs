@@ -1,0 +1,243 @@
+//! Decides about a publish, exactly as if everything before it had been applied.
+//!
+//! The checks come in nats-server's order, since a publisher hears only of the first to fail.
+
+use midge_storage::{Filter, Index, Rollup, Storage, StreamKey, StreamSeq, Time};
+
+use super::directives::Directives;
+use super::overlay::Overlay;
+use crate::jetstream::config::StreamConfig;
+use crate::jetstream::stream::error::StreamError;
+use crate::jetstream::stream::quota::Ceilings;
+use crate::jetstream::stream::rules::Rules;
+use crate::protocol::Message;
+use crate::subject::{Pattern, is_literal};
+
+/// nats-server stores nothing larger in a file.
+const RECORD_SIZE_MAX: u64 = 32 << 20;
+const HEADERS_LEN_MAX: usize = u16::MAX as usize;
+/// How many appends in flight a wildcard is tried on, before waiting is the cheaper way.
+const SCAN_MAX: usize = 256;
+/// Ends the reply subject of a message in a fast batch.
+const FAST_BATCH_SUFFIX: &[u8] = b".$FI";
+
+/// Why a publish is not appended.
+pub enum Objection {
+    /// The verdict turns on what the entries in flight will do.
+    TooEarly,
+    Duplicate(StreamSeq),
+    Refused(StreamError),
+}
+
+impl From<StreamError> for Objection {
+    fn from(error: StreamError) -> Self {
+        Self::Refused(error)
+    }
+}
+
+pub struct Judge<'a> {
+    pub config: &'a StreamConfig,
+    pub rules: &'a Rules,
+    pub key: StreamKey,
+    pub storage: &'a Storage,
+    pub index: &'a Index,
+    pub overlay: &'a mut Overlay,
+    pub ceilings: Ceilings,
+    pub time: Time,
+    /// As it would be stored.
+    pub message: &'a Message<'a>,
+    pub size: u64,
+}
+
+impl Judge<'_> {
+    /// The checks for any message, whether or not it will be kept.
+    #[inline]
+    pub fn admit(&mut self, directives: Option<&Directives>) -> Result<Rollup, Objection> {
+        require(!self.message.reply.ends_with(FAST_BATCH_SUFFIX), || {
+            StreamError::FastBatchesDisabled
+        })?;
+        require(self.size <= RECORD_SIZE_MAX || !self.rules.uses_disk(), || {
+            StreamError::RecordTooLarge
+        })?;
+        require(!self.config.sealed, || StreamError::Sealed)?;
+        let rollup = directives.map_or(Ok(Rollup::None), |it| self.follow(it))?;
+        require(self.message.body.len() <= self.rules.max_message_size, || {
+            StreamError::MessageTooLarge
+        })?;
+        require(self.message.headers_len <= HEADERS_LEN_MAX, || StreamError::HeadersTooLarge)?;
+        if self.bytes() >= self.ceilings.server {
+            return Err(self.refuse_by_totals(StreamError::ServerFull));
+        }
+        Ok(rollup)
+    }
+
+    /// The checks for one that will be kept.
+    #[inline]
+    pub fn find_room(&mut self, rollup: Rollup) -> Result<(), Objection> {
+        if self.bytes() + self.size > self.ceilings.account {
+            return Err(self.refuse_by_totals(StreamError::AccountFull));
+        }
+        if self.rules.discards_new { self.fit_without_discarding(rollup) } else { Ok(()) }
+    }
+
+    fn follow(&mut self, directives: &Directives) -> Result<Rollup, Objection> {
+        require(directives.batch_id.is_empty(), || StreamError::AtomicBatchesDisabled)?;
+        directives.refuse_counters()?;
+        let stream = directives.expected_stream;
+        require(stream.is_empty() || stream == self.config.name.as_bytes(), || {
+            StreamError::WrongStream
+        })?;
+        let ttl = directives.refuse_ttl();
+        require(!matches!(ttl, Err(StreamError::TtlDisabled)), || StreamError::TtlDisabled)?;
+        if let Some(expected) = directives.expected_subject_seq() {
+            let last = match directives.expected_subject {
+                [] => self.last_on(self.message.subject)?,
+                subject if is_literal(subject) => self.last_on(subject)?,
+                pattern => self.last_matching(pattern)?,
+            };
+            require(last == expected, || StreamError::WrongLastSeq(last))?;
+        } else {
+            require(directives.expected_subject.is_empty(), || StreamError::SubjectWithoutSeq)?;
+        }
+        if let Some(expected) = directives.expected_last_seq() {
+            let (last, _) = self.overlay.last(self.index);
+            require(last == expected, || StreamError::WrongLastSeq(last))?;
+        }
+        directives.refuse_schedules(self.message.subject)?;
+        if let Some(seq) = self.duplicate(directives.id) {
+            return Err(Objection::Duplicate(seq));
+        }
+        self.expect_last_id(directives.expected_last_id)?;
+        let may_roll_up = self.config.allow_rollup_hdrs && !self.config.deny_purge;
+        require(may_roll_up || directives.rollup.is_empty(), || StreamError::RollupDenied)?;
+        let rollup = directives.rollup()?;
+        ttl?;
+        Ok(rollup)
+    }
+
+    fn duplicate(&mut self, id: &[u8]) -> Option<StreamSeq> {
+        if id.is_empty() {
+            return None;
+        }
+        let Some(group) = self.overlay.with_id(id) else {
+            return self.storage.duplicate(self.key, id, self.time);
+        };
+        let is_recent = group.last.time.after(self.rules.limits.duplicate_window) > self.time;
+        is_recent.then_some(group.last.seq)
+    }
+
+    fn expect_last_id(&self, expected: &[u8]) -> Result<(), Objection> {
+        if expected.is_empty() {
+            return Ok(());
+        }
+        // After a restart, only the duplicate window knows.
+        let last = self.overlay.last_id().unwrap_or_else(|| {
+            let seq = self.storage.duplicate(self.key, expected, self.time);
+            if seq == Some(self.index.last_seq()) { expected } else { &[] }
+        });
+        require(last == expected, || StreamError::WrongLastId(String::from_utf8_lossy(last).into()))
+    }
+
+    fn last_on(&mut self, subject: &[u8]) -> Result<StreamSeq, Objection> {
+        let in_flight = self.overlay.on_subject(subject).map(|group| group.last.seq);
+        self.if_it_stays(in_flight.or_else(|| self.index.last_on(subject, StreamSeq::MAX)))
+    }
+
+    fn last_matching(&self, pattern: &[u8]) -> Result<StreamSeq, Objection> {
+        if Pattern::parse(pattern).is_none() {
+            return Ok(StreamSeq::ZERO);
+        }
+        let (filter, mut in_flight) = (Filter::new([pattern]), self.overlay.subjects());
+        let mut latest = in_flight.by_ref().take(SCAN_MAX);
+        match latest.find(|(_, subject)| !subject.is_empty() && filter.matches(subject)) {
+            Some((seq, _)) => self.if_it_stays(Some(seq)),
+            None if in_flight.len() > 0 => Err(Objection::TooEarly),
+            None => self.if_it_stays(self.index.last(&filter, StreamSeq::MAX)),
+        }
+    }
+
+    /// `last` is the last on its subject, so no limit or rollup of one subject removes it.
+    fn if_it_stays(&self, last: Option<StreamSeq>) -> Result<StreamSeq, Objection> {
+        match last {
+            Some(_) if self.may_lose_any() => Err(Objection::TooEarly),
+            last => Ok(last.unwrap_or_default()),
+        }
+    }
+
+    /// A full stream still takes a message that displaces one on its subject, and no smaller one.
+    fn fit_without_discarding(&mut self, rollup: Rollup) -> Result<(), Objection> {
+        let limits = &self.rules.limits;
+        let has_too_many = limits.max_messages.is_some_and(|max| self.messages() >= max);
+        let is_too_large = limits.max_bytes.is_some_and(|max| self.bytes() + self.size > max);
+        let guards_subject = self.config.discard_new_per_subject && rollup == Rollup::None;
+        if !(has_too_many || is_too_large || guards_subject) {
+            return Ok(());
+        }
+        let displaces = self.is_subject_full()?;
+        require(!(displaces && guards_subject), || StreamError::MaxPerSubject)?;
+        if has_too_many && !displaces {
+            return Err(self.refuse_by_totals(StreamError::MaxMessages));
+        }
+        if is_too_large && !(displaces && self.size_of_displaced()? >= self.size) {
+            return Err(self.refuse_by_totals(StreamError::MaxBytes));
+        }
+        Ok(())
+    }
+
+    fn is_subject_full(&mut self) -> Result<bool, Objection> {
+        let Some(max) = self.rules.limits.max_per_subject else { return Ok(false) };
+        let committed = self.index.summary(self.message.subject).map_or(0, |it| it.count);
+        let in_flight = self.overlay.on_subject(self.message.subject);
+        if committed + in_flight.map_or(0, |group| group.count) < max {
+            Ok(false)
+        } else if self.may_lose_any() || in_flight.is_some_and(|group| group.has_rollup) {
+            Err(Objection::TooEarly)
+        } else {
+            Ok(true)
+        }
+    }
+
+    fn size_of_displaced(&mut self) -> Result<u64, Objection> {
+        if self.overlay.on_subject(self.message.subject).is_some() {
+            return Err(Objection::TooEarly);
+        }
+        let summary = self.index.summary(self.message.subject);
+        Ok(summary.and_then(|summary| self.index.size(summary.first)).unwrap_or(0))
+    }
+
+    /// No fewer than there will be.
+    #[inline]
+    fn messages(&self) -> u64 {
+        self.index.messages() + self.overlay.messages
+    }
+
+    /// No fewer than there will be.
+    #[inline]
+    fn bytes(&self) -> u64 {
+        self.index.bytes() + self.overlay.bytes
+    }
+
+    /// Whether what is in flight may remove messages on subjects other than its own.
+    fn may_lose_any(&self) -> bool {
+        let limits = &self.rules.limits;
+        let may_overflow = limits.max_messages.is_some_and(|max| self.messages() > max)
+            || limits.max_bytes.is_some_and(|max| self.bytes() > max);
+        let may_discard = may_overflow && !self.rules.discards_new && !self.overlay.is_empty();
+        may_discard || self.overlay.removals > 0
+    }
+
+    /// The totals justify a refusal only if they are exact.
+    fn refuse_by_totals(&self, error: StreamError) -> Objection {
+        let may_displace = self.rules.limits.max_per_subject.is_some() && self.overlay.messages > 0;
+        if may_displace || self.overlay.rollups > 0 || self.may_lose_any() {
+            Objection::TooEarly
+        } else {
+            error.into()
+        }
+    }
+}
+
+#[inline(always)]
+fn require(holds: bool, error: impl FnOnce() -> StreamError) -> Result<(), Objection> {
+    if holds { Ok(()) } else { Err(error().into()) }
+}

@@ -1,0 +1,70 @@
+//! A stream's configuration, in the form that publishing needs.
+
+use midge_storage::{Durability, Limits};
+
+use crate::jetstream::config::{Discard, PersistMode, Retention, StorageKind, StreamConfig};
+use crate::subject::{Transform, overlap};
+
+pub struct Rules {
+    pub durability: Durability,
+    pub limits: Limits,
+    pub max_message_size: usize,
+    pub discards_new: bool,
+    pub needs_interest: bool,
+    pub transform: Option<Mapping>,
+    pub republish: Option<Mapping>,
+}
+
+/// Renames the subjects that match a pattern.
+pub struct Mapping {
+    source: String,
+    transform: Transform,
+}
+
+impl Rules {
+    pub fn new(config: &StreamConfig) -> Self {
+        let durability = match (config.storage, config.persist_mode) {
+            (StorageKind::Memory, _) => Durability::Memory,
+            (StorageKind::File, PersistMode::Async) => Durability::Deferred,
+            (StorageKind::File, PersistMode::Default) => Durability::File,
+        };
+        let (transform, republish) = (config.subject_transform.as_ref(), config.republish.as_ref());
+        Self {
+            durability,
+            limits: config.limits(),
+            max_message_size: config.max_msg_size.try_into().unwrap_or(usize::MAX),
+            discards_new: config.discard == Discard::New,
+            needs_interest: config.retention == Retention::Interest,
+            transform: transform.and_then(|it| Mapping::new(&it.src, &it.dest)),
+            republish: republish.and_then(|it| Mapping::new(&it.src, &it.dest)),
+        }
+    }
+
+    #[inline]
+    pub fn uses_disk(&self) -> bool {
+        self.durability != Durability::Memory
+    }
+}
+
+impl Mapping {
+    /// Both have been validated. Without a destination there is nothing to do.
+    fn new(source: &str, destination: &str) -> Option<Self> {
+        if destination.is_empty() {
+            return None;
+        }
+        let source = if source.is_empty() { ">" } else { source };
+        Some(Self { source: source.into(), transform: Transform::new(source, destination).ok()? })
+    }
+
+    pub fn apply<'a>(
+        &self,
+        subject: &[u8],
+        random: &mut fastrand::Rng,
+        room: &'a mut Vec<u8>,
+    ) -> Option<&'a [u8]> {
+        room.clear();
+        let is_mapped = overlap::contains(self.source.as_bytes(), subject)
+            && self.transform.apply(subject, random, room);
+        is_mapped.then_some(room)
+    }
+}

@@ -1,0 +1,73 @@
+//! The removals that a stream proposes by itself: what is too old, and what consumers are done with.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use midge_shards::Instant;
+use midge_storage::{Change, StreamSeq};
+
+use super::Stream;
+use super::pipeline::Step;
+use crate::jetstream::context::Context;
+
+/// Each expiry is a commit, so messages go in bunches.
+const EXPIRY_INTERVAL: Duration = Duration::from_millis(50);
+/// Forgetting ids only frees memory: an old one is no duplicate either way.
+const FORGETTING_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// Ages go by the wall clock, which may be set while we sleep.
+const SLEEP_MAX: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Upkeep {
+    pub spent: Vec<RangeInclusive<StreamSeq>>,
+    is_expiring: bool,
+    expiry_allowed: Instant,
+    removal_allowed: Instant,
+}
+
+impl Upkeep {
+    pub fn expiry_settled(&mut self, has_failed: bool, now: Instant) {
+        self.is_expiring = false;
+        if has_failed {
+            self.expiry_allowed = now + RETRY_INTERVAL;
+        }
+    }
+
+    pub fn removal_failed(&mut self, now: Instant) {
+        self.removal_allowed = now + RETRY_INTERVAL;
+    }
+}
+
+/// Each returns when it is next due.
+impl Stream {
+    pub(super) fn expire(&mut self, cx: &mut Context) -> Instant {
+        let (now, time) = (cx.world.now, cx.world.time);
+        let next = cx.storage.next_expiry(self.facts.key).filter(|_| !self.upkeep.is_expiring);
+        let Some(next) = next else { return Instant::NEVER };
+        let due = self.upkeep.expiry_allowed.max(now + next.since(time).min(SLEEP_MAX));
+        if due > now {
+            return due;
+        }
+        let removes = self.rules.limits.max_age.is_some();
+        self.upkeep.is_expiring = true;
+        self.upkeep.expiry_allowed =
+            now + if removes { EXPIRY_INTERVAL } else { FORGETTING_INTERVAL };
+        self.propose(&Change::Expire(time), Step::Expire { removes }, cx);
+        Instant::NEVER
+    }
+
+    pub(super) fn remove_spent(&mut self, cx: &mut Context) -> Instant {
+        if !self.upkeep.spent.is_empty() {
+            if cx.world.now < self.upkeep.removal_allowed {
+                return self.upkeep.removal_allowed;
+            }
+            let mut spent = std::mem::take(&mut self.upkeep.spent);
+            self.propose(&Change::Remove(Cow::Borrowed(&spent)), Step::RemoveSpent, cx);
+            spent.clear();
+            self.upkeep.spent = spent;
+        }
+        Instant::NEVER
+    }
+}
