@@ -1,10 +1,30 @@
 //! What is known of a stream's messages without reading them.
+//!
+//! It is in memory for streams that are not, so it is packed: the [`log`] goes from a sequence to
+//! its message's subject, time and size, and [`subjects`] from a subject to its sequences.
 
+mod block;
+mod chunk;
+mod directory;
 mod filter;
+mod log;
+mod name;
+mod packing;
+mod pattern;
+mod search;
+mod seqs;
+mod sorted;
+mod subjects;
+mod tree;
+mod walk;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Bound, RangeInclusive};
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use self::chunk::Row;
+use self::log::Log;
+use self::subjects::Subjects;
+use self::walk::Walk;
 use crate::{StreamSeq, Time};
 
 pub use filter::Filter;
@@ -18,22 +38,156 @@ pub struct Summary {
 }
 
 /// Sizes are as [`Durability::size`](crate::Durability::size) counts them.
-#[derive(Default)]
 pub struct Index {
-    messages: BTreeMap<StreamSeq, (Time, Box<[u8]>, u64)>,
-    subjects: BTreeMap<Box<[u8]>, BTreeSet<StreamSeq>>,
+    log: Log,
+    subjects: Subjects,
+    messages: u64,
     bytes: u64,
+    /// Meaningless while there is no message.
+    first_seq: StreamSeq,
     last_seq: StreamSeq,
     last_time: Option<Time>,
+    /// Tells a filter whether what it remembers is about this index.
+    identity: u64,
 }
 
-fn summarize(seqs: &BTreeSet<StreamSeq>) -> Option<Summary> {
-    Some(Summary { count: seqs.len() as u64, first: *seqs.first()?, last: *seqs.last()? })
+impl Default for Index {
+    fn default() -> Self {
+        static IDENTITIES: AtomicU64 = AtomicU64::new(1);
+        Self {
+            log: Log::default(),
+            subjects: Subjects::default(),
+            messages: 0,
+            bytes: 0,
+            first_seq: StreamSeq::ZERO,
+            last_seq: StreamSeq::ZERO,
+            last_time: None,
+            identity: IDENTITIES.fetch_add(1, Ordering::Relaxed),
+        }
+    }
 }
 
 impl Index {
+    #[inline]
+    pub fn messages(&self) -> u64 {
+        self.messages
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Of an empty stream, the next that it will use.
+    #[inline]
+    pub fn first_seq(&self) -> StreamSeq {
+        if self.messages == 0 { self.last_seq.next() } else { self.first_seq }
+    }
+
+    /// The last that was used, whether or not its message is still there.
+    #[inline]
+    pub fn last_seq(&self) -> StreamSeq {
+        self.last_seq
+    }
+
+    /// That of `last_seq`, if there ever was a message.
+    #[inline]
+    pub fn last_time(&self) -> Option<Time> {
+        self.last_time
+    }
+
+    #[inline]
+    pub fn contains(&self, seq: StreamSeq) -> bool {
+        self.log.get(seq.0).is_some()
+    }
+
+    #[inline]
+    pub fn subject(&self, seq: StreamSeq) -> Option<&[u8]> {
+        Some(&self.subjects.get(self.log.get(seq.0)?.subject()).name)
+    }
+
+    #[inline]
+    pub fn time(&self, seq: StreamSeq) -> Option<Time> {
+        Some(self.log.get(seq.0)?.time())
+    }
+
+    #[inline]
+    pub fn size(&self, seq: StreamSeq) -> Option<u64> {
+        Some(self.log.get(seq.0)?.size().into())
+    }
+
+    /// The gaps between the first message and `last_seq`, from `from` on.
+    pub fn gaps(&self, from: StreamSeq) -> impl Iterator<Item = RangeInclusive<StreamSeq>> {
+        let (first, end) = (self.first_seq(), self.last_seq.next().0);
+        let mut expected = if end - first.0 == self.messages { end } else { from.max(first).0 };
+        self.log.spans(expected).chain([end..=end]).filter_map(move |span| {
+            let start = std::mem::replace(&mut expected, span.end().saturating_add(1));
+            (start < *span.start()).then(|| StreamSeq(start)..=StreamSeq(span.start() - 1))
+        })
+    }
+
+    /// The first message no older than `time`, or else the one after `last_seq`.
+    pub fn seq_at(&self, time: Time) -> StreamSeq {
+        let mut found = self.last_seq.next().0;
+        let (mut low, mut high) = (self.first_seq().0, found);
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.log.onward(middle).next() {
+                Some(entry) if entry.time() < time => low = entry.seq() + 1,
+                Some(entry) => (found, high) = (entry.seq(), middle),
+                None => high = middle,
+            }
+        }
+        StreamSeq(found)
+    }
+
+    /// The last message on `subject`, which is taken literally, at `up_to` or earlier.
+    pub fn last_on(&self, subject: &[u8], up_to: StreamSeq) -> Option<StreamSeq> {
+        self.subjects.find(subject)?.last_up_to(up_to.0).map(StreamSeq)
+    }
+
+    pub fn subject_count(&self) -> usize {
+        self.subjects.len()
+    }
+
+    /// `subject` is taken literally.
+    #[inline]
+    pub fn summary(&self, subject: &[u8]) -> Option<Summary> {
+        Some(self.subjects.find(subject)?.summary())
+    }
+
+    /// The subjects that match, in byte order. A long listing goes on `after` the last it saw.
+    pub fn subjects<'a>(
+        &'a self,
+        filter: &'a Filter,
+        after: Option<&[u8]>,
+    ) -> impl Iterator<Item = (&'a [u8], Summary)> + use<'a> {
+        self.steps(filter, after).filter_map(|(subject, summary)| Some((subject, summary?)))
+    }
+
+    /// The same, but with the subjects that it looks at in vain too, so that it can be cut short.
+    pub(crate) fn steps<'a>(
+        &'a self,
+        filter: &'a Filter,
+        after: Option<&[u8]>,
+    ) -> impl Iterator<Item = (&'a [u8], Option<Summary>)> + use<'a> {
+        Walk::new(&self.subjects, filter, after)
+            .map(|(subject, is_match)| (&*subject.name, is_match.then(|| subject.seqs.summary())))
+    }
+
+    /// The messages in `range`, in order.
+    #[inline]
+    pub(crate) fn live(&self, range: RangeInclusive<StreamSeq>) -> impl Iterator<Item = StreamSeq> {
+        let (from, to) = range.into_inner();
+        self.log
+            .onward(from.0)
+            .map(|entry| StreamSeq(entry.seq()))
+            .take_while(move |seq| *seq <= to)
+    }
+
     /// Adds a message above `last_seq`. Returns the last before it on its subject, or zero, and how
     /// many that has now.
+    #[inline]
     pub(crate) fn push(
         &mut self,
         seq: StreamSeq,
@@ -41,13 +195,17 @@ impl Index {
         subject: &[u8],
         size: u64,
     ) -> (StreamSeq, u64) {
-        self.advance(seq, Some(time));
-        self.bytes += size;
-        self.messages.insert(seq, (time, subject.into(), size));
-        let seqs = self.subjects.entry(subject.into()).or_default();
-        let previous = seqs.last().copied().unwrap_or_default();
-        seqs.insert(seq);
-        (previous, seqs.len() as u64)
+        debug_assert!(self.last_seq < seq && seq < StreamSeq::MAX && self.last_time <= Some(time));
+        let size = size.try_into().unwrap_or(u32::MAX);
+        let (subject, previous, on_subject) = self.subjects.push(subject, seq.0);
+        self.log.push(Row { seq: seq.0, time, subject, size });
+        if self.messages == 0 {
+            self.first_seq = seq;
+        }
+        self.messages += 1;
+        self.bytes += u64::from(size);
+        (self.last_seq, self.last_time) = (seq, Some(time));
+        (StreamSeq(previous), on_subject)
     }
 
     /// Spends the sequences up to `seq`. Neither it nor the time ever goes back.
@@ -57,126 +215,18 @@ impl Index {
     }
 
     /// If the message is there, shows `farewell` its subject and size, and removes it.
+    #[inline]
     pub(crate) fn remove(&mut self, seq: StreamSeq, farewell: impl FnOnce(&[u8], u64)) -> bool {
-        let Some((_, subject, size)) = self.messages.remove(&seq) else { return false };
-        farewell(&subject, size);
-        self.bytes -= size;
-        let seqs = self.subjects.get_mut(&subject).expect("a message's subject is listed");
-        seqs.remove(&seq);
-        if seqs.is_empty() {
-            self.subjects.remove(&subject);
+        let Some((subject, size)) = self.log.remove(seq.0) else { return false };
+        farewell(&self.subjects.get(subject).name, size.into());
+        self.subjects.remove(subject, seq.0);
+        self.messages -= 1;
+        self.bytes -= u64::from(size);
+        if seq == self.first_seq
+            && let Some(first) = self.log.onward(seq.0).next()
+        {
+            self.first_seq = StreamSeq(first.seq());
         }
         true
-    }
-
-    /// The messages in `range`, in order.
-    pub(crate) fn live(&self, range: RangeInclusive<StreamSeq>) -> impl Iterator<Item = StreamSeq> {
-        let (from, to) = range.into_inner();
-        self.messages.range(from..).map(|(seq, _)| *seq).take_while(move |seq| *seq <= to)
-    }
-}
-
-impl Index {
-    pub fn messages(&self) -> u64 {
-        self.messages.len() as u64
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    /// Of an empty stream, the next that it will use.
-    pub fn first_seq(&self) -> StreamSeq {
-        self.messages.keys().next().copied().unwrap_or(self.last_seq.next())
-    }
-
-    /// The last that was used, whether or not its message is still there.
-    pub fn last_seq(&self) -> StreamSeq {
-        self.last_seq
-    }
-
-    /// That of `last_seq`, if there ever was a message.
-    pub fn last_time(&self) -> Option<Time> {
-        self.last_time
-    }
-
-    pub fn contains(&self, seq: StreamSeq) -> bool {
-        self.messages.contains_key(&seq)
-    }
-
-    pub fn subject(&self, seq: StreamSeq) -> Option<&[u8]> {
-        self.messages.get(&seq).map(|message| &*message.1)
-    }
-
-    pub fn time(&self, seq: StreamSeq) -> Option<Time> {
-        self.messages.get(&seq).map(|message| message.0)
-    }
-
-    pub fn size(&self, seq: StreamSeq) -> Option<u64> {
-        self.messages.get(&seq).map(|message| message.2)
-    }
-
-    /// The gaps between the first message and `last_seq`, from `from` on.
-    pub fn gaps(&self, from: StreamSeq) -> impl Iterator<Item = RangeInclusive<StreamSeq>> {
-        let mut expected = from.max(self.first_seq());
-        self.live(expected..=StreamSeq::MAX).chain([self.last_seq.next()]).filter_map(move |seq| {
-            let start = std::mem::replace(&mut expected, seq.next());
-            (start < seq).then(|| start..=seq.previous())
-        })
-    }
-
-    /// The first message no older than `time`, or else the one after `last_seq`.
-    pub fn seq_at(&self, time: Time) -> StreamSeq {
-        self.messages
-            .iter()
-            .find(|(_, message)| message.0 >= time)
-            .map_or(self.last_seq.next(), |(seq, _)| *seq)
-    }
-
-    /// The first message that matches, at `from` or later.
-    pub fn next(&self, filter: &Filter, from: StreamSeq) -> Option<StreamSeq> {
-        self.messages
-            .range(from..)
-            .find(|(_, message)| filter.matches(&message.1))
-            .map(|(seq, _)| *seq)
-    }
-
-    /// The last message that matches, at `up_to` or earlier.
-    pub fn last(&self, filter: &Filter, up_to: StreamSeq) -> Option<StreamSeq> {
-        self.messages
-            .range(..=up_to)
-            .rfind(|(_, message)| filter.matches(&message.1))
-            .map(|(seq, _)| *seq)
-    }
-
-    /// The same for one subject, which is taken literally.
-    pub fn last_on(&self, subject: &[u8], up_to: StreamSeq) -> Option<StreamSeq> {
-        self.subjects.get(subject)?.range(..=up_to).next_back().copied()
-    }
-
-    /// How many messages match, at `from` or later.
-    pub fn count(&self, filter: &Filter, from: StreamSeq) -> u64 {
-        self.messages.range(from..).filter(|(_, message)| filter.matches(&message.1)).count() as u64
-    }
-
-    pub fn subject_count(&self) -> usize {
-        self.subjects.len()
-    }
-
-    /// `subject` is taken literally.
-    pub fn summary(&self, subject: &[u8]) -> Option<Summary> {
-        summarize(self.subjects.get(subject)?)
-    }
-
-    /// The subjects that match, in byte order. A long listing goes on `after` the last it saw.
-    pub fn subjects<'a>(
-        &'a self,
-        filter: &'a Filter,
-        after: Option<&[u8]>,
-    ) -> impl Iterator<Item = (&'a [u8], Summary)> + use<'a> {
-        self.subjects
-            .range::<[u8], _>((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
-            .filter(|(subject, _)| filter.matches(subject))
-            .filter_map(|(subject, seqs)| Some((&**subject, summarize(seqs)?)))
     }
 }

@@ -8,7 +8,9 @@ mod window;
 
 use self::removing::{Paused, Progress, Remover};
 use self::window::Window;
-use crate::{Append, Change, Durability, Index, Limits, Removal, Rollup, Stored, StreamSeq, Time};
+use crate::{
+    Append, Change, Durability, Filter, Index, Limits, Removal, Rollup, Stored, StreamSeq, Time,
+};
 
 /// What applying an entry brings about.
 pub(crate) trait Effects {
@@ -35,7 +37,7 @@ impl Budget {
 
     /// For one poll: 100 to 200 µs.
     pub fn slice() -> Self {
-        Self(1024)
+        Self(2048)
     }
 }
 
@@ -216,16 +218,18 @@ impl State {
             // The two orders are nats-server's, and they decide which messages are left.
             Change::Describe { .. } => {
                 remover.oldest_while(|index| removing::is_over(index, limits))?;
-                limits.max_per_subject.map_or(Ok(()), |most| remover.trim_subjects(most))
+                limits.max_per_subject.map_or(Ok(()), |most| {
+                    remover.trim_subjects(&Filter::default(), StreamSeq::MAX, most)
+                })
             }
             Change::Append(append) => {
                 if let Some(most) = limits.max_per_subject {
-                    remover.trim_subject(append.subject, most)?;
+                    remover.trim_subject(append.subject, StreamSeq::MAX, most)?;
                 }
                 remover.oldest_while(|index| removing::is_over(index, limits))?;
                 match append.rollup {
                     Rollup::None => Ok(()),
-                    Rollup::Subject => remover.trim_subject(append.subject, 1),
+                    Rollup::Subject => remover.trim_subject(append.subject, StreamSeq::MAX, 1),
                     Rollup::All => remover.oldest_while(|index| index.messages() > 1),
                 }
             }

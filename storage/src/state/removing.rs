@@ -2,14 +2,24 @@
 
 use std::ops::RangeInclusive;
 
+use smallvec::SmallVec;
+
 use super::{Budget, Effects};
-use crate::{Filter, Index, Limits, Removal, StreamSeq};
+use crate::{Filter, Index, Limits, Removal, StreamSeq, Summary};
 
 /// The work that an entry may do whatever the budget.
-const FREE: u64 = 8;
+const FREE: u64 = 16;
 
 /// How many of the oldest messages an entry names before it gives only a bound.
 const NAMED_MAX: u64 = 64;
+
+/// How many subjects are looked at between two looks at the budget.
+const BATCH: u64 = 32;
+
+/// What it costs to find a subject, or to drop one, where a message costs one.
+const SUBJECT_WORK: u64 = 3;
+
+type Subject = SmallVec<[u8; 32]>;
 
 pub struct Paused;
 
@@ -21,15 +31,21 @@ pub struct Progress {
     ranges_done: usize,
     /// Nothing before it is left to remove.
     from: StreamSeq,
-    subject_done: Option<Box<[u8]>>,
-    /// How many a filtered purge is to remove.
-    quota: Option<u64>,
+    subject_done: Option<Subject>,
+    /// How many messages a purge's filter matches, on the subjects that are done.
+    matching: u64,
+    is_counted: bool,
 }
 
 #[inline]
 pub fn is_over(index: &Index, limits: &Limits) -> bool {
     limits.max_messages.is_some_and(|most| index.messages() > most)
         || limits.max_bytes.is_some_and(|most| index.bytes() > most)
+}
+
+#[inline]
+fn is_trimmed(summary: &Summary, below: StreamSeq, keep: u64) -> bool {
+    summary.count > keep && summary.first < below
 }
 
 pub struct Remover<'a, E> {
@@ -70,8 +86,16 @@ impl<E: Effects> Remover<'_, E> {
         Ok(())
     }
 
-    pub fn trim_subject(&mut self, subject: &[u8], keep: u64) -> Result<(), Paused> {
-        while let Some(summary) = self.index.summary(subject).filter(|summary| summary.count > keep)
+    /// Removes the oldest on `subject` that are before `below`, but for the last `keep`.
+    #[inline]
+    pub fn trim_subject(
+        &mut self,
+        subject: &[u8],
+        below: StreamSeq,
+        keep: u64,
+    ) -> Result<(), Paused> {
+        while let Some(summary) =
+            self.index.summary(subject).filter(|summary| is_trimmed(summary, below, keep))
         {
             self.remove(summary.first, true)?;
             if summary.count - 1 == keep {
@@ -81,20 +105,28 @@ impl<E: Effects> Remover<'_, E> {
         Ok(())
     }
 
-    pub fn trim_subjects(&mut self, keep: u64) -> Result<(), Paused> {
-        const BATCH: usize = 32;
-        let everything = Filter::default();
+    /// The same for each subject that matches.
+    pub fn trim_subjects(
+        &mut self,
+        filter: &Filter,
+        below: StreamSeq,
+        keep: u64,
+    ) -> Result<(), Paused> {
         loop {
-            let batch = self.index.subjects(&everything, self.progress.subject_done.as_deref());
-            let found = batch
-                .take(BATCH)
-                .enumerate()
-                .find(|(place, (_, summary))| summary.count > keep || place + 1 == BATCH);
-            let Some((place, (subject, _))) = found else { return Ok(()) };
-            let subject = Box::from(subject);
-            self.trim_subject(&subject, keep)?;
+            let mut batch =
+                self.index.steps(filter, self.progress.subject_done.as_deref()).zip(1..);
+            let Some(((subject, summary), steps)) = batch.find(|((_, summary), steps)| {
+                *steps == BATCH || summary.is_some_and(|summary| is_trimmed(&summary, below, keep))
+            }) else {
+                return Ok(());
+            };
+            let subject = Subject::from_slice(subject);
+            drop(batch);
+            if summary.is_some() {
+                self.trim_subject(&subject, below, keep)?;
+            }
             self.progress.subject_done = Some(subject);
-            self.spend(place as u64 + 1)?;
+            self.spend(steps + SUBJECT_WORK)?;
         }
     }
 
@@ -115,26 +147,43 @@ impl<E: Effects> Remover<'_, E> {
 
     pub fn purge(&mut self, pattern: &[u8], below: StreamSeq, keep: u64) -> Result<(), Paused> {
         let filter = Filter::new((!pattern.is_empty()).then_some(pattern));
-        if filter.is_everything() {
+        if self.index.is_covered_by(&filter) {
             return self.oldest_while(|index| index.messages() > keep && index.first_seq() < below);
         }
-        let quota = *self.progress.quota.get_or_insert_with(|| match keep {
-            0 => u64::MAX,
-            _ => self.index.count(&filter, StreamSeq::ZERO).saturating_sub(keep),
-        });
+        if keep == 0 {
+            return self.trim_subjects(&filter, below, 0);
+        }
+        let quota = self.count(&filter)?.saturating_sub(keep);
         while self.progress.removed < quota {
-            let Some(seq) = self.index.next(&filter, self.progress.from).filter(|seq| *seq < below)
-            else {
-                break;
-            };
+            let mut work = 0;
+            let next = self.index.next_counting(&filter, self.progress.from, &mut work);
+            let Some(seq) = next.filter(|seq| *seq < below) else { break };
             self.progress.from = seq;
+            self.budget.0 = self.budget.0.saturating_sub(work);
             self.remove(seq, true)?;
         }
         Ok(())
     }
 
+    /// How many messages matched before any was removed.
+    fn count(&mut self, filter: &Filter) -> Result<u64, Paused> {
+        while !self.progress.is_counted {
+            let progress = &mut *self.progress;
+            let batch = self.index.steps(filter, progress.subject_done.as_deref());
+            let last = batch.take(BATCH as usize).fold(None, |_, (subject, summary)| {
+                progress.matching += summary.map_or(0, |summary| summary.count);
+                Some(subject)
+            });
+            progress.is_counted = last.is_none();
+            progress.subject_done = last.map(Subject::from_slice);
+            self.spend(BATCH)?;
+        }
+        Ok(self.progress.matching)
+    }
+
     #[inline]
     fn remove(&mut self, seq: StreamSeq, is_named: bool) -> Result<(), Paused> {
+        let subjects = self.index.subject_count();
         let was_there = self.index.remove(seq, |subject, size| {
             self.effects.released(seq, size);
             if is_named {
@@ -142,6 +191,6 @@ impl<E: Effects> Remover<'_, E> {
             }
         });
         self.progress.removed += u64::from(was_there);
-        self.spend(1)
+        self.spend(1 + SUBJECT_WORK * (subjects - self.index.subject_count()) as u64)
     }
 }
