@@ -183,3 +183,36 @@ impl Chunk {
         self.bytes = bytes;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Time;
+
+    fn push(bodies: &mut Bodies, seq: u64, body: &[u8]) {
+        bodies.push(&Stored {
+            seq: StreamSeq(seq),
+            time: Time(0),
+            subject: b"a",
+            body,
+            headers_len: 0,
+        });
+    }
+
+    #[test]
+    fn space_comes_back_around_messages_that_stay() {
+        let mut bodies = Bodies::default();
+        (1..=20_000).for_each(|seq| push(&mut bodies, seq, &[1; 100]));
+        (1..=20_000).filter(|seq| seq % 100 != 1).for_each(|seq| bodies.remove(StreamSeq(seq)));
+        let held: usize = bodies.sealed.values().map(|chunk| chunk.bytes.capacity()).sum();
+        assert!(held <= 3 * 200 * 100, "{held} bytes");
+    }
+
+    #[test]
+    fn erasing_zeroes_one_body() {
+        let mut bodies = Bodies::default();
+        (1..=3).for_each(|seq| push(&mut bodies, seq, b"ab"));
+        bodies.erase(StreamSeq(2));
+        assert_eq!(bodies.open.bytes, b"ab\0\0ab");
+    }
+}

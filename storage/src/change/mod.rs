@@ -4,6 +4,8 @@
 //! refused was decided before it was proposed.
 
 mod codec;
+#[cfg(test)]
+mod tests;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

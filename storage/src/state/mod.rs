@@ -4,6 +4,8 @@
 
 mod removing;
 mod table;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use self::removing::{Paused, Progress, Remover};

@@ -5,7 +5,7 @@
 use hashbrown::HashTable;
 
 /// The mean length of a segment at which one more is split off.
-const SEGMENT_LEN: usize = 1500;
+const SEGMENT_LEN: usize = if cfg!(test) { 8 } else { 1500 };
 
 #[derive(Clone, Copy)]
 struct Slot {
