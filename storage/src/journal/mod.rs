@@ -1,13 +1,28 @@
-//! A shard's journal. SEAM: signatures only.
+//! A shard's journal: every entry becomes durable here first, in one write for all that wait.
+//!
+//! It is a row of commits, each padded to the sector and labelled at both ends with its place in the
+//! row. They lie in segment files that were filled with zeroes beforehand, so that a commit changes no
+//! metadata, and that are used again once released. The labels alone give the order: a segment is only
+//! room, and needs no write to be recycled.
+
+mod chores;
+mod commit;
+mod names;
+mod replay;
+mod segments;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+mod writer;
 
 use std::borrow::Cow;
-use std::io;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
-use std::time::Duration;
+
+pub use commit::Commit;
+pub use replay::{Loss, Replayed, discard, replay};
+pub use writer::Journal;
 
 use crate::Failure;
-use crate::disk::{Buffer, Disk};
 
 /// Names a journal. Replay takes them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +31,12 @@ pub struct JournalId {
     pub opening: u64,
     /// Random: it also salts the checksums.
     pub writer: u64,
+}
+
+impl JournalId {
+    fn salt(self) -> u64 {
+        self.writer ^ self.opening.rotate_left(32)
+    }
 }
 
 /// A place in one journal. It counts bytes, and only rises.
@@ -38,20 +59,6 @@ pub struct Entry<'a> {
     pub bytes: Cow<'a, [u8]>,
 }
 
-/// Entries that are written together.
-pub struct Commit {}
-
-impl Commit {
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        std::iter::from_fn(|| todo!())
-    }
-
-    /// After its entries, and before all later ones.
-    pub fn end(&self) -> Position {
-        todo!()
-    }
-}
-
 pub enum Event {
     /// Apply its entries, and give it to [`Journal::recycle`].
     Committed(Commit),
@@ -61,125 +68,4 @@ pub enum Event {
     FlushFailed(Failure),
     /// Answers every [`Journal::scrub`] up to this position.
     Scrubbed(Position, Result<(), Failure>),
-}
-
-pub struct Journal {}
-
-impl Journal {
-    /// Touches no file before the first commit. `directory` exists, durably, and holds only journals.
-    pub fn new(
-        disk: Rc<dyn Disk>,
-        directory: PathBuf,
-        id: JournalId,
-        sync_interval: Option<Duration>,
-    ) -> Self {
-        todo!()
-    }
-
-    /// Adds an entry, made of `parts`, to the open commit.
-    pub fn append(&mut self, head: Head, parts: &[&[u8]]) -> Position {
-        todo!()
-    }
-
-    /// The same, for an entry that `write` adds to the end of the buffer.
-    pub fn append_with(&mut self, head: Head, write: impl FnOnce(&mut Buffer)) -> Position {
-        todo!()
-    }
-
-    /// Ends a turn: starts a commit, unless one is under way.
-    pub fn submit(&mut self, now: Duration) {
-        todo!()
-    }
-
-    /// Call it until it gives nothing.
-    pub fn poll(&mut self, now: Duration) -> Option<Event> {
-        todo!()
-    }
-
-    /// Takes back a commit's buffer.
-    pub fn recycle(&mut self, commit: Commit) {
-        todo!()
-    }
-
-    /// When to poll and submit next, if the disk does not wake the shard first. Zero for now.
-    pub fn deadline(&self) -> Option<Duration> {
-        todo!()
-    }
-
-    /// The bytes that are appended and not yet committed.
-    pub fn backlog(&self) -> usize {
-        todo!()
-    }
-
-    /// After every commit that `poll` has given out, and before all others.
-    pub fn committed(&self) -> Position {
-        todo!()
-    }
-
-    /// The bytes that are committed and not released: what a restart would replay.
-    pub fn retained(&self) -> u64 {
-        todo!()
-    }
-
-    /// Why the journal cannot grow. Commits go on in the room that is left, so keep that for entries
-    /// that free space. It tries again every second.
-    pub fn obstacle(&self) -> Option<&Failure> {
-        todo!()
-    }
-
-    /// The entries before `position`, which [`Journal::committed`] gave, are durable elsewhere. A
-    /// crash soon after may still replay them.
-    pub fn release(&mut self, position: Position) {
-        todo!()
-    }
-
-    /// Releases, and then zeroes every byte of those entries. Ends with [`Event::Scrubbed`].
-    pub fn scrub(&mut self, position: Position) {
-        todo!()
-    }
-
-    /// Starts a clean stop, once nothing is waiting to be committed. If everything has been released
-    /// the files are removed; otherwise they are flushed and stay for replay.
-    pub fn close(&mut self) {
-        todo!()
-    }
-
-    pub fn is_closed(&self) -> bool {
-        todo!()
-    }
-}
-
-pub enum Replayed<'a> {
-    Entry(Entry<'a>),
-    /// It comes where the lost entries would have.
-    Damage(Loss),
-}
-
-/// Damage to a journal.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Loss {
-    /// No more acknowledged entries than this are lost, of any asset. It may be zero.
-    pub entries_max: u64,
-    /// Nor more bytes.
-    pub bytes_max: u64,
-    /// A sentence for the operator.
-    pub description: String,
-}
-
-/// Reads every journal in `directory`, each from where it was released, and changes nothing.
-///
-/// A commit that was torn was never acknowledged, and is dropped whole. A newer format is an error
-/// of the kind [`io::ErrorKind::Unsupported`].
-pub async fn replay(
-    disk: &dyn Disk,
-    directory: &Path,
-    mut visit: impl FnMut(JournalId, Replayed<'_>),
-) -> io::Result<()> {
-    todo!()
-}
-
-/// Removes every journal in `directory`, once what was replayed is durable elsewhere. After a crash
-/// in here each is replayed whole or not at all.
-pub async fn discard(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
-    todo!()
 }

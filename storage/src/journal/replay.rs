@@ -1,0 +1,183 @@
+//! Puts the commits of old journals back in order, and accounts for those that are not whole.
+//!
+//! A commit starts only once the one before it has ended, and its label says which succeeded last. So
+//! only the newest can be torn, and anything amiss before it is damage to what was acknowledged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use super::chores::{self, EVERYTHING, Folder};
+use super::commit::{ENTRY_MIN, Label};
+use super::names::{self, Role};
+use super::segments::FIRST;
+use super::survey::{Found, Survey};
+use super::{Entry, JournalId, Position};
+use crate::disk::{Disk, SECTOR};
+use crate::frame::{Damage, Framing};
+
+pub enum Replayed<'a> {
+    Entry(Entry<'a>),
+    /// It comes where the lost entries would have.
+    Damage(Loss),
+}
+
+/// Damage to a journal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loss {
+    /// No more acknowledged entries than this are lost, of any asset. It may be zero.
+    pub entries_max: u64,
+    /// Nor more bytes.
+    pub bytes_max: u64,
+    /// A sentence for the operator.
+    pub description: String,
+}
+
+/// Reads every journal in `directory`, each from where it was released, and changes nothing.
+///
+/// A commit that was torn was never acknowledged, and is dropped whole. A newer format is an error
+/// of the kind [`io::ErrorKind::Unsupported`].
+pub async fn replay(
+    disk: &dyn Disk,
+    directory: &Path,
+    mut visit: impl FnMut(JournalId, Replayed<'_>),
+) -> io::Result<()> {
+    for (id, roles) in names::journals(&disk.list(directory).await?) {
+        let released = chores::released(&roles);
+        if released == EVERYTHING {
+            continue;
+        }
+        let segments = roles.iter().filter_map(|role| match *role {
+            Role::Segment(segment) | Role::Made(segment) => Some(segment),
+            Role::Released(_) => None,
+        });
+        let mut surveys = Vec::new();
+        for segment in segments.collect::<BTreeSet<_>>() {
+            let is_made = roles.contains(&Role::Made(segment));
+            let mut survey = Survey::take(Folder { disk, directory, id }, segment, is_made).await?;
+            survey.commits.retain(|start, _| *start >= released);
+            if survey.commits.is_empty() {
+                survey.bytes = Default::default();
+            }
+            surveys.push(survey);
+        }
+        replay_one(id, released, &surveys, &mut |replayed| visit(id, replayed));
+    }
+    Ok(())
+}
+
+/// Removes every journal in `directory`, once what was replayed is durable elsewhere. After a crash
+/// in here each is replayed whole or not at all.
+pub async fn discard(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
+    for id in names::journals(&disk.list(directory).await?).into_keys() {
+        Folder { disk, directory, id }.remove_journal().await?;
+    }
+    Ok(())
+}
+
+fn replay_one(
+    id: JournalId,
+    released: Position,
+    surveys: &[Survey],
+    visit: &mut impl FnMut(Replayed<'_>),
+) {
+    let found = surveys.iter().flat_map(|survey| {
+        survey.commits.iter().map(move |(start, found)| (*start, (survey, found)))
+    });
+    let found: BTreeMap<_, _> = found.collect();
+    let released = found.values().map(|(_, found)| found.label.released).fold(released, Ord::max);
+    // From the newest back, since each one says which before it are void.
+    let mut chain = Vec::<(&Survey, &Found)>::new();
+    for (_, &(survey, found)) in found.range(released..).rev() {
+        if chain.last().is_none_or(|(_, next)| found.label.tip().end <= next.label.after.end) {
+            chain.push((survey, found));
+        }
+    }
+
+    let (mut end, mut entries) = (released, 0);
+    for (index, &(survey, found)) in chain.iter().enumerate().rev() {
+        let Label { after, .. } = found.label;
+        if after.end > end {
+            let description = format!(
+                "Journal {:x}-{:016x} has lost its commits from position {} to {}",
+                id.opening, id.writer, end.0, after.end.0
+            );
+            visit(loss(after.end.0 - end.0, after.entries.saturating_sub(entries), description));
+        }
+        replay_commit(id, survey, found, index == 0, visit);
+        (end, entries) = (found.label.tip().end, found.label.tip().entries);
+    }
+
+    for survey in surveys {
+        let Some(fault) = &survey.fault else { continue };
+        // Commits after the newest that we know would follow it, or else start another segment.
+        let next = match chain.first() {
+            Some((newest, Found { label, .. })) if newest.name == survey.name => {
+                label.offset + label.length()
+            }
+            _ => FIRST,
+        };
+        let is_older = next == FIRST && chain.iter().any(|(it, _)| it.name == survey.name);
+        let may_hide = !is_older && survey.is_blind(next..next + SECTOR as u64);
+        let bytes = if may_hide { survey.size.saturating_sub(next) } else { 0 };
+        visit(loss(bytes, u64::MAX, format!("Journal segment {} {fault}", survey.name)));
+    }
+}
+
+fn replay_commit(
+    id: JournalId,
+    survey: &Survey,
+    found: &Found,
+    is_newest: bool,
+    visit: &mut impl FnMut(Replayed<'_>),
+) {
+    let Label { start, offset, used, count, .. } = found.label;
+    let present = |at: u64| (at as usize).min(survey.bytes.len());
+    let bytes = &survey.bytes[present(offset)..present(offset + used)];
+    let first = start.0 + Label::LENGTH as u64;
+    let cut = first.max(start.0 + bytes.len() as u64)..start.0 + used;
+    let records = || {
+        let records = Framing { salt: id.salt(), base: start.0 }.records(bytes, first);
+        records.chain((!cut.is_empty()).then(|| Err(Damage(cut.clone()))))
+    };
+    let within = |Damage(extent): Damage| extent.start - start.0..extent.end - start.0;
+    if is_newest
+        && !survey.is_blind(offset..offset + found.label.length())
+        && records().filter_map(Result::err).any(|damage| may_be_torn(found, within(damage)))
+    {
+        return;
+    }
+    let mut lost = None;
+    for record in records() {
+        match record.map(Entry::decode) {
+            Ok(entry) => entry.into_iter().for_each(|entry| visit(Replayed::Entry(entry))),
+            Err(damage) => {
+                let Range { start, end } = within(damage);
+                let (name, from, to) = (&survey.name, offset + start, offset + end);
+                let description =
+                    format!("Journal segment {name} is damaged from byte {from} to {to}");
+                let lost = *lost.get_or_insert_with(|| {
+                    count.saturating_sub(records().flatten().count() as u64)
+                });
+                visit(loss(end - start + ENTRY_MIN, lost, description));
+            }
+        }
+    }
+}
+
+/// A write tears between sectors. So it did not, if each sector shows a label or a good record.
+fn may_be_torn(found: &Found, damage: Range<u64>) -> bool {
+    const SIZE: u64 = SECTOR as u64;
+    let last = found.label.length() - SIZE;
+    (damage.start / SIZE * SIZE..damage.end).step_by(SECTOR).any(|sector| {
+        let records = sector.max(Label::LENGTH as u64)..found.label.used.min(sector + SIZE);
+        let has_label = (sector == 0 && found.has_head) || (sector == last && found.has_tail);
+        !has_label && damage.start <= records.start && records.end <= damage.end
+    })
+}
+
+fn loss(bytes_max: u64, entries_max: u64, description: String) -> Replayed<'static> {
+    let entries_max = entries_max.min(bytes_max / ENTRY_MIN);
+    Replayed::Damage(Loss { entries_max, bytes_max, description })
+}
