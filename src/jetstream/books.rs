@@ -33,13 +33,19 @@ pub struct Finder<'a> {
     by_name: Option<HashMap<&'a str, AccountId>>,
 }
 
+impl<T> ByKind<T> {
+    pub fn from_fn(make: impl Fn(StorageKind) -> T) -> Self {
+        Self { memory: make(StorageKind::Memory), file: make(StorageKind::File) }
+    }
+}
+
 impl ByKind<Arc<Meter>> {
     pub fn unlimited() -> Self {
-        Self { memory: Meter::new(None).into(), file: Meter::new(None).into() }
+        Self::from_fn(|_| Meter::new(None).into())
     }
 
     pub fn used(&self) -> ByKind<u64> {
-        ByKind { memory: self.memory.used(), file: self.file.used() }
+        ByKind::from_fn(|kind| self[kind].used())
     }
 }
 

@@ -15,6 +15,7 @@ mod inbox;
 pub mod limits;
 mod memo;
 mod meter;
+pub mod report;
 mod residents;
 mod share;
 mod stream;
@@ -26,7 +27,7 @@ use midge_shards::Instant;
 use midge_storage::{Storage, Time};
 
 use crate::auth::exchange::Policy;
-pub use api::is_call;
+pub use api::{ApiStats, Moment, is_call};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::Directory;
@@ -34,15 +35,13 @@ pub use host::{API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Signal, Tap, Want, Watch}
 pub use inbox::Inbox;
 use limits::Settings;
 pub use memo::Memo;
+use report::{Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
 pub use share::{Capacity, Share, share_out};
+pub use stream::StreamState;
 
 /// How long a stop waits for the answers of other shards, which are stopping too.
 const STOP_GRACE: Duration = Duration::from_secs(1);
-
-/// One shard's part of what monitoring shows.
-#[derive(Clone, Debug, Default)]
-pub struct Report {}
 
 /// The moment of a turn.
 #[derive(Clone, Copy)]
@@ -157,6 +156,30 @@ impl JetStream {
         };
         let storage = self.storage.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
         self.residents.deadline(has_room).min(storage).min(stop)
+    }
+
+    /// One slice of the answer, as of the last turn, whose `policy` this must be.
+    pub fn report(
+        &mut self,
+        Clock { now, time }: Clock,
+        policy: &Policy,
+        query: &Query,
+        host: &mut dyn Host,
+    ) -> Report {
+        let Self { storage, residents, directory, settings, random, .. } = self;
+        let mut report = Report::default();
+        if query.from == 0 {
+            directory.iter().for_each(|directory| directory.report(query, &mut report));
+            report.troubles.extend(storage.obstacle().map(|obstacle| {
+                let shard = host.shard().index();
+                let sentence = format!("JetStream cannot write on shard {shard}: {obstacle}");
+                Trouble { stream: None, sentence }
+            }));
+        }
+        let (limits, domain) = (&settings.limits, &settings.domain);
+        let world = World { host, policy, limits, domain, now, time, random };
+        residents.survey(query, &mut report, &mut Context { world, storage });
+        report
     }
 
     /// Starts a clean stop: what has come is committed and answered, and then the store is closed.

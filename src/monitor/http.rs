@@ -121,6 +121,21 @@ impl<'a> Request<'a> {
             form_urlencoded::parse(self.query.as_bytes()).find(|(key, _)| key == name)?;
         (!value.is_empty()).then_some(value)
     }
+
+    /// Spelled as Go allows, and off unless it is given. The error is for the client.
+    pub fn switch(&self, name: &str) -> Result<bool, String> {
+        match self.parameter(name).as_deref() {
+            Some("1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
+            Some("0" | "f" | "F" | "false" | "False" | "FALSE") | None => Ok(false),
+            Some(value) => Err(format!("Error decoding boolean for '{name}': {value:?}")),
+        }
+    }
+
+    /// Zero unless it is given.
+    pub fn number(&self, name: &str) -> Result<i64, String> {
+        let Some(value) = self.parameter(name) else { return Ok(0) };
+        value.parse().map_err(|_| format!("Error decoding int for '{name}': {value:?}"))
+    }
 }
 
 pub struct Response {

@@ -3,6 +3,8 @@
 
 mod healthz;
 mod http;
+mod jetstream;
+mod jsz;
 mod port;
 mod report;
 mod routes;
@@ -23,6 +25,7 @@ use mio::Waker;
 
 use crate::auth::exchange::Policy;
 use crate::identity::Identity;
+use crate::jetstream::report::{Query, Report};
 use port::{Bounds, Port};
 pub use report::{Counters, ShardReport};
 use routes::Routes;
@@ -32,6 +35,8 @@ pub struct Site {
     pub current: Box<dyn Fn() -> Current + Send>,
     /// Asks every shard for its report, and waits briefly. `None` if one did not answer in time.
     pub survey: Box<dyn Fn() -> Option<Vec<ShardReport>> + Send>,
+    /// The same for JetStream, if the server has it.
+    pub inspect: Box<dyn Fn(Query) -> Option<Report> + Send>,
 }
 
 /// What a reload may change.

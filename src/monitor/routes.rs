@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use super::http::{Request, Response, Status};
 use super::usage::Meter;
 use super::varz::{self, Process};
-use super::{ShardReport, Site, healthz, shardz};
+use super::{ShardReport, Site, healthz, jsz, shardz};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
+use crate::jetstream::report::{Depth, Query, Report};
 use crate::transport::tls::Handshake;
 
 /// The shards' reports, taken when first needed.
@@ -31,13 +32,15 @@ enum Page {
     Index,
     Healthz,
     Varz,
+    Jsz,
     Shardz,
 }
 
-const PAGES: [(&str, Page); 4] = [
+const PAGES: [(&str, Page); 5] = [
     ("/", Page::Index),
     ("/healthz", Page::Healthz),
     ("/varz", Page::Varz),
+    ("/jsz", Page::Jsz),
     ("/shardz", Page::Shardz),
 ];
 
@@ -66,11 +69,21 @@ impl Routes {
         *self.requests.entry(path).or_default() += 1;
 
         let shards = || survey.get_or_init(&self.site.survey).as_deref();
+        let jetstream = |depth| match current.policy.options.jetstream {
+            Some(_) => (self.site.inspect)(Query { depth, ..Query::default() }),
+            None => Some(Report::default()),
+        };
         let response = match page {
             Page::Index => Some(index(base)),
-            Page::Healthz => Some(healthz::respond(request, shards().is_some())),
-            Page::Shardz => shards().map(|shards| shardz::respond(&current, now, shards)),
-            Page::Varz => shards().map(|shards| {
+            Page::Healthz => {
+                Some(healthz::respond(request, &current.policy, &self.site, shards().is_some()))
+            }
+            Page::Jsz => jsz::respond(request, &current, now, &self.site),
+            Page::Shardz => shards().and_then(|shards| {
+                Some(shardz::respond(&current, now, shards, &jetstream(Depth::Names)?.streams))
+            }),
+            Page::Varz => shards().and_then(|shards| {
+                let server = jetstream(Depth::Totals)?.server;
                 let process = Process {
                     monitor: self.address,
                     start: self.start,
@@ -79,7 +92,7 @@ impl Routes {
                     usage: self.meter.read(),
                     requests: &self.requests,
                 };
-                varz::respond(&current, &process, shards)
+                Some(varz::respond(&current, &process, shards, server.as_ref()))
             }),
         };
         response.unwrap_or_else(|| healthz::unavailable(false))

@@ -1,20 +1,23 @@
 //! `/shardz`: each shard's share of the work.
 
+use std::ops::Not;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::http::Response;
 use super::{Current, ShardReport};
+use crate::jetstream::report::StreamReport;
 
 #[derive(Serialize)]
 struct Shardz<'a> {
     server_id: &'a str,
     now: String,
-    shards: Vec<Shard>,
+    shards: Vec<Shard<'a>>,
 }
 
 #[derive(Serialize)]
-struct Shard {
+struct Shard<'a> {
     id: usize,
     cpu: Option<usize>,
     connections: usize,
@@ -36,11 +39,29 @@ struct Shard {
     slow_consumers: u64,
     stale_connections: u64,
     stalled_clients: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    streams: Vec<Stream<'a>>,
 }
 
-pub fn respond(current: &Current, now: Timestamp, reports: &[ShardReport]) -> Response {
+#[derive(Serialize)]
+struct Stream<'a> {
+    account: &'a str,
+    name: &'a str,
+    #[serde(skip_serializing_if = "Not::not")]
+    dormant: bool,
+}
+
+pub fn respond(
+    current: &Current,
+    now: Timestamp,
+    reports: &[ShardReport],
+    streams: &[StreamReport],
+) -> Response {
     let mut shards: Vec<_> = reports.iter().map(Shard::new).collect();
     shards.sort_by_key(|shard| shard.id);
+    for StreamReport { account, name, shard, is_dormant, .. } in streams {
+        shards[*shard].streams.push(Stream { account, name, dormant: *is_dormant });
+    }
     Response::indented_json(&Shardz {
         server_id: &current.identity.id,
         now: now.to_string(),
@@ -48,7 +69,7 @@ pub fn respond(current: &Current, now: Timestamp, reports: &[ShardReport]) -> Re
     })
 }
 
-impl Shard {
+impl Shard<'_> {
     fn new(report: &ShardReport) -> Self {
         let counters = &report.counters;
         Self {
@@ -72,6 +93,7 @@ impl Shard {
             slow_consumers: counters.slow_consumers,
             stale_connections: counters.stale_connections,
             stalled_clients: counters.stalled_clients,
+            streams: Vec::new(),
         }
     }
 }

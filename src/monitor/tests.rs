@@ -59,7 +59,11 @@ fn start(
         identity: identity.into(),
         loaded: SystemTime::now(),
     };
-    let site = Site { current: Box::new(move || current.clone()), survey: Box::new(survey) };
+    let site = Site {
+        current: Box::new(move || current.clone()),
+        survey: Box::new(survey),
+        inspect: Box::new(|_| None),
+    };
     (Monitor::start_within(bounds, listener, site).unwrap(), address)
 }
 

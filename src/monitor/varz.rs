@@ -10,9 +10,11 @@ use serde::Serialize;
 use serde_json::Number;
 
 use super::http::Response;
+use super::jetstream::Section;
 use super::usage::Usage;
 use super::{Counters, Current, ShardReport};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
+use crate::jetstream::report::ServerReport;
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
 
 /// What neither the options nor the shards know.
@@ -59,7 +61,7 @@ struct Varz<'a> {
     leaf: Off,
     mqtt: Off,
     websocket: Off,
-    jetstream: Off,
+    jetstream: Section<'a>,
     tls_timeout: Number,
     write_deadline: u128,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,7 +119,12 @@ struct ByKind {
     leafs: u64,
 }
 
-pub fn respond(current: &Current, process: &Process, shards: &[ShardReport]) -> Response {
+pub fn respond(
+    current: &Current,
+    process: &Process,
+    shards: &[ShardReport],
+    jetstream: Option<&ServerReport>,
+) -> Response {
     let Current { policy, identity, loaded } = current;
     let options = &policy.options;
     let tls = options.tls.as_ref();
@@ -165,7 +172,7 @@ pub fn respond(current: &Current, process: &Process, shards: &[ShardReport]) -> 
         leaf: Off {},
         mqtt: Off {},
         websocket: Off {},
-        jetstream: Off {},
+        jetstream: Section::new(policy, jetstream),
         tls_timeout: seconds(tls.map_or(TlsOptions::DEFAULT_TIMEOUT, |tls| tls.timeout)),
         write_deadline: limits.write_deadline.as_nanos(),
         write_timeout: (limits.write_timeout == WriteTimeout::Retry).then_some("retry"),

@@ -24,7 +24,7 @@ use crate::options::{Listen, Options};
 use crate::shard::{Mailbox, Word};
 use acceptor::Acceptor;
 use handshakes::Handshakes;
-use shards::{Wiring, stop_jetstream, survey};
+use shards::{Wiring, inspect, stop_jetstream, survey};
 
 /// How long monitoring waits for the shards before it calls the server unhealthy.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -106,6 +106,9 @@ impl Server {
             Some(settings) => store::open(&policy, settings, mailboxes.len())?,
             None => Vec::new(),
         };
+        // An operator's accounts are loaded on demand, and their streams must not wait for a login.
+        let owners = allotments.iter().flat_map(|it| it.share.accounts()).map(Into::into).collect();
+        server.authority.as_ref().expect("it has just started").load(owners);
         server.shards = Some(wiring.start(&policy, &identity, allotments, errands)?);
         // So that every shard knows what the authority and the streams listen to before the first client does.
         survey(&mailboxes, None);
@@ -115,11 +118,13 @@ impl Server {
         {
             let scheme = if options.monitor_tls { "https" } else { "http" };
             info!("Starting {scheme} monitor on {}", host_and_port(&at.host, address.port()));
-            let mailboxes = mailboxes.clone();
-            let survey =
-                Box::new(move || survey(&mailboxes, Some(Instant::now() + SURVEY_PATIENCE)));
-            let current = server.current.clone();
-            let site = Site { current: Box::new(move || lock(&current).clone()), survey };
+            let (surveyed, inspected) = (mailboxes.clone(), mailboxes.clone());
+            let (current, deadline) = (server.current.clone(), || Instant::now() + SURVEY_PATIENCE);
+            let site = Site {
+                current: Box::new(move || lock(&current).clone()),
+                survey: Box::new(move || survey(&surveyed, Some(deadline()))),
+                inspect: Box::new(move |query| inspect(&inspected, &query, deadline())),
+            };
             server.monitor = Some(Monitor::start(listener, site).map_err(no_thread)?);
         }
         let acceptor = Acceptor::start(listener, mailboxes, server.max_connections.clone());

@@ -1,5 +1,6 @@
 //! Starts the shards, and asks them how they are.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,6 +13,7 @@ use super::{StartError, entropy};
 use crate::auth::exchange::Policy;
 use crate::client::Errand;
 use crate::identity::Identity;
+use crate::jetstream::report::{Query, Report};
 use crate::monitor::ShardReport;
 use crate::shard::{self, Allotment, Command, Driver, Mailbox};
 
@@ -87,4 +89,21 @@ pub fn survey(shards: &[Mailbox], deadline: Option<Instant>) -> Option<Vec<Shard
     let mut reports: Vec<_> = shards.iter().map(answer).collect::<Option<_>>()?;
     reports.sort_by_key(|report| report.id);
     Some(reports)
+}
+
+/// Asks every shard's JetStream, slice by slice. `None` if that is not over by the deadline.
+pub fn inspect(shards: &[Mailbox], query: &Query, deadline: Instant) -> Option<Report> {
+    let ask = |shard: usize, from| {
+        let (asker, answer) = crossbeam_channel::bounded(1);
+        shards[shard].send(Command::Inspect(Query { from, ..query.clone() }, asker));
+        (shard, answer)
+    };
+    let mut awaited: VecDeque<_> = (0..shards.len()).map(|shard| ask(shard, 0)).collect();
+    let mut slices = Vec::new();
+    while let Some((shard, answer)) = awaited.pop_front() {
+        let slice: Report = answer.recv_deadline(deadline).ok()?;
+        awaited.extend(slice.next.map(|from| ask(shard, from)));
+        slices.push(slice);
+    }
+    Some(Report::of(slices))
 }

@@ -13,6 +13,7 @@ use super::{Edge, Shard, Step, Word, turn};
 use crate::auth::exchange::Policy;
 use crate::client::Errand;
 use crate::identity::Identity;
+use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{JetStream, Share};
 use crate::monitor::ShardReport;
 use crate::routing::Crossing;
@@ -23,6 +24,8 @@ pub enum Command {
     Hear(Word<TcpStream>),
     /// Answered at the end of the next turn.
     Report(Sender<ShardReport>),
+    /// The same, with one slice of what JetStream has to say.
+    Inspect(Query, Sender<Report>),
     /// Answered, by being dropped, once JetStream has closed its store.
     StopJetStream(Sender<()>),
 }
@@ -117,7 +120,7 @@ impl Driver {
         let mut shard = Shard::new(port, policy, identity, jetstream, seed);
         let mut machine = Machine { core, bells, errands };
         let mut meter = LoadMeter::new(Instant::now());
-        let (mut askers, mut stopper) = (Vec::new(), None);
+        let (mut askers, mut inspectors, mut stopper) = (Vec::new(), Vec::new(), None);
         loop {
             for &step in &steps {
                 shard.step(step, &mut machine);
@@ -128,6 +131,7 @@ impl Driver {
                         match command {
                             Command::Hear(word) => shard.hear(word),
                             Command::Report(asker) => askers.push(asker),
+                            Command::Inspect(query, asker) => inspectors.push((query, asker)),
                             Command::StopJetStream(waiter) => {
                                 shard.hear(Word::StopJetStream);
                                 stopper = Some(waiter);
@@ -141,6 +145,9 @@ impl Driver {
                 let (load, busy) = (meter.load(now), meter.busy(now));
                 // The asker may have given up.
                 let _ = asker.send(ShardReport { cpu, load, busy, ..shard.report() });
+            }
+            for (query, asker) in inspectors.drain(..) {
+                let _ = asker.send(shard.inspect(&query));
             }
             stopper.take_if(|_| shard.has_jetstream_stopped());
             if shard.has_stopped() {

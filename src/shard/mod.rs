@@ -16,6 +16,7 @@ use midge_shards::{Completions, Instant, ShardId, Sockets};
 use crate::auth::exchange::{Letter, Order, Policy};
 use crate::client::{Arrival, Dispatch, Errand, Shaken};
 use crate::identity::Identity;
+use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Inlet, JetStream, Signal};
 use crate::monitor::{Counters, ShardReport};
 use crate::options::Limits;
@@ -295,6 +296,12 @@ impl<E: Edge> Shard<E> {
         let streams = self.streams.as_ref().map(|streams| streams.deadline(&self.dispatch));
         let own = if has_work { Instant::ZERO } else { self.dispatch.deadline() };
         own.min(streams.unwrap_or(Instant::NEVER))
+    }
+
+    /// Between turns.
+    pub fn inspect(&mut self, query: &Query) -> Report {
+        let streams = self.streams.as_mut();
+        streams.map(|streams| streams.report(query, &mut self.dispatch)).unwrap_or_default()
     }
 
     pub fn has_jetstream_stopped(&self) -> bool {

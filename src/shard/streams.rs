@@ -10,6 +10,7 @@ use super::watches::Watches;
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Peer, Policy};
 use crate::client::Dispatch;
+use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Clock, Host, Inbox, Inlet, JetStream, Memo, Tap, Want, Watch};
 use crate::protocol::Message;
 use crate::routing::{Origin, Owner, SubscriptionId};
@@ -60,10 +61,8 @@ impl Streams {
 
     pub fn turn(&mut self, dispatch: &mut Dispatch) {
         self.watches.signal(dispatch);
-        let clients = &mut dispatch.clients;
-        mem::swap(&mut self.inbox, &mut clients.inbox);
-        let time = Time(clients.wall_clock.as_nanosecond() as i64);
-        let (clock, work_before) = (Clock { now: clients.now, time }, clients.work);
+        mem::swap(&mut self.inbox, &mut dispatch.clients.inbox);
+        let (clock, work_before) = (clock(dispatch), dispatch.clients.work);
         dispatch.router.outbound.overdrawn = None;
         let (watches, has_credit) = (&mut self.watches, self.awaited.is_none());
         let mut host = Hosting { dispatch, watches, has_credit, work_before, holds: Vec::new() };
@@ -71,6 +70,13 @@ impl Streams {
         let Hosting { holds, .. } = host;
         dispatch.clients.holds.extend(holds);
         self.awaited = dispatch.router.outbound.overdrawn.or(self.awaited);
+    }
+
+    pub fn report(&mut self, query: &Query, dispatch: &mut Dispatch) -> Report {
+        let (clock, work_before) = (clock(dispatch), dispatch.clients.work);
+        let (watches, holds) = (&mut self.watches, Vec::new());
+        let mut host = Hosting { dispatch, watches, has_credit: false, work_before, holds };
+        self.jetstream.report(clock, &self.policy, query, &mut host)
     }
 
     pub fn deadline(&self, dispatch: &Dispatch) -> Instant {
@@ -84,6 +90,10 @@ impl Streams {
     fn has_credit(&self, dispatch: &Dispatch) -> bool {
         self.awaited.is_none_or(|shard| !dispatch.router.outbound.port.is_overdrawn(shard))
     }
+}
+
+fn clock(Dispatch { clients, .. }: &Dispatch) -> Clock {
+    Clock { now: clients.now, time: Time(clients.wall_clock.as_nanosecond() as i64) }
 }
 
 impl Host for Hosting<'_> {

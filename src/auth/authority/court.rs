@@ -81,6 +81,10 @@ impl Court {
         }
     }
 
+    pub fn load(&mut self, account: &str) {
+        self.charter.library.iter_mut().for_each(|library| library.want(account));
+    }
+
     pub fn hashed(&mut self, Hashed { id, matches }: Hashed) {
         for peer in self.hashes.finish(id) {
             self.docket.recall(peer).hashed = Some((id, matches));

@@ -1,5 +1,6 @@
 //! Where shards and workers leave word for the authority, without ever waiting.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -20,6 +21,8 @@ pub(super) enum Input {
     Hashed(Hashed),
     Stored(Stored),
     Reload(Arc<Options>, Sender<Result<(), String>>),
+    /// Accounts, by name.
+    Load(BTreeSet<String>),
     Stop,
 }
 

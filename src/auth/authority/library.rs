@@ -22,7 +22,8 @@ pub struct Library {
     pub resolver: Resolver,
     pub fetches: Fetches,
     accounts: HashMap<String, Arc<AccountClaims>>,
-    /// Those that should be loaded as soon as they can be: exporters, and the system account.
+    /// Those that should be loaded as soon as they can be: exporters, owners of stored streams,
+    /// and the system account.
     wanted: BTreeSet<String>,
     /// Serves as the system account if the store has no JWT for that, until it has had one.
     stand_in: Option<Arc<AccountClaims>>,

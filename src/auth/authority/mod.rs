@@ -27,6 +27,7 @@ mod users;
 mod verdict;
 mod workers;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
@@ -78,6 +79,11 @@ impl Authority {
 
     pub fn desk(&self) -> Desk {
         self.desk.clone()
+    }
+
+    /// Has an operator's accounts fetched now, or taken in when they turn up, without any login.
+    pub fn load(&self, accounts: BTreeSet<String>) {
+        self.desk.post(Input::Load(accounts));
     }
 
     /// Changes everything or nothing. Returns when the policy and every revision have been sent.
@@ -169,6 +175,7 @@ impl Clerk {
                         }
                         Err(error) => drop(done.send(Err(error))),
                     },
+                    Input::Load(accounts) => accounts.iter().for_each(|it| self.court.load(it)),
                     Input::Stop => return,
                 }
             }

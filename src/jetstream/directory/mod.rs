@@ -25,6 +25,7 @@ use super::context::World;
 use super::limits::Settings;
 use super::memo::{Notice, StreamId};
 use super::meter::Meter;
+use super::report::{Query, Report, ServerReport, Trouble, Usage};
 use super::share::Capacity;
 use super::stream::Charter;
 use crate::accounts::AccountId;
@@ -108,6 +109,25 @@ impl Directory {
     /// Whether it waits for no shard.
     pub fn is_idle(&self) -> bool {
         self.changes_underway == 0 && self.listings.is_empty()
+    }
+
+    pub fn report(&self, query: &Query, report: &mut Report) {
+        let named = query.accounts.iter().flat_map(|names| names.iter());
+        let usage = |name: &String| {
+            let tenant = &self.tenants[*self.tenant_by_name.get(name)?];
+            Some((
+                name.clone(),
+                Usage { bytes: tenant.books.own.used(), api: tenant.tally.stats() },
+            ))
+        };
+        report.server = Some(ServerReport {
+            limits: ByKind::from_fn(|kind| self.meters[kind].limit()),
+            reserved: ByKind::from_fn(|kind| self.reserved(kind).try_into().unwrap_or(u64::MAX)),
+            usage: Usage { bytes: self.meters.used(), api: self.tally.stats() },
+            accounts: named.filter_map(usage).collect(),
+        });
+        let trouble = |sentence: &String| Trouble { stream: None, sentence: sentence.clone() };
+        report.troubles.extend(self.damage.iter().map(trouble));
     }
 
     fn tenant(&mut self, account: &str, id: Option<AccountId>) -> usize {

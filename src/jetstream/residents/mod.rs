@@ -3,6 +3,7 @@
 mod events;
 mod input;
 mod resident;
+mod survey;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;

@@ -1,0 +1,110 @@
+//! What monitoring may ask of a shard's JetStream, and the answer.
+//!
+//! A shard looks at only so many streams in a turn, so an answer is put together from slices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::api::ApiStats;
+use super::books::ByKind;
+use super::consumer::ConsumerInfo;
+use super::stream::StreamInfo;
+
+/// Totals and troubles are always given, and cover every stream.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub depth: Depth,
+    /// By name, those to give details of. `None` is all.
+    pub accounts: Option<Arc<BTreeSet<String>>>,
+    pub stream: Option<String>,
+    /// The last slice's [`Report::next`].
+    pub from: u32,
+}
+
+/// Each includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    #[default]
+    Totals,
+    Names,
+    Streams,
+    Consumers,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// The directory's part.
+    pub server: Option<ServerReport>,
+    pub totals: Totals,
+    pub streams: Vec<StreamReport>,
+    pub troubles: Vec<Trouble>,
+    /// Where the shard's next slice starts, if there is one.
+    pub next: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct ServerReport {
+    pub limits: ByKind<u64>,
+    pub reserved: ByKind<u64>,
+    pub usage: Usage,
+    /// Those that the query gives by name, if they have had a stream or made a call.
+    pub accounts: BTreeMap<String, Usage>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub bytes: ByKind<u64>,
+    pub api: ApiStats,
+}
+
+/// Of the streams that are served.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub streams: usize,
+    pub consumers: usize,
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+pub struct StreamReport {
+    pub account: String,
+    pub name: String,
+    pub shard: usize,
+    pub is_dormant: bool,
+    /// With the configuration as it is stored.
+    pub info: Option<Box<StreamInfo>>,
+    pub consumers: Vec<ConsumerInfo>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Trouble {
+    /// The account and the name, unless it concerns the whole store.
+    pub stream: Option<(String, String)>,
+    pub sentence: String,
+}
+
+impl Query {
+    pub(super) fn names(&self, account: &str, stream: &str) -> bool {
+        self.accounts.as_ref().is_none_or(|accounts| accounts.contains(account))
+            && self.stream.as_ref().is_none_or(|name| name == stream)
+    }
+}
+
+impl Report {
+    /// Puts together the slices of all shards, with the streams by account and name.
+    pub fn of(slices: impl IntoIterator<Item = Self>) -> Self {
+        let mut whole = Self::default();
+        for Self { server, totals, streams, troubles, next: _ } in slices {
+            whole.server = whole.server.or(server);
+            whole.totals.streams += totals.streams;
+            whole.totals.consumers += totals.consumers;
+            whole.totals.messages += totals.messages;
+            whole.totals.bytes += totals.bytes;
+            whole.streams.extend(streams);
+            whole.troubles.extend(troubles);
+        }
+        whole.streams.sort_by(|a, b| (&a.account, &a.name).cmp(&(&b.account, &b.name)));
+        whole.troubles.sort();
+        whole
+    }
+}

@@ -1,0 +1,87 @@
+//! Describes a slice of a shard's streams for monitoring.
+
+use midge_storage::Lost;
+
+use super::{Resident, Residents};
+use crate::jetstream::context::Context;
+use crate::jetstream::report::{Depth, Query, Report, StreamReport, Trouble};
+use crate::jetstream::stream::Charter;
+
+/// A slice ends once it has cost this much, where counting a stream costs 1.
+const SLICE_COST: usize = 4096;
+const NAME_COST: usize = 4;
+/// Of a stream's info, or a consumer's.
+const INFO_COST: usize = 32;
+/// In a stream's metadata, how many lost messages the operator knows of. The stream's `lost` stays
+/// as long as the stream, so without this the server could never be healthy again.
+const ACCEPTED_LOSS: &str = "midge.accepted_loss";
+
+impl Residents {
+    pub fn survey(&mut self, query: &Query, report: &mut Report, cx: &mut Context) {
+        let mut cost = 0;
+        for resident in self.by_key.iter_mut().skip(query.from as usize).flatten() {
+            if cost >= SLICE_COST {
+                report.next = Some(resident.key.0);
+                return;
+            }
+            count(resident, report, cx);
+            cost += 1;
+            if let Some(stream) = describe(resident, query, cx) {
+                let infos = usize::from(stream.info.is_some()) + stream.consumers.len();
+                cost += NAME_COST + infos * INFO_COST;
+                report.streams.push(stream);
+            }
+        }
+    }
+}
+
+fn count(resident: &mut Resident, report: &mut Report, cx: &Context) {
+    let key = resident.key;
+    let complaint = match resident.served() {
+        Some(stream) => {
+            let (index, totals) = (cx.storage.index(key), &mut report.totals);
+            totals.streams += 1;
+            totals.consumers += stream.consumers.count();
+            totals.messages += index.messages();
+            totals.bytes += index.bytes();
+            loss(&stream.facts.charter, cx.storage.lost(key))
+        }
+        None => Some("is dormant, as its account is missing or has no JetStream".into()),
+    };
+    if let (Some(complaint), Some(Charter { account, config, .. })) =
+        (complaint, resident.charter())
+    {
+        let sentence = format!("JetStream stream '{account} > {}' {complaint}", config.name);
+        let stream = Some((account.clone(), config.name.clone()));
+        report.troubles.push(Trouble { stream, sentence });
+    }
+}
+
+fn loss(charter: &Charter, lost: &Lost) -> Option<String> {
+    let lengths = lost.seqs.iter().map(|seqs| seqs.end().0.saturating_sub(seqs.start().0));
+    let messages = lengths.fold(0, |sum: u64, length| sum.saturating_add(length).saturating_add(1));
+    let accepted = || charter.config.metadata.get(ACCEPTED_LOSS)?.parse().ok();
+    (messages > 0 && Some(messages) > accepted()).then(|| {
+        format!(
+            "has lost {messages} messages to damage; to accept that, add \
+             {ACCEPTED_LOSS}={messages} to its metadata"
+        )
+    })
+}
+
+fn describe(resident: &mut Resident, query: &Query, cx: &mut Context) -> Option<StreamReport> {
+    let Charter { account, config, .. } = resident.charter()?;
+    if query.depth < Depth::Names || !query.names(account, &config.name) {
+        return None;
+    }
+    let (account, name, shard) = (account.clone(), config.name.clone(), cx.world.host.shard());
+    let (mut info, mut consumers) = (None, Vec::new());
+    let is_dormant = resident.served().is_none();
+    if let Some(stream) = resident.served().filter(|_| query.depth >= Depth::Streams) {
+        info.insert(Box::new(stream.info(cx))).config = stream.facts.charter.config.clone();
+        if query.depth >= Depth::Consumers {
+            consumers = stream.consumers.infos(&stream.facts, cx);
+        }
+    }
+    Some(StreamReport { account, name, shard: shard.index(), is_dormant, info, consumers })
+}
