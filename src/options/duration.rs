@@ -5,7 +5,7 @@ use std::time::Duration;
 /// Go's longest duration, some 292 years. Any clock can add it.
 pub(super) const MAX: Duration = Duration::from_nanos(i64::MAX as u64);
 
-pub(super) fn parse(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse(text: &str) -> Result<Duration, String> {
     let nanos = nanos(text.strip_prefix(['+', '-']).unwrap_or(text))
         .ok_or(r#"must be a duration such as "90s" or "1m30s", in ns, us, ms, s, m or h"#)?;
     if text.starts_with('-') && nanos > 0 {

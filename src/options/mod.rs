@@ -30,7 +30,7 @@ use std::time::Duration;
 use midge_conf::{Sources, System};
 
 use self::draft::Draft;
-pub(crate) use self::duration::format as format_duration;
+pub(crate) use self::duration::{format as format_duration, parse as parse_duration};
 pub use self::error::OptionsError;
 use self::error::Report;
 use self::flags::Flags;

@@ -1,47 +1,98 @@
 //! A stream's consumers.
+//!
+//! What a consumer must not forget is a [`state`] that changes only by entries. It applies them at
+//! once, so that deliveries never wait for the disk, and its [`journal`] holds back whatever would
+//! confirm one until it is safe. Waiting pulls, timers and the like are kept apart from that.
 
-use std::ops::RangeInclusive;
+mod ack_subject;
+mod agenda;
+mod calls;
+mod create;
+mod cursor;
+mod error;
+mod events;
+mod filters;
+mod journal;
+mod key;
+mod leaving;
+mod member;
+mod pace;
+mod pulls;
+mod push;
+mod redelivery;
+mod request;
+mod resume;
+mod retention;
+mod roster;
+mod run;
+mod send;
+mod state;
 
-use midge_shards::Instant;
-use midge_storage::{AnnexKey, Failure, Removal, Stored, StreamSeq};
-use serde::Serialize;
+use std::collections::BTreeMap;
+
+use midge_storage::{AnnexKey, Filter, Removal, Stored, StreamSeq};
 
 use super::Signal;
-use super::api::{ApiError, Call};
-use super::config::StreamConfig;
-use super::context::{Context, World};
+use super::api::ApiError;
+use super::config::{Retention, StreamConfig};
+use super::context::Context;
 use super::stream::Facts;
 use crate::protocol::Message;
-
-#[derive(Clone, Debug, Serialize)]
-pub struct ConsumerInfo {}
+use crate::subject::overlap::contains;
+use agenda::Agenda;
+use error::ConsumerError;
+use key::{Key, Port};
+use leaving::Leaving;
+pub use member::ConsumerInfo;
+use member::{Consumer, Turn};
+use pulls::Intake;
+use retention::{Reach, Retainer, Sweep};
+use roster::Roster;
+use send::{Sender, Status, inbox_of};
 
 #[derive(Default)]
-pub struct Consumers {}
+pub struct Consumers {
+    roster: Roster,
+    leaving: BTreeMap<AnnexKey, Leaving>,
+    agenda: Agenda,
+    writes_under_way: usize,
+    /// The stream's, as it was last seen.
+    retention: Retention,
+    retainer: Retainer,
+    /// The patterns of purges that consumers have yet to move past.
+    purges: Vec<Vec<u8>>,
+    intake: Intake,
+    /// Since the last turn.
+    has_stored: bool,
+    /// The budget for what must be delivered while a pull is being admitted.
+    early_steps: usize,
+}
 
 impl Consumers {
-    /// Goes on with those in the stream's annexes.
-    pub fn resume(stream: &Facts, cx: &mut Context) -> Self {
-        Self {}
+    pub fn count(&self) -> usize {
+        self.roster.len()
     }
 
-    /// Withdraws from the host, and answers whoever waits. Storage is left as it is.
-    pub fn end(&mut self, stream: &Facts, is_deleted: bool, world: &mut World) {}
-
     /// Whether they can live with the stream's next configuration.
-    pub fn check_stream_update(&self, stream: &Facts, next: &StreamConfig) -> Result<(), ApiError> {
+    pub fn check_stream_update(&self, _: &Facts, next: &StreamConfig) -> Result<(), ApiError> {
+        for config in self.roster.iter().map(Consumer::config) {
+            let subject = config.deliver_subject.as_bytes();
+            if !subject.is_empty()
+                && next.subjects.iter().any(|it| contains(it.as_bytes(), subject))
+            {
+                return Err(ConsumerError::WouldLoop(config.name.clone()).into());
+            }
+        }
         Ok(())
     }
 
     /// The stream's configuration has changed, its retention perhaps.
-    pub fn stream_updated(&mut self, stream: &Facts, cx: &mut Context) {}
-
-    /// Its verb is a `StreamVerb::Consumer`. All that the stream had before it has been applied.
-    pub fn handle_call(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
-        call.answer(&mut cx.world, Err::<(), _>(ApiError::fixed(404, 10014, "consumer not found")));
+    pub fn stream_updated(&mut self, stream: &Facts, cx: &mut Context) {
+        self.catch_up(stream, cx);
     }
 
     /// A pull, an ack or an answer to flow control.
+    #[inline]
     pub fn handle_message(
         &mut self,
         part: u32,
@@ -49,74 +100,96 @@ impl Consumers {
         stream: &Facts,
         cx: &mut Context,
     ) {
+        let (key, port) = Key::of_part(part);
+        let Some(consumer) = self.roster.get_mut(key) else {
+            if let (Port::Pulls, Some(inbox)) = (port, inbox_of(message)) {
+                Sender(stream.account).status(inbox, Status::Deleted, &mut cx.world);
+            }
+            return;
+        };
+        // Only `run` is told whether publishes are on their way.
+        let intake = Intake { has_unacknowledged: true, ..self.intake };
+        let (released, budget) = (&mut self.retainer.released, &mut self.early_steps);
+        let turn = &mut Turn { stream, intake, released, budget };
+        match port {
+            Port::Acks => consumer.handle_ack(message, turn, cx),
+            Port::Pulls => consumer.handle_pull(message, turn, cx),
+            Port::Flow => consumer.handle_flow(message, &mut cx.world),
+        }
+        self.agenda.ready.push(key);
     }
 
-    pub fn handle_signal(&mut self, part: u32, signal: Signal, stream: &Facts, cx: &mut Context) {}
+    pub fn handle_signal(&mut self, part: u32, signal: Signal, _: &Facts, cx: &mut Context) {
+        let (key, _) = Key::of_part(part);
+        if let Some(consumer) = self.roster.get_mut(key) {
+            consumer.handle_signal(signal, &mut cx.world);
+            self.agenda.ready.push(key);
+        }
+    }
 
     /// Whether any would get a message on `subject`, for interest retention.
+    #[inline]
     pub fn want(&mut self, subject: &[u8]) -> bool {
-        false
+        self.roster.is_wanted(subject)
     }
 
-    pub fn stored(&mut self, message: &Stored) {}
+    #[inline]
+    pub fn stored(&mut self, message: &Stored) {
+        self.has_stored = true;
+        let is_wanted = self.roster.stored(message.seq, message.subject, &mut self.agenda.ready);
+        if !is_wanted && self.retention == Retention::Interest {
+            // Its consumer left while it was being committed.
+            self.retainer.released.add(message.seq);
+        }
+    }
 
     /// Also for the messages that they gave up themselves.
-    pub fn removed(&mut self, removal: Removal) {}
+    #[inline]
+    pub fn removed(&mut self, removal: Removal) {
+        self.roster.removed(removal, &mut self.agenda.ready);
+    }
 
     /// A purge has been applied, and its removals have been reported.
-    pub fn purged(&mut self, filter: &[u8], below: StreamSeq) {}
-
-    /// Whether a removal that [`Consumers::run`] asked for has failed, so that it is asked again.
-    pub fn removal_failed(&mut self) {}
-
-    pub fn annex_settled(
-        &mut self,
-        annex: AnnexKey,
-        outcome: Result<(), Failure>,
-        stream: &Facts,
-        world: &mut World,
-    ) {
+    pub fn purged(&mut self, filter: &[u8], _: StreamSeq) {
+        self.purges.push(if filter.is_empty() { b">" } else { filter }.to_vec());
     }
 
-    pub fn readable(&mut self) {}
-
-    /// Does what is due and delivers. Adds to `spent` what retention no longer keeps, for the
-    /// stream to propose.
-    ///
-    /// `has_unacknowledged` says that publishes which expect no ack are still to be committed. A
-    /// pull that would end for want of messages waits for those.
-    pub fn run(
-        &mut self,
-        spent: &mut Vec<RangeInclusive<StreamSeq>>,
-        has_unacknowledged: bool,
-        stream: &Facts,
-        cx: &mut Context,
-    ) {
+    /// A removal that [`Consumers::run`] asked for has failed, so it is asked for again.
+    pub fn removal_failed(&mut self) {
+        if self.retention != Retention::Limits {
+            self.retainer.removal_failed();
+        }
     }
 
-    /// Proposes this turn's entries. It follows the stream's removal of what is `spent`, so that an
-    /// ack is never confirmed while its message could still come back.
-    pub fn write(&mut self, stream: &Facts, cx: &mut Context) {}
-
-    /// Whether none of their entries is under way.
-    pub fn are_settled(&self) -> bool {
-        true
+    pub fn readable(&mut self) {
+        self.agenda.ready.take_from(&mut self.agenda.reading);
     }
 
-    pub fn deadline(&self) -> Instant {
-        Instant::NEVER
+    /// The consumer gets a turn.
+    fn wake(&mut self, key: Key) -> &mut Consumer {
+        self.agenda.ready.push(key);
+        &mut self.roster[key]
     }
 
-    pub fn await_room(&self) -> bool {
-        false
-    }
-
-    pub fn count(&self) -> usize {
-        0
-    }
-
-    /// By name.
-    pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
-        Vec::new()
+    /// Does what was heard of while storage was busy.
+    fn catch_up(&mut self, stream: &Facts, cx: &Context) {
+        let retention = stream.charter.config.retention;
+        if std::mem::replace(&mut self.retention, retention) != retention {
+            let waiting = self.retainer.cancel();
+            self.allow_deletions(waiting);
+            if retention != Retention::Limits {
+                self.retainer.sweep(Sweep::whole(Reach::Consumed));
+            }
+        }
+        for pattern in self.purges.drain(..) {
+            let index = cx.storage.index(stream.key);
+            let first_left = index.next(&Filter::new([&pattern]), StreamSeq::ZERO);
+            let first_left = first_left.unwrap_or(index.last_seq().next());
+            for (key, consumer) in self.roster.iter_mut() {
+                if consumer.purged(&pattern, first_left, index) {
+                    self.agenda.ready.push(key);
+                }
+            }
+        }
     }
 }

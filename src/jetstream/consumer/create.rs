@@ -1,0 +1,186 @@
+//! `CONSUMER.CREATE` in all its forms, which also updates.
+
+use midge_storage::StreamSeq;
+use serde::Deserialize;
+
+use super::Consumers;
+use super::cursor;
+use super::error::ConsumerError::{self, *};
+use super::journal::Journal;
+use super::key::Key;
+use super::member::Consumer;
+use super::retention::{Reach, Sweep};
+use super::state::{State, Terms};
+use crate::jetstream::api::{ApiError, decode};
+use crate::jetstream::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Retention, StreamConfig};
+use crate::jetstream::context::{Context, World};
+use crate::jetstream::limits::Tier;
+use crate::jetstream::stream::Facts;
+use crate::subject::overlap::intersection;
+
+const GENERATED_NAME_LEN: usize = 8;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Request {
+    stream_name: String,
+    config: ConsumerConfig,
+    action: Action,
+    pedantic: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    #[default]
+    #[serde(rename = "")]
+    CreateOrUpdate,
+    Create,
+    Update,
+}
+
+/// What the request's subject says.
+pub struct Address<'a> {
+    pub name: Option<&'a str>,
+    pub filter: Option<&'a str>,
+    pub is_old_durable: bool,
+}
+
+impl Address<'_> {
+    /// Holds the configuration to it, and puts in the name.
+    fn impose(&self, config: &mut ConsumerConfig) -> Result<(), ConsumerError> {
+        let durable = config.durable_name.as_str();
+        match self.name {
+            name if name.unwrap_or(&config.name).contains(['/', '\\']) => Err(NameHasSeparator),
+            None if self.is_old_durable => Err(DurableNotInSubject),
+            None if !durable.is_empty() => Err(EphemeralWithDurable),
+            Some(_) if self.is_old_durable && durable.is_empty() => Err(DurableNotSet),
+            Some(name) if !durable.is_empty() && name != durable => Err(DurableNotAsInSubject),
+            _ => Ok(()),
+        }?;
+        if let Some(name) = self.name {
+            config.name = name.into();
+        }
+        match self.filter {
+            Some(_) if !config.filter_subjects.is_empty() => Err(FiltersBesideSubject),
+            Some(filter) if filter != config.filter_subject => Err(FilterNotAsInSubject),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Consumers {
+    /// Returns the consumer that is now as `body` asks, though that may not be safe yet.
+    pub(super) fn create(
+        &mut self,
+        address: Address,
+        body: &[u8],
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> Result<Key, ApiError> {
+        let (world, stream_config) = (&mut cx.world, &stream.charter.config);
+        let Request { stream_name, mut config, action, pedantic } =
+            decode(body, world.limits.is_strict)?;
+        if stream_name != stream_config.name {
+            return Err(ApiError::NAME_MISMATCH);
+        }
+        address.impose(&mut config)?;
+        let tier = tier_of(stream, world).ok_or(NoTier)?;
+        let mut config = config.settle(pedantic, stream_config, world.limits, &tier)?;
+
+        if let Some(key) = self.roster.named(&config.name) {
+            if config != *self.roster[key].config() {
+                if action == Action::Create {
+                    return Err(Exists.into());
+                }
+                self.update(key, config, stream, world)?;
+            }
+            return Ok(key);
+        }
+        if action == Action::Update {
+            return Err(NothingToUpdate.into());
+        }
+        self.check_admission(&config, stream_config, &tier)?;
+        while config.name.is_empty() || self.roster.named(&config.name).is_some() {
+            config.name = (0..GENERATED_NAME_LEN).map(|_| world.random.alphanumeric()).collect();
+        }
+
+        let (start, mut latest_up_to) = cursor::start(&config, cx.storage.index(stream.key));
+        if stream_config.max_msgs_per_subject == 1 {
+            // Every message is the last on its subject.
+            latest_up_to = StreamSeq::ZERO;
+        }
+        let journal = Journal::new(cx.storage.create_annex(stream.key, !config.mem_storage));
+        let filtered_from = StreamSeq::ZERO;
+        let terms = Terms { config, created: world.time, latest_up_to, filtered_from };
+        let state = State::new(terms, start);
+        Ok(self.roster.insert(|key| Consumer::start(key, state, journal, stream, cx)))
+    }
+
+    fn update(
+        &mut self,
+        key: Key,
+        config: ConsumerConfig,
+        stream: &Facts,
+        world: &mut World,
+    ) -> Result<(), ApiError> {
+        let retention = stream.charter.config.retention;
+        if retention == Retention::WorkQueue {
+            self.check_partition(&config)?;
+        }
+        let consumer = &mut self.roster[key];
+        config.check_update(consumer.config())?;
+        let old_filters = consumer.config().filters().to_vec();
+        let (filter, from) = (consumer.filter().clone(), consumer.first_needed());
+        consumer.update(config, stream, world);
+        if consumer.config().filters() != old_filters {
+            self.roster.refile(key, &old_filters);
+            if retention == Retention::Interest {
+                self.retainer.sweep(Sweep { filter, from, ..Sweep::whole(Reach::All) });
+            }
+        }
+        Ok(())
+    }
+
+    fn check_admission(
+        &self,
+        config: &ConsumerConfig,
+        stream: &StreamConfig,
+        tier: &Tier,
+    ) -> Result<(), ConsumerError> {
+        let mut limits = stream.max_consumers.try_into().into_iter().chain(tier.max_consumers);
+        if limits.any(|limit: u64| (1..=self.roster.len() as u64).contains(&limit)) {
+            Err(TooMany)
+        } else if stream.retention != Retention::WorkQueue {
+            Ok(())
+        } else if config.ack_policy != AckPolicy::Explicit {
+            Err(QueueNeedsExplicitAcks)
+        } else if config.deliver_policy != DeliverPolicy::All {
+            Err(QueueNeedsDeliverAll)
+        } else if config.filters().is_empty() && self.roster.len() > 0 {
+            Err(QueueNeedsFilter)
+        } else {
+            self.check_partition(config)
+        }
+    }
+
+    /// In a work queue no two consumers take the same subject.
+    fn check_partition(&self, config: &ConsumerConfig) -> Result<(), ConsumerError> {
+        let overlaps = |other: &&ConsumerConfig| {
+            let (ours, theirs) = (config.filters(), other.filters());
+            let mut pairs = ours.iter().flat_map(|our| theirs.iter().map(move |it| (our, it)));
+            ours.is_empty()
+                || theirs.is_empty()
+                || pairs
+                    .any(|(our, their)| intersection(our.as_bytes(), their.as_bytes()).is_some())
+        };
+        let mut others =
+            self.roster.iter().map(Consumer::config).filter(|it| it.name != config.name);
+        others.find(overlaps).map_or(Ok(()), |other| Err(QueueOverlap(other.name.clone())))
+    }
+}
+
+fn tier_of(stream: &Facts, world: &World) -> Option<Tier> {
+    let limits = world.policy.accounts.get(stream.account)?.jetstream.as_ref()?;
+    limits.tier(stream.charter.config.num_replicas).copied()
+}

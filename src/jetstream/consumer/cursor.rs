@@ -1,0 +1,163 @@
+//! The messages that a consumer has yet to deliver for the first time: the next, and how many.
+
+use midge_storage::{Filter, Index, StreamSeq};
+use roaring::RoaringTreemap;
+
+use super::state::Terms;
+use crate::jetstream::config::{ConsumerConfig, DeliverPolicy};
+
+/// The subjects that one step of a search looks at.
+const SUBJECTS_PER_STEP: usize = 4096;
+
+pub struct Cursor {
+    filter: Filter,
+    /// Nothing before it is still to come. It can be ahead of the last delivery.
+    next: StreamSeq,
+    /// Up to here only `latest` are delivered.
+    latest_up_to: StreamSeq,
+    latest: RoaringTreemap,
+    latest_count: u64,
+    /// While `latest` is still being gathered.
+    search: Option<Search>,
+    /// The matches after those. It is counted when it is first needed, and then kept up.
+    count: Option<u64>,
+}
+
+#[derive(Default)]
+struct Search {
+    after: Option<Vec<u8>>,
+}
+
+/// The sequence that a new consumer starts after, and the one up to which it gets only the last
+/// message on each subject.
+pub fn start(config: &ConsumerConfig, index: &Index) -> (StreamSeq, StreamSeq) {
+    let (filter, last) = (Filter::new(config.filters()), index.last_seq());
+    let first = match config.deliver_policy {
+        DeliverPolicy::All | DeliverPolicy::LastPerSubject => StreamSeq::ZERO,
+        DeliverPolicy::New => last.next(),
+        DeliverPolicy::Last if config.filters().is_empty() => last,
+        DeliverPolicy::Last => index.last(&filter, last).unwrap_or_default(),
+        DeliverPolicy::ByStartSequence => StreamSeq(config.opt_start_seq),
+        DeliverPolicy::ByStartTime => {
+            index.seq_at(config.opt_start_time.unwrap_or_default().time())
+        }
+    };
+    let picks_latest = config.deliver_policy == DeliverPolicy::LastPerSubject;
+    (first.max(index.first_seq()).previous(), if picks_latest { last } else { StreamSeq::ZERO })
+}
+
+impl Cursor {
+    pub fn new(terms: &Terms, next: StreamSeq) -> Self {
+        Self {
+            filter: Filter::new(terms.config.filters()),
+            next,
+            latest_up_to: terms.latest_up_to,
+            latest: RoaringTreemap::new(),
+            latest_count: 0,
+            search: (next <= terms.latest_up_to).then(Search::default),
+            count: None,
+        }
+    }
+
+    pub fn filter(&self) -> &Filter {
+        &self.filter
+    }
+
+    #[inline]
+    pub fn next(&self) -> StreamSeq {
+        self.next
+    }
+
+    /// Until this is over it knows neither its next message nor their number.
+    #[inline]
+    pub fn is_searching(&self) -> bool {
+        self.search.is_some()
+    }
+
+    /// Takes the search a step further.
+    pub fn search(&mut self, index: &Index) {
+        let Some(Search { after }) = self.search.take() else { return };
+        let subjects = index.subjects(&self.filter, after.as_deref()).take(SUBJECTS_PER_STEP);
+        for (place, (subject, summary)) in subjects.enumerate() {
+            let last = Some(summary.last).filter(|&last| last <= self.latest_up_to);
+            if let Some(last) = last.or_else(|| index.last_on(subject, self.latest_up_to))
+                && last >= self.next
+            {
+                self.latest_count += u64::from(self.latest.insert(last.0));
+            }
+            if place + 1 == SUBJECTS_PER_STEP {
+                self.search = Some(Search { after: Some(subject.to_vec()) });
+            }
+        }
+    }
+
+    pub fn first_latest(&self) -> Option<StreamSeq> {
+        self.latest.min().map(StreamSeq)
+    }
+
+    #[inline]
+    pub fn count(&mut self, index: &Index) -> u64 {
+        self.latest_count + self.count_rest(index)
+    }
+
+    /// With none left, it moves to the end of the stream.
+    #[inline]
+    pub fn peek(&mut self, index: &Index) -> Option<StreamSeq> {
+        if self.latest_count > 0 {
+            return self.first_latest();
+        }
+        if self.count_rest(index) > 0 {
+            return index.next(&self.filter, self.rest_from());
+        }
+        self.next = self.next.max(index.last_seq().next());
+        None
+    }
+
+    /// Moves past the message that [`Cursor::peek`] gave.
+    #[inline]
+    pub fn pass(&mut self, seq: StreamSeq) {
+        self.removed(seq);
+        self.next = seq.next();
+    }
+
+    /// No match before `seq` is left.
+    pub fn skip_to(&mut self, seq: StreamSeq) {
+        self.next = self.next.max(seq);
+    }
+
+    /// A message that matches has been stored.
+    #[inline]
+    pub fn stored(&mut self, seq: StreamSeq) {
+        if seq >= self.next {
+            self.count = self.count.map(|count| count + 1);
+        }
+    }
+
+    /// A message that matches has been removed.
+    #[inline]
+    pub fn removed(&mut self, seq: StreamSeq) {
+        if seq <= self.latest_up_to {
+            self.latest_count -= u64::from(self.latest.remove(seq.0));
+        } else if seq >= self.next {
+            self.count = self.count.and_then(|count| count.checked_sub(1));
+        }
+    }
+
+    pub fn removed_below(&mut self, seq: StreamSeq) {
+        self.latest_count -= self.latest.remove_range(..seq.0);
+        if seq > self.rest_from() {
+            self.count = self.count.filter(|&count| count == 0);
+        }
+    }
+
+    #[inline]
+    fn rest_from(&self) -> StreamSeq {
+        self.next.max(self.latest_up_to.next())
+    }
+
+    #[inline]
+    fn count_rest(&mut self, index: &Index) -> u64 {
+        let from = self.rest_from();
+        *self.count.get_or_insert_with(|| index.count(&self.filter, from))
+    }
+}

@@ -1,0 +1,88 @@
+//! Why a call about a consumer is refused, when its configuration is not at fault by itself.
+
+use crate::jetstream::api::{ApiError, Call};
+use crate::jetstream::context::World;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ConsumerError {
+    NotFound,
+    Exists,
+    NothingToUpdate,
+    TooMany,
+    NoTier,
+    /// The change may yet take effect.
+    NotStored,
+    NameHasSeparator,
+    DurableNotInSubject,
+    DurableNotSet,
+    DurableNotAsInSubject,
+    EphemeralWithDurable,
+    FilterNotAsInSubject,
+    FiltersBesideSubject,
+    QueueNeedsExplicitAcks,
+    QueueNeedsDeliverAll,
+    QueueNeedsFilter,
+    /// Holds the other consumer's name.
+    QueueOverlap(String),
+    /// Holds the name of the consumer that the stream's new subjects would feed back into it.
+    WouldLoop(String),
+}
+
+impl ConsumerError {
+    pub fn refuse(self, call: Call, world: &mut World) {
+        call.answer(world, Err::<(), _>(self.into()));
+    }
+}
+
+impl From<ConsumerError> for ApiError {
+    fn from(error: ConsumerError) -> Self {
+        use ConsumerError::*;
+        let (code, err_code, description) = match error {
+            NotFound => (404, 10014, "consumer not found"),
+            Exists => (400, 10148, "consumer already exists"),
+            NothingToUpdate => (400, 10149, "consumer does not exist"),
+            TooMany => (400, 10026, "maximum consumers limit reached"),
+            NoTier => (400, 10120, "no JetStream default or applicable tiered limit present"),
+            NotStored => (500, 10104, "error creating store for consumer: the write failed"),
+            NameHasSeparator => (400, 10127, "Consumer name can not contain path separators"),
+            DurableNotInSubject => {
+                (400, 10016, "consumer expected to be durable but no durable name set in subject")
+            }
+            DurableNotSet => {
+                (400, 10018, "consumer expected to be durable but a durable name was not set")
+            }
+            DurableNotAsInSubject => {
+                (400, 10017, "consumer name in subject does not match durable name in request")
+            }
+            EphemeralWithDurable => (
+                400,
+                10020,
+                "consumer expected to be ephemeral but a durable name was set in request",
+            ),
+            FilterNotAsInSubject => (
+                400,
+                10131,
+                "Consumer create request did not match filtered subject from create subject",
+            ),
+            FiltersBesideSubject => {
+                (400, 10137, "consumer with multiple subject filters cannot use subject based API")
+            }
+            QueueNeedsExplicitAcks => (400, 10098, "workqueue stream requires explicit ack"),
+            QueueNeedsDeliverAll => {
+                (400, 10101, "consumer must be deliver all on workqueue stream")
+            }
+            QueueNeedsFilter => {
+                (400, 10099, "multiple non-filtered consumers not allowed on workqueue stream")
+            }
+            QueueOverlap(other) => {
+                let rule = "filtered consumer not unique on workqueue stream";
+                return Self::new(400, 10100, format!("{rule}: overlaps consumer {other:?}"));
+            }
+            WouldLoop(name) => {
+                let description = format!("deliver subject of consumer {name:?} forms a cycle");
+                return Self::new(400, 10081, description);
+            }
+        };
+        Self::fixed(code, err_code, description)
+    }
+}

@@ -1,0 +1,111 @@
+//! A consumer that has stopped, until its deletion is safe.
+//!
+//! The messages that only it kept are removed first, so none outlives a confirmed deletion.
+
+use midge_shards::Instant;
+use serde::Serialize;
+
+use super::Consumers;
+use super::error::ConsumerError;
+use super::events::{Event, announce};
+use super::journal::Journal;
+use super::key::Key;
+use super::member::{ConsumerInfo, Remains};
+use super::retention::{Reach, Sweep};
+use super::send::Sender;
+use crate::jetstream::api::Call;
+use crate::jetstream::config::Retention;
+use crate::jetstream::context::{Context, World};
+use crate::jetstream::stream::Facts;
+
+pub struct Leaving {
+    pub journal: Journal,
+    pub is_sweeping: bool,
+    /// The name to announce, if its creation was announced.
+    name: Option<String>,
+    /// Calls that it had yet to answer, with their answer.
+    earlier: Option<Box<(Vec<Call>, ConsumerInfo)>>,
+    deletion: Option<Call>,
+}
+
+#[derive(Serialize)]
+struct Deleted {
+    success: bool,
+}
+
+impl Leaving {
+    /// One that nobody waits for.
+    pub fn new(mut journal: Journal) -> Self {
+        journal.record_deletion();
+        Self { journal, is_sweeping: false, name: None, earlier: None, deletion: None }
+    }
+
+    /// When its deletion may be proposed.
+    pub fn due(&self) -> Instant {
+        if self.is_sweeping { Instant::NEVER } else { self.journal.due() }
+    }
+
+    /// One of its writes has ended. Returns whether it is gone.
+    pub fn settle(&mut self, has_failed: bool, stream: &Facts, world: &mut World) -> bool {
+        self.journal.settle(has_failed, Sender(stream.account), world);
+        if has_failed {
+            self.calls().for_each(|call| ConsumerError::NotStored.refuse(call, world));
+        } else if self.journal.is_deleted() {
+            self.finish(stream, world);
+        }
+        self.journal.is_deleted()
+    }
+
+    /// It is gone, by itself or with its stream.
+    pub fn finish(&mut self, stream: &Facts, world: &mut World) {
+        if let Some((calls, info)) = self.earlier.take().map(|earlier| *earlier) {
+            calls.into_iter().for_each(|call| call.answer(world, Ok(&info)));
+        }
+        if let Some(name) = self.name.take() {
+            announce(Event::Deleted, &name, stream, world);
+        }
+        if let Some(call) = self.deletion.take() {
+            call.answer(world, Ok(Deleted { success: true }));
+        }
+    }
+
+    /// Takes all that wait for it.
+    pub fn calls(&mut self) -> impl Iterator<Item = Call> + use<> {
+        let earlier = self.earlier.take().into_iter().flat_map(|earlier| earlier.0);
+        earlier.chain(self.deletion.take())
+    }
+}
+
+impl Consumers {
+    /// `call` is the one that asks for it, if any does.
+    pub(super) fn delete(
+        &mut self,
+        key: Key,
+        call: Option<Call>,
+        stream: &Facts,
+        cx: &mut Context,
+    ) {
+        let mut consumer = self.roster.remove(key);
+        self.agenda.timers.cancel(key, &mut consumer.alarm);
+        let annex = consumer.journal.annex();
+        let is_sweeping = stream.charter.config.retention == Retention::Interest;
+        if is_sweeping {
+            let mut sweep = Sweep { then_delete: vec![annex], ..Sweep::whole(Reach::All) };
+            if self.roster.len() > 0 {
+                (sweep.filter, sweep.from) = (consumer.filter().clone(), consumer.first_needed());
+            }
+            self.retainer.sweep(sweep);
+        }
+        let info = consumer.has_calls().then(|| consumer.info(stream, cx));
+        let name = consumer.config().name.clone();
+        let Remains { journal, calls, is_established } = consumer.stop(true, &mut cx.world);
+        let leaving = Leaving {
+            is_sweeping,
+            name: is_established.then_some(name),
+            earlier: info.map(|info| Box::new((calls, info))),
+            deletion: call,
+            ..Leaving::new(journal)
+        };
+        self.leaving.insert(annex, leaving);
+    }
+}

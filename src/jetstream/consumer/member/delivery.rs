@@ -1,0 +1,179 @@
+//! Sends stored messages: first those that are due again, and then new ones.
+
+use std::io::Write;
+
+use midge_shards::Instant;
+use midge_storage::{Index, Read, Stored, StreamSeq};
+
+use super::{Consumer, Outlet, Turn};
+use crate::jetstream::config::AckPolicy;
+use crate::jetstream::consumer::events::{Attempt, Event};
+use crate::jetstream::consumer::state::{Entry, Position};
+use crate::jetstream::context::{Context, World};
+use crate::jetstream::stream::Facts;
+use crate::protocol::Message;
+
+/// Why deliveries have stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Halt {
+    /// Nobody can take a message.
+    Unwanted,
+    NoMessages,
+    AckLimit,
+    Paused(Instant),
+    NoRoom,
+    Reading,
+    /// It goes on in the next turn.
+    Yielded,
+}
+
+impl Consumer {
+    pub(super) fn deliver(&mut self, turn: &mut Turn, cx: &mut Context) -> Halt {
+        while self.is_wanted() {
+            if let Err(halt) = turn.spend().and_then(|()| self.deliver_one(turn, cx)) {
+                return halt;
+            }
+        }
+        Halt::Unwanted
+    }
+
+    #[inline]
+    pub(super) fn is_wanted(&self) -> bool {
+        match &self.outlet {
+            Outlet::Pull(pulls) => pulls.len() > 0,
+            Outlet::Push(push) => push.is_open(),
+        }
+    }
+
+    /// The messages that could be delivered, were there no limit on pending ones.
+    pub(super) fn available(&mut self, stream: &Facts, cx: &Context) -> u64 {
+        self.cursor.count(cx.storage.index(stream.key)) + self.redeliveries.len() as u64
+    }
+
+    /// Gives up on a pending message if it has had its `max_deliver`, and returns whether it has.
+    pub(super) fn exhaust(&mut self, seq: StreamSeq, stream: &Facts, world: &mut World) -> bool {
+        let count = self.count_of(seq);
+        let is_spent = (1..=i64::from(count)).contains(&self.config().max_deliver);
+        if is_spent {
+            self.unschedule(seq);
+            self.apply(Entry::Exhausted(seq));
+            self.announce(Event::Exhausted { seq, count }, stream, world);
+        }
+        is_spent
+    }
+
+    fn count_of(&self, seq: StreamSeq) -> u32 {
+        self.state.pending().get(seq).map_or(0, |delivery| delivery.count)
+    }
+
+    /// Or else it makes some other progress.
+    #[inline]
+    fn deliver_one(&mut self, turn: &mut Turn, cx: &mut Context) -> Result<(), Halt> {
+        let Context { world, storage } = cx;
+        let index = storage.index(turn.stream.key);
+        let (seq, count) = match self.redeliveries.first() {
+            Some(seq) if self.exhaust(seq, turn.stream, world) => return Ok(()),
+            Some(seq) => (seq, self.count_of(seq).saturating_add(1)),
+            None => (self.next_new(index)?, 1),
+        };
+        if !world.host.has_room() {
+            return Err(Halt::NoRoom);
+        }
+        let left = self.cursor.count(index).saturating_sub(u64::from(count == 1));
+        let stored = match storage.read(turn.stream.key, seq) {
+            Read::Ready(stored) => stored,
+            Read::Pending => return Err(Halt::Reading),
+            // It is damaged, and its removal will be reported by the next turn.
+            Read::Gone => return Err(Halt::Yielded),
+        };
+        let at = Position { stream: seq, consumer: self.state.delivered().consumer.next() };
+        if !self.send(&stored, Attempt { at, count: count.into() }, left, world)? {
+            return Ok(());
+        }
+
+        let time = world.time;
+        self.activity.touch(world.now);
+        self.activity.last_delivery = Some(time);
+        if count > 1 {
+            self.reschedule(seq, Entry::Redelivered { at, count, time });
+        } else {
+            self.cursor.pass(seq);
+            self.apply(Entry::Delivered { first: at, count: 1, time });
+            if self.config().ack_policy == AckPolicy::None {
+                turn.release(seq);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn next_new(&mut self, index: &Index) -> Result<StreamSeq, Halt> {
+        if (1..=self.state.pending().len() as i64).contains(&self.config().max_ack_pending) {
+            return Err(Halt::AckLimit);
+        }
+        self.cursor.peek(index).ok_or(Halt::NoMessages)
+    }
+
+    /// Returns whether it has gone out. If not, whoever was to get it has been dropped.
+    #[inline]
+    fn send(
+        &mut self,
+        stored: &Stored,
+        attempt: Attempt,
+        left: u64,
+        world: &mut World,
+    ) -> Result<bool, Halt> {
+        let (config, sender) = (self.state.config(), self.sender);
+        let (mut body, mut headers_len) = (stored.body, stored.headers_len);
+        if config.headers_only {
+            write_headers_only(stored, &mut self.scratch);
+            (body, headers_len) = (&self.scratch, self.scratch.len());
+        }
+        let reply = self.ack_subject.write(attempt, stored.time, left);
+        let size = stored.subject.len() + reply.len() + body.len();
+        if let Some(until) = self.pace.pause(stored, size, world.now) {
+            return Err(Halt::Paused(until));
+        }
+        let to = |subject| Message {
+            subject,
+            shown: stored.subject,
+            reply,
+            body,
+            headers_len,
+            owner: None,
+        };
+        // A subscriber can be there and yet be denied the message. That counts as a delivery.
+        match &mut self.outlet {
+            Outlet::Pull(pulls) => {
+                let Some(inbox) = pulls.next_for(size, sender, world) else { return Ok(false) };
+                if !world.host.deliver(self.inlet, sender.0, &to(inbox))
+                    && !sender.is_heard(inbox, world)
+                {
+                    pulls.drop_next();
+                    return Ok(false);
+                }
+                pulls.served(size, sender, world);
+            }
+            Outlet::Push(push) => {
+                let subject = config.deliver_subject.as_bytes();
+                if !world.host.deliver(self.inlet, sender.0, &to(subject))
+                    && !push.check_interest(config, sender, world)
+                {
+                    self.activity.touch(world.now);
+                    return Ok(false);
+                }
+                push.served(subject, subject.len() + reply.len() + body.len(), sender, world);
+            }
+        }
+        self.pace.served(stored, size, world.now);
+        Ok(true)
+    }
+}
+
+/// The message's headers, and one more for the size of its payload.
+fn write_headers_only(stored: &Stored, out: &mut Vec<u8>) {
+    let (headers, payload) = stored.body.split_at(stored.headers_len);
+    out.clear();
+    out.extend_from_slice(headers.strip_suffix(b"\r\n").unwrap_or(b"NATS/1.0\r\n"));
+    write!(out, "Nats-Msg-Size: {}\r\n\r\n", payload.len()).expect("memory takes any write");
+}

@@ -1,0 +1,85 @@
+//! Requests for messages, answers to flow control, and the host's signals.
+
+use super::{Consumer, Outlet, Turn};
+use crate::jetstream::Signal;
+use crate::jetstream::consumer::request::Request;
+use crate::jetstream::consumer::send::{Status, inbox_of};
+use crate::jetstream::context::{Context, World};
+use crate::protocol::Message;
+use crate::subject::tokens;
+
+impl Consumer {
+    pub fn handle_pull(&mut self, message: &Message, turn: &mut Turn, cx: &mut Context) {
+        let Some(inbox) = inbox_of(message) else { return };
+        // It may have been on its way to the last consumer that had this inlet.
+        if tokens(message.subject).last() == Some(self.config().name.as_bytes()) {
+            self.admit(inbox, &message.body[message.headers_len..], turn, cx);
+        } else {
+            self.sender.status(inbox, Status::Deleted, &mut cx.world);
+        }
+    }
+
+    pub fn handle_flow(&mut self, message: &Message, world: &mut World) {
+        if let Outlet::Push(push) = &mut self.outlet {
+            let subject = self.state.config().deliver_subject.as_bytes();
+            push.answered(message.subject, subject, self.sender, world);
+        }
+    }
+
+    pub fn handle_signal(&mut self, signal: Signal, world: &mut World) {
+        match signal {
+            Signal::InterestChanged => self.check_interest(world),
+            Signal::Hold => self.pace.hold(world.now),
+            Signal::Release => self.pace.release(),
+        }
+    }
+
+    pub(super) fn admit(
+        &mut self,
+        inbox: &[u8],
+        payload: &[u8],
+        turn: &mut Turn,
+        cx: &mut Context,
+    ) {
+        self.activity.touch(cx.world.now);
+        if let Err(status) = self.try_admit(inbox, payload, turn, cx) {
+            self.sender.status(inbox, status, &mut cx.world);
+        }
+    }
+
+    fn try_admit(
+        &mut self,
+        inbox: &[u8],
+        payload: &[u8],
+        turn: &mut Turn,
+        cx: &mut Context,
+    ) -> Result<(), Status<'static>> {
+        let Outlet::Pull(pulls) = &self.outlet else { return Err(Status::PushBased) };
+        let request = Request::read(payload, self.config())?;
+        let waiting_max = self.config().max_waiting as usize;
+        // Its answer depends on the pulls before it, so those get what they can first.
+        let has_rivals = pulls.len() >= waiting_max || (request.no_wait && pulls.len() > 0);
+        if has_rivals {
+            self.serve_outlet(turn, cx);
+        }
+        let available = request.no_wait.then(|| self.available(turn.stream, cx));
+        let (Outlet::Pull(pulls), world) = (&mut self.outlet, &mut cx.world) else {
+            return Err(Status::PushBased);
+        };
+        if has_rivals {
+            pulls.prune(self.sender, world);
+        }
+        if available.is_some_and(|count| (1..pulls.demand()).contains(&count)) {
+            return Err(Status::RequestsPending);
+        }
+        if pulls.len() < waiting_max {
+            pulls.add(inbox, &request, turn.intake, world.now);
+        } else if available == Some(0) && request.expires.0 == 0 {
+            return Err(Status::NoMessages);
+        } else if request.idle_heartbeat.0 == 0 {
+            // A client that expects heartbeats misses them and so backs off. Told, it would not.
+            return Err(Status::TooManyWaiting);
+        }
+        Ok(())
+    }
+}

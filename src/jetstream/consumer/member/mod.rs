@@ -1,0 +1,240 @@
+//! One running consumer: its durable state, and all that lasts only while the server does.
+
+mod acks;
+mod activity;
+mod delivery;
+mod info;
+mod intake;
+mod turn;
+mod upkeep;
+
+use std::collections::VecDeque;
+
+use midge_shards::Alarm;
+use midge_storage::StreamSeq;
+
+use super::ack_subject::AckSubject;
+use super::cursor::Cursor;
+use super::events::{Attempt, Event, announce};
+use super::journal::{Journal, Ticket};
+use super::key::{Key, Port};
+use super::pace::Pace;
+use super::pulls::Pulls;
+use super::push::Push;
+use super::redelivery::Redeliveries;
+use super::send::Sender;
+use super::state::{Entry, State};
+use crate::jetstream::api::Call;
+use crate::jetstream::config::{AckPolicy, ConsumerConfig, ReplayPolicy};
+use crate::jetstream::context::{Context, World};
+use crate::jetstream::stream::Facts;
+use crate::jetstream::{Inlet, Tap};
+use activity::Activity;
+pub use delivery::Halt;
+pub use info::ConsumerInfo;
+pub use turn::{Outlook, Turn};
+
+pub struct Consumer {
+    state: State,
+    pub journal: Journal,
+    pub alarm: Alarm,
+    /// Its creation is safe. Until then it delivers nothing.
+    is_established: bool,
+    /// Each is answered with its info, in order, once its ticket is safe.
+    calls: VecDeque<(Ticket, Call)>,
+
+    cursor: Cursor,
+    redeliveries: Redeliveries,
+    outlet: Outlet,
+    pace: Pace,
+    activity: Activity,
+    ack_subject: AckSubject,
+    sample_percent: u32,
+    /// Pending messages that the stream has removed, still to be announced.
+    orphans: Vec<Attempt>,
+    /// For the headers that stand in for a message.
+    scratch: Vec<u8>,
+
+    sender: Sender,
+    /// Where the host's signals come in.
+    inlet: Inlet,
+    taps: Vec<Tap>,
+}
+
+enum Outlet {
+    Pull(Pulls),
+    Push(Push),
+}
+
+/// What outlasts a consumer that has stopped.
+pub struct Remains {
+    pub journal: Journal,
+    pub calls: Vec<Call>,
+    pub is_established: bool,
+}
+
+impl Consumer {
+    /// It is new if `journal` has yet to write its state.
+    pub fn start(
+        key: Key,
+        state: State,
+        journal: Journal,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> Self {
+        let (config, world) = (state.config(), &mut cx.world);
+        let (stream_name, name) = (&stream.charter.config.name, &config.name);
+        let (sender, inlet) = (Sender(stream.account), key.inlet(Port::Pulls, stream.key));
+        let ack_subject = AckSubject::new(stream_name, name);
+
+        let mut tap = |pattern: &[u8], port| {
+            world.host.subscribe(stream.account, pattern, key.inlet(port, stream.key))
+        };
+        let pulls = format!("$JS.API.CONSUMER.MSG.NEXT.{stream_name}.{name}");
+        let mut taps = vec![tap(pulls.as_bytes(), Port::Pulls)];
+        if config.ack_policy != AckPolicy::None {
+            taps.push(tap(&ack_subject.pattern(), Port::Acks));
+        }
+        if config.flow_control {
+            taps.push(tap(format!("$JS.FC.{stream_name}.{name}.*").as_bytes(), Port::Flow));
+        }
+
+        let mut consumer = Self {
+            is_established: !journal.is_behind(),
+            journal,
+            alarm: Alarm::UNSET,
+            calls: VecDeque::new(),
+            cursor: Cursor::new(&state.terms, state.delivered().stream.next()),
+            redeliveries: Redeliveries::default(),
+            outlet: match config.deliver_subject.as_str() {
+                "" => Outlet::Pull(Pulls::default()),
+                _ => Outlet::Push(Push::new(config, stream_name, inlet, sender, world)),
+            },
+            pace: Pace::default(),
+            activity: Activity::new(world.now),
+            ack_subject,
+            sample_percent: config.sample_percent(),
+            orphans: Vec::new(),
+            scratch: Vec::new(),
+            sender,
+            inlet,
+            taps,
+            state,
+        };
+        if consumer.config().replay_policy == ReplayPolicy::Original {
+            consumer.pace.replay(cx.storage.index(stream.key).last_seq());
+        }
+        consumer.redeliveries.rewind(&consumer.state);
+        consumer.limit_rate(stream, world);
+        consumer.check_interest(world);
+        consumer
+    }
+
+    /// Withdraws from the host.
+    pub fn stop(self, is_deleted: bool, world: &mut World) -> Remains {
+        self.taps.into_iter().for_each(|tap| world.host.unsubscribe(tap));
+        match self.outlet {
+            Outlet::Pull(mut pulls) if is_deleted => pulls.dismiss(self.sender, world),
+            Outlet::Pull(_) => {}
+            Outlet::Push(push) => push.end(world),
+        }
+        let calls = self.calls.into_iter().map(|(_, call)| call).collect();
+        Remains { journal: self.journal, calls, is_established: self.is_established }
+    }
+
+    #[inline]
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    #[inline]
+    pub fn config(&self) -> &ConsumerConfig {
+        self.state.config()
+    }
+
+    /// Takes the state's own changes to storage.
+    pub fn write(&mut self, cx: &mut Context) {
+        self.journal.write(&self.state, cx.storage);
+    }
+
+    /// Takes a configuration that may replace its own.
+    pub fn update(&mut self, config: ConsumerConfig, stream: &Facts, world: &mut World) {
+        let old = std::mem::replace(&mut self.state.terms.config, config);
+        self.journal.record_state();
+        self.redeliveries.rewind(&self.state);
+        self.sample_percent = self.config().sample_percent();
+        if old.filters() != self.config().filters() {
+            self.state.terms.filtered_from = self.cursor.next();
+            self.cursor = Cursor::new(&self.state.terms, self.cursor.next());
+        }
+        if old.rate_limit_bps != self.config().rate_limit_bps {
+            self.limit_rate(stream, world);
+        }
+        if old.inactive_threshold != self.config().inactive_threshold {
+            self.activity.touch(world.now);
+        }
+        if old.deliver_subject != self.config().deliver_subject {
+            self.move_outlet(stream, world);
+        }
+        self.check_interest(world);
+    }
+
+    /// Whether it has yet to deliver this message, which matches, or to get its ack.
+    #[inline]
+    pub fn needs(&self, seq: StreamSeq) -> bool {
+        seq >= self.cursor.next() || self.state.holds(seq)
+    }
+
+    /// Nothing before this is needed.
+    pub fn first_needed(&self) -> StreamSeq {
+        self.state.first_held().unwrap_or(self.cursor.next())
+    }
+
+    /// Nothing from here on has been delivered.
+    pub fn first_undelivered(&self) -> StreamSeq {
+        self.cursor.next()
+    }
+
+    /// The one way in which the state changes, but for its terms.
+    #[inline(always)]
+    fn apply(&mut self, entry: Entry) {
+        self.state.apply(entry);
+        self.journal.record(entry);
+    }
+
+    fn announce(&self, event: Event, stream: &Facts, world: &mut World) {
+        announce(event, &self.config().name, stream, world);
+    }
+
+    /// The largest message that the stream takes may go at once.
+    fn limit_rate(&mut self, stream: &Facts, world: &World) {
+        let largest = usize::try_from(stream.charter.config.max_msg_size).ok();
+        let burst =
+            largest.filter(|&size| size > 0).unwrap_or(world.policy.options.limits.max_payload);
+        self.pace.limit_rate(self.config().rate_limit_bps, burst);
+    }
+
+    /// The new subscriber gets all that the old one has not acknowledged.
+    fn move_outlet(&mut self, stream: &Facts, world: &mut World) {
+        let stream_name = &stream.charter.config.name;
+        let push = Push::new(self.config(), stream_name, self.inlet, self.sender, world);
+        if let Outlet::Push(old) = std::mem::replace(&mut self.outlet, Outlet::Push(push)) {
+            old.end(world);
+        }
+        self.activity.touch(world.now);
+        for delivery in self.state.pending().iter() {
+            self.redeliveries.forget(delivery, self.state.config());
+            self.redeliveries.enqueue(delivery.seq);
+        }
+    }
+
+    /// Looks for a push consumer's subscriber.
+    fn check_interest(&mut self, world: &mut World) {
+        if let Outlet::Push(push) = &mut self.outlet {
+            if push.is_bound() {
+                self.activity.touch(world.now);
+            }
+            push.check_interest(self.state.config(), self.sender, world);
+        }
+    }
+}

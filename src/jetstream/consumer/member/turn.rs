@@ -1,0 +1,194 @@
+//! All that one consumer does in a turn, and when it needs the next.
+
+use std::time::Duration;
+
+use midge_shards::Instant;
+use midge_storage::StreamSeq;
+
+use super::{Consumer, Halt, Outlet};
+use crate::jetstream::config::Retention;
+use crate::jetstream::consumer::error::ConsumerError;
+use crate::jetstream::consumer::events::Event;
+use crate::jetstream::consumer::pulls::Intake;
+use crate::jetstream::consumer::retention::Runs;
+use crate::jetstream::consumer::state::{Entry, Position};
+use crate::jetstream::context::{Context, World};
+use crate::jetstream::stream::Facts;
+
+/// Messages that fall due this close together are found together.
+const ACK_WAIT_SLACK: Duration = Duration::from_millis(1);
+const ORPHAN_REASON: &str = "Unacknowledged message was deleted";
+
+/// What the consumers of a stream share while they work.
+pub struct Turn<'a> {
+    pub stream: &'a Facts,
+    pub intake: Intake,
+    /// Messages that some consumer is done with.
+    pub released: &'a mut Runs,
+    /// The steps that may still be taken, such as deliveries.
+    pub budget: &'a mut usize,
+}
+
+impl Turn<'_> {
+    #[inline]
+    pub(super) fn release(&mut self, seq: StreamSeq) {
+        if self.stream.charter.config.retention != Retention::Limits {
+            self.released.add(seq);
+        }
+    }
+
+    #[inline]
+    pub(super) fn spend(&mut self) -> Result<(), Halt> {
+        *self.budget = self.budget.checked_sub(1).ok_or(Halt::Yielded)?;
+        Ok(())
+    }
+}
+
+/// What a consumer waits for.
+pub struct Outlook {
+    pub halt: Halt,
+    pub deadline: Instant,
+    /// A pull waits for the stream's next commit, whatever that holds.
+    pub is_lingering: bool,
+}
+
+impl Consumer {
+    /// `None` if it is to be deleted.
+    pub fn run(&mut self, turn: &mut Turn, cx: &mut Context) -> Option<Outlook> {
+        if self.cursor.is_searching() {
+            self.search(turn, cx);
+        }
+        if !self.is_established {
+            self.establish(turn.stream, &mut cx.world)?;
+        }
+        self.answer_calls(turn.stream, cx);
+        for attempt in std::mem::take(&mut self.orphans) {
+            let event = Event::Terminated { attempt, reason: ORPHAN_REASON };
+            self.announce(event, turn.stream, &mut cx.world);
+        }
+
+        let mut outlook = self.serve_outlet(turn, cx);
+        let world = &mut cx.world;
+        if self.is_ready() {
+            if self.is_abandoned(world) {
+                return None;
+            }
+            outlook.deadline = outlook.deadline.min(self.idle_deadline());
+            if let Some((due, _)) = self.redeliveries.earliest(&self.state) {
+                let due = world.now + due.since(world.time) + ACK_WAIT_SLACK;
+                outlook.deadline = outlook.deadline.min(due);
+            }
+        }
+        Some(outlook)
+    }
+
+    /// Gives back the memory that a burst took, if that is over.
+    pub fn rest(&mut self) {
+        if self.state.pending().len() == 0 {
+            self.state.shrink();
+            self.journal.shrink();
+            self.scratch = Vec::new();
+            if let Outlet::Pull(pulls) = &mut self.outlet {
+                pulls.shrink();
+            }
+        }
+    }
+
+    /// Delivers, and sends the statuses that are due.
+    pub(super) fn serve_outlet(&mut self, turn: &mut Turn, cx: &mut Context) -> Outlook {
+        self.tend_pulls(&mut cx.world);
+        let halt = if self.cursor.is_searching() {
+            Halt::Yielded
+        } else if self.is_established {
+            self.queue_overdue(turn, &mut cx.world).err().unwrap_or_else(|| self.deliver(turn, cx))
+        } else {
+            Halt::Unwanted
+        };
+
+        let is_dry = halt == Halt::NoMessages
+            || (halt == Halt::AckLimit && self.available(turn.stream, cx) == 0);
+        let (last, world) = (self.last_passed(), &mut cx.world);
+        let mut lingers_until = None;
+        let own_deadline = match &mut self.outlet {
+            Outlet::Pull(pulls) => {
+                if is_dry {
+                    lingers_until = pulls.run_dry(turn.intake, self.sender, world);
+                }
+                pulls.deadline()
+            }
+            Outlet::Push(_) if !self.is_established => Instant::NEVER,
+            Outlet::Push(push) => {
+                push.tend(self.state.config(), last, self.sender, world);
+                push.heartbeat_at(self.state.config())
+            }
+        };
+        let resumes_at = if let Halt::Paused(until) = halt { Some(until) } else { lingers_until };
+        let deadline = own_deadline.min(resumes_at.unwrap_or(Instant::NEVER));
+        Outlook { halt, deadline, is_lingering: lingers_until.is_some() }
+    }
+
+    pub(super) fn tend_pulls(&mut self, world: &mut World) {
+        let last = self.last_passed();
+        if let Outlet::Pull(pulls) = &mut self.outlet {
+            let before = pulls.len();
+            pulls.tend(last, self.sender, world);
+            if pulls.len() < before {
+                self.activity.touch(world.now);
+            }
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.is_established && !self.cursor.is_searching()
+    }
+
+    /// As heartbeats tell it.
+    fn last_passed(&self) -> Position {
+        Position { stream: self.cursor.next().previous(), ..self.state.delivered() }
+    }
+
+    /// `None` if its creation has failed.
+    fn establish(&mut self, stream: &Facts, world: &mut World) -> Option<()> {
+        if self.journal.has_written() {
+            self.is_established = true;
+            self.activity.touch(world.now);
+            self.announce(Event::Created, stream, world);
+        } else if self.journal.is_failing() {
+            for (_, call) in self.calls.drain(..) {
+                ConsumerError::NotStored.refuse(call, world);
+            }
+            return None;
+        }
+        Some(())
+    }
+
+    /// A step of the search for each subject's last message.
+    fn search(&mut self, turn: &mut Turn, cx: &Context) {
+        self.cursor.search(cx.storage.index(turn.stream.key));
+        self.activity.touch(cx.world.now);
+        if self.cursor.is_searching() {
+            *turn.budget = 0;
+        } else {
+            let first = self.cursor.first_latest().unwrap_or(self.state.terms.latest_up_to);
+            self.skip_to(first);
+        }
+    }
+
+    /// No message before `seq` is left to be delivered.
+    pub(super) fn skip_to(&mut self, seq: StreamSeq) {
+        self.cursor.skip_to(seq);
+        if seq.previous() > self.state.delivered().stream {
+            self.apply(Entry::Skipped(seq.previous()));
+        }
+    }
+
+    fn queue_overdue(&mut self, turn: &mut Turn, world: &mut World) -> Result<(), Halt> {
+        while let Some(seq) = self.redeliveries.take_due(&self.state, world.time) {
+            if !self.redeliveries.is_queued(seq) && !self.exhaust(seq, turn.stream, world) {
+                self.redeliveries.enqueue(seq);
+            }
+            turn.spend()?;
+        }
+        Ok(())
+    }
+}

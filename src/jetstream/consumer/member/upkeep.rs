@@ -1,0 +1,70 @@
+//! Keeps a consumer in step with what its stream stores and removes.
+//!
+//! Each of these returns whether the consumer needs a turn for it.
+
+use midge_storage::{Filter, Index, StreamSeq};
+
+use super::Consumer;
+use crate::jetstream::consumer::events::Attempt;
+use crate::jetstream::consumer::state::Entry;
+use crate::subject::overlap::{contains, intersection};
+
+impl Consumer {
+    /// The message matches its filters.
+    #[inline]
+    pub fn stored(&mut self, seq: StreamSeq) -> bool {
+        self.cursor.stored(seq);
+        self.is_wanted()
+    }
+
+    /// The message matches its filters.
+    #[inline]
+    pub fn removed(&mut self, seq: StreamSeq) -> bool {
+        self.cursor.removed(seq);
+        if seq < self.cursor.next() { self.orphan(seq) } else { self.is_wanted() }
+    }
+
+    /// The message is gone, whether or not it matches.
+    #[inline]
+    pub fn orphan(&mut self, seq: StreamSeq) -> bool {
+        if let Some(delivery) = self.state.pending().get(seq) {
+            self.orphans.push(Attempt { at: delivery.position(), count: delivery.count.into() });
+        }
+        self.let_go(seq)
+    }
+
+    pub fn removed_below(&mut self, seq: StreamSeq) -> bool {
+        self.cursor.removed_below(seq);
+        if self.state.first_held().is_none_or(|first| first >= seq) {
+            return self.is_wanted();
+        }
+        for delivery in self.state.pending().iter().take_while(|delivery| delivery.seq < seq) {
+            self.redeliveries.forget(delivery, self.state.config());
+        }
+        self.apply(Entry::GoneBelow(seq));
+        true
+    }
+
+    /// Moves it past what a purge has taken. `first_left` is the first message that still matches
+    /// the purge's `pattern`, or the end of the stream.
+    pub fn purged(&mut self, pattern: &[u8], first_left: StreamSeq, index: &Index) -> bool {
+        let mut filters = self.config().filters().iter().map(String::as_bytes);
+        if filters.len() == 0 {
+            self.skip_to(index.first_seq());
+        } else if filters.clone().all(|filter| contains(pattern, filter)) {
+            self.skip_to(first_left);
+        } else if filters.any(|filter| intersection(pattern, filter).is_some()) {
+            self.skip_to(index.first_seq());
+        }
+        self.journal.is_behind()
+    }
+
+    /// Whether it holds messages that other filters than today's chose.
+    pub fn has_strays(&self) -> bool {
+        self.state.first_held().is_some_and(|first| first < self.state.terms.filtered_from)
+    }
+
+    pub fn filter(&self) -> &Filter {
+        self.cursor.filter()
+    }
+}

@@ -1,0 +1,202 @@
+//! The requests that wait for a pull consumer's messages. They take turns, a message each.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use midge_shards::Instant;
+
+use super::request::Request;
+use super::send::{Inbox, Remainder, Sender, Status};
+use super::state::Position;
+use crate::jetstream::context::World;
+
+/// Timers are looked at no more often, whatever intervals clients choose.
+const TICK: Duration = Duration::from_millis(1);
+/// What was published before a pull is in the commit under way, or in the next.
+const COMMITS_AWAITED: u64 = 2;
+/// A pull that must not wait gives up on those commits after this long.
+const LINGER_MAX: Duration = Duration::from_secs(1);
+
+/// How far the stream is with the publishes that expect no ack.
+#[derive(Clone, Copy, Default)]
+pub struct Intake {
+    /// Counts the turns in which messages were stored.
+    pub commits: u64,
+    pub has_unacknowledged: bool,
+}
+
+struct Pull {
+    inbox: Inbox,
+    left: Remainder,
+    has_delivered: bool,
+    expires_at: Instant,
+    heartbeat: Option<Duration>,
+    /// When it came, or last got something.
+    heard_at: Instant,
+    /// If it is to end once there are no messages: the commit that has all published before it.
+    ends_after: Option<u64>,
+}
+
+impl Pull {
+    fn heartbeat_at(&self) -> Instant {
+        self.heartbeat.map_or(Instant::NEVER, |interval| self.heard_at + interval)
+    }
+
+    fn deadline(&self) -> Instant {
+        self.expires_at.min(self.heartbeat_at())
+    }
+}
+
+pub struct Pulls {
+    waiting: VecDeque<Pull>,
+    /// No later than any pull's own, but for the tick.
+    deadline: Instant,
+    pruned_at: Instant,
+    /// False only if none ends for want of messages.
+    may_end: bool,
+}
+
+impl Default for Pulls {
+    fn default() -> Self {
+        let (deadline, pruned_at) = (Instant::NEVER, Instant::ZERO);
+        Self { waiting: VecDeque::new(), deadline, pruned_at, may_end: false }
+    }
+}
+
+impl Pulls {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// The messages that they still ask for.
+    pub fn demand(&self) -> u64 {
+        self.waiting
+            .iter()
+            .fold(0, |sum, pull| sum.saturating_add(pull.left.messages.max(0) as u64))
+    }
+
+    pub fn deadline(&self) -> Instant {
+        if self.waiting.is_empty() { Instant::NEVER } else { self.deadline }
+    }
+
+    pub fn add(&mut self, inbox: &[u8], request: &Request, intake: Intake, now: Instant) {
+        let pull = Pull {
+            inbox: inbox.into(),
+            left: Remainder { messages: request.batch, bytes: request.max_bytes },
+            has_delivered: false,
+            expires_at: match request.expires.0 {
+                0 => Instant::NEVER,
+                _ => now + request.expires.positive().unwrap_or_default(),
+            },
+            heartbeat: request.idle_heartbeat.positive(),
+            heard_at: now,
+            ends_after: request.no_wait.then_some(intake.commits + COMMITS_AWAITED),
+        };
+        self.deadline = self.deadline().min(pull.deadline());
+        self.may_end |= request.no_wait;
+        self.waiting.push_back(pull);
+    }
+
+    /// The inbox whose turn it is. Pulls that a message of this size would overrun are ended.
+    #[inline]
+    pub fn next_for(&mut self, size: usize, sender: Sender, world: &mut World) -> Option<&[u8]> {
+        let is_overrun = |pull: &mut Pull| (1..size as i64).contains(&pull.left.bytes);
+        while let Some(pull) = self.waiting.pop_front_if(is_overrun) {
+            sender.status(&pull.inbox, Status::MessageTooLarge(pull.left), world);
+        }
+        self.waiting.front().map(|pull| &pull.inbox[..])
+    }
+
+    /// The one whose turn it was has had a message.
+    #[inline]
+    pub fn served(&mut self, size: usize, sender: Sender, world: &mut World) {
+        let pull = &mut self.waiting[0];
+        (pull.has_delivered, pull.heard_at) = (true, world.now);
+        pull.left.messages = pull.left.messages.saturating_sub(1);
+        if pull.left.bytes > 0 {
+            pull.left.bytes -= size as i64;
+            if pull.left.bytes == 0 {
+                pull.left.messages = 0;
+            } else if pull.left.messages <= 0 {
+                sender.status(&pull.inbox, Status::BatchCompleted(pull.left), world);
+            }
+        }
+        if pull.left.messages <= 0 {
+            self.drop_next();
+        } else if self.waiting.len() > 1 {
+            self.waiting.rotate_left(1);
+        }
+    }
+
+    pub fn drop_next(&mut self) {
+        self.waiting.pop_front();
+    }
+
+    /// Ends those that have expired, and sends the heartbeats that are due.
+    pub fn tend(&mut self, last: Position, sender: Sender, world: &mut World) {
+        if world.now < self.deadline() {
+            return;
+        }
+        self.waiting.retain_mut(|pull| {
+            if pull.expires_at <= world.now {
+                sender.status(&pull.inbox, Status::Timeout(pull.left), world);
+                return false;
+            }
+            if pull.heartbeat_at() > world.now {
+                return true;
+            }
+            pull.heard_at = world.now;
+            sender.status(&pull.inbox, Status::Heartbeat { last, stalled: None }, world);
+            sender.is_heard(&pull.inbox, world)
+        });
+        let earliest = self.waiting.iter().map(Pull::deadline).min();
+        self.deadline = earliest.unwrap_or(Instant::NEVER).max(world.now + TICK);
+    }
+
+    /// There are no messages, so this ends the pulls that would not wait for any. Returns until
+    /// when some linger for the stream's next commits.
+    pub fn run_dry(
+        &mut self,
+        intake: Intake,
+        sender: Sender,
+        world: &mut World,
+    ) -> Option<Instant> {
+        if !std::mem::take(&mut self.may_end) {
+            return None;
+        }
+        let mut lingers_until = None;
+        self.waiting.retain(|pull| {
+            let Some(commit) = pull.ends_after else { return true };
+            // With an expiry as well, it waits for its first message.
+            let is_patient = pull.expires_at != Instant::NEVER && !pull.has_delivered;
+            let until = pull.heard_at + LINGER_MAX;
+            let lingers = intake.has_unacknowledged && intake.commits < commit && world.now < until;
+            if !is_patient && !lingers {
+                sender.status(&pull.inbox, Status::NoMessages, world);
+                return false;
+            }
+            if !is_patient {
+                lingers_until = Some(until.min(lingers_until.unwrap_or(until)));
+            }
+            self.may_end = true;
+            true
+        });
+        lingers_until
+    }
+
+    /// Forgets those that nobody listens for any more. Once in a turn is enough.
+    pub fn prune(&mut self, sender: Sender, world: &mut World) {
+        if std::mem::replace(&mut self.pruned_at, world.now) != world.now {
+            self.waiting.retain(|pull| sender.is_heard(&pull.inbox, world));
+        }
+    }
+
+    pub fn dismiss(&mut self, sender: Sender, world: &mut World) {
+        self.waiting.drain(..).for_each(|pull| sender.status(&pull.inbox, Status::Deleted, world));
+    }
+
+    pub fn shrink(&mut self) {
+        self.waiting.shrink_to(2 * self.waiting.len());
+    }
+}

@@ -1,0 +1,138 @@
+//! A push consumer's subscriber: whether it is there, and whether it keeps up.
+
+use midge_shards::Instant;
+
+use super::send::{Sender, Status};
+use super::state::Position;
+use crate::jetstream::config::ConsumerConfig;
+use crate::jetstream::context::World;
+use crate::jetstream::{Inlet, Want, Watch};
+
+/// The bytes that may be on their way. The window doubles with each answer.
+const WINDOW_MIN: usize = 2 << 20;
+const WINDOW_MAX: usize = 32 << 20;
+const TOKEN_LEN: usize = 4;
+
+pub struct Push {
+    watch: Watch,
+    is_bound: bool,
+    /// When it was last sent anything, or was bound.
+    heard_at: Instant,
+    flow: Option<Flow>,
+}
+
+struct Flow {
+    /// Of the subjects that requests are answered on.
+    prefix: String,
+    window: usize,
+    /// Sent, and not known to have been read.
+    unread: usize,
+    /// The request that is out: its reply subject, and the bytes before it.
+    request: Option<(String, usize)>,
+}
+
+impl Push {
+    /// It is unbound until [`Push::check_interest`].
+    pub fn new(
+        config: &ConsumerConfig,
+        stream: &str,
+        inlet: Inlet,
+        sender: Sender,
+        world: &mut World,
+    ) -> Self {
+        let flow = config.flow_control.then(|| Flow {
+            prefix: format!("$JS.FC.{stream}.{}.", config.name),
+            window: WINDOW_MIN,
+            unread: 0,
+            request: None,
+        });
+        let watch = world.host.watch(sender.0, config.deliver_subject.as_bytes(), inlet);
+        Self { watch, is_bound: false, heard_at: world.now, flow }
+    }
+
+    pub fn end(self, world: &mut World) {
+        world.host.unwatch(self.watch);
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.is_bound
+    }
+
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.is_bound && self.flow.as_ref().is_none_or(|flow| flow.unread <= flow.window)
+    }
+
+    /// Returns whether it is bound.
+    pub fn check_interest(
+        &mut self,
+        config: &ConsumerConfig,
+        sender: Sender,
+        world: &mut World,
+    ) -> bool {
+        let want = match config.deliver_group.as_bytes() {
+            [] => Want::Plain,
+            group => Want::Queue(group),
+        };
+        if !self.is_bound {
+            self.heard_at = world.now;
+        }
+        self.is_bound = world.host.has_interest(sender.0, config.deliver_subject.as_bytes(), want);
+        self.is_bound
+    }
+
+    /// A message of `size` bytes has gone to `subject`.
+    #[inline]
+    pub fn served(&mut self, subject: &[u8], size: usize, sender: Sender, world: &mut World) {
+        self.heard_at = world.now;
+        if let Some(flow) = &mut self.flow {
+            flow.unread += size;
+            flow.ask_if_due(subject, sender, world);
+        }
+    }
+
+    /// The subscriber has published on `reply`, perhaps to answer the request that is out.
+    pub fn answered(&mut self, reply: &[u8], subject: &[u8], sender: Sender, world: &mut World) {
+        if let Some(flow) = &mut self.flow
+            && let Some((_, read)) = flow.request.take_if(|(asked, _)| asked.as_bytes() == reply)
+        {
+            flow.unread -= read;
+            flow.window = (2 * flow.window).min(WINDOW_MAX);
+            flow.ask_if_due(subject, sender, world);
+        }
+    }
+
+    pub fn heartbeat_at(&self, config: &ConsumerConfig) -> Instant {
+        let interval = config.idle_heartbeat.positive().filter(|_| self.is_bound);
+        interval.map_or(Instant::NEVER, |interval| self.heard_at + interval)
+    }
+
+    /// Sends a heartbeat if one is due.
+    pub fn tend(
+        &mut self,
+        config: &ConsumerConfig,
+        last: Position,
+        sender: Sender,
+        world: &mut World,
+    ) {
+        if self.heartbeat_at(config) <= world.now {
+            self.heard_at = world.now;
+            let request = self.flow.as_ref().and_then(|flow| flow.request.as_ref());
+            let status = Status::Heartbeat { last, stalled: request.map(|(reply, _)| &reply[..]) };
+            sender.status(config.deliver_subject.as_bytes(), status, world);
+        }
+    }
+}
+
+impl Flow {
+    /// Asks at half the window, so that a subscriber that keeps up never waits.
+    #[inline]
+    fn ask_if_due(&mut self, subject: &[u8], sender: Sender, world: &mut World) {
+        if self.request.is_none() && self.unread > self.window / 2 {
+            let mut reply = self.prefix.clone();
+            reply.extend((0..TOKEN_LEN).map(|_| world.random.alphanumeric()));
+            sender.request(subject, reply.as_bytes(), Status::FlowControl, world);
+            self.request = Some((reply, self.unread));
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! A stream's running consumers: by key, by name, by annex and by subject.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use midge_storage::{AnnexKey, Removal, StreamSeq};
+use slab::Slab;
+
+use super::agenda::Queue;
+use super::filters::Filters;
+use super::key::Key;
+use super::member::Consumer;
+
+#[derive(Default)]
+pub struct Roster {
+    members: Slab<Box<Consumer>>,
+    names: BTreeMap<String, Key>,
+    annexes: BTreeMap<AnnexKey, Key>,
+    filters: Filters,
+    /// These may await acks for messages that their filters no longer match.
+    refiltered: BTreeSet<Key>,
+}
+
+impl Roster {
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut Consumer> {
+        self.members.get_mut(key.0).map(|consumer| &mut **consumer)
+    }
+
+    pub fn named(&self, name: &str) -> Option<Key> {
+        self.names.get(name).copied()
+    }
+
+    pub fn owner(&self, annex: AnnexKey) -> Option<Key> {
+        self.annexes.get(&annex).copied()
+    }
+
+    pub fn by_name(&self) -> impl Iterator<Item = Key> {
+        self.names.values().copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Consumer> {
+        self.members.iter().map(|(_, consumer)| &**consumer)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Key, &mut Consumer)> {
+        self.members.iter_mut().map(|(key, consumer)| (Key(key), &mut **consumer))
+    }
+
+    /// Its name must be free.
+    pub fn insert(&mut self, start: impl FnOnce(Key) -> Consumer) -> Key {
+        let key = Key(self.members.vacant_key());
+        let consumer = start(key);
+        self.names.insert(consumer.config().name.clone(), key);
+        self.annexes.insert(consumer.journal.annex(), key);
+        self.members.insert(Box::new(consumer));
+        self.list_filters(key);
+        key
+    }
+
+    pub fn remove(&mut self, key: Key) -> Consumer {
+        let consumer = *self.members.remove(key.0);
+        self.names.remove(&consumer.config().name);
+        self.annexes.remove(&consumer.journal.annex());
+        self.filters.remove(key, consumer.config().filters());
+        self.refiltered.remove(&key);
+        consumer
+    }
+
+    pub fn into_members(self) -> impl Iterator<Item = Consumer> {
+        self.members.into_iter().map(|(_, consumer)| *consumer)
+    }
+
+    /// The consumer's filters have changed.
+    pub fn refile(&mut self, key: Key, old_filters: &[String]) {
+        self.filters.remove(key, old_filters);
+        self.list_filters(key);
+    }
+
+    #[inline]
+    pub fn is_wanted(&mut self, subject: &[u8]) -> bool {
+        self.filters.any(subject, |_| true)
+    }
+
+    #[inline]
+    pub fn is_needed(&mut self, seq: StreamSeq, subject: &[u8]) -> bool {
+        self.filters.any(subject, |key| self.members[key.0].needs(seq))
+    }
+
+    /// Whether it met some consumer's filters when that consumer came to it.
+    pub fn was_offered(&mut self, seq: StreamSeq, subject: &[u8]) -> bool {
+        self.filters.any(subject, |key| self.members[key.0].state().terms.filtered_from <= seq)
+    }
+
+    /// No consumer has come to the messages from here on.
+    pub fn furthest(&self) -> StreamSeq {
+        self.iter().map(Consumer::first_undelivered).max().unwrap_or_default()
+    }
+
+    /// Returns whether it concerns any.
+    #[inline]
+    pub fn stored(&mut self, seq: StreamSeq, subject: &[u8], ready: &mut Queue) -> bool {
+        let mut is_wanted = false;
+        self.filters.each(subject, |key| {
+            is_wanted = true;
+            if self.members[key.0].stored(seq) {
+                ready.push(key);
+            }
+        });
+        is_wanted
+    }
+
+    #[inline]
+    pub fn removed(&mut self, removal: Removal, ready: &mut Queue) {
+        match removal {
+            Removal::One { seq, subject } => {
+                self.filters.each(subject, |key| {
+                    if self.members[key.0].removed(seq) {
+                        ready.push(key);
+                    }
+                });
+                if !self.refiltered.is_empty() {
+                    self.orphan_strays(seq, ready);
+                }
+            }
+            Removal::Below(seq) => {
+                for (key, consumer) in self.iter_mut() {
+                    if consumer.removed_below(seq) {
+                        ready.push(key);
+                    }
+                }
+            }
+        }
+    }
+
+    fn orphan_strays(&mut self, seq: StreamSeq, ready: &mut Queue) {
+        self.refiltered.retain(|&key| {
+            let consumer = &mut self.members[key.0];
+            if consumer.orphan(seq) {
+                ready.push(key);
+            }
+            consumer.has_strays()
+        });
+    }
+
+    fn list_filters(&mut self, key: Key) {
+        let consumer = &self.members[key.0];
+        self.filters.add(key, consumer.config().filters());
+        if consumer.has_strays() {
+            self.refiltered.insert(key);
+        }
+    }
+}
+
+impl std::ops::Index<Key> for Roster {
+    type Output = Consumer;
+
+    fn index(&self, key: Key) -> &Consumer {
+        &self.members[key.0]
+    }
+}
+
+impl std::ops::IndexMut<Key> for Roster {
+    fn index_mut(&mut self, key: Key) -> &mut Consumer {
+        &mut self.members[key.0]
+    }
+}

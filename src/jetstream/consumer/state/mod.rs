@@ -1,0 +1,206 @@
+//! What a consumer must not forget. It changes only by entries, so that a log can rebuild it.
+
+mod codec;
+mod entry;
+mod pending;
+mod replay;
+#[cfg(test)]
+mod tests;
+
+use midge_storage::{StreamSeq, Time};
+use roaring::RoaringTreemap;
+
+use crate::jetstream::config::{AckPolicy, ConsumerConfig};
+pub use codec::{start_changes, write_entry, write_state};
+pub use entry::{ConsumerSeq, Entry, Position};
+pub use pending::{Delivery, Pending, Phase};
+pub use replay::replay;
+
+/// The part that only a full state can change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    /// Its `name` is always set.
+    pub config: ConsumerConfig,
+    pub created: Time,
+    /// Up to here only the last message on each subject is delivered.
+    pub latest_up_to: StreamSeq,
+    /// Messages before this were chosen by other filters than today's.
+    pub filtered_from: StreamSeq,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    pub terms: Terms,
+    delivered: Position,
+    floor: Position,
+    pending: Pending,
+    /// How many of the pending have been delivered more than once.
+    repeated: u64,
+    /// Never acknowledged, and never to be delivered again. Retention keeps them.
+    exhausted: RoaringTreemap,
+}
+
+impl State {
+    /// One that starts after `start`.
+    pub fn new(terms: Terms, start: StreamSeq) -> Self {
+        let start = Position { stream: start, consumer: ConsumerSeq(0) };
+        Self {
+            terms,
+            delivered: start,
+            floor: start,
+            pending: Pending::default(),
+            repeated: 0,
+            exhausted: RoaringTreemap::new(),
+        }
+    }
+
+    #[inline]
+    pub fn config(&self) -> &ConsumerConfig {
+        &self.terms.config
+    }
+
+    /// The highest of each sequence.
+    #[inline]
+    pub fn delivered(&self) -> Position {
+        self.delivered
+    }
+
+    /// Nothing up to here is pending.
+    pub fn floor(&self) -> Position {
+        self.floor
+    }
+
+    #[inline]
+    pub fn pending(&self) -> &Pending {
+        &self.pending
+    }
+
+    pub fn repeated(&self) -> u64 {
+        self.repeated
+    }
+
+    #[inline]
+    pub fn exhausted(&self) -> &RoaringTreemap {
+        &self.exhausted
+    }
+
+    /// Whether the message was delivered and has had no ack.
+    #[inline]
+    pub fn holds(&self, seq: StreamSeq) -> bool {
+        self.pending.get(seq).is_some() || self.exhausted.contains(seq.0)
+    }
+
+    pub fn first_held(&self) -> Option<StreamSeq> {
+        let pending = self.pending.first().map(|delivery| delivery.seq);
+        pending.into_iter().chain(self.exhausted.min().map(StreamSeq)).min()
+    }
+
+    pub fn shrink(&mut self) {
+        self.pending.shrink();
+    }
+
+    #[inline(always)]
+    pub fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Delivered { first, count, time } => {
+                (0..count).for_each(|step| self.deliver(first.after(step), time));
+            }
+            Entry::Redelivered { at, count, time } => self.redeliver(at, count, time),
+            Entry::Done { first, count } => {
+                (0..count).for_each(|step| self.finish(StreamSeq(first.0.saturating_add(step))));
+            }
+            Entry::DoneUpTo(acked) => self.finish_up_to(acked),
+            Entry::Renewed { seq, time } => self.retime(seq, Phase::Renewed, time),
+            Entry::Naked { seq, until } => self.retime(seq, Phase::Naked, until),
+            Entry::Exhausted(seq) => {
+                if self.take(seq) {
+                    self.exhausted.insert(seq.0);
+                    self.raise_floor();
+                }
+            }
+            Entry::GoneBelow(seq) => {
+                if self.take_up_to(seq.previous()) {
+                    self.raise_floor();
+                }
+            }
+            Entry::Skipped(seq) => {
+                self.delivered.stream = self.delivered.stream.max(seq);
+                self.raise_floor();
+            }
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, at: Position, time: Time) {
+        if at.stream <= self.delivered.stream {
+            return;
+        }
+        self.delivered = Position { consumer: self.delivered.consumer.max(at.consumer), ..at };
+        if self.config().ack_policy == AckPolicy::None {
+            self.raise_floor();
+        } else {
+            let (seq, consumer_seq) = (at.stream, at.consumer);
+            self.pending.push(Delivery { seq, consumer_seq, count: 1, phase: Phase::First, time });
+        }
+    }
+
+    fn redeliver(&mut self, at: Position, count: u32, time: Time) {
+        self.delivered.consumer = self.delivered.consumer.max(at.consumer);
+        if let Some(delivery) = self.pending.get_mut(at.stream)
+            && count > delivery.count
+        {
+            self.repeated += u64::from(delivery.count == 1);
+            *delivery = Delivery { count, phase: Phase::Renewed, time, ..*delivery };
+        }
+    }
+
+    fn retime(&mut self, seq: StreamSeq, phase: Phase, time: Time) {
+        if let Some(delivery) = self.pending.get_mut(seq) {
+            (delivery.phase, delivery.time) = (phase, time);
+        }
+    }
+
+    #[inline]
+    fn finish(&mut self, seq: StreamSeq) {
+        let is_first = self.pending.first().is_some_and(|first| first.seq == seq);
+        if !self.take(seq) {
+            self.exhausted.remove(seq.0);
+        } else if is_first {
+            self.raise_floor();
+        }
+    }
+
+    fn finish_up_to(&mut self, acked: Position) {
+        let stream = acked.stream.min(self.delivered.stream);
+        self.take_up_to(stream);
+        let consumer = acked.consumer.min(self.delivered.consumer);
+        self.floor.stream = self.floor.stream.max(stream);
+        self.floor.consumer = self.floor.consumer.max(consumer);
+    }
+
+    /// Returns whether it was pending.
+    #[inline]
+    fn take(&mut self, seq: StreamSeq) -> bool {
+        let Some(delivery) = self.pending.remove(seq) else { return false };
+        self.repeated -= u64::from(delivery.count > 1);
+        true
+    }
+
+    /// Returns whether any was pending.
+    fn take_up_to(&mut self, last: StreamSeq) -> bool {
+        let before = self.pending.len();
+        while let Some(first) = self.pending.first().filter(|first| first.seq <= last) {
+            self.take(first.seq);
+        }
+        self.exhausted.remove_range(..=last.0);
+        self.pending.len() < before
+    }
+
+    #[inline]
+    fn raise_floor(&mut self) {
+        self.floor = self.pending.first().map_or(self.delivered, |first| Position {
+            stream: first.seq.previous(),
+            consumer: self.floor.consumer.max(first.consumer_seq.previous()),
+        });
+    }
+}
