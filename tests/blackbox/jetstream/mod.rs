@@ -2,6 +2,9 @@
 
 #![allow(unused)] // SEAM
 
+mod configs;
+mod setup;
+
 use serde_json::Value;
 
 use crate::support::{Connection, Kind, Message, Server, on_each, on_every_server};

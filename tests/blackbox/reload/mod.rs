@@ -23,7 +23,7 @@ fn rewrite(server: &Server, config: &str) {
 
 /// Sends SIGHUP, and returns what is logged up to the verdict.
 #[track_caller]
-fn attempt(server: &mut Server, config: &str) -> String {
+pub fn attempt(server: &mut Server, config: &str) -> String {
     let before = server.log().len();
     rewrite(server, config);
     server.process.signal(libc::SIGHUP);
@@ -34,7 +34,7 @@ fn attempt(server: &mut Server, config: &str) -> String {
 }
 
 #[track_caller]
-fn reload(server: &mut Server, config: &str) -> String {
+pub fn reload(server: &mut Server, config: &str) -> String {
     let log = attempt(server, config);
     assert!(log.contains(RELOADED) && !log.contains(FAILED), "{log}");
     log
