@@ -23,8 +23,6 @@ const NAME_IN_USE: ApiError =
     ApiError::fixed(400, 10058, "stream name already in use with a different configuration");
 const NAME_IS_PATH: ApiError =
     ApiError::fixed(400, 10128, "Stream name can not contain path separators");
-const BORN_SEALED: ApiError =
-    ApiError::fixed(500, 10052, "stream configuration for create can not be sealed");
 const REPLICATED: ApiError =
     ApiError::fixed(500, 10074, "replicas > 1 not supported in non-clustered mode");
 
@@ -41,9 +39,8 @@ impl Directory {
             return Err(ApiError::NAME_MISMATCH);
         } else if config.name.contains(['/', '\\']) {
             return Err(NAME_IS_PATH);
-        } else if config.sealed {
-            return Err(BORN_SEALED);
         }
+        config.check_create()?;
         let tier = tier(call, config.num_replicas, world)?;
         let old = tenant.names.get(&config.name).map(|id| &self.entries[id].config);
         let others = tenant.names.len() as u64 - u64::from(old.is_some());

@@ -50,7 +50,6 @@ impl StreamConfig {
         self.settle_subjects(is_pedantic)?;
         self.placement.take_if(|placement| is_default(placement));
         ensure(self.placement.iter().all(|it| it.preferred.is_empty()), PreferredServer)?;
-        ensure(self.num_replicas == 1, Replicated)?;
         Ok(self)
     }
 
