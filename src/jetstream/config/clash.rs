@@ -35,6 +35,11 @@ pub fn first_clash(
     Ok(found)
 }
 
+/// Whether `subject` is short enough to be held against each of `patterns`.
+pub fn is_affordable(subject: &str, patterns: &[String]) -> bool {
+    subject.len().saturating_mul(patterns.len()) <= WORK_MAX
+}
+
 /// What comes before anything that could be a wildcard.
 fn stem(pattern: &str) -> &str {
     &pattern[..pattern.find(['*', '>']).unwrap_or(pattern.len())]

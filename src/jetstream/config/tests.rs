@@ -1,4 +1,4 @@
-//! The stored form. What is asked of the API is held against nats-server in the black-box tests.
+//! The stored form, and bounds of our own. Black-box tests hold the rest against nats-server.
 
 use super::*;
 use crate::jetstream::limits::{ServerLimits, Tier};
@@ -49,4 +49,16 @@ fn a_stored_consumer_reads_back_whole_and_is_settled() {
         assert_eq!(serde_json::to_string(&stored).unwrap(), text);
         assert_eq!(stored.shown().settle(true, &stream, &server, &Tier::default()), Ok(stored));
     }
+}
+
+#[test]
+fn a_long_subject_is_not_held_against_each_of_many() {
+    let (server, long) = (ServerLimits::default(), "x".repeat(100_000));
+    let subjects = (0..1000).map(|number| number.to_string()).collect();
+    let mut stream = StreamConfig { name: "S".into(), subjects, ..StreamConfig::default() };
+    let consumer = ConsumerConfig { deliver_subject: long.clone(), ..ConsumerConfig::default() };
+    let refusal = consumer.settle(false, &stream, &server, &Tier::default()).unwrap_err();
+    assert_eq!(refusal.err_code, 10112);
+    stream.republish = Some(stream::Republish { src: "0".into(), dest: long, headers_only: false });
+    assert!(stream.settle(false, &server).unwrap_err().description.contains("too long"));
 }

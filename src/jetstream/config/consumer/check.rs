@@ -3,7 +3,7 @@
 use super::error::ConsumerConfigError::{self, *};
 use super::{AckPolicy, ConsumerConfig, DeliverPolicy};
 use crate::jetstream::api::Nanos;
-use crate::jetstream::config::clash::{TooMany, first_clash};
+use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
 use crate::jetstream::config::{
     DESCRIPTION_LEN_MAX, NAME_LEN_MAX, Retention, StreamConfig, ensure, is_valid_name,
     is_valid_subject, metadata,
@@ -48,6 +48,7 @@ impl ConsumerConfig {
         let subject = &self.deliver_subject;
         ensure(!subject.split('.').any(|token| matches!(token, "*" | ">")), DeliverToWildcard)?;
         ensure(is_valid_subject(subject), InvalidDeliverSubject)?;
+        ensure(is_affordable(subject, &stream.subjects), InvalidDeliverSubject)?;
         let is_stored =
             stream.subjects.iter().any(|it| contains(it.as_bytes(), subject.as_bytes()));
         ensure(!is_stored, DeliverCycle)?;

@@ -40,6 +40,7 @@ pub enum StreamConfigError {
     TooManySubjects,
     TransformSource(String),
     TransformDestination(TransformError),
+    RepublishTooLong,
     RepublishCycle,
     RepublishTransform(String, String),
     PreferredServer,
@@ -107,6 +108,7 @@ impl From<StreamConfigError> for ApiError {
             TransformDestination(error) => {
                 Self::new(400, 10156, format!("stream transform: {error}"))
             }
+            RepublishTooLong => invalid("republish destination is too long for so many subjects"),
             RepublishCycle => {
                 invalid("stream configuration for republish destination forms a cycle")
             }

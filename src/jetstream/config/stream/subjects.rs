@@ -2,7 +2,7 @@
 
 use super::StreamConfig;
 use super::error::StreamConfigError::{self, *};
-use crate::jetstream::config::clash::{TooMany, first_clash};
+use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
 use crate::jetstream::config::{ensure, is_valid_subject};
 use crate::subject::Transform;
 use crate::subject::overlap::{contains, intersection};
@@ -74,6 +74,7 @@ impl StreamConfig {
         if destination.is_empty() {
             return Ok(());
         }
+        ensure(is_affordable(destination, &self.subjects), RepublishTooLong)?;
         ensure(!self.subjects.iter().any(|it| overlap(it, destination)), RepublishCycle)?;
         let transform = Transform::new(source, destination);
         transform.map(drop).map_err(|_| RepublishTransform(source.clone(), destination.clone()))
