@@ -11,10 +11,12 @@ use std::rc::Rc;
 use glommio::io::BufferedFile;
 use glommio::{Latency, Shares, TaskQueueHandle};
 
+use crate::files::Files;
 use crate::{Bell, Instant, Reactor};
 
 pub struct Core {
     pub reactor: Reactor,
+    files: Files,
     bell: Bell,
     /// Signalled for each of the reactor's completions, while that is switched on.
     completions: BufferedFile,
@@ -25,8 +27,14 @@ pub struct Core {
 }
 
 impl Core {
-    /// Must be called on a glommio executor.
-    pub(crate) fn new(mut reactor: Reactor, bell: Bell) -> io::Result<Self> {
+    /// Must be called on a glommio executor. What blocks on files runs on any of `process_cpus`, so
+    /// that it need not wait for a busy shard.
+    pub(crate) fn new(
+        mut reactor: Reactor,
+        bell: Bell,
+        process_cpus: Vec<usize>,
+    ) -> io::Result<Self> {
+        reactor.uring.confine_workers(&process_cpus);
         let nudge = Bell::new()?;
         let completions = nudge.as_fd().try_clone_to_owned()?;
         let ring = &mut reactor.uring.ring;
@@ -38,6 +46,7 @@ impl Core {
             "jobs",
         );
         Ok(Self {
+            files: Files::new(reactor.transfers.clone(), bell.clone(), process_cpus),
             reactor,
             bell,
             // SAFETY: The descriptor is open, and this is its only owner from here on.
@@ -46,6 +55,10 @@ impl Core {
             job_queue,
             jobs: Rc::default(),
         })
+    }
+
+    pub fn files(&self) -> Files {
+        self.files.clone()
     }
 
     /// Runs `job` in the gaps between turns. Its end wakes the main task.

@@ -63,7 +63,7 @@ fn assign(
 }
 
 /// The calling thread's affinity mask, in ascending order.
-fn allowed() -> io::Result<Vec<usize>> {
+pub(crate) fn allowed() -> io::Result<Vec<usize>> {
     // `cpu_set_t` stops at 1,024 CPUs, and the kernel refuses a mask smaller than its own.
     let mut mask: Vec<c_ulong> = vec![0; 1024 / WORD_BITS];
     loop {

@@ -1,11 +1,12 @@
 //! Cores, and what runs on them: executors, the socket ring, buffers, rings between shards,
-//! wake-ups and timers. Knows no NATS.
+//! wake-ups, timers and files. Knows no NATS.
 
 mod bell;
 mod buffers;
 mod core;
 pub mod cpus;
 mod diagnosis;
+pub mod files;
 mod load;
 pub mod mesh;
 mod output;

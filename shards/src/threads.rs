@@ -101,6 +101,7 @@ impl Threads {
 
 fn run(launch: Launch<impl AsyncFnOnce(Core) + 'static>, gate: Gate) -> Option<()> {
     let explain = |error: io::Error| diagnosis::explain(&error);
+    let process_cpus = cpus::allowed().unwrap_or_default();
     let pinned = match &launch.cpus[..] {
         [] => Ok(()),
         cpus => cpus::confine_current_thread(cpus)
@@ -118,7 +119,7 @@ fn run(launch: Launch<impl AsyncFnOnce(Core) + 'static>, gate: Gate) -> Option<(
         Err(error) => return gate.pass(Err(explain(os_error(error)))),
     };
     executor.run(async move {
-        let core = gate.pass(Core::new(reactor, launch.bell).map_err(explain))?;
+        let core = gate.pass(Core::new(reactor, launch.bell, process_cpus).map_err(explain))?;
         (launch.main)(core).await;
         Some(())
     })

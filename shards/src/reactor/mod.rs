@@ -1,22 +1,27 @@
-//! A shard's own io_uring: multishot receives into shared buffers, and one send for each socket.
+//! A shard's own io_uring: multishot receives into shared buffers, one send for each socket, and
+//! the reads, writes and flushes of files.
 
 mod uring;
 
+use std::cell::RefCell;
 use std::io;
 use std::mem;
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, AsRawFd};
+use std::rc::Rc;
 
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use slab::Slab;
 
 use crate::buffers::{self, Consumption, ReceiveBuffers};
+use crate::files::Transfers;
 use crate::{Bell, Completions, Input, Instant, Parcel, Sent, SocketId, Sockets, Span};
-use uring::{Token, Uring};
+pub(crate) use uring::{Token, Uring};
 
 pub struct Reactor {
     pub(crate) uring: Uring,
+    pub(crate) transfers: Rc<RefCell<Transfers>>,
     buffers: ReceiveBuffers,
     sockets: Slab<Socket>,
     /// Sockets whose receive may have to be started or cancelled.
@@ -67,6 +72,7 @@ impl Reactor {
         }?;
         Ok(Self {
             uring,
+            transfers: Rc::default(),
             buffers,
             sockets: Slab::new(),
             unsettled: Vec::new(),
@@ -82,6 +88,8 @@ impl Reactor {
         self.epoch += 1;
         self.buffers.recycle();
         self.settle_receives();
+        // SAFETY: Dropping the reactor waits for every transfer to end.
+        unsafe { self.transfers.borrow_mut().submit(&mut self.uring) };
         if !mem::replace(&mut self.bell_is_polled, true) {
             let poll = opcode::PollAdd::new(Fd(self.bell.as_fd().as_raw_fd()), libc::POLLIN as u32);
             // SAFETY: A poll points at no memory.
@@ -201,6 +209,9 @@ impl Sockets for Reactor {
             match token {
                 Token::Receive(slot) => self.received(slot, &completion, into),
                 Token::Send(slot) => self.sent(slot, completion.result(), into),
+                Token::File(slot) => {
+                    self.transfers.borrow_mut().complete(slot, completion.result())
+                }
                 Token::Bell => self.bell_is_polled = cqueue::more(completion.flags()),
                 Token::Other => {}
             }
@@ -275,7 +286,7 @@ impl Drop for Reactor {
         let open = open
             .map(|(slot, socket)| SocketId { slot: slot as u32, generation: socket.generation });
         open.collect::<Vec<_>>().into_iter().for_each(|id| self.close(id));
-        while !self.sockets.is_empty() {
+        while !self.sockets.is_empty() || !self.transfers.borrow().is_empty() {
             self.submit(Instant::NEVER);
             self.reap(&mut Completions::default());
         }

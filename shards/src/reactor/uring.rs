@@ -18,6 +18,7 @@ const COMPLETIONS: u32 = 2000;
 pub enum Token {
     Receive(u32),
     Send(u32),
+    File(u32),
     Bell,
     /// Nobody needs the outcome.
     Other,
@@ -28,8 +29,9 @@ impl Token {
         match self {
             Self::Receive(slot) => u64::from(slot) << 2,
             Self::Send(slot) => u64::from(slot) << 2 | 1,
-            Self::Bell => 2,
-            Self::Other => 3,
+            Self::File(slot) => u64::from(slot) << 2 | 2,
+            Self::Bell => 3,
+            Self::Other => 7,
         }
     }
 
@@ -37,7 +39,8 @@ impl Token {
         match data & 3 {
             0 => Self::Receive((data >> 2) as u32),
             1 => Self::Send((data >> 2) as u32),
-            2 => Self::Bell,
+            2 => Self::File((data >> 2) as u32),
+            _ if data == 3 => Self::Bell,
             _ => Self::Other,
         }
     }
@@ -62,6 +65,19 @@ impl Uring {
         let no_iowait = ring.params().is_feature_no_iowait();
         let sleep_flags = if no_iowait { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
         Ok(Self { ring, sleep_flags })
+    }
+
+    /// Says where the kernel's workers, which run flushes, may run. Left to itself it chooses by its
+    /// version, and older ones ignore the CPUs that the process was given.
+    pub fn confine_workers(&self, cpus: &[usize]) {
+        // SAFETY: All zeroes is the empty set.
+        let mut set: libc::cpu_set_t = unsafe { std::mem::zeroed() };
+        for &cpu in cpus.iter().filter(|&&cpu| cpu < libc::CPU_SETSIZE as usize) {
+            // SAFETY: The set has a bit for this CPU.
+            unsafe { libc::CPU_SET(cpu, &mut set) };
+        }
+        // If this fails they run where the kernel chooses, which is only slower.
+        let _ = self.ring.submitter().register_iowq_aff(&set);
     }
 
     /// # Safety

@@ -1,0 +1,77 @@
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use super::*;
+use crate::{Completions, Core, Instant, Launch, Sockets, Threads};
+
+fn on_a_shard(main: impl AsyncFnOnce(Core) + Send + 'static) {
+    let launch = Launch { cpus: Vec::new(), bell: Bell::new().unwrap(), main };
+    Threads::start(vec![launch]).unwrap().join();
+}
+
+/// Sleeps with no deadline, so it hangs unless the operation goes out and its end wakes the shard.
+async fn finish<T>(core: &mut Core, outcome: Outcome<T>) -> io::Result<T> {
+    let mut outcome = pin!(outcome);
+    loop {
+        if let Poll::Ready(result) = outcome.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+        {
+            return result;
+        }
+        core.sleep(Instant::NEVER).await;
+        core.reactor.reap(&mut Completions::default());
+    }
+}
+
+#[test]
+fn what_is_written_is_read_back_up_to_the_end_of_the_file() {
+    on_a_shard(async |mut core| {
+        let files = core.files();
+        let file = files.adopt(finish(&mut core, files.offload(tempfile::tempfile)).await.unwrap());
+        for (offset, durably) in
+            [(0, Durably::Nothing), (512, Durably::Itself), (1024, Durably::WholeFile)]
+        {
+            let bytes = Rc::new(vec![7; 512]);
+            finish(&mut core, file.write(offset, bytes.clone(), durably)).await.unwrap();
+            assert_eq!(Rc::strong_count(&bytes), 1);
+        }
+        finish(&mut core, file.flush()).await.unwrap();
+        let (bytes, length) = finish(&mut core, file.read(0, vec![0; 4096])).await.unwrap();
+        assert_eq!(bytes[..length], [7; 1536]);
+    });
+}
+
+#[test]
+fn a_refused_write_gives_its_error() {
+    on_a_shard(async |mut core| {
+        let path = tempfile::NamedTempFile::new().unwrap();
+        let file = core.files().adopt(fs::File::open(&path).unwrap());
+        let write = file.write(0, Rc::new(vec![7]), Durably::WholeFile);
+        assert_eq!(finish(&mut core, write).await.unwrap_err().raw_os_error(), Some(libc::EBADF));
+    });
+}
+
+#[test]
+fn a_short_write_goes_on_where_it_stopped() {
+    on_a_shard(async |mut core| {
+        let file = core.files().adopt(tempfile::tempfile().unwrap());
+        let write = file.write(0, Rc::new(vec![1, 2, 3]), Durably::Nothing);
+        // As if the kernel had taken one byte. It has not, so that byte stays zero.
+        file.transfers.borrow_mut().pretend(1);
+        finish(&mut core, write).await.unwrap();
+        let (bytes, _) = finish(&mut core, file.read(0, vec![9; 3])).await.unwrap();
+        assert_eq!(bytes, [0, 2, 3]);
+    });
+}
+
+#[test]
+fn writes_that_nobody_awaits_end_before_the_shard_does() {
+    let path = tempfile::NamedTempFile::new().unwrap();
+    let file = path.reopen().unwrap();
+    on_a_shard(async |core| {
+        let file = core.files().adopt(file);
+        for index in 0..600 {
+            drop(file.write(index * 100, Rc::new(vec![7; 100]), Durably::Nothing));
+        }
+    });
+    assert_eq!(fs::read(&path).unwrap(), [7; 60_000]);
+}
