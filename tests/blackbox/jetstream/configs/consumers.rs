@@ -173,13 +173,17 @@ fn the_servers_limits_are_defaults_and_bounds() {
 fn names_and_sizes() {
     Pair::compare("", |pair| {
         pair.ask("STREAM.CREATE.S", LIMITS, true);
-        for name in [&"n".repeat(255), &"n".repeat(256), "a/b", "a*", "é$-_="] {
+        for name in [&"n".repeat(255), "a/b", "a*", "é$-_="] {
             for field in ["name", "durable_name"] {
                 let body = serde_json::json!({"stream_name": "S", "config": {field: name}});
                 pair.ask(&format!("CONSUMER.CREATE.S.{name}"), &body.to_string(), true);
                 pair.tidy(&format!("CONSUMER.DELETE.S.{name}"));
             }
         }
+        // Of one that is not durable, nats-server finds the name too long only when a mkdir fails.
+        let name = "n".repeat(256);
+        let body = serde_json::json!({"stream_name": "S", "config": {"durable_name": name}});
+        assert!(!pair.ask(&format!("CONSUMER.CREATE.S.{name}"), &body.to_string(), true));
     });
     let description = |length| format!(r#""description":"{}""#, "d".repeat(length));
     let metadata = |length| format!(r#""metadata":{{"k":"{}"}}"#, "v".repeat(length));
