@@ -4,6 +4,7 @@
 
 mod configs;
 mod setup;
+mod streams;
 
 use serde_json::Value;
 
