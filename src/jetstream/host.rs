@@ -68,6 +68,7 @@ pub enum Want<'a> {
 /// Subjects and patterns must be valid, and hold no whitespace.
 pub trait Host {
     fn shard(&self) -> ShardId;
+    fn server_name(&self) -> &str;
     /// What it gets is put in the [`Inbox`](super::Inbox), even what JetStream publishes itself.
     fn subscribe(&mut self, account: AccountId, pattern: &[u8], to: Inlet) -> Tap;
     fn unsubscribe(&mut self, tap: Tap);

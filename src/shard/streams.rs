@@ -101,6 +101,10 @@ impl Host for Hosting<'_> {
         self.dispatch.router.outbound.port.id()
     }
 
+    fn server_name(&self) -> &str {
+        &self.dispatch.clients.identity.name
+    }
+
     fn subscribe(&mut self, account: AccountId, pattern: &[u8], to: Inlet) -> Tap {
         let id = self.dispatch.router.listen(Owner::JetStream(to), account, pattern);
         Tap(id.expect("JetStream has checked its patterns").0)

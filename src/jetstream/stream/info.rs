@@ -80,6 +80,13 @@ struct Answer<'a> {
     info: StreamInfo,
     #[serde(skip_serializing_if = "str::is_empty")]
     domain: &'a str,
+    cluster: Cluster,
+}
+
+/// A lone server leads all its streams.
+#[derive(Serialize)]
+struct Cluster {
+    leader: String,
 }
 
 /// A call whose lists are being gathered.
@@ -192,7 +199,8 @@ impl Stream {
         let mut info = self.info(cx);
         (info.state.subjects, info.state.deleted) = (listing.subjects, listing.deleted);
         let page = if listing.page.total == 0 { Page::default() } else { listing.page };
-        let answer = Answer { page, info, domain: cx.world.domain };
+        let cluster = Cluster { leader: cx.world.host.server_name().into() };
+        let answer = Answer { page, info, domain: cx.world.domain, cluster };
         listing.call.answer(&mut cx.world, Ok(answer));
     }
 }

@@ -61,6 +61,14 @@ impl Stream {
         }
     }
 
+    /// It need not wait its turn: a publisher that expects an answer cannot know of its message yet.
+    pub(super) fn take_direct_get(&mut self, from: Peer, message: &Message, cx: &mut Context) {
+        self.reads.get_directly(message, &self.unacknowledged, &self.facts, cx);
+        if self.reads.are_crowded() {
+            self.throttle.hold(from, message.subject.len() + message.body.len(), cx.world.host);
+        }
+    }
+
     #[inline]
     fn is_overwhelmed(&self, world: &World) -> bool {
         !self.waiting.is_empty()

@@ -117,7 +117,7 @@ impl Stream {
         match part {
             part::PUBLISH => self.take_publish(from, message, cx),
             Inlet::CONSUMERS.. => self.consumers.handle_message(part, message, &self.facts, cx),
-            _ => self.reads.get_directly(message, &self.unacknowledged, &self.facts, cx),
+            _ => self.take_direct_get(from, message, cx),
         }
     }
 

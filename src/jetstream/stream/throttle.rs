@@ -85,7 +85,8 @@ impl Stream {
     /// Releases the publishers if there is room for them. Returns when to look again.
     pub(super) fn ease(&mut self, cx: &mut Context) -> Instant {
         let load = self.load(cx);
-        if load.backlog + load.waiting < RELEASE_BYTES && !load.is_crowded {
+        let is_crowded = load.is_crowded || self.reads.are_crowded();
+        if load.backlog + load.waiting < RELEASE_BYTES && !is_crowded {
             self.throttle.release(cx.world.host);
         }
         let is_stalled = !self.waiting.is_empty() && self.pipeline.is_empty();

@@ -3,40 +3,39 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::jetstream::limits::ServerLimits;
-
 const BYTES_MAX: usize = 32 << 20;
+/// From here on, those who ask are held back.
+const CROWDED_BYTES: usize = 1 << 20;
+/// About what a request takes beside its own bytes.
+const OVERHEAD: usize = 192;
 
 #[derive(Default)]
-pub struct Allowance(Rc<Taken>);
-
-#[derive(Default)]
-struct Taken {
-    requests: Cell<usize>,
-    bytes: Cell<usize>,
+pub struct Allowance {
+    taken: Rc<Cell<usize>>,
 }
 
 /// One request's share, which returns when this is dropped.
 pub struct Ticket {
-    taken: Rc<Taken>,
+    taken: Rc<Cell<usize>>,
     bytes: usize,
 }
 
 impl Allowance {
-    pub fn take(&self, bytes: usize, limits: &ServerLimits) -> Option<Ticket> {
-        let taken = &self.0;
-        if taken.requests.get() >= limits.max_queued_requests || taken.bytes.get() >= BYTES_MAX {
-            return None;
-        }
-        taken.requests.update(|requests| requests + 1);
-        taken.bytes.update(|total| total + bytes);
-        Some(Ticket { taken: taken.clone(), bytes })
+    pub fn take(&self, bytes: usize) -> Option<Ticket> {
+        (self.taken.get() < BYTES_MAX).then(|| {
+            let bytes = bytes + OVERHEAD;
+            self.taken.update(|taken| taken + bytes);
+            Ticket { taken: self.taken.clone(), bytes }
+        })
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.taken.get() > CROWDED_BYTES
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.taken.requests.update(|requests| requests - 1);
-        self.taken.bytes.update(|total| total - self.bytes);
+        self.taken.update(|taken| taken - self.bytes);
     }
 }

@@ -103,7 +103,7 @@ impl Reads {
             return answer_directly(reply, found, *is_bare, stream, room, world);
         }
         let weight = message.subject.len() + reply.len() + message.body.len();
-        let Some(ticket) = self.allowance.take(weight, cx.world.limits) else {
+        let Some(ticket) = self.allowance.take(weight) else {
             return send_status(reply, TOO_MANY_REQUESTS, stream, room, &mut cx.world);
         };
         let direct = match direct {
@@ -145,9 +145,18 @@ impl Reads {
         self.is_interrupted
     }
 
+    pub fn are_crowded(&self) -> bool {
+        self.allowance.is_crowded()
+    }
+
     pub fn tidy(&mut self) {
         self.room.clear();
         self.room.shrink_to(super::KEPT_ROOM_MAX);
+        if self.early.is_empty() && self.singles.is_empty() && self.batches.is_empty() {
+            self.early.shrink_to(DISK_WAITS_MAX);
+            self.singles.shrink_to(DISK_WAITS_MAX);
+            self.batches.shrink_to(DISK_WAITS_MAX);
+        }
     }
 
     fn start(

@@ -167,3 +167,15 @@ fn a_long_batch_comes_whole_and_in_order() {
         assert!(most.starts_with("1/1023/0 2/1022/1 ") && most.contains(" 1024/0/1023 204 EOB"));
     });
 }
+
+#[test]
+fn a_burst_of_direct_gets_is_answered_in_full() {
+    const COUNT: usize = 20_000;
+    with_stream(json!({}), |api, _| {
+        api.publish("s.a", &[], numbered(7, 200));
+        api.connection.send(format!("PUB {DIRECT}.s.a {} 0\r\n\r\n", api.inbox).repeat(COUNT));
+        for _ in 0..COUNT {
+            assert_eq!(number_in(&api.answer()), 7);
+        }
+    });
+}
