@@ -137,10 +137,6 @@ impl Stream {
     #[inline]
     pub fn stored(&mut self, message: &Stored, previous: StreamSeq, world: &mut World) {
         self.consumers.stored(message);
-        // The consumer that wanted it may have gone while it was in flight.
-        if self.rules.needs_interest && !self.consumers.want(message.subject) {
-            self.upkeep.spent.push(message.seq..=message.seq);
-        }
         if self.rules.republish.is_some() {
             self.republish(message, previous, world);
         }
@@ -202,8 +198,7 @@ impl Stream {
     fn run_consumers(&mut self, may_remove: bool, cx: &mut Context) {
         self.consumers.run(&mut self.upkeep.spent, self.unacknowledged.any(), &self.facts, cx);
         if may_remove {
-            let due = self.remove_spent(cx);
-            self.wake_by(due);
+            self.remove_spent(cx);
         }
         if may_remove && self.life.phase == Phase::Open {
             let due = self.expire(cx);

@@ -99,10 +99,7 @@ impl Stream {
             Step::Purge(purge) => self.purge_settled(*purge, outcome, world),
             Step::Delete(deletion) => deletion.settled(outcome, world),
             Step::RemoveSpent if outcome.is_ok() => {}
-            Step::RemoveSpent => {
-                self.upkeep.removal_failed(world.now);
-                self.consumers.removal_failed();
-            }
+            Step::RemoveSpent => self.consumers.removal_failed(),
             Step::Expire { .. } => self.upkeep.expiry_settled(outcome.is_err(), world.now),
             Step::Transition => self.life.settle(outcome.map(drop)),
         }

@@ -88,11 +88,8 @@ impl Stream {
     ) {
         match outcome {
             Ok(purged) => {
-                // What is kept is not passed over, and the removals have been reported one by one.
-                if request.keep == 0 {
-                    self.consumers.purged(request.filter.as_bytes(), below);
-                    self.was_emptied |= request.filter == EVERYTHING && request.seq == 0;
-                }
+                self.consumers.purged(request.filter.as_bytes(), below);
+                self.was_emptied |= request.filter == EVERYTHING && request.seq + request.keep == 0;
                 answer_purge(call, purged, world);
             }
             Err(failure) => call.refuse(world, StreamError::PurgeFailed(failure).into()),

@@ -24,7 +24,6 @@ pub struct Upkeep {
     pub spent: Vec<RangeInclusive<StreamSeq>>,
     is_expiring: bool,
     expiry_allowed: Instant,
-    removal_allowed: Instant,
 }
 
 impl Upkeep {
@@ -34,14 +33,10 @@ impl Upkeep {
             self.expiry_allowed = now + RETRY_INTERVAL;
         }
     }
-
-    pub fn removal_failed(&mut self, now: Instant) {
-        self.removal_allowed = now + RETRY_INTERVAL;
-    }
 }
 
-/// Each returns when it is next due.
 impl Stream {
+    /// Returns when it is next due.
     pub(super) fn expire(&mut self, cx: &mut Context) -> Instant {
         let (now, time) = (cx.world.now, cx.world.time);
         let next = cx.storage.next_expiry(self.facts.key).filter(|_| !self.upkeep.is_expiring);
@@ -58,16 +53,12 @@ impl Stream {
         Instant::NEVER
     }
 
-    pub(super) fn remove_spent(&mut self, cx: &mut Context) -> Instant {
+    pub(super) fn remove_spent(&mut self, cx: &mut Context) {
         if !self.upkeep.spent.is_empty() {
-            if cx.world.now < self.upkeep.removal_allowed {
-                return self.upkeep.removal_allowed;
-            }
             let mut spent = std::mem::take(&mut self.upkeep.spent);
             self.propose(&Change::Remove(Cow::Borrowed(&spent)), Step::RemoveSpent, cx);
             spent.clear();
             self.upkeep.spent = spent;
         }
-        Instant::NEVER
     }
 }
