@@ -101,7 +101,7 @@ impl Stream {
                         self.load(cx).admits_more()
                             && self.publish(&envelope.open(bytes), cx).is_ok()
                     }
-                    Request::Call(call) => self.can_start(&call),
+                    Request::Call(call) => self.can_start(call),
                     Request::Transition(_) => self.pipeline.is_empty() && self.calls.is_empty(),
                 };
             if !can_go {

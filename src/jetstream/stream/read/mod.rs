@@ -96,6 +96,7 @@ impl Reads {
         let is_next = !unacknowledged.any() && self.early.is_empty();
         if let Direct::One { lookup, is_bare } = &direct
             && is_next
+            && (self.singles.is_empty() || !self.is_interrupted)
             && self.singles.len() < DISK_WAITS_MAX
             && cx.world.host.has_room()
             && let Ok((found, world)) = fetch(lookup, stream, cx)
@@ -129,10 +130,14 @@ impl Reads {
         cx: &mut Context,
     ) -> Instant {
         let is_due = |(after, ..): &mut (u64, _, _, _)| *after <= unacknowledged.ended;
-        while let Some((_, reply, direct, ticket)) = self.early.pop_front_if(is_due) {
+        let mut started = 0;
+        while started < SLICE
+            && let Some((_, reply, direct, ticket)) = self.early.pop_front_if(is_due)
+        {
             self.start(reply, direct, ticket, stream, cx);
+            started += 1;
         }
-        self.is_interrupted = false;
+        self.is_interrupted = started == SLICE;
         self.run_singles(stream, cx);
         if !self.batches.is_empty() && cx.world.now < self.held_until {
             return self.held_until;
