@@ -109,9 +109,16 @@ impl Default for Accounts {
 
 #[cfg(test)]
 impl Accounts {
+    /// Just the global account, with no limits.
+    pub fn with_jetstream() -> Self {
+        let (mut accounts, jetstream) = (Self::default(), Some(AccountLimits::unlimited()));
+        let account = Account { name: GLOBAL_NAME.into(), jetstream, ..Account::default() };
+        accounts.set(AccountId::GLOBAL, account);
+        accounts
+    }
+
     pub(super) fn find(&self, name: &str) -> Option<AccountId> {
-        let mut ids = (0..self.by_id.len() * PAGE_LEN).map(|index| AccountId(index as u32));
-        ids.find(|&id| self.get(id).is_some_and(|account| account.name == name))
+        self.iter().find(|(_, account)| account.name == name).map(|(id, _)| id)
     }
 }
 

@@ -11,6 +11,8 @@ mod placement;
 mod purge;
 mod subjects;
 mod tenant;
+#[cfg(test)]
+mod tests;
 mod usage;
 
 use std::collections::BTreeMap;

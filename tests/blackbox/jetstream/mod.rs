@@ -3,6 +3,8 @@
 #![allow(unused)] // SEAM
 
 mod configs;
+mod directory;
+mod monitoring;
 mod setup;
 mod streams;
 
