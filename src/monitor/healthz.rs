@@ -133,7 +133,7 @@ impl Subject {
             return Some(Failure { kind: "STREAM", subject: self, error });
         };
         let consumer = self.consumer.as_ref()?;
-        if found.consumers.iter().any(|info| json!(info)["name"] == **consumer) {
+        if found.consumers.iter().any(|info| info.name == *consumer) {
             return None;
         }
         let error = format!(

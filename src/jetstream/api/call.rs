@@ -28,7 +28,15 @@ pub struct Call {
     pub ticket: Option<Ticket>,
     subject: String,
     reply: Vec<u8>,
-    client: Option<ClientInfo>,
+    caller: Option<Caller>,
+}
+
+/// Who asked whom, for the audit.
+#[derive(Debug)]
+pub struct Caller {
+    pub client: ClientInfo,
+    /// By name.
+    pub server: String,
 }
 
 #[derive(Serialize)]
@@ -62,8 +70,9 @@ pub fn needs_higher_level(message: &Message) -> bool {
 }
 
 impl Call {
-    /// [`is_call`](super::is_call) has accepted the subject. Without `client` it is not audited.
-    pub fn new(account: AccountId, message: &Message, client: Option<ClientInfo>) -> Self {
+    /// [`is_call`](super::is_call) has accepted the subject. Without `caller` it is not audited.
+    pub fn new(account: AccountId, message: &Message, mut caller: Option<Caller>) -> Self {
+        caller.iter_mut().for_each(|caller| caller.client.jwt.clear());
         let subject = String::from_utf8_lossy(message.subject).into_owned();
         let (verb, stream) = Verb::parse(&subject).expect("the subject is that of a call");
         Self {
@@ -74,7 +83,7 @@ impl Call {
             needs_higher_level: needs_higher_level(message),
             ticket: None,
             reply: message.reply.into(),
-            client: client.map(|client| ClientInfo { jwt: String::new(), ..client }),
+            caller,
             subject,
         }
     }
@@ -168,9 +177,8 @@ impl Call {
             let (subject, body) = (&self.reply[..], response.as_bytes());
             world.host.publish(self.account, &Message { subject, body, ..Message::default() });
         }
-        if let Some(client) = &self.client {
-            let (server, subject) = (&client.server, &self.subject);
-            let request = String::from_utf8_lossy(&self.body);
+        if let Some(Caller { client, server }) = &self.caller {
+            let (subject, request) = (&self.subject, String::from_utf8_lossy(&self.body));
             let audit = Audit { server, client, subject, request, response };
             let kind = "io.nats.jetstream.advisory.v1.api_audit";
             advise(world, self.account, &String::from_utf8_lossy(AUDIT_SUBJECT), kind, audit);

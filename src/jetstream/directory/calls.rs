@@ -10,7 +10,7 @@ use crate::jetstream::memo::{Memo, Order};
 const NEEDS_CLUSTER: ApiError =
     ApiError::fixed(503, 10010, "JetStream clustering support required");
 const NEEDS_LEVEL: ApiError = ApiError::fixed(412, 10185, "JetStream minimum api level required");
-const OVERLOADED: ApiError = ApiError::fixed(
+pub const OVERLOADED: ApiError = ApiError::fixed(
     503,
     10008,
     "JetStream system temporarily unavailable: too many API requests are waiting",

@@ -34,11 +34,13 @@ pub enum Intent {
 }
 
 #[derive(Serialize)]
-struct Changed {
+struct Changed<'a> {
     #[serde(flatten)]
     info: Box<StreamInfo>,
     #[serde(skip_serializing_if = "is_default")]
     did_create: bool,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    domain: &'a str,
 }
 
 impl Entry {
@@ -116,7 +118,9 @@ impl Directory {
             (Asker::Call(call), Ok(None)) => call.answer(world, Ok(json!({"success": true}))),
             (Asker::Call(call), Ok(Some(info))) => {
                 let did_create = call.verb == Verb::StreamCreate;
-                call.answer(world, Ok(Changed { info, did_create }));
+                // nats-server leaves it out of the answer to a create.
+                let domain = if did_create { "" } else { world.domain };
+                call.answer(world, Ok(Changed { info, did_create, domain }));
             }
         }
         self.go_on(tenant, &name, waiting, world);

@@ -29,6 +29,14 @@ struct Page<T> {
     streams: T,
 }
 
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    info: &'a StreamInfo,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    domain: &'a str,
+}
+
 /// A list that waits for shards.
 pub struct Listing {
     call: Box<Call>,
@@ -80,7 +88,9 @@ impl Directory {
             self.listings.insert(number, listing);
         } else {
             listing.page.streams.sort_by(|one, other| one.config.name.cmp(&other.config.name));
-            listing.call.answer(world, Ok(listing.page));
+            let domain = world.domain;
+            let infos = listing.page.streams.iter().map(|info| Listed { info, domain });
+            listing.call.answer(world, Ok(listing.page.of(Vec::from_iter(infos))));
         }
     }
 

@@ -4,9 +4,13 @@ use serde_json::json;
 use tracing::info;
 
 use super::Directory;
+use super::calls::OVERLOADED;
 use super::changes::{Asker, Intent};
 use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::context::World;
+
+/// Each holds a place at every stream of its account.
+const PURGES_MAX: usize = 64;
 
 pub struct Purge {
     call: Box<Call>,
@@ -16,6 +20,9 @@ pub struct Purge {
 
 impl Directory {
     pub(super) fn purge(&mut self, account: &str, call: Box<Call>, world: &mut World) {
+        if self.purges.len() == PURGES_MAX {
+            return call.refuse(world, OVERLOADED);
+        }
         let tenant = self.tenant_by_name.get(account).map(|&tenant| &self.tenants[tenant]);
         let streams: Vec<_> = tenant.iter().flat_map(|it| it.names.values().copied()).collect();
         info!("Purge request for account {} (streams: {})", account.escape_debug(), streams.len());

@@ -63,7 +63,7 @@ impl Residents {
                 // One may have been deleted since.
                 let infos = streams.into_iter().filter_map(|id| {
                     let key = *self.by_id.get(&id)?;
-                    Some(self.get(key)?.served()?.info(cx))
+                    self.get(key)?.listed(cx)
                 });
                 tell_directory(Notice::Listed(number, infos.collect()), cx);
             }

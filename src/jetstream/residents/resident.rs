@@ -13,7 +13,7 @@ use crate::jetstream::api::ApiError;
 use crate::jetstream::books::Books;
 use crate::jetstream::context::Context;
 use crate::jetstream::memo::{Change, Notice, StreamId};
-use crate::jetstream::stream::{Charter, Facts, Stream};
+use crate::jetstream::stream::{Charter, Facts, Stream, StreamInfo};
 
 pub struct Resident {
     pub id: StreamId,
@@ -133,6 +133,12 @@ impl Resident {
             State::Dormant(charter) => Some(charter),
             State::Gone => None,
         }
+    }
+
+    /// Its info as lists show it, which is with the configuration as it is stored.
+    pub fn listed(&mut self, cx: &Context) -> Option<StreamInfo> {
+        let stream = self.served()?;
+        Some(StreamInfo { config: stream.facts.charter.config.clone(), ..stream.info(cx) })
     }
 
     pub fn warn_of_dormancy(&self) {

@@ -1,6 +1,6 @@
 //! Describes a slice of a shard's streams for monitoring.
 
-use midge_storage::Lost;
+use midge_storage::{Lost, StreamKey};
 
 use super::{Resident, Residents};
 use crate::jetstream::context::Context;
@@ -19,7 +19,8 @@ const ACCEPTED_LOSS: &str = "midge.accepted_loss";
 impl Residents {
     pub fn survey(&mut self, query: &Query, report: &mut Report, cx: &mut Context) {
         let mut cost = 0;
-        for resident in self.by_key.iter_mut().skip(query.from as usize).flatten() {
+        for index in query.from as usize..self.by_key.len() {
+            let Some(resident) = &mut self.by_key[index] else { continue };
             if cost >= SLICE_COST {
                 report.next = Some(resident.key.0);
                 return;
@@ -29,6 +30,10 @@ impl Residents {
             if let Some(stream) = describe(resident, query, cx) {
                 let infos = usize::from(stream.info.is_some()) + stream.consumers.len();
                 cost += NAME_COST + infos * INFO_COST;
+                if !stream.consumers.is_empty() {
+                    // Asking them brings them up to date, which may give them work.
+                    self.touch(StreamKey(index as u32));
+                }
                 report.streams.push(stream);
             }
         }
@@ -75,13 +80,9 @@ fn describe(resident: &mut Resident, query: &Query, cx: &mut Context) -> Option<
         return None;
     }
     let (account, name, shard) = (account.clone(), config.name.clone(), cx.world.host.shard());
-    let (mut info, mut consumers) = (None, Vec::new());
+    let info = (query.depth >= Depth::Streams).then(|| resident.listed(cx)).flatten().map(Box::new);
     let is_dormant = resident.served().is_none();
-    if let Some(stream) = resident.served().filter(|_| query.depth >= Depth::Streams) {
-        info.insert(Box::new(stream.info(cx))).config = stream.facts.charter.config.clone();
-        if query.depth >= Depth::Consumers {
-            consumers = stream.consumers.infos(&stream.facts, cx);
-        }
-    }
+    let stream = resident.served().filter(|_| query.depth >= Depth::Consumers);
+    let consumers = stream.map(|it| it.consumers.infos(&it.facts, cx)).unwrap_or_default();
     Some(StreamReport { account, name, shard: shard.index(), is_dormant, info, consumers })
 }
