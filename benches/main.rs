@@ -1,5 +1,6 @@
 //! Micro-benchmarks of the paths that every message takes: `cargo bench`.
 
+mod framing;
 mod matching;
 mod parsing;
 mod rings;
