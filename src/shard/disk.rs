@@ -1,12 +1,11 @@
 //! Storage's disk, on a shard's ring and its helper thread.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
 use midge_shards::Core;
-use midge_shards::files::{self, Durably, Files};
+use midge_shards::files::{self, Files};
 use midge_storage::disk::{Blocking, Buffer, Descriptor, Disk, File, Open, Pending};
 use midge_storage::jobs::block_on;
 
@@ -33,8 +32,7 @@ impl Disk for Direct {
         let opening = files.offload(move || Descriptor::open(&path, how));
         Box::pin(async move {
             let Descriptor { file, is_direct } = opening.await?;
-            let file = DirectFile { file: files.adopt(file), is_direct, changes: Changes::new() };
-            Ok(Rc::new(file) as Rc<dyn File>)
+            Ok(Rc::new(DirectFile { file: files.adopt(file), is_direct }) as Rc<dyn File>)
         })
     }
 
@@ -67,42 +65,6 @@ impl Disk for Direct {
 struct DirectFile {
     file: files::File,
     is_direct: bool,
-    changes: Rc<Changes>,
-}
-
-/// Counts the changes that need a flush. While none does, a durable write need only see to itself.
-struct Changes {
-    started: Cell<u64>,
-    ended: Cell<u64>,
-    flushed: Cell<u64>,
-}
-
-impl Changes {
-    /// The first is whatever happened before the file was opened.
-    fn new() -> Rc<Self> {
-        Rc::new(Self { started: 1.into(), ended: 1.into(), flushed: 0.into() })
-    }
-}
-
-impl DirectFile {
-    fn changing(&self, change: files::Outcome<()>) -> Pending<()> {
-        let changes = self.changes.clone();
-        changes.started.update(|count| count + 1);
-        Box::pin(async move {
-            let result = change.await;
-            changes.ended.update(|count| count + 1);
-            result
-        })
-    }
-
-    fn flushing(&self, flush: files::Outcome<()>) -> Pending<()> {
-        let (changes, covered) = (self.changes.clone(), self.changes.ended.get());
-        Box::pin(async move {
-            flush.await?;
-            changes.flushed.update(|count| count.max(covered));
-            Ok(())
-        })
-    }
 }
 
 impl File for DirectFile {
@@ -124,23 +86,19 @@ impl File for DirectFile {
     }
 
     fn write(&self, offset: u64, buffer: Rc<Buffer>) -> Pending<()> {
-        self.changing(self.file.write(offset, buffer, Durably::Nothing))
+        Box::pin(self.file.write(offset, buffer))
     }
 
     fn write_and_flush(&self, offset: u64, buffer: Rc<Buffer>) -> Pending<()> {
-        if self.changes.flushed == self.changes.started {
-            Box::pin(self.file.write(offset, buffer, Durably::Itself))
-        } else {
-            self.flushing(self.file.write(offset, buffer, Durably::WholeFile))
-        }
+        Box::pin(self.file.write_and_flush(offset, buffer))
     }
 
     fn flush(&self) -> Pending<()> {
-        self.flushing(self.file.flush())
+        Box::pin(self.file.flush())
     }
 
     fn set_size(&self, size: u64) -> Pending<()> {
-        self.changing(self.file.offload(move |file| file.set_len(size)))
+        Box::pin(self.file.offload(move |file| file.set_len(size)))
     }
 }
 

@@ -18,7 +18,6 @@ use std::{fs, io};
 
 use helper::Helper;
 pub use outcome::Outcome;
-pub use transfers::Durably;
 pub(crate) use transfers::Transfers;
 use transfers::{Action, Transfer};
 
@@ -76,14 +75,19 @@ impl File {
     }
 
     /// Writes all of it, or fails. By then `bytes` has been dropped.
-    pub fn write(
-        &self,
-        offset: u64,
-        bytes: Rc<dyn Deref<Target = [u8]>>,
-        durably: Durably,
-    ) -> Outcome<()> {
+    pub fn write(&self, offset: u64, bytes: Rc<dyn Deref<Target = [u8]>>) -> Outcome<()> {
         let (promise, outcome) = outcome::pair();
-        self.start(offset, Action::Write { bytes, durably, promise });
+        self.start(offset, Action::Write { bytes, is_flushed: false, promise });
+        outcome
+    }
+
+    /// The same, with a flush linked behind it.
+    ///
+    /// `RWF_DSYNC` would save a few microseconds on a quiet machine, but it leaves the flush to a
+    /// kernel thread that is bound to one CPU, and then takes milliseconds when that CPU is busy.
+    pub fn write_and_flush(&self, offset: u64, bytes: Rc<dyn Deref<Target = [u8]>>) -> Outcome<()> {
+        let (promise, outcome) = outcome::pair();
+        self.start(offset, Action::Write { bytes, is_flushed: true, promise });
         outcome
     }
 

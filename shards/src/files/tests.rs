@@ -27,16 +27,13 @@ fn what_is_written_is_read_back_up_to_the_end_of_the_file() {
     on_a_shard(async |mut core| {
         let files = core.files();
         let file = files.adopt(finish(&mut core, files.offload(tempfile::tempfile)).await.unwrap());
-        for (offset, durably) in
-            [(0, Durably::Nothing), (512, Durably::Itself), (1024, Durably::WholeFile)]
-        {
-            let bytes = Rc::new(vec![7; 512]);
-            finish(&mut core, file.write(offset, bytes.clone(), durably)).await.unwrap();
-            assert_eq!(Rc::strong_count(&bytes), 1);
-        }
+        let bytes = Rc::new(vec![7; 512]);
+        finish(&mut core, file.write(0, bytes.clone())).await.unwrap();
+        finish(&mut core, file.write_and_flush(512, bytes.clone())).await.unwrap();
+        assert_eq!(Rc::strong_count(&bytes), 1);
         finish(&mut core, file.flush()).await.unwrap();
         let (bytes, length) = finish(&mut core, file.read(0, vec![0; 4096])).await.unwrap();
-        assert_eq!(bytes[..length], [7; 1536]);
+        assert_eq!(bytes[..length], [7; 1024]);
     });
 }
 
@@ -45,8 +42,19 @@ fn a_refused_write_gives_its_error() {
     on_a_shard(async |mut core| {
         let path = tempfile::NamedTempFile::new().unwrap();
         let file = core.files().adopt(fs::File::open(&path).unwrap());
-        let write = file.write(0, Rc::new(vec![7]), Durably::WholeFile);
+        let write = file.write_and_flush(0, Rc::new(vec![7]));
         assert_eq!(finish(&mut core, write).await.unwrap_err().raw_os_error(), Some(libc::EBADF));
+    });
+}
+
+#[test]
+fn a_failed_flush_fails_the_write_before_it() {
+    on_a_shard(async |mut core| {
+        // It takes any write, and cannot be flushed.
+        let file = core.files().adopt(fs::File::create("/dev/null").unwrap());
+        finish(&mut core, file.write(0, Rc::new(vec![7]))).await.unwrap();
+        let write = file.write_and_flush(0, Rc::new(vec![7]));
+        assert_eq!(finish(&mut core, write).await.unwrap_err().raw_os_error(), Some(libc::EINVAL));
     });
 }
 
@@ -54,7 +62,7 @@ fn a_refused_write_gives_its_error() {
 fn a_short_write_goes_on_where_it_stopped() {
     on_a_shard(async |mut core| {
         let file = core.files().adopt(tempfile::tempfile().unwrap());
-        let write = file.write(0, Rc::new(vec![1, 2, 3]), Durably::Nothing);
+        let write = file.write_and_flush(0, Rc::new(vec![1, 2, 3]));
         // As if the kernel had taken one byte. It has not, so that byte stays zero.
         file.transfers.borrow_mut().pretend(1);
         finish(&mut core, write).await.unwrap();
@@ -70,7 +78,7 @@ fn writes_that_nobody_awaits_end_before_the_shard_does() {
     on_a_shard(async |core| {
         let file = core.files().adopt(file);
         for index in 0..600 {
-            drop(file.write(index * 100, Rc::new(vec![7; 100]), Durably::Nothing));
+            drop(file.write(index * 100, Rc::new(vec![7; 100])));
         }
     });
     assert_eq!(fs::read(&path).unwrap(), [7; 60_000]);

@@ -18,19 +18,9 @@ const LENGTH_MAX: usize = 1 << 30;
 /// No device has smaller sectors, so only the end of a file cuts a read between two of these.
 const SECTOR_MIN: usize = 512;
 
-/// What a write makes durable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Durably {
-    Nothing,
-    /// Its own bytes, in one request. Where the device can write through its cache, nothing is flushed.
-    Itself,
-    /// Also every write to the file that has ended before it.
-    WholeFile,
-}
-
 pub enum Action {
     Read(Box<dyn Reading>),
-    Write { bytes: Rc<dyn Deref<Target = [u8]>>, durably: Durably, promise: Promise<()> },
+    Write { bytes: Rc<dyn Deref<Target = [u8]>>, is_flushed: bool, promise: Promise<()> },
     Flush(Promise<()>),
 }
 
@@ -66,11 +56,20 @@ pub struct Transfer {
     /// The bytes that have been read or written.
     done: usize,
     action: Action,
+    /// While a flush is linked behind its request.
+    link: Option<Link>,
+}
+
+struct Link {
+    /// The ring's count of those, when the two went out.
+    partial_submissions: u64,
+    /// Of the write and of the flush.
+    results: [Option<i32>; 2],
 }
 
 impl Transfer {
     pub(super) fn new(descriptor: Rc<Descriptor>, offset: u64, action: Action) -> Self {
-        Self { descriptor, offset, done: 0, action }
+        Self { descriptor, offset, done: 0, action, link: None }
     }
 
     /// For what is left to do.
@@ -83,22 +82,24 @@ impl Transfer {
                 let length = rest.len().min(LENGTH_MAX) as u32;
                 opcode::Read::new(fd, rest.as_mut_ptr(), length).offset(offset).build()
             }
-            Action::Write { bytes, durably, .. } => {
+            Action::Write { bytes, .. } => {
                 let rest = &bytes[self.done..];
-                let write =
-                    opcode::Write::new(fd, rest.as_ptr(), rest.len().min(LENGTH_MAX) as u32);
-                let flags = if *durably == Durably::Itself { libc::RWF_DSYNC } else { 0 };
-                write.offset(offset).rw_flags(flags).build()
+                let length = rest.len().min(LENGTH_MAX) as u32;
+                opcode::Write::new(fd, rest.as_ptr(), length).offset(offset).build()
             }
-            Action::Flush(_) => opcode::Fsync::new(fd).flags(FsyncFlags::DATASYNC).build(),
+            Action::Flush(_) => self.flush(),
         }
+    }
+
+    fn flush(&self) -> squeue::Entry {
+        let fd = Fd(self.descriptor.file().as_raw_fd());
+        opcode::Fsync::new(fd).flags(FsyncFlags::DATASYNC).build()
     }
 
     /// Takes a request's result, and says whether that was the last, and how it went.
     fn advance(&mut self, result: i32) -> Option<io::Result<()>> {
         let count = match -result {
             ..=0 => result as usize,
-            libc::EINTR => return None,
             error => return Some(Err(io::Error::from_raw_os_error(error))),
         };
         self.done += count;
@@ -136,7 +137,7 @@ impl Transfers {
     #[cfg(test)]
     pub(super) fn pretend(&mut self, result: i32) {
         let slot = self.ready.pop().expect("one is ready");
-        self.complete(slot as u32, result);
+        self.complete((slot as u32) << 1, result, 0);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -148,19 +149,41 @@ impl Transfers {
     #[inline]
     pub unsafe fn submit(&mut self, uring: &mut Uring) {
         for slot in self.ready.drain(..) {
+            let transfer = &mut self.all[slot];
+            let (request, token) = (transfer.request(), (slot as u32) << 1);
+            let flush = matches!(transfer.action, Action::Write { is_flushed: true, .. })
+                .then(|| (transfer.flush(), Token::File(token | 1)));
+            let partial_submissions = uring.partial_submissions;
+            transfer.link =
+                flush.is_some().then_some(Link { partial_submissions, results: [None; 2] });
             // SAFETY: The bytes are borrowed from the heap, through a `Box` or an `Rc` that the
-            // transfer keeps and leaves alone until its completion. The caller keeps the transfer.
-            unsafe { uring.push(self.all[slot].request(), Token::File(slot as u32)) };
+            // transfer keeps and leaves alone until its completions. The caller keeps the transfer.
+            unsafe {
+                match flush {
+                    Some(flush) => uring.push_linked((request, Token::File(token)), flush),
+                    None => uring.push(request, Token::File(token)),
+                }
+            }
         }
     }
 
-    pub fn complete(&mut self, slot: u32, result: i32) {
-        let slot = slot as usize;
-        let Some(result) = self.all[slot].advance(result) else { return self.ready.push(slot) };
+    pub fn complete(&mut self, token: u32, mut result: i32, partial_submissions: u64) {
+        let slot = token as usize >> 1;
+        let transfer = &mut self.all[slot];
+        let mut owes_flush = false;
+        if let Some(link) = &mut transfer.link {
+            link.results[token as usize & 1] = Some(result);
+            let [Some(written), Some(flushed)] = link.results else { return };
+            let is_cancelled = flushed == -libc::ECANCELED;
+            result = if flushed < 0 && !is_cancelled { flushed } else { written };
+            // If the kernel took the two apart, the flush may have come first.
+            owes_flush = is_cancelled || link.partial_submissions != partial_submissions;
+        }
+        let Some(result) = transfer.advance(result) else { return self.ready.push(slot) };
         let Transfer { descriptor, done, action, .. } = self.all.remove(slot);
         match action {
             Action::Read(reading) => reading.end(result.map(|()| done)),
-            Action::Write { durably: Durably::WholeFile, promise, .. } if result.is_ok() => {
+            Action::Write { promise, .. } if owes_flush && result.is_ok() => {
                 self.add(Transfer::new(descriptor, 0, Action::Flush(promise)));
             }
             Action::Write { bytes, promise, .. } => {

@@ -209,8 +209,9 @@ impl Sockets for Reactor {
             match token {
                 Token::Receive(slot) => self.received(slot, &completion, into),
                 Token::Send(slot) => self.sent(slot, completion.result(), into),
-                Token::File(slot) => {
-                    self.transfers.borrow_mut().complete(slot, completion.result())
+                Token::File(token) => {
+                    let partial = self.uring.partial_submissions;
+                    self.transfers.borrow_mut().complete(token, completion.result(), partial);
                 }
                 Token::Bell => self.bell_is_polled = cqueue::more(completion.flags()),
                 Token::Other => {}

@@ -48,6 +48,8 @@ impl Token {
 
 pub struct Uring {
     pub ring: IoUring,
+    /// Counts the times that the kernel, short of memory, left entries for later. That cuts a link.
+    pub partial_submissions: u64,
     sleep_flags: EnterFlags,
 }
 
@@ -64,7 +66,7 @@ impl Uring {
         // Otherwise an idle server shows as waiting for the disk.
         let no_iowait = ring.params().is_feature_no_iowait();
         let sleep_flags = if no_iowait { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
-        Ok(Self { ring, sleep_flags })
+        Ok(Self { ring, partial_submissions: 0, sleep_flags })
     }
 
     /// Says where the kernel's workers, which run flushes, may run. Left to itself it chooses by its
@@ -86,7 +88,24 @@ impl Uring {
         let entry = entry.user_data(token.encode());
         // SAFETY: The caller's promise.
         while unsafe { self.ring.submission().push(&entry) }.is_err() {
-            check(self.ring.submit());
+            self.submit_now();
+        }
+    }
+
+    /// The second starts once the first has succeeded in full, and is cancelled otherwise.
+    ///
+    /// # Safety
+    /// As for [`Uring::push`].
+    pub unsafe fn push_linked(
+        &mut self,
+        first: (squeue::Entry, Token),
+        second: (squeue::Entry, Token),
+    ) {
+        let entries = [(first.0.flags(squeue::Flags::IO_LINK), first.1), second];
+        let entries = entries.map(|(entry, token)| entry.user_data(token.encode()));
+        // SAFETY: The caller's promise. A link ends with its submission, so both go in or neither.
+        while unsafe { self.ring.submission().push_multiple(&entries) }.is_err() {
+            self.submit_now();
         }
     }
 
@@ -104,7 +123,7 @@ impl Uring {
         // SAFETY: The kernel copies `timeout` on submission, which is over before we return.
         unsafe { self.push(entry, Token::Other) };
         while !self.ring.submission().is_empty() {
-            check(self.ring.submit());
+            self.submit_now();
         }
     }
 
@@ -115,7 +134,7 @@ impl Uring {
             let kernel_has_work = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
             drop(queue);
             if kernel_has_work {
-                check(self.ring.submit());
+                self.submit_now();
             }
             return;
         }
@@ -126,6 +145,12 @@ impl Uring {
             arguments = arguments.timespec(&timeout);
         }
         check(self.ring.submitter().submit_with_args_and_flags(1, &arguments, self.sleep_flags));
+        self.partial_submissions += u64::from(!self.ring.submission().is_empty());
+    }
+
+    fn submit_now(&mut self) {
+        check(self.ring.submit());
+        self.partial_submissions += u64::from(!self.ring.submission().is_empty());
     }
 
     pub fn has_completions(&mut self) -> bool {

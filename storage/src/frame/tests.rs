@@ -4,8 +4,10 @@ use super::*;
 
 const FRAMING: Framing = Framing { salt: 7, base: 3 * SECTOR as u64 };
 
+type Placed = (Range<u64>, Vec<u8>);
+
 /// Records of every awkward size with padding between some, and where each one lies.
-fn sample(seed: u64) -> (Buffer, Vec<(Range<u64>, Vec<u8>)>) {
+fn sample(seed: u64) -> (Buffer, Vec<Placed>) {
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut buffer, mut records) = (Buffer::default(), Vec::new());
     for _ in 0..60 {
