@@ -1,25 +1,27 @@
 //! The command line.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use lexopt::prelude::*;
 
-use crate::workloads::{WORKLOADS, Workload};
+use crate::tools::WORKSPACE;
+use crate::workloads::{self, GROUPS, Workload};
 
 pub const USAGE: &str = "\
 Runs midge and nats-server side by side, and prints the results as Markdown.
 
-Usage: cargo run --release -p bench-harness -- [OPTIONS] [WORKLOAD]...
+Usage: cargo run --release -p bench-harness -- [OPTIONS] [WORKLOAD | GROUP]...
 
 Runs every workload unless some are named.
 
-  --list         List the workloads
+  --list         List the workloads, by group
   --rounds N     Measurements of each server for each workload [default: 5]
   --seconds S    Length of a measurement, after its warm-up [default: 1]
   --json FILE    Also write the results, with every round's, as JSON
+  --store-dir D  Keep JetStream's stores under D, which must be on a disk [default: target]
   --midge PATH   Measure this binary [default: a release build of this tree]
   --peer PATH    Compare with this binary [default: the pinned nats-server]
   --nats PATH    Run `nats bench` from this binary [default: the pinned CLI]
@@ -39,6 +41,7 @@ pub struct Arguments {
     pub rounds: usize,
     pub duration: Duration,
     pub json: Option<PathBuf>,
+    pub store_dir: PathBuf,
     pub midge: Option<PathBuf>,
     pub peer: Option<PathBuf>,
     pub nats: Option<PathBuf>,
@@ -50,6 +53,7 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
         rounds: 5,
         duration: Duration::from_secs(1),
         json: None,
+        store_dir: Path::new(WORKSPACE).join("target"),
         midge: None,
         peer: None,
         nats: None,
@@ -68,11 +72,15 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
                 arguments.duration = Duration::from_secs_f64(seconds);
             }
             Long("json") => arguments.json = Some(parser.value()?.into()),
+            Long("store-dir") => arguments.store_dir = parser.value()?.into(),
             Long("midge") => arguments.midge = Some(parser.value()?.into()),
             Long("peer") => arguments.peer = Some(parser.value()?.into()),
             Long("nats") => arguments.nats = Some(parser.value()?.into()),
+            Value(name) if let Some((_, group)) = GROUPS.iter().find(|it| name == it.0) => {
+                arguments.workloads.extend(*group);
+            }
             Value(name) => {
-                let workload = WORKLOADS.iter().find(|workload| name == workload.name);
+                let workload = workloads::all().find(|workload| name == workload.name);
                 let unknown = || format!("no workload is named {name:?}; see --list");
                 arguments.workloads.push(workload.with_context(unknown)?);
             }
@@ -80,7 +88,7 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
         }
     }
     if arguments.workloads.is_empty() {
-        arguments.workloads.extend(WORKLOADS);
+        arguments.workloads.extend(workloads::all());
     }
     Ok(Action::Run(arguments))
 }
@@ -99,7 +107,8 @@ mod tests {
             Ok(Action::Run(it)) => it.workloads.iter().map(|it| it.name).collect::<Vec<_>>(),
             _ => panic!("{line:?} is not a run"),
         };
-        assert_eq!(names("").len(), WORKLOADS.len());
+        assert_eq!(names("").len(), workloads::all().count());
+        assert_eq!(names("jetstream-smaller"), ["js-subjects-1m", "js-consumers-900"]);
         assert_eq!(names("queue --rounds 3 publish"), ["queue", "publish"]);
     }
 

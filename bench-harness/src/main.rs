@@ -13,6 +13,7 @@ mod process;
 mod report;
 mod server;
 mod statistics;
+mod stores;
 mod tools;
 mod workloads;
 
@@ -20,15 +21,17 @@ use std::fs;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use crate::arguments::{Action, Arguments};
-use crate::load::{Measure, Trial};
+use crate::load::Trial;
 use crate::machine::{Cpus, Machine};
 use crate::metric::Sample;
 use crate::report::{Outcome, Report, Versions};
 use crate::server::{Program, Server};
+use crate::stores::Stores;
 use crate::tools::Tools;
-use crate::workloads::{WORKLOADS, Workload};
+use crate::workloads::{GROUPS, Workload};
 
 fn main() -> ExitCode {
     match run() {
@@ -44,7 +47,12 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     match arguments::parse(lexopt::Parser::from_env())? {
         Action::Help => print!("{}", arguments::USAGE),
-        Action::List => WORKLOADS.iter().for_each(|it| println!("{:20}{}", it.name, it.title)),
+        Action::List => {
+            for (group, workloads) in GROUPS {
+                println!("{group}");
+                workloads.iter().for_each(|it| println!("  {:20}{}", it.name, it.title));
+            }
+        }
         Action::Run(arguments) => {
             let report = benchmark(&arguments)?;
             print!("{report}");
@@ -62,17 +70,26 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
     machine::raise_descriptor_limit()?;
     let cpus = Cpus::choose()?;
     let machine = Machine::describe(cpus)?;
-    let uses_cli = arguments.workloads.iter().any(|it| matches!(it.measure, Measure::NatsBench(_)));
+    let uses_cli = arguments.workloads.iter().any(|it| it.measure.uses_cli());
+    let uses_disk = arguments.workloads.iter().any(|it| it.setup.jetstream);
+    let stores = uses_disk.then(|| Stores::under(&arguments.store_dir)).transpose()?;
     let tools = Tools::gather(arguments, uses_cli)?;
 
     let measure = |workload: &Workload, program: &Program| -> Result<Sample> {
         let setup = &workload.setup;
         let (server_cpus, load_cpus) = cpus.divide(setup.shards);
-        let server = Server::start(program, setup, &server_cpus)?;
-        // The programs that the load starts inherit this.
-        machine::confine(&load_cpus)?;
+        let store = stores.as_ref().filter(|_| setup.jetstream).map(Stores::fresh).transpose()?;
+        let start = || {
+            let store = store.as_ref().map(TempDir::path);
+            let server = Server::start(program, setup, store, &server_cpus)?;
+            // The programs that the load starts inherit this.
+            machine::confine(&load_cpus)?;
+            Ok(server)
+        };
+        let server = start()?;
         let trial = Trial {
             server: &server,
+            start_again: &start,
             dial: setup.dial,
             dial_publisher: setup.dial_publisher.unwrap_or(setup.dial),
             duration: arguments.duration,
@@ -99,6 +116,7 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
 
     Ok(Report {
         machine,
+        filesystem: stores.map(|stores| stores.filesystem),
         versions: Versions {
             midge: tools.midge.version,
             peer: tools.peer.version,

@@ -27,6 +27,10 @@ pub enum Metric {
     Memory,
     #[serde(rename = "resident_bytes_per_connection")]
     ConnectionMemory,
+    #[serde(rename = "resident_bytes_per_consumer")]
+    ConsumerMemory,
+    #[serde(rename = "restart_ns")]
+    Restart,
     #[serde(rename = "idle_cpu_percent")]
     IdleCpu,
 }

@@ -45,7 +45,12 @@ pub struct Server {
 impl Server {
     /// Leaves the calling thread confined to `cpus`. Both servers size their thread pools by the
     /// mask that they start with.
-    pub fn start(program: &Program, setup: &Setup, cpus: &CpuSet) -> Result<Self> {
+    pub fn start(
+        program: &Program,
+        setup: &Setup,
+        store: Option<&Path>,
+        cpus: &CpuSet,
+    ) -> Result<Self> {
         let directory = TempDir::new()?;
         let mut command = Command::new(&program.path);
         command.args(["-a", "127.0.0.1", "-p", "-1", "-m", "-1"]);
@@ -55,11 +60,16 @@ impl Server {
             fs::write(&path, CERTIFICATE.cert.pem() + &CERTIFICATE.signing_key.serialize_pem())?;
             command.arg("--tlscert").arg(&path).arg("--tlskey").arg(&path);
         }
+        if let Some(store) = store {
+            command.args(["-js", "-sd"]).arg(store);
+        }
         let mut config = setup.config.to_owned();
         let shards = program.has_shards().then_some(setup.shards);
         if let Some(shards) = shards {
             command.args(["--shards", &shards.to_string()]);
             config = format!("{config}\n{}", setup.midge_config);
+        } else {
+            config = format!("{config}\n{}", setup.peer_config);
         }
         if !config.trim().is_empty() {
             let path = directory.path().join("server.conf");
@@ -69,7 +79,8 @@ impl Server {
 
         machine::confine(cpus)?;
         let mut process = Process::isolated(&mut command)?;
-        let ports = interrupt::retry(PATIENCE, || match process.exit_status()? {
+        // It may have a large store to recover.
+        let ports = interrupt::retry(12 * PATIENCE, || match process.exit_status()? {
             Some(status) => bail!("the server stopped ({status}){}", process.last_words()),
             None => Ok(read_ports(directory.path())),
         })?;

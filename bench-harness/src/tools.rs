@@ -11,7 +11,7 @@ use crate::arguments::Arguments;
 use crate::process::Process;
 use crate::server::Program;
 
-const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 pub struct Tools {
     pub midge: Program,

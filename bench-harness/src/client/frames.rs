@@ -6,7 +6,8 @@ const NUMBER_BYTES: usize = size_of::<u64>();
 ///
 /// A payload begins with its sequence number and ends with the complement, so one spliced from two
 /// messages is noticed. In the control line, `{group}` stands for the sequence's last two digits
-/// and `{item}` for the three before them: together they make 100,000 subjects.
+/// and `{item}` for the three before them: together they make 100,000 subjects. `{block}`, for the
+/// two before those, makes it 10 million.
 pub struct Frames {
     bytes: Vec<u8>,
     length: usize,
@@ -14,21 +15,23 @@ pub struct Frames {
     payload: usize,
     groups: Vec<usize>,
     items: Vec<usize>,
+    blocks: Vec<usize>,
 }
 
 impl Frames {
     /// `control` is the control line without the payload's size.
     pub fn new(control: &str, payload_bytes: usize) -> Self {
         assert!(payload_bytes >= 2 * NUMBER_BYTES, "the payload has no room for its number");
-        let line = control.replace("{group}", "##").replace("{item}", "@@@");
+        let line =
+            control.replace("{group}", "##").replace("{item}", "@@@").replace("{block}", "%%");
         let offsets = |marker| line.match_indices(marker).map(|(offset, _)| offset).collect();
         let mut bytes = format!("{line} {payload_bytes}\r\n").into_bytes();
         let payload = bytes.len();
         // The period is prime, so that a payload shifted by some buffer's size does not match.
         bytes.extend((b'!'..=b'y').cycle().take(payload_bytes));
         bytes.extend(b"\r\n");
-        let (groups, items) = (offsets("##"), offsets("@@@"));
-        Self { length: bytes.len(), bytes, payload, groups, items }
+        let (groups, items, blocks) = (offsets("##"), offsets("@@@"), offsets("%%"));
+        Self { length: bytes.len(), bytes, payload, groups, items, blocks }
     }
 
     /// The length of one frame.
@@ -63,11 +66,22 @@ impl Frames {
                 frame[offset..][..3].copy_from_slice(&DIGITS[(sequence / 100 % 1000) as usize]);
             }
         }
+        for &offset in &self.blocks {
+            for (frame, sequence) in bytes.chunks_exact_mut(length).zip(sequences.clone()) {
+                let block = (sequence / 100_000 % 100) as usize;
+                frame[offset..][..2].copy_from_slice(&DIGITS[block][1..]);
+            }
+        }
         bytes
     }
 
     pub fn one(&mut self, sequence: u64) -> &[u8] {
         self.numbered(1, sequence..)
+    }
+
+    pub fn payload(&mut self, sequence: u64) -> &[u8] {
+        let range = self.payload..self.length - 2;
+        &self.one(sequence)[range]
     }
 
     /// The number that a frame of this layout claims to have.

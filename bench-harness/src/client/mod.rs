@@ -1,12 +1,15 @@
-//! A NATS client cut down to cost less than the servers that it measures. It builds no frame and
-//! parses none: it patches numbers into ready-made frames, and compares what comes back with them.
+//! A NATS client cut down to cost less than the servers that it measures. It patches numbers into
+//! ready-made frames and compares what comes back with them, and parses only what JetStream sends.
 
+mod api;
 mod connection;
 mod frames;
+mod jetstream;
 mod tls;
 mod verify;
 
 pub use connection::{Connection, Dial, wait_any};
 pub use frames::Frames;
+pub use jetstream::{Acks, Deliveries, STREAM, Sequences};
 pub use tls::CERTIFICATE;
 pub use verify::{InOrder, Nothing, QueueGroup, Verify};

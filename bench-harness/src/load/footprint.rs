@@ -10,7 +10,7 @@ use crate::interrupt;
 use crate::metric::{Metric, Sample};
 
 /// Lets a server finish what it does after starting, or after accepting.
-const SETTLE: Duration = Duration::from_millis(300);
+pub const SETTLE: Duration = Duration::from_millis(300);
 
 pub fn idle(trial: &Trial) -> Result<Sample> {
     let process = &trial.server.process;

@@ -4,6 +4,7 @@ mod flow;
 mod footprint;
 mod nats_bench;
 mod round_trip;
+mod streams;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub use self::flow::Shape;
 pub use self::nats_bench::Mode;
+use self::streams::{Publishers, Puller, SUBJECT};
 use crate::client::{Connection, Dial};
 use crate::metric::{Metric, Sample};
 use crate::server::Server;
@@ -41,9 +43,34 @@ pub enum Measure {
     IdleConnections(usize),
     /// Memory after each of these connections has sent a message to all of them.
     AllToAll(usize),
+    /// Connections that each keep this many publishes to one stream unacknowledged.
+    Store {
+        connections: usize,
+        in_flight: u64,
+    },
+    /// A core message's round trip, beside a publisher to a stream.
+    EchoBesideStore {
+        in_flight: u64,
+    },
+    /// A durable consumer that pulls in batches and acknowledges each message.
+    Pull {
+        batch: u64,
+    },
+    /// `nats bench js pub async`.
+    NatsBenchStore,
+    /// `nats bench js consume`.
+    NatsBenchConsume,
+    /// Memory with a message on each of this many subjects, and then the time that a restart takes.
+    Subjects(u64),
+    /// Memory for each of this many idle durable consumers.
+    Consumers(u64),
 }
 
 impl Measure {
+    pub fn uses_cli(&self) -> bool {
+        matches!(self, Self::NatsBench(_) | Self::NatsBenchStore | Self::NatsBenchConsume)
+    }
+
     pub fn run(&self, trial: &Trial) -> Result<Sample> {
         match *self {
             Self::Flow { shape, payload_bytes, window_bytes } => {
@@ -59,6 +86,17 @@ impl Measure {
             Self::Idle => footprint::idle(trial),
             Self::IdleConnections(count) => footprint::idle_connections(trial, count),
             Self::AllToAll(count) => footprint::all_to_all(trial, count),
+            Self::Store { connections, in_flight } => {
+                trial.time(Publishers::new(trial, SUBJECT, connections, in_flight)?)
+            }
+            Self::EchoBesideStore { in_flight } => {
+                trial.time(Publishers::new(trial, SUBJECT, 1, in_flight)?.with_probe(trial)?)
+            }
+            Self::Pull { batch } => trial.time(Puller::new(trial, batch)?),
+            Self::NatsBenchStore => nats_bench::store(trial),
+            Self::NatsBenchConsume => nats_bench::consume(trial),
+            Self::Subjects(count) => streams::footprint::subjects(trial, count),
+            Self::Consumers(count) => streams::footprint::consumers(trial, count),
         }
     }
 }
@@ -66,6 +104,8 @@ impl Measure {
 /// One measurement of one server.
 pub struct Trial<'a> {
     pub server: &'a Server,
+    /// Starts another on the same store.
+    pub start_again: &'a dyn Fn() -> Result<Server>,
     pub dial: Dial,
     pub dial_publisher: Dial,
     pub duration: Duration,

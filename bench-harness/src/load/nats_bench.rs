@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::streams::{self, Publishers, SUBJECT};
 use super::{Trial, nanoseconds_each};
+use crate::client::STREAM;
 use crate::interrupt::{self, PATIENCE};
 use crate::metric::{Metric, Sample};
 use crate::process::Process;
@@ -30,16 +32,9 @@ pub fn run(trial: &Trial, mode: Mode) -> Result<Sample> {
         Mode::Service => (3e3, "128", &["service", "request"], Some(&["service", "serve"])),
     };
     let messages = (per_second * trial.duration.as_secs_f64()) as u64;
-    let limit = PATIENCE + 20 * trial.duration;
-    let nats = trial.nats.context("the nats CLI is needed")?;
-    let start = |subcommand: &[&str]| {
-        Process::isolated(
-            Command::new(nats)
-                .args(["--no-context", "-s", &format!("nats://{}", trial.server.address), "bench"])
-                .args(subcommand)
-                .args(["bench", "--no-progress", "--size", size, "--msgs", &messages.to_string()]),
-        )
-    };
+    let limit = time_limit(trial);
+    let start =
+        |subcommand: &[&str]| start(trial, &[subcommand, &["bench"]].concat(), size, messages);
 
     let subscriptions = trial.server.counter("subscriptions")?;
     let mut listener = listener.map(start).transpose()?;
@@ -57,7 +52,45 @@ pub fn run(trial: &Trial, mode: Mode) -> Result<Sample> {
 
     let published = if matches!(mode, Mode::Service) { 2 * messages } else { messages };
     trial.server.expect_counter("in_msgs", published)?;
-    let rate = printed_rate(&output).with_context(|| format!("no rate in {output:?}"))?;
+    sample(&output, cpu, messages)
+}
+
+pub fn store(trial: &Trial) -> Result<Sample> {
+    let (mut api, messages) = (streams::create(trial)?, streams::a_second_of(trial, 80_000));
+    let sample = on_stream(trial, &["js", "pub", "async", SUBJECT], messages)?;
+    streams::expect_messages(&mut api, messages)?;
+    Ok(sample)
+}
+
+/// The CLI ends only once it has had every message.
+pub fn consume(trial: &Trial) -> Result<Sample> {
+    let messages = streams::a_second_of(trial, 80_000);
+    Publishers::fill(trial, SUBJECT, messages)?;
+    on_stream(trial, &["js", "consume"], messages)
+}
+
+fn on_stream(trial: &Trial, subcommand: &[&str], messages: u64) -> Result<Sample> {
+    let before = trial.server.process.cpu_time()?;
+    let arguments = [subcommand, &["--stream", STREAM]].concat();
+    let output = start(trial, &arguments, "128", messages)?.finish(time_limit(trial))?;
+    sample(&output, trial.server.process.cpu_time()? - before, messages)
+}
+
+fn start(trial: &Trial, arguments: &[&str], size: &str, messages: u64) -> Result<Process> {
+    Process::isolated(
+        Command::new(trial.nats.context("the nats CLI is needed")?)
+            .args(["--no-context", "-s", &format!("nats://{}", trial.server.address), "bench"])
+            .args(arguments)
+            .args(["--no-progress", "--size", size, "--msgs", &messages.to_string()]),
+    )
+}
+
+fn time_limit(trial: &Trial) -> Duration {
+    PATIENCE + 20 * trial.duration
+}
+
+fn sample(output: &str, cpu: Duration, messages: u64) -> Result<Sample> {
+    let rate = printed_rate(output).with_context(|| format!("no rate in {output:?}"))?;
     Ok(Sample::from([(Metric::Rate, rate), (Metric::ServerCpu, nanoseconds_each(cpu, messages))]))
 }
 

@@ -15,22 +15,27 @@ use crate::interrupt::{self, PATIENCE};
 use crate::server::Server;
 
 /// A connection with one subscription, that publishes and receives numbered messages.
-struct Party {
-    connection: Connection,
+pub struct Party {
+    pub connection: Connection,
     outgoing: Frames,
-    incoming: InOrder,
-    published: u64,
+    pub incoming: InOrder,
+    pub published: u64,
 }
 
 impl Party {
-    fn new(trial: &Trial, subscription: &str, lines: [&str; 2], payload: usize) -> Result<Self> {
+    pub fn new(
+        trial: &Trial,
+        subscription: &str,
+        lines: [&str; 2],
+        payload: usize,
+    ) -> Result<Self> {
         let mut connection = trial.connect()?;
         connection.subscribe([subscription])?;
         let [outgoing, incoming] = lines.map(|control| Frames::new(control, payload));
         Ok(Self { connection, outgoing, incoming: InOrder::new(incoming), published: 0 })
     }
 
-    fn publish(&mut self) -> Result<()> {
+    pub fn publish(&mut self) -> Result<()> {
         self.connection.send(self.outgoing.one(self.published))?;
         self.published += 1;
         Ok(())

@@ -8,12 +8,15 @@ use crate::metric::{Goal, Metric};
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Self { machine, versions, rounds, seconds, workloads } = self;
+        let Self { machine, filesystem, versions, rounds, seconds, workloads } = self;
         writeln!(
             f,
             "- Machine: {}, {} CPUs, {}",
             machine.processor, machine.cpu_count, machine.kernel
         )?;
+        if let Some(filesystem) = filesystem {
+            writeln!(f, "- Stores: on {filesystem}")?;
+        }
         write!(f, "- Measured: {}; peer: {}", versions.midge, versions.peer)?;
         if let Some(nats) = &versions.nats {
             write!(f, "; nats CLI: {nats}")?;
@@ -24,12 +27,29 @@ impl Display for Report {
         let compared = |name| Table::new(&[name, "midge", "Peer", "Ratio", "Goal", "Met"]);
         let mut cpu = compared("Server CPU per message");
         let mut rate = Table::new(&["Messages a second", "midge", "Peer", "Ratio"]);
+        // A server that waits for the disk spends no CPU on it, so here the rate leads.
+        let mut stored = Table::new(&[
+            "JetStream, messages a second",
+            "midge",
+            "Peer",
+            "Ratio",
+            "Goal",
+            "Met",
+            "midge CPU each",
+            "Peer CPU each",
+        ]);
         let mut latency = compared("Round-trip latency");
         let mut footprint = compared("Footprint");
         for workload in workloads {
             for (&metric, comparison) in &workload.metrics {
                 let row = |detail| comparison.row(metric, format!("{}{detail}", workload.title));
                 match metric {
+                    Metric::Rate if workload.jetstream => {
+                        let Comparison { midge, peer, .. } = &workload.metrics[&Metric::ServerCpu];
+                        let cpu = [midge, peer].map(|it| quantity(Metric::ServerCpu, it.median));
+                        stored.push([row(""), cpu.into()].concat());
+                    }
+                    Metric::ServerCpu if workload.jetstream => {}
                     Metric::ServerCpu => cpu.push(row("")),
                     Metric::Rate => rate.push(row("")[..4].to_vec()),
                     Metric::LoadCpu => {} // Of interest when tuning the harness: JSON only.
@@ -37,12 +57,15 @@ impl Display for Report {
                     Metric::P99 => latency.push(row(": p99")),
                     Metric::P999 => latency.push(row(": p99.9")),
                     Metric::Memory => footprint.push(row(": memory")),
-                    Metric::ConnectionMemory => footprint.push(row(": memory for each")),
+                    Metric::ConnectionMemory | Metric::ConsumerMemory => {
+                        footprint.push(row(": memory for each"))
+                    }
+                    Metric::Restart => footprint.push(row(": restart after SIGKILL")),
                     Metric::IdleCpu => footprint.push(row(": CPU")),
                 }
             }
         }
-        write!(f, "{cpu}{rate}{latency}{footprint}")?;
+        write!(f, "{cpu}{rate}{stored}{latency}{footprint}")?;
 
         let comparisons = workloads.iter().flat_map(|workload| workload.metrics.values());
         let goals: Vec<bool> = comparisons.filter_map(|comparison| comparison.met).collect();
@@ -72,10 +95,15 @@ impl Comparison {
 fn quantity(metric: Metric, mut value: f64) -> String {
     let (step, units) = match metric {
         Metric::Rate => (1000.0, ["", " k", " M"]),
-        Metric::ServerCpu | Metric::LoadCpu | Metric::P50 | Metric::P99 | Metric::P999 => {
-            (1000.0, [" ns", " µs", " ms"])
+        Metric::ServerCpu
+        | Metric::LoadCpu
+        | Metric::P50
+        | Metric::P99
+        | Metric::P999
+        | Metric::Restart => (1000.0, [" ns", " µs", " ms"]),
+        Metric::Memory | Metric::ConnectionMemory | Metric::ConsumerMemory => {
+            (1024.0, [" B", " KiB", " MiB"])
         }
-        Metric::Memory | Metric::ConnectionMemory => (1024.0, [" B", " KiB", " MiB"]),
         Metric::IdleCpu => return format!("{value:.3}%"),
     };
     let mut unit = 0;

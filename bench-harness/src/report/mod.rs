@@ -15,6 +15,8 @@ use crate::workloads::Workload;
 #[derive(Serialize)]
 pub struct Report {
     pub machine: Machine,
+    /// The kind that JetStream's stores were on, if there were any.
+    pub filesystem: Option<String>,
     pub versions: Versions,
     pub rounds: usize,
     pub seconds: f64,
@@ -32,6 +34,7 @@ pub struct Versions {
 pub struct Outcome {
     name: &'static str,
     title: &'static str,
+    jetstream: bool,
     metrics: BTreeMap<Metric, Comparison>,
 }
 
@@ -54,7 +57,12 @@ impl Outcome {
             (metric, Comparison::new(metric, summarise(midge), summarise(peer), goal))
         };
         let metrics = midge[0].keys().map(compare).collect();
-        Self { name: workload.name, title: workload.title, metrics }
+        Self {
+            name: workload.name,
+            title: workload.title,
+            jetstream: workload.setup.jetstream,
+            metrics,
+        }
     }
 }
 

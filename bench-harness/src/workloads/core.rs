@@ -1,43 +1,13 @@
-//! Every workload, with its parameters and its goals.
+//! Core NATS, where the goals are set on the server's CPU for each message.
 
-use crate::client::{Connection, Dial};
+use super::{PLAIN, Setup, Workload};
+use crate::client::Connection;
 use crate::load::{Measure, Mode, Shape};
-use crate::metric::Goal::{self, Ratio, Under};
-use crate::metric::Metric::{self, ConnectionMemory, IdleCpu, Memory, P50, P99, ServerCpu};
+use crate::metric::Goal::{Ratio, Under};
+use crate::metric::Metric::{ConnectionMemory, IdleCpu, Memory, P50, P99, ServerCpu};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
-
-pub struct Workload {
-    pub name: &'static str,
-    pub title: &'static str,
-    pub setup: Setup,
-    pub measure: Measure,
-    pub goals: &'static [(Metric, Goal)],
-}
-
-pub struct Setup {
-    /// With more than one, either server and the load share both CPUs.
-    pub shards: usize,
-    /// The config file of both servers.
-    pub config: &'static str,
-    /// Added to midge's, for what nats-server does not have.
-    pub midge_config: &'static str,
-    /// Whether the client port requires TLS.
-    pub tls: bool,
-    pub dial: Dial,
-    /// For a flow's publisher, if it is not like the other connections.
-    pub dial_publisher: Option<Dial>,
-}
-
-const PLAIN: Setup = Setup {
-    shards: 1,
-    config: "",
-    midge_config: "",
-    tls: false,
-    dial: Connection::plain,
-    dial_publisher: None,
-};
 
 const GUARDED: Setup = Setup {
     config: r#"accounts {
