@@ -148,7 +148,7 @@ impl Stream {
 
     fn describe(&mut self, config: StreamConfig, cx: &mut Context) {
         let (limits, first_seq) =
-            (config.limits(), StreamSeq(config.first_seq.max(1)).min(SEQ_MAX));
+            (config.discarding_limits(), StreamSeq(config.first_seq.max(1)).min(SEQ_MAX));
         let Charter { account, created, .. } = &self.facts.charter;
         let description = &Charter { account: account.clone(), created: *created, config }.encode();
         self.propose(&Change::Describe { description, limits, first_seq }, Step::Transition, cx);

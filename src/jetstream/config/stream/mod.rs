@@ -92,6 +92,17 @@ impl StreamConfig {
         shown
     }
 
+    /// Those that messages are removed for. A stream that discards new messages keeps the old ones
+    /// even when an update leaves it over its size.
+    pub fn discarding_limits(&self) -> midge_storage::Limits {
+        match self.discard {
+            Discard::Old => self.limits(),
+            Discard::New => {
+                midge_storage::Limits { max_messages: None, max_bytes: None, ..self.limits() }
+            }
+        }
+    }
+
     pub fn limits(&self) -> midge_storage::Limits {
         let limit = |number: i64| u64::try_from(number).ok().filter(|number| *number > 0);
         midge_storage::Limits {
