@@ -108,7 +108,12 @@ impl Call {
         // turn a mistyped filter into all messages.
         let must_be_json = matches!(
             self.verb,
-            Verb::Stream(StreamVerb::Purge | StreamVerb::Consumer(ConsumerVerb::Create { .. }))
+            Verb::Stream(
+                StreamVerb::Purge
+                    | StreamVerb::MessageGet
+                    | StreamVerb::MessageDelete
+                    | StreamVerb::Consumer(ConsumerVerb::Create { .. })
+            )
         );
         let looks_like_json = matches!(self.body.trim_ascii_start(), [b'{' | b'[', ..]);
         if self.is_empty() || !(looks_like_json || must_be_json) {

@@ -60,11 +60,11 @@ impl Judge<'_> {
             StreamError::RecordTooLarge
         })?;
         require(!self.config.sealed, || StreamError::Sealed)?;
-        let rollup = directives.map_or(Ok(Rollup::None), |it| self.follow(it))?;
         require(self.message.body.len() <= self.rules.max_message_size, || {
             StreamError::MessageTooLarge
         })?;
         require(self.message.headers_len <= HEADERS_LEN_MAX, || StreamError::HeadersTooLarge)?;
+        let rollup = directives.map_or(Ok(Rollup::None), |it| self.follow(it))?;
         if self.bytes() >= self.ceilings.server {
             return Err(self.refuse_by_totals(StreamError::ServerFull));
         }
