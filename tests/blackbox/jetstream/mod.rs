@@ -2,6 +2,7 @@
 
 #![allow(unused)] // SEAM
 
+mod borders;
 mod configs;
 mod directory;
 mod monitoring;
