@@ -9,6 +9,7 @@ use midge_shards::mesh::Port;
 use midge_shards::{Bell, Core, Instant, LoadMeter, Reactor, ShardId};
 use midge_storage::{Root, Storage};
 
+use super::disk::Direct;
 use super::{Edge, Shard, Step, Word, turn};
 use crate::auth::exchange::Policy;
 use crate::client::Errand;
@@ -17,7 +18,6 @@ use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{JetStream, Share};
 use crate::monitor::ShardReport;
 use crate::routing::Crossing;
-use midge_storage::disk::Blocking; // SEAM
 
 /// What other threads ask of a shard.
 pub enum Command {
@@ -114,7 +114,7 @@ impl Driver {
         let Self { port, commands, bells, cpu, policy, identity, seed, jetstream, errands } = self;
         let (steps, busy_poll) = (turn(&port), policy.options.shards.busy_poll);
         let jetstream = jetstream.map(|Allotment { root, settings, share, seeds }| {
-            let storage = Storage::new(Rc::new(Blocking), root, settings, seeds[0]);
+            let storage = Storage::new(Rc::new(Direct::new(&core)), root, settings, seeds[0]);
             JetStream::new(storage, share, seeds[1])
         });
         let mut shard = Shard::new(port, policy, identity, jetstream, seed);
