@@ -128,6 +128,9 @@ impl JetStream {
                 }
             }
         }
+        if let Some(directory) = directory {
+            directory.work(&mut cx.world);
+        }
         if *phase != Phase::Serving {
             let is_quiet = !had_memos && directory.as_ref().is_none_or(Directory::is_idle);
             *phase = phase.advance(is_quiet, residents, cx);
@@ -146,6 +149,9 @@ impl JetStream {
     /// When a turn is next needed, if nothing comes. `has_room` is as [`Host::has_room`] will be.
     #[inline]
     pub fn deadline(&self, has_room: bool) -> Instant {
+        if self.directory.as_ref().is_some_and(Directory::has_work) {
+            return Instant::ZERO;
+        }
         let stop = match self.phase {
             Phase::AskedToStop => Instant::ZERO,
             Phase::Draining(_) if self.directory.as_ref().is_none_or(Directory::is_idle) => {

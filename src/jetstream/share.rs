@@ -9,10 +9,12 @@ use tracing::error;
 
 use super::books::Books;
 use super::directory::Directory;
+use super::is_valid_name;
 use super::limits::Settings;
 use super::memo::StreamId;
 use super::stream::Charter;
 use crate::auth::exchange::Policy;
+use crate::subject::Pattern;
 
 /// The bytes that JetStream may use where the settings name no limit.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +89,7 @@ fn sort_out(
         damage.push(sentence);
     };
     for image in streams {
-        match Charter::decode(image.description()) {
+        match read_charter(image.description()) {
             Ok(charter) => chartered.push((charter, image)),
             Err(error) => {
                 let messages = image.index().messages();
@@ -101,8 +103,9 @@ fn sort_out(
     }
 
     // A create that failed for the disk can turn up after all, beside the one that was then made.
-    chartered
-        .sort_by_key(|(charter, image)| Reverse((image.index().messages() > 0, charter.created)));
+    chartered.sort_by_key(|(charter, image)| {
+        Reverse((image.index().last_time().is_some(), charter.created))
+    });
     let mut names = BTreeSet::new();
     let is_twin = |(charter, _): &mut (Charter, _)| {
         !names.insert((charter.account.clone(), charter.config.name.clone()))
@@ -115,4 +118,37 @@ fn sort_out(
         strays.push(image);
     }
     (chartered, strays)
+}
+
+/// Checks only what routing relies on. What a release once accepted must open in every later one.
+fn read_charter(description: &[u8]) -> Result<Charter, String> {
+    let charter = Charter::decode(description).map_err(|error| error.to_string())?;
+    let is_bad = |subject: &&String| {
+        Pattern::parse(subject.as_bytes()).is_none() || subject.contains([' ', '\t', '\r', '\n'])
+    };
+    match charter.config.subjects.iter().find(is_bad) {
+        Some(subject) => Err(format!("{subject:?} is not a subject")),
+        None if !is_valid_name(&charter.config.name) => Err("its name is not valid".into()),
+        None => Ok(charter),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_charter_must_be_fit_for_routing() {
+        for (name, subject, is_fit) in
+            [("S", "a.>", true), ("S", ">.a", false), ("S", "a b", false), ("S.>", "a", false)]
+        {
+            let config = json!({"name": name, "subjects": [subject]});
+            let charter =
+                json!({"account": "A", "created": "2026-01-01T00:00:00Z", "config": config});
+            assert_eq!(read_charter(charter.to_string().as_bytes()).is_ok(), is_fit, "{charter}");
+        }
+        assert!(read_charter(b"{").is_err());
+    }
 }

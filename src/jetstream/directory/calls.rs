@@ -18,8 +18,15 @@ pub const OVERLOADED: ApiError = ApiError::fixed(
 const NOT_SYSTEM: ApiError =
     ApiError::fixed(400, 10003, "only the system account may purge an account");
 
+/// What the calls of one turn may cost, where a name that a page looks at costs 1.
+const TURN_COST: usize = 16 * 1024;
+const CALL_COST: usize = 32;
+/// Each holds up to a page of infos. The shards answer within a turn, so a wait for room is short.
+const LISTINGS_MAX: usize = 8;
+
 impl Directory {
-    pub(super) fn handle_call(&mut self, mut call: Box<Call>, world: &mut World) {
+    /// Queues the call, or refuses it. Only an account with JetStream gets a place.
+    pub(super) fn admit(&mut self, mut call: Box<Call>, world: &mut World) {
         let accounts = &world.policy.accounts;
         let is_system = accounts.system() == Some(call.account);
         let tenant = accounts.get(call.account).and_then(|account| {
@@ -30,24 +37,55 @@ impl Directory {
             }
             let tally = self.tenants[tenant].tally.clone();
             call.ticket = Some(Ticket::new(tally, self.tally.clone(), call.weight()));
-            Some((tenant, limits))
+            Some(tenant)
         });
-        let (tenant, limits) = match (&call.verb, tenant) {
+        match (&call.verb, tenant) {
             (Verb::AccountPurge(account), _) if is_system => {
-                return self.purge(&account.clone(), call, world);
+                self.purge(&account.clone(), call, world);
             }
-            (Verb::AccountPurge(_), _) => return call.refuse(world, NOT_SYSTEM),
+            (Verb::AccountPurge(_), _) => call.refuse(world, NOT_SYSTEM),
             (verb, None) if is_system && *verb != Verb::AccountInfo => {
-                return call.refuse_as_system(world, ApiError::NOT_ENABLED);
+                call.refuse_as_system(world, ApiError::NOT_ENABLED);
             }
-            (Verb::Clustered(_), _) => return call.refuse(world, NEEDS_CLUSTER),
-            _ if call.needs_higher_level => return call.refuse(world, NEEDS_LEVEL),
-            (_, None) => return call.refuse(world, ApiError::NOT_ENABLED),
-            (_, Some(tenant)) => tenant,
-        };
-        if self.tally.is_over(world.limits.max_queued_requests) {
-            return call.refuse(world, OVERLOADED);
+            (Verb::Clustered(_), _) => call.refuse(world, NEEDS_CLUSTER),
+            _ if call.needs_higher_level => call.refuse(world, NEEDS_LEVEL),
+            (_, None) => call.refuse(world, ApiError::NOT_ENABLED),
+            _ if self.tally.is_over(world.limits.max_queued_requests) => {
+                call.refuse(world, OVERLOADED);
+            }
+            (_, Some(tenant)) => self.queue.push_back((tenant, call)),
         }
+    }
+
+    /// Whether [`Directory::work`] has a call to take.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        let can_start =
+            |call: &Call| call.verb != Verb::StreamList || self.listings.len() < LISTINGS_MAX;
+        self.queue.front().is_some_and(|(_, call)| can_start(call))
+    }
+
+    /// Takes one turn's share of the queue.
+    #[inline]
+    pub fn work(&mut self, world: &mut World) {
+        let mut cost = 0;
+        while cost < TURN_COST && self.has_work() {
+            let (tenant, call) = self.queue.pop_front().expect("there is work");
+            cost += match call.verb {
+                Verb::StreamNames | Verb::StreamList => {
+                    CALL_COST + self.tenants[tenant].names.len()
+                }
+                _ => CALL_COST + call.body.len() / 8,
+            };
+            self.handle(tenant, call, world);
+        }
+    }
+
+    fn handle(&mut self, tenant: usize, call: Box<Call>, world: &mut World) {
+        let account = world.policy.accounts.get(call.account);
+        let Some(limits) = account.and_then(|account| account.jetstream.as_ref()) else {
+            return call.refuse(world, ApiError::NOT_ENABLED);
+        };
         match call.verb {
             Verb::AccountInfo => {
                 let info = AccountInfo::new(&self.tenants[tenant], limits, world.domain);

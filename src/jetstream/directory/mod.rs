@@ -15,12 +15,12 @@ mod tenant;
 mod tests;
 mod usage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use midge_shards::ShardId;
 
-use super::api::Tally;
+use super::api::{Call, Tally};
 use super::books::{Books, ByKind, Finder};
 use super::config::{StorageKind, StreamConfig};
 use super::context::World;
@@ -50,6 +50,8 @@ pub struct Directory {
     capacity: Capacity,
     /// What was found at the start, and belongs to no stream.
     damage: Vec<String>,
+    /// Admitted calls, each with its tenant.
+    queue: VecDeque<(usize, Box<Call>)>,
     changes_underway: usize,
     listings: BTreeMap<u64, Listing>,
     purges: BTreeMap<u64, Purge>,
@@ -76,6 +78,7 @@ impl Directory {
             tally: Arc::default(),
             capacity,
             damage,
+            queue: VecDeque::new(),
             changes_underway: 0,
             listings: BTreeMap::new(),
             purges: BTreeMap::new(),
@@ -101,16 +104,16 @@ impl Directory {
 
     pub fn hear(&mut self, notice: Notice, world: &mut World) {
         match notice {
-            Notice::Call(call) => self.handle_call(call, world),
+            Notice::Call(call) => self.admit(call, world),
             Notice::Changed(id, outcome) => self.finish(id, outcome, world),
             Notice::Listed(number, infos) => self.listed(number, infos, world),
             Notice::Traffic(shard, rate) => self.placement.hear_traffic(shard, rate, world.now),
         }
     }
 
-    /// Whether it waits for no shard.
+    /// Whether every call has been answered, or passed on to its stream.
     pub fn is_idle(&self) -> bool {
-        self.changes_underway == 0 && self.listings.is_empty()
+        self.queue.is_empty() && self.changes_underway == 0 && self.listings.is_empty()
     }
 
     pub fn report(&self, query: &Query, report: &mut Report) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::accounts::Accounts;
 use crate::auth::exchange::Peer;
-use crate::jetstream::api::{ApiError, Call};
+use crate::jetstream::api::ApiError;
 use crate::jetstream::memo::{Memo, Order};
 use crate::jetstream::{Host, Inlet, Tap, Want, Watch};
 use crate::protocol::Message;
@@ -48,6 +48,7 @@ impl Bench {
             random: &mut fastrand::Rng::with_seed(0),
         };
         self.directory.hear(notice, &mut world);
+        self.directory.work(&mut world);
     }
 
     /// Returns the `err_code`, if it is refused at once.

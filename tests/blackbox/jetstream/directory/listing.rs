@@ -33,6 +33,12 @@ fn pages_are_sorted_and_cut() {
             assert_eq!(listed(&page), rest[..rest.len().min(256)]);
         }
 
+        // More than are gathered at one time.
+        for _ in 0..20 {
+            api.send("$JS.API.STREAM.LIST", &[], r#"{"offset":1020}"#);
+        }
+        (0..20).for_each(|_| assert_eq!(listed(&api.json()), all[1020..]));
+
         // More than a shard describes in one slice.
         let jsz = get(server.monitor_address(), "/jsz?streams=1").json();
         let details = jsz["account_details"][0]["stream_detail"].as_array().unwrap();
