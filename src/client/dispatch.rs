@@ -10,7 +10,7 @@ use super::Clients;
 use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Switch};
 use crate::auth::exchange::{Letter, Policy};
 use crate::identity::Identity;
-use crate::jetstream::{self, Caller, Inlet, Memo, Want};
+use crate::jetstream::{self, Inlet, Memo, Want};
 use crate::protocol::{ClientInfo, Message};
 use crate::routing::{Crossing, Origin, Owner, Router, SubscriptionId};
 
@@ -188,9 +188,7 @@ impl Wiring<'_> {
         let client = caller.cloned().or_else(|| {
             self.has_interest(account, jetstream::AUDIT_SUBJECT).then(|| self.publisher(true))
         });
-        let caller =
-            client.map(|client| Caller { client, server: self.clients.identity.name.clone() });
-        let (shard, memo) = Memo::call(account, message, caller);
+        let (shard, memo) = Memo::call(account, message, client);
         self.send(shard, memo);
         true
     }

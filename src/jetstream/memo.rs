@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use midge_shards::ShardId;
 
-use super::api::{ApiError, Call, Caller};
+use super::api::{ApiError, Call};
 use super::books::Books;
 use super::config::StreamConfig;
 use super::stream::StreamInfo;
 use crate::accounts::AccountId;
-use crate::protocol::Message;
+use crate::protocol::{ClientInfo, Message};
 
 /// Where the directory lives.
 pub const DIRECTORY: ShardId = ShardId(0);
@@ -54,8 +54,12 @@ pub enum Change {
 impl Memo {
     /// An API request, for the shard that it names. [`is_call`](super::is_call) has accepted its
     /// subject.
-    pub fn call(account: AccountId, message: &Message, caller: Option<Caller>) -> (ShardId, Self) {
-        (DIRECTORY, Self::ToDirectory(Notice::Call(Call::new(account, message, caller).into())))
+    pub fn call(
+        account: AccountId,
+        message: &Message,
+        client: Option<ClientInfo>,
+    ) -> (ShardId, Self) {
+        (DIRECTORY, Self::ToDirectory(Notice::Call(Call::new(account, message, client).into())))
     }
 
     /// The bytes that it keeps alive.

@@ -27,7 +27,7 @@ use midge_shards::Instant;
 use midge_storage::{Storage, Time};
 
 use crate::auth::exchange::Policy;
-pub use api::{ApiStats, Caller, Moment, is_call};
+pub use api::{ApiStats, Moment, is_call};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::Directory;

@@ -28,15 +28,7 @@ pub struct Call {
     pub ticket: Option<Ticket>,
     subject: String,
     reply: Vec<u8>,
-    caller: Option<Caller>,
-}
-
-/// Who asked whom, for the audit.
-#[derive(Debug)]
-pub struct Caller {
-    pub client: ClientInfo,
-    /// By name.
-    pub server: String,
+    client: Option<ClientInfo>,
 }
 
 #[derive(Serialize)]
@@ -51,7 +43,7 @@ struct Response<T> {
 
 #[derive(Serialize)]
 struct Audit<'a> {
-    server: &'a str,
+    server: String,
     client: &'a ClientInfo,
     subject: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -70,9 +62,8 @@ pub fn needs_higher_level(message: &Message) -> bool {
 }
 
 impl Call {
-    /// [`is_call`](super::is_call) has accepted the subject. Without `caller` it is not audited.
-    pub fn new(account: AccountId, message: &Message, mut caller: Option<Caller>) -> Self {
-        caller.iter_mut().for_each(|caller| caller.client.jwt.clear());
+    /// [`is_call`](super::is_call) has accepted the subject. Without `client` it is not audited.
+    pub fn new(account: AccountId, message: &Message, client: Option<ClientInfo>) -> Self {
         let subject = String::from_utf8_lossy(message.subject).into_owned();
         let (verb, stream) = Verb::parse(&subject).expect("the subject is that of a call");
         Self {
@@ -83,7 +74,7 @@ impl Call {
             needs_higher_level: needs_higher_level(message),
             ticket: None,
             reply: message.reply.into(),
-            caller,
+            client: client.map(|client| ClientInfo { jwt: String::new(), ..client }),
             subject,
         }
     }
@@ -182,7 +173,8 @@ impl Call {
             let (subject, body) = (&self.reply[..], response.as_bytes());
             world.host.publish(self.account, &Message { subject, body, ..Message::default() });
         }
-        if let Some(Caller { client, server }) = &self.caller {
+        if let Some(client) = &self.client {
+            let server = world.host.server_name().into();
             let (subject, request) = (&self.subject, String::from_utf8_lossy(&self.body));
             let audit = Audit { server, client, subject, request, response };
             let kind = "io.nats.jetstream.advisory.v1.api_audit";

@@ -126,6 +126,9 @@ impl Host for Recorder {
     fn shard(&self) -> ShardId {
         unreachable!()
     }
+    fn server_name(&self) -> &str {
+        unreachable!()
+    }
     fn subscribe(&mut self, _: AccountId, _: &[u8], _: Inlet) -> Tap {
         unreachable!()
     }
