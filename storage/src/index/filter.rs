@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use super::name::compare;
 use super::pattern::{Pattern, Verdict};
 use super::search::Lookahead;
 
@@ -21,7 +22,7 @@ impl Filter {
         let mut filter = Self::default();
         for text in patterns {
             match Pattern::new(text.as_ref()) {
-                Some(pattern) if pattern.prefix() == Some(&[]) => return Self::default(),
+                _ if text.as_ref() == b">" => return Self::default(),
                 Some(pattern) => filter.patterns.push(pattern),
                 None => filter.literals.push(text.as_ref().into()),
             }
@@ -35,7 +36,7 @@ impl Filter {
     pub fn matches(&self, subject: &[u8]) -> bool {
         self.is_everything()
             || self.patterns.iter().any(|pattern| matches!(pattern.judge(subject), Verdict::Match))
-            || self.literals.binary_search_by(|literal| (**literal).cmp(subject)).is_ok()
+            || self.literals.binary_search_by(|literal| compare(literal, subject)).is_ok()
     }
 
     #[inline]
@@ -47,7 +48,7 @@ impl Filter {
     #[inline]
     pub(super) fn verdicts(&self, subject: &[u8]) -> impl Iterator<Item = Verdict<'_>> {
         let literals = std::iter::once_with(move || {
-            match self.literals.binary_search_by(|literal| (**literal).cmp(subject)) {
+            match self.literals.binary_search_by(|literal| compare(literal, subject)) {
                 Ok(_) => Verdict::Match,
                 Err(next) => self
                     .literals

@@ -1,5 +1,6 @@
-//! A subject's bytes, in place if they are few.
+//! A subject's bytes, in place if they are few, and comparisons that are too short for `memcmp`.
 
+use std::cmp::Ordering;
 use std::ops::Deref;
 
 const SHORT_MAX: usize = 30;
@@ -39,5 +40,35 @@ impl Deref for Name {
 
 #[inline]
 pub fn shared_len(one: &[u8], other: &[u8]) -> usize {
-    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+    let mut shared = 0;
+    while let (Some(one), Some(other)) =
+        (one[shared..].first_chunk(), other[shared..].first_chunk())
+    {
+        match u64::from_le_bytes(*one) ^ u64::from_le_bytes(*other) {
+            0 => shared += 8,
+            difference => return shared + difference.trailing_zeros() as usize / 8,
+        }
+    }
+    shared
+        + one[shared..].iter().zip(&other[shared..]).take_while(|(one, other)| one == other).count()
+}
+
+#[inline]
+pub fn compare(one: &[u8], other: &[u8]) -> Ordering {
+    let shared = shared_len(one, other);
+    one.get(shared).cmp(&other.get(shared))
+}
+
+/// What follows `prefix` in `name`, or else on which side of it `name` is.
+#[inline]
+pub fn strip<'a>(name: &'a [u8], prefix: &[u8]) -> Result<&'a [u8], Ordering> {
+    let shared = shared_len(name, prefix);
+    match prefix.get(shared) {
+        None => Ok(&name[shared..]),
+        other => Err(name.get(shared).cmp(&other)),
+    }
+}
+
+pub fn count_dots(name: &[u8]) -> usize {
+    name.iter().filter(|byte| **byte == b'.').count()
 }

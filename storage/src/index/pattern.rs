@@ -1,5 +1,10 @@
 //! A pattern with wildcards, and what it says of a subject and of those after it in byte order.
 
+use std::cmp::Ordering;
+use std::ops::RangeInclusive;
+
+use super::name::{count_dots, strip};
+
 /// Each literal stretch, dots and all, and the wildcard after it.
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -52,11 +57,18 @@ impl Pattern {
         Some(Self { steps })
     }
 
-    /// What comes before the `>`, if that is its only wildcard.
-    pub fn prefix(&self) -> Option<&[u8]> {
-        match &self.steps[..] {
-            [(prefix, Then::Rest)] => Some(prefix),
-            _ => None,
+    /// If only wildcards follow its first: what comes before them, and how many dots a subject that
+    /// starts so must have in all to match.
+    pub fn outline(&self) -> Option<(&[u8], RangeInclusive<usize>)> {
+        let ((prefix, _), later) = self.steps.split_first()?;
+        if later.iter().any(|(literal, _)| !literal.is_empty()) {
+            return None;
+        }
+        let dots = count_dots(prefix) + later.len();
+        match self.steps.last()?.1 {
+            Then::LastToken => Some((prefix, dots..=dots)),
+            Then::Rest => Some((prefix, dots..=usize::MAX)),
+            Then::Token | Then::End => None,
         }
     }
 
@@ -64,12 +76,10 @@ impl Pattern {
     pub fn judge(&self, subject: &[u8]) -> Verdict<'_> {
         let mut stem = 0;
         for (literal, then) in &self.steps {
-            let rest = match subject[stem..].strip_prefix(&**literal) {
-                Some(rest) => rest,
-                None if subject[stem..] < **literal => {
-                    return Verdict::SkipTo { stem, then: literal };
-                }
-                None => return Verdict::past(stem),
+            let rest = match strip(&subject[stem..], literal) {
+                Ok(rest) => rest,
+                Err(Ordering::Less) => return Verdict::SkipTo { stem, then: literal },
+                Err(_) => return Verdict::past(stem),
             };
             let token_end = || {
                 Some(subject.len() - rest.len() + rest.iter().position(|byte| *byte == b'.')? + 1)

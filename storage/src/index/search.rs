@@ -23,7 +23,7 @@ const SHORT_SCAN: u64 = 8;
 /// The most messages that one walk finds.
 const AHEAD_MAX: usize = 256;
 
-/// The most that earlier calls' scans can add to a walk, so that it is no stall.
+/// The most that earlier calls can add to a walk, so that it is no stall.
 const CARRIED_MAX: u64 = 8192;
 
 /// What [`Index::next`] has learnt for a filter. It holds for ever, since a stream gains messages
@@ -39,6 +39,8 @@ pub struct Lookahead {
     found: Vec<u64>,
     /// How many the last walk looked for. That grows, so a reader who asks once pays for one.
     reach: usize,
+    /// How many steps it took, if it succeeded. The next may take as many without a race.
+    steps: u64,
     race: Race,
 }
 
@@ -124,14 +126,15 @@ impl Index {
 
     /// Finds the next few by subject, unless that takes longer than the scanning has.
     fn walk_ahead(&self, filter: &Filter, ahead: &mut Lookahead) -> bool {
-        let reach = (ahead.reach * 4).clamp(1, AHEAD_MAX);
-        let mut steps = ahead.race.scanned / SCANS_PER_STEP;
+        let reach = (ahead.reach * 16).clamp(1, AHEAD_MAX);
+        let allowed = ahead.race.scanned / SCANS_PER_STEP + std::mem::take(&mut ahead.steps);
+        let mut steps = 0;
         let mut earliest = BinaryHeap::from(std::mem::take(&mut ahead.found));
         for (subject, is_match) in Walk::new(&self.subjects, filter, None) {
-            if steps == 0 {
+            if steps == allowed {
                 return false;
             }
-            steps -= 1;
+            steps += 1;
             let mut from = ahead.end;
             while is_match && let Some(seq) = subject.seqs.next(from) {
                 if earliest.len() < reach {
@@ -149,7 +152,7 @@ impl Index {
         ahead.end = latest.unwrap_or(&self.last_seq.0).saturating_add(1);
         ahead.found = earliest.into_vec();
         ahead.found.sort_unstable_by(|one, other| other.cmp(one));
-        (ahead.reach, ahead.race) = (reach, Race::default());
+        (ahead.reach, ahead.steps, ahead.race) = (reach, steps.min(CARRIED_MAX), Race::default());
         true
     }
 
@@ -195,15 +198,11 @@ impl Index {
         self.log.onward(from.0).filter(|entry| is_match(*entry)).count() as u64
     }
 
-    /// Whether every subject plainly matches, as when a filter repeats its stream's `orders.>`.
+    /// Whether every subject plainly matches, as when a filter repeats its stream's `orders.*`.
     pub(crate) fn is_covered_by(&self, filter: &Filter) -> bool {
-        let mut prefixes = filter.patterns.iter().filter_map(|pattern| pattern.prefix());
+        let mut outlines = filter.patterns.iter().filter_map(|pattern| pattern.outline());
         filter.is_everything()
-            || prefixes.any(|prefix| {
-                self.subjects
-                    .extremes()
-                    .is_some_and(|names| names.iter().all(|name| name.starts_with(prefix)))
-            })
+            || outlines.any(|(prefix, dots)| self.subjects.are_all(prefix, &dots))
     }
 
     /// Judges a subject once for each run of its messages.

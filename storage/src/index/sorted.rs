@@ -1,12 +1,43 @@
 //! A short list of things in the order of their names, which are costly to reach.
 //!
-//! Beside each is its head: the first four bytes after the prefix that they all share. A search
+//! Beside each is its head: the first few bytes after the prefix that they all share. A search
 //! looks at a name only where heads tie.
 
-use super::name::{Name, shared_len};
+use std::cmp::Ordering;
+
+use super::name::{Name, compare, shared_len, strip};
 
 /// Room is added this much at a time, since doubling would waste a third.
 const GROWTH: usize = 16;
+
+/// A search looks at one head in so many, and then between two of those.
+const STRIDE: usize = if cfg!(test) { 2 } else { 8 };
+
+/// A name's first bytes, as a number that sorts as they do.
+pub trait Head: Copy + Ord {
+    fn of(rest: &[u8]) -> Self;
+}
+
+impl Head for u64 {
+    #[inline]
+    fn of(rest: &[u8]) -> Self {
+        match rest.first_chunk() {
+            Some(bytes) => Self::from_be_bytes(*bytes),
+            None => rest
+                .iter()
+                .zip(1..)
+                .fold(0, |head, (byte, place)| head | Self::from(*byte) << (64 - 8 * place)),
+        }
+    }
+}
+
+impl Head for u32 {
+    #[inline]
+    fn of(rest: &[u8]) -> Self {
+        rest.first_chunk()
+            .map_or_else(|| (u64::of(rest) >> 32) as Self, |bytes| Self::from_be_bytes(*bytes))
+    }
+}
 
 pub trait Names<T> {
     fn name<'a>(&'a self, item: &'a T) -> &'a [u8];
@@ -20,32 +51,37 @@ impl Names<Name> for () {
     }
 }
 
-pub struct Sorted<T> {
+pub struct Sorted<H, T> {
     prefix: Name,
-    items: Vec<(u32, T)>,
+    items: Vec<(H, T)>,
 }
 
-impl<T> Default for Sorted<T> {
+impl<H, T> Default for Sorted<H, T> {
     fn default() -> Self {
         Self { prefix: Name::default(), items: Vec::new() }
     }
 }
 
-impl<T> Sorted<T> {
+impl<H: Head, T> Sorted<H, T> {
     /// Each after its head.
     #[inline]
-    pub fn items(&self) -> &[(u32, T)] {
+    pub fn items(&self) -> &[(H, T)] {
         &self.items
     }
 
     /// As `binary_search` on a slice.
     #[inline]
     pub fn search(&self, name: &[u8], names: &impl Names<T>) -> Result<usize, usize> {
-        let Some(rest) = name.strip_prefix(&*self.prefix) else {
-            return Err(if *name < *self.prefix { 0 } else { self.items.len() });
+        let head = match strip(name, &self.prefix) {
+            Ok(rest) => H::of(rest),
+            Err(Ordering::Less) => return Err(0),
+            Err(_) => return Err(self.items.len()),
         };
-        let head = head(rest);
-        let start = self.items.partition_point(|(other, _)| *other < head);
+        // In a binary search each miss of the cache would wait for the one before it.
+        let strides = self.items.as_chunks::<STRIDE>().0.iter();
+        let near = strides.filter(|stride| stride[STRIDE - 1].0 < head).count() * STRIDE;
+        let start = near
+            + self.items[near..].iter().take(STRIDE).filter(|(other, _)| *other < head).count();
         let tied = match &self.items[start..] {
             [_, (second, _), ..] if *second == head => {
                 self.items[start..].partition_point(|(other, _)| *other == head)
@@ -53,8 +89,8 @@ impl<T> Sorted<T> {
             [(first, _), ..] if *first == head => 1,
             _ => return Err(start),
         };
-        let found =
-            self.items[start..][..tied].binary_search_by(|(_, item)| names.name(item).cmp(name));
+        let found = self.items[start..][..tied]
+            .binary_search_by(|(_, item)| compare(names.name(item), name));
         found.map(|place| start + place).map_err(|place| start + place)
     }
 
@@ -68,7 +104,7 @@ impl<T> Sorted<T> {
         if self.items.len() == self.items.capacity() {
             self.items.reserve_exact(self.items.len().clamp(1, GROWTH));
         }
-        self.items.insert(place, (head(&name[self.prefix.len()..]), item));
+        self.items.insert(place, (H::of(&name[self.prefix.len()..]), item));
     }
 
     pub fn remove(&mut self, place: usize) -> T {
@@ -100,19 +136,8 @@ impl<T> Sorted<T> {
 
     fn set_prefix(&mut self, prefix: Name, names: &impl Names<T>) {
         for (old, item) in &mut self.items {
-            *old = head(&names.name(item)[prefix.len()..]);
+            *old = H::of(&names.name(item)[prefix.len()..]);
         }
         self.prefix = prefix;
     }
-}
-
-#[inline]
-fn head(rest: &[u8]) -> u32 {
-    u32::from_be_bytes(match *rest {
-        [] => [0; 4],
-        [first] => [first, 0, 0, 0],
-        [first, second] => [first, second, 0, 0],
-        [first, second, third] => [first, second, third, 0],
-        [first, second, third, fourth, ..] => [first, second, third, fourth],
-    })
 }

@@ -1,8 +1,11 @@
 //! The subjects that have messages, by id and by name.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::ops::RangeInclusive;
+
 use slab::Slab;
 
-use super::name::Name;
+use super::name::{Name, count_dots};
 use super::seqs::{Seqs, Spare};
 use super::sorted::Names;
 use super::tree::{Node, Run};
@@ -23,6 +26,8 @@ pub struct Subjects {
     pages: Pages,
     order: Node,
     len: usize,
+    /// How many have each number of dots.
+    by_dots: BTreeMap<usize, usize>,
     /// The last that was given a message, which is likely to be asked for next. It may be stale.
     recent: SubjectId,
     spare: Spare,
@@ -50,9 +55,12 @@ impl Subjects {
         self.order.seek(name, &self.pages)
     }
 
-    /// The first and last names.
-    pub fn extremes(&self) -> Option<[&[u8]; 2]> {
-        Some([self.seek(&[]).first()?.1, self.order.last()?].map(|id| &*self.get(id).name))
+    /// Whether they all start with `prefix` and have so many dots.
+    pub fn are_all(&self, prefix: &[u8], dots: &RangeInclusive<usize>) -> bool {
+        let mut extremes =
+            self.seek(&[]).first().map(|(_, id)| *id).into_iter().chain(self.order.last());
+        self.by_dots.keys().all(|count| dots.contains(count))
+            && extremes.all(|id| self.get(id).name.starts_with(prefix))
     }
 
     /// Returns the subject's id, its last sequence before this or zero, and how many it has now.
@@ -64,6 +72,7 @@ impl Subjects {
             if self.recent == vacant {
                 self.pages.insert(vacant, Subject { name: Name::new(name), seqs: Seqs::One(seq) });
                 self.len += 1;
+                *self.by_dots.entry(count_dots(name)).or_default() += 1;
                 return (vacant, 0, 1);
             }
         }
@@ -76,7 +85,14 @@ impl Subjects {
     #[inline]
     pub fn remove(&mut self, id: SubjectId, seq: u64) {
         if !self.pages.get_mut(id).seqs.remove(seq, &mut self.spare) {
-            self.order.remove(self.pages.name(&id), &self.pages);
+            let name = self.pages.name(&id);
+            if let Entry::Occupied(mut alike) = self.by_dots.entry(count_dots(name)) {
+                *alike.get_mut() -= 1;
+                if *alike.get() == 0 {
+                    alike.remove();
+                }
+            }
+            self.order.remove(name, &self.pages);
             self.pages.remove(id);
             self.len -= 1;
         }

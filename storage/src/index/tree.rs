@@ -13,10 +13,10 @@ pub type Run<'a> = &'a [(u32, SubjectId)];
 
 /// Only the root can be empty. Nodes are not merged: they shrink, and go when they are empty.
 pub enum Node {
-    Leaf(Sorted<SubjectId>),
+    Leaf(Sorted<u32, SubjectId>),
     /// There is a bound between each two children, and a name equal to it belongs to the later.
     Branch {
-        bounds: Sorted<Name>,
+        bounds: Sorted<u64, Name>,
         children: Vec<Node>,
     },
 }
@@ -153,6 +153,6 @@ impl Node {
 }
 
 #[inline]
-fn child(bounds: &Sorted<Name>, name: &[u8]) -> usize {
+fn child(bounds: &Sorted<u64, Name>, name: &[u8]) -> usize {
     bounds.search(name, &()).map_or_else(|place| place, |place| place + 1)
 }

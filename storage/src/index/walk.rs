@@ -1,11 +1,15 @@
 //! Goes through the subjects in order, and leaps over those that a filter rules out.
 
+use std::hint::black_box;
+
 use smallvec::SmallVec;
 
 use super::filter::Filter;
 use super::pattern::Verdict;
 use super::subjects::{Subject, Subjects};
 use super::tree::Run;
+
+const FETCH_EVERY: usize = 16;
 
 type Target = SmallVec<[u8; 128]>;
 
@@ -15,12 +19,14 @@ pub struct Walk<'a> {
     filter: &'a Filter,
     /// Empty only at the end.
     run: Run<'a>,
+    /// Steps since the last leap.
+    in_a_row: usize,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(subjects: &'a Subjects, filter: &'a Filter, after: Option<&[u8]>) -> Self {
         let run = after.map_or_else(|| subjects.seek(&[]), |after| seek_after(subjects, after));
-        Self { subjects, filter, run }
+        Self { subjects, filter, run, in_a_row: 0 }
     }
 
     fn leap(&mut self, name: &[u8]) {
@@ -37,13 +43,12 @@ impl<'a> Walk<'a> {
                 Verdict::Past => {}
             }
         }
-        self.run = match (nearest, self.run.get(1)) {
-            (None, _) => &[],
-            (Some(target), Some((_, next))) if *self.subjects.get(*next).name >= *target => {
-                &self.run[1..]
-            }
-            (Some(target), _) => self.subjects.seek(&target),
-        };
+        let Some(target) = nearest else { return self.run = &[] };
+        self.step(name);
+        if self.run.first().is_some_and(|(_, next)| *self.subjects.get(*next).name < *target) {
+            self.run = self.subjects.seek(&target);
+            self.in_a_row = 0;
+        }
     }
 
     #[inline]
@@ -52,6 +57,16 @@ impl<'a> Walk<'a> {
             [] => seek_after(self.subjects, name),
             rest => rest,
         };
+        self.in_a_row += 1;
+        if self.in_a_row.is_multiple_of(FETCH_EVERY) {
+            // Subjects lie in the order in which they came. Touching several at once lets their
+            // misses of the cache overlap.
+            let coming =
+                self.run.iter().take(2 * FETCH_EVERY).map(|(_, id)| self.subjects.get(*id));
+            black_box(
+                coming.map(|subject| subject.name.len() as u64 + subject.seqs.count()).sum::<u64>(),
+            );
+        }
     }
 }
 

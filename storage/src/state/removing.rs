@@ -8,7 +8,7 @@ use super::{Budget, Effects};
 use crate::{Filter, Index, Limits, Removal, StreamSeq, Summary};
 
 /// The work that an entry may do whatever the budget.
-const FREE: u64 = 16;
+const FREE: u64 = 32;
 
 /// How many of the oldest messages an entry names before it gives only a bound.
 const NAMED_MAX: u64 = 64;
@@ -17,7 +17,7 @@ const NAMED_MAX: u64 = 64;
 const BATCH: u64 = 32;
 
 /// What it costs to find a subject, or to drop one, where a message costs one.
-const SUBJECT_WORK: u64 = 3;
+const SUBJECT_WORK: u64 = 7;
 
 type Subject = SmallVec<[u8; 32]>;
 

@@ -56,8 +56,8 @@ fn a_state_can_be_sent_to_a_shard() {
 fn a_long_purge_comes_in_slices_that_each_give_a_bound() {
     let (mut state, mut removals) = (filled(1000, |_| "a".into()), Vec::new());
     let purge = Change::Purge { filter: b">", below: StreamSeq(901), keep: 0 };
-    assert_eq!(state.apply(&purge, &mut Budget(484), &mut removals), Applied::Paused);
-    assert_eq!(state.apply(&purge, &mut Budget(484), &mut removals), Applied::Done(900));
+    assert_eq!(state.apply(&purge, &mut Budget(468), &mut removals), Applied::Paused);
+    assert_eq!(state.apply(&purge, &mut Budget(468), &mut removals), Applied::Done(900));
     assert!(
         removals.into_iter().eq((1..=64).map(|seq| (seq, false)).chain([(501, true), (901, true)]))
     );
