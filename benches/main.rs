@@ -4,6 +4,7 @@ mod framing;
 mod matching;
 mod parsing;
 mod rings;
+mod streams;
 
 // These two import nothing of the server's, so they can be measured without being made public.
 #[expect(unused, reason = "only the hot paths are used here")]

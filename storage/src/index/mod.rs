@@ -185,6 +185,11 @@ impl Index {
             .take_while(move |seq| *seq <= to)
     }
 
+    /// Says that messages on these few subjects are about to be pushed. It only saves time.
+    pub(crate) fn expect(&self, subjects: &[&[u8]]) {
+        self.subjects.warm(subjects);
+    }
+
     /// Adds a message above `last_seq`. Returns the last before it on its subject, or zero, and how
     /// many that has now.
     #[inline]

@@ -12,7 +12,7 @@ use super::{Filter, Index};
 use crate::StreamSeq;
 
 /// How many messages are scanned for each subject that is walked. It is their ratio in cost.
-const SCANS_PER_STEP: u64 = 2;
+const SCANS_PER_STEP: u64 = 4;
 
 /// So few literals are simply looked up.
 const LITERALS_MAX: usize = 4;
@@ -178,7 +178,7 @@ impl Index {
     /// How many messages match, at `from` or later.
     ///
     /// Unless the filter plainly takes in every subject, this looks at the subjects that match or
-    /// at the messages from `from` on, whichever are fewer.
+    /// at the messages from `from` on, whichever is quicker.
     pub fn count(&self, filter: &Filter, from: StreamSeq) -> u64 {
         let candidates =
             if from <= self.first_seq() { self.messages } else { self.log.count_from(from.0) };
@@ -186,7 +186,7 @@ impl Index {
             return candidates;
         }
         let mut walk = Walk::new(&self.subjects, filter, None);
-        let steps = walk.by_ref().take(candidates as usize);
+        let steps = walk.by_ref().take(candidates.div_ceil(SCANS_PER_STEP) as usize);
         let count = steps
             .filter(|(_, is_match)| *is_match)
             .map(|(subject, _)| subject.seqs.count_from(from.0))

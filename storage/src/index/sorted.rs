@@ -69,6 +69,13 @@ impl<H: Head, T> Sorted<H, T> {
         &self.items
     }
 
+    /// Brings the items into the cache, without waiting for them.
+    #[inline]
+    pub fn touch(&self) {
+        let per_line = (64 / size_of::<(H, T)>()).max(1);
+        self.items.iter().step_by(per_line).for_each(|(head, _)| _ = std::hint::black_box(*head));
+    }
+
     /// As `binary_search` on a slice.
     #[inline]
     pub fn search(&self, name: &[u8], names: &impl Names<T>) -> Result<usize, usize> {

@@ -55,6 +55,13 @@ impl Subjects {
         self.order.seek(name, &self.pages)
     }
 
+    /// Makes it quicker to find or add these next, if they are scattered among many.
+    pub fn warm(&self, names: &[&[u8]]) {
+        if self.len > 64 * PAGE_LEN && !names.is_sorted() {
+            self.order.warm(names);
+        }
+    }
+
     /// Whether they all start with `prefix` and have so many dots.
     pub fn are_all(&self, prefix: &[u8], dots: &RangeInclusive<usize>) -> bool {
         let mut extremes =

@@ -2,6 +2,8 @@
 //!
 //! A radix tree with a node for each subject would take several times that.
 
+use smallvec::SmallVec;
+
 use super::name::{Name, shared_len};
 use super::sorted::{Names, Sorted};
 use super::subjects::SubjectId;
@@ -50,6 +52,24 @@ impl Node {
                     children[child(bounds, name)..].iter().map(|child| child.seek(name, names));
                 runs.find(|run| !run.is_empty()).unwrap_or_default()
             }
+        }
+    }
+
+    /// Brings the way to each of `wanted` into the cache. Going down a level at a time for them all
+    /// lets the misses overlap, and they are most of the cost in a large tree.
+    pub fn warm(&self, wanted: &[&[u8]]) {
+        let mut ways: SmallVec<[_; 32]> = wanted.iter().map(|name| (*name, self)).collect();
+        while !ways.is_empty() {
+            ways.retain(|(name, node)| {
+                let Self::Branch { bounds, children } = node else { return false };
+                *node = &children[child(bounds, name)];
+                true
+            });
+            ways.iter().for_each(|(_, node)| _ = std::hint::black_box(node.len()));
+            ways.iter().for_each(|(_, node)| match node {
+                Self::Leaf(leaf) => leaf.touch(),
+                Self::Branch { .. } => {}
+            });
         }
     }
 

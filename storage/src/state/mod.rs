@@ -8,6 +8,8 @@ mod table;
 mod tests;
 mod window;
 
+use smallvec::SmallVec;
+
 use self::removing::{Paused, Progress, Remover};
 use self::window::Window;
 use crate::{
@@ -289,6 +291,25 @@ impl State {
             self.index.push(seq, self.in_order(time), subject, size);
         }
         is_sound
+    }
+
+    /// The same for each, and twice as quick if their subjects are many and in no order.
+    pub fn restore_messages<'a>(
+        &mut self,
+        mut messages: impl Iterator<Item = (StreamSeq, Time, &'a [u8], u64)>,
+    ) {
+        const BATCH: usize = 32;
+        loop {
+            let batch: SmallVec<[_; BATCH]> = messages.by_ref().take(BATCH).collect();
+            let subjects: SmallVec<[_; BATCH]> = batch.iter().map(|message| message.2).collect();
+            self.index.expect(&subjects);
+            for &(seq, time, subject, size) in &batch {
+                self.restore_message(seq, time, subject, size);
+            }
+            if batch.len() < BATCH {
+                return;
+            }
+        }
     }
 
     /// Neither ever goes back.

@@ -16,8 +16,11 @@ const NAMED_MAX: u64 = 64;
 /// How many subjects are looked at between two looks at the budget.
 const BATCH: u64 = 32;
 
-/// What it costs to find a subject, or to drop one, where a message costs one.
-const SUBJECT_WORK: u64 = 7;
+/// What it costs to find a subject among many, or to drop one, where a message costs one.
+const SUBJECT_WORK: u64 = 8;
+
+/// So many subjects stay in the processor's cache.
+const CACHED_SUBJECTS: usize = 2048;
 
 type Subject = SmallVec<[u8; 32]>;
 
@@ -191,6 +194,7 @@ impl<E: Effects> Remover<'_, E> {
             }
         });
         self.progress.removed += u64::from(was_there);
-        self.spend(1 + SUBJECT_WORK * (subjects - self.index.subject_count()) as u64)
+        let is_cold = subjects > CACHED_SUBJECTS || self.index.subject_count() < subjects;
+        self.spend(if is_cold { SUBJECT_WORK } else { 1 })
     }
 }

@@ -40,9 +40,14 @@ fn apply(state: &mut State, change: Change) -> Applied {
 
 fn filled(messages: u64, subject: impl Fn(u64) -> String) -> State {
     let mut state = State::new(Durability::Memory);
-    for seq in 1..=messages {
-        assert!(state.restore_message(StreamSeq(seq), Time(0), subject(seq).as_bytes(), 20));
-    }
+    let subjects: Vec<_> = (1..=messages).map(subject).collect();
+    state.restore_messages(
+        subjects
+            .iter()
+            .zip(1..)
+            .map(|(subject, seq)| (StreamSeq(seq), Time(0), subject.as_bytes(), 20)),
+    );
+    assert_eq!(state.index().messages(), messages);
     state
 }
 
