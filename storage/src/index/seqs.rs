@@ -160,7 +160,7 @@ impl Many {
             older.update(place, |block| block.remove(seq));
             match older.get(place).count() {
                 0 => _ = older.remove(place),
-                ..=SMALL => older.join_small(place),
+                1..=SMALL => older.join_small(place),
                 _ => {}
             }
         }

@@ -66,10 +66,11 @@ impl Node {
                 true
             });
             ways.iter().for_each(|(_, node)| _ = std::hint::black_box(node.len()));
-            ways.iter().for_each(|(_, node)| match node {
-                Self::Leaf(leaf) => leaf.touch(),
-                Self::Branch { .. } => {}
-            });
+            for (_, node) in &ways {
+                if let Self::Leaf(leaf) = node {
+                    leaf.touch();
+                }
+            }
         }
     }
 

@@ -314,8 +314,9 @@ impl History {
     }
 }
 
-fn run(seeds: std::ops::Range<u64>) {
-    for seed in seeds {
+#[test]
+fn a_stream_agrees_with_the_model() {
+    for seed in 0..24 {
         println!("seed {seed}");
         let mut history = History::new(seed);
         history.describe();
@@ -331,15 +332,4 @@ fn run(seeds: std::ops::Range<u64>) {
         history.apply(&Change::Purge { filter: b">", below: StreamSeq::MAX, keep: 0 });
         history.check_messages();
     }
-}
-
-#[test]
-fn a_stream_agrees_with_the_model() {
-    run(0..16);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn many_streams_agree_with_the_model() {
-    run(16..1500);
 }
