@@ -57,7 +57,8 @@ pub enum Signal {
     Release,
 }
 
-/// Which subscriptions count as interest.
+/// Which subscriptions count as interest. One with wildcards counts only for `Any`, so that an
+/// onlooker does not set a push consumer going.
 #[derive(Clone, Copy, Debug)]
 pub enum Want<'a> {
     Any,

@@ -278,7 +278,10 @@ impl Router {
 
     pub fn has_interest(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {
         self.tables.get_mut(account.index()).is_some_and(|Table { index, matches }| {
-            index.matching(subject, matches).iter().any(|&entry| index[entry].has(want))
+            let counts =
+                |entry| matches!(want, Want::Any) || index.pattern(entry).as_bytes() == subject;
+            let mut entries = index.matching(subject, matches).iter();
+            entries.any(|&entry| index[entry].has(want) && counts(entry))
         })
     }
 
