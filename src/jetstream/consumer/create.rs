@@ -101,6 +101,7 @@ impl Consumers {
             return Err(NothingToUpdate.into());
         }
         self.check_admission(&config, stream_config, &tier)?;
+        let is_anonymous = config.name.is_empty();
         while config.name.is_empty() || self.roster.named(&config.name).is_some() {
             config.name = (0..GENERATED_NAME_LEN).map(|_| world.random.alphanumeric()).collect();
         }
@@ -112,7 +113,8 @@ impl Consumers {
         }
         let journal = Journal::new(cx.storage.create_annex(stream.key, !config.mem_storage));
         let filtered_from = StreamSeq::ZERO;
-        let terms = Terms { config, created: world.time, latest_up_to, filtered_from };
+        let terms =
+            Terms { config, is_anonymous, created: world.time, latest_up_to, filtered_from };
         let state = State::new(terms, start);
         Ok(self.roster.insert(|key| Consumer::start(key, state, journal, stream, cx)))
     }
@@ -164,13 +166,13 @@ impl Consumers {
         }
     }
 
-    /// In a work queue no two consumers take the same subject.
+    /// In a work queue no two filters take the same subject. As in nats-server, an update may
+    /// still drop a consumer's filters.
     fn check_partition(&self, config: &ConsumerConfig) -> Result<(), ConsumerError> {
         let overlaps = |other: &&ConsumerConfig| {
             let (ours, theirs) = (config.filters(), other.filters());
             let mut pairs = ours.iter().flat_map(|our| theirs.iter().map(move |it| (our, it)));
-            ours.is_empty()
-                || theirs.is_empty()
+            theirs.is_empty()
                 || pairs
                     .any(|(our, their)| intersection(our.as_bytes(), their.as_bytes()).is_some())
         };

@@ -100,17 +100,12 @@ impl Cursor {
         self.latest_count + self.count_rest(index)
     }
 
-    /// With none left, it moves to the end of the stream.
     #[inline]
     pub fn peek(&mut self, index: &Index) -> Option<StreamSeq> {
         if self.latest_count > 0 {
             return self.first_latest();
         }
-        if self.count_rest(index) > 0 {
-            return index.next(&self.filter, self.rest_from());
-        }
-        self.next = self.next.max(index.last_seq().next());
-        None
+        (self.count_rest(index) > 0).then(|| index.next(&self.filter, self.rest_from()))?
     }
 
     /// Moves past the message that [`Cursor::peek`] gave.

@@ -14,6 +14,8 @@ use crate::jetstream::context::World;
 const SLACK_BYTES: usize = 1024;
 /// About what storage spends on keeping a record.
 const RECORD_OVERHEAD: usize = 16;
+/// Beyond this, changes that cannot be written yet give way to a full state.
+const UNWRITTEN_BYTES_MAX: usize = 1 << 20;
 const KEPT_BYTES_MAX: usize = 16 << 10;
 const BACK_OFF_MIN: Duration = Duration::from_millis(50);
 const BACK_OFF_MAX: Duration = Duration::from_secs(2);
@@ -89,6 +91,9 @@ impl Journal {
         {
             self.close_entry();
             self.open = Some(entry);
+            if self.changes.len() > UNWRITTEN_BYTES_MAX {
+                self.record_state();
+            }
         }
     }
 

@@ -150,8 +150,8 @@ impl Consumers {
     }
 
     /// A purge has been applied, and its removals have been reported.
-    pub fn purged(&mut self, filter: &[u8], _: StreamSeq) {
-        self.purges.push(if filter.is_empty() { b">" } else { filter }.to_vec());
+    pub fn purged(&mut self, filter: &[u8]) {
+        self.purges.push(filter.to_vec());
     }
 
     /// A removal that [`Consumers::run`] asked for has failed, so it is asked for again.

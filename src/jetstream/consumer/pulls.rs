@@ -76,6 +76,13 @@ impl Pulls {
             .fold(0, |sum, pull| sum.saturating_add(pull.left.messages.max(0) as u64))
     }
 
+    /// Whether all of them only ask if there is anything, and have had nothing.
+    pub fn only_glance(&self) -> bool {
+        self.waiting.iter().all(|pull| {
+            pull.ends_after.is_some() && pull.expires_at == Instant::NEVER && !pull.has_delivered
+        })
+    }
+
     pub fn deadline(&self) -> Instant {
         if self.waiting.is_empty() { Instant::NEVER } else { self.deadline }
     }

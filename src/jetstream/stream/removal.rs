@@ -34,7 +34,6 @@ struct DeleteRequest {
 pub struct Purge {
     call: Call,
     request: PurgeRequest,
-    below: StreamSeq,
 }
 
 /// One in flight.
@@ -55,7 +54,7 @@ impl Stream {
         }
         let next = self.overlay.last(cx.storage.index(self.facts.key)).0.next();
         let below = if seq == StreamSeq::ZERO { next } else { seq.min(next) };
-        let step = Step::Purge(Box::new(Purge { call, request, below }));
+        let step = Step::Purge(Box::new(Purge { call, request }));
         self.propose(&Change::Purge { filter: filter.as_bytes(), below, keep }, step, cx);
         if filter == EVERYTHING {
             // A purge beyond the end is how a stream is made to go on from a later sequence.
@@ -82,13 +81,13 @@ impl Stream {
 
     pub(super) fn purge_settled(
         &mut self,
-        Purge { call, request, below }: Purge,
+        Purge { call, request }: Purge,
         outcome: Result<u64, Failure>,
         world: &mut World,
     ) {
         match outcome {
             Ok(purged) => {
-                self.consumers.purged(request.filter.as_bytes(), below);
+                self.consumers.purged(request.filter.as_bytes());
                 self.was_emptied |= request.filter == EVERYTHING && request.seq + request.keep == 0;
                 answer_purge(call, purged, world);
             }

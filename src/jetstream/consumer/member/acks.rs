@@ -76,10 +76,9 @@ impl Consumer {
             Ack::Nak(delay) => self.nak(attempt, delay, turn, world),
             Ack::InProgress => self.renew(seq, world),
             Ack::Term(reason) => {
-                if self.finish(attempt.at, turn, world) {
-                    let reason = &String::from_utf8_lossy(reason);
-                    self.announce(Event::Terminated { attempt, reason }, turn.stream, world);
-                }
+                self.finish(attempt.at, turn, world);
+                let reason = &String::from_utf8_lossy(reason);
+                self.announce(Event::Terminated { attempt, reason }, turn.stream, world);
             }
             Ack::Unknown => {}
         }
@@ -101,9 +100,8 @@ impl Consumer {
         self.finish(attempt.at, turn, world);
     }
 
-    /// Returns whether that was news.
     #[inline]
-    fn finish(&mut self, at: Position, turn: &mut Turn, world: &World) -> bool {
+    fn finish(&mut self, at: Position, turn: &mut Turn, world: &World) {
         let is_news = match self.config().ack_policy {
             AckPolicy::All => self.finish_up_to(at, turn),
             _ => {
@@ -117,9 +115,9 @@ impl Consumer {
         if is_news {
             self.activity.last_ack = Some(world.time);
         }
-        is_news
     }
 
+    /// Returns whether that was news.
     fn finish_up_to(&mut self, at: Position, turn: &mut Turn) -> bool {
         let last = at.stream;
         if last >= self.cursor.next() || self.state.first_held().is_none_or(|first| first > last) {

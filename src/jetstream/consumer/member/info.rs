@@ -1,5 +1,6 @@
 //! A consumer as the API shows it, and the calls that wait to be answered with that.
 
+use midge_storage::Time;
 use serde::Serialize;
 
 use super::{Consumer, Outlet};
@@ -10,7 +11,6 @@ use crate::jetstream::consumer::journal::Ticket;
 use crate::jetstream::consumer::state::Position;
 use crate::jetstream::context::Context;
 use crate::jetstream::stream::Facts;
-use midge_storage::Time;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ConsumerInfo {
@@ -59,11 +59,15 @@ impl Consumer {
         };
         let (state, config) = (&self.state, self.state.config());
         let repeated = state.repeated() + state.exhausted().len();
+        let mut shown = config.shown();
+        if state.terms.is_anonymous {
+            shown.name.clear();
+        }
         ConsumerInfo {
             stream_name: stream.charter.config.name.clone(),
             name: config.name.clone(),
             created: state.terms.created.into(),
-            config: config.shown(),
+            config: shown,
             delivered: Progress::new(state.delivered(), self.activity.last_delivery),
             ack_floor: Progress::new(state.floor(), self.activity.last_ack),
             num_ack_pending: state.pending().len(),

@@ -160,6 +160,7 @@ impl Consumer {
     /// Takes a configuration that may replace its own.
     pub fn update(&mut self, config: ConsumerConfig, stream: &Facts, world: &mut World) {
         let old = std::mem::replace(&mut self.state.terms.config, config);
+        self.state.terms.is_anonymous = false;
         self.journal.record_state();
         self.redeliveries.rewind(&self.state);
         self.sample_percent = self.config().sample_percent();

@@ -65,6 +65,7 @@ impl Consumer {
         for attempt in std::mem::take(&mut self.orphans) {
             let event = Event::Terminated { attempt, reason: ORPHAN_REASON };
             self.announce(event, turn.stream, &mut cx.world);
+            self.activity.last_ack = Some(cx.world.time);
         }
 
         let mut outlook = self.serve_outlet(turn, cx);
@@ -105,6 +106,9 @@ impl Consumer {
             Halt::Unwanted
         };
 
+        if halt == Halt::NoMessages && self.has_looked() {
+            self.cursor.skip_to(cx.storage.index(turn.stream.key).last_seq().next());
+        }
         let is_dry = halt == Halt::NoMessages
             || (halt == Halt::AckLimit && self.available(turn.stream, cx) == 0);
         let (last, world) = (self.last_passed(), &mut cx.world);
@@ -140,6 +144,14 @@ impl Consumer {
 
     fn is_ready(&self) -> bool {
         self.is_established && !self.cursor.is_searching()
+    }
+
+    /// Whether what its filters have passed over stays behind it, should they change.
+    fn has_looked(&self) -> bool {
+        match &self.outlet {
+            Outlet::Pull(pulls) => !pulls.only_glance(),
+            Outlet::Push(_) => true,
+        }
     }
 
     /// As heartbeats tell it.

@@ -4,11 +4,11 @@
 //! eight little-endian bytes. A position is a stream sequence, then a consumer sequence. A record
 //! starts with a version byte and a kind byte.
 //!
-//! - **State:** the length and JSON of the configuration; `created`; `latest_up_to`;
-//!   `filtered_from`; the delivered position; the floor; runs of pending deliveries; runs of
-//!   exhausted messages. Each run starts with its length, and a length of zero ends the list. A
-//!   pending run goes on with its first position, count of deliveries, phase and time, and an
-//!   exhausted run with its first sequence.
+//! - **State:** the length and JSON of the configuration; a byte for `is_anonymous`; `created`;
+//!   `latest_up_to`; `filtered_from`; the delivered position; the floor; runs of pending
+//!   deliveries; runs of exhausted messages. Each run starts with its length, and a length of zero
+//!   ends the list. A pending run goes on with its first position, count of deliveries, phase and
+//!   time, and an exhausted run with its first sequence.
 //! - **Changes:** entries to the end, each a tag byte and then its fields in order.
 
 use midge_storage::{StreamSeq, Time};
@@ -72,11 +72,11 @@ pub fn write_entry(entry: Entry, out: &mut Vec<u8>) {
 }
 
 pub fn write_state(state: &State, out: &mut Vec<u8>) {
-    let Terms { config, created, latest_up_to, filtered_from } = &state.terms;
+    let Terms { config, is_anonymous, created, latest_up_to, filtered_from } = &state.terms;
     let config = serde_json::to_vec(config).expect("it is plain data");
     let mut out = Writer(out);
     out.byte(VERSION).byte(STATE).number(config.len() as u64).0.extend(config);
-    out.time(*created).number(latest_up_to.0).number(filtered_from.0);
+    out.byte((*is_anonymous).into()).time(*created).number(latest_up_to.0).number(filtered_from.0);
     out.position(state.delivered).position(state.floor);
     for (first, length) in runs(state.pending.iter().copied(), later_in_run) {
         let phase = PHASES.iter().position(|&phase| phase == first.phase).expect("all are listed");
@@ -182,6 +182,7 @@ impl<'a> Reader<'a> {
         let terms = Terms {
             config: serde_json::from_slice(self.take(config_len)?)
                 .map_err(|_| Unreadable::Malformed("the configuration is not valid"))?,
+            is_anonymous: self.flag()?,
             created: self.time()?,
             latest_up_to: self.seq()?,
             filtered_from: self.seq()?,
@@ -239,6 +240,11 @@ impl<'a> Reader<'a> {
 
     fn byte(&mut self) -> Result<u8, Unreadable> {
         Ok(self.take(1)?[0])
+    }
+
+    fn flag(&mut self) -> Result<bool, Unreadable> {
+        let byte = self.byte()?;
+        require(byte <= 1, "a flag is neither set nor clear").map(|()| byte == 1)
     }
 
     fn number(&mut self) -> Result<u64, Unreadable> {

@@ -21,6 +21,8 @@ pub use replay::replay;
 pub struct Terms {
     /// Its `name` is always set.
     pub config: ConsumerConfig,
+    /// The server chose the name, so the configuration is shown without it.
+    pub is_anonymous: bool,
     pub created: Time,
     /// Up to here only the last message on each subject is delivered.
     pub latest_up_to: StreamSeq,
@@ -112,16 +114,15 @@ impl State {
             Entry::DoneUpTo(acked) => self.finish_up_to(acked),
             Entry::Renewed { seq, time } => self.retime(seq, Phase::Renewed, time),
             Entry::Naked { seq, until } => self.retime(seq, Phase::Naked, until),
+            // As in nats-server, the floor passes it only with the next ack.
             Entry::Exhausted(seq) => {
                 if self.take(seq) {
                     self.exhausted.insert(seq.0);
-                    self.raise_floor();
                 }
             }
             Entry::GoneBelow(seq) => {
-                if self.take_up_to(seq.previous()) {
-                    self.raise_floor();
-                }
+                self.take_up_to(seq.previous());
+                self.raise_floor();
             }
             Entry::Skipped(seq) => {
                 self.delivered.stream = self.delivered.stream.max(seq);
@@ -163,9 +164,8 @@ impl State {
     #[inline]
     fn finish(&mut self, seq: StreamSeq) {
         let is_first = self.pending.first().is_some_and(|first| first.seq == seq);
-        if !self.take(seq) {
-            self.exhausted.remove(seq.0);
-        } else if is_first {
+        let frees_floor = if self.take(seq) { is_first } else { self.exhausted.remove(seq.0) };
+        if frees_floor {
             self.raise_floor();
         }
     }
@@ -176,6 +176,9 @@ impl State {
         let consumer = acked.consumer.min(self.delivered.consumer);
         self.floor.stream = self.floor.stream.max(stream);
         self.floor.consumer = self.floor.consumer.max(consumer);
+        if self.pending.first().is_none() {
+            self.raise_floor();
+        }
     }
 
     /// Returns whether it was pending.
@@ -186,14 +189,11 @@ impl State {
         true
     }
 
-    /// Returns whether any was pending.
-    fn take_up_to(&mut self, last: StreamSeq) -> bool {
-        let before = self.pending.len();
+    fn take_up_to(&mut self, last: StreamSeq) {
         while let Some(first) = self.pending.first().filter(|first| first.seq <= last) {
             self.take(first.seq);
         }
         self.exhausted.remove_range(..=last.0);
-        self.pending.len() < before
     }
 
     #[inline]
