@@ -4,6 +4,7 @@
 
 mod borders;
 mod configs;
+mod consumers;
 mod directory;
 mod monitoring;
 mod setup;
