@@ -4,8 +4,12 @@
 
 #![allow(unused)] // SEAM
 
+mod blocks;
 mod change;
+mod checkpoint;
 pub mod disk;
+mod fields;
+mod files;
 pub mod frame;
 mod index;
 pub mod jobs;
@@ -13,14 +17,18 @@ pub mod journal;
 mod memory;
 mod numbers;
 mod recovery;
+mod root;
 mod state;
 mod store;
+mod tuning;
 
 pub use change::{Append, Change, Limits, Rollup};
 pub use index::{Filter, Index, Summary};
 pub use numbers::{StreamSeq, Time};
-pub use recovery::{Recovered, Root, StreamImage, recover};
+pub use recovery::{Recovered, StreamImage, recover, recover_tuned};
+pub use root::Root;
 pub use store::{
     AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Settings, Storage, Stored,
     StreamKey,
 };
+pub use tuning::Tuning;

@@ -1,165 +1,124 @@
 //! One shard's streams: proposals go in, and come back to the [`Observer`] once committed.
 
+mod checkpoints;
+mod committing;
+mod journalled;
+mod queue;
 mod stream;
+mod types;
 
 use std::collections::VecDeque;
-use std::io;
-use std::ops::RangeInclusive;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use slab::Slab;
 
-use self::stream::{Annex, Kind, Stream};
+use self::checkpoints::{Checkpoints, Shard};
+pub(crate) use self::journalled::Journalled;
+use self::journalled::Tickets;
+pub(crate) use self::queue::Kind;
+pub(crate) use self::stream::{Annex, Files, Stream};
+pub use self::types::{
+    AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Settings, Stored, StreamKey,
+};
+#[cfg(doc)]
+use crate::Change;
+use crate::blocks::{Cache, Fetched};
 use crate::disk::Disk;
+use crate::journal::{Journal, JournalId};
+use crate::root::JOURNALS;
 use crate::state::Budget;
-use crate::{Change, Index, Root, StreamImage, StreamSeq, Time};
-
-/// Names a stream on its shard until its deletion is settled. Small and dense, and then reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StreamKey(pub u32);
-
-/// Names an annex: a log of opaque entries that belongs to a stream, such as a consumer's state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct AnnexKey(pub u32);
-
-/// When an entry counts as committed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Durability {
-    /// At once. It is never written.
-    Memory,
-    /// For an append or a removal at once, and it is written soon after. For the rest as `File`.
-    Deferred,
-    /// Once the journal has it.
-    File,
-}
-
-impl Durability {
-    /// What a message counts for in limits and states. It is what nats-server would count.
-    #[inline]
-    pub fn size(self, subject_len: usize, headers_len: usize, body_len: usize) -> u64 {
-        let overhead = match (self, headers_len) {
-            (Self::Memory, _) => 16,
-            (_, 0) => 30,
-            _ => 34,
-        };
-        (subject_len + body_len + overhead) as u64
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// `None` flushes each commit. Otherwise a commit has only to outlive the process.
-    pub sync_interval: Option<Duration>,
-    /// For blocks that have been read.
-    pub cache_bytes: usize,
-}
-
-/// A message, as it was appended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stored<'a> {
-    pub seq: StreamSeq,
-    pub time: Time,
-    pub subject: &'a [u8],
-    /// The headers, then the payload.
-    pub body: &'a [u8],
-    pub headers_len: usize,
-}
-
-pub enum Read<'a> {
-    Ready(Stored<'a>),
-    /// Ask again after [`Observer::readable`], and before the next poll.
-    Pending,
-    /// It was removed, or never there. If it has just been found damaged, the index still has it
-    /// until the next poll.
-    Gone,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Removal<'a> {
-    One {
-        seq: StreamSeq,
-        subject: &'a [u8],
-    },
-    /// Every message before this sequence, too many to name.
-    Below(StreamSeq),
-}
-
-/// Why an entry was not committed. Every entry after it that was waiting for the disk fails too.
-///
-/// It is not applied. Should the server stop before anything else is committed, it may still be
-/// there at the next start.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Failure(pub Arc<io::Error>);
-
-/// Acknowledged messages that damage has cost a stream. It outlives a restart.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Lost {
-    pub seqs: Vec<RangeInclusive<StreamSeq>>,
-    pub bytes: u64,
-}
-
-/// Hears what [`Storage::poll`] brings about. A stream's or an annex's entries come in order.
-pub trait Observer {
-    /// `previous` is the last on its subject before it, or zero. What it displaces is removed next.
-    /// An unwanted message is not reported.
-    fn stored(&mut self, stream: StreamKey, message: &Stored, previous: StreamSeq);
-    fn removed(&mut self, stream: StreamKey, removal: Removal);
-    /// Once for each proposal, after its effects, with the number of messages that it removed.
-    fn settled(&mut self, stream: StreamKey, outcome: Result<u64, Failure>);
-    /// Once for each write to an annex, and for its deletion.
-    fn annex_settled(&mut self, stream: StreamKey, annex: AnnexKey, outcome: Result<(), Failure>);
-    /// A read that was pending is worth another try.
-    fn readable(&mut self, stream: StreamKey);
-}
+use crate::{Index, Root, StreamImage, StreamSeq, Time};
 
 pub struct Storage {
+    root: Root,
+    random: Rng,
     streams: Slab<Stream>,
-    annexes: Slab<Annex>,
-    /// The streams that have entries to apply, which take turns.
+    /// Each annex's stream.
+    annexes: Slab<StreamKey>,
+    /// The streams that have committed entries to apply, which take turns.
     ready: VecDeque<StreamKey>,
-    backlog: usize,
-    is_closing: bool,
+    /// In the streams' queues.
+    queued_bytes: usize,
+    journal: Journal,
+    tickets: Tickets,
+    checkpoints: Checkpoints,
+    cache: Cache,
+    stop: Stop,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stop {
+    No,
+    Asked,
+    Checkpointing,
+    ClosingJournal,
 }
 
 impl Storage {
     /// Touches no file until it has something to write. Each shard needs a seed of its own.
     pub fn new(disk: Rc<dyn Disk>, root: Root, settings: Settings, seed: u64) -> Self {
+        // The same seed must not give the same asset ids at the next opening.
+        let opening = root.opening().count;
+        let mut random = Rng::with_seed(seed ^ Rng::with_seed(opening).u64(..));
+        let id = JournalId { opening, writer: random.u64(..) };
+        let directory = root.directory(JOURNALS);
         Self {
             streams: Slab::new(),
             annexes: Slab::new(),
             ready: VecDeque::new(),
-            backlog: 0,
-            is_closing: false,
+            queued_bytes: 0,
+            journal: Journal::new(disk.clone(), directory, id, settings.sync_interval),
+            tickets: Tickets::default(),
+            checkpoints: Checkpoints::new(disk.clone(), root.clone(), id, random.fork()),
+            cache: Cache::new(disk, root.clone(), settings.cache_bytes),
+            stop: Stop::No,
+            root,
+            random,
         }
     }
 
     /// Takes over a stream that was recovered.
     pub fn adopt(&mut self, image: StreamImage) -> StreamKey {
-        unreachable!("recovery finds no streams") // SEAM
+        let (mut stream, key) = (image.0, StreamKey(self.streams.vacant_key() as u32));
+        stream.annexes = std::mem::take(&mut stream.annexes)
+            .into_values()
+            .map(|annex| (AnnexKey(self.annexes.insert(key) as u32), annex))
+            .collect();
+        stream.proposed = stream.files.applied;
+        stream.annexes.values_mut().for_each(|annex| annex.proposed = annex.applied);
+        self.streams.insert(stream);
+        key
     }
 
     /// Its first entry must be [`Change::Describe`]. If that fails the key is free again.
     pub fn create(&mut self, durability: Durability) -> StreamKey {
-        StreamKey(self.streams.insert(Stream::new(durability)) as u32)
-    }
-
-    /// Never refuses or waits: the caller watches [`Storage::backlog`].
-    pub fn propose(&mut self, stream: StreamKey, change: &Change) {
-        self.enqueue(stream, Kind::Change, AnnexKey(0), |queue| change.encode(queue));
+        let files = Files::new(self.random.u64(1..));
+        StreamKey(self.streams.insert(Stream::new(durability, files)) as u32)
     }
 
     /// The bytes that are proposed, or applied, and still wait for the disk.
     pub fn backlog(&self) -> usize {
-        self.backlog
+        // What is committed waits for a checkpoint, which counts once that is overdue. Behind an
+        // obstacle it does not, or it would hold back the entries that could clear it.
+        let usual = 3 * self.root.tuning().checkpoint_bytes;
+        let overdue = match self.obstacle() {
+            None => self.journal.retained().saturating_sub(usual) as usize,
+            Some(_) => 0,
+        };
+        self.queued_bytes + self.journal.backlog() + overdue
     }
 
     /// Why appends should be refused for now. The disk is tried again from time to time, and
     /// entries that free space can still be committed.
     pub fn obstacle(&self) -> Option<&Failure> {
-        None
+        self.journal.obstacle().or(self.checkpoints.obstacle())
+    }
+
+    /// What the cache of blocks holds now.
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.bytes()
     }
 
     pub fn description(&self, stream: StreamKey) -> &[u8] {
@@ -185,15 +144,33 @@ impl Storage {
     }
 
     /// Never waits. Reading in order sets off a read-ahead.
-    pub fn read(&mut self, stream: StreamKey, seq: StreamSeq) -> Read<'_> {
-        let stream = self.stream(stream);
-        stream.bodies.read(stream.state.index(), seq).map_or(Read::Gone, Read::Ready)
+    #[inline]
+    pub fn read(&mut self, key: StreamKey, seq: StreamSeq) -> Read<'_> {
+        let stream = &self.streams[key.0 as usize];
+        let Files { asset, messages, .. } = &stream.files;
+        let message = if stream.state.durability() == Durability::Memory {
+            stream.bodies.read(stream.state.index(), seq)
+        } else if !stream.state.index().contains(seq) {
+            None
+        } else if let Some(batch) = messages.batch_of(seq.0) {
+            batch.runs.get(seq.0)
+        } else if let Some(run) = self.cache.find(key, *asset, messages, seq.0) {
+            run.get(seq.0)
+        } else {
+            return Read::Pending;
+        };
+        message.map_or(Read::Gone, Read::Ready)
     }
 
     /// It exists once a first [`Storage::replace_annex`] is committed, and its key lasts until its
     /// deletion is. One that is not `durable`, or whose stream is not, is never written.
     pub fn create_annex(&mut self, stream: StreamKey, durable: bool) -> AnnexKey {
-        AnnexKey(self.annexes.insert(Annex { stream, entries: Vec::new() }) as u32)
+        let key = AnnexKey(self.annexes.insert(stream) as u32);
+        let stream = &mut self.streams[stream.0 as usize];
+        let durable = durable && stream.state.durability() != Durability::Memory;
+        let asset = durable.then(|| self.random.u64(1..));
+        stream.annexes.insert(key, Annex { asset, ..Annex::default() });
+        key
     }
 
     /// Proposes an entry that takes the place of all before it.
@@ -211,77 +188,114 @@ impl Storage {
     }
 
     pub fn annexes(&self, stream: StreamKey) -> Vec<AnnexKey> {
-        self.annexes
-            .iter()
-            .filter(|(_, annex)| annex.stream == stream && !annex.entries.is_empty())
-            .map(|(key, _)| AnnexKey(key as u32))
-            .collect()
+        let annexes = self.stream(stream).annexes.iter();
+        annexes.filter(|(_, annex)| annex.exists()).map(|(key, _)| *key).collect()
     }
 
     /// The committed entries, from the last replacement on. Damage may have left some out.
     pub fn annex_entries(&self, annex: AnnexKey) -> impl Iterator<Item = &[u8]> {
-        self.annexes[annex.0 as usize].entries.iter().map(|entry| &**entry)
+        let stream = self.stream(self.annexes[annex.0 as usize]);
+        stream.annexes[&annex].entries.iter().map(|entry| &**entry)
     }
 
     /// Applies what has been committed, and does a slice of any long work. `now` is monotonic.
     pub fn poll(&mut self, now: Duration, observer: &mut impl Observer) {
         let mut budget = Budget::slice();
-        for _ in 0..self.ready.len() {
-            let Some(key) = self.ready.pop_front() else { break };
-            let stream = &mut self.streams[key.0 as usize];
-            self.backlog -= stream.waiting();
-            stream.apply(key, &mut self.annexes, &mut budget, observer);
-            if stream.state.is_deleted() {
-                self.streams.remove(key.0 as usize);
-                self.annexes.retain(|_, annex| annex.stream != key);
-            } else if stream.waiting() > 0 {
-                self.backlog += stream.waiting();
-                self.ready.push_back(key);
+        let fetched = self.poll_reads(now);
+        self.apply_queues(&mut budget, observer);
+        self.poll_journal(now, &mut budget, observer);
+        self.poll_checkpoints(now, observer);
+        for Fetched { stream, block, .. } in fetched {
+            let owner = self.streams.get(stream.0 as usize);
+            if owner.is_some_and(|owner| owner.files.asset == block.id.name.asset) {
+                observer.readable(stream);
             }
         }
     }
 
     /// Ends a turn: starts a commit of what has been proposed, unless one is under way.
     pub fn submit(&mut self, now: Duration) {
-        // SEAM: nothing is written yet.
+        self.tickets.echo(&mut self.journal);
+        self.journal.submit(now);
     }
 
     /// When to poll next, if the disk does not wake the shard first. Zero if there is work now.
     pub fn deadline(&self) -> Option<Duration> {
-        (!self.ready.is_empty()).then_some(Duration::ZERO)
+        if !self.ready.is_empty() || self.can_stop_further() {
+            return Some(Duration::ZERO);
+        }
+        let checkpoints = self.checkpoints.deadline(self.tickets.resolved());
+        [self.journal.deadline(), checkpoints, self.cache.deadline()].into_iter().flatten().min()
     }
 
     /// Starts a clean stop. Nothing may be proposed after it, and polling goes on until it is over.
     pub fn close(&mut self) {
-        self.is_closing = true;
+        if self.stop == Stop::No {
+            self.stop = Stop::Asked;
+        }
     }
 
     pub fn is_closed(&self) -> bool {
-        self.is_closing && self.ready.is_empty()
+        self.stop == Stop::ClosingJournal && self.journal.is_closed()
     }
 
     fn stream(&self, stream: StreamKey) -> &Stream {
         &self.streams[stream.0 as usize]
     }
 
-    fn write_annex(&mut self, annex: AnnexKey, kind: Kind, entry: &[u8]) {
-        let stream = self.annexes[annex.0 as usize].stream;
-        self.enqueue(stream, kind, annex, |queue| queue.extend_from_slice(entry));
+    fn poll_reads(&mut self, now: Duration) -> Vec<Fetched> {
+        let fetched = self.cache.poll(now, |stream, block| {
+            self.streams.get(stream.0 as usize).is_some_and(|stream| {
+                let shelf = &stream.files.messages;
+                shelf
+                    .block_of(block.id.first)
+                    .is_some_and(|at| shelf.blocks[at].file.id == block.id)
+            })
+        });
+        for Fetched { stream, block, damaged } in &fetched {
+            if !damaged.is_empty() {
+                let path = self.root.block(block.id.name);
+                tracing::error!("The block {} is damaged or missing", path.display());
+                self.lose(*stream, damaged.iter().cloned());
+            }
+        }
+        fetched
     }
 
-    fn enqueue(
-        &mut self,
-        key: StreamKey,
-        kind: Kind,
-        annex: AnnexKey,
-        write: impl FnOnce(&mut Vec<u8>),
-    ) {
-        let stream = &mut self.streams[key.0 as usize];
-        let before = stream.waiting();
-        if before == 0 {
-            self.ready.push_back(key);
+    fn poll_checkpoints(&mut self, now: Duration, observer: &mut impl Observer) {
+        if self.stop == Stop::Asked && self.can_stop_further() {
+            self.stop = Stop::Checkpointing;
+            self.checkpoints.close();
         }
-        stream.enqueue(kind, annex, write);
-        self.backlog += stream.waiting() - before;
+        let news = self.checkpoints.poll(
+            now,
+            Shard {
+                streams: &mut self.streams,
+                journal: &mut self.journal,
+                cache: &mut self.cache,
+                appended: self.tickets.issued(),
+                resolved: self.tickets.resolved(),
+            },
+        );
+        for (stream, seqs) in news.missing {
+            self.lose(stream, seqs.iter().map(|seq| seq..=seq));
+        }
+        for (stream, outcome) in news.erased {
+            self.finish_erase(stream, outcome, observer);
+        }
+        if self.stop == Stop::Checkpointing && self.can_stop_further() {
+            self.stop = Stop::ClosingJournal;
+            self.journal.close();
+        }
+    }
+
+    fn can_stop_further(&self) -> bool {
+        match self.stop {
+            Stop::Asked => {
+                self.ready.is_empty() && self.tickets.is_empty() && !self.checkpoints.is_erasing()
+            }
+            Stop::Checkpointing => self.checkpoints.is_closed(),
+            Stop::No | Stop::ClosingJournal => false,
+        }
     }
 }

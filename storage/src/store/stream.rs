@@ -1,120 +1,276 @@
-//! A stream in memory, and the entries that wait to be applied to it.
+//! A stream in memory, and how committed entries are applied to it.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use slab::Slab;
 
-use super::{AnnexKey, Durability, Lost, Observer, Removal, Stored, StreamKey};
+use super::queue::{Entry, Kind, Queue};
+use super::{AnnexKey, Durability, Failure, Lost, Observer, Removal, Stored, StreamKey};
+use crate::blocks::Shelf;
 use crate::memory::Bodies;
 use crate::state::{Applied, Budget, Effects, State};
-use crate::{Change, StreamSeq};
+use crate::{Change, StreamSeq, Time, Tuning};
 
-/// A queued entry's kind, annex and length.
-const HEAD: usize = 9;
-
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Change,
-    Replace,
-    Extend,
-    Delete,
-}
-
-pub struct Annex {
-    pub stream: StreamKey,
-    pub entries: Vec<Box<[u8]>>,
-}
-
-pub struct Stream {
+pub(crate) struct Stream {
     pub state: State,
-    pub bodies: Bodies,
+    pub annexes: BTreeMap<AnnexKey, Annex>,
     pub lost: Lost,
-    queue: Vec<u8>,
-    applied: usize,
+    /// A stream in memory uses these, and any other its `files`.
+    pub bodies: Bodies,
+    pub files: Files,
+    /// Entries that are committed and not yet applied.
+    pub(super) queue: Queue,
+    /// The index of the last entry that was proposed.
+    pub(super) proposed: u64,
+    /// How many of its entries wait for the journal before they can be applied.
+    pub(super) awaited: usize,
+    /// While the queue holds failed entries: why, and how many. Their owner has yet to hear of
+    /// them, so whatever it proposes meanwhile fails too.
+    pub(super) failure: Option<(Failure, usize)>,
+    pub(super) erase: Option<Box<Erase>>,
+}
+
+/// An erase that is not settled.
+#[derive(Default)]
+pub(super) struct Erase {
+    pub removed: u64,
+    /// Later proposals stay out of the journal, which has to be emptied, and so keep their order.
+    pub held: Queue,
+}
+
+#[derive(Default)]
+pub(crate) struct Files {
+    pub asset: u64,
+    /// The index of the last entry that was applied.
+    pub applied: u64,
+    pub messages: Shelf,
+    /// Each id is a message's subject here.
+    pub ids: Shelf,
+    /// It has committed entries that no checkpoint has.
+    pub is_dirty: bool,
+    /// Its shard's chain of checkpoints holds no record that the next can add to.
+    pub is_unrecorded: bool,
+    pub is_in_chain: bool,
+    pub is_in_base: bool,
+    /// The base checkpoint holds some of its messages.
+    pub is_inline_in_base: bool,
+    /// Messages of which a file may still hold a copy.
+    pub erased: Vec<u64>,
+    pub deleted_annexes: Vec<u64>,
+}
+
+impl Files {
+    pub fn new(asset: u64) -> Self {
+        Self { asset, is_unrecorded: true, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Annex {
+    /// `None` if it is never written.
+    pub asset: Option<u64>,
+    pub entries: Vec<Box<[u8]>>,
+    /// How many of them the checkpoints have.
+    pub recorded: usize,
+    /// The indexes of the last entries that were.
+    pub proposed: u64,
+    pub applied: u64,
+}
+
+impl Annex {
+    pub fn exists(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
+    /// A replacement or an extension.
+    pub fn apply(&mut self, kind: Kind, entry: &[u8]) {
+        if kind == Kind::Replace {
+            self.entries.clear();
+            self.recorded = 0;
+        }
+        if kind == Kind::Replace || self.exists() {
+            self.entries.push(entry.into());
+        }
+    }
+}
+
+/// What applying an entry needs besides its stream.
+pub(super) struct Applier<'a, O> {
+    pub tuning: &'a Tuning,
+    pub budget: &'a mut Budget,
+    pub observer: &'a mut O,
+    pub annexes: &'a mut Slab<StreamKey>,
+    /// Those that have applied an erase, and wait for their files to be rid of it.
+    pub erasers: &'a mut Vec<StreamKey>,
 }
 
 impl Stream {
-    pub fn new(durability: Durability) -> Self {
+    pub fn new(durability: Durability, files: Files) -> Self {
         Self {
             state: State::new(durability),
-            bodies: Bodies::default(),
+            annexes: BTreeMap::new(),
             lost: Lost::default(),
-            queue: Vec::new(),
-            applied: 0,
+            bodies: Bodies::default(),
+            proposed: 0,
+            files,
+            queue: Queue::default(),
+            awaited: 0,
+            failure: None,
+            erase: None,
         }
     }
 
-    pub fn waiting(&self) -> usize {
-        self.queue.len() - self.applied
-    }
-
-    pub fn enqueue(&mut self, kind: Kind, annex: AnnexKey, write: impl FnOnce(&mut Vec<u8>)) {
-        self.queue.push(kind as u8);
-        self.queue.extend_from_slice(&annex.0.to_le_bytes());
-        self.queue.extend_from_slice(&[0; 4]);
-        let start = self.queue.len();
-        write(&mut self.queue);
-        let length = (self.queue.len() - start) as u32;
-        self.queue[start - 4..start].copy_from_slice(&length.to_le_bytes());
-    }
-
-    pub fn apply(
+    /// False if it has to be applied again, before any other.
+    #[inline]
+    pub(super) fn apply(
         &mut self,
         key: StreamKey,
-        annexes: &mut Slab<Annex>,
-        budget: &mut Budget,
-        observer: &mut impl Observer,
-    ) {
-        while let Some((head, rest)) = self.queue[self.applied..].split_first_chunk::<HEAD>() {
-            let annex = AnnexKey(u32::from_le_bytes([head[1], head[2], head[3], head[4]]));
-            let entry = &rest[..u32::from_le_bytes([head[5], head[6], head[7], head[8]]) as usize];
-            if head[0] == Kind::Change as u8 {
-                let change = Change::decode(entry).expect("it was encoded here");
-                if let Change::Erase(seq) = change {
-                    self.bodies.erase(seq);
+        entry: Entry,
+        applier: &mut Applier<impl Observer>,
+    ) -> bool {
+        let Entry { kind, annex, bytes } = entry;
+        match kind {
+            Kind::Change | Kind::Lose => {
+                let change = Change::decode(bytes).expect("it was encoded here");
+                let Applier { tuning, budget, observer, .. } = applier;
+                let is_loss = kind == Kind::Lose;
+                let applied = self.change(&change, is_loss, tuning, budget, key, *observer);
+                let Applied::Done(removed) = applied else { return false };
+                if is_loss {
+                    applier.observer.readable(key);
+                    return true;
                 }
-                let mut effects = Keeper { key, bodies: &mut self.bodies, observer };
-                let Applied::Done(removed) = self.state.apply(&change, budget, &mut effects) else {
-                    return;
-                };
-                observer.settled(key, Ok(removed));
-                if self.state.is_deleted() {
-                    return;
-                }
-            } else {
-                if head[0] == Kind::Delete as u8 {
-                    annexes.try_remove(annex.0 as usize);
-                } else if let Some(annex) = annexes.get_mut(annex.0 as usize) {
-                    if head[0] == Kind::Replace as u8 {
-                        annex.entries.clear();
+                self.files.applied += 1;
+                match (&change, &mut self.erase) {
+                    (Change::Erase(_), Some(erase)) => {
+                        erase.removed = removed;
+                        applier.erasers.push(key);
                     }
-                    annex.entries.push(entry.into());
+                    _ => applier.observer.settled(key, Ok(removed)),
                 }
-                observer.annex_settled(key, annex, Ok(()));
             }
-            self.applied += HEAD + entry.len();
+            Kind::Replace | Kind::Extend | Kind::Delete => {
+                let Some(found) = self.annexes.get_mut(&annex) else { return true };
+                if kind == Kind::Delete {
+                    self.files.deleted_annexes.extend(found.asset);
+                    self.annexes.remove(&annex);
+                    applier.annexes.remove(annex.0 as usize);
+                } else {
+                    found.apply(kind, bytes);
+                    found.applied += 1;
+                }
+                applier.observer.annex_settled(key, annex, Ok(()));
+            }
+            Kind::FailedChange | Kind::FailedAnnex => {
+                let (failure, count) = self.failure.take().expect("it lasts as long as these");
+                self.failure = (count > 1).then(|| (failure.clone(), count - 1));
+                match kind {
+                    Kind::FailedChange => applier.observer.settled(key, Err(failure)),
+                    _ => applier.observer.annex_settled(key, annex, Err(failure)),
+                }
+            }
         }
-        self.queue.clear();
-        self.applied = 0;
+        true
+    }
+
+    /// Applies an entry at recovery, when nobody listens and nothing else waits.
+    pub fn replay(&mut self, change: &Change, is_loss: bool, tuning: &Tuning) {
+        let mut budget = Budget::UNLIMITED;
+        let applied = self.change(change, is_loss, tuning, &mut budget, StreamKey(0), &mut Nobody);
+        assert_ne!(applied, Applied::Paused, "the budget has no limit");
+    }
+
+    #[inline]
+    fn change<O: Observer>(
+        &mut self,
+        change: &Change,
+        is_loss: bool,
+        tuning: &Tuning,
+        budget: &mut Budget,
+        key: StreamKey,
+        observer: &mut O,
+    ) -> Applied {
+        let is_in_memory = self.state.durability() == Durability::Memory;
+        match change {
+            Change::Erase(seq) if is_in_memory => self.bodies.erase(*seq),
+            Change::Erase(seq) => self.files.erased.push(seq.0),
+            _ => {}
+        }
+        let Self { state, bodies, files, lost, .. } = self;
+        let bodies = is_in_memory.then_some(bodies);
+        let lost = is_loss.then_some(lost);
+        state.apply(change, budget, &mut Keeper { key, bodies, files, lost, tuning, observer })
+    }
+}
+
+impl Lost {
+    /// Keeps the ranges in order, and joins those that touch.
+    pub(crate) fn add(&mut self, seqs: RangeInclusive<StreamSeq>, bytes: u64) {
+        let (mut first, mut last) = seqs.into_inner();
+        let start = self.seqs.partition_point(|range| range.end().next() < first);
+        let end = self.seqs.partition_point(|range| *range.start() <= last.next());
+        for range in self.seqs.drain(start..end.max(start)) {
+            (first, last) = (first.min(*range.start()), last.max(*range.end()));
+        }
+        self.seqs.insert(start, first..=last);
+        self.bytes = self.bytes.saturating_add(bytes);
     }
 }
 
 /// Keeps the bodies in step with the index, and tells the observer.
 struct Keeper<'a, O> {
     key: StreamKey,
-    bodies: &'a mut Bodies,
+    /// `None` keeps them in `files`.
+    bodies: Option<&'a mut Bodies>,
+    files: &'a mut Files,
+    /// What is removed is entered here.
+    lost: Option<&'a mut Lost>,
+    tuning: &'a Tuning,
     observer: &'a mut O,
 }
 
 impl<O: Observer> Effects for Keeper<'_, O> {
+    #[inline]
     fn stored(&mut self, message: &Stored, previous: StreamSeq) {
-        self.bodies.push(message);
+        match &mut self.bodies {
+            Some(bodies) => bodies.push(message),
+            None => self.files.messages.push(message, self.tuning),
+        }
         self.observer.stored(self.key, message, previous);
     }
 
-    fn released(&mut self, seq: StreamSeq, _size: u64) {
-        self.bodies.remove(seq);
+    #[inline]
+    fn released(&mut self, seq: StreamSeq, size: u64) {
+        match &mut self.bodies {
+            Some(bodies) => bodies.remove(seq),
+            None => self.files.messages.remove(seq.0, size),
+        }
+        if let Some(lost) = &mut self.lost {
+            lost.add(seq..=seq, size);
+        }
     }
 
+    #[inline]
     fn removed(&mut self, removal: Removal) {
         self.observer.removed(self.key, removal);
     }
+
+    #[inline]
+    fn remembered(&mut self, id: &[u8], seq: StreamSeq, time: Time) {
+        if self.bodies.is_none() {
+            let id = Stored { seq, time, subject: id, body: &[], headers_len: 0 };
+            self.files.ids.push(&id, self.tuning);
+        }
+    }
+}
+
+struct Nobody;
+
+impl Observer for Nobody {
+    fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
+    fn removed(&mut self, _: StreamKey, _: Removal) {}
+    fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
+    fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
+    fn readable(&mut self, _: StreamKey) {}
 }

@@ -180,6 +180,10 @@ impl Simulated {
         self.0.borrow().volume.used()
     }
 
+    pub fn open_files(&self) -> usize {
+        self.0.borrow().volume.open_files()
+    }
+
     /// Every file, sorted.
     pub fn files(&self) -> Vec<PathBuf> {
         let names = &self.0.borrow().volume.names;

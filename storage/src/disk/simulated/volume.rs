@@ -46,6 +46,10 @@ impl Volume {
         files.sum()
     }
 
+    pub fn open_files(&self) -> usize {
+        self.files.values().filter(|(open, _)| Rc::strong_count(open) > 1).count()
+    }
+
     pub fn open(&mut self, path: &Path, create: bool) -> io::Result<Rc<u64>> {
         match self.names.get(path) {
             Some(Node::File(file)) => Ok(self.files[&file].0.clone()),

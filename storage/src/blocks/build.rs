@@ -1,0 +1,151 @@
+//! Writes a new block from what is live in memory, or in older blocks.
+
+use std::io;
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+
+use super::file::index_record;
+use super::{BlockFile, BlockId, Extent, Run, Runs};
+use crate::Root;
+use crate::disk::Disk;
+use crate::files::{self, Overlap, Writer};
+use crate::frame::FileKind;
+use crate::jobs::yield_now;
+
+/// How much is sifted in one slice.
+const SLICE_BYTES: usize = 256 << 10;
+
+pub(crate) enum Source {
+    Memory(Vec<Arc<Run>>),
+    Blocks(Vec<Arc<BlockFile>>),
+}
+
+pub(crate) struct Build {
+    pub id: BlockId,
+    pub source: Source,
+    pub live: RoaringTreemap,
+    pub bytes: u64,
+}
+
+pub(crate) struct Built {
+    pub file: Arc<BlockFile>,
+    pub is_from_memory: bool,
+    /// As they were written, if they came from memory: readers are likely to want them next.
+    pub runs: Vec<Arc<Run>>,
+    /// What was to be copied and was found damaged.
+    pub missing: RoaringTreemap,
+}
+
+impl Build {
+    /// The block and its index are durable once `flushes` has finished, but not their names.
+    pub async fn write(
+        self,
+        disk: &dyn Disk,
+        root: &Root,
+        flushes: &mut Overlap,
+    ) -> io::Result<Built> {
+        let Self { id, source, live, bytes } = self;
+        let is_from_memory = matches!(source, Source::Memory(_));
+        let mut sieve = Sieve { missing: live, kept: Runs::default(), root, sifted: 0 };
+        match source {
+            Source::Memory(runs) => {
+                for run in runs {
+                    sieve.sift(run).await;
+                }
+            }
+            Source::Blocks(blocks) => {
+                for block in blocks {
+                    sieve.sift_block(disk, &block).await?;
+                }
+            }
+        }
+        sieve.kept.close();
+        let mut runs = sieve.kept.take_closed();
+
+        let header = id.header(FileKind::Block, root.opening().count);
+        let mut block = Writer::create(disk, &[root.block(id.name)], header, bytes as _).await?;
+        let (mut extents, mut records) = (Vec::new(), Vec::new());
+        for run in &runs {
+            let place = block.append(&[run.bytes()]).await?;
+            let (start, end) = (place.start as u32, place.end as u32);
+            extents.push(Extent { first: run.first(), start, end });
+            records.push(index_record(run, place));
+        }
+        block.finish(flushes).await?;
+        write_index(disk, root, id, &records, flushes).await?;
+
+        if !is_from_memory {
+            runs.clear();
+        }
+        let file = Arc::new(BlockFile { id, extents: extents.into(), bytes });
+        Ok(Built { file, is_from_memory, runs, missing: sieve.missing })
+    }
+}
+
+pub(crate) async fn write_index(
+    disk: &dyn Disk,
+    root: &Root,
+    id: BlockId,
+    records: &[Vec<u8>],
+    flushes: &mut Overlap,
+) -> io::Result<()> {
+    let header = id.header(FileKind::Index, root.opening().count);
+    let expected = records.iter().map(Vec::len).sum();
+    let mut index = Writer::create(disk, &[root.index(id.name)], header, expected).await?;
+    for record in records {
+        index.append(&[record]).await?;
+    }
+    index.append(&[]).await?;
+    index.finish(flushes).await
+}
+
+struct Sieve<'a> {
+    /// The live messages that it has not come to.
+    missing: RoaringTreemap,
+    kept: Runs,
+    root: &'a Root,
+    sifted: usize,
+}
+
+impl Sieve<'_> {
+    async fn sift_block(&mut self, disk: &dyn Disk, block: &BlockFile) -> io::Result<()> {
+        let path = self.root.block(block.id.name);
+        let file = files::open(disk, &path).await?;
+        let mut next = 0;
+        while let Some(first) = (next..block.extents.len())
+            .find(|&run| self.missing.range_cardinality(block.seqs(run)) > 0)
+        {
+            let window = block.window(first, SLICE_BYTES);
+            next = window.end;
+            let runs = block.read(file.as_deref(), window).await;
+            if runs.iter().any(Option::is_none) {
+                tracing::error!("The block {} is damaged or missing", path.display());
+            }
+            for run in runs.into_iter().flatten() {
+                self.sift(run).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn sift(&mut self, run: Arc<Run>) {
+        let run_bytes = self.root.tuning().run_bytes;
+        let span = run.first()..=run.last();
+        let count = self.missing.range_cardinality(span.clone());
+        if count == run.count() as u64 && run.bytes().len() > run_bytes / 2 {
+            self.missing.remove_range(span);
+            self.kept.share(run);
+        } else if count > 0 {
+            for message in run.messages().filter(|message| self.missing.contains(message.seq.0)) {
+                self.kept.push(&message, run_bytes);
+            }
+            self.missing.remove_range(span);
+            self.sifted += run.bytes().len();
+            if self.sifted >= SLICE_BYTES {
+                self.sifted = 0;
+                yield_now().await;
+            }
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What a checkpoint says. It is stored, so what is written here must be readable for ever.
+//!
+//! A record is a tag and its fields, in the order in which they are declared here. A list comes
+//! last, and runs to the record's end.
+
+use std::ops::RangeInclusive;
+
+use roaring::RoaringTreemap;
+
+use crate::blocks::BlockId;
+use crate::fields::{Fields, Put};
+use crate::journal::{JournalId, Position};
+use crate::root::BlockName;
+use crate::{Lost, StreamSeq, Time};
+
+/// How much of what came before it a checkpoint takes the place of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Nothing: it adds to its shard's chain.
+    Changes = 0,
+    /// Its shard's chain, which starts again with it.
+    Chain = 1,
+    /// Every checkpoint and journal. Recovery writes it.
+    Base = 2,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ShelfKind {
+    Messages = 0,
+    Ids = 1,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Start {
+    pub scope: Scope,
+    pub journal: JournalId,
+    /// The journal's entries before this are in the chain.
+    pub cut: Position,
+    /// The number of the checkpoint that it adds to, or zero.
+    pub previous: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Head<'a> {
+    /// What earlier checkpoints say of the stream is void.
+    pub is_whole: bool,
+    pub is_deferred: bool,
+    pub term: u64,
+    /// The index of the last entry that was applied.
+    pub applied: u64,
+    pub last_seq: StreamSeq,
+    pub last_time: Option<Time>,
+    /// An encoded [`Change::Describe`](crate::Change::Describe).
+    pub describe: &'a [u8],
+    pub lost: Lost,
+}
+
+/// Each but the first three starts with its stream's asset id.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Record<'a> {
+    Start(Start),
+    End,
+    /// Stands where a record was erased.
+    Blank,
+    /// Comes before the stream's other records.
+    Stream(u64, Head<'a>),
+    Deleted(u64),
+    /// With nothing live, the block is no longer the stream's.
+    Block {
+        shelf: ShelfKind,
+        id: BlockId,
+        live: RoaringTreemap,
+    },
+    /// All that is live outside the blocks, and a run of what no earlier record has of that.
+    Inline {
+        asset: u64,
+        shelf: ShelfKind,
+        live: RoaringTreemap,
+        run: &'a [u8],
+    },
+    /// Entries that follow the first `kept`. With none of either, the annex is deleted.
+    Annex {
+        asset: u64,
+        annex: u64,
+        term: u64,
+        applied: u64,
+        kept: u64,
+        entries: Vec<&'a [u8]>,
+    },
+    /// A block that nothing explains, and that is never to be taken for a leftover.
+    Spared(BlockName),
+}
+
+impl<'a> Record<'a> {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let out = &mut bytes;
+        match self {
+            Self::Start(Start { scope, journal, cut, previous }) => {
+                out.number(1).number(*scope as u64).number(journal.opening).number(journal.writer);
+                out.number(cut.0).number(*previous);
+            }
+            Self::End => _ = out.number(2),
+            Self::Blank => _ = out.number(3),
+            Self::Stream(asset, head) => {
+                out.number(4).number(*asset);
+                out.number(head.is_whole.into()).number(head.is_deferred.into());
+                out.number(head.term).number(head.applied).number(head.last_seq.0);
+                out.number(head.last_time.is_some().into());
+                out.number(head.last_time.unwrap_or_default().0 as u64);
+                out.string(head.describe).number(head.lost.bytes);
+                for range in &head.lost.seqs {
+                    out.number(range.start().0).number(range.end().0);
+                }
+            }
+            Self::Deleted(asset) => _ = out.number(5).number(*asset),
+            Self::Block { shelf, id: BlockId { name, first, salt }, live } => {
+                out.number(6).number(name.asset).number(name.number).number(name.last);
+                out.number(*first).number(*salt).number(*shelf as u64).seqs(live);
+            }
+            Self::Inline { asset, shelf, live, run } => {
+                out.number(7).number(*asset).number(*shelf as u64).seqs(live).string(run);
+            }
+            Self::Annex { asset, annex, term, applied, kept, entries } => {
+                out.number(8).number(*asset).number(*annex);
+                out.number(*term).number(*applied).number(*kept);
+                entries.iter().for_each(|entry| _ = out.string(entry));
+            }
+            Self::Spared(name) => {
+                out.number(9).number(name.asset).number(name.number).number(name.last);
+            }
+        }
+        bytes
+    }
+
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let input = &mut Fields(bytes);
+        Some(match input.number()? {
+            1 => Self::Start(Start {
+                scope: one_of(input, [Scope::Changes, Scope::Chain, Scope::Base])?,
+                journal: JournalId { opening: input.number()?, writer: input.number()? },
+                cut: Position(input.number()?),
+                previous: input.number()?,
+            }),
+            2 => Self::End,
+            3 => Self::Blank,
+            4 => Self::Stream(
+                input.number()?,
+                Head {
+                    is_whole: flag(input)?,
+                    is_deferred: flag(input)?,
+                    term: input.number()?,
+                    applied: input.number()?,
+                    last_seq: StreamSeq(input.number()?),
+                    last_time: flag(input)?.then_some(Time(input.number()? as i64)),
+                    describe: input.string()?,
+                    lost: Lost { bytes: input.number()?, seqs: input.list(range)? },
+                },
+            ),
+            5 => Self::Deleted(input.number()?),
+            6 => Self::Block {
+                id: BlockId { name: name(input)?, first: input.number()?, salt: input.number()? },
+                shelf: shelf(input)?,
+                live: input.seqs()?,
+            },
+            7 => Self::Inline {
+                asset: input.number()?,
+                shelf: shelf(input)?,
+                live: input.seqs()?,
+                run: input.string()?,
+            },
+            8 => Self::Annex {
+                asset: input.number()?,
+                annex: input.number()?,
+                term: input.number()?,
+                applied: input.number()?,
+                kept: input.number()?,
+                entries: input.list(Fields::string)?,
+            },
+            9 => Self::Spared(name(input)?),
+            _ => return None,
+        })
+    }
+}
+
+fn one_of<T: Copy, const N: usize>(input: &mut Fields, values: [T; N]) -> Option<T> {
+    values.get(usize::try_from(input.number()?).ok()?).copied()
+}
+
+fn flag(input: &mut Fields) -> Option<bool> {
+    one_of(input, [false, true])
+}
+
+fn shelf(input: &mut Fields) -> Option<ShelfKind> {
+    one_of(input, [ShelfKind::Messages, ShelfKind::Ids])
+}
+
+fn name(input: &mut Fields) -> Option<BlockName> {
+    Some(BlockName { asset: input.number()?, number: input.number()?, last: input.number()? })
+}
+
+fn range(input: &mut Fields) -> Option<RangeInclusive<StreamSeq>> {
+    Some(StreamSeq(input.number()?)..=StreamSeq(input.number()?))
+}

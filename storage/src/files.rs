@@ -1,0 +1,177 @@
+//! Files that are written once, from start to end, and never changed.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use crate::disk::{Buffer, Disk, File, Open, Pending, SECTOR};
+use crate::frame::{FileHeader, Framing};
+use crate::jobs::yield_now;
+
+pub(crate) const EXISTING: Open = Open { create: false, direct: true };
+const NEW: Open = Open { create: true, direct: true };
+
+/// One write, and one slice of a job.
+const CHUNK_BYTES: usize = 512 << 10;
+
+/// Operations that are under way together, so that their waits overlap.
+#[derive(Default)]
+pub(crate) struct Overlap(VecDeque<Pending<()>>);
+
+impl Overlap {
+    const WIDTH: usize = 8;
+
+    pub async fn add(&mut self, operation: Pending<()>) -> io::Result<()> {
+        self.0.push_back(operation);
+        match self.0.len() {
+            ..Self::WIDTH => Ok(()),
+            _ => self.0.pop_front().expect("it is full").await,
+        }
+    }
+
+    /// Waits for them all, even after one has failed.
+    pub async fn finish(&mut self) -> io::Result<()> {
+        let mut outcome = Ok(());
+        while let Some(operation) = self.0.pop_front() {
+            outcome = outcome.and(operation.await);
+        }
+        outcome
+    }
+}
+
+/// Writes the same records to one or more new files.
+pub(crate) struct Writer {
+    files: Vec<Rc<dyn File>>,
+    framing: Framing,
+    chunk: Buffer,
+    writes: Overlap,
+}
+
+impl Writer {
+    /// `expected` is a guess at its size.
+    pub async fn create(
+        disk: &dyn Disk,
+        paths: &[PathBuf],
+        header: FileHeader,
+        expected: usize,
+    ) -> io::Result<Self> {
+        let mut files = Vec::new();
+        for path in paths {
+            files.push(disk.open(path, NEW).await?);
+        }
+        let mut chunk = Self::chunk(expected.min(CHUNK_BYTES));
+        chunk.extend(&header.encode());
+        Ok(Self { files, framing: header.framing(), chunk, writes: Overlap::default() })
+    }
+
+    /// Returns where the record lies.
+    pub async fn append(&mut self, parts: &[&[u8]]) -> io::Result<Range<u64>> {
+        if self.chunk.len() >= CHUNK_BYTES {
+            self.write_chunk(Self::chunk(CHUNK_BYTES)).await?;
+            yield_now().await;
+        }
+        let start = self.framing.append(&mut self.chunk, parts);
+        Ok(start..self.framing.base + self.chunk.len() as u64)
+    }
+
+    /// The files are durable once `flushes` has finished.
+    pub async fn finish(mut self, flushes: &mut Overlap) -> io::Result<()> {
+        self.write_chunk(Buffer::default()).await?;
+        self.writes.finish().await?;
+        for file in self.files {
+            flushes.add(file.flush()).await?;
+        }
+        Ok(())
+    }
+
+    /// With room for the record that crosses its end.
+    fn chunk(bytes: usize) -> Buffer {
+        Buffer::with_capacity(bytes + bytes / 16 + SECTOR)
+    }
+
+    async fn write_chunk(&mut self, next: Buffer) -> io::Result<()> {
+        self.framing.pad(&mut self.chunk);
+        let chunk = Rc::new(std::mem::replace(&mut self.chunk, next));
+        for file in &self.files {
+            self.writes.add(file.write(self.framing.base, chunk.clone())).await?;
+        }
+        self.framing.base += chunk.len() as u64;
+        Ok(())
+    }
+}
+
+/// Sectors that cannot be read come back as zeroes, which no checksum accepts.
+pub(crate) async fn read_sectors(file: &dyn File, range: Range<u64>) -> Buffer {
+    let length = (range.end - range.start) as usize;
+    let error = match file.read(range.start, Buffer::zeroed(length)).await {
+        Ok(bytes) => return bytes,
+        Err(error) => error,
+    };
+    tracing::warn!("A read from the store failed, and is tried sector by sector: {error}");
+    let mut bytes = Buffer::with_capacity(length);
+    for offset in range.step_by(SECTOR) {
+        match file.read(offset, Buffer::zeroed(SECTOR)).await {
+            Ok(sector) => bytes.extend(&sector),
+            Err(_) => bytes.resize(bytes.len() + SECTOR),
+        }
+    }
+    bytes
+}
+
+/// `None` if there is no such file.
+pub(crate) async fn open(disk: &dyn Disk, path: &Path) -> io::Result<Option<Rc<dyn File>>> {
+    match disk.open(path, EXISTING).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).map_err(|error| at(path, error)),
+    }
+}
+
+/// Empty if there is no such file.
+pub(crate) async fn read_whole(disk: &dyn Disk, path: &Path) -> io::Result<Buffer> {
+    let Some(file) = open(disk, path).await? else { return Ok(Buffer::default()) };
+    let size = file.size().await?;
+    Ok(read_sectors(&*file, 0..size.next_multiple_of(SECTOR as u64)).await)
+}
+
+/// Those that are gone already are passed over.
+pub(crate) async fn remove_all(
+    disk: &dyn Disk,
+    paths: impl IntoIterator<Item = PathBuf>,
+) -> io::Result<()> {
+    let mut removals = Overlap::default();
+    let mut outcome = Ok(());
+    for path in paths {
+        let removal = disk.remove(&path);
+        let removal = Box::pin(async move {
+            match removal.await {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(&path, error)),
+                _ => Ok(()),
+            }
+        });
+        outcome = outcome.and(removals.add(removal).await);
+    }
+    outcome.and(removals.finish().await)
+}
+
+/// Takes up space, or else leaves no file.
+pub(crate) async fn fill(disk: &dyn Disk, path: PathBuf, bytes: usize) -> io::Result<()> {
+    let zeroes = Rc::new(Buffer::zeroed(bytes.min(CHUNK_BYTES).next_multiple_of(SECTOR)));
+    let outcome = async {
+        let file = disk.open(&path, NEW).await?;
+        for offset in (0..bytes).step_by(CHUNK_BYTES) {
+            file.write(offset as u64, zeroes.clone()).await?;
+        }
+        Ok(())
+    };
+    let outcome = outcome.await;
+    if outcome.is_err() {
+        remove_all(disk, [path]).await?;
+    }
+    outcome
+}
+
+pub(crate) fn at(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,157 @@
+//! What the checkpoints add up to: the latest base, and then each shard's latest chain.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+
+use roaring::RoaringTreemap;
+
+use super::directory::Listing;
+use super::restore::unknown;
+use crate::blocks::{BlockId, Run};
+use crate::checkpoint::{Head, Record, Scope, Start, copies};
+use crate::disk::Disk;
+use crate::journal::{JournalId, Position};
+use crate::root::{BlockName, checkpoint_paths, draft};
+use crate::store::Annex;
+use crate::{Durability, Lost, StreamSeq, Time, files};
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    pub streams: BTreeMap<u64, Recorded>,
+    pub deleted: BTreeSet<u64>,
+    pub spared: BTreeSet<BlockName>,
+    /// Some record is in neither copy, so a block that none names may still be needed.
+    pub has_gaps: bool,
+    /// The latest that any checkpoint was written in.
+    pub opening: u64,
+    base_opening: u64,
+    cuts: BTreeMap<JournalId, Position>,
+}
+
+pub(super) struct Recorded {
+    pub durability: Durability,
+    pub applied: u64,
+    pub last: (StreamSeq, Option<Time>),
+    pub describe: Vec<u8>,
+    pub lost: Lost,
+    /// By [`ShelfKind`](crate::checkpoint::ShelfKind).
+    pub shelves: [RecordedShelf; 2],
+    pub annexes: BTreeMap<u64, Annex>,
+}
+
+#[derive(Default)]
+pub(super) struct RecordedShelf {
+    /// By their numbers.
+    pub blocks: BTreeMap<u64, (BlockId, RoaringTreemap)>,
+    pub inline: Vec<Run>,
+    pub inline_live: RoaringTreemap,
+}
+
+impl Catalog {
+    pub async fn read(
+        disk: &dyn Disk,
+        path: &Path,
+        listing: &Listing,
+        damage: &mut Vec<String>,
+    ) -> io::Result<Self> {
+        let mut catalog = Self::default();
+        let (mut needed, mut restarted) = (Vec::new(), BTreeSet::new());
+        for &number in listing.checkpoints.iter().rev() {
+            let paths = checkpoint_paths(path, number);
+            let contents = copies::read(disk, &paths).await?;
+            let start = match contents.records.first().and_then(|record| Record::decode(record)) {
+                Some(Record::Start(start)) if restarted.contains(&start.journal) => continue,
+                Some(Record::Start(start)) => Some(start),
+                _ => None,
+            };
+            for (path, is_sound) in paths.iter().zip(contents.is_sound) {
+                if !is_sound && !listing.drafts.contains(&draft(path)) {
+                    let cost =
+                        if contents.is_whole { "its copy is used" } else { "so is its copy" };
+                    damage.push(format!("{} is damaged or missing, and {cost}", path.display()));
+                }
+            }
+            catalog.has_gaps |= !contents.is_whole;
+            needed.push((number, contents.records));
+            let Some(Start { scope, journal, cut, previous }) = start else { continue };
+            if previous > 0 && !listing.checkpoints.contains(&previous) {
+                catalog.has_gaps = true;
+                damage.push(format!("Both copies of checkpoint {previous:016x} are missing"));
+            }
+            catalog.opening = catalog.opening.max(journal.opening);
+            catalog.cuts.entry(journal).or_insert(cut);
+            match scope {
+                Scope::Changes => {}
+                Scope::Chain => _ = restarted.insert(journal),
+                Scope::Base => {
+                    catalog.base_opening = journal.opening;
+                    break;
+                }
+            }
+        }
+        for (number, records) in needed.into_iter().rev() {
+            for record in records {
+                let record = Record::decode(&record).ok_or_else(|| {
+                    let error = unknown("it has a record that this version of midge does not know");
+                    files::at(&checkpoint_paths(path, number)[0], error)
+                })?;
+                catalog.add(record);
+            }
+        }
+        Ok(catalog)
+    }
+
+    /// Where a journal's entries start to matter. `None` if none do.
+    pub fn cut(&self, journal: JournalId) -> Option<Position> {
+        let cut = self.cuts.get(&journal).copied().unwrap_or_default();
+        (journal.opening >= self.base_opening).then_some(cut)
+    }
+
+    /// `None` if it is of a stream that has no head.
+    fn add(&mut self, record: Record) -> Option<()> {
+        match record {
+            Record::Start(_) | Record::End | Record::Blank => {}
+            Record::Stream(asset, head) => {
+                let Head { is_whole, is_deferred, applied, last_seq, last_time, lost, .. } = head;
+                let earlier = self.streams.remove(&asset).filter(|_| !is_whole);
+                let (shelves, annexes) =
+                    earlier.map(|it| (it.shelves, it.annexes)).unwrap_or_default();
+                let durability = if is_deferred { Durability::Deferred } else { Durability::File };
+                let (last, describe) = ((last_seq, last_time), head.describe.to_vec());
+                let recorded =
+                    Recorded { durability, applied, last, describe, lost, shelves, annexes };
+                self.streams.insert(asset, recorded);
+            }
+            Record::Deleted(asset) => {
+                self.streams.remove(&asset);
+                self.deleted.insert(asset);
+            }
+            Record::Block { shelf, id, live } => {
+                let shelf = &mut self.streams.get_mut(&id.name.asset)?.shelves[shelf as usize];
+                match live.is_empty() {
+                    true => shelf.blocks.remove(&id.name.number),
+                    false => shelf.blocks.insert(id.name.number, (id, live)),
+                };
+            }
+            Record::Inline { asset, shelf, live, run } => {
+                let shelf = &mut self.streams.get_mut(&asset)?.shelves[shelf as usize];
+                shelf.inline.retain(|run| live.min().is_some_and(|first| run.last() >= first));
+                shelf.inline.extend(Run::parse(run.to_vec()));
+                shelf.inline_live = live;
+            }
+            Record::Annex { asset, annex: id, applied, kept, entries, .. } => {
+                let annexes = &mut self.streams.get_mut(&asset)?.annexes;
+                let annex = annexes.entry(id).or_default();
+                (annex.asset, annex.applied) = (Some(id), applied);
+                annex.entries.truncate(kept as usize);
+                annex.entries.extend(entries.into_iter().map(Box::from));
+                if !annex.exists() {
+                    annexes.remove(&id);
+                }
+            }
+            Record::Spared(name) => _ = self.spared.insert(name),
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,143 @@
+//! Whether a directory may be used as a store, and which files it holds.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use crate::disk::Disk;
+use crate::files::{self, EXISTING, Overlap, Writer, at};
+use crate::frame::{FileHeader, FileKind, HeaderError};
+use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, draft, parse_number};
+
+/// Just a header, whose version is the store's.
+const MARK: &str = "midge.store";
+
+/// Locks the directory, and says whether it has a sound mark. A refusal leaves it untouched.
+pub(super) async fn claim(
+    disk: &dyn Disk,
+    path: &Path,
+) -> io::Result<(Box<dyn Any + Send + Sync>, bool)> {
+    disk.make_directory(path).await.map_err(|error| at(path, error))?;
+    let lock = disk.lock(path).await.map_err(|error| match error.kind() {
+        ErrorKind::WouldBlock => refusal(path, error.kind(), "another server has this store open"),
+        _ => at(path, error),
+    })?;
+    let mark = files::read_whole(disk, &path.join(MARK)).await?;
+    let is_marked = match FileHeader::decode(&mark, FileKind::Store) {
+        Ok(_) => true,
+        Err(HeaderError::Damaged) => false,
+        Err(error) => return Err(refusal(path, ErrorKind::Unsupported, error)),
+    };
+    if is_nats_servers(disk, path).await || is_nats_servers(disk, &path.join("jetstream")).await {
+        let reason =
+            "it holds nats-server's streams, which midge cannot read: use another directory";
+        return Err(refusal(path, ErrorKind::Unsupported, reason));
+    }
+    for name in [JOURNALS, CHECKPOINTS, BLOCKS] {
+        disk.make_directory(&path.join(name)).await.map_err(|error| at(path, error))?;
+    }
+    Ok((lock, is_marked))
+}
+
+fn refusal(path: &Path, kind: ErrorKind, reason: impl ToString) -> io::Error {
+    at(path, io::Error::new(kind, reason.to_string()))
+}
+
+/// It keeps `ACCOUNT/streams/STREAM`, and `ACCOUNT/_js_/GROUP` in a cluster.
+async fn is_nats_servers(disk: &dyn Disk, path: &Path) -> bool {
+    for account in disk.list(path).await.unwrap_or_default() {
+        for name in ["streams", "_js_"] {
+            if disk.list(&path.join(&account).join(name)).await.is_ok_and(|it| !it.is_empty()) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// Makes the directories and the mark durable. Returns whether the filesystem lacks O_DIRECT.
+pub(super) async fn mark(
+    disk: &dyn Disk,
+    path: &Path,
+    is_marked: bool,
+    salt: u64,
+) -> io::Result<bool> {
+    let mark = path.join(MARK);
+    if !is_marked {
+        let (header, mut flushes) = (FileHeader::new(FileKind::Store, 0, salt), Overlap::default());
+        let writing = async {
+            Writer::create(disk, &[draft(&mark)], header, 0).await?.finish(&mut flushes).await?;
+            flushes.finish().await?;
+            disk.rename(&draft(&mark), &mark).await
+        };
+        writing.await.map_err(|error| at(&mark, error))?;
+    }
+    disk.flush_directory(path).await?;
+    // Any of them may be new. One that we may not read is not.
+    for parent in path.ancestors().skip(1) {
+        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        if disk.flush_directory(parent).await.is_err() {
+            break;
+        }
+    }
+    Ok(!disk.open(&mark, EXISTING).await?.is_direct())
+}
+
+#[derive(Default)]
+pub(super) struct Listing {
+    /// In order.
+    pub checkpoints: Vec<u64>,
+    /// Those that have a block's file, an index's, or both.
+    pub blocks: BTreeSet<BlockName>,
+    /// Drafts of checkpoints that have a copy in place, which explain why the other is not.
+    pub drafts: BTreeSet<PathBuf>,
+    /// Other drafts, and reserves.
+    pub scraps: Vec<PathBuf>,
+    pub last_number: u64,
+}
+
+impl Listing {
+    pub async fn read(disk: &dyn Disk, path: &Path, damage: &mut Vec<String>) -> io::Result<Self> {
+        let (mut listing, mut drafts) = (Self::default(), Vec::new());
+        let mut stranger = |path: PathBuf| {
+            damage.push(format!("{} is not the store's, and is left alone", path.display()));
+        };
+        let directory = path.join(CHECKPOINTS);
+        for name in disk.list(&directory).await? {
+            let (number, kind) = name.split_once('.').unwrap_or_default();
+            match (parse_number(number), kind) {
+                (Some(_), "reserve") => listing.scraps.push(directory.join(&name)),
+                (Some(number), "a" | "b") => listing.checkpoints.push(number),
+                (Some(number), "a.draft" | "b.draft") => {
+                    drafts.push((number, directory.join(&name)))
+                }
+                _ => stranger(directory.join(&name)),
+            }
+        }
+        listing.checkpoints.dedup();
+        for (number, path) in drafts {
+            listing.last_number = listing.last_number.max(number);
+            match listing.checkpoints.contains(&number) {
+                true => _ = listing.drafts.insert(path),
+                false => listing.scraps.push(path),
+            }
+        }
+
+        let directory = path.join(BLOCKS);
+        for name in disk.list(&directory).await? {
+            match BlockName::parse(&name) {
+                Some(name) => _ = listing.blocks.insert(name),
+                None => stranger(directory.join(name)),
+            }
+        }
+        let blocks = listing.blocks.iter().map(|name| name.number);
+        let numbers = blocks.chain(listing.checkpoints.last().copied());
+        listing.last_number = numbers.fold(listing.last_number, u64::max);
+        Ok(listing)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.last_number == 0
+    }
+}

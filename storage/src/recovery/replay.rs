@@ -1,0 +1,201 @@
+//! Applies the entries that the journals have and the checkpoints do not.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+
+use super::Streams;
+use super::catalog::Catalog;
+use super::restore::unknown;
+use crate::disk::Disk;
+use crate::journal::{self, JournalId, Loss, Replayed};
+use crate::root::JOURNALS;
+use crate::store::{Annex, Files, Journalled, Kind, Stream};
+use crate::{AnnexKey, Change, StreamSeq, Tuning, files};
+
+#[derive(Default)]
+pub(super) struct Tails {
+    /// The latest that any journal was written in.
+    pub opening: u64,
+    assets: BTreeMap<u64, Tail>,
+    losses: Vec<(JournalId, Loss)>,
+}
+
+/// One asset's entries.
+struct Tail {
+    journal: JournalId,
+    /// By their indexes, since a second copy comes late.
+    entries: BTreeMap<u64, Box<[u8]>>,
+    /// How many losses came before the last of them.
+    losses_before: usize,
+}
+
+impl Tails {
+    pub async fn read(
+        disk: &dyn Disk,
+        path: &Path,
+        catalog: &Catalog,
+        damage: &mut Vec<String>,
+    ) -> io::Result<Self> {
+        let (mut tails, mut is_known) = (Self::default(), true);
+        let directory = path.join(JOURNALS);
+        let visit = |journal: JournalId, replayed: Replayed| {
+            tails.opening = tails.opening.max(journal.opening);
+            let Some(cut) = catalog.cut(journal) else { return };
+            let entry = match replayed {
+                Replayed::Entry(entry) => entry,
+                Replayed::Damage(loss) => {
+                    damage.push(loss.description.clone());
+                    return tails.losses.push((journal, loss));
+                }
+            };
+            if entry.position < cut {
+                return tails.losses.retain(|(damaged, _)| *damaged != journal);
+            }
+            match Journalled::decode(&entry.bytes) {
+                Some(Journalled::Filler) => return,
+                Some(Journalled::Change(_, change)) => is_known &= Change::decode(change).is_ok(),
+                other => is_known &= other.is_some(),
+            }
+            let new = || Tail { journal, entries: BTreeMap::new(), losses_before: 0 };
+            let tail = tails.assets.entry(entry.head.asset).or_insert_with(new);
+            tail.entries.insert(entry.head.index, entry.bytes.into());
+            if tail.entries.last_key_value().is_some_and(|(last, _)| *last == entry.head.index) {
+                tail.losses_before = tails.losses.len();
+            }
+        };
+        journal::replay(disk, &directory, visit).await?;
+        if !is_known {
+            let error = unknown("it has an entry that this version of midge does not know");
+            return Err(files::at(&directory, error));
+        }
+        Ok(tails)
+    }
+
+    pub fn replay(
+        self,
+        streams: &mut Streams,
+        deleted: &mut BTreeSet<u64>,
+        tuning: &Tuning,
+        damage: &mut Vec<String>,
+    ) {
+        for (&asset, tail) in &self.assets {
+            if !deleted.contains(&asset) {
+                replay_stream(asset, tail, streams, tuning, damage);
+            }
+        }
+        deleted
+            .extend(streams.extract_if(.., |_, it| it.state.is_deleted()).map(|(asset, _)| asset));
+
+        let mut owners = BTreeMap::new();
+        for (&asset, stream) in &*streams {
+            owners.extend(stream.annexes.iter().map(|(key, annex)| (annex.asset, (asset, *key))));
+        }
+        for (&asset, tail) in &self.assets {
+            replay_annex(asset, tail, owners.get(&Some(asset)).copied(), streams, damage);
+        }
+
+        // Entries at the end of a stream's log leave no gap when they are lost. Their sequences may
+        // have been acknowledged, so as many as there can have been are never used.
+        for (asset, stream) in streams {
+            let tail = self.assets.get(asset);
+            let later = self.losses.iter().skip(tail.map_or(0, |tail| tail.losses_before));
+            let own = later.filter(|(journal, _)| tail.is_none_or(|tail| tail.journal == *journal));
+            skip(stream, own.fold(0, |sum, (_, loss)| loss.entries_max.saturating_add(sum)));
+        }
+    }
+}
+
+impl Tail {
+    fn entries(&self) -> impl Iterator<Item = (u64, Journalled<'_>)> {
+        self.entries.iter().filter_map(|(index, bytes)| Some((*index, Journalled::decode(bytes)?)))
+    }
+}
+
+fn replay_stream(
+    asset: u64,
+    tail: &Tail,
+    streams: &mut Streams,
+    tuning: &Tuning,
+    damage: &mut Vec<String>,
+) {
+    // Entries that are missing: in all, and since the last append.
+    let (mut missing, mut unexplained) = (0u64, 0u64);
+    for (index, entry) in tail.entries() {
+        let Journalled::Change(durability, change) = entry else { return };
+        let Ok(change) = Change::decode(change) else { continue };
+        if let Change::Describe { .. } = change {
+            streams.entry(asset).or_insert_with(|| Stream::new(durability, Files::new(asset)));
+        }
+        let Some(stream) = streams.get_mut(&asset) else {
+            missing += 1;
+            continue;
+        };
+        if index <= stream.files.applied {
+            continue;
+        }
+        let gap = index - stream.files.applied - 1;
+        (missing, unexplained) = (missing.saturating_add(gap), unexplained.saturating_add(gap));
+        let next = stream.state.index().last_seq().next();
+        if let Change::Append(append) = &change
+            && std::mem::take(&mut unexplained) > 0
+            && next < append.seq
+        {
+            // Their sizes are lost with them: this one's is a guess.
+            let size = durability.size(append.subject.len(), append.headers_len, append.body.len());
+            stream
+                .lost
+                .add(next..=append.seq.previous(), size.saturating_mul(append.seq.0 - next.0));
+        }
+        stream.replay(&change, false, tuning);
+        stream.files.applied = index;
+    }
+    if let Some(stream) = streams.get_mut(&asset) {
+        skip(stream, unexplained);
+    }
+    if missing > 0 {
+        damage.push(format!("The stream with the id {asset:016x} has lost {missing} entries"));
+    }
+}
+
+fn replay_annex(
+    asset: u64,
+    tail: &Tail,
+    mut owner: Option<(u64, AnnexKey)>,
+    streams: &mut Streams,
+    damage: &mut Vec<String>,
+) {
+    for (index, entry) in tail.entries() {
+        if let (None, Journalled::Replace { stream: id, .. }) = (owner, entry)
+            && let Some(stream) = streams.get_mut(&id)
+        {
+            let key = AnnexKey(stream.annexes.last_key_value().map_or(0, |(key, _)| key.0 + 1));
+            stream.annexes.insert(key, Annex { asset: Some(asset), ..Annex::default() });
+            owner = Some((id, key));
+        }
+        let Some((id, key)) = owner else { continue };
+        let Some(annexes) = streams.get_mut(&id).map(|stream| &mut stream.annexes) else { return };
+        let Some(annex) = annexes.get_mut(&key).filter(|annex| index > annex.applied) else {
+            continue;
+        };
+        match entry {
+            Journalled::Replace { entry, .. } => annex.apply(Kind::Replace, entry),
+            Journalled::Extend(entry) => {
+                if index > annex.applied + 1 {
+                    damage.push(format!("A consumer of the stream {id:016x} has lost entries"));
+                }
+                annex.apply(Kind::Extend, entry);
+            }
+            _ => {
+                annexes.remove(&key);
+                return;
+            }
+        }
+        annex.applied = index;
+    }
+}
+
+fn skip(stream: &mut Stream, count: u64) {
+    let last = stream.state.index().last_seq().0.saturating_add(count);
+    stream.state.restore_last(StreamSeq(last).min(StreamSeq::MAX.previous()), None);
+}

@@ -1,0 +1,191 @@
+//! Makes a stream what its checkpoints say it was, from its blocks' indexes.
+
+use std::borrow::Cow;
+use std::io;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+
+use super::catalog::{Recorded, RecordedShelf};
+use crate::blocks::{self, Block, BlockFile, BlockId, Indexed, Live, Run, Shelf};
+use crate::checkpoint::ShelfKind;
+use crate::disk::Disk;
+use crate::files::{self, Overlap};
+use crate::frame::{FileHeader, FileKind, HeaderError};
+use crate::root::BLOCKS;
+use crate::state::State;
+use crate::store::{Files, Stream};
+use crate::{AnnexKey, Change, Root, StreamSeq};
+
+type Indexes = Vec<(BlockId, Vec<Vec<u8>>)>;
+
+pub(super) struct Restorer<'a> {
+    disk: &'a dyn Disk,
+    root: &'a Root,
+    damage: &'a mut Vec<String>,
+    /// For some streams, messages that an index has and its block does not. They are needed to
+    /// replay the journal, which may well remove them, and are lost if it does not.
+    pub unreadable: Vec<(u64, RangeInclusive<StreamSeq>)>,
+    /// Those that had to be made again.
+    pub indexes: Indexes,
+}
+
+impl<'a> Restorer<'a> {
+    pub fn new(disk: &'a dyn Disk, root: &'a Root, damage: &'a mut Vec<String>) -> Self {
+        Self { disk, root, damage, unreadable: Vec::new(), indexes: Vec::new() }
+    }
+
+    pub async fn stream(&mut self, asset: u64, recorded: Recorded) -> io::Result<Stream> {
+        let Recorded { durability, applied, last, describe, lost, shelves, annexes } = recorded;
+        let mut stream = Stream::new(durability, Files { applied, ..Files::new(asset) });
+        stream.replay(&Change::decode(&describe).map_err(unknown)?, false, self.root.tuning());
+        stream.lost = lost;
+        stream.annexes = (0..).map(AnnexKey).zip(annexes.into_values()).collect();
+        let [messages, ids] = shelves;
+        stream.files.messages = self.shelf(&mut stream, ShelfKind::Messages, messages).await?;
+        stream.files.ids = self.shelf(&mut stream, ShelfKind::Ids, ids).await?;
+        stream.state.restore_last(last.0, last.1);
+        Ok(stream)
+    }
+
+    async fn shelf(
+        &mut self,
+        stream: &mut Stream,
+        kind: ShelfKind,
+        recorded: RecordedShelf,
+    ) -> io::Result<Shelf> {
+        let RecordedShelf { blocks, inline, inline_live: mut missing } = recorded;
+        let mut shelf = Shelf::default();
+        let mut blocks: Vec<_> = blocks.into_values().collect();
+        blocks.sort_by_key(|(id, _)| (id.first, std::cmp::Reverse(id.name.number)));
+        for (id, live) in blocks {
+            // Blocks overlap only if the record of a merge is lost.
+            if shelf.blocks.last().is_none_or(|block| block.file.id.name.last < id.first) {
+                shelf
+                    .blocks
+                    .push(self.block(&mut stream.state, kind, id, live, &mut missing).await?);
+            }
+        }
+        for message in inline.iter().flat_map(Run::messages) {
+            let (seq, time, size) = (message.seq, message.time, blocks::size(&message));
+            let indexed = Indexed { seq, time, subject: message.subject, size };
+            if missing.contains(seq.0) && restore(&mut stream.state, kind, indexed) {
+                missing.remove(seq.0);
+                shelf.push(&message, self.root.tuning());
+            }
+        }
+        if kind == ShelfKind::Messages {
+            missing.iter().for_each(|seq| stream.lost.add(StreamSeq(seq)..=StreamSeq(seq), 0));
+        } else if !missing.is_empty() {
+            let (count, asset) = (missing.len(), stream.files.asset);
+            self.damage.push(format!("The stream with the id {asset:016x} has lost {count} ids"));
+        }
+        Ok(shelf)
+    }
+
+    async fn block(
+        &mut self,
+        state: &mut State,
+        kind: ShelfKind,
+        id: BlockId,
+        live: RoaringTreemap,
+        missing: &mut RoaringTreemap,
+    ) -> io::Result<Block> {
+        let path = self.root.index(id.name);
+        let index = files::read_whole(self.disk, &path).await?;
+        if let Err(error @ (HeaderError::Newer { .. } | HeaderError::Unsupported)) =
+            FileHeader::decode(&index, FileKind::Index)
+        {
+            return Err(files::at(&path, unknown(error)));
+        }
+        let records = match index_records(id, &index) {
+            Some(records) => records,
+            None => self.rebuild_index(id).await?.into_iter().map(Cow::Owned).collect(),
+        };
+
+        let (mut found, mut bytes) = (Live::default(), 0);
+        let mut visit = |message: Indexed| {
+            let (seq, size) = (message.seq.0, message.size);
+            bytes += size;
+            if live.contains(seq) && restore(state, kind, message) {
+                found.push(seq, size);
+            }
+        };
+        let extents =
+            records.iter().filter_map(|record| blocks::visit_index_record(record, &mut visit));
+        let extents = extents.collect();
+        let file = Arc::new(BlockFile { id, extents, bytes });
+        if found.seqs().len() < live.len() {
+            *missing |= &live - found.seqs();
+        }
+
+        let size = match files::open(self.disk, &self.root.block(id.name)).await? {
+            Some(block) => block.size().await?,
+            None => 0,
+        };
+        let whole = file.extents.partition_point(|extent| u64::from(extent.end) <= size);
+        if let Some(cut) = file.extents.get(whole).filter(|_| kind == ShelfKind::Messages) {
+            self.unreadable.push((id.name.asset, StreamSeq(cut.first)..=StreamSeq(id.name.last)));
+        }
+        Ok(Block { file, live: found, is_changed: false })
+    }
+
+    async fn rebuild_index(&mut self, id: BlockId) -> io::Result<Vec<Vec<u8>>> {
+        let path = self.root.index(id.name);
+        self.damage.push(format!("{} was damaged or missing, and is made again", path.display()));
+        let block = files::read_whole(self.disk, &self.root.block(id.name)).await?;
+        let records = id.framing(FileKind::Block).records(&block, FileHeader::LENGTH as u64);
+        let records: Vec<_> = records
+            .flatten()
+            .filter_map(|record| {
+                let run = Run::parse(record.bytes.into_owned())?;
+                Some(blocks::index_record(&run, record.offset..record.end))
+            })
+            .collect();
+        self.indexes.push((id, records.clone()));
+        Ok(records)
+    }
+}
+
+/// `None` unless they are all there.
+fn index_records(id: BlockId, index: &[u8]) -> Option<Vec<Cow<'_, [u8]>>> {
+    let mut records = Vec::new();
+    for record in id.framing(FileKind::Index).records(index, FileHeader::LENGTH as u64) {
+        match record.ok()?.bytes {
+            end if end.is_empty() => return Some(records),
+            bytes => records.push(bytes),
+        }
+    }
+    None
+}
+
+#[inline]
+fn restore(state: &mut State, kind: ShelfKind, message: Indexed) -> bool {
+    let Indexed { seq, time, subject, size } = message;
+    match kind {
+        ShelfKind::Messages => state.restore_message(seq, time, subject, size),
+        ShelfKind::Ids => {
+            state.restore_id(subject, seq, time);
+            true
+        }
+    }
+}
+
+pub(super) async fn write_indexes(
+    disk: &dyn Disk,
+    root: &Root,
+    indexes: Indexes,
+) -> io::Result<()> {
+    let mut flushes = Overlap::default();
+    for (id, records) in indexes {
+        files::remove_all(disk, [root.index(id.name)]).await?;
+        blocks::write_index(disk, root, id, &records, &mut flushes).await?;
+        flushes.add(disk.flush_directory(&root.directory(BLOCKS))).await?;
+    }
+    flushes.finish().await
+}
+
+pub(super) fn unknown(error: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, error.to_string())
+}

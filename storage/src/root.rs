@@ -1,0 +1,153 @@
+//! A store's directory, the names in it, and the little that its shards share.
+
+use std::any::Any;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::Tuning;
+
+pub(crate) const JOURNALS: &str = "journal";
+pub(crate) const CHECKPOINTS: &str = "checkpoints";
+pub(crate) const BLOCKS: &str = "blocks";
+
+/// An open store's directory. Each shard's [`Storage`](crate::Storage) has a copy, and no other
+/// server can open it until the last is dropped.
+#[derive(Clone)]
+pub struct Root(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    tuning: Tuning,
+    opening: Opening,
+    next_number: AtomicU64,
+    is_base_claimed: AtomicBool,
+    _lock: Box<dyn Any + Send + Sync>,
+}
+
+/// One use of a store, from its recovery on.
+#[derive(Clone, Copy)]
+pub(crate) struct Opening {
+    pub count: u64,
+    /// The checkpoint that recovery wrote, or zero. Files made since have higher numbers.
+    pub base: u64,
+}
+
+/// The right to rewrite the base checkpoint, which holds streams of every shard.
+pub(crate) struct BaseClaim(Root);
+
+impl Drop for BaseClaim {
+    fn drop(&mut self) {
+        self.0.0.is_base_claimed.store(false, Release);
+    }
+}
+
+impl Root {
+    pub(crate) fn new(
+        path: &Path,
+        tuning: Tuning,
+        opening: Opening,
+        lock: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            path: path.into(),
+            tuning,
+            opening,
+            next_number: AtomicU64::new(opening.base + 1),
+            is_base_claimed: AtomicBool::new(false),
+            _lock: lock,
+        }))
+    }
+
+    pub(crate) fn tuning(&self) -> &Tuning {
+        &self.0.tuning
+    }
+
+    pub(crate) fn opening(&self) -> Opening {
+        self.0.opening
+    }
+
+    /// For a block or a checkpoint. It orders a stream's checkpoints, whoever wrote them.
+    pub(crate) fn take_number(&self) -> u64 {
+        self.0.next_number.fetch_add(1, Relaxed)
+    }
+
+    pub(crate) fn claim_base(&self) -> Option<BaseClaim> {
+        (!self.0.is_base_claimed.swap(true, Acquire)).then(|| BaseClaim(self.clone()))
+    }
+
+    pub(crate) fn directory(&self, name: &str) -> PathBuf {
+        self.0.path.join(name)
+    }
+
+    pub(crate) fn reserve(&self, writer: u64) -> PathBuf {
+        self.directory(CHECKPOINTS).join(format!("{writer:016x}.reserve"))
+    }
+
+    pub(crate) fn checkpoint(&self, number: u64) -> [PathBuf; 2] {
+        checkpoint_paths(&self.0.path, number)
+    }
+
+    pub(crate) fn block(&self, name: BlockName) -> PathBuf {
+        name.block(&self.0.path)
+    }
+
+    pub(crate) fn index(&self, name: BlockName) -> PathBuf {
+        name.index(&self.0.path)
+    }
+}
+
+impl fmt::Debug for Root {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Root").field(&self.0.path).finish()
+    }
+}
+
+/// Every checkpoint is written twice.
+pub(crate) fn checkpoint_paths(store: &Path, number: u64) -> [PathBuf; 2] {
+    ["a", "b"].map(|copy| store.join(CHECKPOINTS).join(format!("{number:016x}.{copy}")))
+}
+
+/// What a file is called until it is whole and durable.
+pub(crate) fn draft(path: &Path) -> PathBuf {
+    path.with_added_extension("draft")
+}
+
+/// It says enough for recovery to tell a leftover from a block that it has lost track of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct BlockName {
+    pub asset: u64,
+    pub number: u64,
+    /// No sequence in it is higher.
+    pub last: u64,
+}
+
+impl BlockName {
+    /// Of a block or of its index.
+    pub fn parse(file: &str) -> Option<Self> {
+        let stem = file.strip_suffix(".block").or(file.strip_suffix(".index"))?;
+        let mut parts = stem.split('-').map(parse_number);
+        let name = Self { asset: parts.next()??, number: parts.next()??, last: parts.next()?? };
+        parts.next().is_none().then_some(name)
+    }
+
+    pub fn block(self, store: &Path) -> PathBuf {
+        store.join(BLOCKS).join(format!("{self}.block"))
+    }
+
+    pub fn index(self, store: &Path) -> PathBuf {
+        store.join(BLOCKS).join(format!("{self}.index"))
+    }
+}
+
+impl fmt::Display for BlockName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:016x}-{:016x}-{:016x}", self.asset, self.number, self.last)
+    }
+}
+
+pub(crate) fn parse_number(text: &str) -> Option<u64> {
+    u64::from_str_radix(text, 16).ok().filter(|number| format!("{number:016x}") == text)
+}

@@ -1,0 +1,384 @@
+//! One checkpoint, stage by stage.
+
+use std::io;
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Chain, Checkpoints, News, Reserve, SOON, Shard};
+use crate::blocks::Built;
+use crate::checkpoint::{
+    Capture, Garbage, Plan, Record, Scope, ShelfKind, Start, Tidying, Unwritten,
+};
+use crate::jobs::Job;
+use crate::root::{BaseClaim, BlockName};
+use crate::store::Stream;
+use crate::{Failure, StreamKey, files};
+
+/// How many streams are captured in one poll, and how many bytes of records.
+const SLICE: (usize, u64) = (32, 256 << 10);
+/// What a shard's streams may keep in its checkpoints between them, unless they are very many.
+const INLINE_TOTAL: u64 = 32 << 20;
+
+pub(super) struct Round {
+    start: Start,
+    number: u64,
+    pub erasers: Vec<StreamKey>,
+    /// Held if it is erasing.
+    claim: Option<BaseClaim>,
+    is_erasing: bool,
+    allowance: u64,
+    captured: Vec<Captured>,
+    built: Vec<BlockName>,
+    /// What it takes over from its owner, to give back if it fails.
+    graves: Vec<u64>,
+    garbage: Garbage,
+    hollow: Vec<BlockName>,
+}
+
+struct Captured {
+    key: StreamKey,
+    asset: u64,
+    erased: usize,
+}
+
+type Written = Result<Vec<(ShelfKind, Built)>, Unwritten>;
+
+pub(super) enum Stage {
+    Capturing(Plan, Vec<StreamKey>),
+    /// Until the journal has resolved this many entries. A deferred one is applied before that, and
+    /// a block must not be found ahead of the journal.
+    Settling(Plan, u64),
+    Writing(Job<'static, (Plan, Written)>),
+    /// Ends with whether the old files have gone, and whether there is a reserve.
+    Cleaning(Job<'static, (io::Result<()>, io::Result<()>)>),
+    Scrubbing(Option<Result<(), Failure>>),
+}
+
+impl Stage {
+    pub fn has_work(&self, resolved: u64) -> bool {
+        match self {
+            Self::Capturing(..) => true,
+            Self::Settling(_, appended) => resolved >= *appended,
+            Self::Writing(job) => job.has_work(),
+            Self::Cleaning(job) => job.has_work(),
+            Self::Scrubbing(answer) => answer.is_some(),
+        }
+    }
+}
+
+impl Checkpoints {
+    pub(super) fn start(&mut self, now: Duration, shard: &mut Shard) {
+        // On a full disk every other try asks for as little room as it can.
+        let is_lean = self.failures % 2 == 1 || self.is_closing;
+        let is_erasing = !self.erasers.is_empty() || self.owes_erasure && !is_lean;
+        let claim = is_erasing.then(|| self.root.claim_base()).flatten();
+        if is_erasing && claim.is_none() {
+            // The claim's release wakes nobody.
+            self.due = Some(now + SOON / 10);
+            return;
+        }
+        let scope = self.scope(is_erasing);
+        let previous = self.chain.numbers.last().filter(|_| scope == Scope::Changes);
+        let previous = previous.copied().unwrap_or(self.root.opening().base);
+        let start =
+            Start { scope, journal: self.journal, cut: shard.journal.committed(), previous };
+        if scope == Scope::Chain {
+            for (key, stream) in shard.streams.iter_mut().filter(|(_, it)| it.files.is_in_chain) {
+                self.touch(StreamKey(key as u32), stream);
+            }
+        }
+        // Compaction keeps pace with whatever the entries can have removed.
+        let allowance = 2 * shard.journal.retained().max(self.root.tuning().block_bytes);
+        let allowance = match self.obstacle {
+            _ if is_lean => 0,
+            Some(_) => 1,
+            None => allowance,
+        };
+        let number = self.root.take_number();
+        let round = Round {
+            start,
+            number,
+            erasers: take(&mut self.erasers),
+            claim,
+            is_erasing,
+            allowance,
+            captured: Vec::new(),
+            built: Vec::new(),
+            graves: Vec::new(),
+            garbage: Garbage::default(),
+            hollow: Vec::new(),
+        };
+        let plan = Plan::new(number, self.random.u64(..), start);
+        self.round = Some((Box::new(round), Stage::Capturing(plan, take(&mut self.dirty))));
+        (self.due, self.is_urgent) = (None, false);
+    }
+
+    /// `None` once it is over.
+    pub(super) fn advance(
+        &mut self,
+        round: &mut Round,
+        stage: Stage,
+        now: Duration,
+        shard: &mut Shard,
+        news: &mut News,
+    ) -> Option<Stage> {
+        let outcome = match stage {
+            Stage::Capturing(mut plan, mut streams) => {
+                self.capture(round, &mut plan, &mut streams, now, shard);
+                if !streams.is_empty() {
+                    return Some(Stage::Capturing(plan, streams));
+                }
+                self.complete(round, &mut plan, shard);
+                return Some(Stage::Settling(plan, shard.appended));
+            }
+            Stage::Settling(plan, appended) if shard.resolved >= appended => {
+                return Some(self.write(round, plan));
+            }
+            Stage::Writing(mut job) => match job.poll() {
+                None => return Some(Stage::Writing(job)),
+                Some((plan, Ok(built))) => {
+                    self.install(round, built, shard, news);
+                    return Some(self.clean(round, plan, shard));
+                }
+                Some((_, Err(unwritten))) => Err(self.undo(round, unwritten, now, shard)),
+            },
+            Stage::Cleaning(mut job) => {
+                let Some((removal, reserve)) = job.poll() else {
+                    return Some(Stage::Cleaning(job));
+                };
+                match self.cleaned(round, removal, reserve, shard) {
+                    Ok(()) if round.is_erasing => {
+                        shard.journal.scrub(round.start.cut);
+                        return Some(Stage::Scrubbing(None));
+                    }
+                    outcome => outcome,
+                }
+            }
+            Stage::Scrubbing(Some(outcome)) => outcome,
+            waiting @ (Stage::Settling(..) | Stage::Scrubbing(None)) => return Some(waiting),
+        };
+        if round.is_erasing {
+            self.owes_erasure = outcome.is_err();
+        }
+        // The last one is tried again if it was the reserve that it lacked, but not for ever.
+        self.is_closed = self.is_closing && outcome.is_err() && self.failures != 1;
+        news.erased.extend(round.erasers.iter().map(|key| (*key, outcome.clone())));
+        None
+    }
+
+    /// Leaves in `streams` those that it has not come to, or that are busy with a long entry.
+    fn capture(
+        &mut self,
+        round: &mut Round,
+        plan: &mut Plan,
+        streams: &mut Vec<StreamKey>,
+        now: Duration,
+        shard: &mut Shard,
+    ) {
+        let most = self.root.tuning().inline_bytes;
+        let inline_bytes = (INLINE_TOTAL / (shard.streams.len() as u64 + 1)).clamp(most / 16, most);
+        let limit = (round.captured.len() + SLICE.0, plan.bytes() + SLICE.1);
+        streams.retain(|&key| {
+            if round.captured.len() >= limit.0 || plan.bytes() >= limit.1 {
+                return true;
+            }
+            let stream = shard.streams.get_mut(key.0 as usize);
+            let Some(stream) = stream.filter(|stream| stream.files.is_dirty) else { return false };
+            if !stream.queue.is_empty() {
+                return true;
+            }
+            stream.files.is_dirty = false;
+            if !stream.state.is_described() {
+                return false;
+            }
+            let mut capture = Capture {
+                plan,
+                root: &self.root,
+                random: &mut self.random,
+                is_whole: round.start.scope == Scope::Chain,
+                is_erasing: round.is_erasing,
+                inline_bytes,
+                allowance: &mut round.allowance,
+            };
+            let tidying = capture.stream(stream);
+            stream.files.is_in_chain = true;
+            let erased = if round.is_erasing { stream.files.erased.len() } else { 0 };
+            round.captured.push(Captured { key, asset: stream.files.asset, erased });
+            if tidying != Tidying::None && !self.is_closing {
+                self.touch(key, stream);
+                if tidying == Tidying::Soon && self.obstacle.is_none() {
+                    self.come_due_by(now + SOON);
+                }
+            }
+            false
+        });
+    }
+
+    /// Deletions come last: a stream may have gone while the others were captured.
+    fn complete(&mut self, round: &mut Round, plan: &mut Plan, shard: &mut Shard) {
+        (round.graves, round.garbage) = (take(&mut self.graves), take(&mut self.garbage));
+        round.hollow = take(&mut self.hollow);
+        round.hollow.append(&mut plan.emptied);
+        round.hollow.iter().for_each(|name| shard.cache.close(name.number));
+        round.built = plan.built_names();
+        let denied = if round.start.scope == Scope::Chain { &self.denied[..] } else { &[] };
+        for asset in round.graves.iter().chain(denied) {
+            plan.record(&Record::Deleted(*asset));
+        }
+    }
+
+    fn write(&self, round: &Round, mut plan: Plan) -> Stage {
+        let (disk, root) = (self.disk.clone(), self.root.clone());
+        let mut spare: Vec<_> = round.hollow.iter().map(|name| root.block(*name)).collect();
+        spare.push(root.reserve(self.journal.writer));
+        Stage::Writing(Job::new(async move {
+            let written = plan.write(&*disk, &root).await;
+            if written.as_ref().is_err_and(|unwritten| is_full(&unwritten.error)) {
+                _ = files::remove_all(&*disk, spare).await;
+            }
+            (plan, written)
+        }))
+    }
+
+    fn install(
+        &mut self,
+        round: &mut Round,
+        built: Vec<(ShelfKind, Built)>,
+        shard: &mut Shard,
+        news: &mut News,
+    ) {
+        // Both are in the order of capture.
+        let mut owners = round.captured.iter().peekable();
+        for (kind, mut built) in built {
+            let name = built.file.id.name;
+            while owners.next_if(|owner| owner.asset != name.asset).is_some() {}
+            let owner = owners.peek().expect("a build is of a stream that was captured");
+            let Some(stream) = owner.find(shard) else {
+                self.graves.push(name.asset);
+                self.garbage.blocks.push(name);
+                continue;
+            };
+            if kind == ShelfKind::Ids {
+                stream.files.ids.install(&built);
+                continue;
+            }
+            stream.files.messages.install(&built);
+            if !built.missing.is_empty() {
+                news.missing.push((owner.key, take(&mut built.missing)));
+            }
+            shard.cache.keep(built);
+        }
+    }
+
+    fn clean(&mut self, round: &mut Round, mut plan: Plan, shard: &mut Shard) -> Stage {
+        let Start { scope, cut, .. } = round.start;
+        if scope == Scope::Chain {
+            let chain = Chain { first_bytes: plan.bytes(), ..Chain::default() };
+            round.garbage.checkpoints.extend(std::mem::replace(&mut self.chain, chain).numbers);
+        }
+        self.chain.numbers.push(round.number);
+        self.chain.bytes += plan.bytes();
+        self.chain.cut = cut;
+        shard.journal.release(cut);
+
+        round.garbage.blocks.append(&mut plan.replaced);
+        round.garbage.blocks.append(&mut round.hollow);
+        round.garbage.blocks.iter().for_each(|name| shard.cache.close(name.number));
+        if self.reserve == Reserve::Needless && !round.built.is_empty() {
+            self.reserve = Reserve::Wanted;
+        }
+        let wants_reserve = self.reserve == Reserve::Wanted && !self.is_closing;
+        let reserve = wants_reserve.then(|| self.root.reserve(self.journal.writer));
+        let (disk, root) = (self.disk.clone(), self.root.clone());
+        let (garbage, claim) = (round.garbage.clone(), round.claim.take());
+        Stage::Cleaning(Job::new(async move {
+            let mut removal = garbage.remove(&*disk, &root).await;
+            if let Some(claim) = claim {
+                removal = removal.and(plan.scrub_base(&*disk, &root, &claim).await);
+            }
+            match reserve {
+                Some(path) => {
+                    (removal, files::fill(&*disk, path, root.tuning().reserve_bytes).await)
+                }
+                None => (removal, Ok(())),
+            }
+        }))
+    }
+
+    fn cleaned(
+        &mut self,
+        round: &mut Round,
+        removal: io::Result<()>,
+        reserve: io::Result<()>,
+        shard: &mut Shard,
+    ) -> Result<(), Failure> {
+        self.failures = 0;
+        match reserve {
+            Err(error) => _ = self.obstruct(error),
+            Ok(()) => {
+                if self.reserve == Reserve::Wanted {
+                    self.reserve = Reserve::Held;
+                }
+                if self.obstacle.take().is_some() {
+                    tracing::info!("The store can be written again");
+                }
+            }
+        }
+        if let Err(error) = removal {
+            tracing::warn!("Files that the store no longer needs cannot be removed yet: {error}");
+            self.give_back(round);
+            return Err(Failure(Arc::new(error)));
+        }
+        for captured in round.captured.iter().filter(|captured| captured.erased > 0) {
+            if let Some(stream) = captured.find(shard) {
+                stream.files.erased.drain(..captured.erased);
+                stream.files.is_inline_in_base = false;
+            }
+        }
+        Ok(())
+    }
+
+    /// The streams still have all that they had, and are captured whole the next time.
+    fn undo(
+        &mut self,
+        round: &mut Round,
+        how: Unwritten,
+        now: Duration,
+        shard: &mut Shard,
+    ) -> Failure {
+        for captured in &round.captured {
+            if let Some(stream) = captured.find(shard) {
+                stream.files.is_unrecorded = true;
+                self.touch(captured.key, stream);
+            }
+        }
+        self.give_back(round);
+        self.garbage.blocks.append(&mut round.built);
+        self.garbage.checkpoints.push(round.number);
+        self.chain.is_in_doubt |= how.may_count;
+        self.failures += 1;
+        self.due = None;
+        if is_full(&how.error) && self.reserve == Reserve::Held {
+            self.reserve = Reserve::Wanted;
+            self.come_due_by(now + SOON);
+        }
+        self.obstruct(how.error)
+    }
+
+    fn give_back(&mut self, round: &mut Round) {
+        self.graves.append(&mut round.graves);
+        self.hollow.append(&mut round.hollow);
+        self.garbage.absorb(take(&mut round.garbage));
+    }
+}
+
+impl Captured {
+    fn find<'a>(&self, shard: &'a mut Shard) -> Option<&'a mut Stream> {
+        shard.streams.get_mut(self.key.0 as usize).filter(|it| it.files.asset == self.asset)
+    }
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
