@@ -16,9 +16,12 @@ use crate::jetstream::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Retenti
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::limits::Tier;
 use crate::jetstream::stream::Facts;
+use crate::subject::is_literal;
 use crate::subject::overlap::intersection;
 
 const GENERATED_NAME_LEN: usize = 8;
+/// For one check of a work queue's filters, since the shard does nothing else meanwhile.
+const COMPARED_BYTES_MAX: usize = 16 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -145,7 +148,7 @@ impl Consumers {
     }
 
     fn check_admission(
-        &self,
+        &mut self,
         config: &ConsumerConfig,
         stream: &StreamConfig,
         tier: &Tier,
@@ -166,19 +169,30 @@ impl Consumers {
         }
     }
 
-    /// In a work queue no two filters take the same subject. As in nats-server, an update may
-    /// still drop a consumer's filters.
-    fn check_partition(&self, config: &ConsumerConfig) -> Result<(), ConsumerError> {
-        let overlaps = |other: &&ConsumerConfig| {
-            let (ours, theirs) = (config.filters(), other.filters());
-            let mut pairs = ours.iter().flat_map(|our| theirs.iter().map(move |it| (our, it)));
-            theirs.is_empty()
-                || pairs
-                    .any(|(our, their)| intersection(our.as_bytes(), their.as_bytes()).is_some())
-        };
-        let mut others =
-            self.roster.iter().map(Consumer::config).filter(|it| it.name != config.name);
-        others.find(overlaps).map_or(Ok(()), |other| Err(QueueOverlap(other.name.clone())))
+    /// In a work queue no two consumers' filters take the same subject. As in nats-server, an
+    /// update may still drop all of a consumer's filters.
+    fn check_partition(&mut self, config: &ConsumerConfig) -> Result<(), ConsumerError> {
+        let mut work = 0;
+        for ours in config.filters().iter().map(String::as_bytes) {
+            if let Some(other) = self.roster.rival(ours, &config.name) {
+                return Err(QueueOverlap(other.into()));
+            }
+            if is_literal(ours) {
+                continue;
+            }
+            for other in self.roster.iter().map(Consumer::config) {
+                for theirs in other.filters().iter().filter(|_| other.name != config.name) {
+                    if intersection(ours, theirs.as_bytes()).is_some() {
+                        return Err(QueueOverlap(other.name.clone()));
+                    }
+                    work += ours.len() + theirs.len();
+                    if work > COMPARED_BYTES_MAX {
+                        return Err(QueueTooManyWildcards);
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 }
 

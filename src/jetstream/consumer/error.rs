@@ -22,6 +22,7 @@ pub enum ConsumerError {
     QueueNeedsExplicitAcks,
     QueueNeedsDeliverAll,
     QueueNeedsFilter,
+    QueueTooManyWildcards,
     /// Holds the other consumer's name.
     QueueOverlap(String),
     /// Holds the name of the consumer that the stream's new subjects would feed back into it.
@@ -73,6 +74,9 @@ impl From<ConsumerError> for ApiError {
             }
             QueueNeedsFilter => {
                 (400, 10099, "multiple non-filtered consumers not allowed on workqueue stream")
+            }
+            QueueTooManyWildcards => {
+                (500, 10012, "too many filters with wildcards to hold against the other consumers")
             }
             QueueOverlap(other) => {
                 let rule = "filtered consumer not unique on workqueue stream";

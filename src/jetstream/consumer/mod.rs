@@ -27,6 +27,8 @@ mod roster;
 mod run;
 mod send;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -38,7 +40,7 @@ use super::config::{Retention, StreamConfig};
 use super::context::Context;
 use super::stream::Facts;
 use crate::protocol::Message;
-use crate::subject::overlap::contains;
+use crate::subject::{Pattern, SubjectIndex};
 use agenda::Agenda;
 use error::ConsumerError;
 use key::{Key, Port};
@@ -74,16 +76,16 @@ impl Consumers {
     }
 
     /// Whether they can live with the stream's next configuration.
-    pub fn check_stream_update(&self, _: &Facts, next: &StreamConfig) -> Result<(), ApiError> {
-        for config in self.roster.iter().map(Consumer::config) {
-            let subject = config.deliver_subject.as_bytes();
-            if !subject.is_empty()
-                && next.subjects.iter().any(|it| contains(it.as_bytes(), subject))
-            {
-                return Err(ConsumerError::WouldLoop(config.name.clone()).into());
-            }
+    pub fn check_stream_update(&self, next: &StreamConfig) -> Result<(), ApiError> {
+        let mut stored = SubjectIndex::<()>::default();
+        for pattern in next.subjects.iter().filter_map(|it| Pattern::parse(it.as_bytes())) {
+            stored.entry(pattern);
         }
-        Ok(())
+        let looping = self.roster.iter().map(Consumer::config).find(|config| {
+            let subject = config.deliver_subject.as_bytes();
+            !subject.is_empty() && stored.any_matching(subject, |_| true)
+        });
+        looping.map_or(Ok(()), |config| Err(ConsumerError::WouldLoop(config.name.clone()).into()))
     }
 
     /// The stream's configuration has changed, its retention perhaps.
@@ -119,7 +121,7 @@ impl Consumers {
         self.agenda.ready.push(key);
     }
 
-    pub fn handle_signal(&mut self, part: u32, signal: Signal, _: &Facts, cx: &mut Context) {
+    pub fn handle_signal(&mut self, part: u32, signal: Signal, cx: &mut Context) {
         let (key, _) = Key::of_part(part);
         if let Some(consumer) = self.roster.get_mut(key) {
             consumer.handle_signal(signal, &mut cx.world);

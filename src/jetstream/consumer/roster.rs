@@ -90,6 +90,16 @@ impl Roster {
         self.filters.any(subject, |key| self.members[key.0].needs(seq))
     }
 
+    /// The name of one that takes `subject`, other than `name`.
+    pub fn rival(&mut self, subject: &[u8], name: &str) -> Option<&str> {
+        let mut rival = None;
+        self.filters.any(subject, |key| {
+            rival = Some(self.members[key.0].config().name.as_str()).filter(|&other| other != name);
+            rival.is_some()
+        });
+        rival
+    }
+
     /// Whether it met some consumer's filters when that consumer came to it.
     pub fn was_offered(&mut self, seq: StreamSeq, subject: &[u8]) -> bool {
         self.filters.any(subject, |key| self.members[key.0].state().terms.filtered_from <= seq)

@@ -68,7 +68,7 @@ impl Consumers {
 
     /// Proposes this turn's entries. It follows the stream's removal of what is `spent`, so that an
     /// ack is never confirmed while its message could still come back.
-    pub fn write(&mut self, _: &Facts, cx: &mut Context) {
+    pub fn write(&mut self, cx: &mut Context) {
         let now = cx.world.now;
         while let Some(key) = self.agenda.behind.pop() {
             if let Some(consumer) = self.roster.get_mut(key).filter(|it| it.journal.due() <= now) {

@@ -136,7 +136,7 @@ impl Stream {
         match &transition {
             Transition::Create => self.describe(self.facts.charter.config.clone(), cx),
             Transition::Update(config) => {
-                if let Err(error) = self.consumers.check_stream_update(&self.facts, config) {
+                if let Err(error) = self.consumers.check_stream_update(config) {
                     return self.life.report(Err(error));
                 }
                 self.describe((**config).clone(), cx);

@@ -125,7 +125,7 @@ impl Stream {
         if part < Inlet::CONSUMERS {
             self.reads.handle_signal(signal, cx.world.now);
         } else if self.takes_input() {
-            self.consumers.handle_signal(part, signal, &self.facts, cx);
+            self.consumers.handle_signal(part, signal, cx);
         }
     }
 
@@ -205,7 +205,7 @@ impl Stream {
             self.wake_by(due);
         }
         if self.upkeep.spent.is_empty() {
-            self.consumers.write(&self.facts, cx);
+            self.consumers.write(cx);
         }
         self.wake_by(self.consumers.deadline());
         self.awaits_room |= self.consumers.await_room();

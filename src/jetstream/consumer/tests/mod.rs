@@ -1,0 +1,187 @@
+//! What a real server cannot be made to show: the disk's faults, and the work that is not done.
+
+mod bench;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use midge_shards::Instant;
+use midge_storage::disk::Operation;
+use midge_storage::{Change, Filter, StreamSeq};
+use serde_json::json;
+
+use crate::jetstream::Signal;
+use crate::jetstream::config::Retention;
+use bench::Bench;
+
+const PULL: &str = "$JS.API.CONSUMER.MSG.NEXT.S.C";
+/// Long enough for every back-off, and short of the default `ack_wait`.
+const RECOVERY: Duration = Duration::from_secs(20);
+
+/// With the consumer `C`, and three messages.
+fn filled(retention: Retention) -> Bench {
+    let mut bench = Bench::new(1, retention);
+    bench.add("C", json!({}));
+    bench.store(&["a"; 3]);
+    bench
+}
+
+fn fail_writes(bench: &Bench, rate: f64) {
+    bench.disk.set_failure_rate(Operation::Write, rate);
+}
+
+#[test]
+fn a_delivery_goes_ahead_of_the_disk_and_a_confirmation_follows_it() {
+    let mut bench = filled(Retention::Limits);
+    bench.send(PULL, "1");
+    bench.turn();
+    let ack = bench.host.deliveries.pop().unwrap();
+    for _ in 0..2 {
+        bench.send(&ack, "");
+        bench.turn();
+    }
+    assert_eq!(bench.host.answers.len(), 0);
+    bench.settle();
+    assert_eq!(bench.host.answers.len(), 2);
+    assert_eq!(bench.crash().info("C")["ack_floor"]["stream_seq"], 1);
+}
+
+#[test]
+fn while_writes_fail_nothing_is_confirmed_and_afterwards_all_is_written() {
+    let mut bench = filled(Retention::WorkQueue);
+    fail_writes(&bench, 1.0);
+    for _ in 0..2 {
+        bench.send(PULL, "1");
+        bench.settle();
+        let ack = bench.host.deliveries.pop().unwrap();
+        bench.send(&ack, "");
+        bench.wait(RECOVERY);
+    }
+    assert_eq!((bench.host.answers.len(), bench.index().messages()), (0, 3));
+
+    fail_writes(&bench, 0.0);
+    bench.wait(RECOVERY);
+    assert_eq!(bench.consumers.deadline(), Instant::NEVER);
+    let mut bench = bench.crash();
+    assert_eq!(bench.info("C")["ack_floor"]["stream_seq"], 2);
+    assert_eq!(bench.index().messages(), 1);
+}
+
+#[test]
+fn a_create_that_fails_leaves_nothing_and_a_delete_that_fails_is_done_later() {
+    let mut bench = filled(Retention::Interest);
+    fail_writes(&bench, 1.0);
+    assert_eq!(bench.add("D", json!({}))["error"]["err_code"], 10104);
+    assert_eq!(bench.info("D")["error"]["err_code"], 10014);
+    bench.call("DELETE.S.C", "");
+    bench.wait(RECOVERY);
+    assert_eq!(bench.answer()["error"]["err_code"], 10104);
+
+    fail_writes(&bench, 0.0);
+    bench.wait(RECOVERY);
+    let bench = bench.crash();
+    assert_eq!((bench.consumers.count(), bench.index().messages()), (0, 0));
+}
+
+#[test]
+fn deliveries_wait_for_room_and_for_a_lagging_subscriber() {
+    let mut bench = filled(Retention::Limits);
+    bench.host.is_full = true;
+    bench.send(PULL, "1");
+    bench.settle();
+    assert!(bench.consumers.await_room() && bench.host.deliveries.is_empty());
+    bench.host.is_full = false;
+    bench.settle();
+    assert!(!bench.consumers.await_room());
+
+    for (delivered, is_released) in [(1, true), (2, false)] {
+        bench.signal(Signal::Hold);
+        bench.send(PULL, "1");
+        bench.wait(Duration::from_millis(90));
+        assert_eq!(bench.host.deliveries.len(), delivered);
+        if is_released {
+            bench.signal(Signal::Release);
+        }
+        bench.wait(if is_released { Duration::ZERO } else { Duration::from_millis(20) });
+        assert_eq!(bench.host.deliveries.len(), delivered + 1);
+    }
+}
+
+#[test]
+fn idle_consumers_need_no_turn_and_a_message_wakes_only_its_own() {
+    let mut bench = Bench::new(1, Retention::Limits);
+    for name in ["a", "b", "c"] {
+        bench.add(name, json!({"filter_subject": name, "deliver_subject": "out"}));
+    }
+    assert_eq!(bench.consumers.deadline(), Instant::NEVER);
+    let (seq, time) = Default::default();
+    let message = midge_storage::Stored { seq, time, subject: b"b", body: b"", headers_len: 0 };
+    bench.consumers.stored(&message);
+    assert_eq!(bench.consumers.agenda.ready.len(), 1);
+}
+
+#[test]
+fn through_faults_and_crashes_confirmed_acks_hold_and_no_message_is_missed() {
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let retention = [Retention::Limits, Retention::Interest][seed as usize % 2];
+        let mut bench = Bench::new(seed, retention);
+        bench.add("C", json!({"filter_subjects": ["a", "b"]}));
+        let filter = Filter::new(["a", "b"]);
+        let (mut unseen, mut confirmed) = (BTreeSet::new(), BTreeSet::new());
+        let (mut held, mut asked) = (Vec::<String>::new(), None);
+        let seq_of = |ack: &str| ack.split('.').nth(5).unwrap().parse::<u64>().unwrap();
+        for _ in 0..120 {
+            match random.u8(..12) {
+                0 | 1 => {
+                    let (subject, last) =
+                        (["a", "b", "c"][random.usize(..3)], bench.index().last_seq());
+                    bench.store(&[subject; 3]);
+                    unseen.extend(
+                        (last.0 + 1..=bench.index().last_seq().0).filter(|_| subject != "c"),
+                    );
+                }
+                2 | 3 => bench.send(PULL, &random.u8(1..5).to_string()),
+                4..=6 if asked.is_none() && !held.is_empty() => {
+                    let ack = held.swap_remove(random.usize(..held.len()));
+                    let is_nak = random.u8(..4) == 0;
+                    bench.send(&ack, if is_nak { "-NAK" } else { "+ACK" });
+                    asked = Some((seq_of(&ack), is_nak));
+                    unseen.retain(|&seq| is_nak || seq != seq_of(&ack));
+                }
+                7 => {
+                    let seq = StreamSeq(random.u64(..=bench.index().last_seq().0));
+                    bench.propose(Change::Remove(vec![seq..=seq].into()));
+                    unseen.remove(&seq.0);
+                }
+                8 => {
+                    fail_writes(&bench, [0.0, 0.0, 0.5][random.usize(..3)]);
+                    bench.wait(RECOVERY);
+                    asked = asked.filter(|_| !bench.host.answers.is_empty());
+                }
+                9 if random.u8(..4) == 0 => {
+                    (bench, asked, held) = (bench.crash(), None, Vec::new())
+                }
+                _ => _ = bench.disk.step(),
+            }
+            bench.turn();
+            for ack in bench.host.deliveries.drain(..) {
+                assert!(!confirmed.contains(&seq_of(&ack)), "seed {seed}: {ack} came again");
+                held.push(ack);
+            }
+            if bench.host.answers.pop().is_some() {
+                confirmed.extend(asked.take().filter(|(_, is_nak)| !is_nak).map(|(seq, _)| seq));
+            }
+            let info = bench.info("C");
+            let next = StreamSeq(info["delivered"]["stream_seq"].as_u64().unwrap() + 1);
+            assert_eq!(info["num_pending"], bench.index().count(&filter, next), "seed {seed}");
+        }
+
+        let mut bench = bench.crash();
+        bench.elapsed += 2 * RECOVERY;
+        bench.send(PULL, "999");
+        bench.settle();
+        let delivered: BTreeSet<_> = bench.host.deliveries.iter().map(|ack| seq_of(ack)).collect();
+        assert!(delivered.is_superset(&unseen) && delivered.is_disjoint(&confirmed), "seed {seed}");
+    }
+}
