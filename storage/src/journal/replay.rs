@@ -142,9 +142,12 @@ fn replay_commit(
         records.chain((!cut.is_empty()).then(|| Err(Damage(cut.clone()))))
     };
     let within = |Damage(extent): Damage| extent.start - start.0..extent.end - start.0;
+    let starts = || records().flatten().map(|record| record.offset - start.0);
     if is_newest
         && !survey.is_blind(offset..offset + found.label.length())
-        && records().filter_map(Result::err).any(|damage| may_be_torn(found, within(damage)))
+        && records()
+            .filter_map(Result::err)
+            .any(|damage| may_be_torn(found, within(damage), starts()))
     {
         return;
     }
@@ -166,14 +169,15 @@ fn replay_commit(
     }
 }
 
-/// A write tears between sectors. So it did not, if each sector shows a label or a good record.
-fn may_be_torn(found: &Found, damage: Range<u64>) -> bool {
+/// A write tears between sectors. So it did not, if each sector shows a label or the start of a good
+/// record. The end of one proves nothing: the sector may have had those bytes before, such as zeroes.
+fn may_be_torn(found: &Found, damage: Range<u64>, starts: impl Iterator<Item = u64>) -> bool {
     const SIZE: u64 = SECTOR as u64;
     let last = found.label.length() - SIZE;
+    let written: BTreeSet<_> = starts.map(|start| start / SIZE * SIZE).collect();
     (damage.start / SIZE * SIZE..damage.end).step_by(SECTOR).any(|sector| {
-        let records = sector.max(Label::LENGTH as u64)..found.label.used.min(sector + SIZE);
         let has_label = (sector == 0 && found.has_head) || (sector == last && found.has_tail);
-        !has_label && damage.start <= records.start && records.end <= damage.end
+        !has_label && !written.contains(&sector)
     })
 }
 
