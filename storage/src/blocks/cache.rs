@@ -47,8 +47,8 @@ pub(crate) struct Cache {
     root: Root,
     capacity: usize,
     bytes: usize,
-    /// Each with whether it has been used since it was last passed over for eviction.
-    runs: HashMap<Key, (Arc<Run>, bool)>,
+    runs: HashMap<Key, Arc<Run>>,
+    /// The oldest go first. Sparing those that have been used would evict what was read ahead.
     ages: VecDeque<Key>,
     /// The run that was read last, and its stream's asset id.
     current: Option<(u64, Arc<Run>)>,
@@ -115,8 +115,7 @@ impl Cache {
             self.trail.truncate(TRAIL - 1);
             self.trail.push_front(key);
         }
-        if let Some((run, is_used)) = self.runs.get_mut(&key) {
-            *is_used = true;
+        if let Some(run) = self.runs.get(&key) {
             return Some(run.clone());
         }
         if !self.requested.contains(&key) {
@@ -246,8 +245,8 @@ impl Cache {
 
     fn insert(&mut self, key: Key, run: Arc<Run>) {
         self.bytes += run.memory();
-        match self.runs.insert(key, (run, false)) {
-            Some((earlier, _)) => self.bytes -= earlier.memory(),
+        match self.runs.insert(key, run) {
+            Some(earlier) => self.bytes -= earlier.memory(),
             None => self.ages.push_back(key),
         }
     }
@@ -256,13 +255,7 @@ impl Cache {
         while self.bytes > self.capacity
             && let Some(key) = self.ages.pop_front()
         {
-            let (run, is_used) = self.runs.get_mut(&key).expect("each age is a run's");
-            if std::mem::take(is_used) {
-                self.ages.push_back(key);
-            } else {
-                self.bytes -= run.memory();
-                self.runs.remove(&key);
-            }
+            self.bytes -= self.runs.remove(&key).map_or(0, |run| run.memory());
         }
     }
 }

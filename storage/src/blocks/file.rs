@@ -106,7 +106,10 @@ pub(crate) fn index_record(run: &Run, place: Range<u64>) -> Vec<u8> {
 }
 
 /// `None` if the record makes no sense, though some messages may have been visited by then.
-pub(crate) fn visit_index_record(record: &[u8], mut visit: impl FnMut(Indexed)) -> Option<Extent> {
+pub(crate) fn visit_index_record<'a>(
+    record: &'a [u8],
+    mut visit: impl FnMut(Indexed<'a>),
+) -> Option<Extent> {
     let mut fields = Fields(record);
     let short = |fields: &mut Fields| u32::try_from(fields.number()?).ok();
     let (start, end) = (short(&mut fields)?, short(&mut fields)?);

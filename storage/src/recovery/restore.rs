@@ -16,7 +16,7 @@ use crate::frame::{FileHeader, FileKind, HeaderError};
 use crate::root::BLOCKS;
 use crate::state::State;
 use crate::store::{Files, Stream};
-use crate::{AnnexKey, Change, Root, StreamSeq};
+use crate::{AnnexKey, Change, Root, Stored, StreamSeq};
 
 type Indexes = Vec<(BlockId, Vec<Vec<u8>>)>;
 
@@ -67,14 +67,13 @@ impl<'a> Restorer<'a> {
                     .push(self.block(&mut stream.state, kind, id, live, &mut missing).await?);
             }
         }
-        for message in inline.iter().flat_map(Run::messages) {
-            let (seq, time, size) = (message.seq, message.time, blocks::size(&message));
-            let indexed = Indexed { seq, time, subject: message.subject, size };
-            if missing.contains(seq.0) && restore(&mut stream.state, kind, indexed) {
-                missing.remove(seq.0);
-                shelf.push(&message, self.root.tuning());
-            }
-        }
+        let inline = inline.iter().flat_map(Run::messages);
+        let inline = inline.filter(|message| missing.remove(message.seq.0)).map(|message| {
+            shelf.push(&message, self.root.tuning());
+            let Stored { seq, time, subject, .. } = message;
+            Indexed { seq, time, subject, size: blocks::size(&message) }
+        });
+        restore(&mut stream.state, kind, inline);
         if kind == ShelfKind::Messages {
             missing.iter().for_each(|seq| stream.lost.add(StreamSeq(seq)..=StreamSeq(seq), 0));
         } else if !missing.is_empty() {
@@ -105,16 +104,18 @@ impl<'a> Restorer<'a> {
         };
 
         let (mut found, mut bytes) = (Live::default(), 0);
-        let mut visit = |message: Indexed| {
-            let (seq, size) = (message.seq.0, message.size);
-            bytes += size;
-            if live.contains(seq) && restore(state, kind, message) {
-                found.push(seq, size);
-            }
-        };
-        let extents =
-            records.iter().filter_map(|record| blocks::visit_index_record(record, &mut visit));
-        let extents = extents.collect();
+        let (mut extents, mut messages) = (Vec::new(), Vec::new());
+        for record in &records {
+            extents.extend(blocks::visit_index_record(record, |message| {
+                bytes += message.size;
+                if live.contains(message.seq.0) {
+                    found.push(message.seq.0, message.size);
+                    messages.push(message);
+                }
+            }));
+            restore(state, kind, messages.drain(..));
+        }
+        let extents = extents.into();
         let file = Arc::new(BlockFile { id, extents, bytes });
         if found.seqs().len() < live.len() {
             *missing |= &live - found.seqs();
@@ -160,15 +161,11 @@ fn index_records(id: BlockId, index: &[u8]) -> Option<Vec<Cow<'_, [u8]>>> {
     None
 }
 
-#[inline]
-fn restore(state: &mut State, kind: ShelfKind, message: Indexed) -> bool {
-    let Indexed { seq, time, subject, size } = message;
+fn restore<'a>(state: &mut State, kind: ShelfKind, messages: impl Iterator<Item = Indexed<'a>>) {
+    let messages = messages.map(|Indexed { seq, time, subject, size }| (seq, time, subject, size));
     match kind {
-        ShelfKind::Messages => state.restore_message(seq, time, subject, size),
-        ShelfKind::Ids => {
-            state.restore_id(subject, seq, time);
-            true
-        }
+        ShelfKind::Messages => state.restore_messages(messages),
+        ShelfKind::Ids => messages.for_each(|(seq, time, id, _)| state.restore_id(id, seq, time)),
     }
 }
 
