@@ -18,6 +18,8 @@ mod read;
 mod removal;
 mod rules;
 mod stamp;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod upkeep;
 
