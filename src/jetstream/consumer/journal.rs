@@ -162,10 +162,10 @@ impl Journal {
         // A state takes time in proportion to what it holds, however few bytes its runs come to.
         let held = state.pending().len() + state.exhausted().len() as usize;
         if self.owed == Owed::State || self.changes_len > self.state_len + held + SLACK_BYTES {
-            self.changes.clear();
-            write_state(state, &mut self.changes);
-            storage.replace_annex(self.annex, &self.changes);
-            (self.owed, self.state_len, self.changes_len) = (Owed::Changes, self.changes.len(), 0);
+            let mut record = Vec::with_capacity(self.state_len);
+            write_state(state, &mut record);
+            storage.replace_annex(self.annex, &record);
+            (self.owed, self.state_len, self.changes_len) = (Owed::Changes, record.len(), 0);
         } else {
             storage.extend_annex(self.annex, &self.changes);
         }

@@ -107,5 +107,8 @@ impl Consumer {
                 ConsumerError::NotStored.refuse(call, &mut cx.world);
             }
         }
+        if self.calls.is_empty() {
+            self.calls.shrink_to_fit();
+        }
     }
 }
