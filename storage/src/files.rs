@@ -172,6 +172,10 @@ pub(crate) async fn fill(disk: &dyn Disk, path: PathBuf, bytes: usize) -> io::Re
     outcome
 }
 
+pub(crate) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
 pub(crate) fn at(path: &Path, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

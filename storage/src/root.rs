@@ -13,6 +13,8 @@ pub(crate) const JOURNALS: &str = "journal";
 pub(crate) const CHECKPOINTS: &str = "checkpoints";
 pub(crate) const BLOCKS: &str = "blocks";
 
+pub(crate) type Lock = Arc<dyn Any + Send + Sync>;
+
 /// An open store's directory. Each shard's [`Storage`](crate::Storage) has a copy, and no other
 /// server can open it until the last is dropped.
 #[derive(Clone)]
@@ -24,7 +26,7 @@ struct Shared {
     opening: Opening,
     next_number: AtomicU64,
     is_base_claimed: AtomicBool,
-    _lock: Box<dyn Any + Send + Sync>,
+    _lock: Lock,
 }
 
 /// One use of a store, from its recovery on.
@@ -45,12 +47,7 @@ impl Drop for BaseClaim {
 }
 
 impl Root {
-    pub(crate) fn new(
-        path: &Path,
-        tuning: Tuning,
-        opening: Opening,
-        lock: Box<dyn Any + Send + Sync>,
-    ) -> Self {
+    pub(crate) fn new(path: &Path, tuning: Tuning, opening: Opening, lock: Lock) -> Self {
         Self(Arc::new(Shared {
             path: path.into(),
             tuning,
@@ -76,6 +73,14 @@ impl Root {
 
     pub(crate) fn claim_base(&self) -> Option<BaseClaim> {
         (!self.0.is_base_claimed.swap(true, Acquire)).then(|| BaseClaim(self.clone()))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    pub(crate) fn unexplained(&self) -> PathBuf {
+        self.0.path.join(format!("unexplained-{:016x}", self.0.opening.base))
     }
 
     pub(crate) fn directory(&self, name: &str) -> PathBuf {

@@ -76,6 +76,24 @@ pub async fn discard(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Removes the segments that are sound and hold nothing to replay, to make room on a full disk.
+pub async fn trim(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
+    // A release that a kill left unflushed must not be undone once its segments have gone.
+    disk.flush_directory(directory).await?;
+    for (id, roles) in names::journals(&disk.list(directory).await?) {
+        let (folder, released) = (Folder { disk, directory, id }, chores::released(&roles));
+        for role in &roles {
+            let Role::Segment(segment) = *role else { continue };
+            let survey =
+                Survey::take(folder, segment, roles.contains(&Role::Made(segment))).await?;
+            if survey.fault.is_none() && survey.commits.range(released..).next().is_none() {
+                folder.remove_segment(segment).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
 fn replay_one(
     id: JournalId,
     released: Position,

@@ -1,6 +1,5 @@
 //! Whether a directory may be used as a store, and which files it holds.
 
-use std::any::Any;
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -8,16 +7,13 @@ use std::path::{Path, PathBuf};
 use crate::disk::Disk;
 use crate::files::{self, EXISTING, Overlap, Writer, at};
 use crate::frame::{FileHeader, FileKind, HeaderError};
-use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, draft, parse_number};
+use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, Lock, draft, parse_number};
 
 /// Just a header, whose version is the store's.
 const MARK: &str = "midge.store";
 
 /// Locks the directory, and says whether it has a sound mark. A refusal leaves it untouched.
-pub(super) async fn claim(
-    disk: &dyn Disk,
-    path: &Path,
-) -> io::Result<(Box<dyn Any + Send + Sync>, bool)> {
+pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, bool)> {
     disk.make_directory(path).await.map_err(|error| at(path, error))?;
     let lock = disk.lock(path).await.map_err(|error| match error.kind() {
         ErrorKind::WouldBlock => refusal(path, error.kind(), "another server has this store open"),
@@ -37,7 +33,7 @@ pub(super) async fn claim(
     for name in [JOURNALS, CHECKPOINTS, BLOCKS] {
         disk.make_directory(&path.join(name)).await.map_err(|error| at(path, error))?;
     }
-    Ok((lock, is_marked))
+    Ok((lock.into(), is_marked))
 }
 
 fn refusal(path: &Path, kind: ErrorKind, reason: impl ToString) -> io::Error {

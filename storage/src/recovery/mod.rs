@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use fastrand::Rng;
 
@@ -22,7 +23,7 @@ use self::restore::Restorer;
 use crate::checkpoint::{Capture, Garbage, Plan, Record, Scope, ShelfKind, Start};
 use crate::disk::Disk;
 use crate::journal::{self, JournalId, Position};
-use crate::root::{BlockName, JOURNALS, Opening};
+use crate::root::{BlockName, JOURNALS, Lock, Opening};
 use crate::store::Stream;
 use crate::{Change, Index, Root, StreamSeq, Tuning, files};
 
@@ -64,8 +65,26 @@ pub async fn recover_tuned(
     seed: u64,
     tuning: Tuning,
 ) -> io::Result<Recovered> {
-    let (disk, mut damage) = (&*disk, Vec::new());
-    let (lock, is_marked) = directory::claim(disk, path).await?;
+    let (lock, is_marked) = directory::claim(&*disk, path).await?;
+    let open = || open(&*disk, path, is_marked, Arc::clone(&lock), seed, tuning);
+    match open().await {
+        Err(error) if files::is_full(&error) => {
+            journal::trim(&*disk, &path.join(JOURNALS)).await?;
+            open().await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn open(
+    disk: &dyn Disk,
+    path: &Path,
+    is_marked: bool,
+    lock: Lock,
+    seed: u64,
+    tuning: Tuning,
+) -> io::Result<Recovered> {
+    let mut damage = Vec::new();
     let listing = Listing::read(disk, path, &mut damage).await?;
     let mut catalog = Catalog::read(disk, path, &listing, &mut damage).await?;
     let tails = Tails::read(disk, path, &catalog, &mut damage).await?;
@@ -84,7 +103,7 @@ pub async fn recover_tuned(
         streams.insert(asset, restorer.stream(asset, recorded).await?);
     }
     let Restorer { unreadable, indexes, .. } = restorer;
-    tails.replay(&mut streams, &mut catalog.deleted, &tuning, &mut damage);
+    let orphans = tails.replay(&mut streams, &mut catalog.deleted, &tuning, &mut damage);
     for (asset, seqs) in unreadable {
         if let Some(stream) = streams.get_mut(&asset) {
             stream.replay(&Change::Remove(vec![seqs].into()), true, &tuning);
@@ -100,6 +119,7 @@ pub async fn recover_tuned(
     let is_buffered = directory::mark(disk, path, is_marked, random.u64(..)).await?;
     let mut garbage = Garbage { blocks: leftovers, checkpoints: listing.checkpoints };
     if is_used {
+        replay::keep(disk, &root, &orphans, random.u64(..), &mut damage).await?;
         restore::write_indexes(disk, &root, indexes).await?;
         write_base(disk, &root, &mut streams, &catalog, &mut garbage, &mut random).await?;
     }

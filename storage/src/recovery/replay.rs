@@ -8,10 +8,12 @@ use super::Streams;
 use super::catalog::Catalog;
 use super::restore::unknown;
 use crate::disk::Disk;
+use crate::files::{self, Overlap, Writer};
+use crate::frame::{FileHeader, FileKind};
 use crate::journal::{self, JournalId, Loss, Replayed};
 use crate::root::JOURNALS;
 use crate::store::{Annex, Files, Journalled, Kind, Stream};
-use crate::{AnnexKey, Change, StreamSeq, Tuning, files};
+use crate::{AnnexKey, Change, Root, StreamSeq, Tuning};
 
 #[derive(Default)]
 pub(super) struct Tails {
@@ -72,16 +74,18 @@ impl Tails {
         Ok(tails)
     }
 
+    /// Returns the entries of streams that have no description, each after its head.
     pub fn replay(
         self,
         streams: &mut Streams,
         deleted: &mut BTreeSet<u64>,
         tuning: &Tuning,
         damage: &mut Vec<String>,
-    ) {
+    ) -> Vec<Vec<u8>> {
+        let mut orphans = Vec::new();
         for (&asset, tail) in &self.assets {
             if !deleted.contains(&asset) {
-                replay_stream(asset, tail, streams, tuning, damage);
+                replay_stream(asset, tail, streams, tuning, &mut orphans, damage);
             }
         }
         deleted
@@ -103,6 +107,7 @@ impl Tails {
             let own = later.filter(|(journal, _)| tail.is_none_or(|tail| tail.journal == *journal));
             skip(stream, own.fold(0, |sum, (_, loss)| loss.entries_max.saturating_add(sum)));
         }
+        orphans
     }
 }
 
@@ -117,6 +122,7 @@ fn replay_stream(
     tail: &Tail,
     streams: &mut Streams,
     tuning: &Tuning,
+    orphans: &mut Vec<Vec<u8>>,
     damage: &mut Vec<String>,
 ) {
     // Entries that are missing: in all, and since the last append.
@@ -128,7 +134,8 @@ fn replay_stream(
             streams.entry(asset).or_insert_with(|| Stream::new(durability, Files::new(asset)));
         }
         let Some(stream) = streams.get_mut(&asset) else {
-            missing += 1;
+            let head = [asset, 0, index].map(u64::to_le_bytes);
+            orphans.push([head.as_flattened(), &tail.entries[&index]].concat());
             continue;
         };
         if index <= stream.files.applied {
@@ -193,6 +200,30 @@ fn replay_annex(
         }
         annex.applied = index;
     }
+}
+
+/// The journals are about to go, and nothing is deleted for want of metadata.
+pub(super) async fn keep(
+    disk: &dyn Disk,
+    root: &Root,
+    orphans: &[Vec<u8>],
+    salt: u64,
+    damage: &mut Vec<String>,
+) -> io::Result<()> {
+    if orphans.is_empty() {
+        return Ok(());
+    }
+    let (path, count) = (root.unexplained(), orphans.len());
+    damage.push(format!("{count} entries of unknown streams are kept in {}", path.display()));
+    let header = FileHeader::new(FileKind::Journal, root.opening().count, salt);
+    let (mut file, mut flushes) =
+        (Writer::create(disk, &[path], header, 0).await?, Overlap::default());
+    for orphan in orphans {
+        file.append(&[orphan]).await?;
+    }
+    file.finish(&mut flushes).await?;
+    flushes.add(disk.flush_directory(root.path())).await?;
+    flushes.finish().await
 }
 
 fn skip(stream: &mut Stream, count: u64) {

@@ -4,6 +4,7 @@
 //! its entries up to the cut, or more. Once that is durable the new blocks take the place of the old,
 //! the journal is released, and only then is anything removed.
 
+mod outcome;
 mod round;
 
 use std::io;
