@@ -1,0 +1,15 @@
+//! The file store on a simulated disk. `MIDGE_SEEDS=100` tries more seeds than the usual few.
+
+mod crashes;
+mod damage;
+mod faults;
+mod forgetful;
+mod model;
+mod opening;
+mod rig;
+mod space;
+mod workload;
+
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("MIDGE_SEEDS").map_or(usual, |count| count.parse().expect("a number"))
+}
