@@ -125,6 +125,7 @@ impl Storage {
         self.stream(stream).state.description()
     }
 
+    #[expect(clippy::should_implement_trait, reason = "a stream's index is not a subscript")]
     pub fn index(&self, stream: StreamKey) -> &Index {
         self.stream(stream).state.index()
     }

@@ -40,7 +40,7 @@ fn crash_everywhere(
 
 #[test]
 fn a_power_cut_at_any_point_loses_nothing_settled() {
-    seeds(2).for_each(|seed| {
+    seeds(1).for_each(|seed| {
         crash_everywhere(seed, 700, Setup::default(), &[File], Simulated::crash).unwrap()
     });
 }

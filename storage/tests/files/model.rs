@@ -7,10 +7,13 @@ use midge_storage::{Change, Limits, StreamSeq, Time};
 
 use crate::rig::{Place, Rig};
 
+/// Its subject and its body.
+type Message = (Vec<u8>, Vec<u8>);
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contents {
     pub last: u64,
-    pub messages: BTreeMap<u64, Rc<(Vec<u8>, Vec<u8>)>>,
+    pub messages: BTreeMap<u64, Rc<Message>>,
     /// The sequences that came with an [`id`].
     pub ids: Vec<u64>,
 }

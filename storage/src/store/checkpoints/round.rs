@@ -187,6 +187,7 @@ impl Checkpoints {
             if !stream.queue.is_empty() {
                 return true;
             }
+            assert!(!stream.state.is_paused(), "an entry that is half applied stays queued");
             stream.files.is_dirty = false;
             if !stream.state.is_described() {
                 return false;
