@@ -38,6 +38,9 @@ pub struct Signals(libc::sigset_t);
 impl Signals {
     /// Call it before any thread starts: a thread inherits the mask of the one that starts it.
     pub fn block() -> Self {
+        // A write past `ulimit -f` should fail as on a full disk, and not end the server.
+        // SAFETY: Ignoring a signal installs no handler.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
         let mut set = MaybeUninit::zeroed();
         // SAFETY: A set is plain integers, so a zeroed one is valid. The calls touch nothing else.
         let set = unsafe {
