@@ -191,6 +191,7 @@ impl Stream {
     }
 
     fn run_readers(&mut self, cx: &mut Context) {
+        self.log_loss(cx);
         self.advance_listing(cx);
         let due = self.reads.run(&self.unacknowledged, &self.facts, cx);
         self.wake_by(due);

@@ -24,6 +24,8 @@ pub struct Upkeep {
     pub spent: Vec<RangeInclusive<StreamSeq>>,
     is_expiring: bool,
     expiry_allowed: Instant,
+    /// How many runs of lost messages, and their bytes, the log has told of.
+    loss_logged: (usize, u64),
 }
 
 impl Upkeep {
@@ -51,6 +53,17 @@ impl Stream {
             now + if removes { EXPIRY_INTERVAL } else { FORGETTING_INTERVAL };
         self.propose(&Change::Expire(time), Step::Expire { removes }, cx);
         Instant::NEVER
+    }
+
+    /// The storage has logged which file is damaged, but knows no names.
+    pub(super) fn log_loss(&mut self, cx: &Context) {
+        let lost = cx.storage.lost(self.facts.key);
+        let loss = (lost.seqs.len(), lost.bytes);
+        if std::mem::replace(&mut self.upkeep.loss_logged, loss) != loss {
+            let count: u64 = lost.seqs.iter().map(|run| run.end().0 - run.start().0 + 1).sum();
+            let (account, name) = (&self.facts.charter.account, &self.config().name);
+            tracing::error!("Stream '{account} > {name}' has lost {count} messages to damage");
+        }
     }
 
     pub(super) fn remove_spent(&mut self, cx: &mut Context) {
