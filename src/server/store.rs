@@ -98,7 +98,7 @@ fn free_space(directory: &Path) -> u64 {
     }
     // SAFETY: The call has filled it.
     let facts = unsafe { facts.assume_init() };
-    facts.f_bavail.saturating_mul(facts.f_frsize)
+    if facts.f_blocks == 0 { 1 << 40 } else { facts.f_bavail.saturating_mul(facts.f_frsize) }
 }
 
 /// As nats-server logs sizes.
