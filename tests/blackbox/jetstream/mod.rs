@@ -5,7 +5,10 @@
 mod borders;
 mod configs;
 mod consumers;
+mod crashes;
+mod differential;
 mod directory;
+mod faults;
 mod monitoring;
 mod setup;
 mod streams;

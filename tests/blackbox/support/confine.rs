@@ -1,5 +1,6 @@
 //! The limits that an operator or a container may put on a server, put on a child process alone.
 
+use std::ffi::{CStr, CString};
 use std::io;
 use std::mem;
 use std::os::unix::process::CommandExt;
@@ -13,15 +14,28 @@ pub enum Confinement {
     LockedMemory(u64),
     /// `io_uring_setup` fails with this error number, by a seccomp filter.
     IoUringFails(i32),
+    /// A new filesystem over a folder, in a user and mount namespace that only the server is in.
+    /// Others reach it through [`Process::sees`](super::Process::sees).
+    Mount {
+        kind: &'static CStr,
+        folder: &'static CStr,
+        options: &'static CStr,
+    },
 }
 
 impl Confinement {
     pub(super) fn apply_to(self, command: &mut Command) {
+        // SAFETY: These take nothing and cannot fail.
+        let ids = unsafe { [libc::geteuid(), libc::getegid()] };
+        let maps = ids.map(|id| CString::new(format!("{id} {id} 1")).unwrap());
         let enter = move || match &self {
             Self::Cpus(cpus) => set_affinity(cpus),
             Self::Descriptors(most) => set_limit(libc::RLIMIT_NOFILE as _, *most),
             Self::LockedMemory(most) => set_limit(libc::RLIMIT_MEMLOCK as _, *most),
             Self::IoUringFails(errno) => fail_system_call(libc::SYS_io_uring_setup, *errno),
+            Self::Mount { kind, folder, options } => {
+                enter_namespaces(&maps).and_then(|()| mount(kind, folder, options))
+            }
         };
         // SAFETY: The closure only makes system calls: it takes no lock and allocates nothing.
         unsafe { command.pre_exec(enter) };
@@ -52,6 +66,34 @@ fn set_limit(resource: libc::c_int, most: u64) -> io::Result<()> {
     let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
     // SAFETY: `limit` outlives the call.
     check(unsafe { libc::setrlimit(resource as _, &limit) })
+}
+
+/// The maps keep the user and the group what they were.
+fn enter_namespaces([users, groups]: &[CString; 2]) -> io::Result<()> {
+    // SAFETY: `unshare` touches no memory.
+    check(unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS) })?;
+    for (path, text) in [
+        (c"/proc/self/setgroups", c"deny"),
+        (c"/proc/self/uid_map", users),
+        (c"/proc/self/gid_map", groups),
+    ] {
+        // SAFETY: Both strings outlive the calls. A failed `open` makes the `write` fail.
+        let written = unsafe {
+            let file = libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
+            libc::write(file, text.as_ptr().cast(), text.count_bytes())
+        };
+        check(libc::c_int::from(written < 0))?;
+    }
+    Ok(())
+}
+
+fn mount(kind: &CStr, folder: &CStr, options: &CStr) -> io::Result<()> {
+    let [kind, folder, options] = [kind, folder, options].map(CStr::as_ptr);
+    // SAFETY: The strings outlive the calls. `mount` reports a folder that could not be made.
+    unsafe {
+        libc::mkdir(folder, 0o700);
+        check(libc::mount(kind, folder, kind, 0, options.cast()))
+    }
 }
 
 fn fail_system_call(number: libc::c_long, errno: i32) -> io::Result<()> {

@@ -77,6 +77,12 @@ impl Connection {
         self
     }
 
+    /// How long a read waits before it fails.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        self.stream.get_ref().socket().set_read_timeout(Some(patience)).unwrap();
+        self
+    }
+
     #[track_caller]
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         self.try_send(bytes).expect("the server takes input");
@@ -147,6 +153,12 @@ impl Connection {
     #[track_caller]
     pub fn message(&mut self) -> Message {
         Message::parse(&self.next())
+    }
+
+    /// `None` if the server has hung up, or says nothing in time.
+    #[track_caller]
+    pub fn try_message(&mut self) -> Option<Message> {
+        self.frame().ok().flatten().map(|frame| Message::parse(&frame))
     }
 
     /// Every message that was on its way here.

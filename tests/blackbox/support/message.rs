@@ -37,6 +37,13 @@ impl Message {
         }
     }
 
+    /// The value of a header that it must have.
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        let value = self.headers.lines().find_map(|it| it.strip_prefix(name)?.strip_prefix(": "));
+        value.unwrap_or_else(|| panic!("no {name} in {:?}", self.headers))
+    }
+
     pub fn is_no_responders(&self) -> bool {
         self.headers.starts_with("NATS/1.0 503\r\n")
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -64,6 +65,20 @@ impl Process {
         let status = poll("the process to exit", || self.exit_status());
         let (stdout, stderr) = (self.stdout(), self.stderr());
         Finished { status, output: format!("{stdout}{stderr}"), stdout }
+    }
+
+    /// A path to what it finds under this relative one, whatever it has mounted.
+    pub fn sees(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/cwd/{name}", self.pid()).into()
+    }
+
+    /// From now on, its writes past this offset of any file fail. `None` lifts the limit.
+    pub fn limit_file_size(&self, bytes: Option<u64>) {
+        let most = libc::RLIM_INFINITY;
+        let limit = libc::rlimit { rlim_cur: bytes.unwrap_or(most), rlim_max: most };
+        let (pid, no_old) = (self.pid() as libc::pid_t, std::ptr::null_mut());
+        // SAFETY: `limit` outlives the call, and the old one is not asked for.
+        assert_eq!(unsafe { libc::prlimit(pid, libc::RLIMIT_FSIZE, &limit, no_old) }, 0);
     }
 
     /// The most memory that it has held at once, in bytes.

@@ -1,0 +1,79 @@
+//! One of the servers that are compared.
+
+use serde_json::{Value, json};
+
+use super::normalise::normalise;
+use super::steps::Step;
+use super::{PATIENCE, STREAMS};
+use crate::jetstream::{Api, ENABLED};
+use crate::support::{Kind, Launch, Server};
+
+pub struct Party {
+    pub kind: Kind,
+    api: Api,
+    /// The reply subject of each message fetched so far. They hold times, so each party has its own.
+    deliveries: Vec<String>,
+    _server: Server,
+}
+
+impl Party {
+    pub fn start(kind: Kind) -> Self {
+        let server = Launch::of(kind).config(ENABLED).args(["--name", "twin"]).start();
+        let api = Api::over(server.client().with_patience(PATIENCE));
+        Self { kind, api, deliveries: Vec::new(), _server: server }
+    }
+
+    pub fn deliveries(&self) -> usize {
+        self.deliveries.len()
+    }
+
+    /// Returns the answers, normalised.
+    pub fn take(&mut self, step: &Step) -> Value {
+        let most = match step {
+            Step::Request { subject, headers, payload, answers_max } => {
+                let headers: Vec<&str> = headers.iter().map(String::as_str).collect();
+                self.api.send(subject, &headers, payload);
+                *answers_max
+            }
+            Step::Respond { delivery, verb } => {
+                self.api.send(&self.deliveries[*delivery], &[], verb);
+                1
+            }
+        };
+        let mut answers = Vec::new();
+        while answers.len() < most {
+            let Some(message) = self.api.connection.try_message() else {
+                answers.push("no answer".into());
+                break;
+            };
+            answers.push(normalise(&message, &self.api.inbox));
+            self.deliveries.extend(message.reply);
+            if message.headers.starts_with("NATS/1.0 ") {
+                break;
+            }
+        }
+        answers.into()
+    }
+
+    /// All that the API tells of each stream and its consumers, by the stream's name.
+    pub fn overview(&mut self) -> Value {
+        let mut overview = json!({});
+        for stream in STREAMS {
+            let details = json!({"deleted_details": true, "subjects_filter": ">"});
+            let mut info =
+                self.take(&Step::call(format!("STREAM.INFO.{stream}"), details))[0].take();
+            if info["state"]["consumer_count"].as_u64() > Some(0) {
+                let list = Step::call(format!("CONSUMER.LIST.{stream}"), Value::Null);
+                info["consumers"] = self.take(&list)[0]["consumers"].take();
+            }
+            overview[stream] = info;
+        }
+        // What was delivered by one consumer means nothing to a later one of its name.
+        self.deliveries.retain(|subject| {
+            let tokens: Vec<&str> = subject.split('.').collect();
+            let consumers = overview[tokens[2]]["consumers"].as_array();
+            consumers.is_some_and(|all| all.iter().any(|it| it["name"] == tokens[3]))
+        });
+        overview
+    }
+}
