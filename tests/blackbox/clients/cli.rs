@@ -5,13 +5,13 @@ use serde_json::json;
 use super::at_each_shard_count;
 use crate::support::{Process, Server, assert_contains, assert_fields, isolated, tool};
 
-fn nats(server: &Server, args: &str) -> Process {
+pub fn nats(server: &Server, args: &str) -> Process {
     let mut command = isolated(tool("nats"), &server.path(""));
     Process::spawn(command.args(["--server", &server.url(), "--timeout=60s"]).args(args.split(' ')))
 }
 
 #[track_caller]
-fn run(server: &Server, args: &str) -> String {
+pub fn run(server: &Server, args: &str) -> String {
     nats(server, args).wait().expect_success().output
 }
 

@@ -3,17 +3,18 @@
 //! The programs in `tests/clients` take a URL, and print the name of each check as it passes.
 
 mod cli;
+mod cli_jetstream;
 mod rust;
+mod rust_jetstream;
 
+use std::path::Path;
 use std::process::Command;
 
-use tempfile::TempDir;
-
-use crate::support::{Kind, Process, Server, isolated, on_each, tool};
+use crate::support::{Kind, Process, Server, isolated, on_each, on_every_server, tool};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients");
 
-const CHECKS: [&str; 9] = [
+const CORE_CHECKS: [&str; 9] = [
     "publish and subscribe",
     "wildcards",
     "queue groups",
@@ -25,36 +26,77 @@ const CHECKS: [&str; 9] = [
     "drain",
 ];
 
+const JETSTREAM_CHECKS: [&str; 9] = [
+    "streams",
+    "publish",
+    "pull consumer",
+    "push consumer",
+    "ordered consumer",
+    "key-value",
+    "key-value watch",
+    "bucket TTL",
+    "object store",
+];
+
 fn at_each_shard_count(test: impl Fn(&mut Server)) {
     on_each([Kind::NatsServer, Kind::Midge(1), Kind::Midge(2), Kind::Midge(4)], "", test);
 }
 
-fn passes_every_check(tool_to_run: impl AsRef<std::ffi::OsStr>, prepare: impl Fn(&mut Command)) {
-    at_each_shard_count(|server| {
-        let home = TempDir::new().unwrap();
-        let mut command = isolated(&tool_to_run, home.path());
-        prepare(&mut command);
-        let passed = Process::spawn(command.arg(server.url())).wait().expect_success().stdout;
-        assert_eq!(Vec::from_iter(passed.lines()), CHECKS);
-    });
+fn with_jetstream(test: impl Fn(&mut Server)) {
+    on_every_server("jetstream { store_dir: store }", test);
+}
+
+fn go(suite: &str, home: &Path) -> Command {
+    let mut command = isolated(tool("nats.go"), home);
+    command.arg(suite);
+    command
+}
+
+fn python(script: &str, home: &Path) -> Command {
+    let mut command = isolated(tool("nats-py"), home);
+    command.arg("-B").arg(format!("{PROGRAMS}/python/{script}"));
+    command
+}
+
+fn node(script: &str, home: &Path) -> Command {
+    let mut command = isolated("node", home);
+    command.env("NODE_PATH", tool("nats.js")).arg(format!("{PROGRAMS}/node/{script}"));
+    command
+}
+
+#[track_caller]
+fn passes(checks: &[&str], server: &Server, program: fn(&str, &Path) -> Command, name: &str) {
+    let mut command = program(name, &server.path(""));
+    let passed = Process::spawn(command.arg(server.url())).wait().expect_success().stdout;
+    assert_eq!(Vec::from_iter(passed.lines()), checks);
 }
 
 #[test]
 fn nats_go() {
-    passes_every_check(tool("nats.go"), |_| {});
+    at_each_shard_count(|server| passes(&CORE_CHECKS, server, go, "core"));
+}
+
+#[test]
+fn nats_go_jetstream() {
+    with_jetstream(|server| passes(&JETSTREAM_CHECKS, server, go, "jetstream"));
 }
 
 #[test]
 fn nats_py() {
-    passes_every_check(tool("nats-py"), |python| {
-        python.arg(format!("{PROGRAMS}/python/client.py"));
-    });
+    at_each_shard_count(|server| passes(&CORE_CHECKS, server, python, "client.py"));
+}
+
+#[test]
+fn nats_py_jetstream() {
+    with_jetstream(|server| passes(&JETSTREAM_CHECKS, server, python, "jetstream.py"));
 }
 
 #[test]
 fn nats_js() {
-    let modules = tool("nats.js");
-    passes_every_check("node", |node| {
-        node.env("NODE_PATH", &modules).arg(format!("{PROGRAMS}/node/client.cjs"));
-    });
+    at_each_shard_count(|server| passes(&CORE_CHECKS, server, node, "client.cjs"));
+}
+
+#[test]
+fn nats_js_jetstream() {
+    with_jetstream(|server| passes(&JETSTREAM_CHECKS, server, node, "jetstream.cjs"));
 }

@@ -4,19 +4,24 @@ use async_nats::{Client, ConnectOptions, HeaderMap, Message, RequestErrorKind, S
 use futures_util::{FutureExt, StreamExt};
 
 use super::at_each_shard_count;
-use crate::support::{MIB, PATIENCE, pattern};
+use crate::support::{MIB, PATIENCE, Server, pattern};
 
 /// Gives `check` three connections, so that its messages cross shards.
 fn with_clients(check: impl AsyncFn([Client; 3])) {
     at_each_shard_count(|server| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let connect = async || {
-            let options = ConnectOptions::new().connection_timeout(PATIENCE).request_timeout(None);
-            options.connect(server.url()).await.unwrap()
-        };
-        let run = async { check([connect().await, connect().await, connect().await]).await };
-        runtime.block_on(async { tokio::time::timeout(PATIENCE, run).await }).expect("in time");
+        let connect = || connect(server);
+        in_time(async { check([connect().await, connect().await, connect().await]).await });
     });
+}
+
+pub async fn connect(server: &Server) -> Client {
+    let options = ConnectOptions::new().connection_timeout(PATIENCE).request_timeout(None);
+    options.connect(server.url()).await.unwrap()
+}
+
+pub fn in_time(run: impl Future<Output = ()>) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(PATIENCE, run).await }).expect("in time");
 }
 
 /// A round trip for each client in turn. The library's `flush` only empties its own buffer.

@@ -1,10 +1,10 @@
-// Exercises core NATS through nats.go against the server at the URL given, and prints the name of
-// each check that passes.
+// Exercises nats.go, and prints the name of each check that passes.
+//
+// Usage: client core|jetstream URL
 package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -19,10 +19,12 @@ import (
 const patience = 30 * time.Second
 
 // Each check gets three connections, so that its messages cross shards.
-var checks = []struct {
+type check struct {
 	name string
 	run  func(a, b, c *nats.Conn)
-}{
+}
+
+var coreChecks = []check{
 	{"publish and subscribe", publishAndSubscribe},
 	{"wildcards", wildcards},
 	{"queue groups", queueGroups},
@@ -35,10 +37,11 @@ var checks = []struct {
 }
 
 func main() {
+	suites := map[string][]check{"core": coreChecks, "jetstream": jetStreamChecks}
 	connect := func() *nats.Conn {
-		return must(nats.Connect(os.Args[1], nats.NoReconnect(), nats.Timeout(patience)))
+		return must(nats.Connect(os.Args[2], nats.NoReconnect(), nats.Timeout(patience)))
 	}
-	for _, check := range checks {
+	for _, check := range suites[os.Args[1]] {
 		log.SetPrefix(check.name + ": ")
 		a, b, c := connect(), connect(), connect()
 		check.run(a, b, c)
@@ -103,9 +106,8 @@ func requestAndReply(a, b, _ *nats.Conn) {
 }
 
 func noResponders(a, _, _ *nats.Conn) {
-	if _, err := a.Request("nobody", nil, patience); !errors.Is(err, nats.ErrNoResponders) {
-		log.Fatalf("got %v, want no responders", err)
-	}
+	_, err := a.Request("nobody", nil, patience)
+	is(err, nats.ErrNoResponders)
 }
 
 func autoUnsubscribe(a, b, _ *nats.Conn) {
@@ -121,11 +123,8 @@ func autoUnsubscribe(a, b, _ *nats.Conn) {
 
 func largePayload(a, b, _ *nats.Conn) {
 	sub := subscribe(a, "large", "")
-	payload := make([]byte, b.MaxPayload())
+	payload := pattern(int(b.MaxPayload()))
 	equal(len(payload), 1<<20)
-	for i := range payload {
-		payload[i] = byte(i % 251)
-	}
 	ok(b.Publish("large", payload))
 	equal(bytes.Equal(must(sub.NextMsg(patience)).Data, payload), true)
 }
@@ -178,6 +177,15 @@ func numbers(count int) []string {
 		texts[i] = strconv.Itoa(i)
 	}
 	return texts
+}
+
+// pattern has a prime period, so that a misplaced buffer shows.
+func pattern(size int) []byte {
+	payload := make([]byte, size)
+	for i := range payload {
+		payload[i] = byte(i % 251)
+	}
+	return payload
 }
 
 func equal[T any](got, want T) {
