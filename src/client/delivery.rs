@@ -6,6 +6,7 @@ use tracing::info;
 use super::clients::client;
 use super::{Client, Clients, Closed, Errand, trace};
 use crate::auth::exchange::{Letter, Request};
+use crate::jetstream::is_answerer;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
 use crate::routing::{Crowd, Origin, Owner, Recipients, Subscriber};
 use crate::transport::State;
@@ -128,8 +129,10 @@ impl Clients {
     fn deliver_within(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {
         let letter = || Letter::new(to.account, message);
         match to.owner {
-            Owner::JetStream(inlet) => self.inbox.add(inlet, origin, message),
             Owner::Switch => self.replies.push((origin, letter())),
+            // Or whoever may read one stream could write to any, by naming it as a reply subject.
+            _ if is_answerer(origin.socket) => return false,
+            Owner::JetStream(inlet) => self.inbox.add(inlet, origin, message),
             _ => self.errands.push(Errand::Authority(Request::Message(letter()))),
         }
         true

@@ -10,7 +10,7 @@ use super::Clients;
 use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Switch};
 use crate::auth::exchange::{Letter, Policy};
 use crate::identity::Identity;
-use crate::jetstream::{self, Inlet, Memo, Want};
+use crate::jetstream::{self, Memo, Want};
 use crate::protocol::{ClientInfo, Message};
 use crate::routing::{Crossing, Origin, Owner, Router, SubscriptionId};
 
@@ -103,6 +103,20 @@ impl Dispatch {
         wanted
     }
 
+    /// Publishes to a subject that someone named who may have no right to publish there.
+    #[inline]
+    pub fn publish_answer(
+        &mut self,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+    ) -> bool {
+        let mut wiring = Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+        let wanted = self.switch.spread(&self.accounts, account, message, &mut wiring);
+        self.pass_replies();
+        wanted
+    }
+
     /// Publishes for the server itself.
     pub fn post(&mut self, letter: &Letter) {
         self.publish(self.own_origin(), letter.account, &letter.message());
@@ -177,9 +191,7 @@ impl Wiring<'_> {
     #[inline(never)]
     fn call(&mut self, account: AccountId, message: &Message, caller: Option<&ClientInfo>) -> bool {
         // What the server publishes goes to subjects that clients chose, and might not use.
-        let socket = self.origin.socket;
-        let is_client = socket != SocketId::NONE && Inlet::of(socket).is_none();
-        if !is_client
+        if jetstream::is_server(self.origin.socket)
             || self.clients.policy.options.jetstream.is_none()
             || !jetstream::is_call(message.subject)
         {

@@ -12,6 +12,12 @@ pub const API_PREFIX: &[u8] = b"$JS.API.";
 /// Where each such request is reported, with its client.
 pub const AUDIT_SUBJECT: &[u8] = b"$JS.EVENT.ADVISORY.API";
 
+/// Publishes the answers that no subscriber can hold back.
+pub const ANSWERER: SocketId = SocketId { generation: 1, ..SocketId::NONE };
+/// Bits of a publisher's slot. No socket has a slot this high, and no stream a key.
+const SERVER: u32 = 1 << 31;
+const ANSWER: u32 = 1 << 30;
+
 /// Where in a shard's JetStream a message or a signal is to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Inlet {
@@ -24,19 +30,32 @@ pub struct Inlet {
 impl Inlet {
     pub const CONSUMERS: u32 = 16;
     /// No socket has a slot this high.
-    const FIRST_SLOT: u32 = 1 << 31;
 
     /// Names it as a publisher, which a subscriber that lags can hold back like any other.
     #[inline]
-    pub fn as_socket(self) -> SocketId {
-        SocketId { slot: Self::FIRST_SLOT + self.stream, generation: self.part }
+    pub fn as_socket(self, is_answer: bool) -> SocketId {
+        let kind = if is_answer { SERVER | ANSWER } else { SERVER };
+        SocketId { slot: kind | self.stream, generation: self.part }
     }
 
     #[inline]
     pub fn of(socket: SocketId) -> Option<Self> {
-        let stream = socket.slot.checked_sub(Self::FIRST_SLOT).filter(|_| socket != SocketId::NONE);
-        stream.map(|stream| Self { stream, part: socket.generation })
+        let stream = socket.slot & !(SERVER | ANSWER);
+        (socket.slot & SERVER != 0 && socket.slot != SocketId::NONE.slot)
+            .then_some(Self { stream, part: socket.generation })
     }
+}
+
+/// Whether a publisher is the server itself.
+#[inline]
+pub fn is_server(publisher: SocketId) -> bool {
+    publisher.slot & SERVER != 0
+}
+
+/// Whether a publisher is JetStream, writing to the reply subject of a request.
+#[inline]
+pub fn is_answerer(publisher: SocketId) -> bool {
+    is_server(publisher) && publisher.slot & ANSWER != 0 && publisher != SocketId::NONE
 }
 
 /// One of JetStream's subscriptions.
@@ -70,13 +89,24 @@ pub enum Want<'a> {
 pub trait Host {
     fn shard(&self) -> ShardId;
     fn server_name(&self) -> &str;
-    /// What it gets is put in the [`Inbox`](super::Inbox), even what JetStream publishes itself.
+    /// What it gets is put in the [`Inbox`](super::Inbox), even what JetStream announces itself.
     fn subscribe(&mut self, account: AccountId, pattern: &[u8], to: Inlet) -> Tap;
     fn unsubscribe(&mut self, tap: Tap);
-    /// Publishes for the server, through the account's exports. Returns whether anyone wanted it.
+    /// Publishes to the reply subject of a request. Returns whether anyone wanted it.
+    ///
+    /// The requester chose that subject, and may have no right to publish there. So the message
+    /// reaches subscribers only: no stream stores it, and it calls no imported service.
     fn publish(&mut self, account: AccountId, message: &Message) -> bool;
     /// The same, for a sender that can wait: it hears if a subscriber lags.
     fn deliver(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool;
+    /// Like [`Host::publish`], to a subject that is fixed or configured, and with no such limit.
+    fn announce(&mut self, account: AccountId, message: &Message) -> bool {
+        self.publish(account, message)
+    }
+    /// The same, for a sender that can wait.
+    fn push(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
+        self.deliver(from, account, message)
+    }
     /// Whether deliveries may go on in this turn. Replies need not ask.
     fn has_room(&mut self) -> bool;
     /// On any shard, here or in an account that imports the subject.

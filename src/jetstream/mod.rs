@@ -31,7 +31,10 @@ pub use api::{ApiStats, Moment, is_call};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::Directory;
-pub use host::{API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Signal, Tap, Want, Watch};
+pub use host::{
+    ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Signal, Tap, Want, Watch, is_answerer,
+    is_server,
+};
 pub use inbox::Inbox;
 use limits::Settings;
 pub use memo::Memo;

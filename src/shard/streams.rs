@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use midge_shards::{Instant, ShardId};
+use midge_shards::{Instant, ShardId, SocketId};
 use midge_storage::Time;
 
 use super::watches::Watches;
@@ -11,7 +11,7 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::{Peer, Policy};
 use crate::client::Dispatch;
 use crate::jetstream::report::{Query, Report};
-use crate::jetstream::{Clock, Host, Inbox, Inlet, JetStream, Memo, Tap, Want, Watch};
+use crate::jetstream::{ANSWERER, Clock, Host, Inbox, Inlet, JetStream, Memo, Tap, Want, Watch};
 use crate::protocol::Message;
 use crate::routing::{Origin, Owner, SubscriptionId};
 
@@ -96,6 +96,21 @@ fn clock(Dispatch { clients, .. }: &Dispatch) -> Clock {
     Clock { now: clients.now, time: Time(clients.wall_clock.as_nanosecond() as i64) }
 }
 
+impl Hosting<'_> {
+    fn origin(&self, socket: SocketId) -> Origin {
+        Origin { shard: self.shard(), socket }
+    }
+
+    /// For what is owed whatever it comes to, and must not use up the deliveries' share.
+    #[inline]
+    fn uncounted(&mut self, publish: impl FnOnce(&mut Dispatch) -> bool) -> bool {
+        let before = self.dispatch.clients.work;
+        let wanted = publish(self.dispatch);
+        self.work_before += self.dispatch.clients.work - before;
+        wanted
+    }
+}
+
 impl Host for Hosting<'_> {
     fn shard(&self) -> ShardId {
         self.dispatch.router.outbound.port.id()
@@ -115,16 +130,20 @@ impl Host for Hosting<'_> {
     }
 
     fn publish(&mut self, account: AccountId, message: &Message) -> bool {
-        // Replies are owed whatever they come to, and must not use up the deliveries' share.
-        let before = self.dispatch.clients.work;
-        let wanted = self.dispatch.publish(self.dispatch.own_origin(), account, message);
-        self.work_before += self.dispatch.clients.work - before;
-        wanted
+        let origin = self.origin(ANSWERER);
+        self.uncounted(|dispatch| dispatch.publish_answer(origin, account, message))
     }
 
     fn deliver(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
-        let origin = Origin { shard: self.shard(), socket: from.as_socket() };
-        self.dispatch.publish(origin, account, message)
+        self.dispatch.publish_answer(self.origin(from.as_socket(true)), account, message)
+    }
+
+    fn announce(&mut self, account: AccountId, message: &Message) -> bool {
+        self.uncounted(|dispatch| dispatch.publish(dispatch.own_origin(), account, message))
+    }
+
+    fn push(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
+        self.dispatch.publish(self.origin(from.as_socket(false)), account, message)
     }
 
     fn has_room(&mut self) -> bool {

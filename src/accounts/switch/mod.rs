@@ -114,16 +114,29 @@ impl Switch {
         message: &Message,
         fabric: &mut impl Fabric,
     ) -> bool {
-        if replies::is_tracked(message.subject) {
-            latency::introduce_responder(account, message.subject, fabric);
-        }
+        let mut wanted = self.spread(accounts, account, message, fabric);
         let Some(home) = accounts.get(account) else { return false };
-        let mut wanted = self.route_and_feed(home, account, message, fabric);
         wanted |= fabric.serve(account, message, None);
         if !home.services.is_empty() {
             wanted |= self.call_services(accounts, home, message, fabric);
         }
         wanted
+    }
+
+    /// The part of [`Switch::publish`] that reaches subscriptions, and calls no service.
+    #[inline]
+    pub fn spread(
+        &mut self,
+        accounts: &Accounts,
+        account: AccountId,
+        message: &Message,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        if replies::is_tracked(message.subject) {
+            latency::introduce_responder(account, message.subject, fabric);
+        }
+        let home = accounts.get(account);
+        home.is_some_and(|home| self.route_and_feed(home, account, message, fabric))
     }
 
     /// The accounts that import `subject` as a stream, each with its name for it.

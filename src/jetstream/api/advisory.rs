@@ -37,6 +37,6 @@ pub fn advise(
         let advisory =
             Advisory { kind, id, timestamp: world.time.into(), fields, domain: world.domain };
         let body = &serde_json::to_vec(&advisory).expect("it is plain data");
-        world.host.publish(account, &Message { subject, body, ..Message::default() });
+        world.host.announce(account, &Message { subject, body, ..Message::default() });
     }
 }

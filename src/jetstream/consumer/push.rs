@@ -119,7 +119,7 @@ impl Push {
             self.heard_at = world.now;
             let request = self.flow.as_ref().and_then(|flow| flow.request.as_ref());
             let status = Status::Heartbeat { last, stalled: request.map(|(reply, _)| &reply[..]) };
-            sender.status(config.deliver_subject.as_bytes(), status, world);
+            sender.push(config.deliver_subject.as_bytes(), b"", status, world);
         }
     }
 }
@@ -131,7 +131,7 @@ impl Flow {
         if self.request.is_none() && self.unread > self.window / 2 {
             let mut reply = self.prefix.clone();
             reply.extend((0..TOKEN_LEN).map(|_| world.random.alphanumeric()));
-            sender.request(subject, reply.as_bytes(), Status::FlowControl, world);
+            sender.push(subject, reply.as_bytes(), Status::FlowControl, world);
             self.request = Some((reply, self.unread));
         }
     }

@@ -49,6 +49,12 @@ pub enum Status<'a> {
     Deleted,
 }
 
+impl Status<'_> {
+    fn headers(&self) -> String {
+        format!("NATS/1.0 {self}\r\n\r\n")
+    }
+}
+
 impl fmt::Display for Status<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -87,14 +93,19 @@ pub struct Sender(pub AccountId);
 
 impl Sender {
     pub fn status(self, to: &[u8], status: Status, world: &mut World) {
-        self.request(to, b"", status, world);
+        let headers = status.headers();
+        let (body, headers_len) = (headers.as_bytes(), headers.len());
+        world
+            .host
+            .publish(self.0, &Message { subject: to, body, headers_len, ..Message::default() });
     }
 
-    pub fn request(self, subject: &[u8], reply: &[u8], status: Status, world: &mut World) {
-        let headers = format!("NATS/1.0 {status}\r\n\r\n");
+    /// To a push consumer's own subject.
+    pub fn push(self, subject: &[u8], reply: &[u8], status: Status, world: &mut World) {
+        let headers = status.headers();
         let (body, headers_len) = (headers.as_bytes(), headers.len());
         let message = Message { subject, reply, body, headers_len, ..Message::default() };
-        world.host.publish(self.0, &message);
+        world.host.announce(self.0, &message);
     }
 
     pub fn confirm(self, subject: &[u8], world: &mut World) {

@@ -113,6 +113,51 @@ fn a_consumer_cannot_deliver_to_the_api() {
     });
 }
 
+/// Nobody checks a requester's right to publish to its reply subject.
+#[test]
+fn an_answer_reaches_no_stream_and_no_service() {
+    let config = ACCOUNTS.replace("GUEST {", "GUEST { jetstream: enabled,");
+    on_each([Kind::Midge(1), Kind::Midge(4)], &config, |server| {
+        let mut owner = with_orders(Api::over(login(server, "owner")));
+        let mut guest = Api::over(login(server, "guest"));
+        guest.add_stream(json!({ "name": "VAULT" }));
+        guest.add_stream(json!({ "name": "S", "allow_direct": true }));
+        add_consumer(&mut guest, json!({ "durable_name": "own", "ack_policy": "explicit" }));
+        let mut listener = login(server, "guest");
+        listener.send("SUB VAULT 1\r\nSUB orders.a 2\r\n").sync();
+        for reply in ["VAULT", "orders.a"] {
+            for (subject, request, answers) in [
+                ("S", "forged", 1),
+                ("$JS.API.INFO", "", 1),
+                ("$JS.API.DIRECT.GET.S", r#"{"seq":1}"#, 1),
+                ("$JS.API.DIRECT.GET.S", r#"{"seq":1,"batch":1}"#, 2),
+                ("$JS.API.CONSUMER.MSG.NEXT.S.own", "1", 1),
+                ("orders.b", "across an import", 1),
+            ] {
+                let frame = format!("PUB {subject} {reply} {}\r\n{request}\r\n", request.len());
+                guest.connection.send(frame);
+                (0..answers).for_each(|_| _ = listener.message());
+            }
+        }
+        assert_eq!(guest.publish("VAULT", &[], "")["seq"], 1);
+        assert_eq!(owner.publish("orders.a", &[], "")["seq"], 3);
+    });
+}
+
+#[test]
+fn what_is_pushed_republished_or_advised_reaches_other_streams() {
+    everywhere(|server| {
+        let mut api = Api::of(server);
+        let subjects = ["pushed", "copy.>", "$JS.EVENT.ADVISORY.STREAM.CREATED.S"];
+        api.add_stream(json!({ "name": "T", "subjects": subjects }));
+        let republish = json!({ "src": "orders.>", "dest": "copy.>" });
+        api.add_stream(json!({ "name": "S", "subjects": ["orders.>"], "republish": republish }));
+        add_consumer(&mut api, json!({ "durable_name": "push", "deliver_subject": "pushed" }));
+        api.publish("orders.a", &[], "x");
+        eventually("all three to be stored", || api.state("T")["messages"] == 3);
+    });
+}
+
 #[test]
 fn deny_rules_see_the_subject_of_a_replayed_message() {
     let users = r#"authorization { users: [

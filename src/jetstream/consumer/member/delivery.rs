@@ -156,7 +156,7 @@ impl Consumer {
             }
             Outlet::Push(push) => {
                 let subject = config.deliver_subject.as_bytes();
-                if !world.host.deliver(self.inlet, sender.0, &to(subject))
+                if !world.host.push(self.inlet, sender.0, &to(subject))
                     && !push.check_interest(config, sender, world)
                 {
                     self.activity.touch(world.now);

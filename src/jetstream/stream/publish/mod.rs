@@ -126,6 +126,6 @@ impl Stream {
         } else {
             stamp.message(subject, payload)
         };
-        world.host.publish(self.facts.account, &message);
+        world.host.announce(self.facts.account, &message);
     }
 }
