@@ -198,7 +198,11 @@ impl Wiring<'_> {
             return false;
         }
         let client = caller.cloned().or_else(|| {
-            self.has_interest(account, jetstream::AUDIT_SUBJECT).then(|| self.publisher(true))
+            // An auditor may listen from another account.
+            let is_linked =
+                self.clients.policy.accounts.get(account).is_some_and(|it| !it.is_plain());
+            let may_be_audited = is_linked || self.has_interest(account, jetstream::AUDIT_SUBJECT);
+            may_be_audited.then(|| self.publisher(true))
         });
         let (shard, memo) = Memo::call(account, message, client);
         self.send(shard, memo);

@@ -19,6 +19,7 @@ const ACCOUNTS: &str = r#"
                 { service: "$JS.ACK.S.>" }
                 { service: "orders.>" }
                 { stream: "pushed" }
+                { stream: "$JS.EVENT.ADVISORY.API" }
             ]
             imports: [{ stream: { account: GUEST, subject: "$JS.API.>" } }]
         }
@@ -30,6 +31,7 @@ const ACCOUNTS: &str = r#"
                 { service: { account: OWNER, subject: "$JS.ACK.S.>" } }
                 { service: { account: OWNER, subject: "orders.>" } }
                 { stream: { account: OWNER, subject: "pushed" }, to: "theirs" }
+                { stream: { account: OWNER, subject: "$JS.EVENT.ADVISORY.API" }, to: "audit" }
             ]
         }
     }
@@ -80,6 +82,18 @@ fn a_push_consumer_follows_interest_into_an_importing_account() {
 
         let message = login(server, "guest").send("SUB theirs 1\r\n").message();
         assert_eq!((&*message.subject, &*message.payload), ("orders.a", &b"x"[..]));
+    });
+}
+
+#[test]
+fn calls_are_audited_for_a_listener_in_another_account() {
+    on_every_server(ACCOUNTS, |server| {
+        let mut auditor = login(server, "guest");
+        auditor.send("SUB audit 1\r\n").sync();
+        with_orders(Api::over(login(server, "owner")));
+        let audit: Value = serde_json::from_slice(&auditor.message().payload).unwrap();
+        assert_eq!(audit["subject"], "$JS.API.STREAM.CREATE.S");
+        assert_eq!(audit["client"]["acc"], "OWNER");
     });
 }
 
