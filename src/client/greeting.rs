@@ -9,6 +9,7 @@ use super::{Client, Clients, Greeting};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
+use crate::jetstream::API_LEVEL;
 use crate::protocol::{ClientInfo, Info};
 use crate::transport::Layer;
 
@@ -37,6 +38,7 @@ impl Clients {
             tls_available: tls.is_some() && policy.options.allow_non_tls,
             max_payload: client.max_payload(self.limits.max_payload),
             jetstream: policy.options.jetstream.is_some(),
+            api_lvl: API_LEVEL.try_into().ok(),
             domain: policy.options.jetstream.as_ref().map_or("", |settings| &settings.domain),
             client_id: client.cid,
             client_ip: client.address.ip(),

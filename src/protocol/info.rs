@@ -1,6 +1,7 @@
 //! INFO: what a client is told about the server.
 
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::ops::Not;
 
 use serde::Serialize;
@@ -27,6 +28,8 @@ pub struct Info<'a> {
     pub max_payload: usize,
     #[serde(skip_serializing_if = "Not::not")]
     pub jetstream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_lvl: Option<NonZeroU32>,
     #[serde(skip_serializing_if = "str::is_empty")]
     pub domain: &'a str,
     pub client_id: u64,

@@ -156,6 +156,15 @@ fn a_call_may_insist_on_an_api_level() {
 }
 
 #[test]
+fn the_greeting_names_any_api_level_above_zero() {
+    everywhere(|server| {
+        let mut api = Api::of(server);
+        let level = api.ok("INFO", Value::Null)["api"]["level"].as_u64().filter(|&level| level > 0);
+        assert_eq!(api.connection.info.get("api_lvl").map(|it| it.as_u64().unwrap()), level);
+    });
+}
+
+#[test]
 fn calls_are_counted_and_audited() {
     everywhere(|server| {
         let mut auditor = server.client();
