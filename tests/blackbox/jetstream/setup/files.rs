@@ -90,6 +90,26 @@ fn a_flag_overrides_the_files_directory_where_nats_server_refuses_both() {
 }
 
 #[test]
+fn accounts_cannot_be_promised_more_than_the_server_may_use() {
+    for kind in BOTH {
+        for (key, resource) in [("max_mem", "memory"), ("max_file", "storage")] {
+            let launch = |second: u32| {
+                Launch::of(kind).config(&format!(
+                    "jetstream {{ store_dir: store, {key}: 1000 }}
+                    accounts {{
+                        A {{ jetstream {{ {key}: 600 }} }}
+                        B {{ jetstream {{ {key}: {second} }} }}
+                        C {{ jetstream: enabled }}
+                    }}"
+                ))
+            };
+            launch(400).start();
+            launch(401).run().expect_failure(&[&format!("insufficient {resource} resources")]);
+        }
+    }
+}
+
+#[test]
 fn a_domain_is_one_token() {
     for kind in BOTH {
         for domain in ["a.b", "a b", "*"] {
