@@ -34,6 +34,8 @@ impl AccountId {
 }
 
 pub const GLOBAL_NAME: &str = "$G";
+/// Owns the stored streams that cannot be served, so that they can be purged. It never exists.
+pub const STRAY_NAME: &str = "$STRAY";
 /// The system account, unless another is named.
 pub const SYSTEM_NAME: &str = "$SYS";
 /// How many service imports a request may pass through.

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use midge_shards::Instant;
-use midge_storage::{Storage, Time};
+use midge_storage::{Change, Storage, Time};
 
 use crate::auth::exchange::Policy;
 pub use api::{ApiStats, Moment, is_call};
@@ -78,13 +78,14 @@ enum Phase {
 impl JetStream {
     /// Its streams subscribe in the first turn, which is due at once.
     pub fn new(mut storage: Storage, share: Share, seed: u64) -> Self {
-        let Share { settings, streams, strays, directory } = share;
+        let Share { settings, streams, stillborn, directory } = share;
         let mut residents = Residents::default();
         for (id, books, charter, image) in streams {
             residents.add(Resident::dormant(id, storage.adopt(image), books, charter));
         }
-        for image in strays {
-            storage.adopt(image);
+        for image in stillborn {
+            let key = storage.adopt(image);
+            storage.propose(key, &Change::Delete);
         }
         let random = fastrand::Rng::with_seed(seed);
         Self {

@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use midge_storage::StreamImage;
-use tracing::error;
 
+use super::api::Moment;
 use super::books::Books;
+use super::config::StreamConfig;
 use super::directory::Directory;
 use super::is_valid_name;
 use super::limits::Settings;
 use super::memo::StreamId;
 use super::stream::Charter;
+use crate::accounts::STRAY_NAME;
 use crate::auth::exchange::Policy;
 use crate::subject::Pattern;
 
@@ -27,15 +29,16 @@ pub struct Capacity {
 pub struct Share {
     pub(super) settings: Settings,
     pub(super) streams: Vec<(StreamId, Arc<Books>, Charter, StreamImage)>,
-    /// Streams that cannot be served. Storage has to keep them all the same.
-    pub(super) strays: Vec<StreamImage>,
+    /// To be deleted, or they would come back once their names are free.
+    pub(super) stillborn: Vec<StreamImage>,
     pub(super) directory: Option<Directory>,
 }
 
 impl Share {
     /// The names of the accounts that own its streams, some more than once.
     pub fn accounts(&self) -> impl Iterator<Item = &str> {
-        self.streams.iter().map(|(_, books, ..)| books.account.as_str())
+        let owners = self.streams.iter().map(|(_, books, ..)| books.account.as_str());
+        owners.filter(|&name| name != STRAY_NAME)
     }
 }
 
@@ -45,15 +48,15 @@ pub fn share_out(
     shards: usize,
     streams: Vec<StreamImage>,
     capacity: Capacity,
-    mut damage: Vec<String>,
+    damage: Vec<String>,
 ) -> Vec<Share> {
     let settings = policy.options.jetstream.as_ref().expect("JetStream is on");
-    let (mut chartered, strays) = sort_out(streams, &mut damage);
+    let (mut chartered, stillborn) = sort_out(streams);
     let mut directory = Directory::new(shards, capacity, damage);
     let share = |_| Share {
         settings: settings.clone(),
         streams: Vec::new(),
-        strays: Vec::new(),
+        stillborn: Vec::new(),
         directory: None,
     };
     let mut shares: Vec<_> = (0..shards).map(share).collect();
@@ -73,51 +76,44 @@ pub fn share_out(
         shares[shard].streams.push((id, books, charter, image));
     }
     directory.adopt_policy(policy, settings);
-    shares[0].strays = strays;
+    shares[0].stillborn = stillborn;
     shares[0].directory = Some(directory);
     shares
 }
 
-/// Parts the streams that can be served from those that cannot.
-fn sort_out(
-    streams: Vec<StreamImage>,
-    damage: &mut Vec<String>,
-) -> (Vec<(Charter, StreamImage)>, Vec<StreamImage>) {
-    let (mut chartered, mut strays) = (Vec::new(), Vec::new());
-    let mut report = |sentence: String| {
-        error!("{sentence}");
-        damage.push(sentence);
-    };
+/// Gives each stream a charter, but for those that were never made as far as any client knows.
+fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<StreamImage>) {
+    let (mut chartered, mut strays, mut stillborn) = (Vec::new(), Vec::new(), Vec::new());
     for image in streams {
         match read_charter(image.description()) {
             Ok(charter) => chartered.push((charter, image)),
             Err(error) => {
-                let messages = image.index().messages();
-                report(format!(
-                    "A stream of {messages} messages is kept but not served, as its configuration \
-                     cannot be read: {error}"
-                ));
-                strays.push(image);
+                strays.push((format!("its configuration cannot be read: {error}"), image))
             }
         }
     }
 
     // A create that failed for the disk can turn up after all, beside the one that was then made.
-    chartered.sort_by_key(|(charter, image)| {
-        Reverse((image.index().last_time().is_some(), charter.created))
-    });
+    let was_used = |image: &StreamImage| image.index().last_time().is_some();
+    chartered.sort_by_key(|(charter, image)| Reverse((was_used(image), charter.created)));
     let mut names = BTreeSet::new();
     let is_twin = |(charter, _): &mut (Charter, _)| {
         !names.insert((charter.account.clone(), charter.config.name.clone()))
     };
     for (Charter { account, config, .. }, image) in chartered.extract_if(.., is_twin) {
         if image.index().messages() > 0 {
-            let name = config.name;
-            report(format!("An older stream '{account} > {name}' is kept but not served"));
+            strays.push((format!("there is a later '{account} > {}'", config.name), image));
+        } else {
+            stillborn.push(image);
         }
-        strays.push(image);
     }
-    (chartered, strays)
+
+    chartered.extend(strays.into_iter().zip(1..).map(|((why, image), number): (_, usize)| {
+        let description = format!("holds {} messages, but {why}", image.index().messages());
+        let config = StreamConfig { name: number.to_string(), description, ..Default::default() };
+        (Charter { account: STRAY_NAME.into(), created: Moment::default(), config }, image)
+    }));
+    (chartered, stillborn)
 }
 
 /// Checks only what routing relies on. What a release once accepted must open in every later one.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use midge_shards::Alarm;
 use midge_storage::{Change as Entry, Failure, StreamKey};
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::tell_directory;
-use crate::accounts::AccountId;
+use crate::accounts::{AccountId, STRAY_NAME};
 use crate::jetstream::api::ApiError;
 use crate::jetstream::books::Books;
 use crate::jetstream::context::Context;
@@ -142,10 +142,20 @@ impl Resident {
     }
 
     pub fn warn_of_dormancy(&self) {
-        if let Some(Charter { account, config, .. }) = self.charter() {
-            let name = &config.name;
-            warn!("Stream '{account} > {name}' lies dormant until its account has JetStream");
+        let Some(Charter { account, config, .. }) = self.charter() else { return };
+        let name = &config.name;
+        match self.stray_complaint() {
+            Some(complaint) => error!("Stream '{account} > {name}' {complaint}"),
+            None => {
+                warn!("Stream '{account} > {name}' lies dormant until its account has JetStream")
+            }
         }
+    }
+
+    /// Why it can never be served, if that is so.
+    pub fn stray_complaint(&self) -> Option<String> {
+        let why = &self.charter().filter(|it| it.account == STRAY_NAME)?.config.description;
+        Some(format!("{why}; it is kept until the account {STRAY_NAME} is purged"))
     }
 
     /// Any but a create.

@@ -12,6 +12,7 @@ const SLICE_COST: usize = 4096;
 const NAME_COST: usize = 4;
 /// Of a stream's info, or a consumer's.
 const INFO_COST: usize = 32;
+const DORMANT: &str = "is dormant, as its account is missing or has no JetStream";
 /// In a stream's metadata, how many lost messages the operator knows of. The stream's `lost` stays
 /// as long as the stream, so without this the server could never be healthy again.
 const ACCEPTED_LOSS: &str = "midge.accepted_loss";
@@ -51,7 +52,7 @@ fn count(resident: &mut Resident, report: &mut Report, cx: &Context) {
             totals.bytes += index.bytes();
             loss(&stream.facts.charter, cx.storage.lost(key))
         }
-        None => Some("is dormant, as its account is missing or has no JetStream".into()),
+        None => resident.stray_complaint().or_else(|| Some(DORMANT.into())),
     };
     if let (Some(complaint), Some(Charter { account, config, .. })) =
         (complaint, resident.charter())

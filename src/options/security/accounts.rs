@@ -8,8 +8,8 @@ use super::exports::ExportEntry;
 use super::imports::ImportEntry;
 use super::users::Users;
 use super::{exports, imports, mappings, permissions, public_key};
-use crate::accounts::GLOBAL_NAME;
 use crate::accounts::spec::{AccountLimits, AccountSpec};
+use crate::accounts::{GLOBAL_NAME, STRAY_NAME};
 use crate::options::draft::Draft;
 use crate::options::error::Problem;
 use crate::options::jetstream;
@@ -66,7 +66,9 @@ pub(super) fn read(draft: &mut Draft, field: &mut Field) -> Result<(), Problem> 
         let complaint = match name(text) {
             Err(complaint) => format!("an account's name {complaint}"),
             Ok(None) => "an account's name cannot be empty".into(),
-            Ok(_) if text == GLOBAL_NAME => format!("{text:?} is a Reserved Account"),
+            Ok(_) if [GLOBAL_NAME, STRAY_NAME].contains(&text) => {
+                format!("{text:?} is a Reserved Account")
+            }
             Ok(_) if !names.insert(text.into()) => format!("Duplicate Account Entry: {text}"),
             Ok(_) => return Ok(AccountSpec { name: text.into(), ..Default::default() }),
         };

@@ -6,6 +6,7 @@ mod limits;
 mod listing;
 mod operator;
 mod placement;
+mod strays;
 
 use std::fs;
 
