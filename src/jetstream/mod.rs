@@ -126,17 +126,20 @@ impl JetStream {
             residents.take_messages(inbox, cx);
             for memo in inbox.memos.drain(..) {
                 match (memo, &mut *directory) {
-                    (Memo::ToResidents(order), _) => residents.obey(order, cx),
+                    (Memo::ToResidents(order), _) => residents.orders.push_back(order),
                     (Memo::ToDirectory(notice), Some(it)) => it.hear(notice, &mut cx.world),
                     (Memo::ToDirectory(_), None) => unreachable!("it was sent to the wrong shard"),
                 }
             }
         }
+        residents.obey_orders(cx);
         if let Some(directory) = directory {
             directory.work(&mut cx.world);
         }
         if *phase != Phase::Serving {
-            let is_quiet = !had_memos && directory.as_ref().is_none_or(Directory::is_idle);
+            let is_quiet = !had_memos
+                && residents.orders.is_empty()
+                && directory.as_ref().is_none_or(Directory::is_idle);
             *phase = phase.advance(is_quiet, residents, cx);
         }
 

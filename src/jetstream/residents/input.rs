@@ -17,6 +17,8 @@ use crate::jetstream::stream::{Charter, Stream};
 
 /// How often the directory hears of a shard's traffic, at most.
 const TRAFFIC_PERIOD: Duration = Duration::from_secs(1);
+/// How many streams one turn's orders may concern.
+const TURN_STREAMS: usize = 64;
 
 /// The messages taken since the directory last heard.
 #[derive(Default)]
@@ -45,7 +47,19 @@ impl Residents {
         self.traffic.count(messages, cx);
     }
 
-    pub fn obey(&mut self, order: Order, cx: &mut Context) {
+    /// One turn's share. The directory may send them much faster than they can be answered.
+    #[inline]
+    pub fn obey_orders(&mut self, cx: &mut Context) {
+        let mut streams = 0;
+        while streams < TURN_STREAMS
+            && let Some(order) = self.orders.pop_front()
+        {
+            streams += if let Order::List(_, listed) = &order { listed.len() } else { 1 };
+            self.obey(order, cx);
+        }
+    }
+
+    fn obey(&mut self, order: Order, cx: &mut Context) {
         let refusal = if self.is_closing { ApiError::UNAVAILABLE } else { ApiError::NOT_ENABLED };
         match order {
             Order::Forward(id, call) => match self.touch_by_id(id).and_then(Resident::served) {

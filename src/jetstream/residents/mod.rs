@@ -13,7 +13,7 @@ use midge_storage::StreamKey;
 
 use super::books::Finder;
 use super::context::Context;
-use super::memo::{DIRECTORY, Memo, Notice, StreamId};
+use super::memo::{DIRECTORY, Memo, Notice, Order, StreamId};
 pub use events::Events;
 use input::Traffic;
 pub use resident::Resident;
@@ -27,6 +27,8 @@ pub struct Residents {
     /// The one that has waited longest comes first.
     awaiting_room: VecDeque<StreamKey>,
     timers: Timers<StreamKey>,
+    /// Their number is bounded where calls enter the server.
+    pub orders: VecDeque<Order>,
     traffic: Traffic,
     has_followed_policy: bool,
     is_closing: bool,
@@ -98,7 +100,9 @@ impl Residents {
 
     #[inline]
     pub fn deadline(&self, has_room: bool) -> Instant {
-        let has_work = !self.touched.is_empty() || has_room && !self.awaiting_room.is_empty();
+        let has_work = !self.touched.is_empty()
+            || !self.orders.is_empty()
+            || has_room && !self.awaiting_room.is_empty();
         if has_work { Instant::ZERO } else { self.timers.earliest() }
     }
 

@@ -206,6 +206,19 @@ fn what_is_not_built_is_refused_by_name() {
 }
 
 #[test]
+fn a_burst_of_calls_is_answered_over_many_turns() {
+    on_each([Kind::Midge(1)], ENABLED, |server| {
+        let mut api = Api::of(server);
+        api.add_stream(json!({"name": "S"}));
+        let before = server.per_shard::<usize>("turns")[0];
+        let frame = format!("PUB $JS.API.STREAM.INFO.S {} 0\r\n\r\n", api.inbox);
+        api.connection.send(frame.repeat(4096));
+        (0..4096).for_each(|_| assert_eq!(api.json()["config"]["name"], "S"));
+        assert!(server.per_shard::<usize>("turns")[0] - before >= 64);
+    });
+}
+
+#[test]
 fn calls_beyond_the_queue_are_refused_and_none_is_lost() {
     let config = "jetstream { store_dir: store, request_queue_limit: 4 }";
     on_each([Kind::Midge(1), Kind::Midge(4)], config, |server| {
