@@ -86,11 +86,16 @@ impl Call {
     }
 
     /// Whether the request is nothing at all, or an object without fields.
-    pub fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         match self.body.trim_ascii() {
             [b'{', inside @ .., b'}'] => inside.trim_ascii().is_empty(),
             _ => self.body.is_empty(),
         }
+    }
+
+    /// For a verb that takes no request.
+    pub fn expect_empty(&self) -> Result<(), ApiError> {
+        if self.is_empty() { Ok(()) } else { Err(ApiError::NOT_EMPTY) }
     }
 
     /// `None` for an empty request, which `{}` is too.

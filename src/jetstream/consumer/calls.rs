@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::Consumers;
-use super::create::Address;
+use super::create::{Address, Request};
 use super::error::ConsumerError;
 use super::key::Key;
 use super::member::ConsumerInfo;
 use crate::jetstream::api::{ApiError, Call, ConsumerVerb, StreamVerb, Verb};
-use crate::jetstream::context::Context;
+use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Facts;
 
 const NAMES_PER_PAGE: usize = 1024;
@@ -26,6 +26,19 @@ struct Page<T> {
     offset: usize,
     limit: usize,
     consumers: Vec<T>,
+}
+
+/// Finds what is wrong with a request that has no stream to answer it.
+pub fn vet(verb: &ConsumerVerb, call: &Call, world: &World) -> Result<(), ApiError> {
+    match verb {
+        ConsumerVerb::Create { name, filter, is_old_durable } => {
+            let (name, filter) = (name.as_deref(), filter.as_deref());
+            let address = Address { name, filter, is_old_durable: *is_old_durable };
+            Request::read(&call.body, &call.stream, address, world).map(drop)
+        }
+        ConsumerVerb::Names | ConsumerVerb::List => call.request::<PageRequest>(world).map(drop),
+        ConsumerVerb::Info(_) | ConsumerVerb::Delete(_) => call.expect_empty(),
+    }
 }
 
 impl Consumers {
@@ -50,11 +63,11 @@ impl Consumers {
                     Err(error) => call.answer(&mut cx.world, Err::<(), _>(error)),
                 }
             }
-            ConsumerVerb::Info(name) => match self.find(name, &call.body) {
+            ConsumerVerb::Info(name) => match self.find(name, &call) {
                 Ok(key) => self.wake(key).show(call, stream, cx),
                 Err(error) => call.answer(&mut cx.world, Err::<(), _>(error)),
             },
-            ConsumerVerb::Delete(name) => match self.find(name, &call.body) {
+            ConsumerVerb::Delete(name) => match self.find(name, &call) {
                 Ok(key) => self.delete(key, Some(call), stream, cx),
                 Err(error) => call.answer(&mut cx.world, Err::<(), _>(error)),
             },
@@ -75,11 +88,8 @@ impl Consumers {
     }
 
     /// For a call that takes no request.
-    fn find(&self, name: &str, body: &[u8]) -> Result<Key, ApiError> {
-        let inside = body.trim_ascii().strip_prefix(b"{").and_then(|rest| rest.strip_suffix(b"}"));
-        if !inside.unwrap_or(body).trim_ascii().is_empty() {
-            return Err(ApiError::NOT_EMPTY);
-        }
+    fn find(&self, name: &str, call: &Call) -> Result<Key, ApiError> {
+        call.expect_empty()?;
         Ok(self.roster.named(name).ok_or(ConsumerError::NotFound)?)
     }
 

@@ -25,7 +25,7 @@ const COMPARED_BYTES_MAX: usize = 16 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Request {
+pub struct Request {
     stream_name: String,
     config: ConsumerConfig,
     action: Action,
@@ -47,6 +47,23 @@ pub struct Address<'a> {
     pub name: Option<&'a str>,
     pub filter: Option<&'a str>,
     pub is_old_durable: bool,
+}
+
+impl Request {
+    /// Holds it to what its subject says.
+    pub fn read(
+        body: &[u8],
+        stream: &str,
+        address: Address,
+        world: &World,
+    ) -> Result<Self, ApiError> {
+        let mut request: Self = decode(body, world.limits.is_strict)?;
+        if request.stream_name != stream {
+            return Err(ApiError::NAME_MISMATCH);
+        }
+        address.impose(&mut request.config)?;
+        Ok(request)
+    }
 }
 
 impl Address<'_> {
@@ -82,12 +99,8 @@ impl Consumers {
         cx: &mut Context,
     ) -> Result<Key, ApiError> {
         let (world, stream_config) = (&mut cx.world, &stream.charter.config);
-        let Request { stream_name, mut config, action, pedantic } =
-            decode(body, world.limits.is_strict)?;
-        if stream_name != stream_config.name {
-            return Err(ApiError::NAME_MISMATCH);
-        }
-        address.impose(&mut config)?;
+        let Request { config, action, pedantic, .. } =
+            Request::read(body, &stream_config.name, address, world)?;
         let tier = tier_of(stream, world).ok_or(NoTier)?;
         let mut config = config.settle(pedantic, stream_config, world.limits, &tier)?;
 

@@ -42,6 +42,7 @@ use super::stream::Facts;
 use crate::protocol::Message;
 use crate::subject::{Pattern, SubjectIndex};
 use agenda::Agenda;
+pub use calls::vet;
 use error::ConsumerError;
 use key::{Key, Port};
 use leaving::Leaving;

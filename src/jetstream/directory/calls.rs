@@ -3,9 +3,10 @@
 use super::Directory;
 use super::changes::{Asker, Intent};
 use super::usage::AccountInfo;
-use crate::jetstream::api::{ApiError, Call, ConsumerVerb, StreamVerb, Ticket, Verb};
+use crate::jetstream::api::{ApiError, Call, StreamVerb, Ticket, Verb};
 use crate::jetstream::context::World;
 use crate::jetstream::memo::{Memo, Order};
+use crate::jetstream::{consumer, stream};
 
 const NEEDS_CLUSTER: ApiError =
     ApiError::fixed(503, 10010, "JetStream clustering support required");
@@ -107,12 +108,12 @@ impl Directory {
             (Verb::StreamCreate, _) => self.create(tenant, call, world),
             (Verb::StreamUpdate, _) => self.update(tenant, call, world),
             (_, None) => {
-                let error = fault(&call).unwrap_or(ApiError::STREAM_NOT_FOUND);
+                let error = vet(&call, world).err().unwrap_or(ApiError::STREAM_NOT_FOUND);
                 call.refuse(world, error);
             }
-            (Verb::StreamDelete, Some(&id)) => match fault(&call) {
-                Some(error) => call.refuse(world, error),
-                None => self.begin(id, Asker::Call(call), Intent::Delete, world),
+            (Verb::StreamDelete, Some(&id)) => match vet(&call, world) {
+                Err(error) => call.refuse(world, error),
+                Ok(()) => self.begin(id, Asker::Call(call), Intent::Delete, world),
             },
             (_, Some(&id)) => {
                 let shard = self.entries[&id].shard;
@@ -122,16 +123,11 @@ impl Directory {
     }
 }
 
-/// What is wrong with a request, whether or not its stream is there.
-fn fault(call: &Call) -> Option<ApiError> {
+/// Finds what is wrong with a request whether or not its stream is there.
+fn vet(call: &Call, world: &World) -> Result<(), ApiError> {
     match &call.verb {
-        Verb::Stream(StreamVerb::MessageGet | StreamVerb::MessageDelete) => {
-            call.is_empty().then_some(ApiError::BAD_REQUEST)
-        }
-        Verb::StreamDelete
-        | Verb::Stream(StreamVerb::Consumer(ConsumerVerb::Info(_) | ConsumerVerb::Delete(_))) => {
-            (!call.is_empty()).then_some(ApiError::NOT_EMPTY)
-        }
-        _ => None,
+        Verb::Stream(StreamVerb::Consumer(verb)) => consumer::vet(verb, call, world),
+        Verb::Stream(verb) => stream::vet(verb, call, world),
+        _ => call.expect_empty(),
     }
 }

@@ -6,9 +6,12 @@
 
 use super::Stream;
 use super::error::StreamError;
+use super::info::InfoRequest;
 use super::intake::Request;
 use super::life::Phase;
-use crate::jetstream::api::{Call, ConsumerVerb, StreamVerb, Verb};
+use super::read::GetRequest;
+use super::removal::{DeleteRequest, PurgeRequest};
+use crate::jetstream::api::{ApiError, Call, ConsumerVerb, StreamVerb, Verb};
 use crate::jetstream::context::{Context, World};
 
 /// How many calls are answered in one turn.
@@ -18,6 +21,16 @@ const SLICE: usize = 64;
 pub struct Deferred {
     after: usize,
     call: Call,
+}
+
+/// Finds what is wrong with a request that has no stream to answer it.
+pub fn vet(verb: &StreamVerb, call: &Call, world: &World) -> Result<(), ApiError> {
+    match verb {
+        StreamVerb::Purge => PurgeRequest::read(call, world).map(drop),
+        StreamVerb::MessageDelete => DeleteRequest::read(call, world).map(drop),
+        StreamVerb::MessageGet => GetRequest::read(call, world).map(drop),
+        _ => call.request::<InfoRequest>(world).map(drop),
+    }
 }
 
 impl Stream {

@@ -58,7 +58,7 @@ fn as_map<S: Serializer>(pairs: &[(String, u64)], serializer: S) -> Result<S::Ok
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct InfoRequest {
+pub struct InfoRequest {
     offset: i64,
     deleted_details: bool,
     subjects_filter: String,

@@ -35,6 +35,7 @@ use super::meter::Meters;
 use super::{Inlet, Signal};
 use crate::auth::exchange::Peer;
 use crate::protocol::Message;
+pub use calls::vet;
 pub use charter::{Charter, Facts};
 pub use info::{StreamInfo, StreamState};
 use life::Phase;

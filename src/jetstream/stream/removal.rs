@@ -17,7 +17,7 @@ const EVERYTHING: &str = ">";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct PurgeRequest {
+pub struct PurgeRequest {
     filter: String,
     seq: u64,
     keep: u64,
@@ -25,7 +25,7 @@ struct PurgeRequest {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct DeleteRequest {
+pub struct DeleteRequest {
     seq: u64,
     no_erase: bool,
 }
@@ -40,6 +40,22 @@ pub struct Purge {
 pub struct Deletion {
     call: Call,
     seq: StreamSeq,
+}
+
+impl PurgeRequest {
+    pub fn read(call: &Call, world: &World) -> Result<Self, ApiError> {
+        let mut request: Self = call.request(world)?.unwrap_or_default();
+        if request.filter.is_empty() {
+            request.filter = EVERYTHING.into();
+        }
+        if request.seq > 0 && request.keep > 0 { Err(ApiError::BAD_REQUEST) } else { Ok(request) }
+    }
+}
+
+impl DeleteRequest {
+    pub fn read(call: &Call, world: &World) -> Result<Self, ApiError> {
+        call.request(world)?.ok_or(ApiError::BAD_REQUEST)
+    }
 }
 
 impl Stream {
@@ -63,14 +79,8 @@ impl Stream {
     }
 
     fn read_purge(&self, call: &Call, world: &World) -> Result<PurgeRequest, ApiError> {
-        let mut request: PurgeRequest = call.request(world)?.unwrap_or_default();
-        let config = self.config();
-        if request.filter.is_empty() {
-            request.filter = EVERYTHING.into();
-        }
-        if request.seq > 0 && request.keep > 0 {
-            Err(ApiError::BAD_REQUEST)
-        } else if config.sealed {
+        let (request, config) = (PurgeRequest::read(call, world)?, self.config());
+        if config.sealed {
             Err(StreamError::Sealed.into())
         } else if config.deny_purge {
             Err(StreamError::PurgeDenied.into())
@@ -109,7 +119,7 @@ impl Stream {
     }
 
     fn read_delete(&self, call: &Call, cx: &Context) -> Result<DeleteRequest, ApiError> {
-        let request: DeleteRequest = call.request(&cx.world)?.ok_or(ApiError::BAD_REQUEST)?;
+        let request = DeleteRequest::read(call, &cx.world)?;
         let (seq, index) = (StreamSeq(request.seq), cx.storage.index(self.facts.key));
         let (last, _) = self.overlay.last(index);
         let is_in_flight = seq > index.last_seq() && seq <= last;

@@ -26,7 +26,8 @@ use allowance::{Allowance, Ticket};
 use batch::{Batch, Progress};
 pub use direct::DIRECT_PREFIX;
 use direct::Direct;
-use request::{GetRequest, Lookup};
+pub use request::GetRequest;
+use request::Lookup;
 use single::{Pending, answer_call, answer_directly, fetch};
 
 const NOT_FOUND: &str = "404 Message Not Found";
@@ -63,13 +64,7 @@ enum Asker {
 
 impl Reads {
     pub fn get(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
-        let request = call.request::<GetRequest>(&cx.world).and_then(|request| {
-            let is_sound = |it: &GetRequest| {
-                it.names_a_message() && !it.names_it_twice() && it.batch <= 0 && it.max_bytes <= 0
-            };
-            request.filter(is_sound).ok_or(ApiError::BAD_REQUEST)
-        });
-        let (is_bare, lookup) = match request {
+        let (is_bare, lookup) = match GetRequest::read(&call, &cx.world) {
             Ok(request) => (request.no_hdr, request.into_lookup()),
             Err(error) => return call.refuse(&mut cx.world, error),
         };

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use midge_storage::{Filter, Index, StreamSeq, Time};
 use serde::Deserialize;
 
-use crate::jetstream::api::Moment;
+use crate::jetstream::api::{ApiError, Call, Moment};
+use crate::jetstream::context::World;
 use crate::subject::{Pattern, is_literal};
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -37,6 +38,14 @@ pub enum Lookup<'a> {
 }
 
 impl GetRequest {
+    /// That of a `STREAM.MSG.GET`, which is for one message.
+    pub fn read(call: &Call, world: &World) -> Result<Self, ApiError> {
+        let is_sound = |it: &Self| {
+            it.names_a_message() && !it.names_it_twice() && it.batch <= 0 && it.max_bytes <= 0
+        };
+        call.request(world)?.filter(is_sound).ok_or(ApiError::BAD_REQUEST)
+    }
+
     /// Whether it says which single message it means, or where to start.
     pub fn names_a_message(&self) -> bool {
         let has_subject = !self.last_by_subj.is_empty() || !self.next_by_subj.is_empty();
