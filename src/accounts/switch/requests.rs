@@ -170,6 +170,10 @@ impl Caller {
                 is_shared: earlier.is_shared && link.share,
             },
         };
+        // The server itself has no account, and publishes for this one.
+        if caller.info.acc.is_empty() {
+            caller.info.acc.clone_from(&importer.name);
+        }
         let names_server = link.share || accounts.system() == Some(link.exporter);
         if names_server && caller.info.server.is_empty() {
             caller.info.server = fabric.publisher(true).server;

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Api, ENABLED, everywhere, on_midge};
 use crate::support::{
-    Connection, KIB, Kind, Launch, Server, eventually, number_in, numbered, on_each,
-    on_every_server,
+    Connection, KIB, Kind, Launch, Server, assert_contains, eventually, number_in, numbered,
+    on_each, on_every_server,
 };
 
 const ACCOUNTS: &str = r#"
@@ -94,6 +94,19 @@ fn calls_are_audited_for_a_listener_in_another_account() {
         let audit: Value = serde_json::from_slice(&auditor.message().payload).unwrap();
         assert_eq!(audit["subject"], "$JS.API.STREAM.CREATE.S");
         assert_eq!(audit["client"]["acc"], "OWNER");
+    });
+}
+
+#[test]
+fn a_service_learns_which_account_republishes_to_it() {
+    let config = ACCOUNTS.replace("GUEST {", "GUEST { jetstream: enabled,");
+    on_every_server(&config, |server| {
+        let mut service = login(server, "owner");
+        service.send("SUB orders.a 1\r\n").sync();
+        let mut guest = Api::over(login(server, "guest"));
+        guest.add_stream(json!({ "name": "S", "republish": { "src": "S", "dest": "orders.a" } }));
+        guest.publish("S", &[], "x");
+        assert_contains(&format!("{:?}", service.message()), "GUEST");
     });
 }
 
