@@ -190,3 +190,21 @@ fn a_loss_is_unhealthy_until_it_is_accepted() {
         assert_eq!(health("").status, status);
     }
 }
+
+#[test]
+fn damage_found_at_the_start_is_unhealthy_until_the_next() {
+    let server = Launch::of(Kind::Midge(2)).config(ENABLED).start();
+    Api::of(&server).add_stream(json!({"name": "S"}));
+    let next = server.end(libc::SIGTERM, Kind::Midge(2));
+    let files = next.path("store/jetstream").read_dir().unwrap().map(|it| it.unwrap().path());
+    let mark = files.filter(|path| path.is_file()).find(|it| it.metadata().unwrap().len() > 0);
+    fs::remove_file(mark.unwrap()).unwrap();
+
+    let server = next.config(ENABLED).monitored().start();
+    let health = get(server.monitor_address(), "/healthz?account=$G&stream=S");
+    assert_eq!(health.status, 503);
+    assert_contains(&health.body, "marks the store was damaged or missing");
+    assert_eq!(Api::of(&server).publish("S", &[], "")["seq"], 1);
+    let server = server.end(libc::SIGTERM, Kind::Midge(2)).config(ENABLED).monitored().start();
+    assert_eq!(get(server.monitor_address(), "/healthz").status, 200);
+}
