@@ -21,6 +21,10 @@ pub fn departs(step: &Step, overview: &Value) -> bool {
         {
             true
         }
+        // In files, it finds nothing up to a sequence that is yet to come.
+        [_, _, "DIRECT", "GET", stream] => {
+            request["up_to_seq"].as_u64() > overview[stream]["state"]["last_seq"].as_u64()
+        }
         // Of a bad request and a missing stream, either may be reported.
         [_, _, "STREAM", "MSG", _, stream] if overview[stream]["config"].is_null() => {
             request["seq"].as_u64() < Some(1) || request.get("last_by_subj").is_some()

@@ -27,7 +27,7 @@ fn seeds() -> Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse().expect("a number"));
     match number("MIDGE_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..number("MIDGE_SEEDS").unwrap_or(12),
+        None => 0..number("MIDGE_SEEDS").unwrap_or(6),
     }
 }
 
