@@ -14,7 +14,7 @@ use crate::Failure;
 use crate::disk::{Buffer, Disk};
 use crate::jobs::Job;
 
-/// A commit takes no more entries once it is this long.
+/// A commit takes no more entries once it is this long, but for the rest of a group.
 const COMMIT_MAX: usize = 1 << 20;
 const SPARE_BUFFERS_MAX: usize = 4;
 /// Replay cannot always tell damage to the last commit from a torn write. So when the journal falls
@@ -23,6 +23,8 @@ const QUIET: Duration = Duration::from_millis(250);
 
 pub struct Journal {
     open: Commit,
+    /// The length at which the open commit is closed.
+    open_max: usize,
     /// Closed, and waiting for their turn or for room.
     queue: VecDeque<Commit>,
     writing: Option<Writing>,
@@ -69,6 +71,7 @@ impl Journal {
     ) -> Self {
         Self {
             open: Commit::open(Buffer::default(), id.salt(), Position(0)),
+            open_max: COMMIT_MAX,
             queue: VecDeque::new(),
             writing: None,
             tip: Tip::default(),
@@ -95,10 +98,22 @@ impl Journal {
     /// The same, for an entry that `write` adds to the end of the buffer.
     #[inline]
     pub fn append_with(&mut self, head: Head, write: impl FnOnce(&mut Buffer)) -> Position {
-        if self.open.buffer.len() >= COMMIT_MAX {
+        if self.open.buffer.len() >= self.open_max {
             self.close_commit();
         }
         self.open.append(head, write)
+    }
+
+    /// The entries from here to [`Journal::end_group`], in this turn, go into one commit.
+    pub fn begin_group(&mut self) {
+        if self.open.buffer.len() >= self.open_max {
+            self.close_commit();
+        }
+        self.open_max = usize::MAX;
+    }
+
+    pub fn end_group(&mut self) {
+        self.open_max = COMMIT_MAX;
     }
 
     fn close_commit(&mut self) {

@@ -51,6 +51,16 @@ impl Storage {
         self.tickets.issue(Ticket::Awaited { stream: key, asset, kind, annex: NO_ANNEX });
     }
 
+    /// What is proposed from here to [`Storage::end_group`], with no poll or submit between, is
+    /// committed together or not at all. That does not hold for a [`Durability::Deferred`] stream.
+    pub fn begin_group(&mut self) {
+        self.journal.begin_group();
+    }
+
+    pub fn end_group(&mut self) {
+        self.journal.end_group();
+    }
+
     pub(super) fn write_annex(&mut self, key: AnnexKey, kind: Kind, entry: &[u8]) {
         let owner = self.annexes[key.0 as usize];
         let stream = &mut self.streams[owner.0 as usize];
@@ -194,6 +204,8 @@ impl Storage {
     fn release_held(&mut self, key: StreamKey, failure: Option<&Failure>) {
         let Some(mut erase) = self.streams[key.0 as usize].erase.take() else { return };
         self.queued_bytes -= erase.held.bytes();
+        // There may be groups among them.
+        self.journal.begin_group();
         erase.held.drain(|Entry { kind, annex, bytes }| {
             match (failure, kind) {
                 (Some(failure), _) => self.fail(key, kind, annex, failure),
@@ -204,6 +216,7 @@ impl Storage {
             }
             true
         });
+        self.journal.end_group();
     }
 
     /// For a proposal that comes after an erase, or after a failure.

@@ -51,6 +51,23 @@ fn with_a_sync_interval_a_kill_at_any_point_loses_nothing_committed() {
 }
 
 #[test]
+fn a_group_of_any_length_is_whole_or_absent_after_a_power_cut() {
+    let mut owner = Owner::new(1, None);
+    owner.append(900_000);
+    owner.journal.begin_group();
+    (0..4).for_each(|_| owner.append(600_000));
+    owner.journal.end_group();
+    owner.append(10);
+    owner.turn();
+    while owner.disk.step() {
+        owner.turn();
+        let replayed = owner.replay(&owner.disk.crash()).0.len();
+        assert!(!(2..5).contains(&replayed), "{replayed} entries");
+    }
+    assert_eq!(owner.committed.len(), 6);
+}
+
+#[test]
 fn a_sync_interval_flushes_on_time_and_reports_a_failure() {
     let mut owner = Owner::new(1, Some(10 * SECOND));
     owner.commit(&[100]);
