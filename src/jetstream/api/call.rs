@@ -8,11 +8,15 @@ use serde_json::{Value, json};
 
 use super::{ApiError, ConsumerVerb, StreamVerb, Ticket, Verb, advise, decode};
 use crate::accounts::AccountId;
+use crate::jetstream::AUDIT_SUBJECT;
 use crate::jetstream::context::World;
-use crate::jetstream::{API_LEVEL, AUDIT_SUBJECT};
 use crate::protocol::{ClientInfo, Message, headers};
 
-const REQUIRED_LEVEL: &[u8] = b"Nats-Required-Api-Level";
+pub const REQUIRED_LEVEL: &str = "Nats-Required-Api-Level";
+/// The level that we announce is lower, as some features are missing. But a client requires a level
+/// so that no field of its request is silently ignored, and up to this one we know every field, and
+/// either honour it or refuse it by name.
+const KNOWN_LEVEL: i64 = 4;
 
 #[derive(Debug)]
 pub struct Call {
@@ -22,7 +26,7 @@ pub struct Call {
     pub stream: String,
     /// The payload alone.
     pub body: Vec<u8>,
-    /// Its sender insists on an API level that is not ours, nor below it.
+    /// Its sender insists on an API level that we do not know.
     pub needs_higher_level: bool,
     /// Only the calls of an account with JetStream get one, and so only they are counted.
     pub ticket: Option<Ticket>,
@@ -51,14 +55,16 @@ struct Audit<'a> {
     response: &'a str,
 }
 
-/// Whether the sender insists on an API level that is not ours, nor below it.
+/// Whether the sender insists on an API level that we do not know.
 pub fn needs_higher_level(message: &Message) -> bool {
-    let level = headers::fields(message).find(|(name, _)| *name == REQUIRED_LEVEL);
-    let is_met = |level: &[u8]| {
-        let number = String::from_utf8_lossy(level).parse::<i64>();
-        level.is_empty() || number.is_ok_and(|number| number <= API_LEVEL.into())
-    };
-    level.is_some_and(|(_, level)| !is_met(level))
+    let level = headers::fields(message).find(|(name, _)| *name == REQUIRED_LEVEL.as_bytes());
+    level.is_some_and(|(_, level)| !is_level_known(level))
+}
+
+/// `level` is the header's value. An empty one requires nothing.
+pub fn is_level_known(level: &[u8]) -> bool {
+    level.is_empty()
+        || String::from_utf8_lossy(level).parse::<i64>().is_ok_and(|level| level <= KNOWN_LEVEL)
 }
 
 impl Call {

@@ -22,6 +22,7 @@ impl ApiError {
     pub const NOT_ENABLED: Self = Self::fixed(503, 10039, "JetStream not enabled for account");
     pub const UNAVAILABLE: Self =
         Self::fixed(503, 10008, "JetStream system temporarily unavailable");
+    pub const NEEDS_LEVEL: Self = Self::fixed(412, 10185, "JetStream minimum api level required");
 
     pub const fn fixed(code: u16, err_code: u16, description: &'static str) -> Self {
         Self { code, err_code, description: Cow::Borrowed(description) }

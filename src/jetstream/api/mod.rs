@@ -8,7 +8,7 @@ mod tally;
 mod verb;
 
 pub use advisory::advise;
-pub use call::{Call, needs_higher_level};
+pub use call::{Call, REQUIRED_LEVEL, is_level_known, needs_higher_level};
 pub use error::ApiError;
 pub use json::{Moment, Nanos, decode, decode_beside, is_default};
 pub use tally::{ApiStats, Tally, Ticket};

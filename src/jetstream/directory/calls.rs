@@ -10,7 +10,6 @@ use crate::jetstream::{consumer, stream};
 
 const NEEDS_CLUSTER: ApiError =
     ApiError::fixed(503, 10010, "JetStream clustering support required");
-const NEEDS_LEVEL: ApiError = ApiError::fixed(412, 10185, "JetStream minimum api level required");
 pub const OVERLOADED: ApiError = ApiError::fixed(
     503,
     10008,
@@ -49,7 +48,7 @@ impl Directory {
                 call.refuse_as_system(world, ApiError::NOT_ENABLED);
             }
             (Verb::Clustered(_), _) => call.refuse(world, NEEDS_CLUSTER),
-            _ if call.needs_higher_level => call.refuse(world, NEEDS_LEVEL),
+            _ if call.needs_higher_level => call.refuse(world, ApiError::NEEDS_LEVEL),
             (_, None) => call.refuse(world, ApiError::NOT_ENABLED),
             _ if self.tally.is_over(world.limits.max_queued_requests) => {
                 call.refuse(world, OVERLOADED);

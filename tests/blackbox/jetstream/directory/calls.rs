@@ -152,14 +152,14 @@ fn messages_for_a_deleted_stream_never_reach_its_successor() {
 fn a_call_may_insist_on_an_api_level() {
     everywhere(|server| {
         let mut api = Api::of(server);
-        let ours = api.ok("INFO", Value::Null)["api"]["level"].as_u64().unwrap();
-        let mut insist = |level: String| {
+        let mut insist = |level: &str| {
             let header = format!("Nats-Required-Api-Level: {level}");
             api.send("$JS.API.STREAM.NAMES", &[&header], "").json()
         };
-        assert_eq!(insist(ours.to_string())["limit"], 1024);
-        assert_error(&insist((ours + 1).to_string()), 10185);
-        assert_error(&insist("high".into()), 10185);
+        assert_eq!(insist("0")["limit"], 1024);
+        assert_eq!(insist("4")["limit"], 1024);
+        assert_error(&insist("5"), 10185);
+        assert_error(&insist("high"), 10185);
     });
 }
 
