@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use super::config::StorageKind;
 use super::limits::AccountLimits;
 use super::meter::{Meter, Meters};
+use super::stream::BatchTotals;
 use crate::accounts::{AccountId, Accounts};
 
 /// One for memory, and one for files.
@@ -24,6 +25,8 @@ pub struct Books {
     id: OnceLock<AccountId>,
     pub own: ByKind<Arc<Meter>>,
     server: ByKind<Arc<Meter>>,
+    /// The server's.
+    batches: BatchTotals,
     consumers: AtomicUsize,
 }
 
@@ -70,9 +73,15 @@ impl<T> IndexMut<StorageKind> for ByKind<T> {
 }
 
 impl Books {
-    pub fn new(account: &str, id: Option<AccountId>, server: ByKind<Arc<Meter>>) -> Self {
+    pub fn new(
+        account: &str,
+        id: Option<AccountId>,
+        server: ByKind<Arc<Meter>>,
+        batches: BatchTotals,
+    ) -> Self {
         let id = id.map_or_else(OnceLock::new, OnceLock::from);
-        Self { account: account.into(), id, own: ByKind::unlimited(), server, consumers: 0.into() }
+        let own = ByKind::unlimited();
+        Self { account: account.into(), id, own, server, batches, consumers: 0.into() }
     }
 
     /// The account's id, if it has JetStream. A [`Finder`] has looked for it in this snapshot.
@@ -82,7 +91,8 @@ impl Books {
     }
 
     pub fn meters(&self, kind: StorageKind) -> Meters {
-        Meters { account: self.own[kind].clone(), server: self.server[kind].clone() }
+        let (account, server) = (self.own[kind].clone(), self.server[kind].clone());
+        Meters { account, server, batches: self.batches.clone() }
     }
 
     pub fn consumers(&self) -> usize {

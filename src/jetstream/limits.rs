@@ -34,6 +34,18 @@ pub struct ServerLimits {
     pub max_buffered_bytes: usize,
     /// API requests that may wait.
     pub max_queued_requests: usize,
+    pub batch: BatchLimits,
+}
+
+/// For batch publishing. `None` is the default, which is not the same for atomic and fast batches.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BatchLimits {
+    pub max_open_per_stream: Option<usize>,
+    pub max_open: Option<usize>,
+    /// Of an atomic batch.
+    pub max_messages: Option<usize>,
+    /// How long one may go without a message.
+    pub timeout: Option<Duration>,
 }
 
 impl Default for ServerLimits {
@@ -48,6 +60,7 @@ impl Default for ServerLimits {
             max_buffered_messages: 16 << 20,
             max_buffered_bytes: 512 << 20,
             max_queued_requests: 10_000,
+            batch: BatchLimits::default(),
         }
     }
 }

@@ -6,6 +6,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::stream::BatchTotals;
+
 /// One account's, or the server's, memory or file storage.
 #[derive(Debug)]
 pub struct Meter {
@@ -13,11 +15,12 @@ pub struct Meter {
     limit: AtomicU64,
 }
 
-/// The two that a stream counts against.
+/// Those that a stream counts against.
 #[derive(Clone, Debug)]
 pub struct Meters {
     pub account: Arc<Meter>,
     pub server: Arc<Meter>,
+    pub batches: BatchTotals,
 }
 
 impl Meter {

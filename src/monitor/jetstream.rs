@@ -61,6 +61,14 @@ pub struct Limits {
     max_ack_pending: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_duplicate_window: Option<u128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_batch_inflight_per_stream: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_batch_inflight_total: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_batch_size: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_batch_timeout: Option<u128>,
 }
 
 pub fn enabled_accounts(policy: &Policy) -> impl Iterator<Item = &Account> {
@@ -112,6 +120,10 @@ impl Limits {
             max_request_batch: limits.max_request_batch,
             max_ack_pending: limits.max_ack_pending,
             max_duplicate_window: limits.max_duplicate_window.map(|window| window.as_nanos()),
+            max_batch_inflight_per_stream: limits.batch.max_open_per_stream,
+            max_batch_inflight_total: limits.batch.max_open,
+            max_batch_size: limits.batch.max_messages,
+            max_batch_timeout: limits.batch.timeout.map(|timeout| timeout.as_nanos()),
         }
     }
 }

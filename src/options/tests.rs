@@ -236,7 +236,7 @@ fn an_unbuilt_feature_may_only_be_switched_off() {
     }
     for (args, file, name) in [
         ("", "jetstream { key: secret }", "key"),
-        ("", "jetstream { limits { batch { max_msgs: 1 } } }", "batch"),
+        ("", "jetstream { limits { max_ha_assets: 1 } }", "max_ha_assets"),
         ("", "cluster { authorization { password: secret } }", "cluster"),
         ("", "remote_syslog: d, pid_file: $remote_syslog", "remote_syslog"),
         ("", "prof_port: 1", "prof_port"),

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Ends the reply subject of a message in a fast batch, which tells a stream what to do with it.
+pub const FAST_BATCH_SUFFIX: &[u8] = b".$FI";
+
 /// Empty fields are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -44,6 +47,10 @@ pub struct ClientInfo {
     pub kind: String,
     #[serde(skip_serializing_if = "is_default")]
     pub client_type: String,
+    /// The reply subject that an import has replaced, if it is that of a fast batch. Streams rely
+    /// on it being the last field.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reply: String,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

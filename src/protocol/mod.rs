@@ -11,7 +11,7 @@ mod message;
 mod parser;
 mod reader;
 
-pub use client_info::ClientInfo;
+pub use client_info::{ClientInfo, FAST_BATCH_SUFFIX};
 pub use connect::{Connect, object};
 pub use credentials::{Credentials, Secret};
 pub use error::{ClientError, Interest, Quoted, Then};

@@ -11,7 +11,7 @@ use crate::accounts::snapshot::{Link, Permit};
 use crate::accounts::spec::{ResponseType, Service};
 use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
 use crate::protocol::headers::{self, REQUEST_INFO};
-use crate::protocol::{ClientInfo, Message};
+use crate::protocol::{ClientInfo, FAST_BATCH_SUFFIX, Message};
 
 const RESPONSE_THRESHOLD_DEFAULT: Duration = Duration::from_secs(120);
 /// Chains may branch at each step. This bounds the steps that one publish takes after its first.
@@ -71,7 +71,10 @@ impl Switch {
                 charge_for_nothing(request, fabric);
                 continue;
             }
-            let caller = Caller::across(link, account, caller, journey.accounts, fabric);
+            let mut caller = Caller::across(link, account, caller, journey.accounts, fabric);
+            if request.reply.ends_with(FAST_BATCH_SUFFIX) {
+                caller.info.reply = String::from_utf8_lossy(request.reply).into();
+            }
             journey.passed.push(export);
             wanted |= self.cross(link, request, &caller, journey, fabric);
             journey.passed.pop();

@@ -29,7 +29,7 @@ use super::memo::{Notice, StreamId};
 use super::meter::Meter;
 use super::report::{Query, Report, ServerReport, Trouble, Usage};
 use super::share::Capacity;
-use super::stream::Charter;
+use super::stream::{BatchTotals, Charter};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use changes::Underway;
@@ -46,6 +46,7 @@ pub struct Directory {
     placement: Placement,
     /// The server's.
     meters: ByKind<Arc<Meter>>,
+    batches: BatchTotals,
     tally: Arc<Tally>,
     capacity: Capacity,
     /// What was found at the start, and belongs to no stream.
@@ -75,6 +76,7 @@ impl Directory {
             entries: BTreeMap::new(),
             placement: Placement::new(shards),
             meters: ByKind::unlimited(),
+            batches: BatchTotals::default(),
             tally: Arc::default(),
             capacity,
             damage,
@@ -138,7 +140,8 @@ impl Directory {
     fn tenant(&mut self, account: &str, id: Option<AccountId>) -> usize {
         self.tenant_by_name.get(account).copied().unwrap_or_else(|| {
             self.tenant_by_name.insert(account.into(), self.tenants.len());
-            self.tenants.push(Tenant::new(Books::new(account, id, self.meters.clone())));
+            let books = Books::new(account, id, self.meters.clone(), self.batches.clone());
+            self.tenants.push(Tenant::new(books));
             self.tenants.len() - 1
         })
     }

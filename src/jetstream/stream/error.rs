@@ -34,8 +34,27 @@ pub enum StreamError {
     TtlInvalid,
     SchedulesDisabled,
     SchedulerInvalid,
+
+    LevelTooLow,
     AtomicBatchesDisabled,
+    AtomicIdInvalid,
+    AtomicSeqMissing,
+    AtomicCommitInvalid,
+    AtomicIncomplete,
+    /// These two hold the limit.
+    AtomicTooLarge(usize),
+    AtomicTooManyBytes(usize),
+    AtomicTooMany,
+    AtomicExpectsId,
+    AtomicDuplicate,
+    ExpectationWithinBatch,
+    /// Holds the header's value.
+    RollupWithinBatch(&'static str),
     FastBatchesDisabled,
+    FastPatternInvalid,
+    FastIdInvalid,
+    FastIdUnknown,
+    FastTooMany,
 
     NoMessage,
     PurgeDenied,
@@ -85,8 +104,39 @@ impl From<StreamError> for ApiError {
             TtlInvalid => Self::fixed(400, 10165, "invalid per-message TTL"),
             SchedulesDisabled => Self::fixed(400, 10188, "message schedules is disabled"),
             SchedulerInvalid => Self::fixed(400, 10212, "message schedules invalid scheduler"),
+
+            LevelTooLow => Self::NEEDS_LEVEL,
             AtomicBatchesDisabled => Self::fixed(400, 10174, "atomic publish is disabled"),
+            AtomicIdInvalid => Self::fixed(400, 10179, "atomic publish batch ID is invalid"),
+            AtomicSeqMissing => Self::fixed(400, 10175, "atomic publish sequence is missing"),
+            AtomicCommitInvalid => {
+                Self::fixed(400, 10200, "atomic publish batch commit is invalid")
+            }
+            AtomicIncomplete => Self::fixed(400, 10176, "atomic publish batch is incomplete"),
+            AtomicTooLarge(max) => {
+                Self::new(400, 10199, format!("atomic publish batch is too large: {max}"))
+            }
+            AtomicTooManyBytes(max) => {
+                Self::new(400, 10199, format!("atomic publish batch is too large: {max} bytes"))
+            }
+            AtomicTooMany => Self::fixed(429, 10210, "atomic publish too many inflight"),
+            AtomicExpectsId => Self::fixed(
+                400,
+                10177,
+                "atomic publish unsupported header used: Nats-Expected-Last-Msg-Id",
+            ),
+            AtomicDuplicate => {
+                Self::fixed(400, 10201, "atomic publish batch contains duplicate message id")
+            }
+            ExpectationWithinBatch => Self::fixed(400, 10164, "wrong last sequence"),
+            RollupWithinBatch(kind) => {
+                Self::new(500, 10111, format!("batch rollup {kind} invalid"))
+            }
             FastBatchesDisabled => Self::fixed(400, 10205, "batch publish is disabled"),
+            FastPatternInvalid => Self::fixed(400, 10206, "batch publish pattern is invalid"),
+            FastIdInvalid => Self::fixed(400, 10207, "batch publish ID is invalid"),
+            FastIdUnknown => Self::fixed(400, 10208, "batch publish ID unknown"),
+            FastTooMany => Self::fixed(429, 10211, "batch publish too many inflight"),
 
             NoMessage => Self::fixed(404, 10037, "no message found"),
             PurgeDenied => Self::fixed(500, 10110, "stream purge not permitted"),

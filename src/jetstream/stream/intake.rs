@@ -10,7 +10,7 @@ use super::{Stream, throttle};
 use crate::auth::exchange::Peer;
 use crate::jetstream::api::Call;
 use crate::jetstream::context::{Context, World};
-use crate::protocol::Message;
+use crate::protocol::{FAST_BATCH_SUFFIX, Message};
 
 /// It cannot be decided until more of what is in flight has settled.
 pub struct TooEarly;
@@ -40,7 +40,9 @@ impl Envelope {
 impl Stream {
     #[inline]
     pub(super) fn take_publish(&mut self, from: Peer, sent: &Message, cx: &mut Context) {
-        let reply = if self.facts.charter.config.no_ack { &[] } else { sent.reply };
+        // That of a fast batch is needed even if it is never answered.
+        let is_needless = self.config().no_ack && !sent.reply.ends_with(FAST_BATCH_SUFFIX);
+        let reply = if is_needless { &[] } else { sent.reply };
         let message = Message { subject: sent.subject_shown(), reply, ..*sent };
         let load = self.load(cx);
         if load.calls_for_holding() {
@@ -63,7 +65,8 @@ impl Stream {
 
     /// It need not wait its turn: a publisher that expects an answer cannot know of its message yet.
     pub(super) fn take_direct_get(&mut self, from: Peer, message: &Message, cx: &mut Context) {
-        self.reads.get_directly(message, &self.unacknowledged, &self.facts, cx);
+        let is_readable = !self.is_amid_batch(cx);
+        self.reads.get_directly(message, is_readable, &self.unacknowledged, &self.facts, cx);
         if self.reads.are_crowded() {
             self.throttle.hold(from, message.subject.len() + message.body.len(), cx.world.host);
         }

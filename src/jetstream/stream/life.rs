@@ -174,6 +174,7 @@ impl Stream {
             (Transition::Update(config), true) => {
                 self.rules = Rules::new(&config);
                 self.facts.charter.config = *config;
+                self.drop_forbidden_batches();
                 self.listen(&mut cx.world);
                 self.consumers.stream_updated(&self.facts, cx);
                 self.announce("UPDATED", "modify", &mut cx.world);

@@ -4,6 +4,7 @@
 //! entries in flight. Its answer waits in the [`pipeline`] until those are committed, so nobody
 //! hears of anything that a crash could undo.
 
+mod batch;
 mod calls;
 mod charter;
 mod error;
@@ -35,6 +36,7 @@ use super::meter::Meters;
 use super::{Inlet, Signal};
 use crate::auth::exchange::Peer;
 use crate::protocol::Message;
+pub use batch::BatchTotals;
 pub use calls::vet;
 pub use charter::{Charter, Facts};
 pub use info::{StreamInfo, StreamState};
@@ -61,6 +63,7 @@ pub struct Stream {
     /// What has been decided and is not settled yet.
     pipeline: Queue<pipeline::Step>,
     overlay: publish::Overlay,
+    batches: batch::Batches,
     unacknowledged: pipeline::Unacknowledged,
     calls: VecDeque<calls::Deferred>,
     listings: VecDeque<info::Listing>,
@@ -93,6 +96,7 @@ impl Stream {
             waiting: Queue::default(),
             pipeline: Queue::default(),
             overlay: Default::default(),
+            batches: batch::Batches::new(meters.batches.clone()),
             unacknowledged: Default::default(),
             calls: VecDeque::new(),
             listings: VecDeque::new(),
@@ -170,6 +174,9 @@ impl Stream {
         if !self.life.is_established() {
             return;
         }
+        if self.is_amid_batch(cx) {
+            return self.end_turn(cx);
+        }
         self.serve_due_calls(cx);
         let was_idle = self.pipeline.is_empty();
         let taken = self.take_waiting(cx);
@@ -230,7 +237,7 @@ impl Stream {
     }
 
     fn end_turn(&mut self, cx: &mut Context) {
-        let due = self.ease(cx);
+        let due = self.ease(cx).min(self.expire_batches(&mut cx.world));
         self.wake_by(due);
         self.quota.report(cx.storage.index(self.facts.key).bytes() + self.overlay.bytes);
         self.waiting.tidy();

@@ -13,6 +13,12 @@ use crate::protocol::Message;
 pub enum Step {
     /// Its bytes are the reply subject.
     Append(StreamSeq),
+    /// An append of an atomic batch, whose answer follows its last.
+    Atomic {
+        first: StreamSeq,
+    },
+    /// An append of a fast batch, which has no answer of its own.
+    Fast(StreamSeq),
     /// No entry, but a verdict that stands if the entries before it are committed. Its bytes are
     /// the reply subject and the answer.
     Answer {
@@ -95,6 +101,13 @@ impl Stream {
         self.overlay.removals -= usize::from(step.removes());
         match step {
             Step::Append(_) | Step::Answer { .. } => unreachable!("publishes end elsewhere"),
+            Step::Atomic { .. } => self.overlay.settle(outcome.is_ok()),
+            Step::Fast(seq) => {
+                self.overlay.settle(outcome.is_ok());
+                if let Err(failure) = outcome {
+                    self.fail_fast(seq, &failure);
+                }
+            }
             Step::Skip => self.overlay.settle(false),
             Step::Purge(purge) => self.purge_settled(*purge, outcome, world),
             Step::Delete(deletion) => deletion.settled(outcome, world),
@@ -103,6 +116,12 @@ impl Stream {
             Step::Expire { .. } => self.upkeep.expiry_settled(outcome.is_err(), world.now),
             Step::Transition => self.life.settle(outcome.map(drop)),
         }
+    }
+
+    /// Ends a publish with a verdict, once the entries in flight are committed.
+    pub(super) fn answer(&mut self, reply: &[u8], answer: &[u8], world: &mut World) {
+        self.pipeline.push(Step::Answer { reply_len: reply.len() as u32 }, [reply, answer]);
+        self.send_answers(None, world);
     }
 
     /// Sends the verdicts that no longer wait for an entry. A `failure` before them voids them.

@@ -16,7 +16,7 @@ use super::reader::{Field, Key, key, name, set, unless_zero};
 use super::unbuilt::{only_empty, only_false, only_zero, refusal};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::spec::SystemAccount;
-use crate::jetstream::limits::{ServerLimits, Settings, Tier};
+use crate::jetstream::limits::{BatchLimits, ServerLimits, Settings, Tier};
 
 /// Of the top level.
 pub(super) const KEYS: &[Key<Draft>] = &[
@@ -75,7 +75,16 @@ const LIMITS: &[Key<ServerLimits>] = &[
     key(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, count(f)?)),
     key(&["duplicate_window"], |l, f| set(&mut l.max_duplicate_window, unless_zero(f.duration()?))),
     key(&["max_ha_assets"], |_, f| only_zero(f)),
-    key(&["batch"], |_, f| Err(refusal(f))),
+    key(&["batch"], |l, f| f.block(BATCH, &mut l.batch)),
+];
+
+const BATCH: &[Key<BatchLimits>] = &[
+    key(&["max_inflight_per_stream"], |b, f| {
+        set(&mut b.max_open_per_stream, if_positive(f.expect_integer()?))
+    }),
+    key(&["max_inflight_total"], |b, f| set(&mut b.max_open, if_positive(f.expect_integer()?))),
+    key(&["max_msgs"], |b, f| set(&mut b.max_messages, if_positive(f.expect_integer()?))),
+    key(&["timeout"], |b, f| set(&mut b.timeout, unless_zero(f.duration()?))),
 ];
 
 #[derive(Default)]

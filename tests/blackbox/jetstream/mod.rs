@@ -2,6 +2,7 @@
 
 #![allow(unused)] // SEAM
 
+mod batches;
 mod borders;
 mod configs;
 mod consumers;

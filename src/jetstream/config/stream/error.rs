@@ -33,6 +33,7 @@ pub enum StreamConfigError {
     PerSubjectWithoutLimit,
     AsyncInMemory,
     AsyncReplicated,
+    AsyncAtomic,
     InvalidSubject,
     CapturesAll,
     CapturesApi(&'static str),
@@ -93,6 +94,7 @@ impl From<StreamConfigError> for ApiError {
             }
             AsyncInMemory => invalid("async persist mode is only supported on file storage"),
             AsyncReplicated => invalid("async persist mode is not supported on replicated streams"),
+            AsyncAtomic => invalid("async persist mode is not supported with atomic batch publish"),
             InvalidSubject => invalid("invalid subject"),
             CapturesAll => invalid("capturing all subjects requires no-ack to be true"),
             CapturesApi(api) => {

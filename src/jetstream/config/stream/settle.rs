@@ -12,8 +12,6 @@ pub const REPLICAS_MAX: i64 = 5;
 const WINDOW_DEFAULT: Nanos = Nanos(120_000_000_000);
 /// For `max_age` and `duplicate_window`.
 const PERIOD_MIN: Nanos = Nanos(100_000_000);
-/// The API level at which nats-server gained `persist_mode`.
-const ASYNC_LEVEL: u32 = 2;
 
 impl StreamConfig {
     /// Checks what only an update may ask for. This comes before [`Self::settle`].
@@ -25,7 +23,8 @@ impl StreamConfig {
     /// Fills in the defaults, and checks all that does not depend on other streams.
     pub fn settle(mut self, is_pedantic: bool, server: &ServerLimits) -> Result<Self, ApiError> {
         let is_async = self.persist_mode == PersistMode::Async;
-        metadata::settle(&mut self.metadata, if is_async { ASYNC_LEVEL } else { 0 });
+        let level = self.required_level();
+        metadata::settle(&mut self.metadata, level);
         ensure(is_valid_name(&self.name), InvalidName)?;
         ensure(self.name.len() <= NAME_LEN_MAX, NameTooLong)?;
         ensure(self.description.len() <= DESCRIPTION_LEN_MAX, DescriptionTooLong)?;
@@ -46,11 +45,23 @@ impl StreamConfig {
         if is_async {
             ensure(self.storage == StorageKind::File, AsyncInMemory)?;
             ensure(self.num_replicas == 1, AsyncReplicated)?;
+            ensure(!self.allow_atomic, AsyncAtomic)?;
         }
         self.settle_subjects(is_pedantic)?;
         self.placement.take_if(|placement| is_default(placement));
         ensure(self.placement.iter().all(|it| it.preferred.is_empty()), PreferredServer)?;
         Ok(self)
+    }
+
+    /// The API level by which nats-server had gained all that it asks for.
+    fn required_level(&self) -> u32 {
+        if self.allow_batched {
+            4
+        } else if self.allow_atomic || self.persist_mode == PersistMode::Async {
+            2
+        } else {
+            0
+        }
     }
 
     /// A field that asks for what midge lacks.
@@ -63,9 +74,7 @@ impl StreamConfig {
             ("subject_delete_marker_ttl", self.subject_delete_marker_ttl.0 != 0),
             ("allow_msg_ttl", self.allow_msg_ttl),
             ("allow_msg_counter", self.allow_msg_counter),
-            ("allow_atomic", self.allow_atomic),
             ("allow_msg_schedules", self.allow_msg_schedules),
-            ("allow_batched", self.allow_batched),
         ])
     }
 

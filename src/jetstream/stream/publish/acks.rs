@@ -31,6 +31,14 @@ impl Acks {
         self.ending_in(seq, br#","duplicate": true}"#)
     }
 
+    /// For the end of a batch of `count` messages.
+    pub fn batch(&self, last: StreamSeq, id: &[u8], count: u64, is_duplicate: bool) -> Vec<u8> {
+        let duplicate = if is_duplicate { r#","duplicate": true"# } else { "" };
+        let id = serde_json::Value::from(String::from_utf8_lossy(id));
+        let end = format!(r#"{last}{duplicate},"batch":{id},"count":{count}}}"#);
+        [&self.text[..self.prefix_len], end.as_bytes()].concat()
+    }
+
     #[inline(always)]
     fn ending_in(&mut self, seq: StreamSeq, end: &[u8]) -> &[u8] {
         self.text.truncate(self.prefix_len);

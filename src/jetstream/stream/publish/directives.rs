@@ -23,12 +23,15 @@ pub struct Directives<'a> {
     expected_subject_seq: &'a [u8],
     pub rollup: &'a [u8],
     pub batch_id: &'a [u8],
+    pub batch_seq: &'a [u8],
+    pub batch_commit: &'a [u8],
+    pub required_level: &'a [u8],
     increment: &'a [u8],
     ttl: &'a [u8],
     schedule: &'a [u8],
     schedule_next: &'a [u8],
     scheduler: &'a [u8],
-    request_info: &'a [u8],
+    pub request_info: &'a [u8],
 }
 
 impl<'a> Directives<'a> {
@@ -58,6 +61,9 @@ impl<'a> Directives<'a> {
             b"Expected-Last-Subject-Sequence-Subject" => &mut self.expected_subject,
             b"Rollup" => &mut self.rollup,
             b"Batch-Id" => &mut self.batch_id,
+            b"Batch-Sequence" => &mut self.batch_seq,
+            b"Batch-Commit" => &mut self.batch_commit,
+            b"Required-Api-Level" => &mut self.required_level,
             b"Incr" => &mut self.increment,
             b"TTL" => &mut self.ttl,
             b"Schedule" => &mut self.schedule,

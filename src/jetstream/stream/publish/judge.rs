@@ -18,8 +18,6 @@ const RECORD_SIZE_MAX: u64 = 32 << 20;
 const HEADERS_LEN_MAX: usize = u16::MAX as usize;
 /// How many appends in flight a wildcard is tried on, before waiting is the cheaper way.
 const SCAN_MAX: usize = 256;
-/// Ends the reply subject of a message in a fast batch.
-const FAST_BATCH_SUFFIX: &[u8] = b".$FI";
 
 /// Why a publish is not appended.
 pub enum Objection {
@@ -33,6 +31,14 @@ impl From<StreamError> for Objection {
     fn from(error: StreamError) -> Self {
         Self::Refused(error)
     }
+}
+
+/// What a message's atomic batch will have added before it.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    pub messages: u64,
+    pub bytes: u64,
+    pub on_subject: u64,
 }
 
 pub struct Judge<'a> {
@@ -53,9 +59,6 @@ impl Judge<'_> {
     /// The checks for any message, whether or not it will be kept.
     #[inline]
     pub fn admit(&mut self, directives: Option<&Directives>) -> Result<Rollup, Objection> {
-        require(!self.message.reply.ends_with(FAST_BATCH_SUFFIX), || {
-            StreamError::FastBatchesDisabled
-        })?;
         require(self.size <= RECORD_SIZE_MAX || !self.rules.uses_disk(), || {
             StreamError::RecordTooLarge
         })?;
@@ -80,8 +83,38 @@ impl Judge<'_> {
         if self.rules.discards_new { self.fit_without_discarding(rollup) } else { Ok(()) }
     }
 
+    /// The same in an atomic batch. As in nats-server, it must fit even if it displaced nothing.
+    pub fn find_room_behind(&self, ahead: Ahead, rollup: Rollup) -> Result<(), Objection> {
+        let (limits, bytes) = (&self.rules.limits, self.bytes() + ahead.bytes);
+        let exceeds = |max: Option<u64>, total: u64| {
+            self.rules.discards_new && max.is_some_and(|max| total > max)
+        };
+        let error = if bytes >= self.ceilings.server {
+            StreamError::ServerFull
+        } else if bytes + self.size > self.ceilings.account {
+            StreamError::AccountFull
+        } else if exceeds(limits.max_messages, self.messages() + ahead.messages + 1) {
+            StreamError::MaxMessages
+        } else if exceeds(limits.max_bytes, bytes + self.size) {
+            StreamError::MaxBytes
+        } else if self.config.discard_new_per_subject && rollup == Rollup::None {
+            let committed = self.index.summary(self.message.subject).map_or(0, |it| it.count);
+            let at_most = committed + self.overlay.messages + ahead.on_subject + 1;
+            if !exceeds(limits.max_per_subject, at_most) {
+                return Ok(());
+            }
+            StreamError::MaxPerSubject
+        } else {
+            return Ok(());
+        };
+        Err(if self.overlay.is_empty() { error.into() } else { Objection::TooEarly })
+    }
+
+    pub fn refuse_duplicate(&mut self, id: &[u8]) -> Result<(), Objection> {
+        self.duplicate(id).map_or(Ok(()), |seq| Err(Objection::Duplicate(seq)))
+    }
+
     fn follow(&mut self, directives: &Directives) -> Result<Rollup, Objection> {
-        require(directives.batch_id.is_empty(), || StreamError::AtomicBatchesDisabled)?;
         directives.refuse_counters()?;
         let stream = directives.expected_stream;
         require(stream.is_empty() || stream == self.config.name.as_bytes(), || {
@@ -104,9 +137,7 @@ impl Judge<'_> {
             require(last == expected, || StreamError::WrongLastSeq(last))?;
         }
         directives.refuse_schedules(self.message.subject)?;
-        if let Some(seq) = self.duplicate(directives.id) {
-            return Err(Objection::Duplicate(seq));
-        }
+        self.refuse_duplicate(directives.id)?;
         self.expect_last_id(directives.expected_last_id)?;
         let may_roll_up = self.config.allow_rollup_hdrs && !self.config.deny_purge;
         require(may_roll_up || directives.rollup.is_empty(), || StreamError::RollupDenied)?;

@@ -8,6 +8,7 @@ mod overlay;
 use midge_storage::{Append, Change, Rollup, Stored, StreamSeq, Time};
 
 use super::Stream;
+use super::batch::may_be_batched;
 use super::error::StreamError;
 use super::intake::TooEarly;
 use super::pipeline::Step;
@@ -16,20 +17,61 @@ use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
 use crate::subject::is_literal;
 pub use acks::{Acks, refusal};
-use directives::Directives;
-use judge::{Judge, Objection};
+pub use directives::Directives;
+pub use judge::{Ahead, Judge, Objection};
 pub use overlay::Overlay;
 
 /// One short of the largest, so that there is always a sequence after the last.
 pub const SEQ_MAX: StreamSeq = StreamSeq(u64::MAX - 1);
 
+/// How a message that has passed its checks is to be appended.
+#[derive(Clone, Copy)]
+pub struct Admission<'a> {
+    pub id: &'a [u8],
+    pub rollup: Rollup,
+    pub is_unwanted: bool,
+    pub size: u64,
+}
+
 impl Stream {
     /// The message has a reply subject only if it is to be answered.
     #[inline]
     pub(super) fn publish(&mut self, message: &Message, cx: &mut Context) -> Result<(), TooEarly> {
+        if message.headers_len == 0 && self.rules.transform.is_none() {
+            return self.decide(message, None, cx);
+        }
+        let mut room = std::mem::take(&mut self.room);
+        let directives = (message.headers_len > 0).then(|| Directives::read(message));
+        let mut message = match &directives {
+            Some(directives) => directives.strip(message, &mut room.body),
+            None => *message,
+        };
+        if let Some(transform) = &self.rules.transform {
+            let mapped = transform.apply(message.subject, cx.world.random, &mut room.subject);
+            message.subject = mapped.unwrap_or(message.subject);
+        }
+        let outcome = self.decide(&message, directives.as_ref(), cx);
+        self.room = room;
+        outcome
+    }
+
+    /// The message is as it would be stored.
+    #[inline(always)]
+    fn decide(
+        &mut self,
+        message: &Message,
+        directives: Option<&Directives>,
+        cx: &mut Context,
+    ) -> Result<(), TooEarly> {
+        if may_be_batched(message, directives) && self.publish_batched(message, directives, cx)? {
+            return Ok(());
+        }
         let refused;
-        let answer = match self.append(message, cx) {
-            Ok(()) => return Ok(()),
+        let answer = match self.admit(message, directives, cx) {
+            Ok(admission) => {
+                self.append(message, admission, Step::Append, cx);
+                return Ok(());
+            }
             Err(Objection::TooEarly) => return Err(TooEarly),
             Err(Objection::Duplicate(seq)) => self.acks.duplicate(seq),
             Err(Objection::Refused(error)) => {
@@ -43,54 +85,78 @@ impl Stream {
         Ok(())
     }
 
-    #[inline]
-    fn append(&mut self, message: &Message, cx: &mut Context) -> Result<(), Objection> {
-        let Self { facts, rules, overlay, room, .. } = self;
-        let directives = (message.headers_len > 0).then(|| Directives::read(message));
-        let mut message = match &directives {
-            Some(directives) => directives.strip(message, &mut room.body),
-            None => *message,
-        };
-        if let Some(transform) = &rules.transform {
-            let mapped = transform.apply(message.subject, cx.world.random, &mut room.subject);
-            message.subject = mapped.unwrap_or(message.subject);
+    #[inline(always)]
+    pub(super) fn admit<'a>(
+        &mut self,
+        message: &Message,
+        directives: Option<&Directives<'a>>,
+        cx: &Context,
+    ) -> Result<Admission<'a>, Objection> {
+        let is_unwanted = self.is_unwanted(message.subject);
+        let mut judge = self.judge(message, cx);
+        let rollup = judge.admit(directives)?;
+        if !is_unwanted {
+            judge.find_room(rollup)?;
         }
-        let Message { subject, body, headers_len, reply, .. } = message;
-        let size = rules.durability.size(subject.len(), headers_len, body.len());
-        let index = cx.storage.index(facts.key);
-        let (last_seq, last_time) = overlay.last(index);
-        let mut judge = Judge {
+        let (size, (last_seq, _)) = (judge.size, judge.overlay.last(judge.index));
+        self.check_disk(cx)?;
+        if last_seq >= SEQ_MAX {
+            return Err(StreamError::OutOfSequences.into());
+        }
+        let id = directives.map_or(&[][..], |directives| directives.id);
+        Ok(Admission { id, rollup, is_unwanted, size })
+    }
+
+    #[inline(always)]
+    pub(super) fn judge<'a>(&'a mut self, message: &'a Message, cx: &'a Context) -> Judge<'a> {
+        let Self { facts, rules, overlay, quota, .. } = self;
+        let Message { subject, body, headers_len, .. } = *message;
+        Judge {
             config: &facts.charter.config,
             rules,
             key: facts.key,
             storage: cx.storage,
-            index,
+            index: cx.storage.index(facts.key),
             overlay,
-            ceilings: self.quota.ceilings(),
+            ceilings: quota.ceilings(),
             time: cx.world.time,
-            message: &message,
-            size,
-        };
-        let rollup = judge.admit(directives.as_ref())?;
-        let is_unwanted = rules.needs_interest && !self.consumers.want(subject);
-        if !is_unwanted {
-            judge.find_room(rollup)?;
+            message,
+            size: rules.durability.size(subject.len(), headers_len, body.len()),
         }
-        if let Some(failure) = cx.storage.obstacle().filter(|_| rules.uses_disk()) {
-            return Err(StreamError::NotStored(failure.clone()).into());
+    }
+
+    #[inline(always)]
+    pub(super) fn is_unwanted(&mut self, subject: &[u8]) -> bool {
+        self.rules.needs_interest && !self.consumers.want(subject)
+    }
+
+    #[inline(always)]
+    pub(super) fn check_disk(&self, cx: &Context) -> Result<(), StreamError> {
+        match cx.storage.obstacle().filter(|_| self.rules.uses_disk()) {
+            Some(failure) => Err(StreamError::NotStored(failure.clone())),
+            None => Ok(()),
         }
-        if last_seq >= SEQ_MAX {
-            return Err(StreamError::OutOfSequences.into());
-        }
+    }
+
+    /// Proposes it, with the next sequence.
+    #[inline(always)]
+    pub(super) fn append(
+        &mut self,
+        message: &Message,
+        Admission { id, rollup, is_unwanted, size }: Admission,
+        step: impl FnOnce(StreamSeq) -> Step,
+        cx: &mut Context,
+    ) -> StreamSeq {
+        let Message { subject, body, headers_len, reply, .. } = *message;
+        let (last_seq, last_time) = self.overlay.last(cx.storage.index(self.facts.key));
         // The clock is read once a turn, yet a time should name one message.
         let earliest = Time(last_time.map_or(i64::MIN, |last| last.0.saturating_add(1)));
         let (seq, time) = (last_seq.next(), cx.world.time.max(earliest));
-        let id = directives.as_ref().map_or(&[][..], |directives| directives.id);
         let append = Append { seq, time, subject, body, headers_len, id, rollup, is_unwanted };
-        overlay.add(&append, size);
-        self.pipeline.push(Step::Append(seq), [reply]);
-        cx.storage.propose(facts.key, &Change::Append(append));
-        Ok(())
+        self.overlay.add(&append, size);
+        self.pipeline.push(step(seq), [reply]);
+        cx.storage.propose(self.facts.key, &Change::Append(append));
+        seq
     }
 
     /// Spends the sequences up to `last`, unless they are spent already.

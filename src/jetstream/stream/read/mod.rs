@@ -76,6 +76,7 @@ impl Reads {
     pub fn get_directly(
         &mut self,
         message: &Message,
+        is_readable: bool,
         unacknowledged: &Unacknowledged,
         stream: &Facts,
         cx: &mut Context,
@@ -88,7 +89,7 @@ impl Reads {
             Ok(direct) => direct,
             Err(status) => return send_status(reply, status, stream, room, &mut cx.world),
         };
-        let is_next = !unacknowledged.any() && self.early.is_empty();
+        let is_next = is_readable && !unacknowledged.any() && self.early.is_empty();
         if let Direct::One { lookup, is_bare } = &direct
             && is_next
             && (self.singles.is_empty() || !self.is_interrupted)

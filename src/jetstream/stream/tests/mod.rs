@@ -1,5 +1,6 @@
 //! What only a slow or failing disk can show.
 
+mod batches;
 mod rig;
 
 use midge_storage::disk::Operation;

@@ -83,7 +83,11 @@ impl Rig {
         let (config, _) = StreamConfig::read(config.to_string().as_bytes(), true).unwrap();
         let config = config.settle(false, &outside.limits).unwrap();
         let charter = Charter { account: "A".into(), created: Default::default(), config };
-        let meters = Meters { account: Meter::new(None).into(), server: Meter::new(None).into() };
+        let meters = Meters {
+            account: Meter::new(None).into(),
+            server: Meter::new(None).into(),
+            batches: Default::default(),
+        };
         let stream = Stream::create(AccountId::GLOBAL, charter, meters, &mut outside.context());
         let mut rig = Self { stream, outside };
         rig.run_until(|rig| rig.stream.take_outcome().map(Result::unwrap).is_some());
@@ -92,14 +96,26 @@ impl Rig {
     }
 
     pub fn publish(&mut self, subject: &str, header: &str, payload: &[u8]) {
+        self.publish_for("inbox", subject, header, payload);
+    }
+
+    pub fn publish_for(&mut self, reply: &str, subject: &str, header: &str, payload: &[u8]) {
         let headers = match header {
             "" => String::new(),
             _ => format!("NATS/1.0\r\n{header}\r\n\r\n"),
         };
         let (subject, body) = (subject.as_bytes(), &[headers.as_bytes(), payload].concat());
-        let headers_len = headers.len();
-        let message = Message { subject, reply: INBOX, body, headers_len, ..Message::default() };
+        let (reply, headers_len) = (reply.as_bytes(), headers.len());
+        let message = Message { subject, reply, body, headers_len, ..Message::default() };
         self.stream.handle_message(part::PUBLISH, PUBLISHER, &message, &mut self.outside.context());
+    }
+
+    /// The answer goes to `reader`.
+    pub fn get_last_directly(&mut self, subject: &str) {
+        let subject = format!("$JS.API.DIRECT.GET.S.{subject}");
+        let message =
+            Message { subject: subject.as_bytes(), reply: b"reader", ..Message::default() };
+        self.stream.handle_message(part::DIRECT, PUBLISHER, &message, &mut self.outside.context());
     }
 
     pub fn call(&mut self, verb: &str) {
@@ -189,7 +205,9 @@ impl Host for Notes {
 
     fn publish(&mut self, _: AccountId, message: &Message) -> bool {
         match message.subject {
-            INBOX => self.answers.push(serde_json::from_slice(message.body).unwrap()),
+            subject if subject.starts_with(INBOX) => {
+                self.answers.push(serde_json::from_slice(message.body).unwrap());
+            }
             subject => self.others.push(String::from_utf8_lossy(subject).into()),
         }
         true

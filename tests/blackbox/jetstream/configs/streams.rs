@@ -45,6 +45,11 @@ fn defaults_and_limits() {
         "persist_mode":""
         "persist_mode":"async","storage":"memory"
         "persist_mode":"async","num_replicas":3
+        "allow_atomic":true
+        "allow_batched":true
+        "allow_atomic":true,"allow_batched":true,"storage":"memory"
+        "allow_atomic":true,"persist_mode":"async"
+        "allow_batched":true,"persist_mode":"async"
         "sealed":true
         "mirror_direct":true
         "placement":{}
@@ -152,6 +157,10 @@ fn updates() {
         "allow_rollup_hdrs":true,"allow_direct":true =>
         => "persist_mode":"async"
         "persist_mode":"async" =>
+        "persist_mode":"async" => "persist_mode":"async","allow_atomic":true
+        => "allow_atomic":true,"allow_batched":true
+        "allow_atomic":true,"allow_batched":true => "allow_atomic":true
+        "allow_atomic":true,"allow_batched":true =>
         => "republish":{"dest":"b.>"} => "republish":{"dest":"c.>"} =>
         => "subject_transform":{"dest":"b.>"} =>
         "metadata":{"a":"1"} => "metadata":{"b":"2"} =>

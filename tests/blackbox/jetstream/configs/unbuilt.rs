@@ -18,7 +18,7 @@ fn a_stream_field_that_is_not_built_is_refused_by_name() {
         "mirror": {"name": "O"}, "sources": [{"name": "O"}], "compression": "s2",
         "consumer_limits": {"max_ack_pending": 1}, "allow_msg_ttl": true,
         "subject_delete_marker_ttl": 1_000_000_000, "allow_msg_counter": true,
-        "allow_atomic": true, "allow_msg_schedules": true, "allow_batched": true,
+        "allow_msg_schedules": true,
     });
     on_midge(|server| {
         let mut api = Api::of(server);
