@@ -25,6 +25,15 @@ const NAME_IS_PATH: ApiError =
     ApiError::fixed(400, 10128, "Stream name can not contain path separators");
 const REPLICATED: ApiError =
     ApiError::fixed(500, 10074, "replicas > 1 not supported in non-clustered mode");
+const TOO_MANY_WILDCARDS: ApiError = ApiError::fixed(
+    500,
+    10052,
+    "too many subjects have wildcards where the account's streams have many different tokens",
+);
+
+/// For one configuration's subjects, since the shard does nothing else meanwhile. Each wildcard
+/// takes a step for every token that it could stand for.
+const SEARCH_STEPS_MAX: usize = 2 << 20;
 
 impl Directory {
     /// The settled configuration. If the name is taken, it is that of the stream that has it.
@@ -123,12 +132,17 @@ impl Directory {
         config: &StreamConfig,
         own: Option<StreamId>,
     ) -> Result<(), ApiError> {
-        let mut meeting = config.subjects.iter().flat_map(|it| tenant.subjects.meeting(it));
-        meeting.find(|&id| Some(id) != own).map_or(Ok(()), |other| {
-            let other = &self.entries[&other].config.name;
-            let description = format!("subjects overlap with an existing stream: {other}");
-            Err(ApiError::new(400, 10065, description))
-        })
+        let mut steps = config.subjects.iter().flat_map(|it| tenant.subjects.search(it));
+        let other = steps.by_ref().take(SEARCH_STEPS_MAX).flatten().find(|&&id| Some(id) != own);
+        match other {
+            Some(other) => {
+                let other = &self.entries[other].config.name;
+                let description = format!("subjects overlap with an existing stream: {other}");
+                Err(ApiError::new(400, 10065, description))
+            }
+            None if steps.next().is_some() => Err(TOO_MANY_WILDCARDS),
+            None => Ok(()),
+        }
     }
 }
 

@@ -62,33 +62,33 @@ impl Subjects {
 
     /// The streams that share a subject with `pattern`, some more than once.
     pub fn meeting<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = StreamId> {
+        self.search(pattern).flatten().copied()
+    }
+
+    /// The same a step at a time, most of which find nothing.
+    pub fn search<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = &'a [StreamId]> {
         // Each node that is reached, with what is left of the pattern there.
         let mut reached = vec![(ROOT, Some(pattern))];
-        let nodes = std::iter::from_fn(move || {
-            loop {
-                let (at, left) = reached.pop()?;
-                let Some(left) = left else { return Some(at) };
-                let (token, rest) =
-                    left.split_once('.').map_or((left, None), |(a, b)| (a, Some(b)));
-                let children = &self.nodes[at].children;
-                match token {
-                    ">" => reached.extend(
-                        children.values().flat_map(|&child| [(child, None), (child, Some(">"))]),
-                    ),
-                    "*" => reached.extend(
-                        children
-                            .iter()
-                            .map(|(own, &child)| (child, rest.filter(|_| &**own != ">"))),
-                    ),
-                    _ => reached.extend(
-                        [(token, rest), ("*", rest), (">", None)]
-                            .into_iter()
-                            .filter_map(|(own, rest)| Some((*children.get(own)?, rest))),
-                    ),
-                }
+        std::iter::from_fn(move || {
+            let (at, left) = reached.pop()?;
+            let Some(left) = left else { return Some(&self.nodes[at].streams[..]) };
+            let (token, rest) = left.split_once('.').map_or((left, None), |(a, b)| (a, Some(b)));
+            let children = &self.nodes[at].children;
+            match token {
+                ">" => reached.extend(
+                    children.values().flat_map(|&child| [(child, None), (child, Some(">"))]),
+                ),
+                "*" => reached.extend(
+                    children.iter().map(|(own, &child)| (child, rest.filter(|_| &**own != ">"))),
+                ),
+                _ => reached.extend(
+                    [(token, rest), ("*", rest), (">", None)]
+                        .into_iter()
+                        .filter_map(|(own, rest)| Some((*children.get(own)?, rest))),
+                ),
             }
-        });
-        nodes.flat_map(|at| self.nodes[at].streams.iter().copied())
+            Some(&[])
+        })
     }
 }
 

@@ -109,6 +109,20 @@ fn an_overlap_names_the_other_stream() {
 }
 
 #[test]
+fn the_search_for_an_overlap_is_bounded() {
+    on_each([Kind::Midge(1)], ENABLED, |server| {
+        let mut api = Api::of(server);
+        let config = |name: &str, prefix: &str, count: usize| {
+            let subjects: Vec<_> = (0..count).map(|number| format!("{prefix}.{number}")).collect();
+            json!({"name": name, "subjects": subjects})
+        };
+        api.add_stream(config("S", "a", 5000));
+        assert_error(&ask(&mut api, "CREATE", config("T", "a.*", 500)), 10052);
+        api.add_stream(config("T", "a.*", 50));
+    });
+}
+
+#[test]
 fn changes_to_one_name_are_made_in_the_order_sent() {
     on_midge(|server| {
         let mut api = Api::of(server);
