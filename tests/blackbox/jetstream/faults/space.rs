@@ -7,7 +7,7 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::{Api, STREAM, add_stream, contents, fill, mark, start};
-use crate::support::{Confinement, KIB, Kind, Launch, Server, assert_contains, eventually};
+use crate::support::{Confinement, KIB, Kind, Launch, Server, assert_contains, eventually, get};
 
 /// Notes what was acknowledged, to hold the stream to it later.
 #[derive(Default)]
@@ -88,10 +88,14 @@ fn a_full_disk_gives_errors_while_reads_go_on_and_writes_resume() {
         server.expect_log("No space left");
         publisher.expect_all_stored(&mut api);
         server.expect_serving();
+        let health = || get(server.monitor_address(), "/healthz");
+        eventually("/healthz to fail", || health().status == 503);
+        assert_contains(&health().body, "No space left");
 
         fs::remove_file(server.process.sees("store/ballast")).unwrap();
         publisher.until_accepted(&mut api);
         publisher.expect_all_stored(&mut api);
+        eventually("/healthz to recover", || health().status == 200);
     }
 }
 
