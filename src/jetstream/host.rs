@@ -29,7 +29,6 @@ pub struct Inlet {
 
 impl Inlet {
     pub const CONSUMERS: u32 = 16;
-    /// No socket has a slot this high.
 
     /// Names it as a publisher, which a subscriber that lags can hold back like any other.
     #[inline]

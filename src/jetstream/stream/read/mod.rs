@@ -19,7 +19,7 @@ use super::error::StreamError;
 use super::pipeline::Unacknowledged;
 use super::stamp::Stamp;
 use crate::jetstream::Signal;
-use crate::jetstream::api::{ApiError, Call};
+use crate::jetstream::api::Call;
 use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
 use allowance::{Allowance, Ticket};
