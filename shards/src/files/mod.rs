@@ -83,8 +83,8 @@ impl File {
 
     /// The same, with a flush linked behind it.
     ///
-    /// `RWF_DSYNC` would save a few microseconds on a quiet machine, but it leaves the flush to a
-    /// kernel thread that is bound to one CPU, and then takes milliseconds when that CPU is busy.
+    /// `RWF_DSYNC` measured slower with the CPUs busy: a median of 0.3 to 2.2 ms, against 0.14 to
+    /// 0.25 ms for this.
     pub fn write_and_flush(&self, offset: u64, bytes: Rc<dyn Deref<Target = [u8]>>) -> Outcome<()> {
         let (promise, outcome) = outcome::pair();
         self.start(offset, Action::Write { bytes, is_flushed: true, promise });
