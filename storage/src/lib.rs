@@ -2,8 +2,6 @@
 //!
 //! Every change is an entry. It is proposed, committed, and only then applied.
 
-#![allow(unused)] // SEAM
-
 mod blocks;
 mod change;
 mod checkpoint;
@@ -23,7 +21,7 @@ mod store;
 mod tuning;
 
 pub use change::{Append, Change, Limits, Rollup};
-pub use index::{Filter, Index, Summary};
+pub use index::{Filter, Index, Summary, Tally, Unfinished};
 pub use numbers::{StreamSeq, Time};
 pub use recovery::{Recovered, StreamImage, recover, recover_tuned};
 pub use root::Root;

@@ -1,6 +1,6 @@
 //! The messages that a consumer has yet to deliver for the first time: the next, and how many.
 
-use midge_storage::{Filter, Index, StreamSeq};
+use midge_storage::{Filter, Index, StreamSeq, Tally, Unfinished};
 use roaring::RoaringTreemap;
 
 use super::state::Terms;
@@ -19,8 +19,13 @@ pub struct Cursor {
     latest_count: u64,
     /// While `latest` is still being gathered.
     search: Option<Search>,
-    /// The matches after those. It is counted when it is first needed, and then kept up.
-    count: Option<u64>,
+    /// The matches after those. They are counted once, and that is then kept up.
+    count: Count,
+}
+
+enum Count {
+    Known(u64),
+    UnderWay(Box<Tally>),
 }
 
 #[derive(Default)]
@@ -55,7 +60,7 @@ impl Cursor {
             latest: RoaringTreemap::new(),
             latest_count: 0,
             search: (next <= terms.latest_up_to).then(Search::default),
-            count: None,
+            count: Count::UnderWay(Box::default()),
         }
     }
 
@@ -77,10 +82,12 @@ impl Cursor {
     /// Takes the search a step further.
     pub fn search(&mut self, index: &Index) {
         let Some(Search { after }) = self.search.take() else { return };
-        let subjects = index.subjects(&self.filter, after.as_deref()).take(SUBJECTS_PER_STEP);
+        let subjects = index.steps(&self.filter, after.as_deref()).take(SUBJECTS_PER_STEP);
         for (place, (subject, summary)) in subjects.enumerate() {
-            let last = Some(summary.last).filter(|&last| last <= self.latest_up_to);
-            if let Some(last) = last.or_else(|| index.last_on(subject, self.latest_up_to))
+            if let Some(summary) = summary
+                && let Some(last) = Some(summary.last)
+                    .filter(|&last| last <= self.latest_up_to)
+                    .or_else(|| index.last_on(subject, self.latest_up_to))
                 && last >= self.next
             {
                 self.latest_count += u64::from(self.latest.insert(last.0));
@@ -95,23 +102,50 @@ impl Cursor {
         self.latest.min().map(StreamSeq)
     }
 
+    /// Until this is over its count is too low.
+    #[inline]
+    pub fn is_counting(&self) -> bool {
+        matches!(self.count, Count::UnderWay(_))
+    }
+
+    /// Takes a count that is under way a step further.
     #[inline]
     pub fn count(&mut self, index: &Index) -> u64 {
-        self.latest_count + self.count_rest(index)
+        let from = self.rest_from();
+        let rest = match &mut self.count {
+            Count::Known(count) => *count,
+            Count::UnderWay(tally) => match tally.step(index, &self.filter, from) {
+                Some(count) => {
+                    self.count = Count::Known(count);
+                    count
+                }
+                None => tally.at_least(),
+            },
+        };
+        self.latest_count + rest
+    }
+
+    /// For a listing, which cannot wait for a count that is under way.
+    pub fn count_fully(&mut self, index: &Index) -> u64 {
+        while self.is_counting() {
+            self.count(index);
+        }
+        self.count(index)
     }
 
     #[inline]
-    pub fn peek(&mut self, index: &Index) -> Option<StreamSeq> {
-        if self.latest_count > 0 {
-            return self.first_latest();
+    pub fn peek(&self, index: &Index) -> Result<Option<StreamSeq>, Unfinished> {
+        match self.count {
+            _ if self.latest_count > 0 => Ok(self.first_latest()),
+            Count::Known(0) => Ok(None),
+            _ => index.seek(&self.filter, self.rest_from()),
         }
-        (self.count_rest(index) > 0).then(|| index.next(&self.filter, self.rest_from()))?
     }
 
     /// Moves past the message that [`Cursor::peek`] gave.
     #[inline]
-    pub fn pass(&mut self, seq: StreamSeq) {
-        self.removed(seq);
+    pub fn pass(&mut self, seq: StreamSeq, subject: &[u8]) {
+        self.removed(seq, subject);
         self.next = seq.next();
     }
 
@@ -122,37 +156,41 @@ impl Cursor {
 
     /// A message that matches has been stored.
     #[inline]
-    pub fn stored(&mut self, seq: StreamSeq) {
-        if seq >= self.next {
-            self.count = self.count.map(|count| count + 1);
+    pub fn stored(&mut self, seq: StreamSeq, subject: &[u8]) {
+        match &mut self.count {
+            _ if seq < self.next => {}
+            Count::Known(count) => *count += 1,
+            Count::UnderWay(tally) => tally.stored(seq, subject),
         }
     }
 
     /// A message that matches has been removed.
     #[inline]
-    pub fn removed(&mut self, seq: StreamSeq) {
-        if seq <= self.latest_up_to {
-            self.latest_count -= u64::from(self.latest.remove(seq.0));
-        } else if seq >= self.next {
-            self.count = self.count.and_then(|count| count.checked_sub(1));
+    pub fn removed(&mut self, seq: StreamSeq, subject: &[u8]) {
+        match &mut self.count {
+            _ if seq <= self.latest_up_to => {
+                self.latest_count -= u64::from(self.latest.remove(seq.0));
+            }
+            _ if seq < self.next => {}
+            Count::Known(0) => self.count = Count::UnderWay(Box::default()),
+            Count::Known(count) => *count -= 1,
+            Count::UnderWay(tally) => tally.removed(seq, subject),
         }
     }
 
     pub fn removed_below(&mut self, seq: StreamSeq) {
         self.latest_count -= self.latest.remove_range(..seq.0);
         if seq > self.rest_from() {
-            self.count = self.count.filter(|&count| count == 0);
+            match &mut self.count {
+                Count::Known(0) => {}
+                Count::Known(_) => self.count = Count::UnderWay(Box::default()),
+                Count::UnderWay(tally) => tally.removed_below(seq),
+            }
         }
     }
 
     #[inline]
     fn rest_from(&self) -> StreamSeq {
         self.next.max(self.latest_up_to.next())
-    }
-
-    #[inline]
-    fn count_rest(&mut self, index: &Index) -> u64 {
-        let from = self.rest_from();
-        *self.count.get_or_insert_with(|| index.count(&self.filter, from))
     }
 }

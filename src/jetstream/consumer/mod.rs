@@ -186,8 +186,10 @@ impl Consumers {
         }
         for pattern in self.purges.drain(..) {
             let index = cx.storage.index(stream.key);
-            let first_left = index.next(&Filter::new([&pattern]), StreamSeq::ZERO);
-            let first_left = first_left.unwrap_or(index.last_seq().next());
+            let first_left = match index.seek(&Filter::new([&pattern]), StreamSeq::ZERO) {
+                Ok(found) => found.unwrap_or(index.last_seq().next()),
+                Err(unfinished) => unfinished.0,
+            };
             for (key, consumer) in self.roster.iter_mut() {
                 if consumer.purged(&pattern, first_left, index) {
                     self.agenda.ready.push(key);

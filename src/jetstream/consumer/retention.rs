@@ -148,8 +148,10 @@ impl Retainer {
             return Vec::new();
         };
         for _ in 0..MESSAGES_PER_SLICE {
-            let Some(seq) = index.next(&sweep.filter, sweep.from).filter(|&seq| seq < end) else {
-                return sweep.then_delete;
+            let seq = match index.seek(&sweep.filter, sweep.from) {
+                Ok(Some(seq)) if seq < end => seq,
+                Err(unfinished) if unfinished.0 < end => break,
+                _ => return sweep.then_delete,
             };
             if let Some(subject) = index.subject(seq)
                 && !roster.is_needed(seq, subject)

@@ -116,7 +116,7 @@ impl Roster {
         let mut is_wanted = false;
         self.filters.each(subject, |key| {
             is_wanted = true;
-            if self.members[key.0].stored(seq) {
+            if self.members[key.0].stored(seq, subject) {
                 ready.push(key);
             }
         });
@@ -128,7 +128,7 @@ impl Roster {
         match removal {
             Removal::One { seq, subject } => {
                 self.filters.each(subject, |key| {
-                    if self.members[key.0].removed(seq) {
+                    if self.members[key.0].removed(seq, subject) {
                         ready.push(key);
                     }
                 });

@@ -107,13 +107,14 @@ impl Listing {
     fn advance(&mut self, index: &Index) -> bool {
         if let Some(filter) = self.filter.take() {
             let after = self.last_seen.take();
-            let slice = index.subjects(&filter, after.as_deref()).take(SLICE_SUBJECTS);
+            let slice = index.steps(&filter, after.as_deref()).take(SLICE_SUBJECTS);
             for (place, (subject, summary)) in slice.enumerate() {
+                self.last_seen = (place + 1 == SLICE_SUBJECTS).then(|| subject.to_vec());
+                let Some(summary) = summary else { continue };
                 if self.page.total >= self.page.offset && self.subjects.len() < PAGE_SUBJECTS {
                     self.subjects.push((String::from_utf8_lossy(subject).into(), summary.count));
                 }
                 self.page.total += 1;
-                self.last_seen = (place + 1 == SLICE_SUBJECTS).then(|| subject.to_vec());
             }
             self.filter = self.last_seen.is_some().then_some(filter);
         }

@@ -55,14 +55,6 @@ impl Sink for Vec<u8> {
     }
 }
 
-/// Counts them.
-impl Sink for usize {
-    #[inline]
-    fn put(&mut self, bytes: &[u8]) {
-        *self += bytes.len();
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum DecodeError {
     #[error("the entry is of a kind, or has a flag, that this version does not know")]
@@ -74,13 +66,6 @@ pub(crate) enum DecodeError {
 use DecodeError::{Malformed, Unknown};
 
 impl<'a> Change<'a> {
-    #[inline]
-    pub(crate) fn encoded_len(&self) -> usize {
-        let mut length = 0;
-        self.encode(&mut length);
-        length
-    }
-
     #[inline]
     pub(crate) fn encode(&self, sink: &mut impl Sink) {
         let mut out = Writer(sink);

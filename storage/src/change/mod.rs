@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::{StreamSeq, Time};
 
-pub(crate) use codec::{DecodeError, Sink};
+pub(crate) use codec::Sink;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change<'a> {

@@ -2,12 +2,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::codec::DecodeError;
 use super::*;
 
 fn encode(change: &Change) -> Vec<u8> {
     let mut bytes = Vec::new();
     change.encode(&mut bytes);
-    assert_eq!(bytes.len(), change.encoded_len());
     bytes
 }
 

@@ -8,7 +8,7 @@ use super::search::Lookahead;
 
 /// Any of some valid patterns. With none, every subject matches.
 ///
-/// It remembers what [`Index::next`](super::Index::next) found ahead, so a reader keeps its own.
+/// It remembers what [`Index::seek`](super::Index::seek) found ahead, so a reader keeps its own.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     /// Sorted, and each once.

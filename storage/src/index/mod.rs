@@ -15,6 +15,7 @@ mod search;
 mod seqs;
 mod sorted;
 mod subjects;
+mod tally;
 mod tree;
 mod walk;
 
@@ -28,6 +29,8 @@ use self::walk::Walk;
 use crate::{StreamSeq, Time};
 
 pub use filter::Filter;
+pub use search::Unfinished;
+pub use tally::Tally;
 
 /// The messages on one subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,17 +159,9 @@ impl Index {
         Some(self.subjects.find(subject)?.summary())
     }
 
-    /// The subjects that match, in byte order. A long listing goes on `after` the last it saw.
-    pub fn subjects<'a>(
-        &'a self,
-        filter: &'a Filter,
-        after: Option<&[u8]>,
-    ) -> impl Iterator<Item = (&'a [u8], Summary)> + use<'a> {
-        self.steps(filter, after).filter_map(|(subject, summary)| Some((subject, summary?)))
-    }
-
-    /// The same, but with the subjects that it looks at in vain too, so that it can be cut short.
-    pub(crate) fn steps<'a>(
+    /// The subjects that match, in byte order, and with no summary those that it looks at in vain,
+    /// so that it can be cut short. A long listing goes on `after` the last it saw.
+    pub fn steps<'a>(
         &'a self,
         filter: &'a Filter,
         after: Option<&[u8]>,

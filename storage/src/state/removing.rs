@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use smallvec::SmallVec;
 
 use super::{Budget, Effects};
-use crate::{Filter, Index, Limits, Removal, StreamSeq, Summary};
+use crate::{Filter, Index, Limits, Removal, StreamSeq, Summary, Unfinished};
 
 /// The work that an entry may do whatever the budget.
 const FREE: u64 = 32;
@@ -159,10 +159,17 @@ impl<E: Effects> Remover<'_, E> {
         let quota = self.count(&filter)?.saturating_sub(keep);
         while self.progress.removed < quota {
             let mut work = 0;
-            let next = self.index.next_counting(&filter, self.progress.from, &mut work);
-            let Some(seq) = next.filter(|seq| *seq < below) else { break };
-            self.progress.from = seq;
+            let next = self.index.seek_counting(&filter, self.progress.from, &mut work);
             self.budget.0 = self.budget.0.saturating_sub(work);
+            let seq = match next {
+                Ok(Some(seq)) if seq < below => seq,
+                Err(Unfinished(from)) if from < below => {
+                    self.progress.from = from;
+                    return Err(Paused);
+                }
+                _ => break,
+            };
+            self.progress.from = seq;
             self.remove(seq, true)?;
         }
         Ok(())

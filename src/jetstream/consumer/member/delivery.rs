@@ -74,7 +74,7 @@ impl Consumer {
         let (seq, count) = match self.redeliveries.first() {
             Some(seq) if self.exhaust(seq, turn.stream, world) => return Ok(()),
             Some(seq) => (seq, self.count_of(seq).saturating_add(1)),
-            None => (self.next_new(index)?, 1),
+            None => (self.next_new(index, turn)?, 1),
         };
         if !world.host.has_room() {
             return Err(Halt::NoRoom);
@@ -97,7 +97,7 @@ impl Consumer {
         if count > 1 {
             self.reschedule(seq, Entry::Redelivered { at, count, time });
         } else {
-            self.cursor.pass(seq);
+            self.cursor.pass(seq, stored.subject);
             self.apply(Entry::Delivered { first: at, count: 1, time });
             if self.config().ack_policy == AckPolicy::None {
                 turn.release(seq);
@@ -107,11 +107,11 @@ impl Consumer {
     }
 
     #[inline]
-    fn next_new(&mut self, index: &Index) -> Result<StreamSeq, Halt> {
+    fn next_new(&self, index: &Index, turn: &mut Turn) -> Result<StreamSeq, Halt> {
         if (1..=self.state.pending().len() as i64).contains(&self.config().max_ack_pending) {
             return Err(Halt::AckLimit);
         }
-        self.cursor.peek(index).ok_or(Halt::NoMessages)
+        self.cursor.peek(index).map_err(|_| turn.give_way())?.ok_or(Halt::NoMessages)
     }
 
     /// Returns whether it has gone out. If not, whoever was to get it has been dropped.

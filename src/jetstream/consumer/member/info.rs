@@ -73,7 +73,7 @@ impl Consumer {
             num_ack_pending: state.pending().len(),
             num_redelivered: if config.max_deliver == 1 { 0 } else { repeated },
             num_waiting,
-            num_pending: self.cursor.count(cx.storage.index(stream.key)),
+            num_pending: self.cursor.count_fully(cx.storage.index(stream.key)),
             push_bound,
             ts: world.time.into(),
         }
@@ -82,6 +82,7 @@ impl Consumer {
     /// Answers with its info, after the calls before it.
     pub fn show(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
         self.calls.push_back((Ticket::default(), call));
+        self.count_on(stream, cx);
         self.answer_calls(stream, cx);
     }
 
@@ -97,7 +98,7 @@ impl Consumer {
     pub(super) fn answer_calls(&mut self, stream: &Facts, cx: &mut Context) {
         while let Some(&(ticket, _)) = self.calls.front() {
             let is_safe = self.journal.is_safe(ticket);
-            let is_ready = is_safe && self.is_established && !self.cursor.is_searching();
+            let is_ready = is_safe && self.is_ready();
             let has_ended = |_: &mut _| is_ready || self.journal.is_spoiled(ticket);
             let Some((_, call)) = self.calls.pop_front_if(has_ended) else { break };
             if is_safe {

@@ -42,6 +42,12 @@ impl Turn<'_> {
         *self.budget = self.budget.checked_sub(1).ok_or(Halt::Yielded)?;
         Ok(())
     }
+
+    /// After a slice of a long search or count.
+    pub(super) fn give_way(&mut self) -> Halt {
+        *self.budget = 0;
+        Halt::Yielded
+    }
 }
 
 /// What a consumer waits for.
@@ -56,11 +62,12 @@ impl Consumer {
     /// `None` if it is to be deleted.
     pub fn run(&mut self, turn: &mut Turn, cx: &mut Context) -> Option<Outlook> {
         if self.cursor.is_searching() {
-            self.search(turn, cx);
+            self.search(turn.stream, cx);
         }
         if !self.is_established {
             self.establish(turn.stream, &mut cx.world)?;
         }
+        self.count_on(turn.stream, cx);
         self.answer_calls(turn.stream, cx);
         for attempt in std::mem::take(&mut self.orphans) {
             let event = Event::Terminated { attempt, reason: ORPHAN_REASON };
@@ -98,8 +105,8 @@ impl Consumer {
     /// Delivers, and sends the statuses that are due.
     pub(super) fn serve_outlet(&mut self, turn: &mut Turn, cx: &mut Context) -> Outlook {
         self.tend_pulls(&mut cx.world);
-        let halt = if self.cursor.is_searching() {
-            Halt::Yielded
+        let halt = if self.cursor.is_searching() || self.cursor.is_counting() {
+            turn.give_way()
         } else if self.is_established {
             self.queue_overdue(turn, &mut cx.world).err().unwrap_or_else(|| self.deliver(turn, cx))
         } else {
@@ -142,8 +149,15 @@ impl Consumer {
         }
     }
 
-    fn is_ready(&self) -> bool {
-        self.is_established && !self.cursor.is_searching()
+    #[inline]
+    pub(super) fn count_on(&mut self, stream: &Facts, cx: &Context) {
+        if self.cursor.is_counting() {
+            self.cursor.count(cx.storage.index(stream.key));
+        }
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.is_established && !self.cursor.is_searching() && !self.cursor.is_counting()
     }
 
     /// Whether what its filters have passed over stays behind it, should they change.
@@ -175,12 +189,10 @@ impl Consumer {
     }
 
     /// A step of the search for each subject's last message.
-    fn search(&mut self, turn: &mut Turn, cx: &Context) {
-        self.cursor.search(cx.storage.index(turn.stream.key));
+    fn search(&mut self, stream: &Facts, cx: &Context) {
+        self.cursor.search(cx.storage.index(stream.key));
         self.activity.touch(cx.world.now);
-        if self.cursor.is_searching() {
-            *turn.budget = 0;
-        } else {
+        if !self.cursor.is_searching() {
             let first = self.cursor.first_latest().unwrap_or(self.state.terms.latest_up_to);
             self.skip_to(first);
         }

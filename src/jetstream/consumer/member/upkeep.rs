@@ -12,15 +12,15 @@ use crate::subject::overlap::{contains, intersection};
 impl Consumer {
     /// The message matches its filters.
     #[inline]
-    pub fn stored(&mut self, seq: StreamSeq) -> bool {
-        self.cursor.stored(seq);
+    pub fn stored(&mut self, seq: StreamSeq, subject: &[u8]) -> bool {
+        self.cursor.stored(seq, subject);
         self.is_wanted()
     }
 
     /// The message matches its filters.
     #[inline]
-    pub fn removed(&mut self, seq: StreamSeq) -> bool {
-        self.cursor.removed(seq);
+    pub fn removed(&mut self, seq: StreamSeq, subject: &[u8]) -> bool {
+        self.cursor.removed(seq, subject);
         if seq < self.cursor.next() { self.orphan(seq) } else { self.is_wanted() }
     }
 
@@ -45,8 +45,8 @@ impl Consumer {
         true
     }
 
-    /// Moves it past what a purge has taken. `first_left` is the first message that still matches
-    /// the purge's `pattern`, or the end of the stream.
+    /// Moves it past what a purge has taken. `first_left` is no later than the first message that
+    /// still matches the purge's `pattern`.
     pub fn purged(&mut self, pattern: &[u8], first_left: StreamSeq, index: &Index) -> bool {
         let mut filters = self.config().filters().iter().map(String::as_bytes);
         if filters.len() == 0 {

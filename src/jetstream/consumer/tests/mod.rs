@@ -174,7 +174,11 @@ fn through_faults_and_crashes_confirmed_acks_hold_and_no_message_is_missed() {
             }
             let info = bench.info("C");
             let next = StreamSeq(info["delivered"]["stream_seq"].as_u64().unwrap() + 1);
-            assert_eq!(info["num_pending"], bench.index().count(&filter, next), "seed {seed}");
+            let index = bench.index();
+            let left =
+                (next.0..=index.last_seq().0).filter_map(|seq| index.subject(StreamSeq(seq)));
+            let pending = left.filter(|subject| filter.matches(subject)).count();
+            assert_eq!(info["num_pending"], pending, "seed {seed}");
         }
 
         let mut bench = bench.crash();
@@ -184,4 +188,29 @@ fn through_faults_and_crashes_confirmed_acks_hold_and_no_message_is_missed() {
         let delivered: BTreeSet<_> = bench.host.deliveries.iter().map(|ack| seq_of(ack)).collect();
         assert!(delivered.is_superset(&unseen) && delivered.is_disjoint(&confirmed), "seed {seed}");
     }
+}
+
+#[test]
+fn a_wildcard_among_many_subjects_is_counted_and_sought_over_several_turns() {
+    let mut bench = Bench::new(1, Retention::Limits);
+    let subjects: Vec<_> = (0..20_000).map(|key| format!("{key}.x")).collect();
+    bench.store(&Vec::from_iter(subjects.iter().map(String::as_str)));
+    bench.store(&["a.y", "b.y"]);
+    assert_eq!(bench.add("C", json!({"filter_subject": "*.y"}))["num_pending"], 2);
+
+    bench.send(PULL, "1");
+    bench.turn();
+    assert!(bench.host.deliveries.is_empty());
+    bench.settle();
+    assert_eq!(bench.host.deliveries.len(), 1);
+
+    // The removal of many makes it count again.
+    bench.add("D", json!({"filter_subject": "*.y"}));
+    bench.propose(Change::Purge { filter: b"", below: StreamSeq(1000), keep: 0 });
+    bench.settle();
+    bench.call("INFO.S.D", "");
+    bench.turn();
+    assert!(bench.host.answers.is_empty());
+    bench.settle();
+    assert_eq!(bench.answer()["num_pending"], 2);
 }

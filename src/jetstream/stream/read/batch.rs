@@ -1,6 +1,6 @@
 //! A direct get of many messages: those from some point on, or the last on each of many subjects.
 
-use midge_storage::{Filter, Index, Read, StreamSeq};
+use midge_storage::{Filter, Index, Read, StreamSeq, Tally};
 
 use super::request::{GetRequest, filter};
 use super::{NOT_FOUND, send_status};
@@ -37,8 +37,12 @@ enum Source {
     Range {
         filter: Filter,
         from: StreamSeq,
-        /// The stream's last when `pending` was counted.
+        /// The stream's last when the count of `pending` began.
         counted_to: StreamSeq,
+        /// While that is under way.
+        tally: Option<Tally>,
+        /// It is counted once more at the end, if the stream has grown.
+        is_recounted: bool,
     },
     Lasts(Lasts),
 }
@@ -61,15 +65,15 @@ impl Batch {
         bytes_max: i64,
         index: &Index,
     ) -> Result<Self, &'static str> {
-        let (mut messages_left, mut pending) = (request.batch, 0);
+        let mut messages_left = request.batch;
         let source = if request.multi_last.is_empty() {
             let filter = match &request.next_by_subj[..] {
                 "" => Filter::default(),
                 pattern => filter([pattern]).ok_or(NOT_FOUND)?,
             };
             let from = request.start().seq(index);
-            pending = index.count(&filter, from);
-            Source::Range { filter, from, counted_to: index.last_seq() }
+            let (counted_to, tally) = (index.last_seq(), Some(Tally::default()));
+            Source::Range { filter, from, counted_to, tally, is_recounted: false }
         } else {
             let up_to = match (request.up_to_time, request.up_to_seq) {
                 (Some(time), _) => index.seq_at(time.time()).previous(),
@@ -88,7 +92,7 @@ impl Batch {
             // The message that passes the limit is still sent, so there is always a first.
             bytes_left: if request.max_bytes == 0 { bytes_max } else { request.max_bytes }.max(1),
             is_bare: request.no_hdr && request.multi_last.is_empty(),
-            pending,
+            pending: 0,
             last_sent: StreamSeq::ZERO,
         })
     }
@@ -113,13 +117,23 @@ impl Batch {
                     self.pending = lasts.seqs.len() as u64;
                     continue;
                 }
+                Source::Range { filter, from, tally: tally @ Some(_), .. } => {
+                    let count = tally.as_mut().and_then(|it| it.step(index, filter, *from));
+                    let Some(count) = count else { break };
+                    (self.pending, *tally) = (count, None);
+                    continue;
+                }
+                Source::Range { is_recounted: true, .. } => None,
                 _ if self.messages_left <= 0 || self.bytes_left <= 0 => None,
                 Source::Lasts(lasts) => lasts.seqs.last().copied(),
-                Source::Range { filter, from, .. } => index.next(filter, *from),
+                Source::Range { filter, from, .. } => {
+                    let Ok(next) = index.seek(filter, *from) else { break };
+                    next
+                }
             };
             let progress = match next {
                 Some(seq) => self.send(seq, stream, room, cx),
-                None => Some(self.finish(stream, room, cx)),
+                None => self.finish(stream, room, cx),
             };
             if let Some(progress) = progress {
                 return progress;
@@ -169,15 +183,19 @@ impl Batch {
         (!is_heard).then_some(Progress::Done)
     }
 
-    fn finish(&mut self, stream: &Facts, room: &mut Vec<u8>, cx: &mut Context) -> Progress {
-        if let Source::Range { filter, from, counted_to } = &self.source {
+    /// `None` if it has to count first.
+    fn finish(&mut self, stream: &Facts, room: &mut Vec<u8>, cx: &mut Context) -> Option<Progress> {
+        if let Source::Range { filter, from, counted_to, tally, is_recounted } = &mut self.source {
             if self.last_sent == StreamSeq::ZERO && self.messages_left > 0 {
                 send_status(&self.reply, NOT_FOUND, stream, room, &mut cx.world);
-                return Progress::Done;
+                return Some(Progress::Done);
             }
             let index = cx.storage.index(stream.key);
-            if index.last_seq() > *counted_to || index.next(filter, *from).is_none() {
-                self.pending = index.count(filter, *from);
+            if index.seek(filter, *from) == Ok(None) {
+                self.pending = 0;
+            } else if index.last_seq() > *counted_to && !*is_recounted {
+                (*tally, *is_recounted) = (Some(Tally::default()), true);
+                return None;
             }
         }
         let mut end = self.count(Stamp::status("204 EOB", room));
@@ -185,7 +203,7 @@ impl Batch {
             end = end.number("Nats-UpTo-Sequence", lasts.up_to.0);
         }
         cx.world.host.publish(stream.account, &end.message(&self.reply, &[]));
-        Progress::Done
+        Some(Progress::Done)
     }
 
     fn count<'a>(&self, stamp: Stamp<'a>) -> Stamp<'a> {
@@ -205,9 +223,9 @@ impl Lasts {
         let (Some(filter), after) = (self.filter.take(), self.last_seen.take()) else {
             return Ok(());
         };
-        let subjects = index.subjects(&filter, after.as_deref()).take(SUBJECTS_PER_STEP);
-        for (place, (subject, _)) in subjects.enumerate() {
-            self.seqs.extend(index.last_on(subject, self.up_to));
+        let subjects = index.steps(&filter, after.as_deref()).take(SUBJECTS_PER_STEP);
+        for (place, (subject, summary)) in subjects.enumerate() {
+            self.seqs.extend(summary.and_then(|_| index.last_on(subject, self.up_to)));
             self.last_seen = (place + 1 == SUBJECTS_PER_STEP).then(|| subject.to_vec());
         }
         if self.seqs.len() > SUBJECTS_MAX {

@@ -1,5 +1,6 @@
 mod model;
 mod random;
+mod slices;
 
 use std::time::Duration;
 
@@ -143,7 +144,12 @@ fn a_filter_does_not_take_one_stream_for_another() {
 fn a_reader_of_few_subjects_does_not_scan_the_stream() {
     let state = filled(50_000, |seq| format!("{}.{}", seq % 100, seq / 100 % 40));
     let (filter, mut from, mut found, mut scanned) = (Filter::new(["7.*"]), StreamSeq::ZERO, 0, 0);
-    while let Some(seq) = state.index().next_counting(&filter, from, &mut scanned) {
+    while let Some(seq) =
+        std::iter::repeat_with(|| state.index().seek_counting(&filter, from, &mut scanned))
+            .flatten()
+            .next()
+            .unwrap()
+    {
         (from, found) = (seq.next(), found + 1);
     }
     assert_eq!(found, 500);

@@ -294,11 +294,13 @@ impl History {
         wanted.retain(|(subject, _)| Some(*subject) > after.as_ref());
         assert!(
             index
-                .subjects(filter, after.as_deref())
+                .steps(filter, after.as_deref())
+                .filter_map(|(subject, summary)| Some((subject, summary?)))
                 .eq(wanted.iter().map(|(subject, seqs)| (&subject[..], summary(seqs))))
         );
+        let mut tally = crate::Tally::default();
         assert_eq!(
-            index.count(filter, seq),
+            std::iter::repeat_with(|| tally.step(index, filter, seq)).flatten().next().unwrap(),
             seqs.iter().filter(|other| **other >= seq).count() as u64
         );
         assert_eq!(index.last(filter, seq), seqs.iter().copied().rfind(|other| *other <= seq));
