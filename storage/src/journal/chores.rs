@@ -11,7 +11,7 @@ use crate::disk::{Buffer, Disk, File, Open, SECTOR};
 use crate::frame::{FileHeader, FileKind};
 
 /// Small enough that a commit does not wait long behind one.
-const ZEROES: u64 = 512 * 1024;
+pub const ZEROES: u64 = 512 * 1024;
 /// As a released position: the whole journal is on its way out.
 pub const EVERYTHING: Position = Position(u64::MAX);
 

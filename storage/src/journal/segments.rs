@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Position;
+use super::chores::ZEROES;
 use super::names::SegmentId;
 use crate::disk::{File, SECTOR};
 
@@ -30,15 +31,18 @@ pub struct Segment {
     end: Position,
     /// The position and offset of each run of commits that no failure interrupts.
     runs: Vec<(Position, u64)>,
-    /// Outside this it holds only zeroes.
+    /// Outside these two it holds only zeroes.
     written: Range<u64>,
+    /// What a scrub has yet to go through.
+    stale: Range<u64>,
     spare_since: Duration,
 }
 
 impl Segment {
     pub fn new(id: SegmentId, file: Rc<dyn File>, now: Duration) -> Self {
-        let (end, runs, written) = (Position(0), Vec::new(), FIRST..FIRST);
-        Self { id, file, is_unflushed: false, used: FIRST, end, runs, written, spare_since: now }
+        let (used, end, runs) = (FIRST, Position(0), Vec::new());
+        let (written, stale) = (FIRST..FIRST, FIRST..FIRST);
+        Self { id, file, is_unflushed: false, used, end, runs, written, stale, spare_since: now }
     }
 
     fn room(&self) -> u64 {
@@ -80,8 +84,7 @@ impl Segments {
             self.active.push_back(self.spare.remove(spare.expect("there is room")));
         }
         let current = self.active.back_mut().expect("there is one by now");
-        let Range { start, end } = current.written;
-        current.written = start.min(current.used)..end.max(current.used + length);
+        current.written = hull(&current.written, current.used..current.used + length);
         current.end = commit.end;
         (&*current.file, current.used)
     }
@@ -103,6 +106,7 @@ impl Segments {
         while let Some(segment) = self.active.pop_front_if(|segment| segment.end <= released) {
             self.add(Segment {
                 written: segment.written,
+                stale: segment.stale,
                 ..Segment::new(segment.id, segment.file, now)
             });
         }
@@ -152,21 +156,51 @@ impl Segments {
         self.active.iter_mut().filter_map(owed).collect()
     }
 
-    /// All that may hold bytes of anything but the commits from `released` on.
-    pub fn stale(&self, released: Position) -> Vec<(Rc<dyn File>, Range<u64>)> {
-        let segments = self.active.iter().chain(&self.spare).chain(&self.condemned);
-        let ranges = segments.flat_map(|segment| {
-            let (written, live) = (&segment.written, segment.live(released));
-            [written.start..live.start, live.end.max(written.start)..written.end]
-                .map(|range| (segment.file.clone(), range))
-        });
-        ranges.filter(|(_, range)| !range.is_empty()).collect()
+    /// Starts a scrub of all but the commits from `released` on. No commit may be under way.
+    pub fn start_scrub(&mut self, released: Position) {
+        for segment in self.all() {
+            let live = segment.live(released);
+            segment.stale = hull(&segment.stale, std::mem::replace(&mut segment.written, live));
+        }
     }
 
-    /// What [`Segments::stale`] gave has been zeroed, with no commit in the meantime.
-    pub fn scrubbed(&mut self, released: Position) {
-        for segment in self.active.iter_mut().chain(&mut self.spare).chain(&mut self.condemned) {
-            segment.written = segment.live(released);
-        }
+    /// The scrub's next step, which holds until a commit is placed.
+    pub fn next_stale(&mut self, released: Position) -> Option<Stale> {
+        let segment = self.all().find(|segment| !segment.stale.is_empty())?;
+        let (live, Range { start, end }) = (segment.live(released), segment.stale.clone());
+        let range = if live.contains(&start) {
+            // Commits have covered it, and only their flush may be lacking.
+            live.end..live.end
+        } else if start < live.start {
+            start..end.min(start + ZEROES).min(live.start)
+        } else {
+            start..end.min(start + ZEROES)
+        };
+        Some(Stale { segment: segment.id, file: segment.file.clone(), range })
+    }
+
+    /// That step is done, up to `end`.
+    pub fn zeroed(&mut self, id: SegmentId, end: u64) {
+        self.all().filter(|segment| segment.id == id).for_each(|segment| segment.stale.start = end);
+    }
+
+    fn all(&mut self) -> impl Iterator<Item = &mut Segment> {
+        self.active.iter_mut().chain(&mut self.spare).chain(&mut self.condemned)
+    }
+}
+
+/// Bytes to zero, in a file to flush then.
+#[derive(Clone)]
+pub struct Stale {
+    pub segment: SegmentId,
+    pub file: Rc<dyn File>,
+    pub range: Range<u64>,
+}
+
+fn hull(one: &Range<u64>, other: Range<u64>) -> Range<u64> {
+    match (one.is_empty(), other.is_empty()) {
+        (true, _) => other,
+        (_, true) => one.clone(),
+        _ => one.start.min(other.start)..one.end.max(other.end),
     }
 }

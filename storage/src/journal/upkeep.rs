@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::chores::{Folder, zero};
 use super::names::SegmentId;
-use super::segments::{Segment, Segments};
+use super::segments::{Segment, Segments, Stale};
 use super::{JournalId, Position};
 use crate::Failure;
 use crate::disk::{Disk, File};
@@ -29,12 +29,24 @@ impl Home {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Chore {
-    Make { segment: SegmentId, is_awaited: bool },
+    Make {
+        segment: SegmentId,
+        is_awaited: bool,
+    },
     SaveReleased(Position),
-    Scrub(Position),
+    /// A step of a scrub.
+    Zero(Stale),
+    EndScrub(Position),
     Remove(SegmentId),
+}
+
+/// It zeroes the room that commits go in, so its steps and the commits take turns.
+struct Scrub {
+    position: Position,
+    has_started: bool,
+    has_turn: bool,
 }
 
 /// With the file, if it made one.
@@ -62,7 +74,7 @@ pub struct Upkeep {
     pub released: Position,
     /// As much of it as a restart would know.
     saved: Position,
-    pub scrub: Option<Position>,
+    scrub: Option<Scrub>,
     pub obstacle: Option<Failure>,
     running: Option<(Chore, Job<'static, Outcome>)>,
     /// Until then, after a failure, only chores that something waits for are tried.
@@ -85,10 +97,16 @@ impl Upkeep {
         }
     }
 
-    /// A scrub zeroes the room that commits go in, so the two take turns.
+    pub fn scrub(&mut self, position: Position) {
+        let position = self.scrub.take().map_or(position, |scrub| scrub.position.max(position));
+        self.scrub = Some(Scrub { position, has_started: false, has_turn: true });
+    }
+
     pub fn holds_commits(&self) -> bool {
-        matches!(self.running, Some((Chore::Scrub(_), _)))
-            || self.scrub.is_some_and(|position| position <= self.saved)
+        match &self.running {
+            Some((chore, _)) => matches!(chore, Chore::Zero(_)),
+            None => self.scrub.as_ref().is_some_and(|it| it.has_turn && it.position <= self.saved),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -107,7 +125,7 @@ impl Upkeep {
         if self.running.is_none()
             && let Some(chore) = self.choose(now, demand)
         {
-            self.running = Some((chore, self.job(chore)));
+            self.running = Some((chore.clone(), self.job(chore)));
         }
     }
 
@@ -118,10 +136,23 @@ impl Upkeep {
             self.obstacle = None;
         }
         let is_resting = self.resting_until.is_some() || demand.is_closing;
-        match self.scrub {
-            Some(position) if position > self.saved => Some(Chore::SaveReleased(self.released)),
-            Some(_) if demand.is_writing => None,
-            Some(_) => self.scrub.take().map(Chore::Scrub),
+        match &mut self.scrub {
+            Some(scrub) if scrub.position > self.saved => Some(Chore::SaveReleased(self.released)),
+            Some(scrub) if demand.is_writing => {
+                scrub.has_turn = true;
+                None
+            }
+            Some(_) if demand.waiting.is_some() => Some(self.make(demand.waiting)),
+            Some(scrub) => {
+                scrub.has_turn = false;
+                if !std::mem::replace(&mut scrub.has_started, true) {
+                    self.segments.start_scrub(self.saved);
+                }
+                match self.segments.next_stale(self.saved) {
+                    Some(stale) => Some(Chore::Zero(stale)),
+                    None => self.scrub.take().map(|scrub| Chore::EndScrub(scrub.position)),
+                }
+            }
             None if self.released > self.saved && !is_resting => {
                 Some(Chore::SaveReleased(self.released))
             }
@@ -141,7 +172,6 @@ impl Upkeep {
 
     fn job(&self, chore: Chore) -> Job<'static, Outcome> {
         let (home, saved) = (self.home.clone(), self.saved);
-        let stale = matches!(chore, Chore::Scrub(_)).then(|| self.segments.stale(saved));
         Job::new(async move {
             match chore {
                 Chore::Make { segment, .. } => {
@@ -151,12 +181,11 @@ impl Upkeep {
                     home.folder().save_released(saved, position).await?
                 }
                 Chore::Remove(segment) => home.folder().remove_segment(segment).await?,
-                Chore::Scrub(_) => {
-                    for (file, range) in stale.into_iter().flatten() {
-                        zero(&*file, range).await?;
-                        file.flush().await?;
-                    }
+                Chore::Zero(Stale { file, range, .. }) => {
+                    zero(&*file, range).await?;
+                    file.flush().await?;
                 }
+                Chore::EndScrub(_) => {}
             }
             Ok(None)
         })
@@ -164,9 +193,8 @@ impl Upkeep {
 
     /// Says whether a chore has ended, and then what the journal should know of it.
     pub fn poll(&mut self, now: Duration) -> Option<Option<Notice>> {
-        let (chore, job) = self.running.as_mut()?;
-        let (chore, outcome) = (*chore, job.poll()?);
-        self.running = None;
+        let outcome = self.running.as_mut()?.1.poll()?;
+        let (chore, _) = self.running.take()?;
         Some(match outcome {
             Ok(file) => self.succeeded(chore, file, now),
             Err(error) => self.failed(chore, Failure(Arc::new(error)), now),
@@ -189,10 +217,8 @@ impl Upkeep {
                 self.segments.recycle(position, now);
             }
             Chore::Remove(segment) => self.segments.forget(segment),
-            Chore::Scrub(position) => {
-                self.segments.scrubbed(self.saved);
-                return Some(Notice::Scrubbed(position, Ok(())));
-            }
+            Chore::Zero(stale) => self.segments.zeroed(stale.segment, stale.range.end),
+            Chore::EndScrub(position) => return Some(Notice::Scrubbed(position, Ok(()))),
         }
         None
     }
@@ -204,9 +230,10 @@ impl Upkeep {
                 self.obstacle = Some(failure.clone());
                 is_awaited.then_some(Notice::NoRoom(failure))
             }
-            Chore::SaveReleased(_) => Some(Notice::Scrubbed(self.scrub.take()?, Err(failure))),
-            Chore::Scrub(position) => Some(Notice::Scrubbed(position, Err(failure))),
-            Chore::Remove(_) => None,
+            Chore::SaveReleased(_) | Chore::Zero(_) => {
+                Some(Notice::Scrubbed(self.scrub.take()?.position, Err(failure)))
+            }
+            Chore::EndScrub(_) | Chore::Remove(_) => None,
         }
     }
 }

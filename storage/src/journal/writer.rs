@@ -327,11 +327,11 @@ impl Journal {
         self.is_stirred = true;
     }
 
-    /// Releases, and then zeroes every byte of those entries, while commits wait. Ends with
+    /// Releases, and then zeroes every byte of those entries, in turns with commits. Ends with
     /// [`Event::Scrubbed`].
     pub fn scrub(&mut self, position: Position) {
         self.release(position);
-        self.upkeep.scrub = self.upkeep.scrub.max(Some(position));
+        self.upkeep.scrub(position);
     }
 
     /// Starts a clean stop, once nothing is waiting to be committed. If everything has been released

@@ -96,3 +96,27 @@ fn a_scrub_leaves_no_byte_of_older_entries_and_all_the_newer_ones() {
         }
     }
 }
+
+#[test]
+fn commits_go_on_during_a_scrub() {
+    for sync_interval in [None, Some(SECOND)] {
+        let mut owner = Owner::new(1, sync_interval);
+        owner.commit(&[100_000; 100]);
+        owner.scrub();
+        let mut commits = 0;
+        while owner.scrubs.is_empty() {
+            if owner.settled == owner.lengths.len() as u64 {
+                owner.append(100);
+                commits += 1;
+            }
+            owner.turn();
+            owner.disk.step();
+        }
+        assert!(commits > 15, "{commits}");
+        owner.check(&owner.disk.kill());
+        let disk = owner.disk.crash();
+        for bytes in segments(&disk).iter().map(|path| disk.bytes(path)) {
+            assert_eq!(memchr::memmem::find(&bytes, b"<entry 000000"), None);
+        }
+    }
+}
