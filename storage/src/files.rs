@@ -9,12 +9,15 @@ use std::rc::Rc;
 use crate::disk::{Buffer, Disk, File, Open, Pending, SECTOR};
 use crate::frame::{FileHeader, Framing};
 use crate::jobs::yield_now;
+use crate::root::MARK;
 
 pub(crate) const EXISTING: Open = Open { create: false, direct: true };
 const NEW: Open = Open { create: true, direct: true };
 
 /// One write, and one slice of a job.
 const CHUNK_BYTES: usize = 512 << 10;
+/// The most of a file that is read after a chunk of nothing but zeroes.
+const HOLE_MAX: u64 = 256 << 20;
 
 /// Operations that are under way together, so that their waits overlap.
 #[derive(Default)]
@@ -102,22 +105,53 @@ impl Writer {
     }
 }
 
-/// Sectors that cannot be read come back as zeroes, which no checksum accepts.
-pub(crate) async fn read_sectors(file: &dyn File, range: Range<u64>) -> Buffer {
+/// Also returns the offsets of bad sectors. They come back as zeroes, which no checksum accepts.
+///
+/// What is given up here is gone for good. So it is an error, and no damage, unless the disk blames
+/// the sector twice and can read the store's mark in between.
+pub(crate) async fn read_sectors(
+    disk: &dyn Disk,
+    path: &Path,
+    file: &dyn File,
+    range: Range<u64>,
+) -> io::Result<(Buffer, Vec<u64>)> {
     let length = (range.end - range.start) as usize;
-    let error = match file.read(range.start, Buffer::zeroed(length)).await {
-        Ok(bytes) => return bytes,
-        Err(error) => error,
-    };
-    tracing::warn!("A read from the store failed, and is tried sector by sector: {error}");
-    let mut bytes = Buffer::with_capacity(length);
+    if let Ok(bytes) = file.read(range.start, Buffer::zeroed(length)).await {
+        return Ok((bytes, Vec::new()));
+    }
+    let (mut bytes, mut bad) = (Buffer::with_capacity(length), Vec::new());
     for offset in range.step_by(SECTOR) {
-        match file.read(offset, Buffer::zeroed(SECTOR)).await {
+        let read = || file.read(offset, Buffer::zeroed(SECTOR));
+        let sector = match read().await {
+            Err(_) => {
+                read_mark(disk, path).await.map_err(|error| at(path, error))?;
+                read().await
+            }
+            sector => sector,
+        };
+        match sector {
             Ok(sector) => bytes.extend(&sector),
-            Err(_) => bytes.resize(bytes.len() + SECTOR),
+            Err(error) if is_bad_sector(&error) => {
+                bytes.resize(bytes.len() + SECTOR);
+                bad.push(offset);
+            }
+            Err(error) => return Err(at(path, error)),
         }
     }
-    bytes
+    Ok((bytes, bad))
+}
+
+/// Of the store that has `path` in one of its directories.
+async fn read_mark(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+    let Some(store) = path.ancestors().nth(2) else { return Ok(()) };
+    let Some(mark) = open(disk, &store.join(MARK)).await? else { return Ok(()) };
+    mark.read(0, Buffer::zeroed(SECTOR)).await.map(drop)
+}
+
+/// What Linux says of a medium's error, and of a filesystem's own failed checks.
+pub(crate) fn is_bad_sector(error: &io::Error) -> bool {
+    use libc::{EBADMSG, EILSEQ, EIO, ENODATA, EUCLEAN};
+    matches!(error.raw_os_error(), Some(EIO | ENODATA | EILSEQ | EBADMSG | EUCLEAN))
 }
 
 /// `None` if there is no such file.
@@ -131,8 +165,23 @@ pub(crate) async fn open(disk: &dyn Disk, path: &Path) -> io::Result<Option<Rc<d
 /// Empty if there is no such file.
 pub(crate) async fn read_whole(disk: &dyn Disk, path: &Path) -> io::Result<Buffer> {
     let Some(file) = open(disk, path).await? else { return Ok(Buffer::default()) };
-    let size = file.size().await?;
-    Ok(read_sectors(&*file, 0..size.next_multiple_of(SECTOR as u64)).await)
+    let size = file.size().await?.next_multiple_of(SECTOR as u64);
+    let mut bytes = Buffer::default();
+    for start in (0..size).step_by(CHUNK_BYTES) {
+        let end = size.min(start + CHUNK_BYTES as u64);
+        let (chunk, bad) = read_sectors(disk, path, &*file, start..end).await?;
+        if size <= CHUNK_BYTES as u64 {
+            return Ok(chunk);
+        }
+        // Every page of ours starts with a fragment. A file that has been made vast must not fill
+        // the memory, and one with a hole in it is read on.
+        let is_blank = bad.is_empty() && chunk.iter().all(|byte| *byte == 0);
+        if is_blank && size - start > HOLE_MAX {
+            break;
+        }
+        bytes.extend(&chunk);
+    }
+    Ok(bytes)
 }
 
 /// Those that are gone already are passed over.

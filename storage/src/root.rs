@@ -3,17 +3,20 @@
 use std::any::Any;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 use crate::Tuning;
+use crate::checkpoint::Postponed;
 
+/// Just a header, whose version is the store's.
+pub(crate) const MARK: &str = "midge.store";
 pub(crate) const JOURNALS: &str = "journal";
 pub(crate) const CHECKPOINTS: &str = "checkpoints";
 pub(crate) const BLOCKS: &str = "blocks";
 
-pub(crate) type Lock = Arc<dyn Any + Send + Sync>;
+pub(crate) type Lock = Box<dyn Any + Send + Sync>;
 
 /// An open store's directory. Each shard's [`Storage`](crate::Storage) has a copy, and no other
 /// server can open it until the last is dropped.
@@ -26,6 +29,7 @@ struct Shared {
     opening: Opening,
     next_number: AtomicU64,
     is_base_claimed: AtomicBool,
+    postponed: Mutex<Option<Arc<Postponed>>>,
     _lock: Lock,
 }
 
@@ -33,12 +37,18 @@ struct Shared {
 #[derive(Clone, Copy)]
 pub(crate) struct Opening {
     pub count: u64,
-    /// The checkpoint that recovery wrote, or zero. Files made since have higher numbers.
+    /// The checkpoint that recovery made, or zero. Files made since have higher numbers.
     pub base: u64,
 }
 
 /// The right to rewrite the base checkpoint, which holds streams of every shard.
 pub(crate) struct BaseClaim(Root);
+
+impl BaseClaim {
+    pub fn postpone(&self, base: Option<Postponed>) {
+        *self.0.0.postponed.lock().expect("nothing panics with it") = base.map(Arc::new);
+    }
+}
 
 impl Drop for BaseClaim {
     fn drop(&mut self) {
@@ -54,6 +64,7 @@ impl Root {
             opening,
             next_number: AtomicU64::new(opening.base + 1),
             is_base_claimed: AtomicBool::new(false),
+            postponed: Mutex::default(),
             _lock: lock,
         }))
     }
@@ -73,6 +84,11 @@ impl Root {
 
     pub(crate) fn claim_base(&self) -> Option<BaseClaim> {
         (!self.0.is_base_claimed.swap(true, Acquire)).then(|| BaseClaim(self.clone()))
+    }
+
+    /// The base checkpoint, for as long as it is not on the disk.
+    pub(crate) fn postponed(&self) -> Option<Arc<Postponed>> {
+        self.0.postponed.lock().expect("nothing panics with it").clone()
     }
 
     pub(crate) fn path(&self) -> &Path {

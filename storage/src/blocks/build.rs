@@ -118,7 +118,7 @@ impl Sieve<'_> {
         {
             let window = block.window(first, SLICE_BYTES);
             next = window.end;
-            let runs = block.read(file.as_deref(), window).await;
+            let runs = block.read(disk, self.root, file.as_deref(), window).await?;
             if runs.iter().any(Option::is_none) {
                 tracing::error!("The block {} is damaged or missing", path.display());
             }

@@ -21,7 +21,7 @@ const READS_MAX: usize = 16;
 const WINDOW_BYTES: usize = 256 << 10;
 /// As many readers can each be seen to read in order.
 const TRAIL: usize = 64;
-/// After a block could not be opened, which is more likely for want of descriptors than damage.
+/// After a failure that is no damage, such as a want of descriptors or a disk that is away.
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// A block's number, and a run's place in it.
@@ -172,8 +172,9 @@ impl Cache {
                         Err(error) => return (request, Err(error)),
                     },
                 };
-                let runs = request.block.read(file.as_deref(), request.runs.clone()).await;
-                (request, Ok((file, runs)))
+                let (block, runs) = (&request.block, request.runs.clone());
+                let runs = block.read(&*disk, &root, file.as_deref(), runs).await;
+                (request, runs.map(|runs| (file, runs)))
             });
         }
     }
@@ -193,9 +194,7 @@ impl Cache {
                 Ok(answer) => answer,
                 Err(error) => {
                     if self.paused_until.replace(now + PAUSE).is_none() {
-                        tracing::warn!(
-                            "A block cannot be opened, and will be tried again: {error}"
-                        );
+                        tracing::warn!("A block cannot be read, and will be tried again: {error}");
                     }
                     self.waiting.push_back(request);
                     continue;

@@ -4,16 +4,17 @@
 //! in the block, and for each message: how far its sequence and its time are from those before it
 //! in the run, the lengths of its headers and its body, and its subject.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
-use crate::disk::{File, SECTOR};
+use crate::disk::{Disk, File, SECTOR};
 use crate::fields::{Fields, Put};
 use crate::files::read_sectors;
 use crate::frame::{FileHeader, FileKind, Framing};
 use crate::root::BlockName;
-use crate::{Durability, StreamSeq, Time};
+use crate::{Durability, Root, StreamSeq, Time};
 
 /// What a checkpoint knows a block by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,18 +70,24 @@ impl BlockFile {
     }
 
     /// Gives `None` for a run that is damaged, or whose `file` is missing.
-    pub async fn read(&self, file: Option<&dyn File>, runs: Range<usize>) -> Vec<Option<Arc<Run>>> {
-        let Some(file) = file else { return vec![None; runs.len()] };
+    pub async fn read(
+        &self,
+        disk: &dyn Disk,
+        root: &Root,
+        file: Option<&dyn File>,
+        runs: Range<usize>,
+    ) -> io::Result<Vec<Option<Arc<Run>>>> {
+        let Some(file) = file else { return Ok(vec![None; runs.len()]) };
         let extents = &self.extents[runs];
         let start = u64::from(extents[0].start) / SECTOR as u64 * SECTOR as u64;
         let end = u64::from(extents[extents.len() - 1].end).next_multiple_of(SECTOR as u64);
-        let bytes = read_sectors(file, start..end).await;
+        let (bytes, _) = read_sectors(disk, &root.block(self.id.name), file, start..end).await?;
         let framing = Framing { salt: self.id.salt, base: start };
         let parse = |extent: &Extent| {
             let record = framing.record_at(&bytes, extent.start.into())?;
             Run::parse(record.bytes.into_owned()).map(Arc::new)
         };
-        extents.iter().map(parse).collect()
+        Ok(extents.iter().map(parse).collect())
     }
 }
 
@@ -115,7 +122,7 @@ pub(crate) fn visit_index_record<'a>(
     let (start, end) = (short(&mut fields)?, short(&mut fields)?);
     let (mut first, mut seq, mut time) = (None, 0u64, 0i64);
     while !fields.0.is_empty() {
-        seq = seq.checked_add(fields.number()?)?;
+        seq = seq.checked_add(fields.number()?).filter(|next| seq < *next && *next < u64::MAX)?;
         time = time.wrapping_add(fields.number()? as i64);
         let (headers_len, body_len) = (short(&mut fields)?, short(&mut fields)?);
         let subject = fields.string()?;

@@ -22,7 +22,8 @@ impl Run {
     pub fn parse(bytes: Vec<u8>) -> Option<Self> {
         let (mut starts, mut first, mut last, mut at) = (Vec::new(), 0, 0, 0);
         while at < bytes.len() {
-            let message = decode(&bytes[at..]).filter(|message| message.seq.0 > last)?;
+            let follows = |message: &Stored| last < message.seq.0 && message.seq < StreamSeq::MAX;
+            let message = decode(&bytes[at..]).filter(follows)?;
             last = message.seq.0;
             first = if at == 0 { last } else { first };
             starts.push(at.try_into().ok()?);

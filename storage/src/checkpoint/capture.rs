@@ -158,7 +158,7 @@ impl ShelfCapture<'_, '_> {
         if live_bytes > self.capture.inline_bytes {
             self.seal(&mut shelf.batches);
         } else if !shelf.batches.is_empty() {
-            return self.inline(shelf);
+            return self.inline(shelf, live_bytes);
         }
         if std::mem::take(&mut shelf.inline_last) > 0 {
             let (asset, live) = (self.asset, RoaringTreemap::new());
@@ -185,8 +185,11 @@ impl ShelfCapture<'_, '_> {
         }
     }
 
-    fn inline(&mut self, shelf: &mut Shelf) {
-        if !matches!(&shelf.batches[..], [batch] if batch.live.bytes() >= batch.bytes / 2) {
+    fn inline(&mut self, shelf: &mut Shelf, live_bytes: u64) {
+        let is_tidy =
+            matches!(&shelf.batches[..], [batch] if batch.live.bytes() >= batch.bytes / 2);
+        // Only a base that is postponed has more, and those batches are yet to become blocks.
+        if !is_tidy && live_bytes <= self.capture.root.tuning().inline_bytes {
             let mut packed = Batch::default();
             for mut batch in shelf.batches.drain(..) {
                 for message in batch.live.seqs().iter().filter_map(|seq| batch.runs.get(seq)) {
@@ -195,12 +198,15 @@ impl ShelfCapture<'_, '_> {
             }
             shelf.batches.push(packed);
         }
-        let batch = &mut shelf.batches[0];
-        let live = batch.live.compact().clone();
-        let (mut run, mut seqs) = (Run::default(), live.iter());
-        seqs.advance_to(if self.is_whole { 0 } else { shelf.inline_last + 1 });
-        seqs.filter_map(|seq| batch.runs.get(seq)).for_each(|message| run.push(&message));
-        shelf.inline_last = batch.last;
+        let (mut run, mut live) = (Run::default(), RoaringTreemap::new());
+        let from = if self.is_whole { 0 } else { shelf.inline_last + 1 };
+        for batch in &mut shelf.batches {
+            live |= batch.live.compact();
+            let mut seqs = batch.live.seqs().iter();
+            seqs.advance_to(from);
+            seqs.filter_map(|seq| batch.runs.get(seq)).for_each(|message| run.push(&message));
+            shelf.inline_last = batch.last;
+        }
         let (asset, run) = (self.asset, run.bytes());
         self.capture.plan.record(&Record::Inline { asset, shelf: self.kind, live, run });
     }

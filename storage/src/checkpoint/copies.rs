@@ -9,7 +9,11 @@ use crate::Root;
 use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
 use crate::frame::{FileHeader, FileKind, HeaderError};
+use crate::jobs::yield_now;
 use crate::root::{CHECKPOINTS, draft};
+
+/// A shard reads the base for an erase, while it serves.
+const SLICE_BYTES: u64 = 512 << 10;
 
 pub(crate) struct Contents {
     pub records: Vec<Vec<u8>>,
@@ -35,6 +39,9 @@ pub(crate) async fn read(disk: &dyn Disk, paths: &[PathBuf; 2]) -> io::Result<Co
             if let Some((ordinal, record)) = record.bytes.split_first_chunk() {
                 records.entry(u32::from_le_bytes(*ordinal)).or_insert_with(|| record.to_vec());
                 *count += 1;
+            }
+            if record.offset / SLICE_BYTES != record.end / SLICE_BYTES {
+                yield_now().await;
             }
         }
     }

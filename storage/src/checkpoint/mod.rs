@@ -5,12 +5,14 @@
 
 mod capture;
 pub(crate) mod copies;
+mod postponed;
 mod record;
 
 use std::io;
 use std::path::PathBuf;
 
 pub(crate) use self::capture::{Capture, Tidying};
+pub(crate) use self::postponed::Postponed;
 pub(crate) use self::record::{Head, Record, Scope, ShelfKind, Start};
 use crate::Root;
 use crate::blocks::{Build, Built};

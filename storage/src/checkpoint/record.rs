@@ -135,7 +135,7 @@ impl<'a> Record<'a> {
 
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let input = &mut Fields(bytes);
-        Some(match input.number()? {
+        let record = match input.number()? {
             1 => Self::Start(Start {
                 scope: one_of(input, [Scope::Changes, Scope::Chain, Scope::Base])?,
                 journal: JournalId { opening: input.number()?, writer: input.number()? },
@@ -179,7 +179,14 @@ impl<'a> Record<'a> {
             },
             9 => Self::Spared(name(input)?),
             _ => return None,
-        })
+        };
+        (input.0.is_empty() && record.makes_sense()).then_some(record)
+    }
+
+    fn makes_sense(&self) -> bool {
+        let Self::Block { id, live, .. } = self else { return true };
+        let seqs = id.first..=id.name.last;
+        !seqs.is_empty() && live.min().into_iter().chain(live.max()).all(|seq| seqs.contains(&seq))
     }
 }
 
@@ -200,5 +207,23 @@ fn name(input: &mut Fields) -> Option<BlockName> {
 }
 
 fn range(input: &mut Fields) -> Option<RangeInclusive<StreamSeq>> {
-    Some(StreamSeq(input.number()?)..=StreamSeq(input.number()?))
+    Some(StreamSeq(input.number()?)..=StreamSeq(input.number()?)).filter(|seqs| !seqs.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_could_have_been_written_is_decoded() {
+        let block = |first, last, live: &[u64]| {
+            let id = BlockId { name: BlockName { asset: 1, number: 2, last }, first, salt: 3 };
+            Record::Block { shelf: ShelfKind::Messages, id, live: live.iter().collect() }.encode()
+        };
+        assert!(Record::decode(&block(5, 9, &[5, 9])).is_some());
+        let longer = [block(5, 9, &[5]), vec![0]].concat();
+        for bytes in [longer, block(9, 5, &[]), block(5, 9, &[4]), block(5, 9, &[10])] {
+            assert_eq!(Record::decode(&bytes), None);
+        }
+    }
 }

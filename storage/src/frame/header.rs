@@ -35,7 +35,8 @@ pub enum FileKind {
 pub struct FileHeader {
     pub kind: FileKind,
     pub salt: u64,
-    /// For encryption: never the same in two files, even after a store is restored from a copy.
+    /// For encryption. With a record's offset, or its position in a journal, it never stands for two
+    /// different contents, even after a store is restored from a copy.
     pub nonce: [u8; 16],
 }
 

@@ -15,6 +15,7 @@ use super::segments::FIRST;
 use super::survey::{Found, Survey};
 use super::{Entry, JournalId, Position};
 use crate::disk::{Disk, SECTOR};
+use crate::files;
 use crate::frame::{Damage, Framing};
 
 pub enum Replayed<'a> {
@@ -67,16 +68,24 @@ pub async fn replay(
     Ok(())
 }
 
-/// Removes every journal in `directory`, once what was replayed is durable elsewhere. After a crash
-/// in here each is replayed whole or not at all.
-pub async fn discard(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
-    for id in names::journals(&disk.list(directory).await?).into_keys() {
+/// The latest that any journal in `directory` was made in, or zero.
+pub async fn last_opening(disk: &dyn Disk, directory: &Path) -> io::Result<u64> {
+    let journals = names::journals(&disk.list(directory).await?);
+    Ok(journals.last_key_value().map_or(0, |(id, _)| id.opening))
+}
+
+/// Removes the journals from before `opening`, once what was replayed is durable elsewhere. After a
+/// crash in here each is replayed whole or not at all.
+pub async fn discard(disk: &dyn Disk, directory: &Path, opening: u64) -> io::Result<()> {
+    let journals = names::journals(&disk.list(directory).await?);
+    for id in journals.into_keys().filter(|id| id.opening < opening) {
         Folder { disk, directory, id }.remove_journal().await?;
     }
     Ok(())
 }
 
 /// Removes the segments that are sound and hold nothing to replay, to make room on a full disk.
+/// Flushes the rest, since a kill may have left what was replayed in the page cache alone.
 pub async fn trim(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
     // A release that a kill left unflushed must not be undone once its segments have gone.
     disk.flush_directory(directory).await?;
@@ -88,6 +97,8 @@ pub async fn trim(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
                 Survey::take(folder, segment, roles.contains(&Role::Made(segment))).await?;
             if survey.fault.is_none() && survey.commits.range(released..).next().is_none() {
                 folder.remove_segment(segment).await?;
+            } else if let Some(file) = files::open(disk, &folder.path(*role)).await? {
+                file.flush().await?;
             }
         }
     }
@@ -167,7 +178,11 @@ fn replay_commit(
             .filter_map(Result::err)
             .any(|damage| may_be_torn(found, within(damage), starts()))
     {
-        return;
+        let name = &survey.name;
+        return tracing::warn!(
+            "Journal segment {name} ends in a torn commit, as after a power cut: \
+             its {count} entries are dropped"
+        );
     }
     let mut lost = None;
     for record in records() {

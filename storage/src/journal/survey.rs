@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::path::Path;
 
 use super::Position;
 use super::chores::Folder;
 use super::commit::Label;
 use super::names::{Name, Role, SegmentId};
-use crate::disk::{Buffer, File, Open, SECTOR};
+use crate::disk::{Buffer, Disk, File, SECTOR};
+use crate::files;
 use crate::frame::{FileHeader, FileKind, HeaderError};
 
 pub struct Survey {
@@ -38,25 +40,18 @@ impl Survey {
         let (bytes, blind, commits) = Default::default();
         let mut survey = Self { name, size, bytes, blind, fault: None, commits };
         let path = folder.path(role);
-        let named = |kind, error: &dyn std::error::Error| {
-            io::Error::new(kind, format!("cannot read {}: {error}", path.display()))
-        };
-        let is_missing = match folder.disk.open(&path, Open { create: false, direct: true }).await {
-            Ok(file) => {
-                survey.read(&*file).await.map_err(|error| named(error.kind(), &error))?;
-                false
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => true,
-            Err(error) => return Err(named(error.kind(), &error)),
-        };
+        let file = files::open(folder.disk, &path).await?;
+        if let Some(file) = &file {
+            survey.read(folder.disk, &path, &**file).await?;
+        }
         let header = FileHeader::decode(&survey.bytes, FileKind::Journal);
         if let Err(error @ (HeaderError::Newer { .. } | HeaderError::Unsupported)) = header {
-            return Err(named(ErrorKind::Unsupported, &error));
+            return Err(files::at(&path, io::Error::new(ErrorKind::Unsupported, error)));
         }
         let length = survey.bytes.len() as u64;
         if is_made && length < size {
             survey.blind.push(length..size);
-            survey.fault = Some(match is_missing {
+            survey.fault = Some(match file.is_none() {
                 true => "is missing".into(),
                 false => format!("has {length} of its {size} bytes"),
             });
@@ -67,30 +62,12 @@ impl Survey {
         Ok(survey)
     }
 
-    async fn read(&mut self, file: &dyn File) -> io::Result<()> {
-        let length = file.size().await?.min(self.size) as usize;
-        let whole = || Buffer::zeroed(length.next_multiple_of(SECTOR));
-        if let Ok(bytes) = file.read(0, whole()).await {
-            self.bytes = bytes;
-            return Ok(());
-        }
-        for offset in (0..length as u64).step_by(SECTOR) {
-            let read = || file.read(offset, Buffer::zeroed(SECTOR));
-            // What is given up here is gone for good, so it gets another chance.
-            let sector = match read().await {
-                Err(_) => read().await,
-                sector => sector,
-            };
-            match sector {
-                Ok(sector) => self.bytes.extend(&sector),
-                Err(error) if error.raw_os_error() == Some(libc::EIO) => {
-                    self.bytes.extend(&[0; SECTOR]);
-                    self.blind.push(offset..offset + SECTOR as u64);
-                    self.fault = Some(format!("cannot be read at byte {offset}"));
-                }
-                Err(error) => return Err(error),
-            }
-        }
+    async fn read(&mut self, disk: &dyn Disk, path: &Path, file: &dyn File) -> io::Result<()> {
+        let length = file.size().await?.min(self.size).next_multiple_of(SECTOR as u64);
+        let (bytes, bad) = files::read_sectors(disk, path, file, 0..length).await?;
+        self.bytes = bytes;
+        self.blind.extend(bad.iter().map(|&offset| offset..offset + SECTOR as u64));
+        self.fault = bad.first().map(|offset| format!("cannot be read at byte {offset}"));
         Ok(())
     }
 

@@ -30,6 +30,8 @@ pub(super) struct Catalog {
 }
 
 pub(super) struct Recorded {
+    /// That of the latest checkpoint that has it.
+    pub opening: u64,
     pub durability: Durability,
     pub applied: u64,
     pub last: (StreamSeq, Option<Time>),
@@ -90,13 +92,17 @@ impl Catalog {
                 }
             }
         }
+        let mut opening = 0;
         for (number, records) in needed.into_iter().rev() {
             for record in records {
                 let record = Record::decode(&record).ok_or_else(|| {
                     let error = unknown("it has a record that this version of midge does not know");
                     files::at(&checkpoint_paths(path, number)[0], error)
                 })?;
-                catalog.add(record);
+                if let Record::Start(start) = &record {
+                    opening = start.journal.opening;
+                }
+                catalog.add(record, opening);
             }
         }
         Ok(catalog)
@@ -109,7 +115,7 @@ impl Catalog {
     }
 
     /// `None` if it is of a stream that has no head.
-    fn add(&mut self, record: Record) -> Option<()> {
+    fn add(&mut self, record: Record, opening: u64) -> Option<()> {
         match record {
             Record::Start(_) | Record::End | Record::Blank => {}
             Record::Stream(asset, head) => {
@@ -119,8 +125,16 @@ impl Catalog {
                     earlier.map(|it| (it.shelves, it.annexes)).unwrap_or_default();
                 let durability = if is_deferred { Durability::Deferred } else { Durability::File };
                 let (last, describe) = ((last_seq, last_time), head.describe.to_vec());
-                let recorded =
-                    Recorded { durability, applied, last, describe, lost, shelves, annexes };
+                let recorded = Recorded {
+                    opening,
+                    durability,
+                    applied,
+                    last,
+                    describe,
+                    lost,
+                    shelves,
+                    annexes,
+                };
                 self.streams.insert(asset, recorded);
             }
             Record::Deleted(asset) => {

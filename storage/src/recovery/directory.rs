@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::disk::Disk;
+use crate::disk::{Buffer, Disk, SECTOR};
 use crate::files::{self, EXISTING, Overlap, Writer, at};
 use crate::frame::{FileHeader, FileKind, HeaderError};
-use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, Lock, draft, parse_number};
-
-/// Just a header, whose version is the store's.
-const MARK: &str = "midge.store";
+use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, Lock, MARK, draft, parse_number};
 
 /// Locks the directory, and says whether it has a sound mark. A refusal leaves it untouched.
 pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, bool)> {
@@ -19,7 +16,7 @@ pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, boo
         ErrorKind::WouldBlock => refusal(path, error.kind(), "another server has this store open"),
         _ => at(path, error),
     })?;
-    let mark = files::read_whole(disk, &path.join(MARK)).await?;
+    let mark = read_mark(disk, &path.join(MARK)).await?;
     let is_marked = match FileHeader::decode(&mark, FileKind::Store) {
         Ok(_) => true,
         Err(HeaderError::Damaged) => false,
@@ -33,7 +30,16 @@ pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, boo
     for name in [JOURNALS, CHECKPOINTS, BLOCKS] {
         disk.make_directory(&path.join(name)).await.map_err(|error| at(path, error))?;
     }
-    Ok((lock.into(), is_marked))
+    Ok((lock, is_marked))
+}
+
+/// Empty if it is missing, or its sector is bad.
+async fn read_mark(disk: &dyn Disk, path: &Path) -> io::Result<Buffer> {
+    let Some(file) = files::open(disk, path).await? else { return Ok(Buffer::default()) };
+    match file.read(0, Buffer::zeroed(SECTOR)).await {
+        Err(error) if files::is_bad_sector(&error) => Ok(Buffer::default()),
+        result => result.map_err(|error| at(path, error)),
+    }
 }
 
 fn refusal(path: &Path, kind: ErrorKind, reason: impl ToString) -> io::Error {

@@ -3,6 +3,7 @@
 //! Everything is read first. What it adds up to is then written as one checkpoint, the base, and
 //! only after that do the old checkpoints and journals go. So a crash in here changes nothing.
 
+mod base;
 mod catalog;
 mod directory;
 mod replay;
@@ -12,18 +13,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use fastrand::Rng;
 
+use self::base::Base;
 use self::catalog::Catalog;
 use self::directory::Listing;
 use self::replay::Tails;
 use self::restore::Restorer;
-use crate::checkpoint::{Capture, Garbage, Plan, Record, Scope, ShelfKind, Start};
+use crate::checkpoint::Garbage;
 use crate::disk::Disk;
-use crate::journal::{self, JournalId, Position};
-use crate::root::{BlockName, JOURNALS, Lock, Opening};
+use crate::root::{BlockName, Opening};
 use crate::store::Stream;
 use crate::{Change, Index, Root, StreamSeq, Tuning, files};
 
@@ -65,26 +65,8 @@ pub async fn recover_tuned(
     seed: u64,
     tuning: Tuning,
 ) -> io::Result<Recovered> {
-    let (lock, is_marked) = directory::claim(&*disk, path).await?;
-    let open = || open(&*disk, path, is_marked, Arc::clone(&lock), seed, tuning);
-    match open().await {
-        Err(error) if files::is_full(&error) => {
-            journal::trim(&*disk, &path.join(JOURNALS)).await?;
-            open().await
-        }
-        outcome => outcome,
-    }
-}
-
-async fn open(
-    disk: &dyn Disk,
-    path: &Path,
-    is_marked: bool,
-    lock: Lock,
-    seed: u64,
-    tuning: Tuning,
-) -> io::Result<Recovered> {
-    let mut damage = Vec::new();
+    let (disk, mut damage) = (&*disk, Vec::new());
+    let (lock, is_marked) = directory::claim(disk, path).await?;
     let listing = Listing::read(disk, path, &mut damage).await?;
     let mut catalog = Catalog::read(disk, path, &listing, &mut damage).await?;
     let tails = Tails::read(disk, path, &catalog, &mut damage).await?;
@@ -117,18 +99,20 @@ async fn open(
     // Reserves among them: this is the room that they were kept for.
     files::remove_all(disk, listing.scraps).await?;
     let is_buffered = directory::mark(disk, path, is_marked, random.u64(..)).await?;
-    let mut garbage = Garbage { blocks: leftovers, checkpoints: listing.checkpoints };
     if is_used {
         replay::keep(disk, &root, &orphans, random.u64(..), &mut damage).await?;
-        restore::write_indexes(disk, &root, indexes).await?;
-        write_base(disk, &root, &mut streams, &catalog, &mut garbage, &mut random).await?;
+        match restore::write_indexes(disk, &root, indexes).await {
+            // The next start makes them again.
+            Err(error) if files::is_full(&error) => {}
+            outcome => outcome?,
+        }
+        let garbage = Garbage { blocks: leftovers, checkpoints: listing.checkpoints };
+        Base { disk, root: &root, catalog: &catalog, garbage, random }.write(&mut streams).await?;
     }
-    journal::discard(disk, &root.directory(JOURNALS)).await?;
-    garbage.remove(disk, &root).await?;
 
     for (asset, stream) in streams.iter().filter(|(_, stream)| !stream.lost.seqs.is_empty()) {
-        let count: u64 =
-            stream.lost.seqs.iter().map(|seqs| seqs.end().0 - seqs.start().0 + 1).sum();
+        let lengths = stream.lost.seqs.iter().map(|seqs| seqs.end().next().0 - seqs.start().0);
+        let count = lengths.fold(0, u64::saturating_add);
         tracing::error!("Damage has cost the stream with the id {asset:016x} {count} messages");
     }
     let streams = streams.into_values().map(StreamImage).collect();
@@ -164,56 +148,4 @@ fn sort_blocks(
     }
     catalog.spared = spared.into_iter().collect();
     leftovers
-}
-
-/// Adds the blocks that it replaces to `garbage`.
-async fn write_base(
-    disk: &dyn Disk,
-    root: &Root,
-    streams: &mut Streams,
-    catalog: &Catalog,
-    garbage: &mut Garbage,
-    random: &mut Rng,
-) -> io::Result<()> {
-    let Opening { count, base } = root.opening();
-    let journal = JournalId { opening: count, writer: 0 };
-    let start = Start { scope: Scope::Base, journal, cut: Position(0), previous: 0 };
-    let mut plan = Plan::new(base, random.u64(..), start);
-    let (inline_bytes, allowance) = (root.tuning().inline_bytes, &mut 0);
-    let mut capture = Capture {
-        plan: &mut plan,
-        root,
-        random,
-        is_whole: true,
-        is_erasing: true,
-        inline_bytes,
-        allowance,
-    };
-    streams.values_mut().for_each(|stream| _ = capture.stream(stream));
-    // Their files are removed after this, and must not be unexplained if that is cut short.
-    let assets: BTreeSet<_> = garbage.blocks.iter().map(|name| name.asset).collect();
-    assets.intersection(&catalog.deleted).for_each(|asset| plan.record(&Record::Deleted(*asset)));
-    catalog.spared.iter().for_each(|name| plan.record(&Record::Spared(*name)));
-
-    let built = plan.write(disk, root).await.map_err(|unwritten| {
-        let error = unwritten.error;
-        io::Error::new(error.kind(), format!("what was recovered cannot be written: {error}"))
-    })?;
-    for (kind, built) in built {
-        let stream = streams.get_mut(&built.file.id.name.asset).expect("it was captured");
-        if kind == ShelfKind::Ids {
-            stream.files.ids.install(&built);
-        } else {
-            stream.files.messages.install(&built);
-            let missing = built.missing.iter().map(|seq| StreamSeq(seq)..=StreamSeq(seq));
-            stream.replay(&Change::Remove(missing.collect()), true, root.tuning());
-        }
-    }
-    garbage.blocks.extend(plan.emptied.into_iter().chain(plan.replaced));
-    for files in streams.values_mut().map(|stream| &mut stream.files) {
-        files.erased.clear();
-        (files.is_unrecorded, files.is_in_base) = (true, true);
-        files.is_inline_in_base = files.messages.inline_last > 0;
-    }
-    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use super::Streams;
@@ -13,7 +14,7 @@ use crate::frame::{FileHeader, FileKind};
 use crate::journal::{self, JournalId, Loss, Replayed};
 use crate::root::JOURNALS;
 use crate::store::{Annex, Files, Journalled, Kind, Stream};
-use crate::{AnnexKey, Change, Root, StreamSeq, Tuning};
+use crate::{AnnexKey, Change, Durability, Root, StreamSeq, Tuning};
 
 #[derive(Default)]
 pub(super) struct Tails {
@@ -25,6 +26,7 @@ pub(super) struct Tails {
 
 /// One asset's entries.
 struct Tail {
+    /// The one that has the last of them.
     journal: JournalId,
     /// By their indexes, since a second copy comes late.
     entries: BTreeMap<u64, Box<[u8]>>,
@@ -41,8 +43,8 @@ impl Tails {
     ) -> io::Result<Self> {
         let (mut tails, mut is_known) = (Self::default(), true);
         let directory = path.join(JOURNALS);
+        tails.opening = journal::last_opening(disk, &directory).await?;
         let visit = |journal: JournalId, replayed: Replayed| {
-            tails.opening = tails.opening.max(journal.opening);
             let Some(cut) = catalog.cut(journal) else { return };
             let entry = match replayed {
                 Replayed::Entry(entry) => entry,
@@ -56,6 +58,15 @@ impl Tails {
             }
             match Journalled::decode(&entry.bytes) {
                 Some(Journalled::Filler) => return,
+                // Its annex may have been deleted since, in a journal that has been released.
+                Some(Journalled::Replace { stream, .. })
+                    if catalog
+                        .streams
+                        .get(&stream)
+                        .is_some_and(|it| it.opening > journal.opening) =>
+                {
+                    return;
+                }
                 Some(Journalled::Change(_, change)) => is_known &= Change::decode(change).is_ok(),
                 other => is_known &= other.is_some(),
             }
@@ -63,7 +74,7 @@ impl Tails {
             let tail = tails.assets.entry(entry.head.asset).or_insert_with(new);
             tail.entries.insert(entry.head.index, entry.bytes.into());
             if tail.entries.last_key_value().is_some_and(|(last, _)| *last == entry.head.index) {
-                tail.losses_before = tails.losses.len();
+                (tail.journal, tail.losses_before) = (journal, tails.losses.len());
             }
         };
         journal::replay(disk, &directory, visit).await?;
@@ -83,9 +94,11 @@ impl Tails {
         damage: &mut Vec<String>,
     ) -> Vec<Vec<u8>> {
         let mut orphans = Vec::new();
+        let mut unplaced = sum(self.losses.iter());
         for (&asset, tail) in &self.assets {
             if !deleted.contains(&asset) {
-                replay_stream(asset, tail, streams, tuning, &mut orphans, damage);
+                let missing = replay_stream(asset, tail, streams, tuning, &mut orphans, damage);
+                unplaced = unplaced.saturating_sub(missing);
             }
         }
         deleted
@@ -100,12 +113,17 @@ impl Tails {
         }
 
         // Entries at the end of a stream's log leave no gap when they are lost. Their sequences may
-        // have been acknowledged, so as many as there can have been are never used.
+        // have been acknowledged, so as many as no gap accounts for are never used.
         for (asset, stream) in streams {
             let tail = self.assets.get(asset);
             let later = self.losses.iter().skip(tail.map_or(0, |tail| tail.losses_before));
-            let own = later.filter(|(journal, _)| tail.is_none_or(|tail| tail.journal == *journal));
-            skip(stream, own.fold(0, |sum, (_, loss)| loss.entries_max.saturating_add(sum)));
+            let own = later.filter(|(journal, _)| {
+                tail.is_none_or(|it| it.journal == *journal || it.journal.opening < journal.opening)
+            });
+            let skipped = skip(stream, sum(own).min(unplaced));
+            if tail.is_some() && !skipped.is_empty() {
+                stream.lost.add(skipped, 0);
+            }
         }
         orphans
     }
@@ -117,6 +135,7 @@ impl Tail {
     }
 }
 
+/// Returns how many entries it is sure that damage has taken.
 fn replay_stream(
     asset: u64,
     tail: &Tail,
@@ -124,11 +143,11 @@ fn replay_stream(
     tuning: &Tuning,
     orphans: &mut Vec<Vec<u8>>,
     damage: &mut Vec<String>,
-) {
+) -> u64 {
     // Entries that are missing: in all, and since the last append.
     let (mut missing, mut unexplained) = (0u64, 0u64);
     for (index, entry) in tail.entries() {
-        let Journalled::Change(durability, change) = entry else { return };
+        let Journalled::Change(durability, change) = entry else { return 0 };
         let Ok(change) = Change::decode(change) else { continue };
         if let Change::Describe { .. } = change {
             streams.entry(asset).or_insert_with(|| Stream::new(durability, Files::new(asset)));
@@ -157,12 +176,16 @@ fn replay_stream(
         stream.replay(&change, false, tuning);
         stream.files.applied = index;
     }
-    if let Some(stream) = streams.get_mut(&asset) {
-        skip(stream, unexplained);
+    let Some(stream) = streams.get_mut(&asset) else { return 0 };
+    let skipped = skip(stream, unexplained);
+    if !skipped.is_empty() {
+        stream.lost.add(skipped, 0);
     }
     if missing > 0 {
         damage.push(format!("The stream with the id {asset:016x} has lost {missing} entries"));
     }
+    // A deferred entry's commit may have failed instead.
+    if stream.state.durability() == Durability::File { missing } else { 0 }
 }
 
 fn replay_annex(
@@ -226,7 +249,14 @@ pub(super) async fn keep(
     flushes.finish().await
 }
 
-fn skip(stream: &mut Stream, count: u64) {
-    let last = stream.state.index().last_seq().0.saturating_add(count);
-    stream.state.restore_last(StreamSeq(last).min(StreamSeq::MAX.previous()), None);
+fn sum<'a>(losses: impl Iterator<Item = &'a (JournalId, Loss)>) -> u64 {
+    losses.map(|(_, loss)| loss.entries_max).fold(0, u64::saturating_add)
+}
+
+/// Spends so many sequences, and returns them.
+fn skip(stream: &mut Stream, count: u64) -> RangeInclusive<StreamSeq> {
+    let before = stream.state.index().last_seq();
+    let last = StreamSeq(before.0.saturating_add(count)).min(StreamSeq::MAX.previous());
+    stream.state.restore_last(last, None);
+    before.next()..=last
 }

@@ -37,7 +37,7 @@ impl<'a> Restorer<'a> {
     }
 
     pub async fn stream(&mut self, asset: u64, recorded: Recorded) -> io::Result<Stream> {
-        let Recorded { durability, applied, last, describe, lost, shelves, annexes } = recorded;
+        let Recorded { durability, applied, last, describe, lost, shelves, annexes, .. } = recorded;
         let mut stream = Stream::new(durability, Files { applied, ..Files::new(asset) });
         stream.replay(&Change::decode(&describe).map_err(unknown)?, false, self.root.tuning());
         stream.lost = lost;
@@ -104,15 +104,20 @@ impl<'a> Restorer<'a> {
         };
 
         let (mut found, mut bytes) = (Live::default(), 0);
-        let (mut extents, mut messages) = (Vec::new(), Vec::new());
+        let (mut extents, mut messages) = (Vec::new(), Vec::<Indexed>::new());
+        let (mut end, mut last) = (0, 0);
         for record in &records {
-            extents.extend(blocks::visit_index_record(record, |message| {
-                bytes += message.size;
-                if live.contains(message.seq.0) {
-                    found.push(message.seq.0, message.size);
-                    messages.push(message);
-                }
-            }));
+            messages.clear();
+            let extent = blocks::visit_index_record(record, |message| messages.push(message));
+            // What a record that makes no sense describes is missing, and so reported lost.
+            let Some(extent) = extent.filter(|it| end <= it.start && last < it.first) else {
+                continue;
+            };
+            (end, last) = (extent.end, messages.last().map_or(last, |message| message.seq.0));
+            extents.push(extent);
+            bytes += messages.iter().map(|message| message.size).sum::<u64>();
+            messages.retain(|message| live.contains(message.seq.0));
+            messages.iter().for_each(|message| found.push(message.seq.0, message.size));
             restore(state, kind, messages.drain(..));
         }
         let extents = extents.into();

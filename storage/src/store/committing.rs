@@ -43,6 +43,7 @@ impl Storage {
             Change::Describe { .. } => {
                 self.tickets.repeat(head, |out| Journalled::encode_change(durability, change, out));
             }
+            Change::Delete => self.tickets.hush(head.asset),
             Change::Erase(_) => stream.erase = Some(Box::default()),
             _ => {}
         }
@@ -76,7 +77,9 @@ impl Storage {
             (stream.files.asset, Head { asset: id, term: 0, index: annex.proposed });
         self.journal.append_with(head, |out| Journalled::encode_annex(kind, asset, entry, out));
         self.tickets.issue(Ticket::Awaited { stream: owner, asset, kind, annex: key });
-        if annex.proposed == 1 {
+        if kind == Kind::Delete {
+            self.tickets.hush(id);
+        } else if annex.proposed == 1 {
             self.tickets.repeat(head, |out| Journalled::encode_annex(kind, asset, entry, out));
         }
     }

@@ -144,6 +144,11 @@ impl Tickets {
         write(&mut self.echoes.push_mut((head, Vec::new())).1);
     }
 
+    /// For an asset that is being deleted. A second copy after that could bring it back.
+    pub fn hush(&mut self, asset: u64) {
+        self.echoes.retain(|(head, _)| head.asset != asset);
+    }
+
     /// Appends the second copies, a page after the first.
     pub fn echo(&mut self, journal: &mut Journal) {
         if self.echoes.is_empty() {

@@ -88,6 +88,9 @@ impl Storage {
             .collect();
         stream.proposed = stream.files.applied;
         stream.annexes.values_mut().for_each(|annex| annex.proposed = annex.applied);
+        if !stream.files.messages.blocks.is_empty() {
+            self.checkpoints.want_reserve();
+        }
         self.streams.insert(stream);
         key
     }

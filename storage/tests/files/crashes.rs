@@ -5,8 +5,9 @@ use std::time::Duration;
 use midge_storage::Durability::{self, Deferred, File};
 use midge_storage::disk::Simulated;
 use midge_storage::jobs::Job;
+use midge_storage::{Change, Limits, Tuning};
 
-use crate::rig::{self, Setup, TINY};
+use crate::rig::{self, Rig, Setup, TINY};
 use crate::seeds;
 use crate::workload::Workload;
 
@@ -95,7 +96,7 @@ fn long_runs_with_clean_stops_and_crashes_keep_to_the_model() {
                 workload.rig.disk.crash()
             } else {
                 workload.settle();
-                let disk = std::mem::replace(&mut workload.rig, rig::Rig::new(0)).close();
+                let disk = std::mem::replace(&mut workload.rig, Rig::new(0)).close();
                 assert!(
                     !disk.files().iter().any(|path| path.parent().unwrap().ends_with("journal"))
                 );
@@ -104,4 +105,43 @@ fn long_runs_with_clean_stops_and_crashes_keep_to_the_model() {
             workload.restart(disk, Setup { shards: 1 + round % 3, ..Setup::default() }).unwrap();
         }
     }
+}
+
+#[test]
+fn a_stream_that_takes_the_key_of_a_deleted_one_is_checkpointed_once() {
+    let tuning = Tuning { checkpoint_bytes: u64::MAX / 4, ..TINY };
+    let mut rig = Rig::open(Simulated::new(1), Setup { tuning, ..Setup::default() });
+    let deleted = rig.stream();
+    rig.commit(deleted, Change::Delete);
+    // So many that the capture takes more than one poll, with the key at both of its ends.
+    let stream = (0, rig.shards[0].create(Deferred));
+    assert_eq!(stream, deleted);
+    (0..40).for_each(|_| _ = rig.stream());
+    rig.commit(stream, rig::describe(b"heir", Limits::default()));
+    rig.fill(stream, 20);
+    rig.now += TINY.checkpoint_delay;
+    (0..5).for_each(|_| rig.fill(stream, 1));
+    rig.rest();
+    assert_eq!(
+        rig::holders(&rig.disk, &rig::body(1))
+            .iter()
+            .filter(|path| path.extension().unwrap() == "block")
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn a_second_copy_of_its_first_entry_does_not_bring_back_a_deleted_annex() {
+    let mut rig = Rig::new(2);
+    let stream = rig.stream();
+    let storage = &mut rig.shards[0];
+    let annex = storage.create_annex(stream.1, true);
+    storage.replace_annex(annex, b"consumer");
+    storage.delete_annex(annex);
+    // This closes the commit, and a checkpoint cuts the journal before the next.
+    storage.propose(stream.1, &Change::Append(rig::append(1, "large", &vec![0; 1 << 20])));
+    rig.run_until(|rig| !rig::files(&rig.disk, "b").is_empty());
+    let rig = Rig::open(rig.disk.kill(), Setup::default());
+    assert_eq!(rig.shards[0].annexes(stream.1), []);
 }

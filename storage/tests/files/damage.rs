@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use midge_storage::disk::{Disk, Operation, Simulated};
-use midge_storage::{StreamSeq, Tuning};
+use midge_storage::{Read, StreamSeq, Tuning};
 
 use crate::rig::{self, Event, Rig, Setup};
 
@@ -148,6 +148,7 @@ fn damage_to_the_journal_costs_its_messages_but_no_stream_or_annex() {
     let rig = open(whole);
     assert!(!rig.damage.is_empty());
     assert!(rig.index(rig.adopted[0]).last_seq().0 >= COUNT - 50, "no sequence is used twice");
+    assert_eq!(rig.lost(rig.adopted[0]), [COUNT - 50]);
 }
 
 #[test]
@@ -180,18 +181,46 @@ fn entries_outlive_their_streams_description() {
 }
 
 #[test]
-fn a_read_that_fails_once_is_tried_again_and_one_that_keeps_failing_is_damage() {
+fn a_bad_sector_is_damage() {
+    let disk = stopped();
+    let (path, offset) = find(&disk, &rig::body(1500));
+    disk.spoil(&path, offset);
+    let (lost, _) = losses(disk, COUNT);
+    assert!(lost.contains(&1500) && lost.len() <= PAGEFUL, "{lost:?}");
+}
+
+#[test]
+fn a_disk_that_is_away_for_a_while_costs_nothing() {
     let mut rig = open(stopped());
     let stream = rig.adopted[0];
     rig.disk.fail_next(Operation::Directory);
     rig.disk.fail_next(Operation::Read);
     assert!(rig.read(stream, 10).is_some());
+
+    // A reader and a compaction both meet it.
     rig.disk.set_failure_rate(Operation::Read, 1.0);
-    assert_eq!(rig.read(stream, 2000), None);
+    assert!(matches!(rig.shards[0].read(stream.1, StreamSeq(2009)), Read::Pending));
+    (0..9).for_each(|key| _ = rig.commit(stream, rig::purge(&format!("key.{key}"))));
+    rig.run_until(|rig| rig.now > Duration::from_secs(10));
     rig.disk.set_failure_rate(Operation::Read, 0.0);
-    let lost = rig.lost(stream);
-    assert!(lost.contains(&2000) && lost.len() <= PAGEFUL);
-    assert_eq!(rig.readable(stream).len() + lost.len(), COUNT as usize);
+    rig.rest();
+    assert_eq!((rig.readable(stream).len(), rig.lost(stream)), (COUNT as usize / 10, vec![]));
+}
+
+#[test]
+fn damage_in_the_middle_of_one_stream_costs_no_other_a_sequence() {
+    let mut rig = open(Simulated::new(1));
+    let (quiet, busy) = (rig.stream(), rig.stream());
+    rig.fill(quiet, 1);
+    (0..2).for_each(|_| rig.fill(busy, 10));
+    let disk = rig.disk.crash();
+    let (path, offset) = find(&disk, &rig::body(5));
+    disk.flip_bit(&path, offset, 3);
+    let rig = open(disk);
+    let outline = |&place| (rig.index(place).last_seq().0, rig.lost(place));
+    let mut outlines: Vec<_> = rig.adopted.iter().map(outline).collect();
+    outlines.sort();
+    assert_eq!(outlines, [(1, vec![]), (20, vec![5])]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use midge_storage::disk::{Operation, Simulated};
-use midge_storage::{Change, Durability, Limits};
+use midge_storage::{Change, Durability, Limits, StreamSeq};
 
 use crate::rig::{self, Place, Rig, Setup};
 use crate::seeds;
@@ -129,13 +129,59 @@ fn a_store_opens_on_a_full_disk_with_its_reserve_or_its_spare_segments() {
 }
 
 #[test]
-fn a_start_with_no_room_for_its_checkpoint_says_so_and_loses_nothing() {
-    let (rig, stream) = fill_the_disk(4);
-    let (count, disk) = (rig.index(stream).last_seq().0, rig.disk.crash());
-    disk.set_capacity(Some(0));
-    let error = disk.run(rig::recovery(&disk, rig::TINY)).err().expect("there is no room");
-    assert_eq!(error.kind(), ErrorKind::StorageFull);
-    disk.set_capacity(None);
-    let mut rig = Rig::open(disk, Setup::default());
-    assert_eq!((rig.readable(stream).len() as u64, &rig.damage), (count, &Vec::new()));
+fn a_store_opens_with_no_room_at_all_and_takes_writes_when_it_returns() {
+    let (mut rig, stream) = fill_the_disk(4);
+    let count = rig.index(stream).last_seq().0;
+    for _ in 0..2 {
+        rig.disk.set_capacity(Some(0));
+        rig = rig.crashed();
+        assert_eq!((rig.readable(stream).len() as u64, &rig.damage), (count, &Vec::new()));
+        assert_eq!(rig.try_fill(stream, 1, 1).unwrap_err().0.kind(), ErrorKind::StorageFull);
+    }
+    rig.disk.set_capacity(None);
+    rig.run_until(|rig| rig.shards[0].obstacle().is_none());
+    rig.fill(stream, 100);
+    assert!(matches!(rig.try_all(stream, &[Change::Erase(StreamSeq(count))])[..], [Ok(1)]));
+    assert!(rig::holders(&rig.disk.crash(), &rig::body(count)).is_empty());
+    let mut rig = rig.crashed();
+    assert_eq!((rig.readable(stream).len() as u64, &rig.damage), (count + 99, &Vec::new()));
+}
+
+#[test]
+fn crashes_after_starts_on_a_full_disk_lose_nothing_settled() {
+    for seed in seeds(3) {
+        let mut workload = Workload::new(seed, Setup::default(), &[Durability::File]);
+        for round in 0..12 {
+            for step in 0..workload.random.usize(..500) {
+                workload.step();
+                if step % 20 == 0 {
+                    let outcome = workload.check(workload.rig.disk.crash(), Setup::default());
+                    outcome.unwrap_or_else(|error| panic!("seed {seed}, round {round}: {error}"));
+                }
+            }
+            let disk = &workload.rig.disk;
+            let disk = if round % 2 == 0 { disk.kill() } else { disk.crash() };
+            disk.set_capacity(Some(0));
+            workload.restart(disk, Setup { shards: 1 + round % 3, ..Setup::default() }).unwrap();
+            workload.rig.disk.set_capacity(None);
+        }
+        workload.settle();
+    }
+}
+
+#[test]
+fn an_annex_that_is_deleted_after_a_start_on_a_full_disk_stays_deleted() {
+    let mut rig = Rig::new(5);
+    let stream = rig.stream();
+    let annex = rig.shards[0].create_annex(stream.1, true);
+    rig.shards[0].replace_annex(annex, b"consumer");
+    rig.fill(stream, 1);
+    rig.disk.set_capacity(Some(0));
+    let mut rig = rig.crashed();
+    rig.disk.set_capacity(None);
+    let annex = rig.shards[0].annexes(stream.1)[0];
+    rig.shards[0].delete_annex(annex);
+    // Its last checkpoint leaves the old journal where it is.
+    let rig = Rig::open(rig.close(), Setup::default());
+    assert_eq!(rig.shards[0].annexes(stream.1), []);
 }

@@ -216,6 +216,13 @@ impl Simulated {
         self.tamper(path, |bytes| bytes[offset as usize] ^= 1 << bit);
     }
 
+    /// Every read of the sector that holds `offset` fails from now on.
+    pub fn spoil(&self, path: &Path, offset: u64) {
+        let volume = &mut self.0.borrow_mut().volume;
+        let file = volume.open(path, false).unwrap_or_else(|error| panic!("{path:?}: {error}"));
+        volume.bad_sectors.push((*file, offset));
+    }
+
     pub fn truncate(&self, path: &Path, size: u64) {
         self.tamper(path, |bytes| bytes.truncate(size as usize));
     }

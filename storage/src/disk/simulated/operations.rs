@@ -149,7 +149,11 @@ impl File for Handle {
     fn read(&self, offset: u64, mut buffer: Buffer) -> Pending<Buffer> {
         assert_aligned(offset, &buffer);
         let file = self.number.clone();
+        let range = offset..offset + buffer.len() as u64;
         self.disk.start(&[Operation::Read], move |volume, fate| match fate {
+            _ if volume.bad_sectors.iter().any(|(it, at)| *it == *file && range.contains(at)) => {
+                Some(error(EIO))
+            }
             Fate::Succeeds => {
                 let length = volume.contents(*file).current.read(offset as usize, &mut buffer);
                 buffer.resize(length);

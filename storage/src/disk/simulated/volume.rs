@@ -19,6 +19,8 @@ pub struct Volume {
     files: BTreeMap<u64, (Rc<u64>, Contents)>,
     files_made: u64,
     pub capacity: Option<u64>,
+    /// Each a file and an offset.
+    pub bad_sectors: Vec<(u64, u64)>,
     /// The operations that have ended.
     pub points: u64,
     pub random: Rng,
@@ -30,8 +32,8 @@ pub fn error<T>(code: i32) -> io::Result<T> {
 
 impl Volume {
     pub fn new(random: Rng) -> Self {
-        let (names, files) = Default::default();
-        Self { names, files, files_made: 0, capacity: None, points: 0, random }
+        let (names, files, bad_sectors) = Default::default();
+        Self { names, files, bad_sectors, files_made: 0, capacity: None, points: 0, random }
     }
 
     pub fn contents(&mut self, file: u64) -> &mut Contents {

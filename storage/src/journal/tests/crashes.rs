@@ -125,7 +125,7 @@ fn a_crash_while_discarding_leaves_a_journal_whole_or_gone() {
     let mut owner = Owner::new(1, None);
     (0..3).for_each(|_| owner.commit(&[200_000]));
     let disk = owner.disk.crash();
-    let mut job = Job::new(discard(&disk, DIRECTORY.as_ref()));
+    let mut job = Job::new(discard(&disk, DIRECTORY.as_ref(), u64::MAX));
     while job.poll().map(Result::unwrap).is_none() {
         disk.step();
         for _ in 0..5 {

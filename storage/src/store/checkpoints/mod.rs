@@ -72,6 +72,8 @@ pub(super) struct Checkpoints {
     hollow: Vec<BlockName>,
     reserve: Reserve,
     due: Option<Duration>,
+    /// When a base that was postponed may be tried next.
+    settle_at: Duration,
     is_urgent: bool,
     obstacle: Option<Failure>,
     failures: u32,
@@ -116,6 +118,7 @@ impl Checkpoints {
             hollow: Vec::new(),
             reserve: Reserve::Needless,
             due: None,
+            settle_at: Duration::ZERO,
             is_urgent: false,
             obstacle: None,
             failures: 0,
@@ -135,6 +138,13 @@ impl Checkpoints {
     /// Something is known only in memory.
     pub fn hurry(&mut self) {
         self.is_urgent = true;
+    }
+
+    /// The shard has blocks.
+    pub fn want_reserve(&mut self) {
+        if self.reserve == Reserve::Needless {
+            self.reserve = Reserve::Wanted;
+        }
     }
 
     pub fn bury(&mut self, files: &Files) {

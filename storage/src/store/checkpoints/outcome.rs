@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::round::{Round, Stage};
 use super::{Chain, Checkpoints, News, Reserve, SOON, Shard};
 use crate::blocks::Built;
-use crate::checkpoint::{Plan, Scope, ShelfKind, Start, Unwritten};
+use crate::checkpoint::{Plan, Postponed, Scope, ShelfKind, Start, Unwritten};
 use crate::jobs::Job;
 use crate::{Failure, files};
 
@@ -57,8 +57,8 @@ impl Checkpoints {
         round.garbage.blocks.append(&mut plan.replaced);
         round.garbage.blocks.append(&mut round.hollow);
         round.garbage.blocks.iter().for_each(|name| shard.cache.close(name.number));
-        if self.reserve == Reserve::Needless && !round.built.is_empty() {
-            self.reserve = Reserve::Wanted;
+        if !round.built.is_empty() {
+            self.want_reserve();
         }
         let wants_reserve = self.reserve == Reserve::Wanted && !self.is_closing;
         let reserve = wants_reserve.then(|| self.root.reserve(self.journal.writer));
@@ -67,7 +67,11 @@ impl Checkpoints {
         Stage::Cleaning(Job::new(async move {
             let mut removal = garbage.remove(&*disk, &root).await;
             if let Some(claim) = claim {
-                removal = removal.and(plan.scrub_base(&*disk, &root, &claim).await);
+                let base = async {
+                    Postponed::settle(&*disk, &root, &claim).await?;
+                    plan.scrub_base(&*disk, &root, &claim).await
+                };
+                removal = removal.and(base.await);
             }
             match reserve {
                 Some(path) => {

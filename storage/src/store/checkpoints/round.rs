@@ -18,12 +18,14 @@ use crate::{Failure, StreamKey, files};
 const SLICE: (usize, u64) = (32, 256 << 10);
 /// What a shard's streams may keep in its checkpoints between them, unless they are very many.
 const INLINE_TOTAL: u64 = 32 << 20;
+/// How often a base that was postponed is tried. Each try may fill the disk for a moment.
+const SETTLE_EVERY: Duration = Duration::from_secs(60);
 
 pub(super) struct Round {
     pub start: Start,
     pub number: u64,
     pub erasers: Vec<StreamKey>,
-    /// Held if it is erasing.
+    /// Held if it is erasing, or is to write a base that was postponed.
     pub claim: Option<BaseClaim>,
     is_erasing: bool,
     allowance: u64,
@@ -71,15 +73,21 @@ impl Checkpoints {
         // On a full disk every other try asks for as little room as it can.
         let is_lean = self.failures % 2 == 1 || self.is_closing;
         let is_erasing = !self.erasers.is_empty() || self.owes_erasure && !is_lean;
-        let claim = is_erasing.then(|| self.root.claim_base()).flatten();
+        let mut claim = is_erasing.then(|| self.root.claim_base()).flatten();
         if is_erasing && claim.is_none() {
             // The claim's release wakes nobody.
             self.due = Some(now + SOON / 10);
             return;
         }
+        let is_postponed = self.root.postponed().is_some();
+        let may_settle = is_postponed && self.obstacle.is_none() && !self.is_closing;
+        if claim.is_none() && may_settle && self.settle_at <= now {
+            (claim, self.settle_at) = (self.root.claim_base(), now + SETTLE_EVERY);
+        }
         let scope = self.scope(is_erasing);
+        let base = if is_postponed { 0 } else { self.root.opening().base };
         let previous = self.chain.numbers.last().filter(|_| scope == Scope::Changes);
-        let previous = previous.copied().unwrap_or(self.root.opening().base);
+        let previous = previous.copied().unwrap_or(base);
         let start =
             Start { scope, journal: self.journal, cut: shard.journal.committed(), previous };
         if scope == Scope::Chain {
@@ -109,7 +117,11 @@ impl Checkpoints {
             hollow: Vec::new(),
         };
         let plan = Plan::new(number, self.random.u64(..), start);
-        self.round = Some((Box::new(round), Stage::Capturing(plan, take(&mut self.dirty))));
+        // A key is there twice if its stream has gone and another has taken it.
+        let mut streams = take(&mut self.dirty);
+        streams.sort_unstable();
+        streams.dedup();
+        self.round = Some((Box::new(round), Stage::Capturing(plan, streams)));
         (self.due, self.is_urgent) = (None, false);
     }
 
