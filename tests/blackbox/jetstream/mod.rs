@@ -10,6 +10,7 @@ mod crashes;
 mod differential;
 mod directory;
 mod faults;
+mod formats;
 mod monitoring;
 mod setup;
 mod streams;

@@ -1,0 +1,120 @@
+//! Stores that earlier releases wrote, which every later one must open whole.
+//!
+//! Those in `tests/stores` are never changed. A release that changes the format adds one:
+//! `MIDGE_KEEP_STORE=tests/stores/N cargo test --test blackbox formats`.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{Api, ENABLED};
+use crate::support::{Kind, Launch, Server, assert_fields, numbered};
+
+const STORES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
+const CENTURY: u64 = 100 * 365 * 86_400 * 1_000_000_000;
+/// Enough for a block.
+const LOGGED: usize = 200;
+
+#[test]
+fn every_earlier_store_opens_whole() {
+    let stores: Vec<_> = Path::new(STORES).read_dir().unwrap().collect();
+    assert!(!stores.is_empty());
+    for store in stores {
+        let store = store.unwrap().path();
+        for shards in [1, 3] {
+            let launch = Launch::of(Kind::Midge(shards)).config(ENABLED);
+            copy(&store, &launch.path("store"));
+            check(&launch.start());
+        }
+    }
+}
+
+#[test]
+fn so_does_one_written_now() {
+    // A clean stop leaves blocks and checkpoints, and then a kill leaves journals.
+    let server = Launch::of(Kind::Midge(2)).config(ENABLED).start();
+    fill_first(&mut Api::of(&server));
+    let server = server.end(libc::SIGTERM, Kind::Midge(2)).config(ENABLED).start();
+    fill_second(&mut Api::of(&server));
+    let launch = server.end(libc::SIGKILL, Kind::Midge(1)).config(ENABLED);
+    if let Some(place) = std::env::var_os("MIDGE_KEEP_STORE") {
+        copy(&launch.path("store"), Path::new(&place));
+    }
+    check(&launch.start());
+}
+
+fn copy(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-rT").args([from, to]).status().unwrap().success());
+}
+
+fn fill_first(api: &mut Api) {
+    api.add_stream(json!({ "name": "LOG", "subjects": ["log.*"], "first_seq": 1000 }));
+    for number in 0..LOGGED {
+        api.publish(&format!("log.{}", number % 3), &[], numbered(number, 1000));
+    }
+    api.ok("STREAM.MSG.DELETE.LOG", json!({ "seq": 1010 }));
+    api.add_stream(json!({
+        "name": "KEYS", "subjects": ["key.*"], "max_msgs_per_subject": 1, "allow_msg_ttl": true,
+        "metadata": { "owner": "tests" },
+    }));
+    api.publish("key.a", &[], "old");
+    api.publish("key.b", &["Colour: red", "Nats-TTL: 876000h"], "kept");
+    api.add_stream(json!({
+        "name": "JOBS", "subjects": ["jobs"], "retention": "workqueue", "duplicate_window": CENTURY,
+    }));
+    let config = json!({ "durable_name": "worker", "ack_policy": "explicit", "ack_wait": CENTURY });
+    api.ok("CONSUMER.CREATE.JOBS.worker", json!({ "stream_name": "JOBS", "config": config }));
+    work(api, "first");
+    api.add_stream(json!({ "name": "GONE" }));
+}
+
+fn fill_second(api: &mut Api) {
+    api.publish("log.0", &[], numbered(LOGGED, 40_000));
+    api.ok("STREAM.PURGE.LOG", json!({ "seq": 1005 }));
+    api.publish("key.a", &[], "new");
+    work(api, "second");
+    api.ok("STREAM.DELETE.GONE", Value::Null);
+}
+
+/// Adds two jobs, takes both, and finishes the later one.
+fn work(api: &mut Api, id: &str) {
+    api.publish("jobs", &[], "pending");
+    api.publish("jobs", &[&format!("Nats-Msg-Id: {id}")], "done");
+    api.send("$JS.API.CONSUMER.MSG.NEXT.JOBS.worker", &[], "2").answer();
+    let ack = api.answer().reply.unwrap();
+    api.send(&ack, &[], "+ACK").answer();
+}
+
+fn check(server: &Server) {
+    let mut api = Api::of(server);
+    assert_eq!(api.ok("STREAM.NAMES", Value::Null)["streams"], json!(["JOBS", "KEYS", "LOG"]));
+    assert!(!server.log().contains("[ERR]"), "{}", server.log());
+
+    let state = json!({ "messages": 195, "first_seq": 1005, "last_seq": 1200, "lost": null });
+    assert_fields(&api.state("LOG"), state);
+    let reader = json!({ "stream_name": "LOG", "config": { "name": "reader" } });
+    api.ok("CONSUMER.CREATE.LOG.reader", reader);
+    api.send("$JS.API.CONSUMER.MSG.NEXT.LOG.reader", &[], "195");
+    for number in (5..=LOGGED).filter(|&number| number != 10) {
+        let size = if number < LOGGED { 1000 } else { 40_000 };
+        assert!(api.answer().payload == numbered(number, size), "message {number}");
+    }
+
+    let keys = api.ok("STREAM.INFO.KEYS", Value::Null);
+    assert_eq!(keys["config"]["metadata"]["owner"], "tests");
+    assert_fields(&keys["state"], json!({ "messages": 2, "first_seq": 2, "last_seq": 3 }));
+    let mut last = |key| api.ok("STREAM.MSG.GET.KEYS", json!({ "last_by_subj": key }));
+    assert_fields(&last("key.a")["message"], json!({ "seq": 3, "data": "bmV3" }));
+    let headers = "TkFUUy8xLjANCkNvbG91cjogcmVkDQpOYXRzLVRUTDogODc2MDAwaA0KDQo=";
+    assert_fields(&last("key.b")["message"], json!({ "data": "a2VwdA==", "hdrs": headers }));
+
+    assert_fields(&api.state("JOBS"), json!({ "messages": 2, "last_seq": 4 }));
+    let worker = api.ok("CONSUMER.INFO.JOBS.worker", Value::Null);
+    assert_fields(&worker, json!({ "num_ack_pending": 2, "num_pending": 0 }));
+    assert_fields(&worker["delivered"], json!({ "consumer_seq": 4, "stream_seq": 4 }));
+    for (id, seq) in [("first", 2), ("second", 4)] {
+        let ack = api.publish("jobs", &[&format!("Nats-Msg-Id: {id}")], "again");
+        assert_fields(&ack, json!({ "seq": seq, "duplicate": true }));
+    }
+}
