@@ -10,7 +10,7 @@ use std::rc::Rc;
 use midge_storage::disk::Blocking;
 use midge_storage::jobs::block_on;
 use midge_storage::{Recovered, recover};
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::{StartError, entropy};
 use crate::auth::exchange::Policy;
@@ -40,6 +40,7 @@ pub fn open(
         block_on(recover(Rc::new(Blocking), directory, seed())).map_err(|error| {
             StartError(format!("Can't start JetStream in {directory:?}: {error}"))
         })?;
+    damage.iter().for_each(|sentence| error!("{sentence}"));
 
     // What is stored counts as free, or the limit would fall with each restart.
     let stored: u64 = streams.iter().map(|stream| stream.index().bytes()).sum();

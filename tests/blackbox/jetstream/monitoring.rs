@@ -204,6 +204,7 @@ fn damage_found_at_the_start_is_unhealthy_until_the_next() {
     let health = get(server.monitor_address(), "/healthz?account=$G&stream=S");
     assert_eq!(health.status, 503);
     assert_contains(&health.body, "marks the store was damaged or missing");
+    server.expect_log("[ERR] The file that marks the store was damaged or missing");
     assert_eq!(Api::of(&server).publish("S", &[], "")["seq"], 1);
     let server = server.end(libc::SIGTERM, Kind::Midge(2)).config(ENABLED).monitored().start();
     assert_eq!(get(server.monitor_address(), "/healthz").status, 200);
