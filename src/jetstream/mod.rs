@@ -2,8 +2,6 @@
 //!
 //! It sees the rest of the server only as a [`Host`], and the disk only as a [`Storage`].
 
-#![allow(unused)] // SEAM
-
 mod api;
 mod books;
 mod config;

@@ -1,7 +1,5 @@
 //! JetStream, through raw connections.
 
-#![allow(unused)] // SEAM
-
 mod batches;
 mod borders;
 mod configs;
