@@ -161,7 +161,7 @@ impl Judge<'_> {
         if expected.is_empty() {
             return Ok(());
         }
-        // After a restart, only the duplicate window knows.
+        // After a restart, only the duplicate window knows that of a message which has gone.
         let last = self.overlay.last_id().unwrap_or_else(|| {
             let seq = self.storage.duplicate(self.key, expected, self.time);
             if seq == Some(self.index.last_seq()) { expected } else { &[] }

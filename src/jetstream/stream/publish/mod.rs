@@ -90,8 +90,11 @@ impl Stream {
         &mut self,
         message: &Message,
         directives: Option<&Directives<'a>>,
-        cx: &Context,
+        cx: &mut Context,
     ) -> Result<Admission<'a>, Objection> {
+        if directives.is_some_and(|it| !it.expected_last_id.is_empty()) {
+            self.overlay.recall_last_id(self.facts.key, cx.storage)?;
+        }
         let is_unwanted = self.is_unwanted(message.subject);
         let mut judge = self.judge(message, cx);
         let rollup = judge.admit(directives)?;

@@ -1,9 +1,12 @@
 //! What the entries in flight will have done to a stream, as far as that is cheap to know.
 
 use hashbrown::HashTable;
-use midge_storage::{Append, Index, Rollup, StreamSeq, Time};
+use midge_storage::{Append, Index, Read, Rollup, Storage, Stored, StreamKey, StreamSeq, Time};
 
+use super::directives::Directives;
+use super::judge::Objection;
 use crate::jetstream::stream::queue::Queue;
+use crate::protocol::Message;
 
 /// A table is freed once it is empty, if it has room for more keys than this.
 const KEPT_KEYS_MAX: usize = 4096;
@@ -97,6 +100,25 @@ impl Overlay {
     pub fn last_id(&self) -> Option<&[u8]> {
         let last = self.appends.positions().next_back().and_then(|last| self.appends.get(last));
         last.map(|(flight, bytes)| flight.id(bytes)).or(self.committed_id.as_deref())
+    }
+
+    /// After a restart it has to come from the last message, if that is still there.
+    pub fn recall_last_id(
+        &mut self,
+        key: StreamKey,
+        storage: &mut Storage,
+    ) -> Result<(), Objection> {
+        if self.last_id().is_none() {
+            match storage.read(key, storage.index(key).last_seq()) {
+                Read::Ready(Stored { body, headers_len, .. }) => {
+                    let last = Message { body, headers_len, ..Message::default() };
+                    self.committed_id = Some(Directives::read(&last).id.into());
+                }
+                Read::Pending => return Err(Objection::TooEarly),
+                Read::Gone => {}
+            }
+        }
+        Ok(())
     }
 
     pub fn on_subject(&mut self, subject: &[u8]) -> Option<Group> {

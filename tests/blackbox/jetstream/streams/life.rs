@@ -1,8 +1,10 @@
 //! What changes with a stream's creation, update and deletion, and what outlasts a restart.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use super::{STORAGES, ack, config, fill, gist, kept, update, with_stream};
+use super::{STORAGES, ack, config, fill, gist, kept, refusal, update, with_stream};
 use crate::jetstream::{Api, ENABLED, everywhere};
 use crate::support::{Kind, Launch, assert_fields};
 
@@ -69,5 +71,23 @@ fn every_condition_holds_after_a_restart() {
         let met = ["Nats-Expected-Last-Msg-Id: last", "Nats-Expected-Last-Subject-Sequence: 3"];
         assert_eq!(api.publish("s.c", &met, ""), ack(5));
         assert_eq!(kept(&mut api), [4, 5]);
+    }
+}
+
+#[test]
+fn the_last_id_outlasts_a_restart_and_the_duplicate_window() {
+    const WINDOW: Duration = Duration::from_millis(100);
+    for kind in [Kind::NatsServer, Kind::Midge(1)] {
+        let server = Launch::of(kind).config(ENABLED).start();
+        let mut api = Api::of(&server);
+        api.add_stream(config("file", &json!({"duplicate_window": WINDOW.as_nanos() as u64})));
+        assert_eq!(api.publish("s.a", &["Nats-Msg-Id: last"], ""), ack(1));
+        std::thread::sleep(WINDOW);
+
+        let server = server.end(libc::SIGTERM, kind).config(ENABLED).start();
+        let mut api = Api::of(&server);
+        let wrong = refusal(400, 10070, "wrong last msg ID: last");
+        assert_eq!(api.publish("s.a", &["Nats-Expected-Last-Msg-Id: other"], ""), wrong);
+        assert_eq!(api.publish("s.a", &["Nats-Expected-Last-Msg-Id: last"], ""), ack(2));
     }
 }
