@@ -68,14 +68,15 @@ impl Stream {
         if Pattern::parse(filter.as_bytes()).is_none() {
             return answer_purge(call, 0, &mut cx.world);
         }
+        if filter == EVERYTHING {
+            // A purge beyond the end is how a stream is made to go on from a later sequence. The
+            // skip goes first, so that the purge's answer stands for both.
+            self.skip_to(seq.previous(), cx);
+        }
         let next = self.overlay.last(cx.storage.index(self.facts.key)).0.next();
         let below = if seq == StreamSeq::ZERO { next } else { seq.min(next) };
         let step = Step::Purge(Box::new(Purge { call, request }));
         self.propose(&Change::Purge { filter: filter.as_bytes(), below, keep }, step, cx);
-        if filter == EVERYTHING {
-            // A purge beyond the end is how a stream is made to go on from a later sequence.
-            self.skip_to(seq.previous(), cx);
-        }
     }
 
     fn read_purge(&self, call: &Call, world: &World) -> Result<PurgeRequest, ApiError> {
