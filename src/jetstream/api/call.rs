@@ -45,6 +45,13 @@ struct Response<T> {
     fields: T,
 }
 
+impl<T: Serialize> Response<T> {
+    fn text(name: &str, error: Option<ApiError>, fields: T) -> String {
+        let kind = format!("io.nats.jetstream.api.v1.{name}_response");
+        serde_json::to_string(&Self { kind, error, fields }).expect("it is plain data")
+    }
+}
+
 #[derive(Serialize)]
 struct Audit<'a> {
     server: String,
@@ -132,6 +139,18 @@ impl Call {
         }
     }
 
+    /// Neither counts nor audits the call, and leaves it to `send` how the answer goes out.
+    pub fn answer_off_the_record(self, fields: impl Serialize, send: impl FnOnce(&Message)) {
+        if !self.reply.is_empty() {
+            let response = Response::text(self.verb.response(), None, fields);
+            send(&Message {
+                subject: &self.reply,
+                body: response.as_bytes(),
+                ..Message::default()
+            });
+        }
+    }
+
     /// With the empty page that nats-server's refusals of this verb have, if they do.
     pub fn refuse(self, world: &mut World, error: ApiError) {
         let page =
@@ -174,9 +193,7 @@ impl Call {
         if let Some(ticket) = self.ticket.take() {
             ticket.count(error.is_some());
         }
-        let kind = format!("io.nats.jetstream.api.v1.{name}_response");
-        let response = Response { kind, error, fields };
-        self.send(world, &serde_json::to_string(&response).expect("it is plain data"));
+        self.send(world, &Response::text(name, error, fields));
     }
 
     fn send(&self, world: &mut World, response: &str) {

@@ -76,6 +76,7 @@ pub struct Stream {
     room: Room,
     deadline: Instant,
     awaits_room: bool,
+    consumers_go_first: bool,
 }
 
 /// Where a message is rewritten.
@@ -108,6 +109,7 @@ impl Stream {
             room: Room::default(),
             deadline: Instant::ZERO,
             awaits_room: false,
+            consumers_go_first: false,
             facts,
         }
     }
@@ -184,10 +186,17 @@ impl Stream {
             // A request may be waiting for all in flight to settle, which it never would if
             // removals kept coming. So they take turns.
             let may_remove = self.waiting.is_empty() || was_idle || taken > 0;
-            self.run_readers(cx);
-            match self.life.phase {
-                Phase::Open => self.run_consumers(may_remove, cx),
-                _ => self.wind_down(cx),
+            // Whoever goes first may use up all the room.
+            self.consumers_go_first ^= cx.world.host.has_room();
+            if self.life.phase != Phase::Open {
+                self.run_readers(cx);
+                self.wind_down(cx);
+            } else if self.consumers_go_first {
+                self.run_consumers(may_remove, cx);
+                self.run_readers(cx);
+            } else {
+                self.run_readers(cx);
+                self.run_consumers(may_remove, cx);
             }
         }
         if taken == throttle::SLICE || self.has_due_call() {

@@ -14,13 +14,13 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use super::Facts;
 use super::error::StreamError;
 use super::pipeline::Unacknowledged;
 use super::stamp::Stamp;
-use crate::jetstream::Signal;
+use super::{Facts, part};
 use crate::jetstream::api::Call;
 use crate::jetstream::context::{Context, World};
+use crate::jetstream::{Inlet, Signal};
 use crate::protocol::Message;
 use allowance::{Allowance, Ticket};
 use batch::{Batch, Progress};
@@ -28,7 +28,7 @@ pub use direct::DIRECT_PREFIX;
 use direct::Direct;
 pub use request::GetRequest;
 use request::Lookup;
-use single::{Pending, answer_call, answer_directly, fetch};
+use single::{Pending, Way, answer_call, answer_directly, fetch};
 
 const NOT_FOUND: &str = "404 Message Not Found";
 const TOO_MANY_REQUESTS: &str = "429 Too Many Requests";
@@ -69,7 +69,7 @@ impl Reads {
             Err(error) => return call.refuse(&mut cx.world, error),
         };
         let single = Single { lookup, is_bare, asker: Asker::Call(call.into()) };
-        let unfinished = self.attempt(single, stream, cx);
+        let unfinished = self.attempt(single, Way::AtOnce, stream, cx);
         self.singles.extend(unfinished);
     }
 
@@ -95,9 +95,9 @@ impl Reads {
             && (self.singles.is_empty() || !self.is_interrupted)
             && self.singles.len() < DISK_WAITS_MAX
             && cx.world.host.has_room()
-            && let Ok((found, world)) = fetch(lookup, stream, cx)
+            && let Ok((found, world)) = fetch(lookup, Way::AtOnce, stream, cx)
         {
-            return answer_directly(reply, found, *is_bare, stream, room, world);
+            return answer_directly(reply, found, *is_bare, Way::AtOnce, stream, room, world);
         }
         let weight = message.subject.len() + reply.len() + message.body.len();
         let Some(ticket) = self.allowance.take(weight) else {
@@ -192,23 +192,30 @@ impl Reads {
             }
             steps += 1;
             let single = self.singles.remove(place).expect("it is within the queue");
-            if let Some(single) = self.attempt(single, stream, cx) {
+            if let Some(single) = self.attempt(single, Way::InTurn, stream, cx) {
                 self.singles.insert(place, single);
                 place += 1;
             }
         }
     }
 
-    /// Gives it back if it has to wait for the disk.
-    fn attempt(&mut self, single: Single, stream: &Facts, cx: &mut Context) -> Option<Single> {
-        let (found, world) = match fetch(&single.lookup, stream, cx) {
+    /// Gives it back if it has to wait.
+    fn attempt(
+        &mut self,
+        single: Single,
+        way: Way,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> Option<Single> {
+        let (found, world) = match fetch(&single.lookup, way, stream, cx) {
             Ok(fetched) => fetched,
             Err(Pending) => return Some(single),
         };
-        match single.asker {
-            Asker::Call(call) => answer_call(*call, found, single.is_bare, world),
+        let Single { is_bare, asker, .. } = single;
+        match asker {
+            Asker::Call(call) => answer_call(*call, found, is_bare, way, stream, world),
             Asker::Direct(reply, _ticket) => {
-                answer_directly(&reply, found, single.is_bare, stream, &mut self.room, world);
+                answer_directly(&reply, found, is_bare, way, stream, &mut self.room, world);
             }
         }
         None
@@ -243,6 +250,10 @@ impl Reads {
             }
         }
     }
+}
+
+fn inlet(stream: &Facts) -> Inlet {
+    Inlet { stream: stream.key.0, part: part::DIRECT }
 }
 
 fn send_status(reply: &[u8], status: &str, stream: &Facts, room: &mut Vec<u8>, world: &mut World) {

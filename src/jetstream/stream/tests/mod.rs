@@ -6,7 +6,7 @@ mod rig;
 use midge_storage::disk::Operation;
 use serde_json::{Value, json};
 
-use rig::Rig;
+use rig::{ROOM, Rig};
 
 const ON_SUBJECT: &str = "Nats-Expected-Last-Subject-Sequence";
 
@@ -122,4 +122,64 @@ fn a_suspended_stream_answers_what_it_has_taken() {
     rig.publish("s.a", "", b"");
     rig.run_until(|rig| rig.stream.has_ended());
     assert_eq!(rig.outside.host.answers, (1..=5).map(ack).collect::<Vec<_>>());
+}
+
+#[test]
+fn large_answers_to_reads_go_out_as_there_is_room() {
+    const COUNT: usize = 10;
+    let mut rig = Rig::new(json!({}));
+    rig.publish("s.a", "", &[0; ROOM]);
+    rig.answers(1);
+    for _ in 0..COUNT {
+        rig.ask("STREAM.MSG.GET.S", json!({"seq": 1}));
+        rig.get_directly(json!({"seq": 1}));
+    }
+    for turns in 1..=2 * COUNT {
+        rig.turn();
+        assert_eq!(rig.outside.host.answers.len() + rig.sent_to("direct"), turns);
+    }
+}
+
+#[test]
+fn readers_and_consumers_share_the_room() {
+    const COUNT: usize = 20;
+    let mut rig = Rig::new(json!({}));
+    rig.add_consumer(json!({}));
+    (0..COUNT).for_each(|_| rig.publish("s.a", "", &[0; ROOM]));
+    rig.answers(COUNT + 1);
+    rig.get_directly(json!({"seq": 1, "batch": COUNT}));
+    rig.pull(COUNT);
+    (0..COUNT).for_each(|_| rig.turn());
+    assert_eq!([rig.sent_to("direct"), rig.sent_to("pulled")], [COUNT / 2; 2]);
+}
+
+#[test]
+fn a_purge_beyond_the_end_is_answered_only_once_the_sequence_has_moved() {
+    // One of these fills a commit so far that it ends between the purge's two entries.
+    for short in (0..200).step_by(10) {
+        let mut rig = Rig::new(json!({}));
+        rig.publish("s.a", "", &vec![0; (1 << 20) - short]);
+        rig.ask("STREAM.PURGE.S", json!({"seq": 100}));
+        assert_eq!(rig.answers(2)[1]["purged"], 1);
+        let index = rig.outside.storage.index(rig.stream.facts.key);
+        assert_eq!([index.first_seq().0, index.last_seq().0], [100, 99], "{short}");
+    }
+}
+
+#[test]
+fn a_consumer_that_joins_an_interest_stream_mid_publish_misses_nothing_after_its_start() {
+    for policy in ["all", "new"] {
+        let mut rig = Rig::new(json!({"retention": "interest"}));
+        rig.publish("s.a", "", b"");
+        rig.turn();
+        rig.publish("s.a", "", b"");
+        rig.add_consumer(json!({"deliver_policy": policy}));
+        (0..3).for_each(|_| rig.publish("s.a", "", b""));
+        let answers = rig.answers(6);
+        let info = answers.iter().find(|answer| answer["name"] == "C").unwrap();
+        assert_eq!(info["delivered"]["stream_seq"], 2, "{policy}");
+        rig.pull(9);
+        rig.turn();
+        assert_eq!(rig.sent_to("pulled"), 3, "{policy}");
+    }
 }

@@ -12,9 +12,9 @@ use midge_storage::{
     AnnexKey, Failure, Observer, Removal, Settings, Storage, Stored, StreamKey, StreamSeq, Time,
     recover,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::accounts::AccountId;
+use crate::accounts::{AccountId, Accounts};
 use crate::auth::exchange::{Peer, Policy};
 use crate::jetstream::api::Call;
 use crate::jetstream::config::StreamConfig;
@@ -29,6 +29,8 @@ const PUBLISHER: Peer = Peer { shard: ShardId(0), socket: SocketId { slot: 0, ge
 const INBOX: &[u8] = b"inbox";
 const TURN: Duration = Duration::from_micros(100);
 const TURNS_MAX: usize = 1_000_000;
+/// For a turn's deliveries.
+pub const ROOM: usize = 64 << 10;
 
 pub struct Rig {
     pub stream: Stream,
@@ -53,6 +55,8 @@ pub struct Notes {
     /// The subjects of all else that was published.
     pub others: Vec<String>,
     pub held: BTreeSet<Peer>,
+    /// The bytes delivered in this turn.
+    delivered: usize,
 }
 
 impl Outside {
@@ -75,7 +79,10 @@ impl Rig {
             host: Notes::default(),
             commits: 0,
             elapsed: Duration::ZERO,
-            policy: Policy::open(Arc::default()),
+            policy: Policy {
+                accounts: Accounts::with_jetstream().into(),
+                ..Policy::open(Arc::default())
+            },
             limits: ServerLimits::default(),
             random: fastrand::Rng::with_seed(1),
         };
@@ -119,10 +126,39 @@ impl Rig {
     }
 
     pub fn call(&mut self, verb: &str) {
-        let subject = format!("$JS.API.STREAM.{verb}.S");
-        let message = Message { subject: subject.as_bytes(), reply: INBOX, ..Message::default() };
-        let call = Call::new(AccountId::GLOBAL, &message, None);
+        self.ask(&format!("STREAM.{verb}.S"), Value::Null);
+    }
+
+    /// `verb` follows `$JS.API.`.
+    pub fn ask(&mut self, verb: &str, request: Value) {
+        let subject = format!("$JS.API.{verb}");
+        let body = if request.is_null() { String::new() } else { request.to_string() };
+        let call = Call::new(AccountId::GLOBAL, &request_of(&subject, INBOX, &body), None);
         self.stream.handle_call(call, &mut self.outside.context());
+    }
+
+    /// The answers go to `direct`.
+    pub fn get_directly(&mut self, request: Value) {
+        let body = request.to_string();
+        let message = request_of("$JS.API.DIRECT.GET.S", b"direct", &body);
+        self.stream.handle_message(part::DIRECT, PUBLISHER, &message, &mut self.outside.context());
+    }
+
+    /// It is called `C`. The answer is the caller's to take.
+    pub fn add_consumer(&mut self, mut config: Value) {
+        (config["durable_name"], config["ack_policy"]) = ("C".into(), "explicit".into());
+        self.ask("CONSUMER.CREATE.S.C", json!({"stream_name": "S", "config": config}));
+    }
+
+    /// The messages go to `pulled`.
+    pub fn pull(&mut self, batch: usize) {
+        let (body, cx) = (batch.to_string(), &mut self.outside.context());
+        let message = request_of("$JS.API.CONSUMER.MSG.NEXT.S.C", b"pulled", &body);
+        self.stream.handle_message(Inlet::CONSUMERS, PUBLISHER, &message, cx);
+    }
+
+    pub fn sent_to(&self, subject: &str) -> usize {
+        self.outside.host.others.iter().filter(|other| *other == subject).count()
     }
 
     pub fn suspend(&mut self) {
@@ -140,6 +176,7 @@ impl Rig {
         self.stream.run(&mut cx);
         cx.storage.submit(elapsed);
         self.outside.commits += usize::from(has_settled);
+        self.outside.host.delivered = 0;
     }
 
     pub fn run_until(&mut self, mut holds: impl FnMut(&mut Self) -> bool) {
@@ -157,6 +194,10 @@ impl Rig {
         self.run_until(|rig| rig.outside.host.answers.len() >= count);
         std::mem::take(&mut self.outside.host.answers)
     }
+}
+
+fn request_of<'a>(subject: &'a str, reply: &'a [u8], body: &'a str) -> Message<'a> {
+    Message { subject: subject.as_bytes(), reply, body: body.as_bytes(), ..Message::default() }
 }
 
 struct Events<'a, 'w> {
@@ -214,11 +255,12 @@ impl Host for Notes {
     }
 
     fn deliver(&mut self, _: Inlet, account: AccountId, message: &Message) -> bool {
+        self.delivered += message.body.len();
         self.publish(account, message)
     }
 
     fn has_room(&mut self) -> bool {
-        true
+        self.delivered < ROOM
     }
 
     fn has_interest(&mut self, _: AccountId, _: &[u8], _: Want) -> bool {

@@ -179,3 +179,21 @@ fn a_burst_of_direct_gets_is_answered_in_full() {
         }
     });
 }
+
+#[test]
+fn only_a_get_that_fails_is_counted_and_audited() {
+    with_stream(json!({}), |api, server| {
+        fill(api, "a");
+        let total = |api: &mut Api| api.ok("INFO", Value::Null)["api"]["total"].as_u64().unwrap();
+        let before = total(api);
+        let mut audits = server.client();
+        audits.send("SUB $JS.EVENT.ADVISORY.API 1\r\n").sync();
+        api.ok("STREAM.MSG.GET.S", json!({"seq": 1}));
+        assert_error(&api.call("STREAM.MSG.GET.S", json!({"seq": 2})), 10037);
+        let mut audits = std::iter::repeat_with(|| audits.message().payload)
+            .map(|audit| serde_json::from_slice::<Value>(&audit).unwrap());
+        let first = audits.find(|audit| audit["subject"] == "$JS.API.STREAM.MSG.GET.S").unwrap();
+        assert_eq!(first["request"], r#"{"seq":2}"#);
+        assert_eq!(total(api), before + 2, "the refusal, and the first count itself");
+    });
+}
