@@ -3,7 +3,7 @@
 use midge_storage::{Durability, Limits};
 
 use crate::jetstream::config::{Discard, PersistMode, Retention, StorageKind, StreamConfig};
-use crate::subject::{Transform, overlap};
+use crate::subject::{Transform, overlap, tokens};
 
 pub struct Rules {
     pub durability: Durability,
@@ -56,6 +56,8 @@ impl Mapping {
         Some(Self { source: source.into(), transform: Transform::new(source, destination).ok()? })
     }
 
+    /// No subscription matches a name with an empty token, so such a name is not given. Consumers
+    /// would not hear of its message, and would lose count.
     pub fn apply<'a>(
         &self,
         subject: &[u8],
@@ -64,7 +66,8 @@ impl Mapping {
     ) -> Option<&'a [u8]> {
         room.clear();
         let is_mapped = overlap::contains(self.source.as_bytes(), subject)
-            && self.transform.apply(subject, random, room);
+            && self.transform.apply(subject, random, room)
+            && tokens(room).all(|token| !token.is_empty());
         is_mapped.then_some(room)
     }
 }

@@ -143,3 +143,16 @@ fn an_original_replay_keeps_the_gaps() {
         assert!(start.elapsed() >= SHORT);
     });
 }
+
+#[test]
+fn a_transform_that_would_leave_a_token_empty_costs_no_message() {
+    on_midge(|server| {
+        let transform = json!({"src": "s.*.*", "dest": "s.{{split(1,-)}}.{{wildcard(2)}}"});
+        let mut client = Client::with_stream(server, json!({"subject_transform": transform}), &[]);
+        client.add("C", json!({"filter_subject": "s.>"}));
+        client.store(&["s.-.a", "s.a-b.c"]);
+        client.expect_info(json!({"num_pending": 2}));
+        let subjects: Vec<_> = client.fetch(2).into_iter().map(|it| it.message.subject).collect();
+        assert_eq!(subjects, ["s.-.a", "s.a.b.c"]);
+    });
+}
