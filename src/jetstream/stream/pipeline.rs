@@ -78,6 +78,11 @@ impl Stream {
     pub fn settled(&mut self, outcome: Result<u64, Failure>, world: &mut World) {
         let (step, reply) = self.pipeline.pop().expect("it was proposed");
         let failure = outcome.as_ref().err().cloned();
+        if let Some(failure) = &failure
+            && let Step::Append(seq) | Step::Fast(seq) | Step::Atomic { first: seq } = step
+        {
+            self.batches.fail_fast(seq, failure);
+        }
         if let Step::Append(seq) = step {
             self.overlay.settle(failure.is_none());
             let refused;
@@ -101,13 +106,7 @@ impl Stream {
         self.overlay.removals -= usize::from(step.removes());
         match step {
             Step::Append(_) | Step::Answer { .. } => unreachable!("publishes end elsewhere"),
-            Step::Atomic { .. } => self.overlay.settle(outcome.is_ok()),
-            Step::Fast(seq) => {
-                self.overlay.settle(outcome.is_ok());
-                if let Err(failure) = outcome {
-                    self.fail_fast(seq, &failure);
-                }
-            }
+            Step::Atomic { .. } | Step::Fast(_) => self.overlay.settle(outcome.is_ok()),
             Step::Skip => self.overlay.settle(false),
             Step::Purge(purge) => self.purge_settled(*purge, outcome, world),
             Step::Delete(deletion) => deletion.settled(outcome, world),

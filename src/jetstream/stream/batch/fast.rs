@@ -7,7 +7,7 @@ use midge_storage::{Failure, StreamSeq};
 
 use super::control::{Control, Operation};
 use super::open::Seats;
-use super::{ID_LEN_MAX, require, require_level};
+use super::{Batches, ID_LEN_MAX, require, require_level};
 use crate::jetstream::api::ApiError;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Stream;
@@ -34,7 +34,9 @@ pub struct Progress {
     allows_gaps: bool,
     /// In the stream, of its last message to be proposed.
     last: StreamSeq,
-    /// Why one of its messages was not committed after all.
+    /// The latest that its acknowledgements vouch for. That can be the original of a duplicate.
+    vouched: StreamSeq,
+    /// Why one that it vouches for was not committed after all.
     failure: Option<Failure>,
 }
 
@@ -80,14 +82,6 @@ impl Stream {
         if matches!(then, Then::Retry) { Err(TooEarly) } else { Ok(()) }
     }
 
-    /// An acknowledgement that is made from now on would cover the message at `seq`, which is lost.
-    #[cold]
-    pub(in crate::jetstream::stream) fn fail_fast(&mut self, seq: StreamSeq, failure: &Failure) {
-        for batch in self.batches.fast.iter_mut().filter(|batch| batch.last >= seq) {
-            batch.failure.get_or_insert_with(|| failure.clone());
-        }
-    }
-
     fn find_fast<'a>(
         &mut self,
         message: &Message,
@@ -125,10 +119,29 @@ impl Stream {
     }
 }
 
+impl Batches {
+    /// An acknowledgement that is made from now on would cover the message at `seq`, which is lost.
+    #[cold]
+    pub fn fail_fast(&mut self, seq: StreamSeq, failure: &Failure) {
+        for batch in self.fast.iter_mut().filter(|batch| batch.vouched >= seq) {
+            batch.failure.get_or_insert_with(|| failure.clone());
+        }
+    }
+}
+
 impl Progress {
     fn new(Control { flow, allows_gaps, .. }: Control) -> Self {
-        let (last, failure) = (StreamSeq::ZERO, None);
-        Self { received: 0, acknowledged: 0, flow: 0, flow_max: flow, allows_gaps, last, failure }
+        let (last, vouched, failure) = Default::default();
+        Self {
+            received: 0,
+            acknowledged: 0,
+            flow: 0,
+            flow_max: flow,
+            allows_gaps,
+            last,
+            vouched,
+            failure,
+        }
     }
 }
 
@@ -186,12 +199,14 @@ impl Exchange<'_> {
         // With nothing else to report, it is answered as a publish outside a batch would be.
         let is_alone = seq == 1 && !self.batch.allows_gaps;
         match outcome {
-            Ok(stored) => self.batch.last = stored,
+            Ok(stored) => (self.batch.last, self.batch.vouched) = (stored, stored),
             Err(Objection::TooEarly) => return Then::Retry,
             Err(Objection::Duplicate(original)) if is_alone && is_last => {
                 return self.end_with(&self.stream.acks.batch(original, id, 1, true), world);
             }
-            Err(Objection::Duplicate(_)) => {}
+            Err(Objection::Duplicate(original)) => {
+                self.batch.vouched = self.batch.vouched.max(original);
+            }
             Err(Objection::Refused(error)) if is_alone => {
                 return self.end_with(&refusal(&self.stream.config().name, error), world);
             }

@@ -1,6 +1,10 @@
 //! Batches, where the disk is slow or fails.
 
+use std::path::Path;
+use std::rc::Rc;
+
 use midge_storage::disk::Operation;
+use midge_storage::recover;
 use serde_json::{Value, json};
 
 use super::Rig;
@@ -18,6 +22,11 @@ fn send_batch(rig: &mut Rig, first_header: &str, count: usize, payload: &[u8]) {
         let headers = format!("{place}\r\nNats-Batch-Commit: {end}\r\n{first}");
         rig.publish_for(reply, "s.a", &headers, payload);
     }
+}
+
+fn set_failure_rate(rig: &mut Rig, rate: f64) {
+    rig.outside.disk.set_failure_rate(Operation::Write, rate);
+    rig.outside.disk.set_failure_rate(Operation::Flush, rate);
 }
 
 fn batch_ack(seq: u64, count: u64) -> Value {
@@ -62,10 +71,6 @@ fn an_atomic_batch_that_takes_turns_to_apply_is_not_read_in_between() {
 #[test]
 fn a_fast_batch_is_never_acknowledged_past_a_message_that_was_lost() {
     let mut rig = rig();
-    let set_failure_rate = |rig: &mut Rig, rate| {
-        rig.outside.disk.set_failure_rate(Operation::Write, rate);
-        rig.outside.disk.set_failure_rate(Operation::Flush, rate);
-    };
     set_failure_rate(&mut rig, 1.0);
     rig.publish_for("inbox.b.2.fail.1.0.$FI", "s.a", "", b"");
     rig.publish("s.a", "", b"");
@@ -75,4 +80,39 @@ fn a_fast_batch_is_never_acknowledged_past_a_message_that_was_lost() {
     rig.run_until(|rig| rig.outside.storage.obstacle().is_none());
     rig.publish_for("inbox.b.2.fail.2.1.$FI", "s.a", "", b"");
     assert_eq!(rig.answers(1)[0]["error"]["err_code"], 10077);
+}
+
+#[test]
+fn nor_past_a_duplicate_whose_original_was_lost() {
+    let mut rig = rig();
+    set_failure_rate(&mut rig, 1.0);
+    rig.publish("s.a", "Nats-Msg-Id: a", b"");
+    rig.publish_for("inbox.b.2.fail.1.0.$FI", "s.a", "Nats-Msg-Id: a", b"");
+    rig.answers(2);
+
+    set_failure_rate(&mut rig, 0.0);
+    rig.run_until(|rig| rig.outside.storage.obstacle().is_none());
+    rig.publish_for("inbox.b.2.fail.2.2.$FI", "s.a", "", b"");
+    assert_eq!(rig.answers(1)[0]["error"]["err_code"], 10077);
+}
+
+#[test]
+fn a_long_atomic_batch_is_whole_or_absent_after_a_power_cut_even_behind_an_erase() {
+    const COUNT: u64 = 3;
+    for erases in [false, true] {
+        let mut rig = rig();
+        rig.publish("s.old", "", b"");
+        rig.answers(1);
+        rig.ask("STREAM.MSG.DELETE.S", json!({"seq": 1, "no_erase": !erases}));
+        send_batch(&mut rig, "A: b", COUNT as usize, &vec![1; 600 << 10]);
+        rig.run_until(|rig| {
+            let disk = rig.outside.disk.crash();
+            let found = disk.run(recover(Rc::new(disk.clone()), Path::new("/store"), 1)).unwrap();
+            let index = found.streams[0].index();
+            let kept = index.summary(b"s.a").map_or(0, |summary| summary.count);
+            let is_acknowledged = rig.outside.host.answers.len() == 2;
+            assert!(kept == COUNT || kept == 0 && !is_acknowledged, "{kept} are kept");
+            is_acknowledged
+        });
+    }
 }
