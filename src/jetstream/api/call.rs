@@ -165,11 +165,6 @@ impl Call {
             Verb::Stream(StreamVerb::Purge) => json!({"purged": 0}),
             _ => json!({}),
         };
-        self.refuse_with(world, error, fields);
-    }
-
-    /// For a refusal that has other fields beside it, as nats-server's often do.
-    pub fn refuse_with(self, world: &mut World, error: ApiError, fields: impl Serialize) {
         self.respond(world, Some(error), fields);
     }
 

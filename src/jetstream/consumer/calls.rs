@@ -20,7 +20,7 @@ struct PageRequest {
     offset: i64,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Page<T> {
     total: usize,
     offset: usize,
@@ -60,16 +60,16 @@ impl Consumers {
                 let address = Address { name, filter, is_old_durable: *is_old_durable };
                 match self.create(address, &call.body, stream, cx) {
                     Ok(key) => self.wake(key).confirm(call),
-                    Err(error) => call.answer(&mut cx.world, Err::<(), _>(error)),
+                    Err(error) => call.refuse(&mut cx.world, error),
                 }
             }
             ConsumerVerb::Info(name) => match self.find(name, &call) {
                 Ok(key) => self.wake(key).show(call, stream, cx),
-                Err(error) => call.answer(&mut cx.world, Err::<(), _>(error)),
+                Err(error) => call.refuse(&mut cx.world, error),
             },
             ConsumerVerb::Delete(name) => match self.find(name, &call) {
                 Ok(key) => self.delete(key, Some(call), stream, cx),
-                Err(error) => call.answer(&mut cx.world, Err::<(), _>(error)),
+                Err(error) => call.refuse(&mut cx.world, error),
             },
             ConsumerVerb::Names => self.list(call, NAMES_PER_PAGE, cx, |consumers, key, _| {
                 consumers.roster[key].config().name.clone()
@@ -102,7 +102,7 @@ impl Consumers {
     ) {
         let asked = match call.request::<PageRequest>(&cx.world) {
             Ok(request) => request.unwrap_or_default().offset,
-            Err(error) => return call.refuse_with(&mut cx.world, error, Page::<()>::default()),
+            Err(error) => return call.refuse(&mut cx.world, error),
         };
         let total = self.roster.len();
         let offset = usize::try_from(asked).unwrap_or(0).min(total);

@@ -10,6 +10,7 @@ use super::journal::Journal;
 use super::key::Key;
 use super::member::Consumer;
 use super::retention::{Reach, Sweep};
+use super::send::Sender;
 use super::state::{State, Terms};
 use crate::jetstream::api::{ApiError, decode};
 use crate::jetstream::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Retention, StreamConfig};
@@ -148,6 +149,12 @@ impl Consumers {
         }
         let consumer = &mut self.roster[key];
         config.check_update(consumer.config())?;
+        let outlet = &consumer.config().deliver_subject;
+        if config.deliver_subject != *outlet
+            && Sender(stream.account).is_heard(outlet.as_bytes(), world)
+        {
+            return Err(StillBound.into());
+        }
         let old_filters = consumer.config().filters().to_vec();
         let (filter, from) = (consumer.filter().clone(), consumer.first_needed());
         consumer.update(config, stream, world);

@@ -7,6 +7,8 @@ use crate::jetstream::context::World;
 pub enum ConsumerError {
     NotFound,
     Exists,
+    /// Its deliver subject cannot change while somebody listens there.
+    StillBound,
     NothingToUpdate,
     TooMany,
     NoTier,
@@ -31,7 +33,7 @@ pub enum ConsumerError {
 
 impl ConsumerError {
     pub fn refuse(self, call: Call, world: &mut World) {
-        call.answer(world, Err::<(), _>(self.into()));
+        call.refuse(world, self.into());
     }
 }
 
@@ -41,6 +43,7 @@ impl From<ConsumerError> for ApiError {
         let (code, err_code, description) = match error {
             NotFound => (404, 10014, "consumer not found"),
             Exists => (400, 10148, "consumer already exists"),
+            StillBound => (400, 10013, "consumer name already in use"),
             NothingToUpdate => (400, 10149, "consumer does not exist"),
             TooMany => (400, 10026, "maximum consumers limit reached"),
             NoTier => (400, 10120, "no JetStream default or applicable tiered limit present"),

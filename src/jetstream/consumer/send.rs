@@ -47,6 +47,7 @@ pub enum Status<'a> {
     TooManyWaiting,
     PushBased,
     Deleted,
+    LevelTooLow,
 }
 
 impl Status<'_> {
@@ -76,6 +77,7 @@ impl fmt::Display for Status<'_> {
             Self::TooManyWaiting => out.write_str("409 Exceeded MaxWaiting"),
             Self::PushBased => out.write_str("409 Consumer is push based"),
             Self::Deleted => out.write_str("409 Consumer Deleted"),
+            Self::LevelTooLow => out.write_str("412 Required Api Level"),
         }
     }
 }

@@ -233,3 +233,12 @@ fn no_number_in_a_request_harms_the_server() {
         client.expect_info(json!({"num_waiting": 0}));
     });
 }
+
+#[test]
+fn a_pull_that_requires_a_higher_api_level_is_refused() {
+    everywhere(|server| {
+        let mut api = Client::with_consumer(server, 1, json!({})).api;
+        api.send("$JS.API.CONSUMER.MSG.NEXT.S.C", &["Nats-Required-Api-Level: 99"], "1");
+        assert_eq!(api.answer().headers, "NATS/1.0 412 Required Api Level\r\n\r\n");
+    });
+}

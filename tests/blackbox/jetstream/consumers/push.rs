@@ -104,6 +104,7 @@ fn a_new_deliver_subject_gets_what_is_unacknowledged() {
         let mut client = Client::with_consumer(server, 2, json!({"deliver_subject": INBOX}));
         let got = client.take(2);
         client.ack(&got[..1]);
+        assert_error(&client.try_add("C", json!({"deliver_subject": "out"})), 10013);
         client.inbox.send("UNSUB 1\r\n");
         client.expect_info(json!({"push_bound": null}));
         client.add("C", json!({"deliver_subject": "out"}));
