@@ -128,7 +128,10 @@ impl Consumers {
             // Every message is the last on its subject.
             latest_up_to = StreamSeq::ZERO;
         }
-        let journal = Journal::new(cx.storage.create_annex(stream.key, !config.mem_storage));
+        // One in memory is written too if it removes messages, so that what it confirms follows
+        // those removals to the disk. The next start deletes it.
+        let is_written = !config.mem_storage || stream_config.retention != Retention::Limits;
+        let journal = Journal::new(cx.storage.create_annex(stream.key, is_written));
         let filtered_from = StreamSeq::ZERO;
         let terms =
             Terms { config, is_anonymous, created: world.time, latest_up_to, filtered_from };

@@ -40,7 +40,12 @@ impl Consumers {
             states.insert(name, found);
         }
 
+        let mut forgotten = Vec::new();
         for (annex, mut state) in states.into_values() {
+            if state.config().mem_storage {
+                forgotten.push(annex);
+                continue;
+            }
             let index = cx.storage.index(stream.key);
             let has_changed = state.reconcile(index.last_seq(), |seq| index.contains(seq));
             let journal = Journal::resume(annex);
@@ -54,6 +59,16 @@ impl Consumers {
         // What an unreadable consumer needed is not known.
         if are_all_read && consumers.retention != Retention::Limits {
             consumers.retainer.sweep(Sweep::whole(Reach::Consumed));
+        }
+        let is_sweeping = are_all_read && consumers.retention == Retention::Interest;
+        for annex in forgotten {
+            let mut leaving = Leaving::new(Journal::resume(annex));
+            leaving.is_sweeping = is_sweeping;
+            consumers.leaving.insert(annex, leaving);
+            if is_sweeping {
+                let sweep = Sweep { then_delete: vec![annex], ..Sweep::whole(Reach::All) };
+                consumers.retainer.sweep(sweep);
+            }
         }
         consumers
     }
@@ -82,7 +97,7 @@ impl Consumers {
             } else {
                 ConsumerError::NotStored.into()
             };
-            call.answer(world, Err::<(), _>(error));
+            call.refuse(world, error);
         }
     }
 }

@@ -214,3 +214,32 @@ fn a_wildcard_among_many_subjects_is_counted_and_sought_over_several_turns() {
     bench.settle();
     assert_eq!(bench.answer()["num_pending"], 2);
 }
+
+#[test]
+fn a_consumer_in_memory_confirms_an_ack_only_once_its_message_is_gone_for_good() {
+    let mut bench = Bench::new(1, Retention::WorkQueue);
+    bench.add("C", json!({"mem_storage": true}));
+    bench.store(&["a"; 3]);
+    bench.send(PULL, "1");
+    bench.settle();
+    let ack = bench.host.deliveries.pop().unwrap();
+    bench.send(&ack, "");
+    (0..10).for_each(|_| bench.turn());
+    assert_eq!(bench.host.answers.len(), 0);
+    bench.settle();
+    assert_eq!(bench.host.answers.len(), 1);
+
+    let bench = bench.crash();
+    assert_eq!((bench.consumers.count(), bench.index().messages()), (0, 2));
+}
+
+#[test]
+fn a_restart_frees_what_only_a_consumer_in_memory_wanted() {
+    let mut bench = Bench::new(1, Retention::Interest);
+    bench.add("C", json!({"filter_subject": "a"}));
+    bench.add("memory", json!({"mem_storage": true}));
+    bench.store(&["a", "b", "b"]);
+    let bench = bench.crash();
+    assert_eq!((bench.consumers.count(), bench.index().messages()), (1, 1));
+    assert!(bench.consumers.leaving.is_empty());
+}
