@@ -76,6 +76,10 @@ pub(super) async fn mark(
         writing.await.map_err(|error| at(&mark, error))?;
     }
     disk.flush_directory(path).await?;
+    if is_marked {
+        // A killed server may have removed blocks, which nothing would explain if they came back.
+        disk.flush_directory(&path.join(BLOCKS)).await?;
+    }
     // Any of them may be new. One that we may not read is not.
     for parent in path.ancestors().skip(1) {
         let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
@@ -141,5 +145,33 @@ impl Listing {
 
     pub fn is_empty(&self) -> bool {
         self.last_number == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::disk::{Open, Simulated};
+    use crate::recover;
+
+    #[test]
+    fn a_block_that_was_removed_before_a_kill_does_not_return_with_a_later_power_cut() {
+        let open = |disk: &Simulated| {
+            disk.run(recover(Rc::new(disk.clone()), Path::new("/store"), 1)).unwrap()
+        };
+        let disk = Simulated::new(1);
+        let root = open(&disk).root;
+        let block = root.block(BlockName { asset: 1, number: 1, last: 1 });
+        disk.run(disk.open(&block, Open { create: true, direct: true })).unwrap();
+        disk.run(disk.flush_directory(&root.directory(BLOCKS))).unwrap();
+        disk.run(disk.remove(&block)).unwrap();
+
+        let disk = disk.kill();
+        open(&disk);
+        for _ in 0..20 {
+            assert_eq!(open(&disk.crash()).damage, [""; 0]);
+        }
     }
 }
