@@ -61,6 +61,7 @@ impl Directory {
         }
         let settings = world.policy.options.jetstream.as_ref();
         let pin = settings.and_then(|it| it.pin(&self.tenants[tenant].books.account, &config.name));
+        let pin = pin.or(self.placement.take_doubt(tenant, &config.name));
         let id = self.enter(tenant, config, self.placement.choose(pin, world.now));
         self.begin(id, Asker::Call(call), Intent::Create, world);
     }
@@ -103,7 +104,11 @@ impl Directory {
         self.changes_underway -= 1;
         let (tenant, name) = (entry.tenant, entry.config.name.clone());
         match (intent, outcome.is_ok()) {
-            (Intent::Create, false) | (Intent::Delete, true) => self.strike(id),
+            (Intent::Create, false) => {
+                self.placement.doubt(tenant, name.clone(), entry.shard);
+                self.strike(id);
+            }
+            (Intent::Delete, true) => self.strike(id),
             (Intent::Update(mut other), is_committed) => {
                 if is_committed {
                     mem::swap(&mut entry.config, &mut *other);

@@ -1,5 +1,6 @@
 //! Chooses the shard for a new stream.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use midge_shards::{Instant, ShardId};
@@ -10,9 +11,13 @@ use crate::jetstream::limits::Settings;
 const RATE_OF_A_STREAM: u64 = 1000;
 /// A shard whose streams have fallen quiet says nothing.
 const RATE_LIFETIME: Duration = Duration::from_secs(3);
+const DOUBTS_MAX: usize = 1024;
 
 pub struct Placement {
     loads: Vec<Load>,
+    /// The latest creates that failed, by tenant and name. Each may lie in its shard's journal until
+    /// the next commit there.
+    doubts: VecDeque<(usize, String, ShardId)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,7 +36,7 @@ impl Settings {
 
 impl Placement {
     pub fn new(shards: usize) -> Self {
-        Self { loads: vec![Load::default(); shards] }
+        Self { loads: vec![Load::default(); shards], doubts: VecDeque::new() }
     }
 
     pub fn choose(&self, pin: Option<usize>, now: Instant) -> ShardId {
@@ -42,6 +47,20 @@ impl Placement {
         let shards = 0..self.loads.len();
         let shard = pin.filter(|pin| shards.contains(pin)).or_else(|| shards.min_by_key(weight));
         ShardId(shard.expect("there is a shard") as u16)
+    }
+
+    pub fn doubt(&mut self, tenant: usize, name: String, shard: ShardId) {
+        if self.doubts.len() == DOUBTS_MAX {
+            self.doubts.pop_front();
+        }
+        self.doubts.push_back((tenant, name, shard));
+    }
+
+    /// Where a create that failed is to be tried again, so that its commit voids the first try.
+    /// That could otherwise turn up after a crash, even if the stream has been deleted since.
+    pub fn take_doubt(&mut self, tenant: usize, name: &str) -> Option<usize> {
+        let place = self.doubts.iter().position(|doubt| doubt.0 == tenant && doubt.1 == name)?;
+        self.doubts.remove(place).map(|(.., shard)| shard.index())
     }
 
     pub fn add(&mut self, shard: ShardId) {
@@ -71,5 +90,15 @@ mod tests {
         assert_eq!(placement.choose(None, now), ShardId(1));
         assert_eq!(placement.choose(Some(0), now), ShardId(0));
         assert_eq!(placement.choose(None, now + RATE_LIFETIME), ShardId(0));
+    }
+
+    #[test]
+    fn the_latest_failed_creates_are_tried_again_where_they_failed() {
+        let mut placement = Placement::new(2);
+        (0..=DOUBTS_MAX).for_each(|number| placement.doubt(7, number.to_string(), ShardId(1)));
+        assert_eq!(placement.take_doubt(7, "0"), None);
+        assert_eq!(placement.take_doubt(8, "1"), None);
+        assert_eq!(placement.take_doubt(7, "1"), Some(1));
+        assert_eq!(placement.take_doubt(7, "1"), None);
     }
 }
