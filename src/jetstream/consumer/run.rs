@@ -109,12 +109,13 @@ impl Consumers {
         self.writes_under_way == 0
     }
 
-    pub fn deadline(&self) -> Instant {
+    /// `may_write` says whether [`Consumers::write`] would be called then.
+    pub fn deadline(&self, may_write: bool) -> Instant {
         if !self.agenda.ready.is_empty() || !self.purges.is_empty() {
             return Instant::ZERO;
         }
         let own = self.agenda.timers.earliest().min(self.retainer.deadline());
-        self.leaving.values().map(Leaving::due).fold(own, Instant::min)
+        self.leaving.values().filter(|_| may_write).map(Leaving::due).fold(own, Instant::min)
     }
 
     pub fn await_room(&self) -> bool {

@@ -224,10 +224,12 @@ impl Stream {
             let due = self.expire(cx);
             self.wake_by(due);
         }
-        if self.upkeep.spent.is_empty() {
+        // Otherwise they wait for what is in flight, whose end brings the next turn.
+        let may_write = self.upkeep.spent.is_empty();
+        if may_write {
             self.consumers.write(cx);
         }
-        self.wake_by(self.consumers.deadline());
+        self.wake_by(self.consumers.deadline(may_write));
         self.awaits_room |= self.consumers.await_room();
     }
 

@@ -128,7 +128,7 @@ impl Bench {
     pub fn settle(&mut self) {
         self.turn();
         while self.disk.step()
-            || self.consumers.deadline() <= self.now()
+            || self.consumers.deadline(true) <= self.now()
             || self.storage.deadline().is_some_and(|due| due <= self.elapsed)
         {
             self.turn();

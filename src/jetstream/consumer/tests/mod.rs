@@ -61,7 +61,7 @@ fn while_writes_fail_nothing_is_confirmed_and_afterwards_all_is_written() {
 
     fail_writes(&bench, 0.0);
     bench.wait(RECOVERY);
-    assert_eq!(bench.consumers.deadline(), Instant::NEVER);
+    assert_eq!(bench.consumers.deadline(true), Instant::NEVER);
     let mut bench = bench.crash();
     assert_eq!(bench.info("C")["ack_floor"]["stream_seq"], 2);
     assert_eq!(bench.index().messages(), 1);
@@ -113,7 +113,7 @@ fn idle_consumers_need_no_turn_and_a_message_wakes_only_its_own() {
     for name in ["a", "b", "c"] {
         bench.add(name, json!({"filter_subject": name, "deliver_subject": "out"}));
     }
-    assert_eq!(bench.consumers.deadline(), Instant::NEVER);
+    assert_eq!(bench.consumers.deadline(true), Instant::NEVER);
     let (seq, time) = Default::default();
     let message = midge_storage::Stored { seq, time, subject: b"b", body: b"", headers_len: 0 };
     bench.consumers.stored(&message);
