@@ -9,8 +9,10 @@
 
 mod actor;
 mod history;
+mod jetstream;
 mod model;
 mod network;
+mod shards;
 mod world;
 
 use std::ops::Range;
@@ -19,17 +21,17 @@ use crate::shard::Step;
 use model::Violation;
 use world::World;
 
-fn seeds() -> Range<u64> {
+fn seeds(usual_count: u64) -> Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse().expect("a number"));
     match number("MIDGE_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..number("MIDGE_SEEDS").unwrap_or(600),
+        None => 0..number("MIDGE_SEEDS").unwrap_or(usual_count),
     }
 }
 
 #[test]
 fn clients_cannot_tell_that_there_are_shards() {
-    for seed in seeds() {
+    for seed in seeds(600) {
         if let Err(violation) = World::new(seed, |_| {}).run() {
             panic!("MIDGE_SEED={seed}: {violation:?}");
         }
