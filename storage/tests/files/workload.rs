@@ -46,7 +46,10 @@ impl Workload {
         if waiting < 30 && self.random.u8(..4) == 0 {
             self.propose();
         }
-        self.rig.now += Duration::from_millis(5);
+        // If time passed at every step, a short timer would always be due and starve the disk.
+        if self.random.bool() {
+            self.rig.now += Duration::from_millis(10);
+        }
         self.rig.advance();
         self.listen();
     }
