@@ -135,13 +135,15 @@ fn a_stream_that_takes_the_key_of_a_deleted_one_is_checkpointed_once() {
 fn a_second_copy_of_its_first_entry_does_not_bring_back_a_deleted_annex() {
     let mut rig = Rig::new(2);
     let stream = rig.stream();
+    rig.rest();
+    let earlier = rig::files(&rig.disk, "b");
     let storage = &mut rig.shards[0];
     let annex = storage.create_annex(stream.1, true);
     storage.replace_annex(annex, b"consumer");
     storage.delete_annex(annex);
     // This closes the commit, and a checkpoint cuts the journal before the next.
     storage.propose(stream.1, &Change::Append(rig::append(1, "large", &vec![0; 1 << 20])));
-    rig.run_until(|rig| !rig::files(&rig.disk, "b").is_empty());
+    rig.run_until(|rig| rig::files(&rig.disk, "b") != earlier);
     let rig = Rig::open(rig.disk.kill(), Setup::default());
     assert_eq!(rig.shards[0].annexes(stream.1), []);
 }
