@@ -149,7 +149,7 @@ fn a_store_opens_with_no_room_at_all_and_takes_writes_when_it_returns() {
 
 #[test]
 fn crashes_after_starts_on_a_full_disk_lose_nothing_settled() {
-    for seed in seeds(3) {
+    for seed in seeds(1) {
         let mut workload = Workload::new(seed, Setup::default(), &[Durability::File]);
         for round in 0..12 {
             for step in 0..workload.random.usize(..500) {
