@@ -155,15 +155,19 @@ fn readers_and_consumers_share_the_room() {
 
 #[test]
 fn a_purge_beyond_the_end_is_answered_only_once_the_sequence_has_moved() {
-    // One of these fills a commit so far that it ends between the purge's two entries.
-    for short in (0..200).step_by(10) {
+    let commits_after = |size: usize| {
         let mut rig = Rig::new(json!({}));
-        rig.publish("s.a", "", &vec![0; (1 << 20) - short]);
+        rig.publish("s.a", "", &vec![0; size]);
         rig.ask("STREAM.PURGE.S", json!({"seq": 100}));
         assert_eq!(rig.answers(2)[1]["purged"], 1);
         let index = rig.outside.storage.index(rig.stream.facts.key);
-        assert_eq!([index.first_seq().0, index.last_seq().0], [100, 99], "{short}");
-    }
+        assert_eq!([index.first_seq().0, index.last_seq().0], [100, 99], "{size}");
+        rig.outside.commits
+    };
+    // The search tries the least size at which a commit ends between the purge's two entries.
+    let sizes: Vec<usize> = ((1 << 20) - (64 << 10)..1 << 20).collect();
+    let least = sizes.partition_point(|&size| commits_after(size) == 1);
+    assert!(0 < least && least < sizes.len());
 }
 
 #[test]
