@@ -58,6 +58,7 @@ impl Stream {
                 headers_len: 0,
                 id: b"",
                 rollup: Rollup::None,
+                deadline: None,
                 is_unwanted: false,
             };
             self.storage.propose(self.key, &Change::Append(append));

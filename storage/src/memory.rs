@@ -86,6 +86,7 @@ impl Bodies {
             subject: index.subject(seq)?,
             body: &chunk.bytes[slot.range()],
             headers_len: slot.headers_len as usize,
+            deadline: index.deadline(seq),
         })
     }
 
@@ -196,6 +197,7 @@ mod tests {
             subject: b"a",
             body,
             headers_len: 0,
+            deadline: None,
         });
     }
 

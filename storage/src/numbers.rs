@@ -34,6 +34,9 @@ impl fmt::Display for StreamSeq {
 pub struct Time(pub i64);
 
 impl Time {
+    /// As a deadline, it keeps a message beyond `max_age` too.
+    pub const NEVER: Self = Self(i64::MAX);
+
     #[inline]
     pub fn after(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(nanos(duration)))

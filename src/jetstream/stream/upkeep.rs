@@ -47,7 +47,7 @@ impl Stream {
         if due > now {
             return due;
         }
-        let removes = self.rules.limits.max_age.is_some();
+        let removes = self.rules.limits.max_age.is_some() || self.config().allow_msg_ttl;
         self.upkeep.is_expiring = true;
         self.upkeep.expiry_allowed =
             now + if removes { EXPIRY_INTERVAL } else { FORGETTING_INTERVAL };

@@ -2,7 +2,8 @@
 //!
 //! An index has a record for each run, and then an empty one. A record is the run's start and end
 //! in the block, and for each message: how far its sequence and its time are from those before it
-//! in the run, the lengths of its headers and its body, and its subject.
+//! in the run, the lengths of its headers and its body, and its subject. If the length of its
+//! headers is marked as in a run, how far its deadline is from its time follows.
 
 use std::io;
 use std::ops::Range;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use super::Run;
 use crate::disk::{Disk, File, SECTOR};
+use super::run::{HAS_DEADLINE, marked_headers_len};
 use crate::fields::{Fields, Put};
 use crate::files::read_sectors;
 use crate::frame::{FileHeader, FileKind, Framing};
@@ -97,6 +99,7 @@ pub(crate) struct Indexed<'a> {
     pub time: Time,
     pub subject: &'a [u8],
     pub size: u64,
+    pub deadline: Option<Time>,
 }
 
 pub(crate) fn index_record(run: &Run, place: Range<u64>) -> Vec<u8> {
@@ -105,8 +108,11 @@ pub(crate) fn index_record(run: &Run, place: Range<u64>) -> Vec<u8> {
     let (mut seq, mut time) = (0, 0);
     for message in run.messages() {
         record.number(message.seq.0 - seq).number(message.time.0.wrapping_sub(time) as u64);
-        record.number(message.headers_len as u64).number(message.body.len() as u64);
+        record.number(marked_headers_len(&message).into()).number(message.body.len() as u64);
         record.string(message.subject);
+        if let Some(deadline) = message.deadline {
+            record.number(deadline.0.wrapping_sub(message.time.0) as u64);
+        }
         (seq, time) = (message.seq.0, message.time.0);
     }
     record
@@ -124,11 +130,15 @@ pub(crate) fn visit_index_record<'a>(
     while !fields.0.is_empty() {
         seq = seq.checked_add(fields.number()?).filter(|next| seq < *next && *next < u64::MAX)?;
         time = time.wrapping_add(fields.number()? as i64);
-        let (headers_len, body_len) = (short(&mut fields)?, short(&mut fields)?);
-        let subject = fields.string()?;
+        let (marked, body_len) = (short(&mut fields)?, short(&mut fields)?);
+        let (headers_len, subject) = (marked & !HAS_DEADLINE, fields.string()?);
+        let deadline = match marked & HAS_DEADLINE {
+            0 => None,
+            _ => Some(Time(time.wrapping_add(fields.number()? as i64))),
+        };
         let size = Durability::File.size(subject.len(), headers_len as usize, body_len as usize);
         first.get_or_insert(seq);
-        visit(Indexed { seq: StreamSeq(seq), time: Time(time), subject, size });
+        visit(Indexed { seq: StreamSeq(seq), time: Time(time), subject, size, deadline });
     }
     (start < end).then_some(Extent { first: first?, start, end })
 }

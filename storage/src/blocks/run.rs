@@ -1,13 +1,17 @@
 //! Some consecutive messages, laid out in memory as they are in a block's record.
 //!
 //! Each is, in little-endian: its sequence (8 bytes), its time (8), the lengths of its subject, of
-//! its headers and of its body (4 each), the subject, and the body.
+//! its headers and of its body (4 each), the subject, and the body. If the top bit of its headers'
+//! length is set, its deadline (8) follows.
 
 use std::sync::Arc;
 
 use crate::{Stored, StreamSeq, Time};
 
 const HEAD: usize = 28;
+const DEADLINE: usize = 8;
+/// In the length of the headers, so that a message without one pays nothing.
+pub(super) const HAS_DEADLINE: u32 = 1 << 31;
 
 #[derive(Default)]
 pub(crate) struct Run {
@@ -66,13 +70,16 @@ impl Run {
         head[..8].copy_from_slice(&message.seq.0.to_le_bytes());
         head[8..16].copy_from_slice(&message.time.0.to_le_bytes());
         head[16..20].copy_from_slice(&(message.subject.len() as u32).to_le_bytes());
-        head[20..24].copy_from_slice(&(message.headers_len as u32).to_le_bytes());
+        head[20..24].copy_from_slice(&marked_headers_len(message).to_le_bytes());
         head[24..].copy_from_slice(&(message.body.len() as u32).to_le_bytes());
         self.starts.push(self.bytes.len() as u32);
         self.bytes.reserve(length(message));
         self.bytes.extend_from_slice(&head);
         self.bytes.extend_from_slice(message.subject);
         self.bytes.extend_from_slice(message.body);
+        if let Some(deadline) = message.deadline {
+            self.bytes.extend_from_slice(&deadline.0.to_le_bytes());
+        }
     }
 
     #[inline]
@@ -146,7 +153,12 @@ impl Runs {
 
 #[inline]
 fn length(message: &Stored) -> usize {
-    HEAD + message.subject.len() + message.body.len()
+    HEAD + message.subject.len() + message.body.len() + message.deadline.map_or(0, |_| DEADLINE)
+}
+
+#[inline]
+pub(super) fn marked_headers_len(message: &Stored) -> u32 {
+    message.headers_len as u32 | message.deadline.map_or(0, |_| HAS_DEADLINE)
 }
 
 #[inline]
@@ -155,7 +167,19 @@ fn decode(bytes: &[u8]) -> Option<Stored<'_>> {
     let long = |at: usize| u64::from_le_bytes(std::array::from_fn(|index| head[at + index]));
     let short = |at: usize| u32::from_le_bytes(std::array::from_fn(|index| head[at + index]));
     let (subject, rest) = rest.split_at_checked(short(16) as usize)?;
-    let (headers_len, body) = (short(20) as usize, rest.get(..short(24) as usize)?);
+    let (body, rest) = rest.split_at_checked(short(24) as usize)?;
+    let headers_len = (short(20) & !HAS_DEADLINE) as usize;
+    let deadline = match short(20) & HAS_DEADLINE {
+        0 => None,
+        _ => Some(Time(i64::from_le_bytes(*rest.first_chunk()?))),
+    };
     let (seq, time) = (StreamSeq(long(0)), Time(long(8) as i64));
-    (headers_len <= body.len()).then_some(Stored { seq, time, subject, body, headers_len })
+    (headers_len <= body.len()).then_some(Stored {
+        seq,
+        time,
+        subject,
+        body,
+        headers_len,
+        deadline,
+    })
 }

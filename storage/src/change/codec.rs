@@ -7,7 +7,7 @@
 //! | Tag | Entry | Fields |
 //! |--:|---|---|
 //! | 1 | Describe | flags, first_seq, window, \[messages\], \[bytes\], \[per subject\], \[age\], description |
-//! | 2 | Append | flags, seq, time, subject, \[headers_len\], \[id\], body |
+//! | 2 | Append | flags, seq, time, subject, \[headers_len\], \[id\], \[deadline\], body |
 //! | 3 | Remove | the first and last of each range |
 //! | 4 | Erase | seq |
 //! | 5 | Purge | below, keep, filter |
@@ -41,7 +41,8 @@ const HAS_ID: u64 = 1 << 1;
 const ROLLS_UP_SUBJECT: u64 = 1 << 2;
 const ROLLS_UP_ALL: u64 = 1 << 3;
 const IS_UNWANTED: u64 = 1 << 4;
-const APPEND_FLAGS: u64 = (1 << 5) - 1;
+const HAS_DEADLINE: u64 = 1 << 5;
+const APPEND_FLAGS: u64 = (1 << 6) - 1;
 
 /// Takes an entry's bytes, a piece at a time.
 pub(crate) trait Sink {
@@ -93,7 +94,8 @@ impl<'a> Change<'a> {
                         | flag(!append.id.is_empty(), HAS_ID)
                         | flag(append.rollup == Rollup::Subject, ROLLS_UP_SUBJECT)
                         | flag(append.rollup == Rollup::All, ROLLS_UP_ALL)
-                        | flag(append.is_unwanted, IS_UNWANTED),
+                        | flag(append.is_unwanted, IS_UNWANTED)
+                        | flag(append.deadline.is_some(), HAS_DEADLINE),
                 );
                 out.number(append.seq.0).time(append.time).string(append.subject);
                 if append.headers_len > 0 {
@@ -101,6 +103,9 @@ impl<'a> Change<'a> {
                 }
                 if !append.id.is_empty() {
                     out.string(append.id);
+                }
+                if let Some(deadline) = append.deadline {
+                    out.time(deadline);
                 }
                 out.bytes(append.body);
             }
@@ -209,6 +214,7 @@ impl<'a> Reader<'a> {
         let (seq, time, subject) = (self.seq()?, self.time()?, self.string()?);
         let headers_len = if has(HAS_HEADERS) { self.length()? } else { 0 };
         let id = if has(HAS_ID) { self.string()? } else { &[] };
+        let deadline = has(HAS_DEADLINE).then(|| self.time()).transpose()?;
         let rollup = match (has(ROLLS_UP_SUBJECT), has(ROLLS_UP_ALL)) {
             (false, false) => Rollup::None,
             (true, false) => Rollup::Subject,
@@ -230,6 +236,7 @@ impl<'a> Reader<'a> {
             headers_len,
             id,
             rollup,
+            deadline,
             is_unwanted: has(IS_UNWANTED),
         })
     }

@@ -35,7 +35,7 @@ pub enum Change<'a> {
         below: StreamSeq,
         keep: u64,
     },
-    /// Removes the messages that are `max_age` old at this time, and forgets such ids.
+    /// Removes the messages that are `max_age` old or due at this time, and forgets old ids.
     Expire(Time),
     /// The last entry. The stream's annexes go with it.
     Delete,
@@ -54,6 +54,8 @@ pub struct Append<'a> {
     /// Remembered for the duplicate window, even once the message is gone. Empty if there is none.
     pub id: &'a [u8],
     pub rollup: Rollup,
+    /// When it goes, unless `max_age` comes first. Neither removes it if this is [`Time::NEVER`].
+    pub deadline: Option<Time>,
     /// It spends its sequence and its id, and is not kept: nobody is interested in it.
     pub is_unwanted: bool,
 }

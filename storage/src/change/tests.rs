@@ -20,6 +20,7 @@ fn plain() -> Append<'static> {
         headers_len: 0,
         id: b"",
         rollup: Rollup::None,
+        deadline: None,
         is_unwanted: false,
     }
 }
@@ -54,6 +55,10 @@ fn stored() -> Vec<(Change<'static>, &'static [u8])> {
             b"\x02\x18\xac\x02\x02\x01\0\0\0\0\0\0\x03a.bHp",
         ),
         (
+            Change::Append(Append { deadline: Some(Time(0x0304)), ..plain() }),
+            b"\x02\x20\xac\x02\x02\x01\0\0\0\0\0\0\x03a.b\x04\x03\0\0\0\0\0\0Hp",
+        ),
+        (
             Change::Remove(ranges.into()),
             b"\x03\x01\x02\x05\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01",
         ),
@@ -74,7 +79,7 @@ fn the_format_is_stable() {
 
 #[test]
 fn what_a_later_version_adds_is_told_from_damage() {
-    for unknown in [&b"\0"[..], b"\x08", b"\x01\x10\0\0\0", b"\x02\x20\x01\0\0\0\0\0\0\0\0\x01a"] {
+    for unknown in [&b"\0"[..], b"\x08", b"\x01\x10\0\0\0", b"\x02\x40\x01\0\0\0\0\0\0\0\0\x01a"] {
         assert_eq!(Change::decode(unknown), Err(DecodeError::Unknown), "{unknown:?}");
     }
     for (what, malformed) in [
@@ -97,7 +102,7 @@ proptest! {
 
     #[test]
     fn appends_come_back_as_they_were(
-        (seq, shift, time) in (any::<u64>(), 0..64, any::<i64>()),
+        (seq, shift, time, deadline) in (any::<u64>(), 0..64, any::<i64>(), any::<Option<i64>>()),
         [subject, id, body] in [vec(any::<u8>(), 0..200), vec(any::<u8>(), 0..3), vec(any::<u8>(), 0..200)],
         (headers_len, rollup, is_unwanted) in (0..200usize, 0..3usize, any::<bool>()),
     ) {
@@ -109,6 +114,7 @@ proptest! {
             headers_len: headers_len.min(body.len()),
             id: &id,
             rollup: [Rollup::None, Rollup::Subject, Rollup::All][rollup],
+            deadline: deadline.map(Time),
             is_unwanted,
         });
         let bytes = encode(&change);

@@ -5,6 +5,7 @@
 
 mod block;
 mod chunk;
+mod deadlines;
 mod directory;
 mod filter;
 mod log;
@@ -23,6 +24,7 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::chunk::Row;
+use self::deadlines::Deadlines;
 use self::log::Log;
 use self::subjects::Subjects;
 use self::walk::Walk;
@@ -44,6 +46,7 @@ pub struct Summary {
 pub struct Index {
     log: Log,
     subjects: Subjects,
+    deadlines: Deadlines,
     messages: u64,
     bytes: u64,
     /// Meaningless while there is no message.
@@ -60,6 +63,7 @@ impl Default for Index {
         Self {
             log: Log::default(),
             subjects: Subjects::default(),
+            deadlines: Deadlines::default(),
             messages: 0,
             bytes: 0,
             first_seq: StreamSeq::ZERO,
@@ -220,6 +224,7 @@ impl Index {
         let Some((subject, size)) = self.log.remove(seq.0) else { return false };
         farewell(&self.subjects.get(subject).name, size.into());
         self.subjects.remove(subject, seq.0);
+        self.deadlines.forget(seq);
         self.messages -= 1;
         self.bytes -= u64::from(size);
         if seq == self.first_seq

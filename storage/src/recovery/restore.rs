@@ -70,8 +70,8 @@ impl<'a> Restorer<'a> {
         let inline = inline.iter().flat_map(Run::messages);
         let inline = inline.filter(|message| missing.remove(message.seq.0)).map(|message| {
             shelf.push(&message, self.root.tuning());
-            let Stored { seq, time, subject, .. } = message;
-            Indexed { seq, time, subject, size: blocks::size(&message) }
+            let Stored { seq, time, subject, deadline, .. } = message;
+            Indexed { seq, time, subject, size: blocks::size(&message), deadline }
         });
         restore(&mut stream.state, kind, inline);
         if kind == ShelfKind::Messages {
@@ -167,10 +167,10 @@ fn index_records(id: BlockId, index: &[u8]) -> Option<Vec<Cow<'_, [u8]>>> {
 }
 
 fn restore<'a>(state: &mut State, kind: ShelfKind, messages: impl Iterator<Item = Indexed<'a>>) {
-    let messages = messages.map(|Indexed { seq, time, subject, size }| (seq, time, subject, size));
+    let messages = messages.map(|it| (it.seq, it.time, it.subject, it.size, it.deadline));
     match kind {
         ShelfKind::Messages => state.restore_messages(messages),
-        ShelfKind::Ids => messages.for_each(|(seq, time, id, _)| state.restore_id(id, seq, time)),
+        ShelfKind::Ids => messages.for_each(|(seq, time, id, ..)| state.restore_id(id, seq, time)),
     }
 }
 

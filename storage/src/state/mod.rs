@@ -2,6 +2,7 @@
 //!
 //! It holds no bodies. Whoever applies an entry hears its [`Effects`], and keeps those.
 
+mod expiring;
 mod removing;
 mod table;
 #[cfg(test)]
@@ -121,14 +122,11 @@ impl State {
         self.window.iter()
     }
 
-    /// Exact for messages. For ids it is a whole second, since one that is kept too long is only
+    /// Never late for messages. For ids it is a whole second, since one that is kept too long is only
     /// a waste of memory.
     pub fn next_expiry(&self) -> Option<Time> {
         const SECOND: i64 = 1_000_000_000;
-        let message = self
-            .limits
-            .max_age
-            .and_then(|age| Some(self.index.time(self.index.first_seq())?.after(age)));
+        let message = expiring::next_due(&self.index, self.limits.max_age);
         let id = self.window.oldest().map(|time| {
             let due = time.after(self.limits.duplicate_window).0;
             Time(due.saturating_add(SECOND - due.rem_euclid(SECOND)))
@@ -183,7 +181,7 @@ impl State {
 
     #[inline]
     fn append(&mut self, append: &Append, effects: &mut impl Effects) -> bool {
-        let &Append { seq, subject, body, headers_len, id, .. } = append;
+        let &Append { seq, subject, body, headers_len, id, deadline, .. } = append;
         if !self.follows(seq) || headers_len > body.len() {
             return false;
         }
@@ -202,7 +200,8 @@ impl State {
         }
         let size = self.durability.size(subject.len(), headers_len, body.len());
         let (previous, on_subject) = self.index.push(seq, time, subject, size);
-        effects.stored(&Stored { seq, time, subject, body, headers_len }, previous);
+        self.index.set_deadline(seq, deadline);
+        effects.stored(&Stored { seq, time, subject, body, headers_len, deadline }, previous);
         append.rollup != Rollup::None
             || self.limits.max_per_subject.is_some_and(|most| on_subject > most)
             || removing::is_over(&self.index, &self.limits)
@@ -241,11 +240,7 @@ impl State {
             Change::Erase(seq) => remover.ranges(&[*seq..=*seq]),
             Change::Purge { filter, below, keep } => remover.purge(filter, *below, *keep),
             Change::Expire(now) => {
-                if let Some(age) = limits.max_age {
-                    remover.oldest_while(|index| {
-                        index.time(index.first_seq()).is_some_and(|time| time.after(age) <= *now)
-                    })?;
-                }
+                remover.expire(*now, limits.max_age)?;
                 while self.window.forget_one(*now, limits.duplicate_window) {
                     remover.spend(1)?;
                 }
@@ -285,10 +280,12 @@ impl State {
         time: Time,
         subject: &[u8],
         size: u64,
+        deadline: Option<Time>,
     ) -> bool {
         let is_sound = self.follows(seq) && size <= u32::MAX.into();
         if is_sound {
             self.index.push(seq, self.in_order(time), subject, size);
+            self.index.set_deadline(seq, deadline);
         }
         is_sound
     }
@@ -296,15 +293,15 @@ impl State {
     /// The same for each, and twice as quick if their subjects are many and in no order.
     pub fn restore_messages<'a>(
         &mut self,
-        mut messages: impl Iterator<Item = (StreamSeq, Time, &'a [u8], u64)>,
+        mut messages: impl Iterator<Item = (StreamSeq, Time, &'a [u8], u64, Option<Time>)>,
     ) {
         const BATCH: usize = 32;
         loop {
             let batch: SmallVec<[_; BATCH]> = messages.by_ref().take(BATCH).collect();
             let subjects: SmallVec<[_; BATCH]> = batch.iter().map(|message| message.2).collect();
             self.index.expect(&subjects);
-            for &(seq, time, subject, size) in &batch {
-                self.restore_message(seq, time, subject, size);
+            for &(seq, time, subject, size, deadline) in &batch {
+                self.restore_message(seq, time, subject, size, deadline);
             }
             if batch.len() < BATCH {
                 return;

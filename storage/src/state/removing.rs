@@ -192,7 +192,7 @@ impl<E: Effects> Remover<'_, E> {
     }
 
     #[inline]
-    fn remove(&mut self, seq: StreamSeq, is_named: bool) -> Result<(), Paused> {
+    pub fn remove(&mut self, seq: StreamSeq, is_named: bool) -> Result<(), Paused> {
         let subjects = self.index.subject_count();
         let was_there = self.index.remove(seq, |subject, size| {
             self.effects.released(seq, size);

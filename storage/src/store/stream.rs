@@ -259,7 +259,7 @@ impl<O: Observer> Effects for Keeper<'_, O> {
     #[inline]
     fn remembered(&mut self, id: &[u8], seq: StreamSeq, time: Time) {
         if self.bodies.is_none() {
-            let id = Stored { seq, time, subject: id, body: &[], headers_len: 0 };
+            let id = Stored { seq, time, subject: id, body: &[], headers_len: 0, deadline: None };
             self.files.ids.push(&id, self.tuning);
         }
     }

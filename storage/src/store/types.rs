@@ -58,6 +58,8 @@ pub struct Stored<'a> {
     /// The headers, then the payload.
     pub body: &'a [u8],
     pub headers_len: usize,
+    /// As [`Append::deadline`](crate::Append::deadline).
+    pub deadline: Option<Time>,
 }
 
 pub enum Read<'a> {

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod damage;
+mod deadlines;
 mod faults;
 mod forgetful;
 mod model;

@@ -7,8 +7,8 @@ use midge_storage::{Change, Limits, StreamSeq, Time};
 
 use crate::rig::{Place, Rig};
 
-/// Its subject and its body.
-type Message = (Vec<u8>, Vec<u8>);
+/// Its subject, its body and its deadline.
+type Message = (Vec<u8>, Vec<u8>, Option<Time>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contents {
@@ -25,7 +25,10 @@ pub fn id(seq: u64) -> Vec<u8> {
 impl Contents {
     pub fn read(rig: &mut Rig, place: Place) -> Self {
         let last = rig.index(place).last_seq().0;
-        let read = |seq| Some((seq, Rc::new(rig.read(place, seq)?)));
+        let read = |seq| {
+            let (subject, body) = rig.read(place, seq)?;
+            Some((seq, Rc::new((subject, body, rig.index(place).deadline(StreamSeq(seq))))))
+        };
         let messages: BTreeMap<_, _> = (1..=last).filter_map(read).collect();
         assert_eq!(rig.index(place).messages(), messages.len() as u64);
         let is_known = |seq: &u64| {
@@ -46,8 +49,10 @@ impl Contents {
                     if limits.max_per_subject == Some(1) {
                         messages.retain(|_, message| message.0 != append.subject);
                     }
-                    messages
-                        .insert(after.last, Rc::new((append.subject.into(), append.body.into())));
+                    messages.insert(
+                        after.last,
+                        Rc::new((append.subject.into(), append.body.into(), append.deadline)),
+                    );
                     if limits.max_messages.is_some_and(|most| messages.len() as u64 > most) {
                         messages.pop_first();
                     }
@@ -59,7 +64,8 @@ impl Contents {
             Change::Erase(seq) => _ = messages.remove(&seq.0),
             Change::Purge { filter, .. } => messages.retain(|_, message| message.0 != *filter),
             Change::Delete => return None,
-            Change::Describe { .. } | Change::Expire(_) => {}
+            Change::Expire(now) => messages.retain(|_, it| it.2.is_none_or(|due| due > *now)),
+            Change::Describe { .. } => {}
         }
         Some(after)
     }

@@ -248,6 +248,7 @@ pub fn append<'a>(seq: u64, subject: &'a str, body: &'a [u8]) -> Append<'a> {
         headers_len: 0,
         id: &[],
         rollup: Rollup::None,
+        deadline: None,
         is_unwanted: false,
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use midge_storage::disk::Simulated;
-use midge_storage::{AnnexKey, Append, Change, Durability, Limits, StreamSeq};
+use midge_storage::{AnnexKey, Append, Change, Durability, Limits, StreamSeq, Time};
 
 use crate::model::{Contents, History, id};
 use crate::rig::{self, Event, Place, Rig, Setup};
@@ -134,6 +134,7 @@ impl Workload {
             5..10 => stream.propose(rig, &rig::purge(&subject)),
             10..20 => stream.propose(rig, &rig::remove(seq, seq + random.u64(..20))),
             20..40 => stream.write_annex(rig, random),
+            40..43 => stream.propose(rig, &Change::Expire(Time(seq as i64))),
             _ => {
                 for _ in 0..random.u8(1..10) {
                     let (seq, subject) = (last(stream) + 1, format!("key.{}", random.u8(..12)));
@@ -141,7 +142,10 @@ impl Workload {
                     let body = &vec![random.u8(..); length];
                     let id = &if random.bool() { id(seq) } else { Vec::new() };
                     let is_unwanted = random.u8(..10) == 0;
-                    let append = Append { id, is_unwanted, ..rig::append(seq, &subject, body) };
+                    let soon = Time(seq as i64 + random.i64(0..40));
+                    let deadline = [soon, soon, Time::NEVER].get(random.usize(..10)).copied();
+                    let append =
+                        Append { id, deadline, is_unwanted, ..rig::append(seq, &subject, body) };
                     stream.propose(rig, &Change::Append(append));
                 }
             }
@@ -188,10 +192,14 @@ impl Workload {
                 self.failures += usize::from(outcome.is_err());
                 // An erase may fail after its message has gone, for want of scrubbing.
                 let has_gone = is_erase && outcome.is_err() && {
-                    let messages =
-                        stream.contents.proposed[0].as_ref().map(|it| it.messages.len() as u64);
+                    let is_served = |it: &Contents| {
+                        let index = self.rig.index(place);
+                        (it.last, it.messages.len() as u64)
+                            == (index.last_seq().0, index.messages())
+                            && it.messages.keys().all(|seq| index.contains(StreamSeq(*seq)))
+                    };
                     stream.contents.settled.is_some()
-                        && messages == Some(self.rig.index(place).messages())
+                        && stream.contents.proposed[0].as_ref().is_some_and(is_served)
                 };
                 match outcome {
                     Ok(_) => stream.contents.succeed(is_durable),
@@ -213,7 +221,7 @@ impl Stream {
         rig.shards[shard].propose(key, change);
         let after = Contents::after(self.contents.latest(), change, self.limits);
         self.contents.proposed.push_back(after);
-        let may_defer = matches!(change, Change::Append(_) | Change::Remove(_));
+        let may_defer = matches!(change, Change::Append(_) | Change::Remove(_) | Change::Expire(_));
         let is_durable = self.durability == Durability::File || !may_defer;
         self.kinds.push_back((is_durable, matches!(change, Change::Erase(_))));
     }

@@ -28,20 +28,6 @@ async def filled(js, name, count):
     return info
 
 
-async def bucket(js, name, history=1, ttl=None):
-    """Stands in for create_key_value, which always asks for per-message TTLs. midge has none."""
-    await js.add_stream(
-        name=f"KV_{name}",
-        subjects=[f"$KV.{name}.>"],
-        max_msgs_per_subject=history,
-        max_age=ttl,
-        allow_rollup_hdrs=True,
-        deny_delete=True,
-        discard=api.DiscardPolicy.NEW,
-    )
-    return await js.key_value(name)
-
-
 async def streams(a, b):
     config = (await filled(a, "managed", 10)).config
     assert (await b.update_stream(config, max_msgs=8)).state.first_seq == 3
@@ -102,7 +88,7 @@ async def ordered_consumer(a, b):
 
 
 async def key_value(a, b):
-    writer = await bucket(a, "settings", history=3)
+    writer = await a.create_key_value(bucket="settings", history=3)
     reader = await b.key_value("settings")
     for value in numbers(5):
         await writer.put("colour", value)
@@ -123,7 +109,7 @@ async def key_value(a, b):
 
 
 async def watch(a, b):
-    writer = await bucket(a, "watched", history=5)
+    writer = await a.create_key_value(bucket="watched", history=5)
     await writer.put("in.x", b"old")
     await writer.put("in.x", b"current")
     watcher = await (await b.key_value("watched")).watch("in.*")
@@ -138,11 +124,18 @@ async def watch(a, b):
 
 
 async def bucket_ttl(a, _):
-    fleeting = await bucket(a, "fleeting", ttl=0.2)
+    fleeting = await a.create_key_value(bucket="fleeting", ttl=0.2)
     assert await fleeting.put("key", b"value") == 1
     while (await fleeting.status()).values > 0:
         await asyncio.sleep(0.02)
     assert await fleeting.create("key", b"again") == 2
+
+    lasting = await a.create_key_value(bucket="lasting")
+    await lasting.put("stays", b"value")
+    await lasting.create("goes", b"value", msg_ttl=1)
+    while (await lasting.status()).values > 1:
+        await asyncio.sleep(0.02)
+    assert await lasting.keys() == ["stays"]
 
 
 async def object_store(a, b):

@@ -48,6 +48,7 @@ pub enum StreamConfigError {
     CreatedSealed,
     MirrorDirect,
     Renamed,
+    TtlWithdrawn,
     /// Holds what it may not do.
     Update(&'static str),
 }
@@ -121,6 +122,7 @@ impl From<StreamConfigError> for ApiError {
             CreatedSealed => invalid("stream configuration for create can not be sealed"),
             MirrorDirect => invalid("stream has no mirror but does have mirror direct"),
             Renamed => invalid("stream configuration name must match original"),
+            TtlWithdrawn => invalid("message TTL status can not be disabled"),
             Update(change) => invalid(format!("stream configuration update can not {change}")),
         }
     }

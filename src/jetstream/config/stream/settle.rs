@@ -59,6 +59,8 @@ impl StreamConfig {
             4
         } else if self.allow_atomic || self.persist_mode == PersistMode::Async {
             2
+        } else if self.allow_msg_ttl {
+            1
         } else {
             0
         }
@@ -72,7 +74,6 @@ impl StreamConfig {
             ("compression", self.compression != Compression::None),
             ("consumer_limits", !is_default(&self.consumer_limits)),
             ("subject_delete_marker_ttl", self.subject_delete_marker_ttl.0 != 0),
-            ("allow_msg_ttl", self.allow_msg_ttl),
             ("allow_msg_counter", self.allow_msg_counter),
             ("allow_msg_schedules", self.allow_msg_schedules),
         ])

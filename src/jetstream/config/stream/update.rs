@@ -1,6 +1,6 @@
 //! What an update may change of a stream.
 
-use super::error::StreamConfigError::{Renamed, Update};
+use super::error::StreamConfigError::{Renamed, TtlWithdrawn, Update};
 use super::{Discard, Retention, StreamConfig};
 use crate::jetstream::api::{ApiError, Nanos};
 use crate::jetstream::config::{ensure, first};
@@ -16,10 +16,11 @@ impl StreamConfig {
             ("unseal a sealed stream", old.sealed && !self.sealed),
             ("cancel deny message deletes", old.deny_delete && !self.deny_delete),
             ("cancel deny purge", old.deny_purge && !self.deny_purge),
-            ("change persist mode", self.persist_mode != old.persist_mode),
         ]) {
             return Err(Update(change).into());
         }
+        ensure(self.allow_msg_ttl || !old.allow_msg_ttl, TtlWithdrawn)?;
+        ensure(self.persist_mode == old.persist_mode, Update("change persist mode"))?;
         if self.sealed {
             self.max_age = Nanos(0);
             self.discard = Discard::New;

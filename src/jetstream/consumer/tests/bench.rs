@@ -157,6 +157,7 @@ impl Bench {
                 headers_len: 0,
                 id: b"",
                 rollup: Default::default(),
+                deadline: None,
                 is_unwanted: false,
             }));
         }

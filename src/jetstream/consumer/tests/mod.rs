@@ -115,7 +115,14 @@ fn idle_consumers_need_no_turn_and_a_message_wakes_only_its_own() {
     }
     assert_eq!(bench.consumers.deadline(true), Instant::NEVER);
     let (seq, time) = Default::default();
-    let message = midge_storage::Stored { seq, time, subject: b"b", body: b"", headers_len: 0 };
+    let message = midge_storage::Stored {
+        seq,
+        time,
+        subject: b"b",
+        body: b"",
+        headers_len: 0,
+        deadline: None,
+    };
     bench.consumers.stored(&message);
     assert_eq!(bench.consumers.agenda.ready.len(), 1);
 }

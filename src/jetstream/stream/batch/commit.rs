@@ -79,7 +79,7 @@ impl Stream {
             earlier.kept_bytes += judge.size;
         }
         earlier.count += 1;
-        Ok(Admission { id, rollup, is_unwanted, size: judge.size })
+        Ok(Admission { id, rollup, ttl: directives.ttl()?, is_unwanted, size: judge.size })
     }
 }
 

@@ -3,10 +3,9 @@
 //! As in nats-server, names match in their exact case, the first of a name counts, and an empty
 //! value is as good as none.
 
-use std::time::Duration;
-
 use midge_storage::{Rollup, StreamSeq};
 
+use super::ttl::Ttl;
 use crate::jetstream::stream::error::StreamError;
 use crate::protocol::{Message, headers};
 
@@ -131,19 +130,8 @@ impl<'a> Directives<'a> {
         }
     }
 
-    /// A time to live that makes no sense is refused later than one that does.
-    pub fn refuse_ttl(&self) -> Result<(), StreamError> {
-        if self.ttl.is_empty() {
-            return Ok(());
-        }
-        let is_long_enough = |ttl: jiff::SignedDuration| {
-            ttl.is_positive() && ttl.unsigned_abs() >= Duration::from_secs(1)
-        };
-        let text = str::from_utf8(self.ttl).unwrap_or_default();
-        let is_valid = text.eq_ignore_ascii_case("never")
-            || text.parse::<u64>().is_ok_and(|seconds| seconds > 0)
-            || text.parse().is_ok_and(is_long_enough);
-        Err(if is_valid { StreamError::TtlDisabled } else { StreamError::TtlInvalid })
+    pub fn ttl(&self) -> Result<Option<Ttl>, StreamError> {
+        Ttl::parse(self.ttl)
     }
 
     pub fn refuse_schedules(&self, subject: &[u8]) -> Result<(), StreamError> {

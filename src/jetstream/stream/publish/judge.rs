@@ -120,8 +120,11 @@ impl Judge<'_> {
         require(stream.is_empty() || stream == self.config.name.as_bytes(), || {
             StreamError::WrongStream
         })?;
-        let ttl = directives.refuse_ttl();
-        require(!matches!(ttl, Err(StreamError::TtlDisabled)), || StreamError::TtlDisabled)?;
+        // One that makes no sense is refused later than one that does.
+        let ttl = directives.ttl();
+        require(self.config.allow_msg_ttl || !matches!(ttl, Ok(Some(_))), || {
+            StreamError::TtlDisabled
+        })?;
         if let Some(expected) = directives.expected_subject_seq() {
             let last = match directives.expected_subject {
                 [] => self.last_on(self.message.subject)?,

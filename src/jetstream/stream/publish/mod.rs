@@ -4,6 +4,7 @@ mod acks;
 mod directives;
 mod judge;
 mod overlay;
+mod ttl;
 
 use midge_storage::{Append, Change, Rollup, Stored, StreamSeq, Time};
 
@@ -20,6 +21,7 @@ pub use acks::{Acks, refusal};
 pub use directives::Directives;
 pub use judge::{Ahead, Judge, Objection};
 pub use overlay::Overlay;
+use ttl::Ttl;
 
 /// One short of the largest, so that there is always a sequence after the last.
 pub const SEQ_MAX: StreamSeq = StreamSeq(u64::MAX - 1);
@@ -29,6 +31,7 @@ pub const SEQ_MAX: StreamSeq = StreamSeq(u64::MAX - 1);
 pub struct Admission<'a> {
     pub id: &'a [u8],
     pub rollup: Rollup,
+    pub ttl: Option<Ttl>,
     pub is_unwanted: bool,
     pub size: u64,
 }
@@ -107,7 +110,8 @@ impl Stream {
             return Err(StreamError::OutOfSequences.into());
         }
         let id = directives.map_or(&[][..], |directives| directives.id);
-        Ok(Admission { id, rollup, is_unwanted, size })
+        let ttl = directives.map_or(Ok(None), Directives::ttl)?;
+        Ok(Admission { id, rollup, ttl, is_unwanted, size })
     }
 
     #[inline(always)]
@@ -146,7 +150,7 @@ impl Stream {
     pub(super) fn append(
         &mut self,
         message: &Message,
-        Admission { id, rollup, is_unwanted, size }: Admission,
+        Admission { id, rollup, ttl, is_unwanted, size }: Admission,
         step: impl FnOnce(StreamSeq) -> Step,
         cx: &mut Context,
     ) -> StreamSeq {
@@ -155,7 +159,9 @@ impl Stream {
         // The clock is read once a turn, yet a time should name one message.
         let earliest = Time(last_time.map_or(i64::MIN, |last| last.0.saturating_add(1)));
         let (seq, time) = (last_seq.next(), cx.world.time.max(earliest));
-        let append = Append { seq, time, subject, body, headers_len, id, rollup, is_unwanted };
+        let deadline = ttl.map(|ttl| ttl.deadline(time));
+        let append =
+            Append { seq, time, subject, body, headers_len, id, rollup, deadline, is_unwanted };
         self.overlay.add(&append, size);
         self.pipeline.push(step(seq), [reply]);
         cx.storage.propose(self.facts.key, &Change::Append(append));
@@ -174,6 +180,7 @@ impl Stream {
                 headers_len: 0,
                 id: &[],
                 rollup: Rollup::None,
+                deadline: None,
                 is_unwanted: true,
             };
             self.overlay.add(&append, 0);

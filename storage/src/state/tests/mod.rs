@@ -1,3 +1,4 @@
+mod deadlines;
 mod model;
 mod random;
 mod slices;
@@ -31,6 +32,7 @@ fn append(seq: u64, subject: &[u8]) -> Append<'_> {
         headers_len: 0,
         id: b"",
         rollup: Rollup::None,
+        deadline: None,
         is_unwanted: false,
     }
 }
@@ -46,7 +48,7 @@ fn filled(messages: u64, subject: impl Fn(u64) -> String) -> State {
         subjects
             .iter()
             .zip(1..)
-            .map(|(subject, seq)| (StreamSeq(seq), Time(0), subject.as_bytes(), 20)),
+            .map(|(subject, seq)| (StreamSeq(seq), Time(0), subject.as_bytes(), 20, None)),
     );
     assert_eq!(state.index().messages(), messages);
     state

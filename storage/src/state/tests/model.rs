@@ -9,6 +9,7 @@ pub struct Message {
     pub subject: Vec<u8>,
     pub body: Vec<u8>,
     pub size: u64,
+    pub deadline: Option<Time>,
 }
 
 #[derive(Default)]
@@ -79,6 +80,7 @@ impl Model {
                         subject: append.subject.into(),
                         body: append.body.into(),
                         size,
+                        deadline: append.deadline,
                     },
                 );
                 self.by_subject.entry(append.subject.into()).or_default().push(seq);
@@ -108,8 +110,11 @@ impl Model {
             }
             Change::Expire(now) => {
                 if let Some(age) = self.limits.max_age {
-                    self.remove_if(|_, message| now.since(message.time) >= age);
+                    self.remove_if(|_, message| {
+                        now.since(message.time) >= age && message.deadline != Some(Time::NEVER)
+                    });
                 }
+                self.remove_if(|_, message| message.deadline.is_some_and(|due| due <= now));
             }
             Change::Delete => self.remove_if(|_, _| true),
         }

@@ -187,6 +187,7 @@ impl History {
         let (has_gaps, is_odd, has_ids) =
             (self.rng.u8(..4) == 0, self.rng.u8(..6) == 0, self.rng.bool());
         let (stay, longest) = (self.rng.u8(..), [0, 20, 400][self.rng.usize(..3)]);
+        let with_deadlines = [0, 0, 5, 200][self.rng.usize(..4)];
         let mut subject = self.subject();
         for _ in 0..self.rng.usize(1..1200) {
             if self.rng.u8(..) >= stay {
@@ -201,6 +202,10 @@ impl History {
             let rollup =
                 [Rollup::Subject, Rollup::All].into_iter().find(|_| rarely()).unwrap_or_default();
             let body = vec![rng.u8(..); if is_large { 70_000 } else { rng.usize(..=longest) }];
+            let deadline = (rng.u8(..) < with_deadlines).then(|| match rng.u8(..4) {
+                0 => Time::NEVER,
+                _ => Time(self.now.0 + rng.i64(0..5000)),
+            });
             let id = if has_ids { rng.u16(..2000).to_string() } else { String::new() };
             let id = id.as_bytes();
             let known = self.model.ids.get(id).filter(|(_, time)| self.now.since(*time) < WINDOW);
@@ -214,6 +219,7 @@ impl History {
                 headers_len: body.len() / 2,
                 id,
                 rollup,
+                deadline,
                 is_unwanted,
             };
             self.apply(&Change::Append(append));
@@ -250,9 +256,16 @@ impl History {
                 let keep = if self.rng.bool() { 0 } else { 1 << self.rng.u32(..10) };
                 self.apply(&Change::Purge { filter: &filter, below, keep });
             }
-            8 => self.apply(&Change::Expire(self.now)),
+            8..=10 => self.expire(),
             _ => self.append_some(),
         }
+    }
+
+    fn expire(&mut self) {
+        let (due, before) = (self.state.next_expiry(), self.model.messages.len());
+        self.apply(&Change::Expire(self.now));
+        assert!(self.model.messages.len() == before || due.is_some_and(|due| due <= self.now));
+        assert!(self.state.next_expiry().is_none_or(|due| due > self.now));
     }
 
     fn check_messages(&mut self) {
@@ -264,12 +277,20 @@ impl History {
         );
         for (&seq, message) in &model.messages {
             let (subject, body) = (&*message.subject, &*message.body);
-            let expected =
-                Stored { seq, time: message.time, subject, body, headers_len: body.len() / 2 };
+            let expected = Stored {
+                seq,
+                time: message.time,
+                subject,
+                body,
+                headers_len: body.len() / 2,
+                deadline: message.deadline,
+            };
             assert_eq!(self.owner.bodies.read(index, seq), Some(expected));
             assert_eq!(index.size(seq), Some(message.size));
             assert_eq!(index.contains(seq.next()), model.messages.contains_key(&seq.next()));
         }
+        let deadlines = model.messages.iter().filter_map(|(seq, it)| Some((it.deadline?, *seq)));
+        assert_eq!(index.earliest_deadline(), deadlines.filter(|it| it.0 != Time::NEVER).min());
         let seqs: Vec<_> = model.messages.keys().copied().chain([model.last_seq.next()]).collect();
         let gaps = seqs.windows(2).map(|pair| pair[0].next().max(from)..=pair[1].previous());
         assert!(index.gaps(from).eq(gaps.filter(|gap| !gap.is_empty())));

@@ -16,7 +16,7 @@ fn assert_refused_by_name(answer: &Value, field: &str) {
 fn a_stream_field_that_is_not_built_is_refused_by_name() {
     let fields = json!({
         "mirror": {"name": "O"}, "sources": [{"name": "O"}], "compression": "s2",
-        "consumer_limits": {"max_ack_pending": 1}, "allow_msg_ttl": true,
+        "consumer_limits": {"max_ack_pending": 1},
         "subject_delete_marker_ttl": 1_000_000_000, "allow_msg_counter": true,
         "allow_msg_schedules": true,
     });

@@ -8,6 +8,7 @@ mod pipelining;
 mod publishing;
 mod reads;
 mod removal;
+mod ttl;
 
 use serde_json::{Value, json};
 
