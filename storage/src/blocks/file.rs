@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
-use crate::disk::{Disk, File, SECTOR};
 use super::run::{HAS_DEADLINE, marked_headers_len};
+use crate::disk::{Disk, File, SECTOR};
 use crate::fields::{Fields, Put};
 use crate::files::read_sectors;
 use crate::frame::{FileHeader, FileKind, Framing};

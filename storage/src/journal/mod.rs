@@ -19,7 +19,7 @@ mod writer;
 use std::borrow::Cow;
 
 pub use commit::Commit;
-pub use replay::{Loss, Replayed, discard, last_opening, replay, trim};
+pub use replay::{Loss, Replayed, discard, flush, last_opening, replay, trim};
 pub use writer::Journal;
 
 use crate::Failure;

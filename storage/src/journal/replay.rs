@@ -74,6 +74,23 @@ pub async fn last_opening(disk: &dyn Disk, directory: &Path) -> io::Result<u64> 
     Ok(journals.last_key_value().map_or(0, |(id, _)| id.opening))
 }
 
+/// Makes what a kill left unflushed durable, so that nothing made from it outlives it in a power cut.
+///
+/// A segment that cannot be flushed is no reason not to start: its entries are about to be copied.
+pub async fn flush(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
+    for (id, roles) in names::journals(&disk.list(directory).await?) {
+        for role in roles.iter().filter(|role| matches!(role, Role::Segment(_))) {
+            let path = Folder { disk, directory, id }.path(*role);
+            if let Some(segment) = files::open(disk, &path).await?
+                && let Err(error) = segment.flush().await
+            {
+                tracing::warn!("Cannot flush {}: {error}", path.display());
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Removes the journals from before `opening`, once what was replayed is durable elsewhere. After a
 /// crash in here each is replayed whole or not at all.
 pub async fn discard(disk: &dyn Disk, directory: &Path, opening: u64) -> io::Result<()> {

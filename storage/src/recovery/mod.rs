@@ -23,9 +23,9 @@ use self::replay::Tails;
 use self::restore::Restorer;
 use crate::checkpoint::Garbage;
 use crate::disk::Disk;
-use crate::root::{BlockName, Opening};
+use crate::root::{BlockName, JOURNALS, Opening};
 use crate::store::Stream;
-use crate::{Change, Index, Root, StreamSeq, Tuning, files};
+use crate::{Change, Index, Root, StreamSeq, Tuning, files, journal};
 
 /// A stream that belongs to no shard yet. It can be sent to one.
 pub struct StreamImage(pub(crate) Stream);
@@ -100,6 +100,7 @@ pub async fn recover_tuned(
     files::remove_all(disk, listing.scraps).await?;
     let is_buffered = directory::mark(disk, path, is_marked, random.u64(..)).await?;
     if is_used {
+        journal::flush(disk, &root.directory(JOURNALS)).await?;
         replay::keep(disk, &root, &orphans, random.u64(..), &mut damage).await?;
         match restore::write_indexes(disk, &root, indexes).await {
             // The next start makes them again.
