@@ -90,7 +90,10 @@ fn fill_the_disk(seed: u64) -> (Rig, Place) {
 fn a_full_disk_serves_reads_and_is_cleared_by_removals() {
     let sparse: Vec<_> = (0..8).map(|key| format!("key.{key}")).collect();
     let sparse: Vec<_> = sparse.iter().map(|subject| rig::purge(subject)).collect();
-    for (seed, changes) in (0..).zip([vec![rig::purge("")], sparse, vec![Change::Delete]]) {
+    // Emptying a block needs no room. Thinning it out does, and at this seed there is enough.
+    let whole =
+        seeds(12).flat_map(|seed| [(seed, vec![rig::purge("")]), (seed, vec![Change::Delete])]);
+    for (seed, changes) in whole.chain([(1, sparse)]) {
         let (mut rig, stream) = fill_the_disk(seed);
         assert_eq!(rig.readable(stream).len() as u64, rig.index(stream).last_seq().0);
         assert!(rig.try_all(stream, &changes).iter().all(Result::is_ok));
