@@ -87,23 +87,46 @@ async def ordered_consumer(a, b):
         assert (message.data, message.metadata.num_pending) == (number, 999 - index)
 
 
+async def scanned(context, scan, *arguments):
+    """nats-py takes a bucket for empty if a consumer's info overtakes its first delivery.
+
+    On nats-server it can. midge sends the two in order, and so gets no second try.
+    """
+    for _ in range(0 if "midge_version" in context._nc._server_info else 20):
+        try:
+            return await scan(*arguments)
+        except errors.NoKeysError:
+            pass
+    return await scan(*arguments)
+
+
+async def first_update(bucket, keys):
+    watcher = await bucket.watch(keys)
+    entry = await watcher.updates(PATIENCE)
+    if entry is None:
+        await watcher.stop()
+        raise errors.NoKeysError
+    return watcher, entry
+
+
 async def key_value(a, b):
     writer = await a.create_key_value(bucket="settings", history=3)
     reader = await b.key_value("settings")
     for value in numbers(5):
         await writer.put("colour", value)
-    assert [entry.value for entry in await reader.history("colour")] == numbers(5)[2:]
+    history = await scanned(b, reader.history, "colour")
+    assert [entry.value for entry in history] == numbers(5)[2:]
     await fails(writer.create("colour", b""), errors.KeyWrongLastSequenceError)
     await fails(writer.update("colour", b"", last=4), errors.KeyWrongLastSequenceError)
     assert await writer.update("colour", b"red", last=5) == 6
     assert (await reader.get("colour")).value == b"red"
 
     await writer.create("size", b"9")
-    assert await reader.keys() == ["colour", "size"]
+    assert await scanned(b, reader.keys) == ["colour", "size"]
     await writer.delete("size")
-    assert await reader.keys() == ["colour"]
+    assert await scanned(b, reader.keys) == ["colour"]
     await writer.purge("colour")
-    assert [entry.operation for entry in await reader.history("colour")] == ["PURGE"]
+    assert [entry.operation for entry in await scanned(b, reader.history, "colour")] == ["PURGE"]
     await fails(reader.get("colour"), errors.KeyNotFoundError)
     assert await a.delete_key_value("settings")
 
@@ -112,8 +135,8 @@ async def watch(a, b):
     writer = await a.create_key_value(bucket="watched", history=5)
     await writer.put("in.x", b"old")
     await writer.put("in.x", b"current")
-    watcher = await (await b.key_value("watched")).watch("in.*")
-    assert (await watcher.updates(PATIENCE)).value == b"current"
+    watcher, entry = await scanned(b, first_update, await b.key_value("watched"), "in.*")
+    assert entry.value == b"current"
     assert await watcher.updates(PATIENCE) is None
     await writer.put("out.x", b"unseen")
     await writer.put("in.y", b"new")
@@ -135,7 +158,7 @@ async def bucket_ttl(a, _):
     await lasting.create("goes", b"value", msg_ttl=1)
     while (await lasting.status()).values > 1:
         await asyncio.sleep(0.02)
-    assert await lasting.keys() == ["stays"]
+    assert await scanned(a, lasting.keys) == ["stays"]
 
 
 async def object_store(a, b):
