@@ -139,13 +139,14 @@ CHECKS = {
 }
 
 
-async def main(url):
-    for name, check in CHECKS.items():
+async def run(checks, url, connections, view=lambda client: client):
+    """Gives each check new connections, as `view` shows them."""
+    for name, check in checks.items():
         clients = [
             await nats.connect(url, allow_reconnect=False, connect_timeout=PATIENCE)
-            for _ in range(3)
+            for _ in range(connections)
         ]
-        await check(*clients)
+        await check(*map(view, clients))
         for client in clients:
             assert client.last_error is None
             await client.close()
@@ -153,4 +154,4 @@ async def main(url):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(run(CHECKS, sys.argv[1], 3))

@@ -6,10 +6,9 @@ Prints the name of each check that passes.
 import asyncio
 import sys
 
-import nats
 from nats.js import api, errors
 
-from client import PATIENCE, numbers
+from client import PATIENCE, numbers, run
 
 
 async def fails(call, kind):
@@ -188,18 +187,5 @@ CHECKS = {
 }
 
 
-async def main(url):
-    for name, check in CHECKS.items():
-        clients = [
-            await nats.connect(url, allow_reconnect=False, connect_timeout=PATIENCE)
-            for _ in range(2)
-        ]
-        await check(*(client.jetstream(timeout=PATIENCE) for client in clients))
-        for client in clients:
-            assert client.last_error is None
-            await client.close()
-        print(name)
-
-
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(run(CHECKS, sys.argv[1], 2, lambda client: client.jetstream(timeout=PATIENCE)))
