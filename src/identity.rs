@@ -19,8 +19,20 @@ pub struct Identity {
     /// Where clients are told to connect.
     pub host: String,
     pub port: u16,
+    pub addresses: Addresses,
     /// Numbers the server's events, whichever thread makes them.
     pub sequence: Arc<AtomicU64>,
+}
+
+/// What other servers are told, as `host:port`, of where this one accepts each kind of connection.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Addresses {
+    /// One for each interface, if it listens on all and advertises none.
+    pub clients: Vec<String>,
+    pub leaves: Option<String>,
+    pub gateways: Option<String>,
+    /// The host may be unspecified, and a peer then takes the one that it sees.
+    pub routes: Option<(String, u16)>,
 }
 
 impl Identity {

@@ -7,6 +7,7 @@ mod auth;
 mod client;
 mod identity;
 mod jetstream;
+mod links;
 mod monitor;
 mod options;
 mod process;

@@ -73,6 +73,10 @@ impl Accounts {
         places.filter_map(|(account, index)| Some((AccountId(index), account.as_deref()?)))
     }
 
+    pub fn find(&self, name: &str) -> Option<AccountId> {
+        self.iter().find(|(_, account)| account.name == name).map(|(id, _)| id)
+    }
+
     pub fn system(&self) -> Option<AccountId> {
         self.system
     }
@@ -115,10 +119,6 @@ impl Accounts {
         let account = Account { name: GLOBAL_NAME.into(), jetstream, ..Account::default() };
         accounts.set(AccountId::GLOBAL, account);
         accounts
-    }
-
-    pub(super) fn find(&self, name: &str) -> Option<AccountId> {
-        self.iter().find(|(_, account)| account.name == name).map(|(id, _)| id)
     }
 }
 

@@ -33,6 +33,20 @@ pub enum Request {
     Logout(Peer),
     /// A message on one of [`Policy::listens`].
     Message(Letter),
+    /// A peer has named an account that the policy lacks. A resolver may have it.
+    Load(String),
+}
+
+/// What a connection has come to, which decides whose credentials it must show.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Door {
+    Client,
+    Leaf,
+    /// Their grants say nothing but that they may stay.
+    Route,
+    Gateway,
+    /// A leaf link that this server dialled. It shows nothing, and is granted this local account.
+    Remote(String),
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +54,7 @@ pub struct Login {
     pub peer: Peer,
     pub cid: u64,
     pub address: SocketAddr,
+    pub door: Door,
     pub kind: ConnectionType,
     /// All empty if it spoke before any CONNECT.
     pub credentials: Credentials,

@@ -9,7 +9,7 @@ use midge_shards::SocketId;
 use super::clients::client;
 use super::events::Happening;
 use super::{Clients, Closed, Dispatch, Errand, Greeting, Standing, trace};
-use crate::auth::exchange::{Admission, Denial, Grant, Login, Peer, Policy, Request};
+use crate::auth::exchange::{Admission, Denial, Door, Grant, Login, Peer, Policy, Request};
 use crate::auth::spec::ConnectionType;
 use crate::identity::PROTOCOL_LEVEL;
 use crate::protocol::{ClientError, Credentials, Flow, Handler, Interest, Message, OK, Op, Syntax};
@@ -140,6 +140,7 @@ impl Clients {
             peer: Peer { shard: self.shard, socket },
             cid: client.cid,
             address: client.address,
+            door: Door::Client,
             kind: ConnectionType::Standard,
             credentials,
             // A nonce that the client was never shown is as good as none: nobody has signed it.

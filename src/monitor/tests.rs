@@ -52,6 +52,7 @@ fn start(
         name: "east".into(),
         host: "h".into(),
         port: 7,
+        addresses: Default::default(),
         sequence: Default::default(),
     };
     let current = Current {

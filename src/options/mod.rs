@@ -106,6 +106,7 @@ pub struct Options {
     pub(crate) match_cache: bool,
     pub(crate) shards: ShardOptions,
     pub(crate) jetstream: Option<crate::jetstream::limits::Settings>,
+    pub(crate) links: crate::links::spec::LinkOptions,
     pub(crate) log: LogOptions,
     pub(crate) pid_file: Option<PathBuf>,
     pub(crate) ports_file_dir: Option<PathBuf>,
@@ -233,6 +234,7 @@ impl Default for Options {
             match_cache: true,
             shards: ShardOptions { count: None, cpus: None, pin: true, busy_poll: Duration::ZERO },
             jetstream: None,
+            links: Default::default(),
             log: LogOptions {
                 file: None,
                 time: true,

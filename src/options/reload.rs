@@ -29,7 +29,7 @@ impl Options {
             listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
             headers, match_cache, limits, security, jetstream,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
-            metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
+            metadata: _, config_file: _, config_digest: _, warnings: _, flags: _, links: _,
         } = self;
         let (new_limits, new_security) = (&new.limits, &new.security);
         let (trust, new_trust) = (operators(security), operators(new_security));

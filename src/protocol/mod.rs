@@ -7,6 +7,7 @@ mod error;
 mod frames;
 pub mod headers;
 mod info;
+pub mod link;
 mod message;
 mod parser;
 mod reader;

@@ -2,6 +2,7 @@
 
 mod crossing;
 mod fanout;
+mod far;
 mod interest;
 mod outbound;
 mod watch;
@@ -18,6 +19,7 @@ use crate::protocol::{Message, Stencil};
 use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
 pub use crossing::{Crossing, Notice};
+pub use far::{Advert, Consignment, Far, Passage, Profile, Role, Telling};
 use interest::Interest;
 use outbound::Outbound;
 use watch::Watchlist;

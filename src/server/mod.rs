@@ -215,6 +215,7 @@ fn identity(id: String, options: &Options, port: u16) -> Identity {
         id,
         host: advertised.host.clone(),
         port: if advertised.port == 0 { port } else { advertised.port },
+        addresses: Default::default(),
         sequence: Arc::default(),
     }
 }

@@ -57,6 +57,7 @@ impl Shards {
             name: "sim".into(),
             host: "host".into(),
             port: 1,
+            addresses: Default::default(),
             sequence: Arc::default(),
         });
         let bells: Rc<[Cell<bool>]> = (0..count).map(|_| Cell::default()).collect();

@@ -78,6 +78,7 @@ impl Court {
             }
             Request::Logout(peer) => self.dismiss(peer),
             Request::Message(letter) => self.read(&letter, now),
+            Request::Load(account) => self.load(&account),
         }
     }
 

@@ -49,6 +49,7 @@ fn login(slot: u32, credentials: Credentials) -> Login {
         peer: peer(slot),
         cid: slot.into(),
         address: ([127, 0, 0, 1], 5000).into(),
+        door: crate::auth::exchange::Door::Client,
         kind: ConnectionType::Standard,
         credentials,
         nonce: Some("nonce".into()),
@@ -73,6 +74,7 @@ impl Bench {
             name: "hub".into(),
             host: "host".into(),
             port: 4222,
+            addresses: Default::default(),
             sequence: Arc::default(),
         });
         let wall = jiff::Timestamp::from_second(START).unwrap();

@@ -1,0 +1,14 @@
+//! Links to other servers: leaves, routes and gateways.
+//!
+//! Each kind has a [`party::Party`] for one connection, on whichever shard that is, and a registry
+//! in the [`topology`] for what the whole server must agree on.
+
+pub mod exchange;
+pub mod gateway;
+pub mod leaf;
+mod party;
+pub mod report;
+pub mod route;
+pub mod spec;
+mod topology;
+mod wire;

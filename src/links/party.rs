@@ -1,0 +1,127 @@
+//! What each kind of link does with a connection, and what it is given to do it with.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use midge_shards::Instant;
+
+use super::exchange::{Memo, View};
+use super::report::LinkReport;
+use super::wire::Wire;
+use crate::accounts::AccountId;
+use crate::auth::exchange::{Denial, Grant, Letter, Peer, Policy};
+use crate::identity::Identity;
+use crate::protocol::Message;
+use crate::protocol::link::{Frame, InterestLine};
+use crate::routing::{Advert, Consignment, Passage, Profile, Router, Telling};
+
+/// What a shard knows of the server around it.
+pub struct World {
+    pub now: Instant,
+    pub wall_clock: jiff::Timestamp,
+    pub policy: Arc<Policy>,
+    pub identity: Arc<Identity>,
+    pub view: View,
+    pub random: fastrand::Rng,
+    /// For the topology. Those from one shard arrive in order.
+    pub memos: Vec<Memo>,
+    /// For the server to publish.
+    pub letters: Vec<Letter>,
+}
+
+/// For the calls that routing makes, which cannot have the router.
+pub struct Outlet<'a> {
+    pub wire: Wire<'a>,
+    pub world: &'a mut World,
+}
+
+pub struct Context<'a> {
+    pub wire: Wire<'a>,
+    pub world: &'a mut World,
+    pub router: &'a mut Router,
+}
+
+/// A message that a link lets in.
+pub struct Inbound<'a> {
+    pub account: AccountId,
+    pub message: Message<'a>,
+    pub course: Course<'a>,
+}
+
+pub enum Course<'a> {
+    /// Through the account's mappings and imports, as far as its passage allows.
+    Publish(Passage<'a>),
+    /// To one link and nowhere else, with these queues.
+    Relay(Peer, &'a [u8]),
+}
+
+/// Why a link ends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// As the log gives it after "connection closed", such as `Duplicate Route`.
+    pub reason: &'static str,
+    /// Logged as an error.
+    pub cause: Option<Cow<'static, str>>,
+    /// Sent to the peer in an `-ERR`.
+    pub told: Option<Cow<'static, str>>,
+}
+
+pub type Outcome<T = ()> = Result<T, Fault>;
+
+/// One kind of link. An error closes the connection. A PING is answered before it gets here.
+pub trait Party {
+    /// The connection is made, and nothing has been sent or read.
+    fn open(&mut self, cx: &mut Context) -> Outcome;
+    /// A TLS handshake that the wire was asked for has ended well.
+    fn secured(&mut self, cx: &mut Context) -> Outcome;
+    /// The time that the wire's alarm was set to has come.
+    fn alarm(&mut self, cx: &mut Context) -> Outcome;
+    fn info(&mut self, json: &[u8], cx: &mut Context) -> Outcome;
+    fn connect(&mut self, json: &[u8], cx: &mut Context) -> Outcome;
+    fn pong(&mut self, cx: &mut Context) -> Outcome;
+    /// An `-ERR`, without its quotes.
+    fn complaint(&mut self, text: &[u8], cx: &mut Context) -> Outcome;
+    /// The authority's answer to the wire's login, or a later change to it.
+    fn verdict(&mut self, verdict: Result<Arc<Grant>, Denial>, cx: &mut Context) -> Outcome;
+    /// The policy, the identity or the view has changed.
+    fn follow(&mut self, cx: &mut Context) -> Outcome;
+    /// Comes once, whoever closed it. The link has left the router, and the authority is told.
+    fn closed(&mut self, fault: &Fault, world: &mut World);
+
+    /// Only on a link that has joined. It calls [`Router::hear`] for what it lets in.
+    fn interest(&mut self, line: InterestLine, cx: &mut Context) -> Outcome;
+    /// Only on a link that has joined. `None` drops the message.
+    ///
+    /// `room` is for what the result needs to borrow. It is the link's own until its input pauses or
+    /// ends, and is empty at first.
+    fn receive<'a>(
+        &mut self,
+        frame: &Frame<'a>,
+        room: &'a mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Outcome<Option<Inbound<'a>>>;
+
+    /// As in [`Far`](crate::routing::Far).
+    fn accepts(
+        &mut self,
+        account: AccountId,
+        message: &Message,
+        queue: Option<&[u8]>,
+        world: &World,
+    ) -> bool;
+    fn forward(&mut self, consignment: Consignment, to: &mut Outlet) -> bool;
+    fn carries(&self, account: AccountId, world: &World) -> bool;
+    fn advertise(&mut self, advert: Advert, to: &mut Outlet);
+    fn mark(&mut self, _telling: Telling, _to: &mut Outlet) {}
+
+    /// Adds what only this kind knows.
+    fn report(&self, report: &mut LinkReport, world: &World);
+}
+
+impl Context<'_> {
+    /// Ends the handshake: the router has the link, and the peer may send interest and messages.
+    pub fn join(&mut self, profile: Profile) {
+        self.wire.establish();
+        self.router.join(self.wire.peer().socket, profile);
+    }
+}

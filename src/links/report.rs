@@ -1,0 +1,44 @@
+//! What monitoring is told of a link.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::spec::Kind;
+use crate::auth::exchange::TlsFacts;
+use crate::auth::spec::PermissionsSpec;
+use crate::system::Traffic;
+
+#[derive(Clone, Debug)]
+pub struct LinkReport {
+    pub kind: Kind,
+    pub shard: usize,
+    pub cid: u64,
+    pub address: SocketAddr,
+    pub was_dialled: bool,
+    pub started: Timestamp,
+    pub idle: Duration,
+    pub round_trip: Duration,
+    pub pending_bytes: usize,
+    pub inbound: Traffic,
+    pub outbound: Traffic,
+    pub compression: &'static str,
+    pub tls: Option<TlsFacts>,
+    pub subscription_count: usize,
+    /// Account, pattern and queue, if they were asked for.
+    pub subscriptions: Vec<(String, String, Option<String>)>,
+
+    /// From here on, its kind's to fill in.
+    pub server_id: String,
+    pub server_name: String,
+    /// The peer's.
+    pub cluster: String,
+    /// A leaf's, or the one that a route is pinned to.
+    pub account: String,
+    /// The peer is in the config file, and was not just learned of.
+    pub is_configured: bool,
+    pub is_spoke: bool,
+    pub is_isolated: bool,
+    pub permissions: Option<PermissionsSpec>,
+}

@@ -1,0 +1,202 @@
+//! What the options say about links.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::auth::spec::PermissionsSpec;
+use crate::options::{Listen, WriteTimeout};
+use crate::protocol::Secret;
+use crate::transport::tls::TlsOptions;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LinkOptions {
+    pub cluster: Option<Cluster>,
+    pub gateway: Option<Gateways>,
+    pub leaves: Leaves,
+    /// Every how many failures to dial one is logged as an error, before and after a first success.
+    pub connect_error_reports: u32,
+    pub reconnect_error_reports: u32,
+    /// By account: the domain that its JetStream calls go to, if this server has none for it.
+    pub default_js_domain: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Leaf,
+    Route,
+    Gateway,
+}
+
+/// Where other servers are accepted. Who is let in is the authority's to say.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub listen: Listen,
+    /// Port 0 stands for the one listened on.
+    pub advertise: Option<Listen>,
+    pub tls: Option<TlsOptions>,
+    pub auth_timeout: Duration,
+}
+
+/// What a peer is held to. Each has its default filled in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patience {
+    pub ping_interval: Duration,
+    pub ping_max: u32,
+    pub write_deadline: Duration,
+    pub write_timeout: WriteTimeout,
+}
+
+/// For a peer that was learned of. One that is configured is dialled for ever.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retries {
+    pub count: u32,
+    pub backs_off: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cluster {
+    /// `None` makes one up, which yields to its peers'.
+    pub name: Option<String>,
+    pub port: Port,
+    /// What peers must show, and what is shown to those that were learned of.
+    pub login: Option<(String, Secret)>,
+    pub routes: Vec<Url>,
+    /// Clients are told where the other servers are.
+    pub advertises: bool,
+    pub retries: Retries,
+    /// `publish` is what it imports, and `subscribe` what it exports.
+    pub permissions: Option<PermissionsSpec>,
+    /// `None` has one connection for everything.
+    pub pool_size: Option<u32>,
+    /// Those with a connection of their own. The system account is not among them unless named.
+    pub pinned_accounts: Vec<String>,
+    pub compression: Compression,
+    pub patience: Patience,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gateways {
+    pub name: String,
+    pub port: Port,
+    pub login: Option<(String, Secret)>,
+    /// Never our own.
+    pub remotes: Vec<RemoteGateway>,
+    pub rejects_unknown: bool,
+    pub retries: Retries,
+    pub patience: Patience,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RemoteGateway {
+    pub name: String,
+    pub urls: Vec<Url>,
+    /// `None` uses the port's.
+    pub tls: Option<TlsOptions>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Leaves {
+    pub port: Option<Port>,
+    /// Leaves are told where the cluster's other servers accept them.
+    pub advertises: bool,
+    pub min_version: Option<[u32; 3]>,
+    pub compression: Compression,
+    /// No leaf hears of another's interest.
+    pub isolates: bool,
+    pub remotes: Vec<Remote>,
+    pub reconnect: Duration,
+    pub patience: Patience,
+}
+
+/// A leaf link that this server makes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remote {
+    pub urls: Vec<Url>,
+    pub shuffles: bool,
+    pub learns_urls: bool,
+    /// The local one.
+    pub account: String,
+    /// A creds file, which is read again for each attempt.
+    pub credentials: Option<PathBuf>,
+    pub nkey_seed: Option<Secret>,
+    pub tls: Option<TlsOptions>,
+    /// This end is the hub, though it dials.
+    pub is_hub: bool,
+    pub deny_imports: Vec<String>,
+    pub deny_exports: Vec<String>,
+    pub compression: Compression,
+    pub first_info_timeout: Duration,
+    pub isolates: bool,
+    pub requests_isolation: bool,
+    pub is_disabled: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Compression {
+    #[default]
+    Off,
+    /// At the peer's level, if it wants any.
+    Accept,
+    Fixed(Level),
+    /// The longest round trip for each [`Level`] in turn. Zero skips one.
+    Auto(Vec<Duration>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Uncompressed,
+    Fast,
+    Better,
+    Best,
+}
+
+/// Where another server is. It displays without its credentials.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Url {
+    /// Its scheme is `tls`.
+    pub wants_tls: bool,
+    /// With no password, a token.
+    pub user: Secret,
+    pub password: Option<Secret>,
+    pub host: String,
+    pub port: u16,
+}
+
+impl Url {
+    /// Reads `[scheme://][user[:password]@]host[:port]`. The error shows no credentials.
+    pub fn parse(_text: &str, _default_port: u16) -> Result<Self, String> {
+        todo!()
+    }
+}
+
+impl std::fmt::Display for Url {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { host, port, .. } = self;
+        if host.contains(':') {
+            write!(out, "[{host}]:{port}")
+        } else {
+            write!(out, "{host}:{port}")
+        }
+    }
+}
+
+impl Default for Leaves {
+    fn default() -> Self {
+        Self {
+            port: None,
+            advertises: true,
+            min_version: None,
+            compression: Compression::Auto([10, 50, 100].map(Duration::from_millis).into()),
+            isolates: false,
+            remotes: Vec::new(),
+            reconnect: Duration::from_secs(1),
+            patience: Patience {
+                ping_interval: Duration::from_secs(120),
+                ping_max: 2,
+                write_deadline: Duration::from_secs(10),
+                write_timeout: WriteTimeout::Retry,
+            },
+        }
+    }
+}
