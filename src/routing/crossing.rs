@@ -1,5 +1,5 @@
 //! What one shard tells another in a turn: changes of interest, messages, word about pace, and
-//! JetStream's memos.
+//! what JetStream and links have to say.
 //!
 //! Fixed fields go in typed lists and the bytes they describe in arenas, so a reused batch takes
 //! small messages without allocating.
@@ -11,6 +11,7 @@ use midge_shards::{ShardId, SocketId};
 use super::Origin;
 use crate::accounts::AccountId;
 use crate::jetstream::Memo;
+use crate::links::exchange::Mail;
 use crate::protocol::Message;
 use crate::subject::Pattern;
 
@@ -19,6 +20,8 @@ const IDLE_CAPACITY: usize = 4096;
 /// A message weighs once for each delivery, since a batch is delivered whole whatever that comes to.
 /// Past this many they are surely to different sockets, whose writes must stay worth their cost.
 const DELIVERIES_WEIGHED_MAX: usize = 128;
+/// About what an INFO comes to, which is the most that mail usually holds.
+const MAIL_WEIGHT: usize = 1024;
 
 #[derive(Default)]
 pub struct Crossing {
@@ -29,6 +32,7 @@ pub struct Crossing {
     large_bodies: Vec<Bytes>,
     notices: Vec<Notice>,
     memos: Vec<Memo>,
+    mail: Vec<Mail>,
     /// Its destination watches interest.
     pub(super) is_awaited: bool,
     weight: usize,
@@ -199,6 +203,15 @@ impl Crossing {
     pub fn take_memos(&mut self) -> impl Iterator<Item = Memo> {
         self.memos.drain(..)
     }
+
+    pub fn add_mail(&mut self, mail: Mail) {
+        self.weight += MAIL_WEIGHT;
+        self.mail.push(mail);
+    }
+
+    pub fn take_mail(&mut self) -> impl Iterator<Item = Mail> {
+        self.mail.drain(..)
+    }
 }
 
 #[inline]
@@ -216,6 +229,7 @@ impl Cargo for Crossing {
     fn is_urgent(&self) -> bool {
         self.is_awaited
             || !(self.envelopes.is_empty() && self.notices.is_empty() && self.memos.is_empty())
+            || !self.mail.is_empty()
     }
 
     fn trim(&mut self) {
@@ -233,6 +247,7 @@ impl Cargo for Crossing {
         self.large_bodies.clear();
         self.notices.clear();
         self.memos.clear();
+        self.mail.clear();
         (self.is_awaited, self.weight) = (false, 0);
     }
 }

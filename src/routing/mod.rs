@@ -80,6 +80,10 @@ pub trait Recipients {
     fn try_deliver(&mut self, to: &Subscriber, stencil: &Stencil) -> bool;
     /// The subscription has had all the messages that it asked for, and is gone.
     fn spent(&mut self, subscriber: &Subscriber);
+    /// This shard's links.
+    fn far(&mut self) -> &mut impl Far {
+        Box::leak(Box::new(far::Unlinked))
+    }
 }
 
 struct Subscription {

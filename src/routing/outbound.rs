@@ -7,6 +7,7 @@ use super::crossing::{Audience, Change, Notice, Refusals};
 use super::{Crossing, Origin};
 use crate::accounts::AccountId;
 use crate::jetstream::Memo;
+use crate::links::exchange::Mail;
 use crate::protocol::Message;
 
 pub struct Outbound {
@@ -65,6 +66,11 @@ impl Outbound {
 
     pub fn send_memo(&mut self, shard: ShardId, memo: Memo) {
         self.port.cargo(shard).add_memo(memo);
+        self.check_credit(shard);
+    }
+
+    pub fn send_mail(&mut self, shard: ShardId, mail: Mail) {
+        self.port.cargo(shard).add_mail(mail);
         self.check_credit(shard);
     }
 
