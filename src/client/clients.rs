@@ -19,6 +19,7 @@ use super::{Client, Greeting, Seat, Shake, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
 use crate::identity::Identity;
 use crate::jetstream::Inbox;
+use crate::links::exchange::Dial;
 use crate::monitor::Counters;
 use crate::options::Limits;
 use crate::protocol::{ClientError, Connect, Reader, Then};
@@ -43,6 +44,7 @@ pub struct Arrival {
 pub enum Errand {
     Authority(Request),
     Handshake(Shake),
+    Dial(Dial),
 }
 
 #[derive(Clone, Copy, Debug)]

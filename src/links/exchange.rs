@@ -8,6 +8,7 @@ use std::time::Duration;
 use midge_shards::{ShardId, SocketId};
 
 use super::party::Fault;
+use super::report::LinkReport;
 use super::spec::Kind;
 use super::{gateway, leaf, route};
 use crate::protocol::Secret;
@@ -90,4 +91,29 @@ pub enum Opening {
     Accepted(Kind),
     /// With what the dial's `credentials` held.
     Dialled(Purpose, Option<Secret>),
+}
+
+/// What monitoring asks a shard about its links.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inquiry {
+    /// `None` lists no link, and so asks for the view alone.
+    pub kind: Option<Kind>,
+    pub with_subscriptions: bool,
+}
+
+/// A shard's answer. Only links that have finished their handshake are in it.
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub links: Vec<LinkReport>,
+    pub view: View,
+}
+
+/// One shard's links of one kind.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Those that have finished their handshake, and are not closing.
+    pub count: usize,
+    /// Since the start, as is the next.
+    pub slow_consumers: u64,
+    pub stale_connections: u64,
 }

@@ -12,7 +12,10 @@ pub struct ShardReport {
     pub subscriptions: usize,
     /// Output that clients have yet to read.
     pub pending_bytes: usize,
+    /// Traffic, slow consumers and stale connections include those of links.
     pub counters: Counters,
+    /// By [`Kind`](crate::links::spec::Kind).
+    pub links: [crate::links::exchange::Tally; 3],
     /// Batches that this shard has pushed and others have yet to hand back.
     pub ring_depth: usize,
     /// The credit that those batches use: their bytes, once for each subscriber.

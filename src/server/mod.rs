@@ -101,6 +101,7 @@ impl Server {
         let errands = move |errand| match errand {
             Errand::Authority(request) => desk.send(request),
             Errand::Handshake(shake) => shakes.send(shake).expect("its threads outlive the shards"),
+            Errand::Dial(_) => todo!(),
         };
         let allotments = match &options.jetstream {
             Some(settings) => store::open(&policy, settings, mailboxes.len())?,

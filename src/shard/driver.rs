@@ -16,6 +16,7 @@ use crate::client::Errand;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{JetStream, Share};
+use crate::links::exchange::{Inquiry, Survey};
 use crate::monitor::ShardReport;
 use crate::routing::Crossing;
 
@@ -26,6 +27,8 @@ pub enum Command {
     Report(Sender<ShardReport>),
     /// The same, with one slice of what JetStream has to say.
     Inspect(Query, Sender<Report>),
+    /// The same, with its links.
+    Survey(Inquiry, Sender<Survey>),
     /// Answered, by being dropped, once JetStream has closed its store.
     StopJetStream(Sender<()>),
 }
@@ -121,6 +124,7 @@ impl Driver {
         let mut machine = Machine { core, bells, errands };
         let mut meter = LoadMeter::new(Instant::now());
         let (mut askers, mut inspectors, mut stopper) = (Vec::new(), Vec::new(), None);
+        let mut surveyors = Vec::new();
         loop {
             for &step in &steps {
                 shard.step(step, &mut machine);
@@ -132,6 +136,7 @@ impl Driver {
                             Command::Hear(word) => shard.hear(word),
                             Command::Report(asker) => askers.push(asker),
                             Command::Inspect(query, asker) => inspectors.push((query, asker)),
+                            Command::Survey(inquiry, asker) => surveyors.push((inquiry, asker)),
                             Command::StopJetStream(waiter) => {
                                 shard.hear(Word::StopJetStream);
                                 stopper = Some(waiter);
@@ -148,6 +153,9 @@ impl Driver {
             }
             for (query, asker) in inspectors.drain(..) {
                 let _ = asker.send(shard.inspect(&query));
+            }
+            for (inquiry, asker) in surveyors.drain(..) {
+                let _ = asker.send(shard.survey(inquiry));
             }
             stopper.take_if(|_| shard.has_jetstream_stopped());
             if shard.has_stopped() {

@@ -19,6 +19,7 @@ use crate::client::{Arrival, Dispatch, Errand, Shaken};
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Inlet, JetStream, Signal};
+use crate::links::exchange as links;
 use crate::monitor::{Counters, ShardReport};
 use crate::options::Limits;
 use crate::routing::{Crossing, Notice, Origin};
@@ -80,6 +81,10 @@ pub fn sizing(count: usize, limits: &Limits) -> Sizing {
 /// Word from another thread. It is input like any other, and must be given before the clock is read.
 pub enum Word<Stream> {
     Place(Stream, Arrival),
+    /// A connection with another server, accepted or dialled.
+    Link(Stream, links::Arrival),
+    /// For the shard that has the topology.
+    Undialled(links::Undialled),
     Order(Order),
     Shaken(Box<Shaken>),
     /// A reload has changed what the server calls itself.
@@ -174,6 +179,7 @@ impl<E: Edge> Shard<E> {
                 Word::Place(stream, arrival) => {
                     dispatch.clients.admit(sockets.adopt(stream), arrival)
                 }
+                Word::Link(..) | Word::Undialled(_) => todo!(),
                 Word::Order(Order::Policy(policy)) => {
                     let port = &mut dispatch.router.outbound.port;
                     port.set_credit(
@@ -303,6 +309,11 @@ impl<E: Edge> Shard<E> {
     pub fn inspect(&mut self, query: &Query) -> Report {
         let streams = self.streams.as_mut();
         streams.map(|streams| streams.report(query, &mut self.dispatch)).unwrap_or_default()
+    }
+
+    /// Between turns.
+    pub fn survey(&mut self, _inquiry: links::Inquiry) -> links::Survey {
+        links::Survey::default()
     }
 
     pub fn has_jetstream_stopped(&self) -> bool {
