@@ -7,6 +7,7 @@ mod authentication;
 mod clients;
 mod embedding;
 mod jetstream;
+mod links;
 mod monitoring;
 mod operator;
 mod ordering;

@@ -1,0 +1,4 @@
+//! Leaves, routes and gateways, between midge and nats-server at either end.
+
+mod services;
+pub mod shapes;
