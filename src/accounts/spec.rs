@@ -61,7 +61,9 @@ impl AccountSpec {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AccountLimits {
+    /// Of clients. It and the next count those of all linked servers.
     pub max_connections: Option<usize>,
+    pub max_leaves: Option<usize>,
     /// For each connection.
     pub max_subscriptions: Option<usize>,
     pub max_payload: Option<usize>,

@@ -14,6 +14,7 @@ use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
 use crate::jetstream::limits::AccountLimits;
 use crate::options::Options;
 use crate::protocol::{Credentials, Message, Secret};
+use crate::system::ClientEnd;
 pub use crate::transport::tls::TlsFacts;
 use midge_shards::{ShardId, SocketId};
 
@@ -31,6 +32,10 @@ pub enum Request {
     Login(Box<Login>),
     /// The peer has closed, perhaps while waiting for its answer.
     Logout(Peer),
+    /// The logout of a link, with what the event of its end tells.
+    Farewell(Peer, Box<ClientEnd>),
+    /// The cluster's name, and the ids of the servers that routes lead to, when either changes.
+    Cluster { name: String, neighbours: Vec<String> },
     /// A message on one of [`Policy::listens`].
     Message(Letter),
     /// A peer has named an account that the policy lacks. A resolver may have it.

@@ -25,6 +25,22 @@ pub struct Security {
     pub timeout: Option<Duration>,
     pub callout: Option<Callout>,
     pub operators: Option<Operators>,
+    pub leaves: LeafLogins,
+}
+
+/// Who may come in by the leaf port. Its own logins shut out all others, JWTs included.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LeafLogins {
+    /// With the account that leaves are bound to if the server asks for no login at all.
+    AsClients(Option<String>),
+    Single(User),
+    Listed(Vec<User>),
+}
+
+impl Default for LeafLogins {
+    fn default() -> Self {
+        Self::AsClients(None)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,6 +66,12 @@ pub struct User {
     pub permissions: Option<PermissionsSpec>,
     /// Empty allows all.
     pub connection_types: BTreeSet<ConnectionType>,
+}
+
+impl User {
+    pub fn has_password(&self) -> bool {
+        matches!(&self.proof, Proof::Password { password, .. } if !password.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

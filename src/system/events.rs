@@ -23,7 +23,7 @@ pub struct ClientEvent<'a> {
 }
 
 /// Traffic is named from the client's side.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct ClientEnd {
     pub sent: Traffic,
     pub received: Traffic,

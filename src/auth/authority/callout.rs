@@ -17,7 +17,7 @@ use super::complaint::screened;
 use super::outbox::Outbox;
 use super::verdict::{Halt, Need, Rights, Terms, Verdict, Who, quoted, refuse};
 use crate::accounts::{AccountId, GLOBAL_NAME};
-use crate::auth::exchange::{Letter, Peer, TlsFacts};
+use crate::auth::exchange::{Door, Letter, Peer, TlsFacts};
 use crate::auth::jwt::{
     self, AccountClaims, AuthorizationRequest, AuthorizationResponse, UserClaims,
 };
@@ -52,7 +52,8 @@ pub fn judge(callout: &Callout, local: Verdict, case: &mut Case, now: Now) -> Ve
         matches!(&case.who, Who::User(name) | Who::Nkey(name) if auth_users.contains(name));
     let is_delegated = match &local {
         _ if is_service => false,
-        _ if allowed_accounts.is_empty() => true,
+        // As in nats-server, `allowed_accounts` exempts no leaf.
+        _ if allowed_accounts.is_empty() || case.login.door == Door::Leaf => true,
         Ok(terms) => terms.account == GLOBAL_NAME || allowed_accounts.contains(&terms.account),
         Err(Halt::Refuse(_)) => true,
         Err(Halt::Await(_)) => false,
@@ -265,8 +266,8 @@ impl Callouts {
                 "name": login.name,
                 "name_tag": presented.as_ref().map(|user| &user.name),
                 "tags": presented.as_ref().map(|user| user.tags()),
-                "kind": "Client",
-                "type": "nats",
+                "kind": case.kind().0,
+                "type": case.kind().1,
                 "nonce": login.nonce.as_ref().filter(|_| !offered.signature.is_empty()),
             })),
             "connect_opts": options,

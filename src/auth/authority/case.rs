@@ -12,7 +12,7 @@ use super::callout::Referral;
 use super::hashes::{HashId, HashJob, is_bcrypt};
 use super::verdict::{Halt, Need, Rights, Terms, Verdict, Who, refuse};
 use crate::accounts::AccountId;
-use crate::auth::exchange::Login;
+use crate::auth::exchange::{Door, Login};
 use crate::auth::jwt::{self, UserClaims, verify_nonce};
 use crate::auth::spec::ConnectionType;
 use crate::protocol::Secret;
@@ -49,6 +49,13 @@ pub struct Seat {
     pub terms: Terms,
 }
 
+/// What a connection counts as, against its account's limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    Client,
+    Leaf,
+}
+
 impl Case {
     pub fn new(login: Box<Login>, turn: u64, start: Timestamp) -> Self {
         Self {
@@ -69,6 +76,33 @@ impl Case {
 
     pub fn address(&self) -> IpAddr {
         self.login.address.ip().to_canonical()
+    }
+
+    /// Routes and gateways belong to no account.
+    pub fn role(&self) -> Option<Role> {
+        match self.login.door {
+            Door::Client => Some(Role::Client),
+            Door::Leaf | Door::Remote(_) => Some(Role::Leaf),
+            Door::Route | Door::Gateway => None,
+        }
+    }
+
+    /// Its `kind` and its `type`, as events and callouts spell them.
+    pub fn kind(&self) -> (&'static str, &'static str) {
+        match self.login.door {
+            Door::Client => ("Client", "nats"),
+            Door::Leaf | Door::Remote(_) => ("Leafnode", ""),
+            Door::Route => ("Router", ""),
+            Door::Gateway => ("Gateway", ""),
+        }
+    }
+
+    /// The peer's own, for a port that maps it to a user.
+    pub fn certificate(&self) -> Result<&[u8], Halt> {
+        match self.login.tls.as_ref().and_then(|tls| tls.chain.first()) {
+            Some(certificate) => Ok(certificate),
+            None => refuse("User required in cert, no peer certificates found"),
+        }
     }
 
     /// The user that a callout has issued for it.
@@ -126,6 +160,12 @@ impl Case {
 /// How a log line about it starts.
 impl fmt::Display for Case {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} - cid:{}", self.login.address, self.login.cid)
+        let tag = match self.login.door {
+            Door::Client => "cid",
+            Door::Leaf | Door::Remote(_) => "lid",
+            Door::Route => "rid",
+            Door::Gateway => "gid",
+        };
+        write!(out, "{} - {tag}:{}", self.login.address, self.login.cid)
     }
 }

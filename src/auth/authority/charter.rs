@@ -9,24 +9,21 @@ use tracing::warn;
 
 use super::case::Case;
 use super::catalog::Catalog;
+use super::doors::{self, Doors};
 use super::library::Library;
 use super::outbox::Outbox;
 use super::users::Users;
-use super::verdict::{Verdict, quoted, refuse};
+use super::verdict::{Ground, Terms, Verdict, Who, quoted, refuse};
 use super::{Now, callout, claims, operator, roster};
 use crate::accounts::{AccountId, SYSTEM_NAME};
-use crate::auth::exchange::{Admission, Policy};
-use crate::auth::jwt::AccountClaims;
-use crate::auth::spec::{Operators, Security, SystemAccount};
-use crate::options::{Options, TlsOptions};
-
-const TIMEOUT_DEFAULT: Duration = Duration::from_secs(2);
-/// What the default allows on top of a TLS handshake.
-const TIMEOUT_AFTER_TLS: Duration = Duration::from_secs(1);
+use crate::auth::exchange::{Admission, Door, Policy};
+use crate::auth::jwt::{AccountClaims, KeyKind};
+use crate::auth::spec::{LeafLogins, Operators, Security, SystemAccount};
+use crate::options::Options;
 
 pub struct Charter {
     options: Arc<Options>,
-    users: Users,
+    doors: Doors,
     pub catalog: Catalog,
     /// Present in operator mode.
     pub library: Option<Library>,
@@ -45,11 +42,11 @@ impl Charter {
                 library.want_system(system, &operators.preloads);
             }
         }
-        let users = users(&options, &catalog);
-        if users.has_plaintext_passwords() {
+        let doors = Doors::new(&options, catalog.system_name());
+        if doors.have_plaintext_passwords() {
             warn!("Plaintext passwords detected, use nkeys or bcrypt");
         }
-        Ok(Self { options, users, catalog, library })
+        Ok(Self { options, doors, catalog, library })
     }
 
     /// An error changes nothing.
@@ -76,31 +73,56 @@ impl Charter {
             }
             _ => self.catalog.configure(&new.accounts),
         }
-        self.users = users(&options, &self.catalog);
+        self.doors = Doors::new(&options, self.catalog.system_name());
         outbox.options = options.clone();
         self.options = options;
         Ok(())
     }
 
     pub fn judge(&self, case: &mut Case, now: Now) -> Verdict {
-        if let Some((tls, facts)) = self.options.tls.as_ref().zip(case.login.tls.as_ref())
+        let tls = doors::tls(&self.options, &case.login.door);
+        if let Some((tls, facts)) = tls.zip(case.login.tls.as_ref())
             && !tls.is_pinned(facts.chain.first().map_or(&[], Vec::as_slice))
         {
             return refuse("The certificate is not pinned");
         }
-        let security = &self.options.security;
-        let terms =
-            match (self.library.as_ref().zip(security.operators.as_ref()), &security.callout) {
-                (Some((library, operators)), _) => operator::judge(library, operators, case, now)?,
-                (None, Some(callout)) => {
-                    callout::judge(callout, self.users.judge(case), case, now)?
-                }
-                (None, None) => self.users.judge(case)?,
-            };
+        let terms = match (&case.login.door, &self.doors.leaves, &self.options.security.leaves) {
+            (Door::Client, ..) => self.judge_user(&self.doors.clients, case, now)?,
+            (Door::Leaf, Some(users), LeafLogins::AsClients(_)) => {
+                self.judge_user(users, case, now)?
+            }
+            (Door::Leaf, Some(users), _) => self.bind(users.judge(case)?, case, now)?,
+            (Door::Leaf, None, _) => return refuse("This server accepts no leaves"),
+            (Door::Remote(account), ..) => {
+                self.bind(Terms::new(account, Who::Nobody), case, now)?
+            }
+            (Door::Route | Door::Gateway, ..) => doors::judge_server(&self.options, case)?,
+        };
         match self.catalog.get(&terms.account) {
             Some(account) => Ok(terms.within(account.spec.limits)),
             None => refuse(format_args!("No valid account {}", quoted(&terms.account))),
         }
+    }
+
+    fn judge_user(&self, users: &Users, case: &mut Case, now: Now) -> Verdict {
+        let security = &self.options.security;
+        match (self.library.as_ref().zip(security.operators.as_ref()), &security.callout) {
+            (Some((library, operators)), _) => operator::judge(library, operators, case, now),
+            (None, Some(callout)) => callout::judge(callout, users.judge(case), case, now),
+            (None, None) => users.judge(case),
+        }
+    }
+
+    /// For an account that the config file chose, and not a JWT. An operator's must be in force.
+    fn bind(&self, terms: Terms, case: &Case, now: Now) -> Verdict {
+        if let Some(library) = &self.library
+            && KeyKind::Account.matches(&terms.account)
+        {
+            let account = operator::account(library, &terms.account, case, now)?;
+            let times = account.check_times(now.system());
+            times.map_err(|error| Ground::AccountExpired.because(error))?;
+        }
+        Ok(terms)
     }
 
     pub fn claims(&self, account: &str) -> Option<&AccountClaims> {
@@ -114,22 +136,20 @@ impl Charter {
             .map_or(Instant::NEVER, |it| now.when(it))
     }
 
-    pub fn timeout(&self) -> Duration {
-        let after_tls = |tls: &TlsOptions| tls.timeout.saturating_add(TIMEOUT_AFTER_TLS);
-        let default = self.options.tls.as_ref().map_or(TIMEOUT_DEFAULT, after_tls);
-        self.options.security.timeout.unwrap_or(default)
+    pub fn timeout(&self, door: &Door) -> Duration {
+        doors::timeout(&self.options, door)
     }
 
     pub fn policy(&mut self, xkey: String, inbox_prefix: &str, now: Now) -> Arc<Policy> {
-        let has_operators = self.library.is_some();
+        let (has_operators, users) = (self.library.is_some(), &self.doors.clients);
         let awaited = self.library.as_ref().map(|library| library.fetches.imports());
         Arc::new(Policy {
             options: self.options.clone(),
             accounts: self.catalog.snapshot(awaited.unwrap_or(&BTreeSet::new()), now),
-            admission: if has_operators { Admission::Required } else { self.users.admission() },
-            auth_required: has_operators || self.users.asks_for_credentials(),
-            sends_nonce: has_operators || self.users.has_nkeys(),
-            auth_timeout: self.timeout(),
+            admission: if has_operators { Admission::Required } else { users.admission() },
+            auth_required: has_operators || users.asks_for_credentials(),
+            sends_nonce: has_operators || users.has_nkeys(),
+            auth_timeout: self.timeout(&Door::Client),
             xkey,
             listens: self.listens(&format!("{inbox_prefix}*")).into_iter().collect(),
         })
@@ -159,9 +179,4 @@ fn system_name(security: &Security, library: Option<&Library>) -> Option<String>
         SystemAccount::Named(name) => Some(name.clone()),
         SystemAccount::None => None,
     }
-}
-
-fn users(options: &Options, catalog: &Catalog) -> Users {
-    let maps_certificates = options.tls.as_ref().is_some_and(|tls| tls.map_users);
-    Users::new(&options.security, catalog.system_name(), maps_certificates)
 }

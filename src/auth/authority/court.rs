@@ -12,7 +12,7 @@ use tracing::{debug, error, warn};
 use super::Now;
 use super::archive::Stored;
 use super::callout::Callouts;
-use super::case::{Case, Seat, Wait};
+use super::case::{Case, Role, Seat, Wait};
 use super::charter::Charter;
 use super::claims::Counter;
 use super::docket::Docket;
@@ -76,7 +76,8 @@ impl Court {
                 self.dismiss(login.peer);
                 self.docket.open(login, now.wall);
             }
-            Request::Logout(peer) => self.dismiss(peer),
+            Request::Logout(peer) | Request::Farewell(peer, _) => self.dismiss(peer),
+            Request::Cluster { .. } => {}
             Request::Message(letter) => self.read(&letter, now),
             Request::Load(account) => self.load(&account),
         }
@@ -245,8 +246,13 @@ impl Court {
         if case.seat.as_ref().is_some_and(|seat| seat.account != account.id) {
             return Err(Ground::Violation.because("It now belongs to another account"));
         }
-        let limit = account.spec.limits.max_connections;
-        if let Some(max) = limit.filter(|&max| !self.docket.has_room(case, account.id, max)) {
+        let limits = account.spec.limits;
+        let limit =
+            |role| if role == Role::Leaf { limits.max_leaves } else { limits.max_connections };
+        if let Some(role) = case.role()
+            && let Some(max) = limit(role)
+            && !self.docket.has_room(case, (account.id, role), max)
+        {
             return Err(Ground::AccountFull.because(format_args!("The account allows {max}")));
         }
         let (account, expiry) = (account.id, self.charter.expiry(&terms.account, now));
@@ -260,7 +266,7 @@ impl Court {
 
     /// Returns when to stop waiting.
     fn adjourn(&mut self, case: &mut Case, need: Need, now: Now) -> Result<Instant, Refusal> {
-        let (peer, timeout) = (case.login.peer, self.charter.timeout());
+        let (peer, timeout) = (case.login.peer, self.charter.timeout(&case.login.door));
         let patience = if case.seat.is_some() { Instant::NEVER } else { now.steady + timeout };
         let (wait, due) = match need {
             Need::Hash(job) => (Wait::Hash(self.hashes.join(job, peer)), patience),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 use midge_shards::{Instant, Timers};
 
-use super::case::{Case, Seat};
+use super::case::{Case, Role};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Login, Peer};
 
@@ -18,7 +18,7 @@ pub struct Docket {
     /// Those to be heard again, by turn.
     recalled: BTreeMap<u64, Peer>,
     /// Those let in, by turn.
-    seated: HashMap<AccountId, BTreeMap<u64, Peer>>,
+    seated: HashMap<(AccountId, Role), BTreeMap<u64, Peer>>,
     /// Those let in, whose right to stay awaits a slow check.
     in_review: BTreeSet<Peer>,
     timers: Timers<Peer>,
@@ -44,22 +44,22 @@ impl Docket {
     /// It comes up again at `due`.
     pub fn put_back(&mut self, mut case: Box<Case>, due: Instant) {
         let peer = case.login.peer;
-        if let Some(Seat { account, .. }) = case.seat {
-            self.seated.entry(account).or_default().insert(case.turn, peer);
-            if case.wait.is_some() {
-                self.in_review.insert(peer);
-            }
+        if let Some(bench) = bench(&case) {
+            self.seated.entry(bench).or_default().insert(case.turn, peer);
+        }
+        if case.seat.is_some() && case.wait.is_some() {
+            self.in_review.insert(peer);
         }
         self.timers.ring_by(peer, &mut case.alarm, due);
         self.cases.insert(peer, case);
     }
 
     pub fn close(&mut self, case: &Case) {
-        let Some(Seat { account, .. }) = &case.seat else { return };
-        let seated = self.seated.get_mut(account).expect("noted when it was put back");
+        let Some(bench) = bench(case) else { return };
+        let seated = self.seated.get_mut(&bench).expect("noted when it was put back");
         seated.remove(&case.turn);
         if seated.is_empty() {
-            self.seated.remove(account);
+            self.seated.remove(&bench);
         }
     }
 
@@ -80,7 +80,9 @@ impl Docket {
     }
 
     pub fn recall_seated(&mut self, account: AccountId) {
-        self.recalled.extend(self.seated.get(&account).into_iter().flatten());
+        for role in [Role::Client, Role::Leaf] {
+            self.recalled.extend(self.seated.get(&(account, role)).into_iter().flatten());
+        }
     }
 
     pub fn next_due(&mut self, now: Instant) -> Option<&Case> {
@@ -104,11 +106,16 @@ impl Docket {
     }
 
     /// A newcomer needs a free place. Under a lowered limit, the oldest keep theirs.
-    pub fn has_room(&self, case: &Case, account: AccountId, max: usize) -> bool {
-        let Some(seated) = self.seated.get(&account) else { return max > 0 };
+    pub fn has_room(&self, case: &Case, bench: (AccountId, Role), max: usize) -> bool {
+        let Some(seated) = self.seated.get(&bench) else { return max > 0 };
         match case.seat {
             None => seated.len() < max,
             Some(_) => seated.len() <= max || seated.range(..case.turn).take(max).count() < max,
         }
     }
+}
+
+/// Those that it counts among.
+fn bench(case: &Case) -> Option<(AccountId, Role)> {
+    Some((case.seat.as_ref()?.account, case.role()?))
 }

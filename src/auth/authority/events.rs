@@ -21,8 +21,8 @@ pub fn auth_error(case: &Case, account: &str, reason: &str, now: Now) -> Value {
         name: login.name.clone(),
         lang: login.lang.clone(),
         ver: login.version.clone(),
-        kind: "Client".into(),
-        client_type: "nats".into(),
+        kind: case.kind().0.into(),
+        client_type: case.kind().1.into(),
         ..ClientInfo::default()
     };
     json!({

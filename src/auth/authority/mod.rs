@@ -13,6 +13,7 @@ mod complaint;
 mod court;
 mod desk;
 mod docket;
+mod doors;
 mod events;
 mod fetches;
 mod hashes;

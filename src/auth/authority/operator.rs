@@ -91,7 +91,7 @@ fn presented(operators: &Operators, case: &mut Case) -> Result<Arc<UserClaims>, 
 }
 
 /// A new login waits once for an account that is missing or expired, and for its exporters.
-fn account<'a>(
+pub fn account<'a>(
     library: &'a Library,
     key: &str,
     case: &Case,

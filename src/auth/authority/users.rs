@@ -8,7 +8,7 @@ use super::hashes::is_bcrypt;
 use super::verdict::{Halt, Rights, Terms, Verdict, Who, refuse};
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::Admission;
-use crate::auth::spec::{ConnectionType, Proof, Security, SharedLogin};
+use crate::auth::spec::{ConnectionType, Proof, Security, SharedLogin, User};
 use crate::protocol::Secret;
 use crate::transport::tls::map_user;
 
@@ -17,7 +17,15 @@ pub struct Users {
     by_nkey: BTreeMap<String, Member>,
     shared: Option<SharedLogin>,
     guest: Guest,
-    maps_certificates: bool,
+    mapping: Mapping,
+}
+
+/// Where a certificate picks one of these users.
+#[derive(Clone, Copy)]
+pub struct Mapping {
+    pub here: bool,
+    /// At another port, for this type of connection.
+    pub elsewhere: Option<ConnectionType>,
 }
 
 struct Member {
@@ -31,8 +39,8 @@ struct Member {
 /// What becomes of a connection that offers no credentials.
 #[derive(PartialEq, Eq)]
 enum Guest {
-    /// There are no logins at all. Credentials are not even looked at.
-    Welcome,
+    /// There are no logins at all. Credentials are not even looked at, and all get this account.
+    Welcome(String),
     /// Only the system account has users, and everyone else gets `$G`.
     Anonymous,
     /// `no_auth_user`.
@@ -41,9 +49,19 @@ enum Guest {
 }
 
 impl Users {
-    pub fn new(security: &Security, system: Option<&str>, maps_certificates: bool) -> Self {
+    pub fn new(security: &Security, system: Option<&str>, mapping: Mapping) -> Self {
+        Self {
+            shared: security.shared_login.clone(),
+            guest: Guest::of(security, system, mapping.here),
+            mapping,
+            ..Self::only(&security.users, mapping.here)
+        }
+    }
+
+    /// These, and no guest.
+    pub fn only(users: &[User], maps_certificates: bool) -> Self {
         let (mut by_name, mut by_nkey) = (BTreeMap::new(), BTreeMap::new());
-        for user in &security.users {
+        for user in users {
             let (index, who, password) = match &user.proof {
                 Proof::Password { user, password } => {
                     (&mut by_name, Who::User(user.clone()), password.clone())
@@ -59,13 +77,25 @@ impl Users {
             };
             index.insert(member.who.name().to_owned(), member);
         }
-        let guest = Guest::of(security, system, maps_certificates);
-        Self { by_name, by_nkey, shared: security.shared_login.clone(), guest, maps_certificates }
+        let mapping = Mapping { here: maps_certificates, elsewhere: None };
+        Self { by_name, by_nkey, shared: None, guest: Guest::Refused, mapping }
+    }
+
+    /// Lets in no guest where `other` does not.
+    pub fn no_laxer_than(self, other: &Self) -> Self {
+        if other.guest == Guest::Refused { Self { guest: Guest::Refused, ..self } } else { self }
+    }
+
+    pub fn welcoming_into(mut self, account: Option<&str>) -> Self {
+        if let (Guest::Welcome(into), Some(account)) = (&mut self.guest, account) {
+            *into = account.into();
+        }
+        self
     }
 
     pub fn admission(&self) -> Admission {
         match self.guest {
-            Guest::Welcome => Admission::Open,
+            Guest::Welcome(_) => Admission::Open,
             Guest::Anonymous | Guest::Named(_) => Admission::Optional,
             Guest::Refused => Admission::Required,
         }
@@ -85,7 +115,8 @@ impl Users {
             _ => None,
         };
         let mut passwords = self.by_name.values().map(|member| &member.password).chain(shared);
-        passwords.any(|it| !(is_bcrypt(it) || it.is_empty() && self.maps_certificates))
+        let is_mapped = self.mapping.here || self.mapping.elsewhere.is_some();
+        passwords.any(|it| !(is_bcrypt(it) || it.is_empty() && is_mapped))
     }
 
     pub fn judge(&self, case: &mut Case) -> Verdict {
@@ -96,7 +127,10 @@ impl Users {
             && offered.token.is_empty()
             && (offered.nkey.is_empty() || !self.has_nkeys());
 
-        if self.guest == Guest::Welcome || (self.guest == Guest::Anonymous && offers_nothing) {
+        if let Guest::Welcome(account) = &self.guest {
+            return Ok(Terms::new(account, case.who.clone()));
+        }
+        if self.guest == Guest::Anonymous && offers_nothing {
             return Ok(Terms::new(GLOBAL_NAME, case.who.clone()));
         }
         if let Some(member) = self.named_guest().filter(|_| offers_nothing) {
@@ -108,34 +142,49 @@ impl Users {
             };
             let terms = member.enter(case)?;
             // Whoever names the `no_auth_user` gains nothing over one who does not.
-            if !matches!(&self.guest, Guest::Named(name) if name == member.who.name()) {
+            if !self.is_guest(member) {
                 case.prove_key(member.who.name())?;
             }
             return Ok(terms);
         }
         let member = if self.by_name.is_empty() {
             None
-        } else if self.maps_certificates {
+        } else if self.mapping.here {
             Some(self.certified(case)?)
         } else {
             self.by_name.get(&offered.user)
         };
         let Some(member) = member else { return self.judge_shared(case) };
         let terms = member.enter(case)?;
+        if self.belongs_to_a_certificate(member) {
+            return refuse("This user requires a certificate, at another port");
+        }
         case.prove("password", &member.password, &case.login.credentials.password)?;
         Ok(terms)
+    }
+
+    fn is_guest(&self, member: &Member) -> bool {
+        matches!(&self.guest, Guest::Named(name) if name == member.who.name())
+    }
+
+    /// With no password, its name alone would otherwise do at a port that maps no certificates.
+    fn belongs_to_a_certificate(&self, member: &Member) -> bool {
+        let types = &member.connection_types;
+        let is_mapped = |kind| types.is_empty() || types.contains(&kind);
+        !self.mapping.here
+            && member.password.is_empty()
+            && self.mapping.elsewhere.is_some_and(is_mapped)
+            && !self.is_guest(member)
     }
 
     /// With `verify_and_map` only a certificate picks a user by name, so a guest cannot be one.
     fn named_guest(&self) -> Option<&Member> {
         let Guest::Named(name) = &self.guest else { return None };
-        self.by_nkey.get(name).or(self.by_name.get(name).filter(|_| !self.maps_certificates))
+        self.by_nkey.get(name).or(self.by_name.get(name).filter(|_| !self.mapping.here))
     }
 
     fn certified(&self, case: &Case) -> Result<&Member, Halt> {
-        let Some(leaf) = case.login.tls.as_ref().and_then(|tls| tls.chain.first()) else {
-            return refuse("User required in cert, no peer certificates found");
-        };
+        let leaf = case.certificate()?;
         let members: Vec<_> =
             self.by_name.values().filter(|it| case.is_one_of(&it.connection_types)).collect();
         let names: Vec<_> = members.iter().map(|member| member.who.name()).collect();
@@ -187,7 +236,7 @@ impl Guest {
         } else if security.shared_login.is_some() || security.callout.is_some() {
             Self::Refused
         } else if security.users.is_empty() {
-            Self::Welcome
+            Self::Welcome(GLOBAL_NAME.into())
         } else if !security.has_authorization_block
             && !maps_certificates
             && security.users.iter().all(|user| is_system(&user.account))

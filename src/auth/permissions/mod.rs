@@ -50,6 +50,11 @@ impl Permissions {
         Self { spec, publish, subscribe }
     }
 
+    /// What it was made from.
+    pub fn spec(&self) -> &PermissionsSpec {
+        &self.spec
+    }
+
     /// If not, [`ResponseGrants::spend`] has the last word.
     #[inline]
     pub fn may_publish(&self, subject: &[u8]) -> bool {

@@ -46,10 +46,7 @@ const LIMITS: &[Key<AccountLimits>] = &[
     key(&["max_connections", "max_conn"], |l, f| set(&mut l.max_connections, limit(f)?)),
     key(&["max_subscriptions", "max_subs"], |l, f| set(&mut l.max_subscriptions, limit(f)?)),
     key(&["max_payload", "max_pay"], |l, f| set(&mut l.max_payload, limit(f)?)),
-    key(&["max_leafnodes", "max_leafs"], |_, f| match limit(f)? {
-        None | Some(0) => Ok(()),
-        Some(_) => Err(refusal(f)),
-    }),
+    key(&["max_leafnodes", "max_leafs"], |l, f| set(&mut l.max_leaves, limit(f)?)),
 ];
 
 /// Unlike the server's limits, zero means zero. -1 is no limit.

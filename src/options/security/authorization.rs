@@ -116,7 +116,7 @@ impl Login {
 }
 
 /// Seconds, or a duration.
-fn timeout(field: &mut Field) -> Result<Duration, Problem> {
+pub(in crate::options) fn timeout(field: &mut Field) -> Result<Duration, Problem> {
     let from_seconds = |seconds| {
         let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|it| *it <= duration::MAX);
         timeout.ok_or_else(|| field.invalid("is negative or too long"))

@@ -7,6 +7,7 @@ mod authorization;
 mod callout;
 mod exports;
 mod imports;
+mod leaves;
 mod mappings;
 mod permissions;
 #[cfg(test)]
@@ -18,6 +19,9 @@ use std::collections::HashSet;
 use midge_conf::Position;
 
 use self::authorization::Login;
+pub(super) use self::authorization::timeout as read_timeout;
+pub(super) use self::leaves::read as read_leaf_authorization;
+pub(super) use self::permissions::read as read_permissions;
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set};
@@ -57,6 +61,7 @@ pub(super) struct Pending {
     no_auth_user: Option<Named>,
     system_account: Option<Named>,
     no_system_account: bool,
+    leaves: leaves::Pending,
 }
 
 /// The name of something that the file defines elsewhere.
@@ -118,6 +123,7 @@ impl Pending {
                 report.error(Problem::new(position, message));
             }
         }
+        self.leaves.check(security, report);
         callout::advise(security, &self.users, report);
         // An entry that was refused is missing here, and would be blamed a second time.
         if !report.has_errors()

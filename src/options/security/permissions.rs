@@ -48,7 +48,7 @@ const RESPONSES: &[Key<ResponseRule>] = &[
     }),
 ];
 
-pub(super) fn read(field: &mut Field) -> Result<PermissionsSpec, Problem> {
+pub(in crate::options) fn read(field: &mut Field) -> Result<PermissionsSpec, Problem> {
     let mut permissions = PermissionsSpec::default();
     field.block(KEYS, &mut permissions)?;
     Ok(permissions)

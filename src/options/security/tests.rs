@@ -37,6 +37,7 @@ fn an_account_is_read_whole() {
     let [a, b] = serve("", file).security.accounts.try_into().unwrap();
     let limits = AccountLimits {
         max_connections: Some(0),
+        max_leaves: None,
         max_subscriptions: None,
         max_payload: Some(1000),
     };

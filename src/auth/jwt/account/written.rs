@@ -47,6 +47,7 @@ struct Limits {
     subs: i64,
     payload: i64,
     conn: i64,
+    leaf: i64,
     imports: i64,
     exports: i64,
     wildcards: bool,
@@ -92,6 +93,7 @@ impl Jwt<WrittenAccount> {
                 signing_keys: signers.keys().cloned().collect(),
                 limits: AccountLimits {
                     max_connections: limit(written.limits.conn),
+                    max_leaves: limit(written.limits.leaf),
                     max_subscriptions: limit(written.limits.subs),
                     max_payload: limit(written.limits.payload),
                 },

@@ -20,8 +20,12 @@ fn limits_exports_and_mappings_reach_the_spec() {
         }],
         "mappings": {"a": [{"subject": "b", "weight": 40}, {"subject": "c", "cluster": "east"}]},
     }));
-    let limits =
-        AccountLimits { max_connections: Some(0), max_subscriptions: Some(7), max_payload: None };
+    let limits = AccountLimits {
+        max_connections: Some(0),
+        max_leaves: Some(0),
+        max_subscriptions: Some(7),
+        max_payload: None,
+    };
     let export = Export {
         subject: "help.*".into(),
         service: Some(Service {

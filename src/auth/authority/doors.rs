@@ -1,0 +1,103 @@
+//! Whose credentials count at each of the server's ports.
+
+use std::time::Duration;
+
+use super::case::Case;
+use super::users::{Mapping, Users};
+use super::verdict::{Terms, Verdict, Who, refuse};
+use crate::accounts::GLOBAL_NAME;
+use crate::auth::exchange::Door;
+use crate::auth::spec::{ConnectionType, LeafLogins};
+use crate::links::spec::Port;
+use crate::options::{Options, TlsOptions};
+use crate::transport::tls::map_user;
+
+const TIMEOUT_DEFAULT: Duration = Duration::from_secs(2);
+/// What the default allows on top of a TLS handshake.
+const TIMEOUT_AFTER_TLS: Duration = Duration::from_secs(1);
+
+/// The config file's users, as each port sees them.
+pub struct Doors {
+    pub clients: Users,
+    /// Absent without a port for them.
+    pub leaves: Option<Users>,
+}
+
+impl Doors {
+    pub fn new(options: &Options, system: Option<&str>) -> Self {
+        let security = &options.security;
+        let maps = |door| tls(options, &door).is_some_and(|tls| tls.map_users);
+        let (maps_clients, maps_leaves) = (maps(Door::Client), maps(Door::Leaf));
+        let are_shared = matches!(security.leaves, LeafLogins::AsClients(_));
+        let elsewhere = (maps_leaves && are_shared).then_some(ConnectionType::Leafnode);
+        let clients = Users::new(security, system, Mapping { here: maps_clients, elsewhere });
+        let leaves = port(options, &Door::Leaf).map(|_| match &security.leaves {
+            LeafLogins::AsClients(account) => {
+                let elsewhere = maps_clients.then_some(ConnectionType::Standard);
+                let users = Users::new(security, system, Mapping { here: maps_leaves, elsewhere });
+                users.no_laxer_than(&clients).welcoming_into(account.as_deref())
+            }
+            // As in nats-server, one password for all leaves stands beside any trusted certificate.
+            LeafLogins::Single(user) => {
+                Users::only(std::slice::from_ref(user), maps_leaves && !user.has_password())
+            }
+            LeafLogins::Listed(users) => Users::only(users, maps_leaves),
+        });
+        Self { clients, leaves }
+    }
+
+    pub fn have_plaintext_passwords(&self) -> bool {
+        self.leaves.iter().chain([&self.clients]).any(Users::has_plaintext_passwords)
+    }
+}
+
+fn port<'a>(options: &'a Options, door: &Door) -> Option<&'a Port> {
+    let links = &options.links;
+    match door {
+        Door::Client | Door::Remote(_) => None,
+        Door::Leaf => links.leaves.port.as_ref(),
+        Door::Route => links.cluster.as_ref().map(|cluster| &cluster.port),
+        Door::Gateway => links.gateway.as_ref().map(|gateway| &gateway.port),
+    }
+}
+
+pub fn tls<'a>(options: &'a Options, door: &Door) -> Option<&'a TlsOptions> {
+    match door {
+        Door::Client => options.tls.as_ref(),
+        _ => port(options, door)?.tls.as_ref(),
+    }
+}
+
+/// How long a login may take.
+pub fn timeout(options: &Options, door: &Door) -> Duration {
+    let after_tls = |tls: &TlsOptions| tls.timeout.saturating_add(TIMEOUT_AFTER_TLS);
+    let configured = port(options, door).map(|port| port.auth_timeout).or(options.security.timeout);
+    configured.unwrap_or(options.tls.as_ref().map_or(TIMEOUT_DEFAULT, after_tls))
+}
+
+/// A route or a gateway answers to its own block alone: no user, guest or callout stands in.
+pub fn judge_server(options: &Options, case: &mut Case) -> Verdict {
+    let (links, door) = (&options.links, &case.login.door);
+    let login = match door {
+        Door::Route => links.cluster.as_ref().map(|cluster| &cluster.login),
+        Door::Gateway => links.gateway.as_ref().map(|gateway| &gateway.login),
+        _ => None,
+    };
+    let Some(login) = login else { return refuse("This server accepts no such link") };
+    let offered = &case.login.credentials;
+    if tls(options, door).is_some_and(|tls| tls.map_users) {
+        let certificate = case.certificate()?;
+        match login {
+            Some((user, _)) if map_user(certificate, &[user]).is_some() => {
+                case.who = Who::User(user.clone());
+            }
+            _ => return refuse("No user matches the certificate"),
+        }
+    } else if let Some((user, password)) = login {
+        if *user != offered.user {
+            return refuse("Unknown user");
+        }
+        case.prove("password", password, &offered.password)?;
+    }
+    Ok(Terms::new(GLOBAL_NAME, case.who.clone()))
+}
