@@ -26,12 +26,12 @@ impl Cpus {
         Ok(Self { server, load: load.context("two CPUs are needed, and only one is allowed")? })
     }
 
-    /// The server's CPUs and the load's: one each, or both for both if there are several shards.
-    pub fn divide(self, shards: usize) -> (CpuSet, CpuSet) {
+    /// The server's CPUs and the load's: one each, or both for both.
+    pub fn divide(self, is_shared: bool) -> (CpuSet, CpuSet) {
         let (mut server, mut load) = (CpuSet::new(), CpuSet::new());
         server.set(self.server);
         load.set(self.load);
-        if shards > 1 {
+        if is_shared {
             server.set(self.load);
             load.set(self.server);
         }

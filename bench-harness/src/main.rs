@@ -77,18 +77,21 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
 
     let measure = |workload: &Workload, program: &Program| -> Result<Sample> {
         let setup = &workload.setup;
-        let (server_cpus, load_cpus) = cpus.divide(setup.shards);
+        let (server_cpus, load_cpus) = cpus.divide(setup.shares_cpus());
         let store = stores.as_ref().filter(|_| setup.jetstream).map(Stores::fresh).transpose()?;
         let start = || {
             let store = store.as_ref().map(TempDir::path);
-            let server = Server::start(program, setup, store, &server_cpus)?;
+            let server = Server::start(program, setup, store, None, &server_cpus)?;
             // The programs that the load starts inherit this.
             machine::confine(&load_cpus)?;
             Ok(server)
         };
         let server = start()?;
+        let far = server.start_dialler(program, setup, &server_cpus)?;
+        machine::confine(&load_cpus)?;
         let trial = Trial {
             server: &server,
+            far: far.as_ref(),
             start_again: &start,
             dial: setup.dial,
             dial_publisher: setup.dial_publisher.unwrap_or(setup.dial),

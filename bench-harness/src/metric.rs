@@ -31,6 +31,10 @@ pub enum Metric {
     ConsumerMemory,
     #[serde(rename = "restart_ns")]
     Restart,
+    #[serde(rename = "reconnect_ns")]
+    Reconnect,
+    #[serde(rename = "reconnect_cpu_ns_per_link")]
+    ReconnectCpu,
     #[serde(rename = "idle_cpu_percent")]
     IdleCpu,
 }

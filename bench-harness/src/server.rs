@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -37,6 +37,8 @@ pub struct Server {
     pub process: Process,
     pub address: SocketAddr,
     monitor: SocketAddr,
+    /// Where it accepts links.
+    link: Option<SocketAddr>,
     /// `None` for nats-server.
     shards: Option<usize>,
     _directory: TempDir,
@@ -44,11 +46,12 @@ pub struct Server {
 
 impl Server {
     /// Leaves the calling thread confined to `cpus`. Both servers size their thread pools by the
-    /// mask that they start with.
+    /// mask that they start with. With an address that it `dials`, it is the second of two.
     pub fn start(
         program: &Program,
         setup: &Setup,
         store: Option<&Path>,
+        dials: Option<SocketAddr>,
         cpus: &CpuSet,
     ) -> Result<Self> {
         let directory = TempDir::new()?;
@@ -64,6 +67,14 @@ impl Server {
             command.args(["-js", "-sd"]).arg(store);
         }
         let mut config = setup.config.to_owned();
+        let mut link = None;
+        if let Some(ends) = &setup.link {
+            let (end, address) = match ends.dials.zip(dials) {
+                Some(dialler) => dialler,
+                None => (ends.accepts, *link.insert(free_address()?)),
+            };
+            config = format!("{config}\n{}", end.replace("LINK", &address.to_string()));
+        }
         let shards = program.has_shards().then_some(setup.shards);
         if let Some(shards) = shards {
             command.args(["--shards", &shards.to_string()]);
@@ -86,7 +97,22 @@ impl Server {
         })?;
         let (address, monitor) = ports
             .with_context(|| format!("the server announced no ports{}", process.last_words()))?;
-        Ok(Self { process, address, monitor, shards, _directory: directory })
+        Ok(Self { process, address, monitor, link, shards, _directory: directory })
+    }
+
+    /// Starts the server that links to this one, if the setup has one.
+    pub fn start_dialler(
+        &self,
+        program: &Program,
+        setup: &Setup,
+        cpus: &CpuSet,
+    ) -> Result<Option<Self>> {
+        let dials = setup.link.as_ref().and_then(|link| link.dials);
+        dials.map(|_| Self::start(program, setup, None, self.link, cpus)).transpose()
+    }
+
+    pub fn link_address(&self) -> Result<SocketAddr> {
+        self.link.context("the server accepts no links")
     }
 
     /// Adds the end of the server's log, which often has the cause.
@@ -130,6 +156,10 @@ impl Server {
         };
         get().with_context(|| format!("cannot get {path}"))
     }
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }
 
 /// The client and monitoring addresses, once the ports file is whole.

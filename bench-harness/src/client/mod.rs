@@ -5,11 +5,13 @@ mod api;
 mod connection;
 mod frames;
 mod jetstream;
+mod leaf;
 mod tls;
 mod verify;
 
 pub use connection::{Connection, Dial, wait_any};
 pub use frames::Frames;
 pub use jetstream::{Acks, Deliveries, STREAM, Sequences};
+pub use leaf::Leaf;
 pub use tls::CERTIFICATE;
 pub use verify::{InOrder, Nothing, QueueGroup, Verify};

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Latencies, Load, Trial};
 use crate::client::{Connection, Frames, InOrder, Nothing, QueueGroup, wait_any};
-use crate::interrupt::PATIENCE;
+use crate::interrupt::{self, PATIENCE};
 use crate::server::Server;
 
 /// The window is sent in this many writes, so the server has work while we check deliveries.
@@ -43,8 +43,8 @@ pub struct Flow {
     audience: Audience,
     /// What one publish counts for.
     weight: u64,
-    /// The server's count once we are set up.
-    subscriptions: u64,
+    /// The server's count once we are set up. A linked server's counts include its own traffic.
+    subscriptions: Option<u64>,
 }
 
 /// What confirms a message.
@@ -94,12 +94,17 @@ impl Flow {
         };
         let mut subscribers = Vec::new();
         for interest in interests {
-            let mut subscriber = trial.connect()?;
+            let mut subscriber = (trial.dial)(trial.far.unwrap_or(trial.server).address)?;
             subscriber.subscribe(interest)?;
             subscribers.push(subscriber);
         }
-        trial.server.expect_even_placement(1 + subscribers.len())?;
-        let subscriptions = trial.server.counter("subscriptions")?;
+        let subscriptions = if let Some(far) = trial.far {
+            await_interest(trial, far)?;
+            None
+        } else {
+            trial.server.expect_even_placement(1 + subscribers.len())?;
+            Some(trial.server.counter("subscriptions")?)
+        };
         let published = 0;
         Ok(Self {
             publisher,
@@ -190,9 +195,25 @@ impl Load for Flow {
         for connection in iter::once(&mut self.publisher).chain(&mut self.subscribers) {
             connection.settle(&mut Nothing)?;
         }
+        let Some(subscriptions) = self.subscriptions else { return Ok(()) };
         server.expect_counter("in_msgs", self.published)?;
-        server.expect_counter("subscriptions", self.subscriptions)
+        server.expect_counter("subscriptions", subscriptions)
     }
+}
+
+/// Returns when a later subscription on `far` has had a message, so that the earlier ones will.
+fn await_interest(trial: &Trial, far: &Server) -> Result<()> {
+    const PAYLOAD_BYTES: usize = 16;
+    let (mut writer, mut reader) = (trial.connect()?, (trial.dial)(far.address)?);
+    let mut probes = Frames::new("PUB probe", PAYLOAD_BYTES);
+    let mut incoming = InOrder::new(Frames::new("MSG probe 1", PAYLOAD_BYTES));
+    reader.send(b"SUB probe 1\r\nUNSUB 1 1\r\n")?;
+    let crossed = interrupt::retry(PATIENCE, || {
+        writer.send(probes.one(0))?;
+        reader.settle(&mut incoming)?;
+        Ok((incoming.received() > 0).then_some(()))
+    })?;
+    crossed.context("no message crossed the link")
 }
 
 /// The changes travel on the publisher's connection, since only there do they reach the server

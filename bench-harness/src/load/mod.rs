@@ -2,6 +2,7 @@
 
 mod flow;
 mod footprint;
+mod hub;
 mod nats_bench;
 mod round_trip;
 mod streams;
@@ -64,6 +65,11 @@ pub enum Measure {
     Subjects(u64),
     /// Memory for each of this many idle durable consumers.
     Consumers(u64),
+    /// Memory for each of these idle leaves, and then the time that they all take to reconnect.
+    Hub {
+        leaves: usize,
+        subscriptions: usize,
+    },
 }
 
 impl Measure {
@@ -97,6 +103,7 @@ impl Measure {
             Self::NatsBenchConsume => nats_bench::consume(trial),
             Self::Subjects(count) => streams::footprint::subjects(trial, count),
             Self::Consumers(count) => streams::footprint::consumers(trial, count),
+            Self::Hub { leaves, subscriptions } => hub::run(trial, leaves, subscriptions),
         }
     }
 }
@@ -104,6 +111,8 @@ impl Measure {
 /// One measurement of one server.
 pub struct Trial<'a> {
     pub server: &'a Server,
+    /// The one that is linked to it.
+    pub far: Option<&'a Server>,
     /// Starts another on the same store.
     pub start_again: &'a dyn Fn() -> Result<Server>,
     pub dial: Dial,
@@ -128,17 +137,21 @@ impl Trial<'_> {
         (self.dial)(self.server.address)
     }
 
+    fn server_cpu_time(&self) -> Result<Duration> {
+        self.far.into_iter().chain([self.server]).map(|server| server.process.cpu_time()).sum()
+    }
+
     /// Nothing is in flight when the clocks are read, so they cover just the messages counted.
     fn time(&self, mut load: impl Load) -> Result<Sample> {
         let mut latencies = Latencies::new_with_max(60_000_000_000, 3)?;
         load.run(Instant::now() + WARM_UP, &mut latencies)?;
         latencies.reset();
 
-        let (server_before, load_before) = (self.server.process.cpu_time()?, own_cpu_time()?);
+        let (server_before, load_before) = (self.server_cpu_time()?, own_cpu_time()?);
         let start = Instant::now();
         let messages = load.run(start + self.duration, &mut latencies)?;
         let elapsed = start.elapsed();
-        let server_cpu = self.server.process.cpu_time()? - server_before;
+        let server_cpu = self.server_cpu_time()? - server_before;
         let load_cpu = own_cpu_time()? - load_before;
         load.audit(self.server)?;
         ensure!(messages > 0, "the time was up before a message was sent");

@@ -61,6 +61,8 @@ impl Display for Report {
                         footprint.push(row(": memory for each"))
                     }
                     Metric::Restart => footprint.push(row(": restart after SIGKILL")),
+                    Metric::Reconnect => footprint.push(row(": all reconnect")),
+                    Metric::ReconnectCpu => footprint.push(row(": CPU for each reconnect")),
                     Metric::IdleCpu => footprint.push(row(": CPU")),
                 }
             }
@@ -100,7 +102,9 @@ fn quantity(metric: Metric, mut value: f64) -> String {
         | Metric::P50
         | Metric::P99
         | Metric::P999
-        | Metric::Restart => (1000.0, [" ns", " µs", " ms"]),
+        | Metric::Restart
+        | Metric::Reconnect
+        | Metric::ReconnectCpu => (1000.0, [" ns", " µs", " ms"]),
         Metric::Memory | Metric::ConnectionMemory | Metric::ConsumerMemory => {
             (1024.0, [" B", " KiB", " MiB"])
         }

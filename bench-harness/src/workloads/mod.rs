@@ -2,14 +2,16 @@
 
 mod core;
 mod jetstream;
+mod links;
 
 use crate::client::{Connection, Dial};
 use crate::load::Measure;
 use crate::metric::{Goal, Metric};
 
 /// The command line can name a group in place of its workloads.
-pub static GROUPS: [(&str, &[Workload]); 3] = [
+pub static GROUPS: [(&str, &[Workload]); 4] = [
     ("core", core::WORKLOADS),
+    ("links", links::WORKLOADS),
     ("jetstream", jetstream::WORKLOADS),
     ("jetstream-smaller", jetstream::SMALLER),
 ];
@@ -27,7 +29,6 @@ pub struct Workload {
 }
 
 pub struct Setup {
-    /// With more than one, either server and the load share both CPUs.
     pub shards: usize,
     /// The config file of both servers.
     pub config: &'static str,
@@ -39,9 +40,24 @@ pub struct Setup {
     pub jetstream: bool,
     /// Whether the client port requires TLS.
     pub tls: bool,
+    pub link: Option<Link>,
     pub dial: Dial,
     /// For a flow's publisher, if it is not like the other connections.
     pub dial_publisher: Option<Dial>,
+}
+
+/// More config, in which `LINK` stands for the address that the link is made to.
+pub struct Link {
+    pub accepts: &'static str,
+    /// For a second server of the same program, which has a flow's subscribers.
+    pub dials: Option<&'static str>,
+}
+
+impl Setup {
+    /// Whether the servers and the load share both CPUs, rather than having one each.
+    pub fn shares_cpus(&self) -> bool {
+        self.shards > 1 || self.link.as_ref().is_some_and(|link| link.dials.is_some())
+    }
 }
 
 const PLAIN: Setup = Setup {
@@ -51,6 +67,7 @@ const PLAIN: Setup = Setup {
     peer_config: "",
     jetstream: false,
     tls: false,
+    link: None,
     dial: Connection::plain,
     dial_publisher: None,
 };
