@@ -15,18 +15,22 @@ pub enum Mapped<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Mappings(Selector<Choices>);
+pub(super) struct Mappings(Selector<Rule>);
 
-struct Choices {
-    /// Each with the sum of the weights up to and including its own.
-    destinations: Vec<(u8, Transform)>,
+struct Rule {
+    /// Those for a cluster replace the general ones there.
+    by_cluster: BTreeMap<String, Choices>,
+    general: Choices,
     /// What the weights leave over is dropped if the source is listed among the destinations.
     /// Otherwise it keeps its subject.
     drops_remainder: bool,
 }
 
+/// Each destination, with the sum of the weights up to and including its own.
+type Choices = Vec<(u8, Transform)>;
+
 pub fn check_mapping(mapping: &Mapping) -> Result<(), String> {
-    Choices::new(mapping).map(drop)
+    Rule::new(mapping).map(drop)
 }
 
 impl Mappings {
@@ -34,8 +38,8 @@ impl Mappings {
     pub fn new(mappings: &[Mapping], mut refuse: impl FnMut(String)) -> Self {
         let mut entries = Vec::new();
         for mapping in mappings {
-            match Choices::new(mapping) {
-                Ok(choices) => entries.push((mapping.source.as_str(), choices)),
+            match Rule::new(mapping) {
+                Ok(rule) => entries.push((mapping.source.as_str(), rule)),
                 Err(error) => refuse(format!("mapping for {:?}: {error}", mapping.source)),
             }
         }
@@ -49,51 +53,58 @@ impl Mappings {
         self.0.is_empty()
     }
 
+    pub fn sources(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.patterns()
+    }
+
     #[inline]
     pub fn apply<'a>(
         &self,
         subject: &'a [u8],
+        cluster: &str,
         search: &mut Search,
         random: &mut fastrand::Rng,
         room: &'a mut Vec<u8>,
     ) -> Mapped<'a> {
-        let Some(choices) = self.0.select(subject, search).next() else {
+        let Some(rule) = self.0.select(subject, search).next() else {
             return Mapped::To(subject);
         };
+        let choices = rule.by_cluster.get(cluster).unwrap_or(&rule.general);
         let draw = random.u8(..WHOLE_PERCENT);
-        match choices.destinations.iter().find(|(sum, _)| draw < *sum) {
+        match choices.iter().find(|(sum, _)| draw < *sum) {
             Some((_, transform)) => {
                 room.clear();
                 if transform.apply(subject, random, room) { Mapped::To(room) } else { Mapped::Lost }
             }
-            None if choices.drops_remainder => Mapped::Lost,
+            None if rule.drops_remainder => Mapped::Lost,
             None => Mapped::To(subject),
         }
     }
 }
 
-impl Choices {
+impl Rule {
     fn new(mapping: &Mapping) -> Result<Self, String> {
         check_pattern(&mapping.source).map_err(|error| error.to_string())?;
-        let (mut subjects, mut sums) = (BTreeSet::new(), BTreeMap::new());
-        let mut destinations = Vec::new();
+        let mut subjects = BTreeSet::new();
+        let mut rule =
+            Self { by_cluster: BTreeMap::new(), general: Vec::new(), drops_remainder: false };
         for destination in &mapping.destinations {
             if !subjects.insert(&destination.subject) {
                 return Err(format!("duplicate entry for {:?}", destination.subject));
             }
-            let sum: &mut u8 = sums.entry(&destination.cluster).or_default();
-            *sum = sum.saturating_add(destination.weight);
-            if *sum > WHOLE_PERCENT {
+            let destinations = match &destination.cluster {
+                Some(cluster) => rule.by_cluster.entry(cluster.clone()).or_default(),
+                None => &mut rule.general,
+            };
+            let sum = destinations.last().map_or(0, |it| it.0).saturating_add(destination.weight);
+            if sum > WHOLE_PERCENT {
                 return Err("total weight needs to be <= 100".into());
             }
             let transform = Transform::new(&mapping.source, &destination.subject)
                 .map_err(|error| format!("invalid mapping destination: {error}"))?;
-            // This server is in no cluster.
-            if destination.cluster.is_none() {
-                destinations.push((*sum, transform));
-            }
+            destinations.push((sum, transform));
         }
-        Ok(Self { destinations, drops_remainder: subjects.contains(&mapping.source) })
+        Ok(Self { drops_remainder: subjects.contains(&mapping.source), ..rule })
     }
 }
 
@@ -104,11 +115,15 @@ mod tests {
 
     /// Where the messages to `a` go, in percent.
     fn shares(mappings: &[Mapping]) -> Vec<(String, usize)> {
+        shares_in("", mappings)
+    }
+
+    fn shares_in(cluster: &str, mappings: &[Mapping]) -> Vec<(String, usize)> {
         let mappings = Mappings::new(mappings, |error| panic!("{error}"));
         let (mut random, mut counts) = (fastrand::Rng::with_seed(1), BTreeMap::new());
         for _ in 0..50_000 {
-            let name = match mappings.apply(b"a", &mut Search::default(), &mut random, &mut vec![])
-            {
+            let (mut search, mut room) = Default::default();
+            let name = match mappings.apply(b"a", cluster, &mut search, &mut random, &mut room) {
                 Mapped::To(subject) => String::from_utf8_lossy(subject).into_owned(),
                 Mapped::Lost => "lost".into(),
             };
@@ -132,11 +147,13 @@ mod tests {
     }
 
     #[test]
-    fn weights_are_summed_by_cluster_and_those_of_a_cluster_do_not_apply() {
+    fn weights_are_summed_by_cluster_and_a_clusters_own_apply_only_there() {
         let mut scoped = mapping("a", &[("b", 100), ("c", 200)]);
         assert_eq!(check_mapping(&scoped).unwrap_err(), "total weight needs to be <= 100");
         scoped.destinations[0].cluster = Some("east".into());
         scoped.destinations[1].weight = 50;
-        assert_eq!(shares(&[scoped]), [("a".into(), 50), ("c".into(), 50)]);
+        let scoped = [scoped];
+        assert_eq!(shares_in("west", &scoped), [("a".into(), 50), ("c".into(), 50)]);
+        assert_eq!(shares_in("east", &scoped), [("b".into(), 100)]);
     }
 }

@@ -130,6 +130,11 @@ impl fmt::Debug for Accounts {
 }
 
 impl Account {
+    /// The patterns on which a message leads somewhere though nobody subscribes.
+    pub fn entrances(&self) -> impl Iterator<Item = &[u8]> {
+        self.mappings.sources().chain(self.services.patterns())
+    }
+
     /// Whether what is published here stays here, under its own subject.
     #[inline]
     pub fn is_plain(&self) -> bool {

@@ -39,24 +39,36 @@ impl AccountSpec {
             None => self.jetstream = None,
             Some(settings) if settings.domain.is_empty() => {}
             // Even without JetStream of its own, so that it is told so.
-            Some(settings) => self.map_domain(&settings.domain),
+            Some(settings) => {
+                domain_subjects(&settings.domain)
+                    .for_each(|(outside, inside)| self.map(outside, inside));
+            }
+        }
+        self
+    }
+
+    /// Sends its JetStream calls to another domain, unless it has JetStream here.
+    pub fn defaulting_to(mut self, domain: Option<&String>) -> Self {
+        if let Some(domain) = domain.filter(|it| !it.is_empty() && self.jetstream.is_none()) {
+            domain_subjects(domain).for_each(|(there, here)| self.map(here, there));
         }
         self
     }
 
     /// A mapping of its own for the same subject stays.
-    fn map_domain(&mut self, domain: &str) {
-        for (prefix, endings) in DOMAIN_SUBJECTS {
-            for ending in endings {
-                let source = format!("$JS.{domain}.API.{ending}");
-                if self.mappings.iter().all(|mapping| mapping.source != source) {
-                    let subject = format!("{prefix}{ending}");
-                    let destinations = vec![Destination { subject, weight: 100, cluster: None }];
-                    self.mappings.push(Mapping { source, destinations });
-                }
-            }
+    fn map(&mut self, source: String, subject: String) {
+        if self.mappings.iter().all(|mapping| mapping.source != source) {
+            let destinations = vec![Destination { subject, weight: 100, cluster: None }];
+            self.mappings.push(Mapping { source, destinations });
         }
     }
+}
+
+/// Each pattern by which a domain is reached from outside, with what it is called inside.
+fn domain_subjects(domain: &str) -> impl Iterator<Item = (String, String)> {
+    DOMAIN_SUBJECTS.iter().flat_map(move |(prefix, endings)| {
+        endings.iter().map(move |end| (format!("$JS.{domain}.API.{end}"), format!("{prefix}{end}")))
+    })
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -50,6 +50,10 @@ impl<T> Selector<T> {
         self.entries.is_empty()
     }
 
+    pub fn patterns(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries.iter().map(|(filter, _)| &filter.pattern[..])
+    }
+
     /// The values whose patterns match `subject`, in the order given.
     #[inline]
     pub fn select<'a, 'b>(

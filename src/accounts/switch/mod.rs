@@ -56,6 +56,8 @@ pub trait Fabric {
 }
 
 pub struct Switch {
+    /// Chooses among the destinations of a mapping.
+    pub cluster: String,
     pending: Pending,
     secrets: Secrets,
     /// Starts this shard's reply subjects, and no other's.
@@ -73,6 +75,7 @@ impl Switch {
     pub fn new(secret_seed: [u8; 32]) -> Self {
         let mut secrets = Secrets::new(secret_seed);
         Self {
+            cluster: String::new(),
             pending: Pending::default(),
             inbox: [REPLY_PREFIX, &secrets::spell(secrets.draw()), b"."].concat(),
             listening: BTreeSet::new(),
@@ -98,7 +101,7 @@ impl Switch {
         if account.mappings.is_empty() {
             return Mapped::To(subject);
         }
-        account.mappings.apply(subject, &mut self.search, &mut self.random, room)
+        account.mappings.apply(subject, &self.cluster, &mut self.search, &mut self.random, room)
     }
 
     /// Routes a message that [`Switch::map`] has seen, in its own account and in all that it leads
@@ -114,9 +117,21 @@ impl Switch {
         message: &Message,
         fabric: &mut impl Fabric,
     ) -> bool {
-        let mut wanted = self.spread(accounts, account, message, fabric);
+        self.spread(accounts, account, message, fabric)
+            | self.call(accounts, account, message, fabric)
+    }
+
+    /// The part of [`Switch::publish`] that calls services, the server's own and those imported.
+    #[inline]
+    pub fn call(
+        &mut self,
+        accounts: &Accounts,
+        account: AccountId,
+        message: &Message,
+        fabric: &mut impl Fabric,
+    ) -> bool {
         let Some(home) = accounts.get(account) else { return false };
-        wanted |= fabric.serve(account, message, None);
+        let mut wanted = fabric.serve(account, message, None);
         if !home.services.is_empty() {
             wanted |= self.call_services(accounts, home, message, fabric);
         }

@@ -1,6 +1,6 @@
 //! The accounts that exist now, wherever they came from.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -20,6 +20,7 @@ pub struct Catalog {
     system: Option<String>,
     /// As at the start. A reload changes nothing of it that matters here.
     jetstream: Option<Settings>,
+    default_domains: BTreeMap<String, String>,
     /// Whether `$G` may use JetStream.
     serves_global: bool,
     /// When the last snapshot goes out of date.
@@ -42,6 +43,7 @@ impl Catalog {
             entries: HashMap::new(),
             system,
             jetstream: options.jetstream.clone(),
+            default_domains: options.links.default_js_domain.clone(),
             serves_global,
             stale_at: Instant::ZERO,
         };
@@ -69,6 +71,8 @@ impl Catalog {
         }
         let is_system = self.system_name() == Some(&spec.name);
         let spec = spec.served_by(self.jetstream.as_ref().filter(|_| !is_system));
+        let default_domain = self.default_domains.get(&spec.name);
+        let spec = spec.defaulting_to(default_domain);
         if self.get(&spec.name).is_none_or(|entry| entry.spec != spec) {
             let id = self.ledger.insert(spec.clone());
             self.entries.insert(spec.name.clone(), Entry { id, spec });
