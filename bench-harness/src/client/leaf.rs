@@ -37,11 +37,12 @@ impl Leaf {
         self.stream.read_line(&mut info)?;
         ensure!(info.starts_with("INFO "), "the hub opened with {info:?}");
         let info = format!("INFO {}\r\n", json!({ "compression": COMPRESSION, "client_id": 1 }));
-        Ok(self.stream.get_mut().write_all(&[info.as_bytes(), STREAM_MARKER].concat())?)
+        Ok(self.stream.get_mut().write_all(info.as_bytes())?)
     }
 
     pub fn connect(&mut self, name: &str) -> Result<()> {
         self.await_line("INFO ")?;
+        self.stream.get_mut().write_all(STREAM_MARKER)?;
         let connect = json!({
             "server_id": name, "name": name, "cluster": name, "version": "2.14.10", "protocol": 3,
             "headers": true, "compress_mode": COMPRESSION, "remote_account": "$G",
