@@ -53,6 +53,8 @@ pub enum Course<'a> {
     Publish(Passage<'a>),
     /// To one link and nowhere else, with these queues.
     Relay(Peer, &'a [u8]),
+    /// As if it had been published here: to every queue group, and every kind of link.
+    Afresh,
 }
 
 /// Why a link ends.
