@@ -7,6 +7,7 @@ mod ledger;
 mod mapping;
 mod snapshot;
 pub mod spec;
+mod stream_import;
 mod switch;
 #[cfg(test)]
 mod testing;
@@ -14,6 +15,7 @@ mod testing;
 pub use ledger::{Ledger, check};
 pub use mapping::{Mapped, check_mapping};
 pub use snapshot::{Account, Accounts};
+pub use stream_import::StreamImport;
 pub use switch::{Fabric, REPLY_PREFIX, Switch};
 
 /// Stays the same for an account's name for as long as the server runs, and is never reused.

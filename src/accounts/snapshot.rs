@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::mapping::Mappings;
 use super::spec::Service;
-use super::{AccountId, GLOBAL_NAME};
+use super::{AccountId, GLOBAL_NAME, StreamImport};
 use crate::jetstream::limits::AccountLimits;
 use crate::subject::{Selector, Transform};
 
@@ -25,6 +25,8 @@ pub struct Account {
     pub name_tag: String,
     /// `None` if it may not use JetStream.
     pub jetstream: Option<AccountLimits>,
+    /// Its imports of streams.
+    pub streams: Arc<[StreamImport]>,
     pub(super) mappings: Arc<Mappings>,
     /// Others' imports of its streams, by the subject here. One importer's are next to each other.
     pub(super) feeds: Box<[Links]>,

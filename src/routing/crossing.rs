@@ -4,11 +4,14 @@
 //! Fixed fields go in typed lists and the bytes they describe in arenas, so a reused batch takes
 //! small messages without allocating.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use midge_shards::mesh::Cargo;
 use midge_shards::{ShardId, SocketId};
 
-use super::Origin;
+use super::far::{Source, Tier};
+use super::{Origin, Role};
 use crate::accounts::AccountId;
 use crate::jetstream::Memo;
 use crate::links::exchange::Mail;
@@ -27,9 +30,12 @@ const MAIL_WEIGHT: usize = 1024;
 pub struct Crossing {
     changes: Vec<ChangeRecord>,
     names: Vec<u8>,
+    ranks: Vec<Rank>,
     envelopes: Vec<Envelope>,
     bytes: Vec<u8>,
     large_bodies: Vec<Bytes>,
+    /// For the messages that are each for one link.
+    links: Vec<SocketId>,
     notices: Vec<Notice>,
     memos: Vec<Memo>,
     mail: Vec<Mail>,
@@ -38,22 +44,49 @@ pub struct Crossing {
     weight: usize,
 }
 
-/// How many subscriptions the sender now has on a pattern, in a queue or not.
+/// A gateway, and its round trip unless it has left.
+type Rank = (Box<[u8]>, Option<Duration>);
+
+/// How many subscriptions the sender now has on a pattern, in a queue or not, or how much its links
+/// of one source and origin want it.
 #[derive(Clone, Copy)]
 pub struct Change<'a> {
     pub account: AccountId,
     pub pattern: Pattern<'a>,
     pub queue: Option<&'a [u8]>,
+    pub source: Source,
+    pub origin: &'a [u8],
     pub count: u32,
 }
 
 /// Whom a message is for, on the shard that it goes to.
 #[derive(Clone, Copy)]
 pub struct Audience<'a> {
-    pub plain: bool,
-    /// The queue groups to serve, each name followed by a space.
+    pub purpose: Purpose,
+    /// The queue groups to serve, as [`list_group`] writes them. For one link, as its peer is told.
     pub queues: &'a [u8],
     pub refusals: Refusals<'a>,
+    pub provenance: Provenance<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose<Link = SocketId> {
+    /// Plain subscribers, and the groups.
+    All,
+    Queues,
+    /// A group that the shard first picked could not serve.
+    PassedOn,
+    Link(Link),
+}
+
+/// How a message came to its account on this server, which limits the links that it goes on to.
+#[derive(Clone, Copy, Default)]
+pub struct Provenance<'a> {
+    pub role: Option<Role>,
+    /// The leaf cluster that it is from.
+    pub cluster: &'a [u8],
+    /// It is imported as a stream.
+    pub is_fed: bool,
 }
 
 /// The shards whose members of a queue group would not take a message, two bytes for each.
@@ -73,6 +106,8 @@ struct ChangeRecord {
     account: AccountId,
     pattern_len: u32,
     queue_len: u32,
+    origin_len: u32,
+    source: Source,
     count: u32,
 }
 
@@ -87,7 +122,48 @@ struct Envelope {
     /// `None` for one of the large bodies.
     body_len: Option<u16>,
     refusals_len: u16,
-    plain: bool,
+    cluster_len: u16,
+    purpose: Purpose<()>,
+    role: Option<Role>,
+    is_fed: bool,
+}
+
+impl<'a> Change<'a> {
+    pub fn own(
+        account: AccountId,
+        pattern: Pattern<'a>,
+        queue: Option<&'a [u8]>,
+        count: u32,
+    ) -> Self {
+        Self { account, pattern, queue, source: Source::Own, origin: b"", count }
+    }
+}
+
+#[inline]
+pub fn list_group(list: &mut Vec<u8>, tier: Tier, name: &[u8]) {
+    list.push(tier as u8);
+    list.extend_from_slice(name);
+    list.push(b' ');
+}
+
+impl<'a> Audience<'a> {
+    #[inline]
+    pub fn groups(self) -> impl Iterator<Item = (Tier, &'a [u8])> {
+        let groups = self.queues.split(|&byte| byte == b' ').filter_map(<[u8]>::split_first);
+        groups.map(|(&tier, name)| (Tier::ALL[usize::from(tier)], name))
+    }
+}
+
+impl<Link> Purpose<Link> {
+    #[inline]
+    fn map<T>(self, convert: impl FnOnce(Link) -> T) -> Purpose<T> {
+        match self {
+            Self::All => Purpose::All,
+            Self::Queues => Purpose::Queues,
+            Self::PassedOn => Purpose::PassedOn,
+            Self::Link(link) => Purpose::Link(convert(link)),
+        }
+    }
 }
 
 impl Refusals<'_> {
@@ -103,13 +179,31 @@ impl Refusals<'_> {
 }
 
 impl Crossing {
-    pub fn add_change(&mut self, Change { account, pattern, queue, count }: Change) {
-        let (pattern, queue) = (pattern.as_bytes(), queue.unwrap_or_default());
-        let (pattern_len, queue_len) = (pattern.len() as u32, queue.len() as u32);
-        self.changes.push(ChangeRecord { account, pattern_len, queue_len, count });
-        self.names.extend_from_slice(pattern);
-        self.names.extend_from_slice(queue);
-        self.weight += size_of::<ChangeRecord>() + pattern.len() + queue.len();
+    pub fn add_change(
+        &mut self,
+        Change { account, pattern, queue, source, origin, count }: Change,
+    ) {
+        let names = [pattern.as_bytes(), queue.unwrap_or_default(), origin];
+        let [pattern_len, queue_len, origin_len] = names.map(|name| name.len() as u32);
+        self.changes.push(ChangeRecord {
+            account,
+            pattern_len,
+            queue_len,
+            origin_len,
+            source,
+            count,
+        });
+        names.into_iter().for_each(|name| self.names.extend_from_slice(name));
+        self.weight += size_of::<ChangeRecord>() + (pattern_len + queue_len + origin_len) as usize;
+    }
+
+    pub fn add_rank(&mut self, gateway: &[u8], round_trip: Option<Duration>) {
+        self.ranks.push((gateway.into(), round_trip));
+        self.weight += size_of::<Rank>() + gateway.len();
+    }
+
+    pub fn ranks(&self) -> &[Rank] {
+        &self.ranks
     }
 
     pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
@@ -118,6 +212,8 @@ impl Crossing {
             account: record.account,
             pattern: Pattern::parse(take(&mut names, record.pattern_len)).expect("it was one"),
             queue: Some(take(&mut names, record.queue_len)).filter(|name| !name.is_empty()),
+            source: record.source,
+            origin: take(&mut names, record.origin_len),
             count: record.count,
         })
     }
@@ -133,7 +229,9 @@ impl Crossing {
     ) {
         let before = self.bytes.len();
         self.bytes.extend_from_slice(message.subject);
-        for field in [message.shown, message.reply, to.queues, to.refusals.0] {
+        let Provenance { role, cluster, is_fed } = to.provenance;
+        let cluster = &cluster[..cluster.len().min(u16::MAX.into())];
+        for field in [message.shown, message.reply, to.queues, to.refusals.0, cluster] {
             if !field.is_empty() {
                 self.bytes.extend_from_slice(field);
             }
@@ -160,7 +258,10 @@ impl Crossing {
             headers_len: message.headers_len as u32,
             body_len,
             refusals_len: to.refusals.0.len() as u16,
-            plain: to.plain,
+            cluster_len: cluster.len() as u16,
+            purpose: to.purpose.map(|link| self.links.push(link)),
+            role,
+            is_fed,
         });
     }
 
@@ -169,19 +270,23 @@ impl Crossing {
         &self,
     ) -> impl ExactSizeIterator<Item = (Origin, AccountId, Message<'_>, Audience<'_>)> {
         let (mut bytes, mut large_bodies) = (&self.bytes[..], self.large_bodies.iter());
+        let mut links = self.links.iter();
         self.envelopes.iter().map(move |envelope| {
             let subject = take(&mut bytes, envelope.subject_len);
             let shown = take(&mut bytes, envelope.shown_len);
             let reply = take(&mut bytes, envelope.reply_len);
             let queues = take(&mut bytes, envelope.queues_len);
             let refusals = Refusals(take(&mut bytes, envelope.refusals_len.into()));
+            let cluster = take(&mut bytes, envelope.cluster_len.into());
             let (body, owner) = match envelope.body_len {
                 Some(length) => (take(&mut bytes, length.into()), None),
                 None => large_bodies.next().map(|body| (&body[..], Some(body))).expect("one each"),
             };
             let headers_len = envelope.headers_len as usize;
             let message = Message { subject, shown, reply, body, headers_len, owner };
-            let audience = Audience { plain: envelope.plain, queues, refusals };
+            let purpose = envelope.purpose.map(|()| *links.next().expect("one each"));
+            let provenance = Provenance { role: envelope.role, cluster, is_fed: envelope.is_fed };
+            let audience = Audience { purpose, queues, refusals, provenance };
             (envelope.origin, envelope.account, message, audience)
         })
     }
@@ -242,6 +347,8 @@ impl Cargo for Crossing {
     fn clear(&mut self) {
         self.changes.clear();
         self.names.clear();
+        self.ranks.clear();
+        self.links.clear();
         self.envelopes.clear();
         self.bytes.clear();
         self.large_bodies.clear();

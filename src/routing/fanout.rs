@@ -3,21 +3,26 @@
 //! The publisher's shard decides: it serves its own subscribers, sends one copy to each shard with
 //! interest, and picks a shard for each queue group by its number of members. A shard that turns
 //! out to have no taker for a group passes the message on.
+//!
+//! This is the short way, for an account in which no link wants anything.
 
 use bytes::Bytes;
 use midge_shards::{Instant, ShardId};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::crossing::{Audience, Refusals};
-use super::interest::Members;
+use super::crossing::{Audience, Provenance, Purpose, Refusals};
+use super::far::Tier;
+use super::interest::{Interest, Members};
 use super::{Crowd, Origin, Recipients, Router, Subscription, SubscriptionId, Table};
 use crate::accounts::AccountId;
+use crate::links::gateway::is_mapped;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
+use crate::subject::{EntryId, SubjectIndex};
 
 /// One queue name's members, under each of the patterns that match.
-type Group<'a> = [(&'a [u8], &'a Members)];
-type Groups<'a> = SmallVec<[(&'a [u8], &'a Members); 8]>;
+pub type Group<'a> = [(&'a [u8], &'a Members)];
+pub type Groups<'a> = SmallVec<[(&'a [u8], &'a Members); 8]>;
 
 impl Router {
     /// Routes a message from one of this shard's connections. Returns whether anyone wanted it.
@@ -29,10 +34,26 @@ impl Router {
         message: &Message,
         recipients: &mut impl Recipients,
     ) -> bool {
+        self.publish_here(origin, account, message, false, recipients)
+    }
+
+    /// Another shard may have links that we know nothing of yet, so it is told if a message `is_fed`.
+    #[inline(always)]
+    pub(super) fn publish_here(
+        &mut self,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+        is_fed: bool,
+        recipients: &mut impl Recipients,
+    ) -> bool {
         if self.is_silent(account) {
             return false;
         }
-        let Table { index, matches } = &mut self.tables[account.index()];
+        let Table { index, matches, takers, .. } = &mut self.tables[account.index()];
+        if *takers > 0 && !is_fed {
+            return self.publish_far(origin, account, message, recipients);
+        }
         let entries = index.matching(message.subject, matches);
         let (copy, shared);
         let mut message = message;
@@ -57,14 +78,7 @@ impl Router {
         }
         if has_queues {
             let mut groups = Groups::new();
-            for &entry in entries {
-                for (name, members) in &index[entry].queues {
-                    groups.push((name, members));
-                }
-            }
-            if entries.len() > 1 {
-                groups.sort_by_key(|(name, _)| *name);
-            }
+            gather_groups(index, entries, &mut groups);
             for group in groups.chunk_by(|first, second| first.0 == second.0) {
                 let (local, remote) =
                     (local_count(group), remote_count(group, Refusals::default()));
@@ -73,12 +87,17 @@ impl Router {
                     wanted = true;
                 } else if let Some(shard) = pick_shard(group, Refusals::default(), &mut self.random)
                 {
-                    self.outbound.address_queue(shard, group[0].0);
+                    self.outbound.address_queue(shard, Tier::Cluster, group[0].0);
                 }
             }
         }
         if self.outbound.is_addressed() {
-            self.outbound.send(origin, account, message, Refusals::default());
+            self.outbound.send(
+                origin,
+                account,
+                message,
+                Provenance { is_fed, ..Provenance::default() },
+            );
             wanted = true;
         }
         self.retire_spent(recipients);
@@ -93,18 +112,24 @@ impl Router {
         cutoff: Instant,
         recipients: &mut impl Recipients,
     ) {
-        let Table { index, matches } = &mut self.tables[account.index()];
+        let is_near =
+            |table: &&mut Table| table.takers == 0 && !matches!(audience.purpose, Purpose::Link(_));
+        let Some(Table { index, matches, .. }) =
+            self.tables.get_mut(account.index()).filter(is_near)
+        else {
+            return self.deliver_far((origin, account, message, audience), cutoff, recipients);
+        };
         let entries = index.matching(message.subject, matches);
         let (subscriptions, version, spent) =
             (&mut self.subscriptions, self.version, &mut self.spent);
         let mut offer =
             Offer { message: &message, origin, subscriptions, version, spent, recipients };
-        if audience.plain {
+        if audience.purpose == Purpose::All {
             for &entry in entries {
                 offer.make_to_all(&index[entry].plain.local, cutoff, &mut *self.stencil_room);
             }
         }
-        for name in audience.queues.split(|&byte| byte == b' ').filter(|name| !name.is_empty()) {
+        for (tier, name) in audience.groups() {
             let members = entries.iter().filter_map(|&entry| index[entry].queues.get(name));
             let group: Groups = members.map(|members| (name, members)).collect();
             let (mut refusals, mut room) = (audience.refusals, Vec::new());
@@ -116,15 +141,15 @@ impl Router {
                 refusals = refusals.and(self.outbound.port.id(), &mut room);
             }
             if let Some(shard) = pick_shard(&group, refusals, &mut self.random) {
-                self.outbound.address_queue(shard, name);
-                self.outbound.send(origin, account, &message, refusals);
+                let message = (origin, account, &message);
+                self.outbound.pass_on(shard, message, (tier, name), refusals, audience.provenance);
             }
         }
         self.retire_spent(recipients);
     }
 
     #[inline]
-    fn retire_spent(&mut self, recipients: &mut impl Recipients) {
+    pub(super) fn retire_spent(&mut self, recipients: &mut impl Recipients) {
         while let Some(id) = self.spent.pop() {
             recipients.spent(&self.subscriptions[id.0 as usize].subscriber);
             self.unsubscribe(id);
@@ -142,13 +167,13 @@ impl Subscription {
 }
 
 /// A message being offered to this shard's subscriptions.
-struct Offer<'a, R> {
-    message: &'a Message<'a>,
-    origin: Origin,
-    subscriptions: &'a mut Slab<Subscription>,
-    version: u64,
-    spent: &'a mut Vec<SubscriptionId>,
-    recipients: &'a mut R,
+pub struct Offer<'a, R> {
+    pub message: &'a Message<'a>,
+    pub origin: Origin,
+    pub(super) subscriptions: &'a mut Slab<Subscription>,
+    pub version: u64,
+    pub spent: &'a mut Vec<SubscriptionId>,
+    pub recipients: &'a mut R,
 }
 
 impl<R: Recipients> Offer<'_, R> {
@@ -166,7 +191,12 @@ impl<R: Recipients> Offer<'_, R> {
     }
 
     #[inline(always)]
-    fn make_to_all(&mut self, ids: &[SubscriptionId], cutoff: Instant, room: &mut [u8]) -> bool {
+    pub fn make_to_all(
+        &mut self,
+        ids: &[SubscriptionId],
+        cutoff: Instant,
+        room: &mut [u8],
+    ) -> bool {
         match *ids {
             [] => false,
             [id] => self.make_to(id, cutoff),
@@ -177,8 +207,10 @@ impl<R: Recipients> Offer<'_, R> {
     /// Kept apart, so that its loop has the registers to itself.
     #[inline(never)]
     fn make_to_many(&mut self, ids: &[SubscriptionId], cutoff: Instant, room: &mut [u8]) -> bool {
-        // Each subscriber's deny rules must see the subject that is shown.
-        if !self.message.shown.is_empty() {
+        // Each subscriber's deny rules must see the subject that is shown, and each is spared
+        // what gateways add to a reply subject.
+        let Message { subject, shown, reply, .. } = self.message;
+        if !shown.is_empty() || is_mapped(subject) || is_mapped(reply) {
             return self.make_to_each(ids, cutoff);
         }
         let subscribers = ids.iter().map(|id| {
@@ -220,7 +252,7 @@ impl<R: Recipients> Offer<'_, R> {
     }
 
     /// Offers it to the group's local members in turn, from the `first`th, until one takes it.
-    fn make_to_one_of(&mut self, group: &Group, first: u32) -> bool {
+    pub fn make_to_one_of(&mut self, group: &Group, first: u32) -> bool {
         let member = |mut position: usize| {
             group.iter().find_map(|(_, members)| {
                 let found = members.local.get(position).copied();
@@ -235,13 +267,33 @@ impl<R: Recipients> Offer<'_, R> {
     }
 }
 
+/// Lists the queues of `entries`, in order of name.
+#[inline(always)]
+pub fn gather_groups<'a>(
+    index: &'a SubjectIndex<Interest>,
+    entries: &[EntryId],
+    groups: &mut Groups<'a>,
+) {
+    for &entry in entries {
+        for (name, members) in &index[entry].queues {
+            groups.push((name, members));
+        }
+    }
+    if entries.len() > 1 {
+        groups.sort_by_key(|(name, _)| *name);
+    }
+}
+
 #[inline]
-fn local_count(group: &Group) -> u32 {
+pub fn local_count(group: &Group) -> u32 {
     group.iter().map(|(_, members)| members.local.len() as u32).sum()
 }
 
 #[inline]
-fn remote<'a>(group: &'a Group, refusals: Refusals<'a>) -> impl Iterator<Item = (ShardId, u32)> {
+pub fn remote<'a>(
+    group: &'a Group,
+    refusals: Refusals<'a>,
+) -> impl Iterator<Item = (ShardId, u32)> {
     let all = group.iter().flat_map(|(_, members)| &members.remote).copied();
     all.filter(move |(shard, _)| !refusals.contains(*shard))
 }

@@ -7,12 +7,14 @@ mod interest;
 mod outbound;
 mod watch;
 
+use std::sync::Arc;
+
 use midge_shards::mesh::Port;
 use midge_shards::{Instant, ShardId, SocketId};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::accounts::AccountId;
+use crate::accounts::{AccountId, StreamImport};
 use crate::auth::exchange::Peer;
 use crate::jetstream::{Inlet, Want};
 use crate::protocol::{Message, Stencil};
@@ -20,7 +22,8 @@ use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
 pub use crossing::{Crossing, Notice};
 pub use far::{Advert, Consignment, Far, Passage, Profile, Role, Telling};
-use interest::Interest;
+use far::{Audience, Linkage, Place, Source};
+use interest::{Interest, Members};
 use outbound::Outbound;
 use watch::Watchlist;
 
@@ -101,6 +104,12 @@ struct Subscription {
 struct Table {
     index: SubjectIndex<Interest>,
     matches: Matches,
+    /// How many takers links have here. Without any, routing need not think of them.
+    takers: usize,
+    audience: Option<Box<Audience>>,
+    /// The rest is kept up only once the server has had a link.
+    imports: Option<Arc<[StreamImport]>>,
+    is_known: bool,
 }
 
 pub struct Router {
@@ -117,6 +126,7 @@ pub struct Router {
     spent: Vec<SubscriptionId>,
     stencil_room: Box<[u8; STENCIL_BYTES]>,
     random: fastrand::Rng,
+    far: Linkage,
 }
 
 impl Router {
@@ -132,33 +142,41 @@ impl Router {
             spent: Vec::new(),
             stencil_room: Box::new([0; STENCIL_BYTES]),
             random: fastrand::Rng::with_seed(seed),
+            far: Linkage::default(),
         }
     }
 
     /// Makes room for an account. Its interest can arrive before the policy that names it.
-    fn open_table(&mut self, account: AccountId) {
+    fn open_table(&mut self, account: AccountId) -> &mut Table {
         while self.tables.len() <= account.index() {
-            let matches = Matches::new(self.match_cache);
-            self.tables.push(Table { index: SubjectIndex::default(), matches });
+            self.tables.push(Table {
+                index: SubjectIndex::default(),
+                matches: Matches::new(self.match_cache),
+                takers: 0,
+                audience: None,
+                imports: None,
+                is_known: false,
+            });
         }
+        &mut self.tables[account.index()]
     }
 
     pub fn subscribe(&mut self, subscriber: Subscriber, pattern: Pattern) -> SubscriptionId {
         let id = SubscriptionId(self.subscriptions.vacant_key() as u32);
         let (account, queue) = (subscriber.account, subscriber.queue.as_deref());
-        self.open_table(account);
-        let index = &mut self.tables[account.index()].index;
+        let index = &mut self.open_table(account).index;
         let entry = index.entry(pattern);
         let count = index[entry].change(queue, |members| {
             members.local.push(id);
             members.local.len() as u32
         });
         if let Some(count) = worth_telling(queue, count - 1, count) {
-            self.outbound.announce(Change { account, pattern, queue, count });
+            self.outbound.announce(Change::own(account, pattern, queue, count));
         }
         if count == 1 {
             self.watchlist.alert(account, pattern);
         }
+        self.note_own(Place { account, entry, queue }, 1);
         self.subscriptions.insert(Subscription {
             subscriber,
             stamp: Instant::NEVER,
@@ -212,14 +230,12 @@ impl Router {
             members.local.len() as u32
         });
         if let Some(count) = worth_telling(queue, count + 1, count) {
-            self.outbound.announce(Change { account, pattern: index.pattern(entry), queue, count });
+            self.outbound.announce(Change::own(account, index.pattern(entry), queue, count));
         }
         if count == 0 {
             self.watchlist.alert(account, index.pattern(entry));
         }
-        if index[entry].is_empty() {
-            index.remove(entry);
-        }
+        self.note_own(Place { account, entry, queue }, -1);
     }
 
     /// Has `watcher` alerted when interest in `subject` may have changed, on any shard.
@@ -230,17 +246,21 @@ impl Router {
 
     /// Brings our replica of `source`'s interest up to the end of one of its turns.
     pub fn apply_changes(&mut self, source: ShardId, crossing: &Crossing) {
-        for Change { account, pattern, queue, count } in crossing.changes() {
-            self.open_table(account);
-            let index = &mut self.tables[account.index()].index;
-            let entry = index.entry(pattern);
-            index[entry].change(queue, |members| members.set_remote(source, count));
-            if index[entry].is_empty() {
-                index.remove(entry);
+        for (gateway, round_trip) in crossing.ranks() {
+            self.set_rank(gateway, *round_trip);
+        }
+        for change @ Change { account, pattern, queue, count, .. } in crossing.changes() {
+            if change.source == Source::Own {
+                let index = &mut self.open_table(account).index;
+                let entry = index.entry(pattern);
+                let delta = index[entry].change(queue, |members| members.set_remote(source, count));
+                self.note_own(Place { account, entry, queue }, delta);
+            } else {
+                self.replicate(source, change);
             }
             self.watchlist.alert(account, pattern);
             // Only now that it has cost us something, as watches come and go in quick succession.
-            if self.watchlist.is_empty() {
+            if self.watchlist.is_empty() && !self.far.is_telling() {
                 self.outbound.set_watching(false);
             }
         }
@@ -270,7 +290,7 @@ impl Router {
         account: AccountId,
         subject: &[u8],
     ) -> Option<&Subscriber> {
-        let Table { index, matches } = self.tables.get_mut(account.index())?;
+        let Table { index, matches, .. } = self.tables.get_mut(account.index())?;
         let local = index.matching(subject, matches).iter().flat_map(|&id| &index[id].plain.local);
         let mut subscribers = local.map(|id| &self.subscriptions[id.0 as usize].subscriber);
         subscribers.find(|subscriber| subscriber.owner == Owner::Client(socket))
@@ -282,12 +302,31 @@ impl Router {
         self.tables.get(account.index()).is_none_or(|table| table.index.is_empty())
     }
 
+    /// Whether a message from this server would find such a subscriber, here or behind a link.
     pub fn has_interest(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {
-        self.tables.get_mut(account.index()).is_some_and(|Table { index, matches }| {
-            let counts =
-                |entry| matches!(want, Want::Any) || index.pattern(entry).as_bytes() == subject;
-            let mut entries = index.matching(subject, matches).iter();
-            entries.any(|&entry| index[entry].has(want) && counts(entry))
+        self.finds(account, subject, want, false)
+    }
+
+    /// The same, for one that the account imports as a stream.
+    pub fn would_feed(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {
+        self.finds(account, subject, want, true)
+    }
+
+    fn finds(&mut self, account: AccountId, subject: &[u8], want: Want, is_fed: bool) -> bool {
+        let Some(Table { index, matches, .. }) = self.tables.get_mut(account.index()) else {
+            return false;
+        };
+        let entries = SmallVec::<[EntryId; 8]>::from_slice(index.matching(subject, matches));
+        let index = &self.tables[account.index()].index;
+        let has =
+            |members: &Members| members.own_count() > 0 || self.has_taker(&members.far, is_fed);
+        entries.into_iter().any(|entry| {
+            let (interest, is_exact) = (&index[entry], index.pattern(entry).as_bytes() == subject);
+            match want {
+                Want::Any => interest.all().any(|(_, members)| has(members)),
+                Want::Plain => is_exact && has(&interest.plain),
+                Want::Queue(name) => is_exact && interest.queues.get(name).is_some_and(has),
+            }
         })
     }
 

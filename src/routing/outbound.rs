@@ -1,11 +1,15 @@
 //! This turn's batches for the other shards, as routing fills them.
 
+use std::time::Duration;
+
 use midge_shards::ShardId;
 use midge_shards::mesh::Port;
 
-use super::crossing::{Audience, Change, Notice, Refusals};
-use super::{Crossing, Origin};
+use super::crossing::{Audience, Change, Notice, Provenance, Purpose, Refusals, list_group};
+use super::far::Tier;
+use super::{Consignment, Crossing, Origin};
 use crate::accounts::AccountId;
+use crate::auth::exchange::Peer;
 use crate::jetstream::Memo;
 use crate::links::exchange::Mail;
 use crate::protocol::Message;
@@ -46,6 +50,12 @@ impl Outbound {
         }
     }
 
+    pub(super) fn announce_rank(&mut self, gateway: &[u8], round_trip: Option<Duration>) {
+        for shard in self.port.peer_ids() {
+            self.port.cargo(shard).add_rank(gateway, round_trip);
+        }
+    }
+
     /// Tells the other shards whether to wake this one for changes of interest.
     pub(super) fn set_watching(&mut self, is_watching: bool) {
         let own = self.port.id();
@@ -81,10 +91,9 @@ impl Outbound {
         wants.deliveries += subscriptions as usize;
     }
 
-    pub fn address_queue(&mut self, shard: ShardId, name: &[u8]) {
+    pub fn address_queue(&mut self, shard: ShardId, tier: Tier, name: &[u8]) {
         let wants = self.wants(shard);
-        wants.queues.extend_from_slice(name);
-        wants.queues.push(b' ');
+        list_group(&mut wants.queues, tier, name);
         wants.deliveries += 1;
     }
 
@@ -99,11 +108,13 @@ impl Outbound {
         origin: Origin,
         account: AccountId,
         message: &Message,
-        refusals: Refusals,
+        provenance: Provenance,
     ) {
         while let Some(shard) = self.addressed.pop() {
             let wants = &mut self.wants[shard.index()];
-            let audience = Audience { plain: wants.plain, queues: &wants.queues, refusals };
+            let purpose = if wants.plain { Purpose::All } else { Purpose::Queues };
+            let refusals = Refusals::default();
+            let audience = Audience { purpose, queues: &wants.queues, refusals, provenance };
             self.port.cargo(shard).add_message(
                 origin,
                 account,
@@ -116,6 +127,44 @@ impl Outbound {
             self.messages_sent += 1;
             self.check_credit(shard);
         }
+    }
+
+    /// Sends a message on for one group, which this shard could not serve.
+    pub fn pass_on(
+        &mut self,
+        shard: ShardId,
+        message: (Origin, AccountId, &Message),
+        (tier, name): (Tier, &[u8]),
+        refusals: Refusals,
+        provenance: Provenance,
+    ) {
+        let queues = &mut Vec::new();
+        list_group(queues, tier, name);
+        self.send_one(
+            shard,
+            message,
+            Audience { purpose: Purpose::PassedOn, queues, refusals, provenance },
+        );
+    }
+
+    pub(super) fn consign(&mut self, to: Peer, consignment: Consignment) {
+        let Consignment { account, message, origin, queues, publisher } = consignment;
+        let (purpose, refusals) = (Purpose::Link(to.socket), Refusals::default());
+        let provenance = Provenance { cluster: origin, ..Provenance::default() };
+        let audience = Audience { purpose, queues, refusals, provenance };
+        self.send_one(to.shard, (publisher, account, message), audience);
+    }
+
+    #[inline(never)]
+    fn send_one(
+        &mut self,
+        shard: ShardId,
+        (origin, account, message): (Origin, AccountId, &Message),
+        audience: Audience,
+    ) {
+        self.port.cargo(shard).add_message(origin, account, message, audience, 1);
+        self.messages_sent += 1;
+        self.check_credit(shard);
     }
 
     #[inline]

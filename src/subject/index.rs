@@ -11,8 +11,12 @@ use slab::Slab;
 use super::trie::{Trie, Walk};
 use super::{Pattern, is_literal, same};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EntryId(u32);
+
+impl EntryId {
+    pub const FIRST: Self = Self(0);
+}
 
 #[derive(Default)]
 pub struct SubjectIndex<T> {
@@ -87,6 +91,10 @@ impl<T: Default> SubjectIndex<T> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (EntryId, &T)> {
+        self.entries.iter().map(|(key, entry)| (EntryId(key as u32), &entry.value))
     }
 
     pub fn pattern(&self, id: EntryId) -> Pattern<'_> {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use super::mapping::Mappings;
 use super::snapshot::Link;
 use super::spec::{Access, AccountSpec, Import, Kind};
-use super::{Account, AccountId, Accounts, GLOBAL_NAME};
+use super::{Account, AccountId, Accounts, GLOBAL_NAME, StreamImport};
 use crate::subject::Selector;
 use access::Exports;
 use cycles::Trail;
@@ -265,11 +265,17 @@ impl Ledger {
         let serials = serials.unwrap_or_else(|| {
             BTreeSet::from_iter(entry.serials.values()).into_iter().copied().collect()
         });
+        let streams = old.filter(|_| !has_new_links).map(|old| old.streams.clone());
+        let streams = streams.unwrap_or_else(|| {
+            let links = entry.links.iter().filter(|link| link.service.is_none());
+            links.map(|link| StreamImport::new(link)).collect()
+        });
         let account = Account {
             name: source.spec.name.clone(),
             name_tag: source.spec.name_tag.clone(),
             jetstream: source.spec.jetstream.clone(),
             mappings: source.mappings.clone(),
+            streams,
             feeds,
             services,
             serials,

@@ -1,16 +1,37 @@
 //! Other servers, as routing sees them: what they want, what they are told, and where their
 //! messages may go.
 
+mod hearing;
+mod names;
+mod news;
+mod queues;
+mod roster;
+mod rules;
+mod shadows;
+mod spread;
+mod takers;
+mod telling;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
 use midge_shards::SocketId;
 
-use super::{Origin, Recipients, Router};
-use crate::accounts::AccountId;
-use crate::auth::exchange::Peer;
+use super::Origin;
+use crate::accounts::{AccountId, Accounts};
 use crate::protocol::Message;
-use crate::subject::Pattern;
+use crate::subject::{EntryId, Pattern};
+pub(super) use hearing::Place;
+use names::{Name, Names};
+use news::Note;
+use roster::{LinkId, Roster};
+pub(super) use rules::{Source, Tier};
+pub(super) use takers::Takers;
+pub(super) use telling::Audience;
 
 /// What this server is on a link. It decides where the link's interest and messages go on to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Route,
     Gateway,
@@ -52,8 +73,13 @@ pub struct Passage<'a> {
     pub role: Role,
     /// The cluster of the leaf that it came from, directly or by a route. Otherwise empty.
     pub origin: &'a [u8],
-    /// The only groups to serve, with spaces between.
+    /// The only groups to serve, with spaces between, unless it is [`Passage::EVERY_QUEUE`].
     pub queues: &'a [u8],
+}
+
+impl Passage<'_> {
+    /// No line from a peer can hold this.
+    pub const EVERY_QUEUE: &'static [u8] = b"\n";
 }
 
 /// The one copy of a message for a link.
@@ -116,69 +142,42 @@ impl Far for Unlinked {
     }
 }
 
-impl Router {
-    pub fn join(&mut self, _link: SocketId, _profile: Profile) {
-        todo!()
-    }
+/// What a router keeps about links, beside their takers in its tables.
+#[derive(Default)]
+pub(super) struct Linkage {
+    /// Some shard has had a link.
+    is_linked: bool,
+    names: Names,
+    roster: Roster,
+    /// Links that have left, and whose interest has not.
+    leaving: VecDeque<LinkId>,
+    /// The round trips of all shards' gateways.
+    ranks: BTreeMap<Name, Duration>,
+    entrances: BTreeMap<AccountId, BTreeSet<EntryId>>,
 
-    /// What a link that has joined wants. Returns how many adverts it now has standing.
-    pub fn hear(&mut self, _link: SocketId, _advert: Advert) -> usize {
-        todo!()
-    }
+    accounts: Arc<Accounts>,
+    /// Every account that a policy has named, in the order that they came.
+    known: Vec<AccountId>,
+    told_count: usize,
+    /// The links that are told of more than one account.
+    trunks: BTreeSet<SocketId>,
+    /// Those that have accounts to be offered.
+    unseated: BTreeSet<SocketId>,
+    /// Those with a first telling to go on with, in turn.
+    untold: VecDeque<SocketId>,
+    /// Accounts that may have lost their audience.
+    deserted: Vec<AccountId>,
+    notes: Vec<Note>,
 
-    /// Tells a link all interest again, from its first account.
-    pub fn retell(&mut self, _link: SocketId) {
-        todo!()
-    }
+    /// The links that the message being routed is for.
+    addressed: Vec<LinkId>,
+    /// The groups that the last export left to other servers, each followed by a space.
+    served_elsewhere: Vec<u8>,
+}
 
-    /// Withdraws those of a link's adverts that `keeps` turns down.
-    pub fn sift(&mut self, _link: SocketId, _keeps: impl FnMut(Advert) -> bool) {
-        todo!()
-    }
-
-    /// The adverts that a link has standing.
-    pub fn heard(&self, _link: SocketId) -> impl Iterator<Item = Advert<'_>> {
-        std::iter::empty()
-    }
-
-    /// A gateway link with a shorter round trip is preferred for a queue group.
-    pub fn rank(&mut self, _link: SocketId, _round_trip: std::time::Duration) {
-        todo!()
-    }
-
-    /// The link is asked and told nothing from now on. Its interest goes a slice at a time.
-    pub fn leave(&mut self, _link: SocketId) {
-        todo!()
-    }
-
-    /// Replaces the patterns that this shard's leaf links are told of though nobody subscribes to
-    /// them: mappings' sources, imported services, the JetStream API. No other shard hears of them.
-    pub fn set_entrances(&mut self, _account: AccountId, _patterns: &[String]) {
-        todo!()
-    }
-
-    /// Does a turn's share of telling and withdrawing. Returns whether more can be done at once.
-    ///
-    /// Whatever happens between two calls, a link is told of a subscription before it is sent a
-    /// message that was published after it.
-    pub fn tend(&mut self, _far: &mut impl Far) -> bool {
-        false
-    }
-
-    /// Routes a message that came by one of this shard's links, which is its `origin`.
-    pub fn pass(
-        &mut self,
-        _origin: Origin,
-        _account: AccountId,
-        _message: &Message,
-        _passage: Passage,
-        _recipients: &mut impl Recipients,
-    ) -> bool {
-        todo!()
-    }
-
-    /// Sends a message to one link, on any shard, whatever its interest.
-    pub fn consign(&mut self, _to: Peer, _consignment: Consignment, _far: &mut impl Far) {
-        todo!()
+impl Linkage {
+    /// Whether this shard must keep up with the others' interest, though it has nothing to do.
+    pub fn is_telling(&self) -> bool {
+        self.told_count > 0
     }
 }
