@@ -27,21 +27,21 @@ impl Doors {
     pub fn new(options: &Options, system: Option<&str>) -> Self {
         let security = &options.security;
         let maps = |door| tls(options, &door).is_some_and(|tls| tls.map_users);
-        let (maps_clients, maps_leaves) = (maps(Door::Client), maps(Door::Leaf));
-        let are_shared = matches!(security.leaves, LeafLogins::AsClients(_));
-        let elsewhere = (maps_leaves && are_shared).then_some(ConnectionType::Leafnode);
-        let clients = Users::new(security, system, Mapping { here: maps_clients, elsewhere });
+        let of_clients = maps(Door::Client).then_some(ConnectionType::Standard);
+        let of_leaves = maps(Door::Leaf).then_some(ConnectionType::Leafnode);
+        let elsewhere = of_leaves.filter(|_| matches!(security.leaves, LeafLogins::AsClients(_)));
+        let clients = Users::new(security, system, Mapping { here: of_clients, elsewhere });
         let leaves = port(options, &Door::Leaf).map(|_| match &security.leaves {
             LeafLogins::AsClients(account) => {
-                let elsewhere = maps_clients.then_some(ConnectionType::Standard);
-                let users = Users::new(security, system, Mapping { here: maps_leaves, elsewhere });
+                let mapping = Mapping { here: of_leaves, elsewhere: of_clients };
+                let users = Users::new(security, system, mapping);
                 users.no_laxer_than(&clients).welcoming_into(account.as_deref())
             }
             // As in nats-server, one password for all leaves stands beside any trusted certificate.
             LeafLogins::Single(user) => {
-                Users::only(std::slice::from_ref(user), maps_leaves && !user.has_password())
+                Users::only(std::slice::from_ref(user), of_leaves.filter(|_| !user.has_password()))
             }
-            LeafLogins::Listed(users) => Users::only(users, maps_leaves),
+            LeafLogins::Listed(users) => Users::only(users, of_leaves),
         });
         Self { clients, leaves }
     }

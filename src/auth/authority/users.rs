@@ -10,7 +10,7 @@ use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::Admission;
 use crate::auth::spec::{ConnectionType, Proof, Security, SharedLogin, User};
 use crate::protocol::Secret;
-use crate::transport::tls::map_user;
+use crate::transport::tls::UserNames;
 
 pub struct Users {
     by_name: BTreeMap<String, Member>,
@@ -18,13 +18,15 @@ pub struct Users {
     shared: Option<SharedLogin>,
     guest: Guest,
     mapping: Mapping,
+    /// Those that a certificate may pick at this port, and their index.
+    certified: (Vec<String>, UserNames),
 }
 
-/// Where a certificate picks one of these users.
+/// The types of connection whose certificates pick one of these users.
 #[derive(Clone, Copy)]
 pub struct Mapping {
-    pub here: bool,
-    /// At another port, for this type of connection.
+    pub here: Option<ConnectionType>,
+    /// At another port.
     pub elsewhere: Option<ConnectionType>,
 }
 
@@ -52,15 +54,15 @@ impl Users {
     pub fn new(security: &Security, system: Option<&str>, mapping: Mapping) -> Self {
         Self {
             shared: security.shared_login.clone(),
-            guest: Guest::of(security, system, mapping.here),
+            guest: Guest::of(security, system, mapping.here.is_some()),
             mapping,
             ..Self::only(&security.users, mapping.here)
         }
     }
 
     /// These, and no guest.
-    pub fn only(users: &[User], maps_certificates: bool) -> Self {
-        let (mut by_name, mut by_nkey) = (BTreeMap::new(), BTreeMap::new());
+    pub fn only(users: &[User], here: Option<ConnectionType>) -> Self {
+        let (mut by_name, mut by_nkey) = (BTreeMap::<_, Member>::new(), BTreeMap::new());
         for user in users {
             let (index, who, password) = match &user.proof {
                 Proof::Password { user, password } => {
@@ -77,8 +79,18 @@ impl Users {
             };
             index.insert(member.who.name().to_owned(), member);
         }
-        let mapping = Mapping { here: maps_certificates, elsewhere: None };
-        Self { by_name, by_nkey, shared: None, guest: Guest::Refused, mapping }
+        let mapping = Mapping { here, elsewhere: None };
+        let mapped = by_name.iter().filter(|(_, member)| member.may_come_as(here));
+        let names: Vec<String> = mapped.map(|(name, _)| name.clone()).collect();
+        let index = UserNames::new(names.iter().map(String::as_str));
+        Self {
+            by_name,
+            by_nkey,
+            shared: None,
+            guest: Guest::Refused,
+            mapping,
+            certified: (names, index),
+        }
     }
 
     /// Lets in no guest where `other` does not.
@@ -115,7 +127,7 @@ impl Users {
             _ => None,
         };
         let mut passwords = self.by_name.values().map(|member| &member.password).chain(shared);
-        let is_mapped = self.mapping.here || self.mapping.elsewhere.is_some();
+        let is_mapped = self.mapping.here.or(self.mapping.elsewhere).is_some();
         passwords.any(|it| !(is_bcrypt(it) || it.is_empty() && is_mapped))
     }
 
@@ -149,7 +161,7 @@ impl Users {
         }
         let member = if self.by_name.is_empty() {
             None
-        } else if self.mapping.here {
+        } else if self.mapping.here.is_some() {
             Some(self.certified(case)?)
         } else {
             self.by_name.get(&offered.user)
@@ -169,27 +181,22 @@ impl Users {
 
     /// With no password, its name alone would otherwise do at a port that maps no certificates.
     fn belongs_to_a_certificate(&self, member: &Member) -> bool {
-        let types = &member.connection_types;
-        let is_mapped = |kind| types.is_empty() || types.contains(&kind);
-        !self.mapping.here
+        self.mapping.here.is_none()
             && member.password.is_empty()
-            && self.mapping.elsewhere.is_some_and(is_mapped)
+            && member.may_come_as(self.mapping.elsewhere)
             && !self.is_guest(member)
     }
 
     /// With `verify_and_map` only a certificate picks a user by name, so a guest cannot be one.
     fn named_guest(&self) -> Option<&Member> {
         let Guest::Named(name) = &self.guest else { return None };
-        self.by_nkey.get(name).or(self.by_name.get(name).filter(|_| !self.mapping.here))
+        self.by_nkey.get(name).or(self.by_name.get(name).filter(|_| self.mapping.here.is_none()))
     }
 
     fn certified(&self, case: &Case) -> Result<&Member, Halt> {
-        let leaf = case.certificate()?;
-        let members: Vec<_> =
-            self.by_name.values().filter(|it| case.is_one_of(&it.connection_types)).collect();
-        let names: Vec<_> = members.iter().map(|member| member.who.name()).collect();
-        match map_user(leaf, &names) {
-            Some(index) => Ok(members[index]),
+        let (names, index) = &self.certified;
+        match index.find(case.certificate()?) {
+            Some(found) => Ok(&self.by_name[&names[found]]),
             None => refuse("No user matches the certificate"),
         }
     }
@@ -213,6 +220,12 @@ impl Users {
 }
 
 impl Member {
+    /// Whether there is a type, and it may connect as that.
+    fn may_come_as(&self, kind: Option<ConnectionType>) -> bool {
+        let types = &self.connection_types;
+        kind.is_some_and(|kind| types.is_empty() || types.contains(&kind))
+    }
+
     /// The terms that it gets if it proves to be this user.
     fn enter(&self, case: &mut Case) -> Verdict {
         case.who = self.who.clone();

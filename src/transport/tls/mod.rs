@@ -27,7 +27,7 @@ pub use config::{HandshakeFirst, Material, TlsOptions};
 pub use error::TlsError;
 pub use handshake::{Handshake, Progress, TlsFacts};
 pub use keys::{KeyPair, read_chain, read_key};
-pub use names::map_user;
+pub use names::{UserNames, map_user, names_a_host};
 pub use records::Flow;
 pub use session::Session;
 pub use trust::Roots;

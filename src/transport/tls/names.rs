@@ -3,6 +3,8 @@
 //! A name matches only a name of its own kind, and a distinguished name by its parts. So neither
 //! a comma in a value nor a host name that reads `CN=admin` can pass for someone else.
 
+use std::collections::HashMap;
+
 use x509_parser::asn1_rs::Tag;
 use x509_parser::prelude::{AttributeTypeAndValue, GeneralName, X509Certificate};
 
@@ -28,14 +30,54 @@ type Attribute = (&'static str, String);
 /// The attributes between two commas, sorted.
 type Part = Vec<Attribute>;
 
-/// The index of the user that the certificate names: by e-mail address, host name or URI, in that
-/// order, or else by its subject.
-pub fn map_user(leaf_der: &[u8], user_names: &[&str]) -> Option<usize> {
-    let leaf = certificate::parse(leaf_der).ok()?;
-    by_alternative_name(&leaf, user_names).or_else(|| by_subject(&leaf, user_names))
+/// Users' names, arranged so that a login costs the same however many there are.
+#[derive(Default)]
+pub struct UserNames {
+    by_text: HashMap<String, usize>,
+    by_parts: HashMap<Vec<Part>, usize>,
+    by_sorted_parts: HashMap<Vec<Part>, usize>,
 }
 
-fn by_alternative_name(leaf: &X509Certificate, user_names: &[&str]) -> Option<usize> {
+impl UserNames {
+    pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut users = Self::default();
+        for (index, name) in names.into_iter().enumerate() {
+            users.by_text.entry(name.into()).or_insert(index);
+            if let Some(parts) = parse(name) {
+                users.by_parts.entry(parts.clone()).or_insert(index);
+                users.by_sorted_parts.entry(sorted(parts)).or_insert(index);
+            }
+        }
+        users
+    }
+
+    /// The index of the user that the certificate names: by e-mail address, host name or URI, in
+    /// that order, or else by its subject.
+    pub fn find(&self, leaf_der: &[u8]) -> Option<usize> {
+        let leaf = certificate::parse(leaf_der).ok()?;
+        by_alternative_name(&leaf, self).or_else(|| by_subject(&leaf, self))
+    }
+}
+
+/// [`UserNames::find`], for a list that is used once.
+pub fn map_user(leaf_der: &[u8], user_names: &[&str]) -> Option<usize> {
+    UserNames::new(user_names.iter().copied()).find(leaf_der)
+}
+
+/// Whether one of the certificate's host names is among `hosts`. A first label `*` stands for any.
+pub fn names_a_host<'a>(leaf_der: &[u8], mut hosts: impl Iterator<Item = &'a str>) -> bool {
+    let Ok(leaf) = certificate::parse(leaf_der) else { return false };
+    let covers = |name: &str, host: &str| match (name.strip_prefix("*."), host.split_once('.')) {
+        (Some(domain), Some((_, rest))) => domain.eq_ignore_ascii_case(rest),
+        _ => name.eq_ignore_ascii_case(host),
+    };
+    hosts.any(|host| {
+        let mut names = certificate::alternative_names(&leaf).iter();
+        names.any(|name| matches!(name, GeneralName::DNSName(name) if covers(name, host)))
+    })
+}
+
+fn by_alternative_name(leaf: &X509Certificate, users: &UserNames) -> Option<usize> {
     let ranked = certificate::alternative_names(leaf).iter().filter_map(|name| match *name {
         GeneralName::RFC822Name(text) if text.contains('@') && !text.contains(':') => {
             Some((0, text))
@@ -48,22 +90,18 @@ fn by_alternative_name(leaf: &X509Certificate, user_names: &[&str]) -> Option<us
     });
     let mut names: Vec<_> = ranked.filter(|(_, text)| parse(text).is_none()).collect();
     names.sort_by_key(|(rank, _)| *rank);
-    names.iter().find_map(|(_, text)| user_names.iter().position(|name| name == text))
+    names.iter().find_map(|(_, text)| users.by_text.get(*text).copied())
 }
 
-fn by_subject(leaf: &X509Certificate, user_names: &[&str]) -> Option<usize> {
-    let users: Vec<_> = user_names.iter().map(|name| parse(name)).collect();
-    let exactly = |subject: &[Part]| users.iter().position(|user| user.as_deref() == Some(subject));
+fn by_subject(leaf: &X509Certificate, users: &UserNames) -> Option<usize> {
+    let exactly = |subject: &[Part]| users.by_parts.get(subject).copied();
 
     let whole = leaf.subject().iter().map(|part| part.iter().map(attribute).collect());
     let whole = whole.map(|part: Option<Part>| part.map(sorted)).collect::<Option<Vec<_>>>();
     let by_whole = whole.and_then(|mut subject| {
         // Text gives the parts in the reverse of the certificate's order.
         subject.reverse();
-        exactly(&subject).or_else(|| {
-            let subject = Some(sorted(subject));
-            users.iter().position(|user| user.clone().map(sorted) == subject)
-        })
+        exactly(&subject).or_else(|| users.by_sorted_parts.get(&sorted(subject)).copied())
     });
 
     // Older files name users as Go prints them: one part for each type that it knows, and then
