@@ -134,8 +134,17 @@ pub struct Policy {
     pub auth_timeout: Duration,
     /// The public curve key that INFO shows.
     pub xkey: String,
-    /// The patterns that shard 0 subscribes to for the authority.
-    pub listens: Vec<(AccountId, String)>,
+    /// The name that events give, which a cluster with none configured can change. Or empty.
+    pub cluster: String,
+    /// What shard 0 subscribes to for the authority, which never hears the server's own messages.
+    pub listens: Vec<Listen>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listen {
+    pub account: AccountId,
+    pub pattern: String,
+    pub queue: Option<&'static str>,
 }
 
 impl Policy {
@@ -153,6 +162,7 @@ impl Policy {
             sends_nonce: false,
             auth_timeout: Duration::from_secs(2),
             xkey: String::new(),
+            cluster: String::new(),
             listens: Vec::new(),
         }
     }

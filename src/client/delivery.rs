@@ -133,6 +133,8 @@ impl Clients {
             // Or whoever may read one stream could write to any, by naming it as a reply subject.
             _ if is_answerer(origin.socket) => return false,
             Owner::JetStream(inlet) => self.inbox.add(inlet, origin, message),
+            // What it asks of a queue group is for another server to answer.
+            _ if origin.socket == SocketId::NONE => return false,
             _ => self.errands.push(Errand::Authority(Request::Message(letter()))),
         }
         true

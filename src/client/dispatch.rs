@@ -8,11 +8,12 @@ use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Clients;
 use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Switch};
-use crate::auth::exchange::{Letter, Policy};
+use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
 use crate::jetstream::{self, Memo, Want};
 use crate::protocol::{ClientInfo, Message};
-use crate::routing::{Crossing, Origin, Owner, Router, SubscriptionId};
+use crate::routing::{Crossing, Origin, Owner, Router, Subscriber, SubscriptionId};
+use crate::subject::Pattern;
 
 pub struct Dispatch {
     pub clients: Clients,
@@ -21,7 +22,7 @@ pub struct Dispatch {
     /// The policy's, held apart so that it can be read while the clients change.
     accounts: Arc<Accounts>,
     /// What we subscribe to for the authority.
-    listens: Vec<((AccountId, String), SubscriptionId)>,
+    listens: Vec<(Listen, SubscriptionId)>,
     pub(super) random: fastrand::Rng,
     /// For a subject that a mapping has changed.
     pub(super) subject_room: Vec<u8>,
@@ -69,7 +70,15 @@ impl Dispatch {
             gone.for_each(|(_, id)| self.router.unsubscribe(id));
             for to in &policy.listens {
                 if self.listens.iter().all(|(known, _)| known != to) {
-                    let id = self.router.listen(Owner::Authority, to.0, to.1.as_bytes());
+                    let subscriber = Subscriber {
+                        owner: Owner::Authority,
+                        sid: Default::default(),
+                        account: to.account,
+                        queue: to.queue.map(|name| name.as_bytes().into()),
+                        is_filtered: false,
+                    };
+                    let pattern = Pattern::parse(to.pattern.as_bytes());
+                    let id = pattern.map(|pattern| self.router.subscribe(subscriber, pattern));
                     self.listens.extend(id.map(|id| (to.clone(), id)));
                 }
             }

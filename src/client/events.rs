@@ -67,7 +67,7 @@ impl Dispatch {
             kind: if reason.is_some() { DISCONNECT_EVENT } else { CONNECT_EVENT },
             id: iter::repeat_with(|| self.random.alphanumeric()).take(22).collect(),
             timestamp: time.to_string(),
-            server: ServerInfo::new(identity, &policy.options, identity.next_sequence(), time),
+            server: ServerInfo::new(identity, &policy.options, &policy.cluster, time),
             client: info,
             end: reason.map(|reason| ClientEnd {
                 sent: client.sent,
@@ -86,7 +86,7 @@ impl Dispatch {
         let now = SystemTime::try_from(time).unwrap_or(SystemTime::UNIX_EPOCH);
         let left = |expires: SystemTime| expires.duration_since(now).unwrap_or_default();
         let answer = UserInfoReply {
-            server: ServerInfo::new(identity, &policy.options, identity.next_sequence(), time),
+            server: ServerInfo::new(identity, &policy.options, &policy.cluster, time),
             data: UserInfo {
                 user: &grant.user,
                 account: account_name(policy, grant.account),

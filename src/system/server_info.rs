@@ -16,6 +16,8 @@ pub struct ServerInfo<'a> {
     host: &'a str,
     id: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
+    cluster: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
     domain: &'a str,
     ver: &'static str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -29,23 +31,25 @@ pub struct ServerInfo<'a> {
 }
 
 impl<'a> ServerInfo<'a> {
+    /// It takes the next number in the server's sequence.
     pub fn new(
         identity: &'a Identity,
         options: &'a Options,
-        seq: u64,
+        cluster: &'a str,
         time: jiff::Timestamp,
     ) -> Self {
         Self {
             name: &identity.name,
             host: &identity.host,
             id: &identity.id,
+            cluster,
             domain: options.jetstream.as_ref().map_or("", |settings| &settings.domain),
             ver: NATS_VERSION,
             tags: &options.tags,
             metadata: &options.metadata,
             jetstream: options.jetstream.is_some(),
             flags: if options.jetstream.is_some() { HAS_JETSTREAM } else { 0 },
-            seq,
+            seq: identity.next_sequence(),
             time: time.to_string(),
         }
     }

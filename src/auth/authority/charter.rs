@@ -15,8 +15,8 @@ use super::outbox::Outbox;
 use super::users::Users;
 use super::verdict::{Ground, Terms, Verdict, Who, quoted, refuse};
 use super::{Now, callout, claims, operator, roster};
-use crate::accounts::{AccountId, SYSTEM_NAME};
-use crate::auth::exchange::{Admission, Door, Policy};
+use crate::accounts::SYSTEM_NAME;
+use crate::auth::exchange::{Admission, Door, Listen, Policy};
 use crate::auth::jwt::{AccountClaims, KeyKind};
 use crate::auth::spec::{LeafLogins, Operators, Security, SystemAccount};
 use crate::options::Options;
@@ -140,7 +140,7 @@ impl Charter {
         doors::timeout(&self.options, door)
     }
 
-    pub fn policy(&mut self, xkey: String, inbox_prefix: &str, now: Now) -> Arc<Policy> {
+    pub fn policy(&mut self, xkey: String, outbox: &Outbox, now: Now) -> Arc<Policy> {
         let (has_operators, users) = (self.library.is_some(), &self.doors.clients);
         let awaited = self.library.as_ref().map(|library| library.fetches.imports());
         Arc::new(Policy {
@@ -151,20 +151,27 @@ impl Charter {
             sends_nonce: has_operators || users.has_nkeys(),
             auth_timeout: self.timeout(&Door::Client),
             xkey,
-            listens: self.listens(&format!("{inbox_prefix}*")).into_iter().collect(),
+            cluster: outbox.cluster().into(),
+            listens: self.listens(outbox).into_iter().collect(),
         })
     }
 
-    fn listens(&self, inbox: &str) -> BTreeSet<(AccountId, String)> {
+    fn listens(&self, outbox: &Outbox) -> BTreeSet<Listen> {
+        let inbox = &*(outbox.inbox_prefix() + "*");
+        let listen = |account, pattern: &str| Listen {
+            account,
+            pattern: pattern.into(),
+            queue: claims::queue(pattern),
+        };
         let configured = self.options.security.callout.iter().map(|callout| &callout.account);
         let loaded = self.library.iter().flat_map(Library::accounts);
         let delegating = loaded.filter(|it| it.external_authorization().is_some());
         let callouts = configured.chain(delegating.map(|account| &account.subject));
         let callouts = callouts.filter_map(|name| self.catalog.get(name));
-        let mut listens = BTreeSet::from_iter(callouts.map(|account| (account.id, inbox.into())));
+        let mut listens = BTreeSet::from_iter(callouts.map(|account| listen(account.id, inbox)));
         if let Some((library, system)) = self.library.as_ref().zip(self.catalog.system()) {
             let subjects = claims::subjects(&library.resolver).iter().chain([&inbox]);
-            listens.extend(subjects.map(|&subject| (system, subject.into())));
+            listens.extend(subjects.map(|&subject| listen(system, subject)));
         }
         listens
     }

@@ -36,6 +36,11 @@ pub fn subjects(resolver: &Resolver) -> &'static [&'static str] {
     }
 }
 
+/// Every server answers each of the other requests, but one store's contents are enough.
+pub fn queue(subject: &str) -> Option<&'static str> {
+    (subject == PACK).then_some("responder")
+}
+
 /// Serves one request, or finishes one.
 pub struct Counter<'a> {
     pub library: &'a mut Library,

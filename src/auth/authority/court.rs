@@ -77,7 +77,11 @@ impl Court {
                 self.docket.open(login, now.wall);
             }
             Request::Logout(peer) | Request::Farewell(peer, _) => self.dismiss(peer),
-            Request::Cluster { .. } => {}
+            Request::Cluster { name, .. } => {
+                if std::mem::replace(&mut self.outbox.mesh_name, name) != self.outbox.mesh_name {
+                    self.charter.catalog.touch();
+                }
+            }
             Request::Message(letter) => self.read(&letter, now),
             Request::Load(account) => self.load(&account),
         }
@@ -151,7 +155,7 @@ impl Court {
     }
 
     fn policy(&mut self, now: Now) -> Arc<Policy> {
-        self.charter.policy(self.callouts.public_xkey(), &self.outbox.inbox_prefix(), now)
+        self.charter.policy(self.callouts.public_xkey(), &self.outbox, now)
     }
 
     fn follow_library(&mut self, now: Now) {

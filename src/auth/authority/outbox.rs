@@ -26,6 +26,8 @@ pub enum Action {
 pub struct Outbox {
     pub identity: Arc<Identity>,
     pub options: Arc<Options>,
+    /// What the routes have agreed on.
+    pub mesh_name: String,
     actions: Vec<Action>,
     /// These go last: a request follows the policy that listens for its reply, and a push is
     /// confirmed after the connections that it revokes have been ordered out.
@@ -41,7 +43,9 @@ struct Stamped<'a, T> {
 
 impl Outbox {
     pub fn new(identity: Arc<Identity>, options: Arc<Options>) -> Self {
-        Self { identity, options, actions: Vec::new(), letters: Vec::new() }
+        let configured = options.links.cluster.as_ref().and_then(|cluster| cluster.name.clone());
+        let mesh_name = configured.unwrap_or_default();
+        Self { identity, options, mesh_name, actions: Vec::new(), letters: Vec::new() }
     }
 
     pub fn push(&mut self, action: Action) {
@@ -67,10 +71,17 @@ impl Outbox {
         content: impl Serialize,
         now: Now,
     ) {
-        let sequence = self.identity.next_sequence();
-        let server = ServerInfo::new(&self.identity, &self.options, sequence, now.wall);
+        let server = self.server(now);
         let body = serde_json::to_vec(&Stamped { server, content }).expect("keys are strings");
         self.publish(account, subject, body);
+    }
+
+    pub fn server(&self, now: Now) -> ServerInfo<'_> {
+        ServerInfo::new(&self.identity, &self.options, self.cluster(), now.wall)
+    }
+
+    pub fn cluster(&self) -> &str {
+        self.options.links.gateway.as_ref().map_or(&self.mesh_name, |gateway| &gateway.name)
     }
 
     /// Where replies to the authority's own requests go: this, and one more token.

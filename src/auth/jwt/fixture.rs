@@ -30,7 +30,7 @@ pub fn issue_at(
 ) -> String {
     claims["sub"] = subject.public_key().into();
     claims["nats"]["type"] = kind.into();
-    for name in ["subs", "payload", "conn", "imports", "exports"] {
+    for name in ["subs", "payload", "conn", "leaf", "imports", "exports"] {
         if kind == "account" && claims["nats"]["limits"][name].is_null() {
             claims["nats"]["limits"][name] = json!(-1);
         }

@@ -22,7 +22,7 @@ fn limits_exports_and_mappings_reach_the_spec() {
     }));
     let limits = AccountLimits {
         max_connections: Some(0),
-        max_leaves: Some(0),
+        max_leaves: None,
         max_subscriptions: Some(7),
         max_payload: None,
     };
