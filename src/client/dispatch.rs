@@ -35,6 +35,8 @@ struct Wiring<'a> {
     clients: &'a mut Clients,
     router: &'a mut Router,
     origin: Origin,
+    /// For a message that came by a link.
+    passage: Option<crate::routing::Passage<'a>>,
 }
 
 impl Dispatch {
@@ -62,6 +64,7 @@ impl Dispatch {
     }
 
     pub fn adopt_policy(&mut self, policy: Arc<Policy>) {
+        self.router.adopt_accounts(policy.accounts.clone());
         self.accounts = policy.accounts.clone();
         if self.clients.shard.index() == 0
             && !self.listens.iter().map(|(to, _)| to).eq(&policy.listens)
@@ -106,7 +109,7 @@ impl Dispatch {
     /// Publishes with all that the account's exports and imports bring about.
     #[inline]
     pub fn publish(&mut self, origin: Origin, account: AccountId, message: &Message) -> bool {
-        let mut wiring = Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+        let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
         let wanted = self.switch.publish(&self.accounts, account, message, &mut wiring);
         self.pass_replies();
         wanted
@@ -120,7 +123,23 @@ impl Dispatch {
         account: AccountId,
         message: &Message,
     ) -> bool {
-        let mut wiring = Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+        let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
+        let wanted = self.switch.spread(&self.accounts, account, message, &mut wiring);
+        self.pass_replies();
+        wanted
+    }
+
+    /// Publishes a message that came by one of this shard's links.
+    #[inline]
+    pub fn pass(
+        &mut self,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+        passage: crate::routing::Passage,
+    ) -> bool {
+        let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
+        wiring.passage = Some(passage);
         let wanted = self.switch.spread(&self.accounts, account, message, &mut wiring);
         self.pass_replies();
         wanted
@@ -139,7 +158,7 @@ impl Dispatch {
         }
         let Some(home) = self.accounts.get(account) else { return false };
         let mut imported = self.switch.imported_as(home, subject).into_iter();
-        imported.any(|(importer, subject)| self.router.has_interest(importer, &subject, want))
+        imported.any(|(importer, subject)| self.router.would_feed(importer, &subject, want))
             || !matches!(want, Want::Queue(_)) && self.switch.calls_a_service(home, subject)
     }
 
@@ -151,7 +170,7 @@ impl Dispatch {
 
     pub fn send_memo(&mut self, shard: ShardId, memo: Memo) {
         let origin = self.own_origin();
-        Wiring { clients: &mut self.clients, router: &mut self.router, origin }.send(shard, memo);
+        Wiring::new(&mut self.clients, &mut self.router, origin).send(shard, memo);
     }
 
     /// Takes the replies that routing has just met back across their service imports.
@@ -166,7 +185,7 @@ impl Dispatch {
     #[inline(never)]
     fn pass_reply(&mut self) {
         let (origin, letter) = self.clients.replies.remove(0);
-        let mut wiring = Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+        let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
         self.switch.reply(&self.accounts, letter.account, &letter.message(), &mut wiring);
     }
 
@@ -174,8 +193,7 @@ impl Dispatch {
         self.clients.handle_timeouts();
         if self.switch.deadline() <= self.clients.now {
             let origin = self.own_origin();
-            let mut wiring =
-                Wiring { clients: &mut self.clients, router: &mut self.router, origin };
+            let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
             self.switch.handle_timeout(&self.accounts, &mut wiring);
             self.pass_replies();
         }
@@ -190,10 +208,18 @@ impl Dispatch {
     }
 }
 
-impl Wiring<'_> {
+impl<'a> Wiring<'a> {
+    #[inline(always)]
+    fn new(clients: &'a mut Clients, router: &'a mut Router, origin: Origin) -> Self {
+        Self { clients, router, origin, passage: None }
+    }
+
     #[inline(never)]
     fn publish(&mut self, account: AccountId, message: &Message) -> bool {
-        self.router.publish(self.origin, account, message, self.clients)
+        match self.passage {
+            None => self.router.publish(self.origin, account, message, self.clients),
+            Some(passage) => self.router.pass(self.origin, account, message, passage, self.clients),
+        }
     }
 
     /// It is taken here, with no subscription, so that an account costs nothing until it calls.
@@ -232,6 +258,16 @@ impl Fabric for Wiring<'_> {
     fn route(&mut self, account: AccountId, message: &Message) -> bool {
         self.clients.work += message.frame_len_max(b"") as u64;
         !self.router.is_silent(account) && self.publish(account, message)
+    }
+
+    fn export(&mut self, account: AccountId, message: &Message) -> bool {
+        self.clients.work += message.frame_len_max(b"") as u64;
+        self.router.export(self.origin, account, message, self.passage, self.clients)
+    }
+
+    fn feed(&mut self, importer: AccountId, message: &Message) -> bool {
+        self.clients.work += message.frame_len_max(b"") as u64;
+        self.router.feed(self.origin, importer, message, self.passage, self.clients)
     }
 
     #[inline(always)]
@@ -273,8 +309,9 @@ impl Fabric for Wiring<'_> {
     fn as_server(&mut self, work: impl FnOnce(&mut Self)) {
         let server = Origin { shard: self.clients.shard, socket: SocketId::NONE };
         let publisher = std::mem::replace(&mut self.origin, server);
+        let passage = self.passage.take();
         work(self);
-        self.origin = publisher;
+        (self.origin, self.passage) = (publisher, passage);
     }
 
     fn now(&self) -> Instant {

@@ -37,6 +37,14 @@ const SPARE_BYTES_MAX: usize = 64 * 1024;
 pub trait Fabric {
     /// Delivers within one account, on every shard. Returns whether anyone wanted it.
     fn route(&mut self, account: AccountId, message: &Message) -> bool;
+    /// The same, in an account whose importers are fed next.
+    fn export(&mut self, account: AccountId, message: &Message) -> bool {
+        self.route(account, message)
+    }
+    /// The same, for an importer's clients and leaves alone.
+    fn feed(&mut self, importer: AccountId, message: &Message) -> bool {
+        self.route(importer, message)
+    }
     /// Offers a request to the server's own services in the account. Returns whether one took it.
     /// There is a `caller` if it came through an import.
     fn serve(&mut self, account: AccountId, request: &Message, caller: Option<&ClientInfo>)
@@ -182,7 +190,10 @@ impl Switch {
         message: &Message,
         fabric: &mut impl Fabric,
     ) -> bool {
-        let mut wanted = fabric.route(account, message);
+        if home.feeds.is_empty() {
+            return fabric.route(account, message);
+        }
+        let mut wanted = fabric.export(account, message);
         let mut importer = None;
         for feeds in &home.feeds {
             for feed in feeds.select(message.subject, &mut self.search) {
@@ -196,7 +207,7 @@ impl Switch {
                     |out: &mut _| feed.to_local.apply(message.subject, &mut self.random, out);
                 match self.fed.add(rename) {
                     Some(subject) => {
-                        wanted |= fabric.route(feed.importer, &Message { subject, ..*message });
+                        wanted |= fabric.feed(feed.importer, &Message { subject, ..*message });
                     }
                     None => charge_for_nothing(message, fabric),
                 }
