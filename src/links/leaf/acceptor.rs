@@ -1,0 +1,234 @@
+//! The end of a leaf link that was dialled: it greets, has the peer logged in, and tells it what
+//! it may do.
+
+use std::mem;
+use std::sync::Arc;
+
+use midge_shards::Instant;
+
+use super::bond::{Bond, Terms, recompress};
+use super::forms::{self, Card, Connect, Info};
+use super::registry::{Guest, Memo, View};
+use super::rights::Rights;
+use super::{account_name, faults, own_cluster};
+use crate::auth::exchange::{Door, Grant, Login};
+use crate::auth::spec::ConnectionType;
+use crate::links::exchange;
+use crate::links::party::{Context, Outcome, World};
+use crate::links::spec::{Compression, Port};
+use crate::options::Options;
+use crate::protocol::ClientError;
+use crate::routing::Role;
+use crate::transport::tls::HandshakeFirst;
+
+#[derive(Default)]
+pub struct Acceptor {
+    step: Step,
+    /// As they were when it last looked.
+    options: Option<Arc<Options>>,
+    /// The peer has named a compression mode, and so knows of them.
+    knows_compression: bool,
+}
+
+#[derive(Default)]
+enum Step {
+    /// INFO has not been sent.
+    #[default]
+    SecuringFirst,
+    Securing,
+    AwaitsConnect {
+        /// One INFO may come first, to start compression.
+        takes_info: bool,
+    },
+    AwaitsVerdict(Box<Connect>),
+    Joined {
+        guest: Arc<Guest>,
+        /// What the peer has been told of the cluster.
+        view: Arc<View>,
+    },
+}
+
+impl Acceptor {
+    pub fn open(&mut self, cx: &mut Context) -> Outcome {
+        let options = self.options.insert(cx.world.policy.options.clone());
+        let Some(tls) = &port(options)?.tls else {
+            greet(cx);
+            return self.await_connect(cx);
+        };
+        match tls.handshake_first {
+            HandshakeFirst::No => {
+                greet(cx);
+                self.step = Step::Securing;
+            }
+            HandshakeFirst::Always => {}
+            HandshakeFirst::Fallback(delay) => cx.wire.set_alarm(cx.world.now + delay),
+        }
+        cx.wire.accept_tls(tls);
+        Ok(())
+    }
+
+    pub fn secured(&mut self, cx: &mut Context) -> Outcome {
+        if let Step::SecuringFirst = self.step {
+            greet(cx);
+        }
+        self.await_connect(cx)
+    }
+
+    fn await_connect(&mut self, cx: &mut Context) -> Outcome {
+        let options = &cx.world.policy.options;
+        cx.wire.set_alarm(cx.world.now + port(options)?.auth_timeout);
+        let takes_info = options.links.leaves.compression != Compression::Off;
+        self.step = Step::AwaitsConnect { takes_info };
+        Ok(())
+    }
+
+    pub fn alarm(&mut self, cx: &mut Context) -> Outcome {
+        match self.step {
+            Step::SecuringFirst if !cx.wire.has_heard() => {
+                greet(cx);
+                self.step = Step::Securing;
+                Ok(())
+            }
+            Step::AwaitsConnect { .. } => Err(faults::like(ClientError::LoginTimeout)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn info(&mut self, info: Info, cx: &mut Context) -> Outcome {
+        let Step::AwaitsConnect { takes_info: takes_info @ true } = &mut self.step else {
+            return Err(faults::out_of_turn("INFO"));
+        };
+        *takes_info = false;
+        let ours = &cx.world.policy.options.links.leaves.compression;
+        if cx.wire.compress(ours, &info.compression).map_err(faults::violation)? {
+            greet(cx);
+        }
+        Ok(())
+    }
+
+    pub fn connect(&mut self, json: &[u8], cx: &mut Context) -> Outcome {
+        let Step::AwaitsConnect { .. } = self.step else {
+            return Err(faults::out_of_turn("CONNECT"));
+        };
+        let mut connect: Connect = forms::read("CONNECT", json)?;
+        vet(&connect, cx.world)?;
+        self.knows_compression = !matches!(&*connect.compress_mode, "" | "not supported");
+        cx.wire.set_alarm(Instant::NEVER);
+        let login = Login {
+            peer: cx.wire.peer(),
+            cid: cx.wire.cid(),
+            address: cx.wire.address(),
+            door: Door::Leaf,
+            kind: ConnectionType::Leafnode,
+            credentials: connect.take_credentials(),
+            nonce: Some(cx.wire.nonce()),
+            name: connect.name.clone(),
+            lang: String::new(),
+            version: connect.version.clone(),
+            protocol: connect.protocol,
+            tls: cx.wire.tls().cloned(),
+        };
+        cx.wire.log_in(login);
+        self.step = Step::AwaitsVerdict(Box::new(connect));
+        Ok(())
+    }
+
+    pub fn admit(&mut self, grant: Arc<Grant>, cx: &mut Context) -> Outcome<Bond> {
+        let Step::AwaitsVerdict(connect) = mem::take(&mut self.step) else {
+            unreachable!("the authority answers only a login");
+        };
+        let Connect { server_id: id, name, cluster, domain, remote_account: account, .. } =
+            *connect;
+        let card = Arc::new(Card { id, name, cluster, domain, account }.checked()?);
+        let rights = Rights::granted(grant.permissions.clone(), connect.deny_pub);
+        let (export, import) = rights.announcement();
+        let welcome = Info {
+            connect_info: true,
+            remote_account: account_name(grant.account, cx.world).into(),
+            acc_is_sys: cx.world.policy.accounts.system() == Some(grant.account),
+            export,
+            import,
+            ..port_info(cx)
+        };
+        cx.wire.send_json("INFO", &welcome);
+
+        let role = if connect.is_hub { Role::Spoke } else { Role::Hub };
+        let (link, cid) = (cx.wire.peer(), cx.wire.cid());
+        let guest = Arc::new(Guest { account: grant.account, card: card.clone(), role, link, cid });
+        cx.world.memos.push(exchange::Memo::Leaf(Memo::Arrived(guest.clone())));
+        self.step = Step::Joined { guest, view: cx.world.view.leaves.clone() };
+        let (takes_headers, wants_isolation) = (connect.headers, connect.isolate);
+        Ok(Bond::join(Terms { grant, card, role, rights, takes_headers, wants_isolation }, cx))
+    }
+
+    pub fn follow(&mut self, cx: &mut Context) -> Outcome {
+        let options = cx.world.policy.options.clone();
+        if let Some(before) = self.options.replace(options.clone())
+            && before.links.leaves.compression != options.links.leaves.compression
+        {
+            let is_joined = matches!(self.step, Step::Joined { .. });
+            let may_start = self.knows_compression || !is_joined;
+            recompress(&options.links.leaves.compression, may_start, cx)?;
+        }
+        if let Step::Joined { view, .. } = &mut self.step {
+            let told = mem::replace(view, cx.world.view.leaves.clone());
+            if told.neighbour_urls != view.neighbour_urls {
+                let info = port_info(cx);
+                cx.wire.send_json("INFO", &info);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn farewell(&self) -> Option<Memo> {
+        let Step::Joined { guest, .. } = &self.step else { return None };
+        Some(Memo::Left(guest.clone()))
+    }
+}
+
+fn port(options: &Options) -> Outcome<&Port> {
+    options.links.leaves.port.as_ref().ok_or_else(|| faults::outdated("Leafnode Port Closed"))
+}
+
+/// Turns away what no login could let in.
+fn vet(connect: &Connect, world: &World) -> Outcome {
+    if !connect.lang.is_empty() {
+        return Err(faults::told("Incorrect Port", "attempted to connect to leaf node port"));
+    }
+    if !connect.gateway.is_empty() {
+        let name = &connect.gateway;
+        let text = format!("Rejecting connection from gateway {name:?} on the leafnode port");
+        return Err(faults::told("Wrong Gateway", text));
+    }
+    if !connect.cluster.is_empty() && connect.cluster == own_cluster(world) {
+        return Err(faults::same_cluster());
+    }
+    match world.policy.options.links.leaves.min_version {
+        Some(oldest) if !connect.is_at_least(oldest) => Err(faults::too_old(oldest)),
+        _ => Ok(()),
+    }
+}
+
+fn greet(cx: &mut Context) {
+    let compression = cx.world.policy.options.links.leaves.compression.name().into();
+    let info = Info { nonce: cx.wire.nonce(), compression, ..port_info(cx) };
+    cx.wire.send_json("INFO", &info);
+}
+
+fn port_info(cx: &Context) -> Info {
+    let World { policy, identity, view, .. } = &*cx.world;
+    let tls = policy.options.links.leaves.port.as_ref().and_then(|port| port.tls.as_ref());
+    let own = identity.addresses.leaves.as_deref().unwrap_or_default();
+    let (host, port) = own.rsplit_once(':').unwrap_or_default();
+    let others = view.leaves.neighbour_urls.iter().filter(|url| *url != own).cloned();
+    Info {
+        host: host.trim_matches(['[', ']']).into(),
+        port: port.parse().unwrap_or_default(),
+        auth_required: true,
+        tls_required: tls.is_some(),
+        tls_verify: tls.is_some_and(|tls| tls.verify),
+        leafnode_urls: [own.to_owned()].into_iter().chain(others).collect(),
+        info_on_connect: true,
+        ..Info::ours(cx)
+    }
+}

@@ -1,0 +1,285 @@
+//! A leaf link after its handshake: which interest and messages cross it.
+
+use std::sync::Arc;
+
+use super::fence::Fence;
+use super::forms::Card;
+use super::headers::translated;
+use super::rights::{Rights, Ruling};
+use super::{account_name, faults, own_domain};
+use crate::accounts::AccountId;
+use crate::auth::exchange::Grant;
+use crate::links::party::{Context, Course, Inbound, Outcome, Outlet, World};
+use crate::links::report::LinkReport;
+use crate::links::spec::Compression;
+use crate::protocol::headers::{self, REQUEST_INFO};
+use crate::protocol::link::{Frame, InterestLine};
+use crate::protocol::{ClientError, Interest, Message};
+use crate::routing::{Advert, Consignment, Passage, Profile, Role};
+use crate::subject::{self, Pattern};
+
+/// Each server wants a subject of its own under this. If that comes back, the links form a loop.
+const LOOP_PREFIX: &str = "$LDS.";
+/// The reply subjects of requests that came by a gateway.
+const GATEWAY_REPLIES: [&[u8]; 2] = [b"_GR_.>", b"$GR.*.>"];
+
+/// What a peer that we accepted may make us hold, whatever its limit on subscriptions.
+const INTEREST_BYTES_MAX: usize = 256 << 20;
+/// What an advert is taken to cost besides its words.
+const ADVERT_BYTES: usize = 128;
+
+/// What a handshake has settled.
+pub struct Terms {
+    pub grant: Arc<Grant>,
+    pub card: Arc<Card>,
+    pub role: Role,
+    pub rights: Rights,
+    pub takes_headers: bool,
+    /// By the remote's settings, at whichever end those are.
+    pub wants_isolation: bool,
+}
+
+pub struct Bond {
+    grant: Arc<Grant>,
+    card: Arc<Card>,
+    role: Role,
+    rights: Rights,
+    fence: Fence,
+    is_isolated: bool,
+    /// The peer's adverts that stand, and what they cost.
+    interest_count: usize,
+    interest_bytes: usize,
+    has_met_limit: bool,
+}
+
+impl Bond {
+    pub fn join(terms: Terms, cx: &mut Context) -> Self {
+        let Terms { grant, card, role, rights, takes_headers, wants_isolation } = terms;
+        let (account, options) = (grant.account, cx.world.policy.options.clone());
+        let is_isolated = wants_isolation || options.links.leaves.isolates;
+        let fence = Fence::new(account, role, &card.domain, cx.world);
+        cx.wire.set_headers(takes_headers && options.headers);
+        cx.wire.set_label(format!("{}/{}", card.name, account_name(account, cx.world)));
+        if fence == Fence::System
+            && options.jetstream.is_some()
+            && card.domain == own_domain(cx.world)
+        {
+            tracing::warn!(
+                "{} - JetStream not extended: midge does not share JetStream over a leaf link of \
+                 the system account. Each end keeps its own, so give them different domains",
+                cx.wire
+            );
+        }
+        let cluster = card.cluster.clone();
+        cx.join(Profile { role, cluster, account: Some(account), is_told: true, is_isolated });
+
+        let own = loop_subject(account, cx.world);
+        let replies = GATEWAY_REPLIES.into_iter().filter(|_| options.links.gateway.is_some());
+        for pattern in [own.as_bytes()].into_iter().chain(replies) {
+            cx.wire.send_interest(InterestLine { pattern, weight: 1, ..InterestLine::default() });
+        }
+        Self {
+            grant,
+            card,
+            role,
+            rights,
+            fence,
+            is_isolated,
+            interest_count: 0,
+            interest_bytes: 0,
+            has_met_limit: false,
+        }
+    }
+
+    pub fn account(&self) -> AccountId {
+        self.grant.account
+    }
+
+    /// A peer tells its interest by the permissions that it had at first, so new ones need a new
+    /// link.
+    pub fn revise(&mut self, grant: Arc<Grant>, cx: &mut Context) -> Outcome {
+        let [before, after] = [&self.grant, &grant].map(|it| it.permissions.as_deref());
+        if before.map(|it| it.spec()) != after.map(|it| it.spec()) {
+            return Err(faults::outdated("Permissions Changed"));
+        }
+        self.grant = grant;
+        if self.is_over_limit(self.interest_count, cx.world) {
+            return Err(faults::like(ClientError::TooManySubscriptions));
+        }
+        Ok(())
+    }
+
+    pub fn replace_rights(&mut self, rights: Rights) {
+        self.rights = rights;
+    }
+
+    pub fn follow(&mut self, cx: &mut Context) -> Outcome {
+        if self.fence != Fence::new(self.account(), self.role, &self.card.domain, cx.world) {
+            return Err(faults::outdated("Configuration Changed"));
+        }
+        Ok(())
+    }
+
+    pub fn hear(&mut self, line: InterestLine, cx: &mut Context) -> Outcome {
+        let InterestLine { queue, weight, .. } = line;
+        let Some(pattern) = Pattern::parse(line.pattern) else {
+            cx.wire.send_error("Invalid Subscription");
+            return Ok(());
+        };
+        if weight > 0 && !self.lets_stand(pattern, queue, cx.world)? {
+            return Ok(());
+        }
+        let (link, account) = (cx.wire.peer().socket, self.account());
+        let advert = Advert { account, pattern, queue, weight, origin: b"" };
+        let count = cx.router.hear(link, advert);
+        let bytes = ADVERT_BYTES + line.pattern.len() + queue.map_or(0, <[u8]>::len);
+        if count < self.interest_count {
+            self.interest_bytes = self.interest_bytes.saturating_sub(bytes);
+        } else if count > self.interest_count {
+            if self.is_over_limit(count, cx.world) {
+                cx.router.hear(link, Advert { weight: 0, ..advert });
+                self.refuse_more(cx);
+                return Ok(());
+            }
+            self.interest_bytes += bytes;
+        }
+        self.interest_count = count;
+        if self.interest_bytes > INTEREST_BYTES_MAX && self.was_accepted() {
+            return Err(faults::like(ClientError::TooManySubscriptions));
+        }
+        Ok(())
+    }
+
+    fn lets_stand(&self, pattern: Pattern, queue: Option<&[u8]>, world: &World) -> Outcome<bool> {
+        let bytes = pattern.as_bytes();
+        if is_between_servers(bytes, queue) {
+            if bytes == loop_subject(self.account(), world).as_bytes() {
+                return Err(faults::looped(account_name(self.account(), world)));
+            }
+            return Ok(true);
+        }
+        match self.rights.hear(pattern, queue) {
+            Ruling::Violation if self.role == Role::Hub => {
+                Err(faults::like(ClientError::SubscribeDenied(Interest::new(bytes, queue))))
+            }
+            ruling => Ok(ruling == Ruling::Allowed && self.fence.lets_out(bytes, world)),
+        }
+    }
+
+    fn is_over_limit(&self, count: usize, world: &World) -> bool {
+        let limits = [world.policy.options.limits.max_subscriptions, self.grant.max_subscriptions];
+        limits.into_iter().flatten().any(|max| count > max)
+    }
+
+    fn refuse_more(&mut self, cx: &mut Context) {
+        let text = ClientError::TooManySubscriptions.to_string();
+        if !std::mem::replace(&mut self.has_met_limit, true) {
+            tracing::error!("{} - {text}", cx.wire);
+        }
+        cx.wire.send_error(&text);
+    }
+
+    fn was_accepted(&self) -> bool {
+        matches!(self.rights, Rights::Granted { .. })
+    }
+
+    #[inline]
+    pub fn receive<'a>(
+        &mut self,
+        frame: &Frame<'a>,
+        room: &'a mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Outcome<Option<Inbound<'a>>> {
+        let Frame { mut message, queues, .. } = *frame;
+        let size = message.body.len();
+        if let Some(limit) = self.grant.max_payload.filter(|&limit| size > limit) {
+            return Err(faults::like(ClientError::PayloadTooLarge { size, limit }));
+        }
+        match self.rights.receive(message.subject, cx.world.now) {
+            Ruling::Allowed if self.fence.lets_in(message.subject) => {}
+            Ruling::Violation if self.role == Role::Hub => {
+                return Err(faults::like(ClientError::PublishDenied(message.subject.into())));
+            }
+            _ => return Ok(None),
+        }
+        // Only a hub that we chose to dial may say who is asking.
+        if message.headers_len > 0 && (self.role == Role::Hub || self.was_accepted()) {
+            message = headers::without(&message, REQUEST_INFO, room).unwrap_or(message);
+        }
+        // The router has the peer's cluster from its profile.
+        let course = Course::Publish(Passage { role: self.role, origin: b"", queues });
+        Ok(Some(Inbound { account: self.grant.account, message, course }))
+    }
+
+    #[inline]
+    pub fn accepts(&self, message: &Message, queue: Option<&[u8]>, world: &World) -> bool {
+        self.fence.lets_out(message.subject, world) && self.rights.may_send(message, queue)
+    }
+
+    #[inline]
+    pub fn forward(&mut self, consignment: Consignment, to: &mut Outlet) -> bool {
+        let Consignment { message, queues, publisher, .. } = consignment;
+        let frame = Frame { queues, message: *message, ..Frame::default() };
+        if !message.reply.is_empty() {
+            self.rights.note_request(message.reply, to.world.now);
+            if message.headers_len > 0 {
+                let (aliases, mut room) = (&to.world.view.leaves.aliases, Vec::new());
+                if let Some(message) = translated(message, aliases, &mut room) {
+                    return to.wire.send_frame(&Frame { message, ..frame }, publisher);
+                }
+            }
+        }
+        to.wire.send_frame(&frame, publisher)
+    }
+
+    pub fn advertise(&self, advert: Advert, to: &mut Outlet) {
+        let Advert { queue, weight, .. } = advert;
+        let pattern = advert.pattern.as_bytes();
+        let is_told = if queue.is_none() && GATEWAY_REPLIES.contains(&pattern) {
+            // With gateways it has been told of these, for good.
+            to.world.policy.options.links.gateway.is_none()
+        } else {
+            is_between_servers(pattern, queue)
+                || self.fence.lets_tell(pattern) && self.rights.may_tell(advert.pattern, queue)
+        };
+        if is_told {
+            to.wire.send_interest(InterestLine { pattern, queue, weight, ..Default::default() });
+        }
+    }
+
+    pub fn report(&self, report: &mut LinkReport, world: &World) {
+        report.server_id.clone_from(&self.card.id);
+        report.server_name.clone_from(&self.card.name);
+        report.cluster.clone_from(&self.card.cluster);
+        report.account = account_name(self.account(), world).into();
+        report.is_configured = !self.was_accepted();
+        report.is_spoke = self.role == Role::Spoke;
+        report.is_isolated = self.is_isolated;
+        report.permissions = self.rights.spec().cloned();
+    }
+}
+
+/// A link's compression has been reconfigured. Only its level can change without a handshake.
+pub fn recompress(ours: &Compression, may_start: bool, cx: &mut Context) -> Outcome {
+    let current = cx.wire.compression();
+    match ours {
+        Compression::Fixed(_) | Compression::Auto(_) if current.starts_with("s2") => {
+            cx.wire.compress(ours, current).map(drop).map_err(faults::violation)
+        }
+        _ if !current.starts_with("s2") && (*ours == Compression::Off || !may_start) => Ok(()),
+        _ => Err(faults::outdated("Compression Changed")),
+    }
+}
+
+/// One for each account, since a peer may join two of ours in one of its own without a loop.
+fn loop_subject(account: AccountId, world: &World) -> String {
+    let id = &world.identity.id;
+    format!("{LOOP_PREFIX}{}{}", &id[id.len().saturating_sub(20)..], account.index())
+}
+
+/// Interest that no permission is asked about. A message for it still is.
+fn is_between_servers(pattern: &[u8], queue: Option<&[u8]>) -> bool {
+    queue.is_none()
+        && (GATEWAY_REPLIES.contains(&pattern)
+            || pattern.starts_with(LOOP_PREFIX.as_bytes()) && subject::is_literal(pattern))
+}

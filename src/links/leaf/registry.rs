@@ -1,0 +1,212 @@
+//! The whole server's leaf links: it keeps each remote dialled, and finds links that clash.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use midge_shards::Instant;
+
+use super::account_name;
+use super::forms::Card;
+use super::schedule::{Pause, Purpose, RemoteId, Schedule, is_same_remote};
+use crate::accounts::AccountId;
+use crate::auth::exchange::Peer;
+use crate::links::exchange::{self, Dial};
+use crate::links::party::World;
+use crate::links::topology::Desk;
+use crate::routing::Role;
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub enum Memo {
+    Arrived(Arc<Guest>),
+    Left(Arc<Guest>),
+    Linked {
+        remote: RemoteId,
+        link: Peer,
+        account: AccountId,
+        card: Arc<Card>,
+    },
+    Learned {
+        remote: RemoteId,
+        urls: Vec<String>,
+    },
+    /// A dialled connection has closed, linked or not.
+    Ended {
+        remote: RemoteId,
+        penalty: Duration,
+    },
+}
+
+#[derive(Debug)]
+pub enum Order {
+    YieldToNewer,
+    BreakLoop,
+}
+
+/// A link that we accepted.
+#[derive(Debug)]
+pub struct Guest {
+    pub(super) account: AccountId,
+    pub(super) card: Arc<Card>,
+    pub(super) role: Role,
+    pub(super) link: Peer,
+    pub(super) cid: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    /// Where the cluster's other servers accept leaves, sorted.
+    pub(super) neighbour_urls: Vec<String>,
+    /// The names that hubs have for our accounts, where they differ.
+    pub(super) aliases: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    remotes: BTreeMap<RemoteId, Schedule>,
+    remotes_made: u64,
+    /// By account and the peer's name, and oldest first.
+    guests: BTreeMap<(AccountId, String), Vec<Arc<Guest>>>,
+}
+
+impl Registry {
+    pub fn follow(&mut self, desk: &mut Desk) {
+        let world = &mut *desk.world;
+        let options = world.policy.options.clone();
+        let configured = &options.links.leaves.remotes;
+        // One that has been removed is remembered until its link has gone, in case it comes back.
+        self.remotes.retain(|_, it| {
+            it.is_busy() || configured.iter().any(|remote| is_same_remote(remote, &it.remote))
+        });
+        for remote in configured {
+            match self.remotes.values_mut().find(|it| is_same_remote(&it.remote, remote)) {
+                Some(schedule) => schedule.update(remote, world.now, &mut world.random),
+                None => {
+                    self.remotes_made += 1;
+                    let schedule = Schedule::new(remote, world.now, &mut world.random);
+                    self.remotes.insert(RemoteId(self.remotes_made), schedule);
+                }
+            }
+        }
+
+        let neighbours = world.view.mesh.neighbours.iter();
+        let mut urls: Vec<_> = neighbours.flat_map(|it| it.leaf_urls.iter().cloned()).collect();
+        urls.sort();
+        urls.dedup();
+        if urls != world.view.leaves.neighbour_urls {
+            let aliases = world.view.leaves.aliases.clone();
+            world.view.leaves = Arc::new(View { neighbour_urls: urls, aliases });
+        }
+        self.handle_timeout(desk);
+    }
+
+    pub fn hear(&mut self, memo: Memo, desk: &mut Desk) {
+        match memo {
+            Memo::Arrived(guest) => self.arrive(guest, desk),
+            Memo::Left(guest) => {
+                let key = (guest.account, guest.card.name.clone());
+                let Some(namesakes) = self.guests.get_mut(&key) else { return };
+                namesakes.retain(|other| other.cid != guest.cid);
+                if namesakes.is_empty() {
+                    self.guests.remove(&key);
+                }
+            }
+            Memo::Linked { remote, link, account, card } => {
+                self.remotes.get_mut(&remote).map(Schedule::linked);
+                note_alias(account, &card.account, desk.world);
+                if self.is_hub_of(account, &card.cluster) {
+                    desk.orders.push((link, exchange::Order::Leaf(Order::BreakLoop)));
+                }
+            }
+            Memo::Learned { remote, urls } => {
+                if let Some(schedule) = self.remotes.get_mut(&remote) {
+                    schedule.learn(&urls, &mut desk.world.random);
+                }
+            }
+            Memo::Ended { remote, penalty } => {
+                if let Some(schedule) = self.remotes.get_mut(&remote) {
+                    schedule.ended(pause(desk.world), penalty);
+                }
+                self.follow(desk);
+            }
+        }
+    }
+
+    /// A leaf that dials again has given up its last link, which we may not have noticed yet.
+    fn arrive(&mut self, guest: Arc<Guest>, desk: &mut Desk) {
+        let card = &guest.card;
+        let namesakes = self.guests.entry((guest.account, card.name.clone())).or_default();
+        let twin = namesakes.iter().position(|other| {
+            (&other.card.cluster, &other.card.account) == (&card.cluster, &card.account)
+        });
+        let Some(twin) = twin.filter(|_| !card.name.is_empty() && !card.account.is_empty()) else {
+            return namesakes.push(guest);
+        };
+        tracing::warn!("Replacing the leafnode connection from server {:?}", card.name);
+        // Memos from different shards may come in any order.
+        let twin = &mut namesakes[twin];
+        let older = if twin.cid < guest.cid { std::mem::replace(twin, guest) } else { guest };
+        desk.orders.push((older.link, exchange::Order::Leaf(Order::YieldToNewer)));
+    }
+
+    /// Interest never returns to its cluster, so a loop of two shows only in who is linked.
+    fn is_hub_of(&self, account: AccountId, cluster: &str) -> bool {
+        let guests = self.guests.range((account, String::new())..).flat_map(|(_, guests)| guests);
+        let mut guests = guests.take_while(|guest| guest.account == account);
+        !cluster.is_empty() && guests.any(|it| it.role == Role::Hub && it.card.cluster == cluster)
+    }
+
+    pub fn undialled(&mut self, Purpose { id, url, .. }: Purpose, cause: &str, desk: &mut Desk) {
+        let Some(schedule) = self.remotes.get_mut(&id) else { return };
+        let (attempt, is_again) = schedule.missed(pause(desk.world));
+        let links = &desk.world.policy.options.links;
+        let every =
+            if is_again { links.reconnect_error_reports } else { links.connect_error_reports };
+        let text = format!(
+            "Error trying to connect as leafnode to remote server \"{url}\" (attempt {attempt}): \
+             {cause}"
+        );
+        if attempt == 1 || attempt.is_multiple_of(every) {
+            tracing::error!("{text}");
+        } else {
+            tracing::debug!("{text}");
+        }
+        self.follow(desk);
+    }
+
+    pub fn handle_timeout(&mut self, desk: &mut Desk) {
+        for (&id, schedule) in &mut self.remotes {
+            let Some(purpose) = schedule.dial(id, desk.world.now) else { continue };
+            let Purpose { url, remote, .. } = &purpose;
+            tracing::debug!("Trying to connect as leafnode to remote server on \"{url}\"");
+            desk.dials.push(Dial {
+                host: url.host.clone(),
+                port: url.port,
+                timeout: DIAL_TIMEOUT,
+                credentials: remote.credentials.clone(),
+                purpose: exchange::Purpose::Leaf(purpose),
+            });
+        }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.remotes.values().map(Schedule::deadline).min().unwrap_or(Instant::NEVER)
+    }
+}
+
+fn pause(world: &mut World) -> Pause<'_> {
+    let interval = world.policy.options.links.leaves.reconnect;
+    Pause { now: world.now, interval, random: &mut world.random }
+}
+
+fn note_alias(account: AccountId, alias: &str, world: &mut World) {
+    let name = account_name(account, world);
+    let known = world.view.leaves.aliases.get(name).map_or(name, String::as_str);
+    if !alias.is_empty() && alias != known {
+        let mut view = View::clone(&world.view.leaves);
+        view.aliases.insert(name.into(), alias.into());
+        world.view.leaves = Arc::new(view);
+    }
+}
