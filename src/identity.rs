@@ -40,3 +40,8 @@ impl Identity {
         self.sequence.fetch_add(1, Ordering::Relaxed) + 1
     }
 }
+
+/// With an IPv6 host in brackets.
+pub fn host_and_port(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

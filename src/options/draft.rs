@@ -7,6 +7,7 @@ use midge_conf::Position;
 use super::address::Address;
 use super::error::{Problem, Report};
 use super::jetstream::JetStreamDraft;
+use super::links::LinksDraft;
 use super::operators::OperatorsDraft;
 use super::tls::TlsDraft;
 use super::unbuilt::Switches;
@@ -27,6 +28,7 @@ pub(super) struct Draft {
     pub security: security::Pending,
     pub operators: OperatorsDraft,
     pub jetstream: JetStreamDraft,
+    pub links: LinksDraft,
     pub unbuilt: Switches,
     /// Where to report a clash between `max_payload` and `max_pending`.
     pub sizes_position: Option<Position>,
@@ -40,6 +42,7 @@ impl Draft {
         std::mem::take(&mut self.operators).settle(&mut self.options.security, report);
         self.check(report);
         self.options.jetstream = self.jetstream.finish(&self.options, report);
+        self.options.links = self.links.finish(&self.options, report);
         self.options.tls = self.tls.finish(report);
         self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);
         let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.into());

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, Report};
 use super::reader::{Field, Key, key, name, read_block, set, unless_zero};
-use super::{address, jetstream, limits, operators, security, shards, tls, unbuilt};
+use super::{address, jetstream, limits, links, operators, security, shards, tls, unbuilt};
 
 /// Fails if the file does not parse. What is wrong with its settings goes to `report`.
 pub(super) fn read(
@@ -34,6 +34,7 @@ pub(super) fn read(
         operators::KEYS,
         tls::KEYS,
         jetstream::KEYS,
+        links::KEYS,
         unbuilt::KEYS,
     ];
     read_block(&root, &tables, draft, report);

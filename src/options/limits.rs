@@ -5,7 +5,7 @@ use super::error::Problem;
 use super::reader::{Field, Key, key, set, unless_zero};
 use super::{Limits, WriteTimeout};
 
-const I32_MAX: i64 = i32::MAX as i64;
+pub(super) const I32_MAX: i64 = i32::MAX as i64;
 const ADVISED_PAYLOAD_MAX: usize = 8 << 20;
 
 pub(super) const KEYS: &[Key<Draft>] = &[
@@ -33,7 +33,9 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     key(&["write_deadline"], |d, f| {
         or_default(d, f.duration_or_seconds()?, |limits| &mut limits.write_deadline)
     }),
-    key(&["write_timeout"], |d, f| set(&mut d.options.limits.write_timeout, write_timeout(f)?)),
+    key(&["write_timeout"], |d, f| {
+        set(&mut d.options.limits.write_timeout, write_timeout(f)?.unwrap_or(WriteTimeout::Close))
+    }),
     key(&["ping_interval"], |d, f| {
         or_default(d, f.duration_or_seconds()?, |limits| &mut limits.ping_interval)
     }),
@@ -68,10 +70,12 @@ fn or_default<T: Copy + Default + PartialEq>(
     set(limit(&mut draft.options.limits), unless_zero(value).unwrap_or(default))
 }
 
-fn write_timeout(field: &Field) -> Result<WriteTimeout, Problem> {
+/// `None` is the default, which depends on the kind of connection.
+pub(super) fn write_timeout(field: &Field) -> Result<Option<WriteTimeout>, Problem> {
     match field.expect_string()? {
-        "default" | "close" => Ok(WriteTimeout::Close),
-        "retry" => Ok(WriteTimeout::Retry),
+        "default" => Ok(None),
+        "close" => Ok(Some(WriteTimeout::Close)),
+        "retry" => Ok(Some(WriteTimeout::Retry)),
         _ => Err(field.invalid("must be 'default', 'close' or 'retry'")),
     }
 }

@@ -11,6 +11,7 @@ mod file;
 mod flags;
 mod jetstream;
 mod limits;
+mod links;
 mod operators;
 mod reader;
 mod reload;

@@ -159,7 +159,12 @@ impl<'a> Field<'a> {
 
     /// Reads a nested block by its table of keys.
     pub fn block<T>(&mut self, keys: &[Key<T>], target: &mut T) -> Result<(), Problem> {
-        read_block(self.expect_map()?, &[keys], target, self.report);
+        self.block_of(&[keys], target)
+    }
+
+    /// Like [`Self::block`], for one that shares some of its keys with others.
+    pub fn block_of<T>(&mut self, tables: &[&[Key<T>]], target: &mut T) -> Result<(), Problem> {
+        read_block(self.expect_map()?, tables, target, self.report);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use midge_conf::System;
 
-use super::{Options, OptionsError, duration, jetstream};
+use super::{Options, OptionsError, duration, jetstream, links};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::spec::{Operators, Proof, Security, SharedLogin, SystemAccount, User};
 use crate::protocol::Secret;
@@ -27,9 +27,9 @@ impl Options {
         #[rustfmt::skip]
         let Options {
             listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
-            headers, match_cache, limits, security, jetstream,
+            headers, match_cache, limits, security, jetstream, links,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
-            metadata: _, config_file: _, config_digest: _, warnings: _, flags: _, links: _,
+            metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
         } = self;
         let (new_limits, new_security) = (&new.limits, &new.security);
         let (trust, new_trust) = (operators(security), operators(new_security));
@@ -57,6 +57,7 @@ impl Options {
         ];
         let mut changed: Vec<_> = fixed.iter().filter(|it| it.1).map(|(name, _)| *name).collect();
         changed.extend(jetstream::reload::refused(jetstream.as_ref(), new.jetstream.as_ref()));
+        changed.extend(links::reload::refused(links, &new.links));
         match changed.is_empty() {
             true => Ok(()),
             false => Err(format!("config reload not supported for {}", changed.join(", "))),
@@ -104,6 +105,7 @@ impl Options {
         changes.name("resolver_preload", |it| operators(&it.security).preloads);
         changes.name("resolver_pinned_accounts", |it| operators(&it.security).pinned_accounts);
         changes.name("default_sentinel", |it| operators(&it.security).default_sentinel);
+        changes.lines.extend(links::reload::changes(&self.links, &new.links));
         changes.lines
     }
 }

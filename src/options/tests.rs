@@ -237,11 +237,11 @@ fn an_unbuilt_feature_may_only_be_switched_off() {
     for (args, file, name) in [
         ("", "jetstream { key: secret }", "key"),
         ("", "jetstream { limits { max_ha_assets: 1 } }", "max_ha_assets"),
-        ("", "cluster { authorization { password: secret } }", "cluster"),
+        ("", "websocket { authorization { password: secret } }", "websocket"),
         ("", "remote_syslog: d, pid_file: $remote_syslog", "remote_syslog"),
         ("", "prof_port: 1", "prof_port"),
         ("-s", "syslog: false", "-s"),
-        ("--routes=nats://a:secret@b", "", "--routes"),
+        ("--remote_syslog=udp://a:secret@b", "", "--remote_syslog"),
     ] {
         let message = refusal(args, file);
         assert!(message.contains(name) && message.ends_with("not supported yet"), "{message}");

@@ -25,9 +25,7 @@ const OFF_WHEN_ZERO: &[&str] = &[
 #[rustfmt::skip]
 const ALWAYS_REFUSED: &[&str] = &[
     "proxies",
-    "cluster", "gateway", "leafnodes", "leaf", "connect_error_reports", "reconnect_error_reports",
     "websocket", "ws", "mqtt",
-    "default_js_domain",
     "remote_syslog", "max_closed_clients", "feature_flags",
 ];
 

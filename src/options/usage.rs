@@ -36,6 +36,15 @@ TLS:
         --tlscacert <file>           The authorities that may sign those
         --help_tls                   Show the settings of the tls block
 
+Cluster:
+        --cluster <url>              Where to accept routes: nats://[user:password@]host:port
+        --cluster_listen <url>       The same
+        --routes <urls>              Servers to make routes to, with commas between
+        --cluster_name <name>        Name of the cluster (default: one is made up)
+        --cluster_advertise <addr>   Host, or host:port, to tell other servers
+        --no_advertise               Do not tell clients where the other servers are
+        --connect_retries <count>    Times to retry a server that was only learned of
+
 Shards:
         --shards <count>             Number of shards (default: one for each CPU)
         --cpus <list>                CPUs to run them on, such as 0-3,8 (default: all allowed)

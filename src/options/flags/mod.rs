@@ -4,6 +4,7 @@ mod syntax;
 mod table;
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use self::syntax::Argument;
@@ -11,6 +12,7 @@ use self::table::{FLAGS, Kind};
 use super::Listen;
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, suggestion};
+use super::links::ClusterFlag;
 use super::reader::unless_zero;
 use super::tls::TlsFlag;
 use crate::protocol::Secret;
@@ -35,6 +37,7 @@ enum Override {
     Port(Option<u16>),
     MonitorPort(Option<u16>),
     Tls(TlsFlag),
+    Cluster(ClusterFlag),
     ServerName(Option<String>),
     ClientAdvertise(Option<Listen>),
     PidFile(Option<PathBuf>),
@@ -74,7 +77,9 @@ impl Flags {
                             OptionsError::new(format!("flag needs an argument: {written}"))
                         })?,
                     };
-                    if matches!(kind, Kind::Secret(_)) {
+                    let has_login =
+                        matches!(kind, Kind::Urls(_)) && value.as_bytes().contains(&b'@');
+                    if has_login || matches!(kind, Kind::Secret(_)) {
                         flags.secret_arguments.push((index, value.len()));
                     }
                     flags.set(feature, kind, &written, &value).map_err(|complaint| {
@@ -119,6 +124,7 @@ impl Flags {
                 return Ok(());
             }
             Kind::Secret(make) => make(syntax::text(value)?.to_owned().into()),
+            Kind::Urls(make) => Override::Cluster(make(syntax::text(value)?)?),
             Kind::Switch(make) => make(syntax::boolean(value)?),
             Kind::Integer(make) => make(syntax::integer(value)?)?,
             Kind::Text(make) => make(syntax::text(value)?)?,
@@ -139,6 +145,7 @@ impl Flags {
                 Override::Port(port) => draft.listen.port = port,
                 Override::MonitorPort(port) => draft.monitor.port = port,
                 Override::Tls(flag) => draft.tls.apply(flag),
+                Override::Cluster(flag) => draft.links.apply(flag),
                 Override::ServerName(name) => options.server_name = name,
                 Override::ClientAdvertise(address) => options.client_advertise = address,
                 Override::PidFile(path) => options.pid_file = path,

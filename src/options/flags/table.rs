@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Flags, Override};
 use crate::options::address::{advertised, port};
 use crate::options::limits::if_positive;
+use crate::options::links::{ClusterFlag, retries};
 use crate::options::reader::name;
 use crate::options::shards::{count, cpu_list};
 use crate::options::tls::TlsFlag;
@@ -16,6 +17,8 @@ pub(super) enum Kind {
     ConfigFile,
     Signal,
     Secret(fn(Secret) -> Override),
+    /// They are secret if they hold credentials.
+    Urls(fn(&str) -> Result<ClusterFlag, String>),
     Switch(fn(bool) -> Override),
     Integer(fn(i64) -> Result<Override, String>),
     Text(fn(&str) -> Result<Override, String>),
@@ -69,16 +72,25 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["max_traced_msg_len"], Kind::Integer(|n| Ok(Override::MaxTracedMsgLen(if_positive(n))))),
     (&["jetstream", "js"], Kind::Switch(Override::JetStream)),
     (&["store_dir", "sd"], Kind::Path(Override::StoreDir)),
+    (&["cluster", "cluster_listen"], Kind::Urls(ClusterFlag::listen)),
+    (&["routes"], Kind::Urls(ClusterFlag::routes)),
+    (
+        &["cluster_name"],
+        Kind::Text(|text| name(text).map(ClusterFlag::Name).map(Override::Cluster)),
+    ),
+    (
+        &["cluster_advertise"],
+        Kind::Text(|text| advertised(text).map(ClusterFlag::Advertise).map(Override::Cluster)),
+    ),
+    (&["no_advertise"], Kind::Switch(|on| Override::Cluster(ClusterFlag::NoAdvertise(on)))),
+    (
+        &["connect_retries"],
+        Kind::Integer(|n| Ok(Override::Cluster(ClusterFlag::Retries(retries(n))))),
+    ),
     (&["syslog", "s"], Kind::UnbuiltSwitch),
-    (&["no_advertise"], Kind::UnbuiltSwitch),
     (&["profile"], Kind::UnbuiltInteger),
     (&["log_size_limit"], Kind::UnbuiltInteger),
-    (&["connect_retries"], Kind::UnbuiltInteger),
     (&["remote_syslog", "r"], Kind::UnbuiltText),
-    (&["routes"], Kind::UnbuiltText),
-    (&["cluster", "cluster_listen"], Kind::UnbuiltText),
-    (&["cluster_name"], Kind::UnbuiltText),
-    (&["cluster_advertise"], Kind::UnbuiltText),
 ];
 
 #[cfg(test)]

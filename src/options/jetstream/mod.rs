@@ -204,7 +204,7 @@ fn store_dir(draft: &mut JetStreamDraft, field: &mut Field) -> Result<(), Proble
 }
 
 /// It becomes a token of subjects.
-fn domain(text: &str) -> Result<String, String> {
+pub(super) fn domain(text: &str) -> Result<String, String> {
     if text.contains(['.', '*', '>']) {
         return Err("may not contain ., * or >".into());
     }

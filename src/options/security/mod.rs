@@ -139,7 +139,7 @@ fn defines(security: &Security, account: &str) -> bool {
 }
 
 /// A subject, which may have wildcards.
-fn subject(text: &str) -> Result<String, String> {
+pub(super) fn subject(text: &str) -> Result<String, String> {
     let is_one_word = !text.contains(|c: char| c.is_ascii_whitespace());
     match Pattern::parse(text.as_bytes()) {
         Some(_) if is_one_word => Ok(text.into()),

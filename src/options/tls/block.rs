@@ -22,7 +22,14 @@ pub enum Side {
     Accepting,
     /// Needs no certificate.
     Dialling,
+    /// Dialling, as a leaf, which may start with the handshake.
+    Spoke,
+    /// Accepting and dialling, as routes and gateways do. A peer must show a certificate.
+    Mutual,
 }
+
+const ACCEPTS: &[Side] = &[Side::Accepting, Side::Mutual];
+const DIALS: &[Side] = &[Side::Dialling, Side::Spoke, Side::Mutual];
 
 /// Reads a block for connections that we make, and its files.
 pub fn read_dialling(field: &mut Field) -> Result<TlsOptions, Problem> {
@@ -36,6 +43,9 @@ pub struct Block {
     pub authority: Option<File>,
     pub verify: bool,
     pub map_users: bool,
+    pub checks_known_urls: bool,
+    /// It is the client port's, which the flags complete.
+    pub has_flags: bool,
     side: Side,
     position: Option<Position>,
     timeout: Option<Duration>,
@@ -64,13 +74,11 @@ const KEYS: &[Key<Block>] = &[
     key(&["key_file"], |b, f| set(&mut b.pair.key, File::named_by(f)?)),
     key(&["certs", "certificates"], |b, f| set(&mut b.pairs, f.items(Pair::read))),
     key(&["ca_file"], |b, f| set(&mut b.authority, File::named_by(f)?)),
-    key(&["verify"], |b, f| set(&mut b.verify, switch_for(Side::Accepting, b.side, f)?)),
-    key(&["verify_and_map"], |b, f| set(&mut b.map_users, switch_for(Side::Accepting, b.side, f)?)),
-    key(&["insecure"], |b, f| {
-        set(&mut b.material.insecure, switch_for(Side::Dialling, b.side, f)?)
-    }),
+    key(&["verify"], |b, f| set(&mut b.verify, switch_for(ACCEPTS, b.side, f)?)),
+    key(&["verify_and_map"], |b, f| set(&mut b.map_users, switch_for(ACCEPTS, b.side, f)?)),
+    key(&["insecure"], |b, f| set(&mut b.material.insecure, switch_for(DIALS, b.side, f)?)),
     key(&["pinned_certs"], |b, f| {
-        applies_to(Side::Accepting, b.side, f);
+        applies_to(ACCEPTS, b.side, f);
         set(&mut b.material.pins, f.items(|pin| pin.string_as(sha256)))
     }),
     key(&["cipher_suites"], |b, f| {
@@ -89,14 +97,24 @@ const KEYS: &[Key<Block>] = &[
     }),
     key(&["timeout"], |b, f| set(&mut b.timeout, unless_zero(seconds(f)?))),
     key(&["handshake_first", "first", "immediate"], |b, f| {
-        applies_to(Side::Accepting, b.side, f);
-        set(&mut b.handshake_first, handshake_first(f)?)
+        let first = handshake_first(f)?;
+        match b.side {
+            _ if first == HandshakeFirst::No => {}
+            Side::Accepting => b.handshake_first = first,
+            Side::Spoke => b.handshake_first = HandshakeFirst::Always,
+            Side::Dialling | Side::Mutual => f.advise("has an effect only for clients and leaves"),
+        }
+        Ok(())
     }),
     key(&["connection_rate_limit"], |b, f| {
-        applies_to(Side::Accepting, b.side, f);
+        applies_to(ACCEPTS, b.side, f);
         set(&mut b.material.rate_limit, unless_zero(f.expect_integer()?.max(0) as u64))
     }),
-    key(&["ocsp_peer", "verify_cert_and_check_known_urls", "cert_match_skip_invalid"], |_, f| {
+    key(&["verify_cert_and_check_known_urls"], |b, f| match (f.expect_bool()?, b.side) {
+        (true, Side::Accepting | Side::Spoke) => Err(f.invalid("is only for routes and gateways")),
+        _ => set(&mut b.checks_known_urls, switch_for(ACCEPTS, b.side, f)?),
+    }),
+    key(&["ocsp_peer", "cert_match_skip_invalid"], |_, f| {
         if matches!(f.value.data, Data::Bool(false)) { Ok(()) } else { Err(unsupported(f)) }
     }),
     key(&["cert_store", "cert_match", "cert_match_by", "ca_certs_match"], |_, f| {
@@ -120,9 +138,13 @@ impl Block {
     pub fn load(&self) -> Result<TlsOptions, Problem> {
         let problem =
             |message: &str| Problem::new(self.position.as_ref(), format!("tls {message}"));
+        let missing = |key, flag| match self.has_flags {
+            true => problem(&format!("needs {key}, or {flag}")),
+            false => problem(&format!("needs {key}")),
+        };
         let has_pair = self.pair.certificate.is_some() || self.pair.key.is_some();
         let pairs = match &self.pairs[..] {
-            [] if has_pair || self.side == Side::Accepting => std::slice::from_ref(&self.pair),
+            [] if has_pair || ACCEPTS.contains(&self.side) => std::slice::from_ref(&self.pair),
             _ if has_pair => {
                 return Err(problem("cannot combine cert_file or key_file with certs"));
             }
@@ -133,8 +155,8 @@ impl Block {
                 let (chain, key) = (certificate.read(read_chain)?, key.read(read_key)?);
                 KeyPair::new(chain, key).map_err(|complaint| certificate.invalid(complaint))
             }
-            Pair { certificate: None, .. } => Err(problem("needs cert_file, or --tlscert")),
-            Pair { key: None, .. } => Err(problem("needs key_file, or --tlskey")),
+            Pair { certificate: None, .. } => Err(missing("cert_file", "--tlscert")),
+            Pair { key: None, .. } => Err(missing("key_file", "--tlskey")),
         });
         let roots = self.authority.as_ref().map(|it| it.read(|pem| Roots::new(read_chain(pem)?)));
         let material = Material {
@@ -142,7 +164,8 @@ impl Block {
             roots: roots.transpose()?,
             ..self.material.clone()
         };
-        let mut options = TlsOptions::new(material, self.verify || self.map_users)
+        let verify = self.verify || self.map_users || self.side == Side::Mutual;
+        let mut options = TlsOptions::new(material, verify)
             .map_err(|error| problem(&format!("cannot be set up: {error}")))?;
         options.timeout = self.timeout.unwrap_or(TlsOptions::DEFAULT_TIMEOUT);
         options.handshake_first = self.handshake_first;
@@ -196,17 +219,18 @@ fn unsupported(field: &Field) -> Problem {
 }
 
 /// nats-server takes every key in every block, so one that is out of place is no error.
-fn applies_to(wanted: Side, side: Side, field: &mut Field) -> bool {
-    if side != wanted {
+fn applies_to(wanted: &[Side], side: Side, field: &mut Field) -> bool {
+    let applies = wanted.contains(&side);
+    if !applies {
         field.advise(match side {
             Side::Accepting => "has no effect on connections that the server accepts",
-            Side::Dialling => "has no effect on connections that the server makes",
+            _ => "has no effect on connections that the server makes",
         });
     }
-    side == wanted
+    applies
 }
 
-fn switch_for(wanted: Side, side: Side, field: &mut Field) -> Result<bool, Problem> {
+fn switch_for(wanted: &[Side], side: Side, field: &mut Field) -> Result<bool, Problem> {
     Ok(field.expect_bool()? && applies_to(wanted, side, field))
 }
 

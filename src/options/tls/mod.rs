@@ -4,8 +4,8 @@ mod block;
 
 use std::path::PathBuf;
 
-pub(super) use self::block::read_dialling;
-use self::block::{Block, File, Side};
+use self::block::File;
+pub(super) use self::block::{Block, Side, read_dialling};
 use super::address::{self, Address};
 use super::draft::Draft;
 use super::error::{Problem, Report};
@@ -76,8 +76,9 @@ impl TlsDraft {
         true
     }
 
-    pub fn finish(&self, report: &mut Report) -> Option<TlsOptions> {
-        let block = self.block.as_ref()?;
+    pub fn finish(&mut self, report: &mut Report) -> Option<TlsOptions> {
+        let block = self.block.as_mut()?;
+        block.has_flags = true;
         if !self.off {
             return block.load().map_err(|problem| report.error(problem)).ok();
         }

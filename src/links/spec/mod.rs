@@ -1,16 +1,25 @@
 //! What the options say about links.
 
+mod url;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::url::Url;
 use crate::auth::spec::PermissionsSpec;
 use crate::options::{Listen, WriteTimeout};
 use crate::protocol::Secret;
 use crate::transport::tls::TlsOptions;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+pub const LEAF_PORT: u16 = 7422;
+pub const ROUTE_PORT: u16 = 6222;
+pub const GATEWAY_PORT: u16 = 7222;
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct LinkOptions {
+    /// The cluster's or the gateway's. A server with no routes may have one too.
+    pub cluster_name: Option<String>,
     pub cluster: Option<Cluster>,
     pub gateway: Option<Gateways>,
     pub leaves: Leaves,
@@ -35,6 +44,8 @@ pub struct Port {
     /// Port 0 stands for the one listened on.
     pub advertise: Option<Listen>,
     pub tls: Option<TlsOptions>,
+    /// A peer's certificate must name the host of one of the configured URLs.
+    pub checks_known_urls: bool,
     pub auth_timeout: Duration,
 }
 
@@ -126,6 +137,7 @@ pub struct Remote {
     pub deny_imports: Vec<String>,
     pub deny_exports: Vec<String>,
     pub compression: Compression,
+    pub dial_timeout: Duration,
     pub first_info_timeout: Duration,
     pub isolates: bool,
     pub requests_isolation: bool,
@@ -151,32 +163,26 @@ pub enum Level {
     Best,
 }
 
-/// Where another server is. It displays without its credentials.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Url {
-    /// Its scheme is `tls`.
-    pub wants_tls: bool,
-    /// With no password, a token.
-    pub user: Secret,
-    pub password: Option<Secret>,
-    pub host: String,
-    pub port: u16,
-}
-
-impl Url {
-    /// Reads `[scheme://][user[:password]@]host[:port]`. The error shows no credentials.
-    pub fn parse(_text: &str, _default_port: u16) -> Result<Self, String> {
-        todo!()
+impl LinkOptions {
+    pub fn port(&self, kind: Kind) -> Option<&Port> {
+        match kind {
+            Kind::Leaf => self.leaves.port.as_ref(),
+            Kind::Route => self.cluster.as_ref().map(|cluster| &cluster.port),
+            Kind::Gateway => self.gateway.as_ref().map(|gateway| &gateway.port),
+        }
     }
 }
 
-impl std::fmt::Display for Url {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { host, port, .. } = self;
-        if host.contains(':') {
-            write!(out, "[{host}]:{port}")
-        } else {
-            write!(out, "{host}:{port}")
+impl Default for LinkOptions {
+    fn default() -> Self {
+        Self {
+            cluster_name: None,
+            cluster: None,
+            gateway: None,
+            leaves: Leaves::default(),
+            connect_error_reports: 3600,
+            reconnect_error_reports: 1,
+            default_js_domain: BTreeMap::new(),
         }
     }
 }

@@ -1,0 +1,1 @@
+//! Blocks and flags in; links' options or messages out.
