@@ -5,6 +5,7 @@ mod healthz;
 mod http;
 mod jetstream;
 mod jsz;
+mod links;
 mod port;
 mod report;
 mod routes;
@@ -26,6 +27,7 @@ use mio::Waker;
 use crate::auth::exchange::Policy;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
+use crate::links::exchange::{Inquiry, Survey};
 use port::{Bounds, Port};
 pub use report::{Counters, ShardReport};
 use routes::Routes;
@@ -37,6 +39,10 @@ pub struct Site {
     pub survey: Box<dyn Fn() -> Option<Vec<ShardReport>> + Send>,
     /// The same for JetStream, if the server has it.
     pub inspect: Box<dyn Fn(Query) -> Option<Report> + Send>,
+    /// The same for links.
+    pub inquire: Box<dyn Fn(Inquiry) -> Option<Survey> + Send>,
+    /// By [`Kind`](crate::links::spec::Kind). Zero where there is no listener.
+    pub link_ports: [u16; 3],
 }
 
 /// What a reload may change.

@@ -8,11 +8,13 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use super::http::{Request, Response, Status};
+use super::links::{Visit, gatewayz, leafz, routez};
 use super::usage::Meter;
 use super::varz::{self, Process};
 use super::{ShardReport, Site, healthz, jsz, shardz};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::jetstream::report::{Depth, Query, Report};
+use crate::links::exchange::{Inquiry, View};
 use crate::transport::tls::Handshake;
 
 /// The shards' reports, taken when first needed.
@@ -33,14 +35,20 @@ enum Page {
     Healthz,
     Varz,
     Jsz,
+    Routez,
+    Leafz,
+    Gatewayz,
     Shardz,
 }
 
-const PAGES: [(&str, Page); 5] = [
+const PAGES: [(&str, Page); 8] = [
     ("/", Page::Index),
     ("/healthz", Page::Healthz),
     ("/varz", Page::Varz),
     ("/jsz", Page::Jsz),
+    ("/routez", Page::Routez),
+    ("/leafz", Page::Leafz),
+    ("/gatewayz", Page::Gatewayz),
     ("/shardz", Page::Shardz),
 ];
 
@@ -73,12 +81,20 @@ impl Routes {
             Some(_) => (self.site.inspect)(Query { depth, ..Query::default() }),
             None => Some(Report::default()),
         };
+        let view = || match current.policy.options.links.cluster {
+            Some(_) => (self.site.inquire)(Inquiry::default()).map(|survey| survey.view),
+            None => Some(View::default()),
+        };
+        let visit = Visit { request, current: &current, site: &self.site, now };
         let response = match page {
             Page::Index => Some(index(base)),
             Page::Healthz => {
                 Some(healthz::respond(request, &current.policy, &self.site, shards().is_some()))
             }
             Page::Jsz => jsz::respond(request, &current, now, &self.site),
+            Page::Routez => visit.answer(routez::respond),
+            Page::Leafz => visit.answer(leafz::respond),
+            Page::Gatewayz => visit.answer(gatewayz::respond),
             Page::Shardz => shards().and_then(|shards| {
                 Some(shardz::respond(&current, now, shards, &jetstream(Depth::Names)?.streams))
             }),
@@ -86,13 +102,14 @@ impl Routes {
                 let server = jetstream(Depth::Totals)?.server;
                 let process = Process {
                     monitor: self.address,
+                    link_ports: self.site.link_ports,
                     start: self.start,
                     now,
                     uptime: self.started.elapsed(),
                     usage: self.meter.read(),
                     requests: &self.requests,
                 };
-                Some(varz::respond(&current, &process, shards, server.as_ref()))
+                Some(varz::respond(&current, &process, shards, server.as_ref(), &view()?))
             }),
         };
         response.unwrap_or_else(|| healthz::unavailable(false))

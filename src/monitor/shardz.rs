@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::http::Response;
 use super::{Current, ShardReport};
 use crate::jetstream::report::StreamReport;
+use crate::links::spec::Kind;
 
 #[derive(Serialize)]
 struct Shardz<'a> {
@@ -22,6 +23,9 @@ struct Shard<'a> {
     cpu: Option<usize>,
     connections: usize,
     total_connections: u64,
+    leafnodes: usize,
+    routes: usize,
+    gateways: usize,
     subscriptions: usize,
     pending_bytes: usize,
     load: f64,
@@ -77,6 +81,9 @@ impl Shard<'_> {
             cpu: report.cpu,
             connections: report.connections,
             total_connections: counters.total_connections,
+            leafnodes: report.links[Kind::Leaf as usize].count,
+            routes: report.links[Kind::Route as usize].count,
+            gateways: report.links[Kind::Gateway as usize].count,
             subscriptions: report.subscriptions,
             pending_bytes: report.pending_bytes,
             load: (report.load * 1000.0).round() / 1000.0,

@@ -26,6 +26,7 @@ fn shards() -> Option<Vec<ShardReport>> {
         turns: 11,
     };
     let unpinned = ShardReport {
+        links: Default::default(),
         id: 1,
         cpu: None,
         connections: 12,
@@ -64,6 +65,8 @@ fn start(
         current: Box::new(move || current.clone()),
         survey: Box::new(survey),
         inspect: Box::new(|_| None),
+        inquire: Box::new(|_| None),
+        link_ports: [0; 3],
     };
     (Monitor::start_within(bounds, listener, site).unwrap(), address)
 }

@@ -11,15 +11,19 @@ use serde_json::Number;
 
 use super::http::Response;
 use super::jetstream::Section;
+use super::links::settings::Sections;
 use super::usage::Usage;
 use super::{Counters, Current, ShardReport};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
 use crate::jetstream::report::ServerReport;
+use crate::links::exchange::{Tally, View};
+use crate::links::spec::Kind;
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
 
 /// What neither the options nor the shards know.
 pub struct Process<'a> {
     pub monitor: SocketAddr,
+    pub link_ports: [u16; 3],
     pub start: Timestamp,
     pub now: Timestamp,
     pub uptime: Duration,
@@ -43,6 +47,8 @@ struct Varz<'a> {
     tls_required: bool,
     #[serde(skip_serializing_if = "Not::not")]
     tls_verify: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    connect_urls: Vec<&'a String>,
     max_connections: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_subscriptions: Option<usize>,
@@ -56,9 +62,8 @@ struct Varz<'a> {
     max_control_line: usize,
     max_payload: usize,
     max_pending: usize,
-    cluster: Off,
-    gateway: Off,
-    leaf: Off,
+    #[serde(flatten)]
+    links: Sections<'a>,
     mqtt: Off,
     websocket: Off,
     jetstream: Section<'a>,
@@ -111,7 +116,7 @@ struct Varz<'a> {
 #[derive(Serialize)]
 struct Off {}
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct ByKind {
     clients: u64,
     routes: u64,
@@ -124,6 +129,7 @@ pub fn respond(
     process: &Process,
     shards: &[ShardReport],
     jetstream: Option<&ServerReport>,
+    view: &View,
 ) -> Response {
     let Current { policy, identity, loaded } = current;
     let options = &policy.options;
@@ -138,6 +144,14 @@ pub fn respond(
     let (out_msgs, out_bytes) = (total(|c| c.out_msgs), total(|c| c.out_bytes));
     let slow_consumers = total(|c| c.slow_consumers);
     let stale_connections = total(|c| c.stale_connections);
+    let link_count = |kind: Kind| shards.iter().map(|shard| shard.links[kind as usize].count).sum();
+    let neighbours = &view.mesh.neighbours;
+    let advertises = options.links.cluster.as_ref().is_some_and(|cluster| cluster.advertises);
+    let mut connect_urls: Vec<_> = neighbours.iter().flat_map(|it| &it.client_urls).collect();
+    match advertises && !connect_urls.is_empty() {
+        true => _ = connect_urls.splice(..0, &identity.addresses.clients),
+        false => connect_urls.clear(),
+    }
     Response::indented_json(&Varz {
         server_id: &identity.id,
         server_name: &identity.name,
@@ -152,6 +166,7 @@ pub fn respond(
             !options.allow_non_tls || tls.handshake_first == HandshakeFirst::Always
         }),
         tls_verify: tls.is_some_and(|tls| tls.verify),
+        connect_urls,
         max_connections: limits.max_connections,
         max_subscriptions: limits.max_subscriptions,
         ping_interval: limits.ping_interval.as_nanos(),
@@ -167,9 +182,7 @@ pub fn respond(
         max_control_line: limits.max_control_line,
         max_payload: limits.max_payload,
         max_pending: limits.max_pending,
-        cluster: Off {},
-        gateway: Off {},
-        leaf: Off {},
+        links: Sections::new(options, &view.mesh.cluster, process.link_ports),
         mqtt: Off {},
         websocket: Off {},
         jetstream: Section::new(policy, jetstream),
@@ -185,9 +198,9 @@ pub fn respond(
         cpu: process.usage.cpu_percent,
         connections: shards.iter().map(|shard| shard.connections).sum(),
         total_connections: total(|c| c.total_connections),
-        routes: 0,
-        remotes: 0,
-        leafnodes: 0,
+        routes: link_count(Kind::Route),
+        remotes: neighbours.len(),
+        leafnodes: link_count(Kind::Leaf),
         in_msgs,
         in_bytes,
         in_client_msgs: in_msgs,
@@ -207,20 +220,28 @@ pub fn respond(
         metadata: &options.metadata,
         trusted_operators_jwt: options.security.operators.as_ref().map_or(&[], |it| &it.operators),
         system_account: system.map(|account| account.name.as_str()),
-        slow_consumer_stats: ByKind { clients: slow_consumers, ..ByKind::default() },
-        stale_connection_stats: ByKind { clients: stale_connections, ..ByKind::default() },
+        slow_consumer_stats: ByKind::split(slow_consumers, shards, |it| it.slow_consumers),
+        stale_connection_stats: ByKind::split(stale_connections, shards, |it| it.stale_connections),
         tls_cert_not_after: tls.and_then(TlsOptions::not_after).map(|time| time.to_string()),
     })
 }
 
+impl ByKind {
+    fn split(total: u64, shards: &[ShardReport], count: fn(&Tally) -> u64) -> Self {
+        let [routes, gateways, leafs] = [Kind::Route, Kind::Gateway, Kind::Leaf]
+            .map(|kind| shards.iter().map(|shard| count(&shard.links[kind as usize])).sum::<u64>());
+        Self { clients: total.saturating_sub(routes + gateways + leafs), routes, gateways, leafs }
+    }
+}
+
 /// As Go writes a float: a whole number has no fraction.
-fn seconds(duration: Duration) -> Number {
+pub fn seconds(duration: Duration) -> Number {
     let fractional = Number::from_f64(duration.as_secs_f64());
     fractional.filter(|_| duration.subsec_nanos() != 0).unwrap_or(duration.as_secs().into())
 }
 
 /// From the largest unit that is reached down to seconds: `1h0m5s`.
-fn uptime(elapsed: Duration) -> String {
+pub fn uptime(elapsed: Duration) -> String {
     let mut rest = elapsed.as_secs();
     let mut text = String::new();
     for (unit, seconds) in [('y', 365 * 86_400), ('d', 86_400), ('h', 3600), ('m', 60)] {
