@@ -17,7 +17,8 @@ pub fn write_pid(options: &Options) -> Result<(), String> {
 /// A failure is only logged.
 pub fn write_ports(program: &str, options: &Options, server: &Server) -> Option<PortsFile> {
     let path = PortsFile::path(options.ports_file_dir.as_ref()?, program);
-    PortsFile::write(&path, Schemes::of(options), server.client_address(), server.monitor_address())
+    let (client, monitor) = (server.client_address(), server.monitor_address());
+    PortsFile::write(&path, Schemes::of(options), client, monitor, server.route_address())
         .inspect_err(|error| error!("Error writing ports file ({}): {error}", path.display()))
         .ok()
 }

@@ -1,12 +1,14 @@
 //! The file from which launchers learn where the server listens.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 
 use serde::Serialize;
 
+use crate::links::spec::Kind;
 use crate::options::Options;
+use crate::server::covered;
 
 /// Removes the file when dropped.
 pub struct PortsFile(PathBuf);
@@ -16,6 +18,8 @@ struct Ports {
     nats: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     monitoring: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cluster: Option<Vec<String>>,
 }
 
 /// The start of each port's URLs.
@@ -23,14 +27,17 @@ struct Ports {
 pub struct Schemes {
     client: &'static str,
     monitor: &'static str,
+    cluster: &'static str,
 }
 
 impl Schemes {
     pub fn of(options: &Options) -> Self {
         let requires_tls = options.tls.is_some() && !options.allow_non_tls;
+        let routes_use_tls = options.links.port(Kind::Route).is_some_and(|it| it.tls.is_some());
         Self {
             client: if requires_tls { "tls" } else { "nats" },
             monitor: if options.monitor_tls { "https" } else { "http" },
+            cluster: if routes_use_tls { "tls" } else { "nats" },
         }
     }
 }
@@ -45,11 +52,12 @@ impl PortsFile {
         schemes: Schemes,
         client: SocketAddr,
         monitor: Option<SocketAddr>,
+        cluster: Option<SocketAddr>,
     ) -> io::Result<Self> {
-        let local = local_addresses();
         let ports = Ports {
-            nats: urls(schemes.client, client, &local),
-            monitoring: monitor.map(|monitor| urls(schemes.monitor, monitor, &local)),
+            nats: urls(schemes.client, client),
+            monitoring: monitor.map(|monitor| urls(schemes.monitor, monitor)),
+            cluster: cluster.map(|cluster| urls(schemes.cluster, cluster)),
         };
         // Launchers poll for the file, and must not find half of it.
         let draft = path.with_extension("tmp");
@@ -69,39 +77,15 @@ impl Drop for PortsFile {
     }
 }
 
-fn local_addresses() -> Vec<IpAddr> {
-    match if_addrs::get_if_addrs() {
-        Ok(found) if !found.is_empty() => found.iter().map(|interface| interface.ip()).collect(),
-        // A sandbox may hide the interfaces.
-        _ => vec![Ipv4Addr::LOCALHOST.into()],
-    }
-}
-
-/// Nobody can dial a wildcard, so it stands for each local address that it covers.
-fn urls(scheme: &str, bound: SocketAddr, local: &[IpAddr]) -> Vec<String> {
-    let url = |ip: &IpAddr| format!("{scheme}://{}", SocketAddr::new(*ip, bound.port()));
-    if bound.ip().is_unspecified() {
-        local.iter().filter(|ip| ip.is_ipv4() || bound.is_ipv6()).map(url).collect()
-    } else {
-        vec![url(&bound.ip())]
-    }
+fn urls(scheme: &str, bound: SocketAddr) -> Vec<String> {
+    covered(bound).iter().map(|address| format!("{scheme}://{address}")).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use std::net::Ipv4Addr;
 
-    #[test]
-    fn a_wildcard_stands_for_the_local_addresses() {
-        let local = ["127.0.0.1", "::1"].map(|ip| ip.parse().unwrap());
-        for (bound, expected) in [
-            ("192.0.2.1:7", "nats://192.0.2.1:7"),
-            ("0.0.0.0:7", "nats://127.0.0.1:7"),
-            ("[::]:7", "nats://127.0.0.1:7 nats://[::1]:7"),
-        ] {
-            assert_eq!(urls("nats", bound.parse().unwrap(), &local).join(" "), expected);
-        }
-    }
+    use super::*;
 
     #[test]
     fn the_file_lasts_as_long_as_its_guard_and_leaves_nothing() {
@@ -110,7 +94,8 @@ mod tests {
         let address = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
         for (monitor, rest) in [(None, ""), (Some(8), r#","monitoring":["http://127.0.0.1:8"]"#)] {
             let schemes = Schemes::of(&Options::default());
-            let file = PortsFile::write(&path, schemes, address(7), monitor.map(address)).unwrap();
+            let file =
+                PortsFile::write(&path, schemes, address(7), monitor.map(address), None).unwrap();
             let expected = format!(r#"{{"nats":["nats://127.0.0.1:7"]{rest}}}"#);
             assert_eq!(fs::read_to_string(&path).unwrap(), expected);
             drop(file);

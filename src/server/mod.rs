@@ -1,7 +1,10 @@
 //! Starts and stops a whole server: its listeners, its shards and their helper threads.
 
 mod acceptor;
+mod addresses;
+mod dialler;
 mod handshakes;
+mod links;
 mod listen;
 mod reload;
 mod shards;
@@ -17,14 +20,19 @@ use tracing::info;
 
 use crate::auth::Authority;
 use crate::auth::exchange::{Order, Policy};
-use crate::client::Errand;
-use crate::identity::Identity;
+use crate::client::{Arrival, Errand, Seating};
+use crate::identity::{Identity, host_and_port};
+use crate::links::spec::Kind;
 use crate::monitor::{Current, Monitor, Site};
 use crate::options::{Listen, Options};
 use crate::shard::{Mailbox, Word};
-use acceptor::Acceptor;
+use acceptor::{Acceptor, Cids};
+pub(crate) use addresses::covered;
+use addresses::{Bound, identity};
+use dialler::Dialler;
 use handshakes::Handshakes;
-use shards::{Wiring, inspect, stop_jetstream, survey};
+use links::{Harbour, Listeners};
+use shards::{Wiring, inquire, inspect, stop_jetstream, survey};
 
 /// How long monitoring waits for the shards before it calls the server unhealthy.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -41,6 +49,7 @@ const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Server {
     client_address: SocketAddr,
     monitor_address: Option<SocketAddr>,
+    link_addresses: Bound,
     mailboxes: Arc<[Mailbox]>,
     /// For monitoring and reloads. No shard ever takes this lock.
     current: Arc<Mutex<Current>>,
@@ -48,7 +57,8 @@ pub struct Server {
     authority: Option<Authority>,
     handshakes: Option<Handshakes>,
     shards: Option<Threads>,
-    acceptor: Option<Acceptor>,
+    dialler: Option<Dialler>,
+    acceptors: Vec<Acceptor>,
     monitor: Option<Monitor>,
 }
 
@@ -67,9 +77,12 @@ impl Server {
         let monitor =
             options.monitor.as_ref().map(|at| open("Can't listen to the monitor port", at));
         let (monitor_listener, monitor_address) = monitor.transpose()?.unzip();
+        let link_listeners = Listeners::open(&options.links)?;
+        let link_addresses = link_listeners.bound;
 
         let key = nkeys::KeyPair::new_server();
-        let identity = Arc::new(identity(key.public_key(), &options, client_address.port()));
+        let identity =
+            Arc::new(identity(key.public_key(), &options, client_address.port(), &link_addresses));
         info!("  Name:     {}", identity.name);
         info!("  ID:       {}", identity.id);
         let wiring = Wiring::new(plan)?;
@@ -80,13 +93,15 @@ impl Server {
         let mut server = Self {
             client_address,
             monitor_address,
+            link_addresses,
             mailboxes: mailboxes.clone(),
             current: Arc::new(Mutex::new(current)),
             max_connections: Arc::new(options.limits.max_connections.into()),
             authority: None,
             handshakes: None,
             shards: None,
-            acceptor: None,
+            dialler: None,
+            acceptors: Vec::new(),
             monitor: None,
         };
         let no_thread = |error| StartError(format!("cannot start a helper thread: {error}"));
@@ -98,10 +113,14 @@ impl Server {
             .insert(Handshakes::start(&mailboxes).map_err(no_thread)?)
             .queue
             .clone();
+        let line = server.dialler.insert(Dialler::start().map_err(no_thread)?).line();
+        let cids = Cids::default();
+        let harbour = Harbour::new(mailboxes.clone(), cids.clone(), &link_addresses);
+        let theirs = harbour.clone();
         let errands = move |errand| match errand {
             Errand::Authority(request) => desk.send(request),
             Errand::Handshake(shake) => shakes.send(shake).expect("its threads outlive the shards"),
-            Errand::Dial(_) => todo!(),
+            Errand::Dial(dial) => theirs.dial(dial, &line),
         };
         let allotments = match &options.jetstream {
             Some(settings) => store::open(&policy, settings, mailboxes.len())?,
@@ -119,17 +138,17 @@ impl Server {
         {
             let scheme = if options.monitor_tls { "https" } else { "http" };
             info!("Starting {scheme} monitor on {}", host_and_port(&at.host, address.port()));
-            let (surveyed, inspected) = (mailboxes.clone(), mailboxes.clone());
-            let (current, deadline) = (server.current.clone(), || Instant::now() + SURVEY_PATIENCE);
-            let site = Site {
-                current: Box::new(move || lock(&current).clone()),
-                survey: Box::new(move || survey(&surveyed, Some(deadline()))),
-                inspect: Box::new(move |query| inspect(&inspected, &query, deadline())),
-            };
-            server.monitor = Some(Monitor::start(listener, site).map_err(no_thread)?);
+            server.monitor = Some(Monitor::start(listener, server.site()).map_err(no_thread)?);
         }
-        let acceptor = Acceptor::start(listener, mailboxes, server.max_connections.clone());
-        server.acceptor = Some(acceptor.map_err(no_thread)?);
+        server.acceptors =
+            link_listeners.accept(&harbour, &options.links, &identity).map_err(no_thread)?;
+        let mut seating = Seating::new(mailboxes.len(), server.max_connections.clone());
+        let acceptor = Acceptor::start("Client", listener, move |stream, address| {
+            let (shard, seat) = seating.seat();
+            let arrival = Arrival { cid: cids.next(), address, seat, nonce: entropy() };
+            mailboxes[shard.index()].tell(Word::Place(stream, arrival));
+        });
+        server.acceptors.push(acceptor.map_err(no_thread)?);
         let address = host_and_port(&options.listen.host, client_address.port());
         info!("Listening for client connections on {address}");
         Ok(server)
@@ -156,6 +175,22 @@ impl Server {
         Ok(policy)
     }
 
+    fn site(&self) -> Site {
+        let [surveyed, inspected, inquired] = [(); 3].map(|()| self.mailboxes.clone());
+        let (current, deadline) = (self.current.clone(), || Instant::now() + SURVEY_PATIENCE);
+        Site {
+            current: Box::new(move || lock(&current).clone()),
+            survey: Box::new(move || survey(&surveyed, Some(deadline()))),
+            inspect: Box::new(move |query| inspect(&inspected, &query, deadline())),
+            inquire: Box::new(move |inquiry| inquire(&inquired, inquiry, deadline())),
+            link_ports: self.link_addresses.map(|address| address.map_or(0, |it| it.port())),
+        }
+    }
+
+    pub(crate) fn route_address(&self) -> Option<SocketAddr> {
+        self.link_addresses[Kind::Route as usize]
+    }
+
     /// Where it listens for clients.
     pub fn client_address(&self) -> SocketAddr {
         self.client_address
@@ -167,13 +202,14 @@ impl Server {
     }
 
     /// Delivers what has been published, gives clients `write_deadline` to read it, and returns
-    /// when every thread has ended.
+    /// when every thread has ended, but for one that is stuck in a name lookup.
     pub fn stop(self) {}
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.acceptor.take().into_iter().for_each(Acceptor::stop);
+        self.acceptors.clear();
+        self.dialler = None;
         self.monitor = None;
         if let Some(shards) = self.shards.take() {
             // No shard may close its subscribers while another could still take a publish for them.
@@ -203,20 +239,4 @@ fn open(failure: &str, at: &Listen) -> Result<(TcpListener, SocketAddr), StartEr
         StartError(format!("{failure}: {}, {error}", host_and_port(&at.host, at.port)))
     })?;
     Ok((listener, address))
-}
-
-fn host_and_port(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
-fn identity(id: String, options: &Options, port: u16) -> Identity {
-    let advertised = options.client_advertise.as_ref().unwrap_or(&options.listen);
-    Identity {
-        name: options.server_name.clone().unwrap_or_else(|| id.clone()),
-        id,
-        host: advertised.host.clone(),
-        port: if advertised.port == 0 { port } else { advertised.port },
-        addresses: Default::default(),
-        sequence: Arc::default(),
-    }
 }

@@ -19,8 +19,8 @@ impl Server {
 
         let mut current = lock(&self.current);
         let Identity { id, sequence, .. } = (*current.identity).clone();
-        let renamed =
-            Arc::new(Identity { sequence, ..identity(id, &options, self.client_address.port()) });
+        let renamed = identity(id, &options, self.client_address.port(), &self.link_addresses);
+        let renamed = Arc::new(Identity { sequence, ..renamed });
         (current.identity, current.loaded) = (renamed.clone(), SystemTime::now());
         drop(current);
         self.mailboxes.iter().for_each(|shard| shard.tell(Word::Rename(renamed.clone())));

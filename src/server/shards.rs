@@ -14,6 +14,7 @@ use crate::auth::exchange::Policy;
 use crate::client::Errand;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
+use crate::links::exchange::{Inquiry, Survey};
 use crate::monitor::ShardReport;
 use crate::shard::{self, Allotment, Command, Driver, Mailbox};
 
@@ -89,6 +90,18 @@ pub fn survey(shards: &[Mailbox], deadline: Option<Instant>) -> Option<Vec<Shard
     let mut reports: Vec<_> = shards.iter().map(answer).collect::<Option<_>>()?;
     reports.sort_by_key(|report| report.id);
     Some(reports)
+}
+
+/// The links of all shards, oldest first. `None` if one has not answered by the deadline.
+pub fn inquire(shards: &[Mailbox], inquiry: Inquiry, deadline: Instant) -> Option<Survey> {
+    let (asker, answers) = crossbeam_channel::bounded(shards.len());
+    shards.iter().for_each(|shard| shard.send(Command::Survey(inquiry, asker.clone())));
+    let mut whole = answers.recv_deadline(deadline).ok()?;
+    for _ in 1..shards.len() {
+        whole.links.extend(answers.recv_deadline(deadline).ok()?.links);
+    }
+    whole.links.sort_by_key(|link| link.cid);
+    Some(whole)
 }
 
 /// Asks every shard's JetStream, slice by slice. `None` if that is not over by the deadline.

@@ -97,6 +97,10 @@ impl TlsOptions {
         })
     }
 
+    pub fn is_insecure(&self) -> bool {
+        self.built.material.insecure
+    }
+
     pub fn has_pins(&self) -> bool {
         !self.built.material.pins.is_empty()
     }
