@@ -7,5 +7,5 @@ mod permissions;
 pub mod resolver;
 pub mod spec;
 
-pub use authority::Authority;
+pub use authority::{Authority, is_bcrypt};
 pub use permissions::{Entry as PermissionEntry, Permissions, ResponseGrants};

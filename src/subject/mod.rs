@@ -8,7 +8,7 @@ mod trie;
 
 pub use index::{EntryId, Matches, SubjectIndex};
 pub use selector::{Search, Selector};
-pub use transform::{Transform, TransformError, check_pattern};
+pub use transform::{Transform, TransformError, check_pattern, fnv1a};
 
 /// Matches any one token.
 const ANY: &[u8] = b"*";

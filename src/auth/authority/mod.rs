@@ -39,6 +39,7 @@ use midge_shards::{Instant, ShardId};
 use self::archive::Archive;
 use self::court::Court;
 use self::desk::{Desk, Inbox, Input};
+pub use self::hashes::is_bcrypt;
 use self::outbox::Action;
 use self::workers::Workers;
 use super::exchange::{Order, Policy};

@@ -1,42 +1,110 @@
 //! Routes, which make a full mesh of a cluster's servers.
+//!
+//! Two servers have several connections, each in a [slot](pool::Slot) that says which accounts it
+//! carries. A connection makes its [`handshake`], claims a slot from the [`registry`], and is then a
+//! [`member`] of the mesh. The registry dials whatever slots are vacant.
 
-use midge_shards::Instant;
+mod border;
+mod calls;
+mod forms;
+mod handshake;
+mod link;
+mod member;
+mod naming;
+mod pool;
+mod registry;
+mod roster;
 
-use super::party::{Context, Outcome, Party};
-use super::topology::Desk;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use self::calls::CallId;
+use self::forms::{Gossip, Info};
+pub use self::link::Route;
+use self::naming::Name;
+use self::pool::{Connections, Slot};
+pub use self::registry::Registry;
+use super::party::Fault;
+use crate::auth::exchange::Peer;
 use crate::protocol::Secret;
-
-pub struct Route {}
-
-impl Route {
-    pub fn accepted() -> Self {
-        todo!()
-    }
-
-    pub fn dialled(_purpose: Purpose, _credentials: Option<Secret>) -> Self {
-        todo!()
-    }
-
-    pub fn obey(&mut self, _order: Order, _cx: &mut Context) -> Outcome {
-        todo!()
-    }
-
-    pub fn as_party(&mut self) -> &mut dyn Party {
-        todo!()
-    }
-}
 
 #[derive(Debug)]
 pub enum Memo {
     /// The body of an INFO about a gateway, for one neighbour or for all.
     Relay { to: Option<String>, info: serde_json::Value },
+    /// What a server calls the cluster. It comes apart from the claim, as nats-server hangs up on a
+    /// name that it does not yield to.
+    Named { server: String, name: Name },
+    /// Answered by [`Order::Admit`], or by a close.
+    Claim(Box<Claim>),
+    /// The server that a link dialled has shown that it keeps it.
+    Confirmed { server: String, link: Peer, call: CallId },
+    /// Where a neighbour now takes clients.
+    Moved { server: String, client_urls: Vec<String> },
+    /// One neighbour's word of another server.
+    Rumour(Box<Info>),
+    /// A neighbour has given an account a connection of its own.
+    Pinned { server: String, account: String },
+    /// The server is empty if it never said who it was.
+    Closed { server: String, link: Option<Peer>, call: Option<CallId>, ending: Ending },
+}
+
+/// A connection's request for a slot.
+#[derive(Debug)]
+pub struct Claim {
+    link: Peer,
+    /// The peer's, with its `ip` filled in.
+    info: Info,
+    /// The cluster name that the peer was given.
+    announced: String,
+    /// The larger of the two, unless one of them has no pool.
+    pool_size: Option<u32>,
+    approach: Approach,
 }
 
 #[derive(Debug)]
-pub enum Order {}
+enum Approach {
+    /// Whoever dials chooses the slot.
+    Dialled { call: CallId, address: IpAddr },
+    Accepted {
+        slot: Slot,
+        /// The peer is known to have found the slot vacant at its end before it asked.
+        is_reserved: bool,
+    },
+}
+
+/// How a connection ended, which decides when to dial again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It had been working.
+    Lost,
+    /// Another holds its slot.
+    Superfluous,
+    Ourselves,
+    /// In the TLS handshake.
+    Unsecured,
+    /// With an `-ERR`.
+    Refused,
+    Unfinished,
+}
 
 #[derive(Debug)]
-pub struct Purpose {}
+pub enum Order {
+    Admit(Slot),
+    /// The body of an INFO to send.
+    Inform(Arc<serde_json::Value>),
+}
+
+#[derive(Debug)]
+pub struct Purpose {
+    call: CallId,
+    user: Secret,
+    password: Secret,
+    /// What the peer's certificate must name.
+    tls_name: String,
+    gossip: Gossip,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct View {
@@ -45,6 +113,10 @@ pub struct View {
     pub is_dynamic: bool,
     /// Those that a route leads to, by id.
     pub neighbours: Vec<Neighbour>,
+    /// What clients are told: where this server takes them, and then the others.
+    pub client_urls: Vec<String>,
+    /// The accounts that have connections of their own.
+    pub pinned: Arc<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,28 +127,28 @@ pub struct Neighbour {
     pub client_urls: Vec<String>,
     pub leaf_urls: Vec<String>,
     pub gateway_url: Option<String>,
+    /// It is among the configured routes.
+    pub is_configured: bool,
+    pub connections: Connections,
 }
 
 impl Neighbour {
     /// The connection that carries the account's messages to it.
-    pub fn link_for(&self, _account: &str) -> Option<crate::auth::exchange::Peer> {
-        todo!()
+    pub fn link_for(&self, account: &str) -> Option<Peer> {
+        self.connections.for_account(account)
     }
 }
 
-#[derive(Default)]
-pub struct Registry {}
+const DUPLICATE: Fault = Fault { reason: "Duplicate Route", cause: None, told: None };
+const REMOVED: Fault = Fault { reason: "Route Removed", cause: None, told: None };
+const RENAMED: Fault = Fault { reason: "Cluster Name Conflict", cause: None, told: None };
 
-impl Registry {
-    pub fn follow(&mut self, _desk: &mut Desk) {}
+/// A fault whose cause both ends log.
+fn refusal(reason: &'static str, cause: impl Into<String>) -> Fault {
+    let cause = cause.into();
+    Fault { reason, cause: Some(cause.clone().into()), told: Some(cause.into()) }
+}
 
-    pub fn hear(&mut self, _memo: Memo, _desk: &mut Desk) {}
-
-    pub fn undialled(&mut self, _purpose: Purpose, _cause: &str, _desk: &mut Desk) {}
-
-    pub fn handle_timeout(&mut self, _desk: &mut Desk) {}
-
-    pub fn deadline(&self) -> Instant {
-        Instant::NEVER
-    }
+fn violation(cause: impl Into<String>) -> Fault {
+    refusal("Protocol Violation", cause)
 }

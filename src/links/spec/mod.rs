@@ -155,6 +155,16 @@ pub enum Compression {
     Auto(Vec<Duration>),
 }
 
+impl Compression {
+    /// Whether a link is compressed whose peer gives this mode in its INFO.
+    pub fn is_used_with(&self, theirs: &str) -> bool {
+        !matches!(
+            (self, theirs),
+            (Self::Off, _) | (_, "" | "off" | "not supported") | (Self::Accept, "accept")
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Uncompressed,

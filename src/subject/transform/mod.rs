@@ -145,7 +145,7 @@ fn write_number(number: u32, out: &mut Vec<u8>) {
 }
 
 /// 32-bit FNV-1a. Applications depend on which partition a key lands in.
-fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
+pub fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
     let step = |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     bytes.into_iter().fold(0x811c_9dc5, step)
 }

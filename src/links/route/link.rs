@@ -1,0 +1,232 @@
+//! One connection of a route, as its shard drives it.
+
+use std::sync::Arc;
+
+use super::calls::CallId;
+use super::handshake::Handshake;
+use super::member::Member;
+use super::{DUPLICATE, Ending, Memo, Order, Purpose, REMOVED, refusal, violation};
+use crate::accounts::AccountId;
+use crate::auth::exchange::{Denial, Grant, Peer};
+use crate::links::exchange;
+use crate::links::party::{Context, Fault, Inbound, Outcome, Outlet, Party, World};
+use crate::links::report::LinkReport;
+use crate::links::spec::Cluster;
+use crate::protocol::link::{Frame, InterestLine};
+use crate::protocol::{Message, Quoted, Secret};
+use crate::routing::{Advert, Consignment};
+
+const COMPLAINT: &str = "Route Error";
+
+pub struct Route {
+    phase: Phase,
+    /// `None` if it was accepted.
+    call: Option<CallId>,
+    /// Known from when it opens.
+    link: Option<Peer>,
+    /// Both ends have given it a slot.
+    is_confirmed: bool,
+}
+
+enum Phase {
+    Handshake(Handshake),
+    Member(Member),
+}
+
+impl Route {
+    pub fn accepted() -> Self {
+        Self::new(None)
+    }
+
+    /// A route has no creds file.
+    pub fn dialled(purpose: Purpose, _credentials: Option<Secret>) -> Self {
+        Self::new(Some(purpose))
+    }
+
+    fn new(purpose: Option<Purpose>) -> Self {
+        let call = purpose.as_ref().map(|purpose| purpose.call);
+        Self {
+            phase: Phase::Handshake(Handshake::new(purpose)),
+            call,
+            link: None,
+            is_confirmed: false,
+        }
+    }
+
+    pub fn obey(&mut self, order: Order, cx: &mut Context) -> Outcome {
+        match (order, &mut self.phase) {
+            (Order::Admit(slot), Phase::Handshake(handshake)) => {
+                let agreement = with_cluster(cx, |it, cx| Ok(handshake.admitted(slot, it, cx)))?;
+                self.phase = Phase::Member(Member::join(agreement, cx));
+                self.is_confirmed = self.call.is_none();
+                // A reload may have come during the handshake.
+                self.follow(cx)
+            }
+            (Order::Inform(info), Phase::Member(_)) => {
+                cx.wire.send_json("INFO", &*info);
+                Ok(())
+            }
+            (order, _) => unreachable!("{order:?} came out of turn"),
+        }
+    }
+
+    pub fn as_party(&mut self) -> &mut dyn Party {
+        self
+    }
+
+    #[inline]
+    fn member(&self) -> &Member {
+        match &self.phase {
+            Phase::Member(member) => member,
+            Phase::Handshake(_) => unreachable!("only a link that has joined has traffic"),
+        }
+    }
+}
+
+impl Party for Route {
+    fn open(&mut self, cx: &mut Context) -> Outcome {
+        self.link = Some(cx.wire.peer());
+        self.follow(cx)
+    }
+
+    fn secured(&mut self, cx: &mut Context) -> Outcome {
+        let Phase::Handshake(handshake) = &mut self.phase else { return Ok(()) };
+        with_cluster(cx, |cluster, cx| {
+            handshake.greet(cluster, cx);
+            Ok(())
+        })
+    }
+
+    fn alarm(&mut self, _: &mut Context) -> Outcome {
+        match &self.phase {
+            Phase::Handshake(handshake) => Err(handshake.time_out()),
+            Phase::Member(_) => Ok(()),
+        }
+    }
+
+    fn info(&mut self, json: &[u8], cx: &mut Context) -> Outcome {
+        match &mut self.phase {
+            Phase::Handshake(handshake) => with_cluster(cx, |it, cx| handshake.info(json, it, cx)),
+            Phase::Member(member) => member.info(json, cx),
+        }
+    }
+
+    fn connect(&mut self, json: &[u8], cx: &mut Context) -> Outcome {
+        match &mut self.phase {
+            Phase::Handshake(handshake) => handshake.connect(json, cx),
+            Phase::Member(_) => Err(violation("Unexpected CONNECT")),
+        }
+    }
+
+    fn pong(&mut self, cx: &mut Context) -> Outcome {
+        if let (Phase::Member(member), Some(call), false) =
+            (&self.phase, self.call, self.is_confirmed)
+        {
+            self.is_confirmed = true;
+            Memo::Confirmed { server: member.server.clone(), link: cx.wire.peer(), call }
+                .post(cx.world);
+        }
+        Ok(())
+    }
+
+    fn complaint(&mut self, text: &[u8], _: &mut Context) -> Outcome {
+        let cause = format!("{COMPLAINT} {}", Quoted::from(text));
+        Err(Fault { reason: COMPLAINT, cause: Some(cause.into()), told: None })
+    }
+
+    fn verdict(&mut self, verdict: Result<Arc<Grant>, Denial>, cx: &mut Context) -> Outcome {
+        // The authority has logged the cause.
+        let denied = |reason, told| Err(Fault { cause: None, ..refusal(reason, told) });
+        match (verdict, &mut self.phase) {
+            (Ok(_), Phase::Handshake(handshake)) => handshake.granted(cx.world),
+            (Ok(_), Phase::Member(_)) => Ok(()),
+            (Err(Denial::TimedOut), _) => {
+                denied("Authentication Timeout", "Authentication Timeout")
+            }
+            (Err(_), _) => denied("Authentication Failure", "Authorization Violation"),
+        }
+    }
+
+    fn follow(&mut self, cx: &mut Context) -> Outcome {
+        with_cluster(cx, |cluster, cx| match &mut self.phase {
+            Phase::Handshake(handshake) => {
+                handshake.begin(cluster, cx);
+                Ok(())
+            }
+            Phase::Member(member) => member.follow(cluster, cx),
+        })
+    }
+
+    fn closed(&mut self, fault: &Fault, world: &mut World) {
+        let (server, ending) = match &self.phase {
+            Phase::Handshake(handshake) => (&handshake.server, handshake.ending(fault, world)),
+            Phase::Member(member) if self.is_confirmed => (&member.server, Ending::Lost),
+            Phase::Member(member) if *fault == DUPLICATE => (&member.server, Ending::Superfluous),
+            Phase::Member(member) if fault.reason == COMPLAINT => (&member.server, Ending::Refused),
+            Phase::Member(member) => (&member.server, Ending::Unfinished),
+        };
+        Memo::Closed { server: server.clone(), link: self.link, call: self.call, ending }
+            .post(world);
+    }
+
+    fn interest(&mut self, line: InterestLine, cx: &mut Context) -> Outcome {
+        match &mut self.phase {
+            Phase::Member(member) => member.interest(line, cx),
+            Phase::Handshake(_) => Err(violation("Interest came before INFO")),
+        }
+    }
+
+    #[inline]
+    fn receive<'a>(
+        &mut self,
+        frame: &Frame<'a>,
+        _: &'a mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Outcome<Option<Inbound<'a>>> {
+        Ok(self.member().receive(frame, cx))
+    }
+
+    #[inline]
+    fn accepts(
+        &mut self,
+        _: AccountId,
+        message: &Message,
+        queue: Option<&[u8]>,
+        _: &World,
+    ) -> bool {
+        self.member().border.lets_out(message, queue)
+    }
+
+    #[inline]
+    fn forward(&mut self, consignment: Consignment, to: &mut Outlet) -> bool {
+        self.member().forward(consignment, to)
+    }
+
+    fn carries(&self, account: AccountId, world: &World) -> bool {
+        self.member().carries(account, world)
+    }
+
+    fn advertise(&mut self, advert: Advert, to: &mut Outlet) {
+        self.member().advertise(advert, to);
+    }
+
+    fn report(&self, report: &mut LinkReport, world: &World) {
+        if let Phase::Member(member) = &self.phase {
+            member.report(report, world);
+        }
+    }
+}
+
+impl Memo {
+    pub(super) fn post(self, world: &mut World) {
+        world.memos.push(exchange::Memo::Route(self));
+    }
+}
+
+fn with_cluster<T>(
+    cx: &mut Context,
+    act: impl FnOnce(&Cluster, &mut Context) -> Outcome<T>,
+) -> Outcome<T> {
+    let options = cx.world.policy.options.clone();
+    act(options.links.cluster.as_ref().ok_or(REMOVED)?, cx)
+}
