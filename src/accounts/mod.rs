@@ -10,7 +10,7 @@ pub mod spec;
 mod stream_import;
 mod switch;
 #[cfg(test)]
-mod testing;
+pub mod testing;
 
 pub use ledger::{Ledger, check};
 pub use mapping::{Mapped, check_mapping};

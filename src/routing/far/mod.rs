@@ -11,6 +11,8 @@ mod shadows;
 mod spread;
 mod takers;
 mod telling;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
