@@ -41,6 +41,15 @@ impl<'a> Message<'a> {
         Some(owner.slice_ref(self.body))
     }
 
+    /// What a trace shows of the body, if anything.
+    pub fn traced(&self, headers_only: bool, limit: Option<usize>) -> Option<Vec<u8>> {
+        let shown = if headers_only { &self.body[..self.headers_len] } else { self.body };
+        (!headers_only || !shown.is_empty()).then(|| match limit {
+            Some(limit) if limit < shown.len() => [&shown[..limit], b"..."].concat(),
+            _ => shown.into(),
+        })
+    }
+
     /// Room enough for [`Message::write_head`].
     #[inline]
     pub fn head_len_max(&self, sid: &[u8]) -> usize {
@@ -126,21 +135,21 @@ impl<'a> Stencil<'a> {
     }
 }
 
-struct Cursor<'a> {
-    room: &'a mut [u8],
-    at: usize,
+pub(super) struct Cursor<'a> {
+    pub room: &'a mut [u8],
+    pub at: usize,
 }
 
 impl Cursor<'_> {
     #[inline(always)]
-    fn array<const N: usize>(&mut self, bytes: &[u8; N]) {
+    pub fn array<const N: usize>(&mut self, bytes: &[u8; N]) {
         self.room[self.at..][..N].copy_from_slice(bytes);
         self.at += N;
     }
 
     /// Most fields are so short that calling `memcpy` costs more than the copy.
     #[inline(always)]
-    fn bytes(&mut self, from: &[u8]) {
+    pub fn bytes(&mut self, from: &[u8]) {
         let to = &mut self.room[self.at..][..from.len()];
         match from.len() {
             0 => {}
@@ -155,13 +164,13 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    fn word(&mut self, bytes: &[u8]) {
+    pub fn word(&mut self, bytes: &[u8]) {
         self.bytes(bytes);
         self.array(b" ");
     }
 
     #[inline(always)]
-    fn number(&mut self, number: usize) {
+    pub fn number(&mut self, number: usize) {
         let digit = |value: usize| b'0' + (value % 10) as u8;
         match number {
             0..10 => self.array(&[digit(number)]),

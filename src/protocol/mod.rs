@@ -20,7 +20,7 @@ pub use frames::Frames;
 pub use info::Info;
 pub use message::{Message, SHARED_BODY_MIN, Stencil};
 pub use parser::{Op, Syntax};
-pub use reader::{Flow, Handler, Reader};
+pub use reader::{Consumer, Flow, Handler, Reader, Stop};
 
 pub const PING: &[u8] = b"PING\r\n";
 pub const PONG: &[u8] = b"PONG\r\n";

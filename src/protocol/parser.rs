@@ -218,7 +218,8 @@ fn last_size(input: &[u8]) -> Option<(usize, &[u8])> {
     None
 }
 
-fn size(word: &[u8]) -> Option<usize> {
+#[inline]
+pub(super) fn size(word: &[u8]) -> Option<usize> {
     let valid = (1..=SIZE_DIGITS_MAX).contains(&word.len()) && word.iter().all(u8::is_ascii_digit);
     valid.then(|| word.iter().fold(0, |size, digit| size * 10 + usize::from(digit - b'0')))
 }
@@ -235,7 +236,8 @@ fn words(line: &[u8], separates: impl Fn(u8) -> bool) -> ([&[u8]; 4], usize) {
     (words, count)
 }
 
-fn is_blank(byte: u8) -> bool {
+#[inline]
+pub(super) fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
 }
 

@@ -1,6 +1,10 @@
 //! What servers say to each other. The three kinds of link differ in the fields of their lines.
 
-use super::Message;
+mod parser;
+mod writer;
+
+use super::{Message, Quoted};
+pub use parser::{Parsed, parse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -37,3 +41,74 @@ pub struct InterestLine<'a> {
     /// Zero withdraws it. Without a queue it is otherwise one.
     pub weight: u32,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op<'a> {
+    Message(Frame<'a>),
+    Interest(InterestLine<'a>),
+    Info(&'a [u8]),
+    Connect(&'a [u8]),
+    Ping,
+    Pong,
+    /// Without its quotes.
+    Err(&'a [u8]),
+    /// `+OK`, or a gateway's `A+` or `A-`, which mean nothing where all interest is told.
+    Aside(&'a [u8]),
+}
+
+/// What a peer may say.
+#[derive(Clone, Copy, Debug)]
+pub struct Syntax {
+    pub dialect: Dialect,
+    /// Its handshake is over, so it may send interest and messages.
+    pub is_established: bool,
+    pub line_max: usize,
+    pub payload_max: usize,
+}
+
+/// It never quotes a line that could hold a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    #[error("Unknown protocol operation, starting {0}")]
+    UnknownOperation(Quoted),
+    #[error("Interest or a message came before the end of the handshake")]
+    Early,
+    #[error("Malformed interest: {0}")]
+    Interest(Quoted),
+    #[error("Malformed message line: {0}")]
+    MessageLine(Quoted),
+    #[error("Malformed message: no CRLF after the {0} bytes announced")]
+    UnterminatedPayload(usize),
+    #[error("maximum control line exceeded: longer than {0}")]
+    LineTooLong(usize),
+    #[error("maximum payload exceeded: {size} vs {limit}")]
+    PayloadTooLarge { size: usize, limit: usize },
+}
+
+impl Dialect {
+    #[inline]
+    fn names_account(self) -> bool {
+        matches!(self, Self::Gateway | Self::Route { names_account: true, .. })
+    }
+
+    #[inline]
+    fn is_route(self) -> bool {
+        matches!(self, Self::Route { .. })
+    }
+
+    fn names_origin_in_withdrawal(self) -> bool {
+        matches!(self, Self::Route { names_origin_in_withdrawal: true, .. })
+    }
+}
+
+/// If `reply` is a consumer's ack subject, which may be mapped for a gateway: what follows the
+/// prefix that says so.
+#[inline]
+fn ack_tokens(reply: &[u8]) -> Option<&[u8]> {
+    const MAPPING_LEN: usize = "_GR_.cccccc.ssssss.".len();
+    let bare = if reply.starts_with(b"_GR_.") { reply.get(MAPPING_LEN..)? } else { reply };
+    bare.strip_prefix(b"$JS.ACK.")
+}
+
+#[cfg(test)]
+mod tests;

@@ -26,6 +26,19 @@ pub trait Handler {
     fn handle(&mut self, op: Op) -> Flow;
 }
 
+/// Whatever takes units that end with a line, or state their length.
+pub trait Consumer {
+    type Error;
+
+    /// Handles whole units from the front of `input`, and leaves the rest in it.
+    fn run(&mut self, input: &mut &[u8]) -> Result<Stop, Self::Error>;
+    /// Handles one large unit, whose buffer can be kept to save copying it again.
+    fn take_large(&mut self, unit: &Bytes) -> Result<Flow, Self::Error>;
+}
+
+/// Reads the client protocol.
+struct Client<'a, H>(&'a mut H);
+
 #[derive(Default)]
 pub struct Reader {
     held: Vec<u8>,
@@ -34,7 +47,7 @@ pub struct Reader {
 }
 
 /// Why a run of operations ended.
-enum Stop {
+pub enum Stop {
     Paused,
     NeedsLineEnd,
     NeedsLength(usize),
@@ -59,15 +72,22 @@ impl Reader {
         }
     }
 
-    /// Hands over the operations that are held, then those in `input`.
-    pub fn read(
-        &mut self,
-        mut input: &[u8],
-        handler: &mut impl Handler,
-    ) -> Result<Flow, ClientError> {
+    /// Gives up the bytes that have not been handled.
+    pub fn take_rest(&mut self) -> Vec<u8> {
+        self.compact();
+        mem::take(&mut self.held)
+    }
+
+    /// Hands over a client's operations that are held, then those in `input`.
+    pub fn read(&mut self, input: &[u8], handler: &mut impl Handler) -> Result<Flow, ClientError> {
+        self.feed(input, &mut Client(handler))
+    }
+
+    /// The same, for any protocol.
+    pub fn feed<C: Consumer>(&mut self, mut input: &[u8], to: &mut C) -> Result<Flow, C::Error> {
         while self.backlog() > 0 {
             let mut held = &self.held[self.start..];
-            let stop = run(&mut held, handler)?;
+            let stop = to.run(&mut held)?;
             self.consume(self.backlog() - held.len());
             let wanted = match stop {
                 Stop::Paused => return Ok(self.pause(input)),
@@ -84,27 +104,18 @@ impl Reader {
             input = rest;
             if let Stop::NeedsLength(length @ SHARED_BODY_MIN..) = stop
                 && length == self.backlog()
-                && self.hand_over_large_message(handler)? == Flow::Pause
+                && to.take_large(&mem::take(self).held.into_boxed_slice().into())? == Flow::Pause
             {
                 return Ok(self.pause(input));
             }
         }
-        match run(&mut input, handler)? {
+        match to.run(&mut input)? {
             Stop::Paused => return Ok(self.pause(input)),
             Stop::NeedsLength(length) => self.make_room(length),
             Stop::NeedsLineEnd => {}
         }
         self.hold(input);
         Ok(Flow::Continue)
-    }
-
-    /// Gives the buffer itself to the message's recipients, to save copying it again.
-    fn hand_over_large_message(&mut self, handler: &mut impl Handler) -> Result<Flow, ClientError> {
-        let frame = Bytes::from(mem::take(self).held.into_boxed_slice());
-        let Parsed::Op(Op::Publish(message), _) = parse(&frame, handler.syntax())? else {
-            unreachable!("only a publish has a length, and all of it is here");
-        };
-        Ok(handler.publish(&Message { owner: Some(&frame), ..message }))
     }
 
     fn pause(&mut self, rest: &[u8]) -> Flow {
@@ -129,7 +140,22 @@ impl Reader {
     }
 }
 
-/// Handles whole operations from the front of `input`, and leaves the rest in it.
+impl<H: Handler> Consumer for Client<'_, H> {
+    type Error = ClientError;
+
+    #[inline(always)]
+    fn run(&mut self, input: &mut &[u8]) -> Result<Stop, ClientError> {
+        run(input, self.0)
+    }
+
+    fn take_large(&mut self, frame: &Bytes) -> Result<Flow, ClientError> {
+        let Parsed::Op(Op::Publish(message), _) = parse(frame, self.0.syntax())? else {
+            unreachable!("only a publish has a length, and all of it is here");
+        };
+        Ok(self.0.publish(&Message { owner: Some(frame), ..message }))
+    }
+}
+
 fn run(input: &mut &[u8], handler: &mut impl Handler) -> Result<Stop, ClientError> {
     let mut rest = *input;
     let stop = loop {

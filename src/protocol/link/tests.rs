@@ -1,0 +1,1 @@
+//! Lines as nats-server spells them, round trips, splits and garbage.
