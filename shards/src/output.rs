@@ -134,6 +134,53 @@ impl Output {
         self.queue.push_back(Chunk::Shared(bytes.clone()));
     }
 
+    /// The first bytes, as far as they lie together. This and the next two are for an output that
+    /// feeds another, and is never sent itself.
+    pub fn front(&self) -> &[u8] {
+        self.queue.front().map_or(&self.tail[..self.filled], Chunk::bytes)
+    }
+
+    /// Discards `count` bytes of [`Output::front`].
+    pub fn drop_front(&mut self, count: usize, pool: &mut ChunkPool) {
+        let mut chunk = self.pop_front(pool);
+        self.sealed -= count;
+        if count == chunk.bytes().len() {
+            pool.give(chunk);
+        } else {
+            chunk.skip(count);
+            self.queue.push_front(chunk);
+        }
+    }
+
+    /// Moves `count` bytes of [`Output::front`] to the end of `to`. Few are worth copying.
+    pub fn pass_front(&mut self, count: usize, to: &mut Self, pool: &mut ChunkPool) {
+        let chunk = match self.queue.front_mut() {
+            Some(Chunk::Shared(bytes)) if count < bytes.len() => {
+                Chunk::Shared(bytes.split_to(count))
+            }
+            _ => {
+                let front = self.front();
+                if count < front.len() || count <= SMALL {
+                    to.append(pool, &front[..count]);
+                    return self.drop_front(count, pool);
+                }
+                self.pop_front(pool)
+            }
+        };
+        self.sealed -= count;
+        to.seal(pool);
+        to.sealed += count;
+        to.queue.push_back(chunk);
+    }
+
+    fn pop_front(&mut self, pool: &mut ChunkPool) -> Chunk {
+        let chunk = self.queue.pop_front().or_else(|| self.take_tail(pool));
+        if self.queue.is_empty() {
+            self.queue = VecDeque::new();
+        }
+        chunk.expect("the caller has seen bytes at the front")
+    }
+
     #[inline(never)]
     fn start_chunk(&mut self, pool: &mut ChunkPool, wanted: usize) {
         let size = if self.tail.is_empty() && wanted <= SMALL { SMALL } else { LARGE };

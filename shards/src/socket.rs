@@ -69,6 +69,8 @@ pub trait Sockets {
     /// Sends as much as the socket will take. The parcel comes back in a [`Sent`], and there must
     /// be no other send on this socket until then.
     fn send(&mut self, socket: SocketId, parcel: Parcel);
+    /// Has the socket take no more while it holds this much that has yet to leave.
+    fn limit_unsent(&mut self, socket: SocketId, bytes: usize);
     /// Ends the output, and returns how much of it the peer has yet to acknowledge.
     fn finish(&mut self, socket: SocketId) -> usize;
     /// Closes at once. Nothing more is reported about the socket.

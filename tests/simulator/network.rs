@@ -151,6 +151,8 @@ impl Sockets for Host {
         self.sent.extend(socket.try_send());
     }
 
+    fn limit_unsent(&mut self, _: SocketId, _: usize) {}
+
     fn finish(&mut self, _: SocketId) -> usize {
         0
     }

@@ -260,6 +260,13 @@ impl Sockets for Reactor {
         unsafe { self.uring.push(entry, Token::Send(id.slot)) };
     }
 
+    fn limit_unsent(&mut self, id: SocketId, bytes: usize) {
+        let (fd, bytes) = (self.open(id).stream.as_raw_fd(), bytes as libc::c_int);
+        let (value, size) = ((&raw const bytes).cast(), size_of_val(&bytes) as libc::socklen_t);
+        // SAFETY: This reads one int. If it fails, the socket only holds more than we would like.
+        unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT, value, size) };
+    }
+
     fn finish(&mut self, id: SocketId) -> usize {
         let (stream, mut queued) = (&self.open(id).stream, 0 as libc::c_int);
         // This fails once the connection is over, and then nothing more will be acknowledged.
