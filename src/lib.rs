@@ -5,6 +5,7 @@
 mod accounts;
 mod auth;
 mod client;
+mod errand;
 mod identity;
 mod jetstream;
 mod links;

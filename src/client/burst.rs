@@ -5,10 +5,9 @@
 
 use super::Clients;
 use super::clients::client;
-use super::delivery::lagging_above;
 use crate::protocol::{Frames, Message};
 use crate::routing::{Crowd, Owner, Sid, Subscriber};
-use crate::transport::State;
+use crate::transport::{State, lagging_above};
 
 /// Small enough to stay in the first-level cache while it is copied.
 const BYTES_MAX: usize = 12 * 1024;

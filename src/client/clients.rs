@@ -15,11 +15,11 @@ use tracing::{Level, debug, error};
 
 use super::burst::Burst;
 use super::events::Happening;
-use super::{Client, Greeting, Seat, Shake, Standing, trace};
+use super::{Client, Errand, Greeting, Seat, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
 use crate::identity::Identity;
 use crate::jetstream::Inbox;
-use crate::links::exchange::Dial;
+use crate::links::Links;
 use crate::monitor::Counters;
 use crate::options::Limits;
 use crate::protocol::{ClientError, Connect, Reader, Then};
@@ -38,13 +38,6 @@ pub struct Arrival {
     pub seat: Option<Seat>,
     /// Unpredictable, as the logic has no entropy of its own.
     pub nonce: [u8; 11],
-}
-
-/// Work for another thread. It leaves at the end of the turn, with the rest of the output.
-pub enum Errand {
-    Authority(Request),
-    Handshake(Shake),
-    Dial(Dial),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,6 +74,7 @@ pub struct Clients {
     /// Replies to service imports, which go on once the routing that met them is over.
     pub(super) replies: Vec<(Origin, Letter)>,
     pub inbox: Inbox,
+    pub links: Links,
     pub wall_clock: Timestamp,
     pub errands: Vec<Errand>,
     open: usize,
@@ -97,8 +91,9 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(shard: ShardId, policy: Arc<Policy>, identity: Arc<Identity>) -> Self {
+    pub fn new(shard: ShardId, policy: Arc<Policy>, identity: Arc<Identity>, seed: u64) -> Self {
         Self {
+            links: Links::new(shard, policy.clone(), identity.clone(), seed),
             shard,
             limits: policy.options.limits.clone(),
             policy,
@@ -128,6 +123,7 @@ impl Clients {
     pub fn begin_turn(&mut self, now: Instant, wall_clock: Timestamp) {
         (self.now, self.wall_clock) = (now, wall_clock);
         self.tracing = tracing::enabled!(Level::TRACE);
+        self.links.begin_turn(now, wall_clock, self.tracing);
         self.counters.turns += 1;
     }
 

@@ -73,7 +73,9 @@ impl Clients {
     /// Restrains one of our publishers, for a subscriber on any shard.
     pub fn hold(&mut self, socket: SocketId, bytes: usize) {
         let (now, max_pending) = (self.now, self.limits.max_pending);
-        if self
+        if self.links.has(socket) {
+            self.counters.stalled_clients += u64::from(self.links.hold(socket, bytes));
+        } else if self
             .get(socket)
             .is_some_and(|publisher| publisher.link.pace.hold(bytes, now, max_pending))
         {
@@ -83,7 +85,9 @@ impl Clients {
     }
 
     pub fn release(&mut self, socket: SocketId) {
-        if let Some(publisher) = self.get(socket)
+        if self.links.has(socket) {
+            self.links.release(socket);
+        } else if let Some(publisher) = self.get(socket)
             && std::mem::replace(&mut publisher.link.pace, Pace::Free).is_held()
         {
             self.resumed.push(socket);

@@ -8,8 +8,8 @@ use super::{Client, Clients, Closed, Errand, trace};
 use crate::auth::exchange::{Letter, Request};
 use crate::jetstream::is_answerer;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
-use crate::routing::{Crowd, Origin, Owner, Recipients, Subscriber};
-use crate::transport::State;
+use crate::routing::{Crowd, Far, Origin, Owner, Recipients, Subscriber};
+use crate::transport::{State, lagging_above};
 
 impl Recipients for Clients {
     #[inline(always)]
@@ -93,6 +93,11 @@ impl Recipients for Clients {
         false
     }
 
+    #[inline(always)]
+    fn far(&mut self) -> &mut impl Far {
+        self
+    }
+
     fn spent(&mut self, subscriber: &Subscriber) {
         if let Owner::Client(socket) = subscriber.owner {
             self.client(socket).subscriptions.swap_remove(&subscriber.sid);
@@ -115,12 +120,6 @@ impl Client {
         }
         may
     }
-}
-
-/// Past this, a subscriber's publishers are held back. The rest is room for what is under way.
-#[inline]
-pub(super) fn lagging_above(max_pending: usize) -> usize {
-    max_pending - max_pending / 4
 }
 
 impl Clients {

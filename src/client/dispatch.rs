@@ -50,7 +50,7 @@ impl Dispatch {
         let (public, secret) = seed.split_first_chunk().expect("it is longer than that");
         let mut random = fastrand::Rng::with_seed(u64::from_le_bytes(*public));
         let mut dispatch = Self {
-            clients: Clients::new(port.id(), policy.clone(), identity),
+            clients: Clients::new(port.id(), policy.clone(), identity, random.fork().u64(..)),
             router: Router::new(port, policy.options.match_cache, random.u64(..)),
             switch: Switch::new(secret.try_into().expect("that leaves 32")),
             accounts: policy.accounts.clone(),
@@ -86,6 +86,7 @@ impl Dispatch {
                 }
             }
         }
+        self.clients.links.adopt_policy(policy.clone());
         self.clients.adopt_policy(policy);
     }
 
@@ -200,7 +201,8 @@ impl Dispatch {
     }
 
     pub fn deadline(&self) -> Instant {
-        self.clients.deadline().min(self.switch.deadline())
+        let links = self.clients.links.deadline(&self.router);
+        self.clients.deadline().min(self.switch.deadline()).min(links)
     }
 
     pub fn own_origin(&self) -> Origin {

@@ -8,6 +8,7 @@ mod delivery;
 mod dispatch;
 mod events;
 mod greeting;
+mod linking;
 mod seat;
 mod securing;
 mod session;
@@ -24,15 +25,14 @@ use midge_shards::Instant;
 
 use crate::auth::ResponseGrants;
 use crate::auth::exchange::{Grant, TlsFacts};
+pub use crate::errand::Errand;
 use crate::protocol::{Connect, Credentials, Quoted};
 use crate::routing::{Origin, Sid, SubscriptionId};
 use crate::system::Traffic;
 use crate::transport::Link;
-pub use clients::{Arrival, Clients, Closed, Errand};
+pub use clients::{Arrival, Clients, Closed};
 pub use dispatch::Dispatch;
 pub use seat::{Seat, Seating};
-pub use securing::{Shake, Shaken};
-pub use session::Wait;
 
 pub struct Client {
     pub link: Link,

@@ -1,44 +1,15 @@
 //! Takes a client from its first byte to TLS, or to doing without.
-//!
-//! A handshake's signatures take as long as thousands of messages, so each step of one goes to a
-//! helper thread, and the shard only carries its bytes.
 
-use std::mem;
-
-use midge_shards::{Instant, SocketId};
+use midge_shards::SocketId;
 use tracing::{debug, error};
 
 use super::clients::client;
 use super::{Clients, Closed, Errand};
-use crate::auth::exchange::Peer;
-use crate::transport::tls::{self, Handshake, HandshakeFirst, Progress, TlsError};
-use crate::transport::{Layer, Negotiation, Secured, Stage, WriteClock};
+use crate::transport::tls::{Handshake, HandshakeFirst, TlsError};
+use crate::transport::{Layer, Negotiation, Shaken, Shook, Stage};
 
 /// The first byte of a TLS handshake record.
 const HANDSHAKE_RECORD: u8 = 0x16;
-
-/// One step of a handshake, for a helper thread.
-pub struct Shake {
-    pub peer: Peer,
-    /// After this, nobody waits for the result.
-    pub deadline: Instant,
-    handshake: Handshake,
-    input: Vec<u8>,
-}
-
-pub struct Shaken {
-    socket: SocketId,
-    result: Result<Progress, TlsError>,
-    output: Vec<u8>,
-}
-
-impl Shake {
-    pub fn run(self) -> Shaken {
-        let mut output = Vec::new();
-        let result = self.handshake.advance(&self.input, &mut output);
-        Shaken { socket: self.peer.socket, result, output }
-    }
-}
 
 impl Clients {
     /// Starts a new client on its way, by what the options say of TLS.
@@ -83,10 +54,7 @@ impl Clients {
     }
 
     fn negotiation(&mut self, socket: SocketId) -> &mut Negotiation {
-        match &mut self.client(socket).link.layer {
-            Layer::Negotiating(negotiation) => negotiation,
-            _ => unreachable!("the caller has just seen it negotiating"),
-        }
+        self.client(socket).link.negotiation()
     }
 
     fn do_without(&mut self, socket: SocketId) {
@@ -140,44 +108,28 @@ impl Clients {
     /// Sends the handshake off with what has arrived, unless it is away already.
     fn shake(&mut self, socket: SocketId) {
         self.touch(socket);
-        let (peer, has_ended) =
-            (Peer { shard: self.shard, socket }, self.client(socket).link.input_ended.is_some());
-        let Negotiation { handshake, held, deadline, .. } = self.negotiation(socket);
-        if let Some(handshake) = handshake.take_if(|_| !held.is_empty()) {
-            let shake = Shake { peer, deadline: *deadline, handshake, input: mem::take(held) };
-            self.errands.push(Errand::Handshake(shake));
-        } else if handshake.is_some() && has_ended {
-            debug!(
-                "{} - TLS handshake error: the client closed the connection",
-                self.client(socket)
-            );
-            self.close(socket, Closed::HandshakeFailed);
+        match client(&mut self.slots, socket.slot).link.next_shake(self.shard) {
+            Ok(shake) => self.errands.extend(shake.map(Errand::Handshake)),
+            Err(_) => {
+                let client = self.client(socket);
+                debug!("{client} - TLS handshake error: the client closed the connection");
+                self.close(socket, Closed::HandshakeFailed);
+            }
         }
     }
 
-    pub fn handle_shaken(&mut self, Shaken { socket, result, output }: Shaken) {
+    pub fn handle_shaken(&mut self, shaken: Shaken) {
+        let socket = shaken.socket;
         if self.get(socket).is_none_or(|client| client.link.is_closing()) {
             return;
         }
-        let link = &mut client(&mut self.slots, socket.slot).link;
-        link.output.append(&mut self.outbox.pool, &output);
-        link.list(&mut self.outbox);
-        match result {
+        match client(&mut self.slots, socket.slot).link.finish_shake(shaken, &mut self.outbox) {
             Err(error) => self.fail_handshake(socket, error),
-            Ok(Progress::Pending(handshake)) => {
-                self.negotiation(socket).handshake = Some(handshake);
-                self.shake(socket);
-            }
-            Ok(Progress::Done { session, facts, mut plaintext }) => {
-                let Negotiation { held, has_greeted, .. } = self.negotiation(socket);
-                let (held, has_greeted) = (mem::take(held), *has_greeted);
+            Ok(None) => self.shake(socket),
+            Ok(Some(Shook { facts, mut plaintext, held, has_greeted })) => {
                 let client = self.client(socket);
                 debug!("{client} - TLS version {}, cipher suite {}", facts.version, facts.cipher);
                 client.tls = Some(Box::new(facts));
-                let link = &mut client.link;
-                link.layer =
-                    Layer::Secured(Box::new(Secured::new(session, mem::take(&mut link.output))));
-                link.write_clock = WriteClock::IDLE;
                 if !has_greeted {
                     self.send_info(socket);
                 }
@@ -193,23 +145,8 @@ impl Clients {
 
     fn decrypt(&mut self, socket: SocketId, input: &[u8], plaintext: &mut Vec<u8>) {
         let client = client(&mut self.slots, socket.slot);
-        let link = &mut client.link;
-        let Layer::Secured(secured) = &mut link.layer else { return };
-        if link.input_ended.is_some() && input.is_empty() {
-            return;
-        }
-        let result = secured.session.decrypt(input, plaintext);
-        if secured.session.wants_write() {
-            link.list(&mut self.outbox);
-        }
-        // What was decrypted before the end, or the fault, is genuine and still counts.
-        match result {
-            Ok(tls::Flow::Open) => {}
-            Ok(tls::Flow::Closed) => link.input_ended = Some(true),
-            Err(error) => {
-                link.input_ended = Some(false);
-                debug!("{client} - TLS error: {error}");
-            }
+        if let Err(error) = client.link.decrypt(input, plaintext, &mut self.outbox) {
+            debug!("{client} - TLS error: {error}");
         }
     }
 

@@ -43,13 +43,7 @@ fn publish(client: &Client, message: &Message, options: &LogOptions) {
     words.extend((headers_len > 0).then(|| headers_len.to_string()));
     trace!("{client} - <<- [{} {}]", words.join(" "), body.len());
 
-    let shown = if options.trace_headers_only { &body[..headers_len] } else { body };
-    if !options.trace_headers_only || !shown.is_empty() {
-        let cut = options.max_traced_msg_len.and_then(|limit| shown.get(..limit));
-        let shown = match cut {
-            Some(start) if start.len() < shown.len() => &[start, b"..."].concat(),
-            _ => shown,
-        };
-        trace!("{client} - <<- MSG_PAYLOAD: [{}]", Quoted::from(shown));
+    if let Some(shown) = message.traced(options.trace_headers_only, options.max_traced_msg_len) {
+        trace!("{client} - <<- MSG_PAYLOAD: [{}]", Quoted::from(&shown[..]));
     }
 }

@@ -12,6 +12,7 @@ use super::report::LinkReport;
 use super::spec::Kind;
 use super::{gateway, leaf, route};
 use crate::protocol::Secret;
+use crate::system::Traffic;
 
 /// Where the topology lives.
 pub const TOPOLOGY: ShardId = ShardId(0);
@@ -48,6 +49,18 @@ pub struct View {
     pub leaves: Arc<leaf::View>,
     pub mesh: Arc<route::View>,
     pub gateways: Arc<gateway::View>,
+}
+
+impl View {
+    /// Whether no part has been replaced.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.leaves, &other.leaves) && self.has_same_peers(other)
+    }
+
+    /// The same, but for the part that concerns only leaves.
+    pub fn has_same_peers(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.mesh, &other.mesh) && Arc::ptr_eq(&self.gateways, &other.gateways)
+    }
 }
 
 /// Ends in an [`Arrival`] on some shard, or in an [`Undialled`] for the topology.
@@ -113,7 +126,9 @@ pub struct Survey {
 pub struct Tally {
     /// Those that have finished their handshake, and are not closing.
     pub count: usize,
-    /// Since the start, as is the next.
+    /// Since the start, as are the rest.
+    pub inbound: Traffic,
+    pub outbound: Traffic,
     pub slow_consumers: u64,
     pub stale_connections: u64,
 }

@@ -6,9 +6,13 @@
 pub mod exchange;
 pub mod gateway;
 pub mod leaf;
+mod local;
 mod party;
 pub mod report;
 pub mod route;
 pub mod spec;
 mod topology;
 mod wire;
+
+pub use local::{Host, Links, resume, take_input};
+pub use party::{Course, Inbound};

@@ -68,6 +68,21 @@ pub struct Fault {
     pub told: Option<Cow<'static, str>>,
 }
 
+impl Fault {
+    /// One that is neither logged as an error nor told to the peer.
+    pub fn new(reason: &'static str) -> Self {
+        Self { reason, cause: None, told: None }
+    }
+
+    pub fn because(self, cause: impl Into<Cow<'static, str>>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    pub fn telling(self, text: impl Into<Cow<'static, str>>) -> Self {
+        Self { told: Some(text.into()), ..self }
+    }
+}
+
 pub type Outcome<T = ()> = Result<T, Fault>;
 
 /// One kind of link. An error closes the connection. A PING is answered before it gets here.

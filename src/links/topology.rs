@@ -1,5 +1,7 @@
 //! What the server as a whole knows of its peers: whom to dial, and which links may stay.
 
+use std::mem;
+
 use midge_shards::Instant;
 
 use super::exchange::{Dial, Memo, Order, Purpose, Undialled};
@@ -22,20 +24,43 @@ pub struct Desk<'a> {
 }
 
 impl Topology {
-    /// [`Topology::follow`] must come first.
     pub fn new() -> Self {
         let (leaves, mesh, gateways) = Default::default();
         Self { leaves, mesh, gateways }
     }
 
-    /// The server has started, or the policy, the identity or the view has changed.
-    pub fn follow(&mut self, desk: &mut Desk) {
+    /// Does all that there is to do. `has_news` if the server has just started, or the policy or the
+    /// identity has changed.
+    pub fn work(
+        &mut self,
+        has_news: bool,
+        undialled: impl Iterator<Item = Undialled>,
+        desk: &mut Desk,
+    ) {
+        let mut followed = desk.world.view.clone();
+        if has_news {
+            self.follow(desk);
+        }
+        undialled.for_each(|undialled| self.undialled(undialled, desk));
+        if self.deadline() <= desk.world.now {
+            self.handle_timeout(desk);
+        }
+        while !desk.world.memos.is_empty() || !desk.world.view.is(&followed) {
+            mem::take(&mut desk.world.memos).into_iter().for_each(|memo| self.hear(memo, desk));
+            if !desk.world.view.is(&followed) {
+                followed = desk.world.view.clone();
+                self.follow(desk);
+            }
+        }
+    }
+
+    fn follow(&mut self, desk: &mut Desk) {
         self.mesh.follow(desk);
         self.gateways.follow(desk);
         self.leaves.follow(desk);
     }
 
-    pub fn hear(&mut self, memo: Memo, desk: &mut Desk) {
+    fn hear(&mut self, memo: Memo, desk: &mut Desk) {
         match memo {
             Memo::Leaf(memo) => self.leaves.hear(memo, desk),
             Memo::Route(memo) => self.mesh.hear(memo, desk),
@@ -43,7 +68,7 @@ impl Topology {
         }
     }
 
-    pub fn undialled(&mut self, Undialled { purpose, cause }: Undialled, desk: &mut Desk) {
+    fn undialled(&mut self, Undialled { purpose, cause }: Undialled, desk: &mut Desk) {
         match purpose {
             Purpose::Leaf(purpose) => self.leaves.undialled(purpose, &cause, desk),
             Purpose::Route(purpose) => self.mesh.undialled(purpose, &cause, desk),
@@ -51,7 +76,7 @@ impl Topology {
         }
     }
 
-    pub fn handle_timeout(&mut self, desk: &mut Desk) {
+    fn handle_timeout(&mut self, desk: &mut Desk) {
         self.mesh.handle_timeout(desk);
         self.gateways.handle_timeout(desk);
         self.leaves.handle_timeout(desk);

@@ -7,8 +7,8 @@ use std::thread::{self, JoinHandle};
 use crossbeam_channel::Sender;
 use midge_shards::Instant;
 
-use crate::client::Shake;
 use crate::shard::{Mailbox, Word};
+use crate::transport::Shake;
 
 const THREADS_MAX: usize = 4;
 /// They share CPUs with the shards, and must lose to them when there is a flood.
@@ -30,7 +30,7 @@ impl Handshakes {
                 // SAFETY: The call takes no pointer. On Linux it affects this thread alone.
                 unsafe { libc::nice(NICENESS) };
                 for shake in shakes.iter().filter(|shake| shake.deadline > Instant::now()) {
-                    shards[shake.peer.shard.index()].tell(Word::Shaken(Box::new(shake.run())));
+                    shards[shake.shard.index()].tell(Word::Shaken(Box::new(shake.run())));
                 }
             })
         };

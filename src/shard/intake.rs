@@ -5,9 +5,10 @@ use std::mem;
 
 use midge_shards::{Input, SocketId, Sockets};
 
-use crate::client::{Closed, Dispatch, Wait};
+use crate::client::{Closed, Dispatch};
+use crate::links;
 use crate::routing::Router;
-use crate::transport::Layer;
+use crate::transport::{Layer, Wait};
 
 #[derive(Default)]
 pub struct Intake {
@@ -32,6 +33,9 @@ impl Intake {
         sockets: &impl Sockets,
     ) {
         let Some(link) = dispatch.clients.get(socket).map(|client| &mut client.link) else {
+            if !self.stopped {
+                links::take_input(dispatch, socket, &input, sockets, &mut self.plaintext);
+            }
             return;
         };
         if link.is_closing() || link.input_ended.is_some() || self.stopped {
@@ -58,6 +62,7 @@ impl Intake {
     /// Goes on with the clients whose wait is over.
     #[inline]
     pub fn resume(&mut self, dispatch: &mut Dispatch) {
+        links::resume(dispatch);
         if self.waiting.is_empty() && dispatch.clients.resumed.is_empty() {
             return;
         }
@@ -65,7 +70,7 @@ impl Intake {
         let mut queue = mem::take(&mut self.waiting);
         queue.extend(dispatch.clients.resumed.drain(..).map(|socket| (socket, Wait::NextTurn)));
         queue.retain(|&(socket, wait)| {
-            let is_over = is_over(wait, &dispatch.router);
+            let is_over = wait.is_over(&dispatch.router.outbound.port);
             if is_over
                 && !self.stopped
                 && dispatch.clients.get(socket).is_some_and(|client| client.can_resume())
@@ -80,7 +85,7 @@ impl Intake {
     }
 
     pub fn has_work(&self, router: &Router) -> bool {
-        self.waiting.iter().any(|&(_, wait)| is_over(wait, router))
+        self.waiting.iter().any(|&(_, wait)| wait.is_over(&router.outbound.port))
     }
 }
 
@@ -95,11 +100,4 @@ fn serve(dispatch: &mut Dispatch, socket: SocketId, bytes: &[u8]) -> Option<(Soc
         None => {}
     }
     wait.map(|wait| (socket, wait))
-}
-
-fn is_over(wait: Wait, router: &Router) -> bool {
-    match wait {
-        Wait::NextTurn => true,
-        Wait::Credit(shard) => !router.outbound.port.is_overdrawn(shard),
-    }
 }

@@ -15,7 +15,7 @@ use midge_shards::mesh::{Batch, Port, Sizing};
 use midge_shards::{Completions, Instant, ShardId, Sockets};
 
 use crate::auth::exchange::{Letter, Order, Policy};
-use crate::client::{Arrival, Dispatch, Errand, Shaken};
+use crate::client::{Arrival, Clients, Dispatch, Errand};
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Inlet, JetStream, Signal};
@@ -23,6 +23,7 @@ use crate::links::exchange as links;
 use crate::monitor::{Counters, ShardReport};
 use crate::options::Limits;
 use crate::routing::{Crossing, Notice, Origin};
+use crate::transport::Shaken;
 pub use driver::{Allotment, Command, Driver, Mailbox};
 use intake::Intake;
 use streams::Streams;
@@ -163,6 +164,7 @@ impl<E: Edge> Shard<E> {
             Step::Wake => port.wake(|shard| edge.ring_bell(shard)),
             Step::Write => {
                 clients.write(edge.sockets());
+                clients.links.write(edge.sockets(), &mut clients.errands);
                 clients.errands.drain(..).for_each(|errand| edge.run_errand(errand));
             }
         }
@@ -172,14 +174,28 @@ impl<E: Edge> Shard<E> {
     fn catch_up(&mut self, sockets: &mut E::Sockets) {
         let dispatch = &mut self.dispatch;
         for sent in self.completions.sent.drain(..) {
-            dispatch.clients.handle_sent(sent);
+            if dispatch.clients.links.has(sent.socket) {
+                dispatch.clients.links.handle_sent(sent);
+            } else {
+                dispatch.clients.handle_sent(sent);
+            }
         }
         for word in self.words.drain(..) {
+            let Dispatch { clients: Clients { links, .. }, router, .. } = dispatch;
             match word {
                 Word::Place(stream, arrival) => {
                     dispatch.clients.admit(sockets.adopt(stream), arrival)
                 }
-                Word::Link(..) | Word::Undialled(_) => todo!(),
+                Word::Link(stream, arrival) => links.admit(sockets.adopt(stream), arrival, router),
+                Word::Undialled(undialled) => links.undialled(undialled),
+                Word::Order(Order::Answer(socket, verdict) | Order::Revise(socket, verdict))
+                    if links.has(socket) =>
+                {
+                    links.judge(socket, verdict, router)
+                }
+                Word::Shaken(shaken) if links.has(shaken.socket) => {
+                    links.handle_shaken(*shaken, router)
+                }
                 Word::Order(Order::Policy(policy)) => {
                     let port = &mut dispatch.router.outbound.port;
                     port.set_credit(
@@ -194,9 +210,15 @@ impl<E: Edge> Shard<E> {
                 Word::Order(Order::Revise(socket, revision)) => dispatch.revise(socket, revision),
                 Word::Order(Order::Publish(letter)) => self.letters.push(letter),
                 Word::Shaken(shaken) => dispatch.clients.handle_shaken(*shaken),
-                Word::Rename(identity) => dispatch.clients.identity = identity,
+                Word::Rename(identity) => {
+                    links.rename(identity.clone());
+                    dispatch.clients.identity = identity;
+                }
                 Word::Shed(count) => dispatch.clients.shed(count),
-                Word::StopInput => self.intake.stop(),
+                Word::StopInput => {
+                    links.stop();
+                    self.intake.stop();
+                }
                 Word::StopJetStream => self.streams.iter_mut().for_each(|it| it.jetstream.stop()),
                 Word::Stop => (self.stopping, self.must_close_all) = (true, true),
             }
@@ -223,6 +245,7 @@ impl<E: Edge> Shard<E> {
                 self.heed(notice);
             }
             self.dispatch.clients.inbox.memos.extend(batch.cargo.take_memos());
+            self.dispatch.clients.links.take_mail(batch.cargo.take_mail());
             self.port().finish(batch);
         }
         self.collected = batches;
@@ -231,6 +254,7 @@ impl<E: Edge> Shard<E> {
     fn parse(&mut self, sockets: &mut E::Sockets) {
         self.letters.drain(..).for_each(|letter| self.dispatch.post(&letter));
         self.dispatch.handle_timeouts();
+        self.dispatch.tend_links();
         self.dispatch.announce();
         self.pass_on_notices();
 
@@ -246,10 +270,13 @@ impl<E: Edge> Shard<E> {
         }
         if mem::take(&mut self.must_close_all) {
             self.dispatch.clients.close_all();
+            self.dispatch.clients.links.close_all(&mut self.dispatch.router);
         }
 
         self.dispatch.announce();
         self.dispatch.clients.sweep(&mut self.dispatch.router);
+        self.dispatch.tend_links();
+        self.dispatch.tell_links();
         self.pass_on_notices();
     }
 
@@ -312,8 +339,8 @@ impl<E: Edge> Shard<E> {
     }
 
     /// Between turns.
-    pub fn survey(&mut self, _inquiry: links::Inquiry) -> links::Survey {
-        links::Survey::default()
+    pub fn survey(&mut self, inquiry: links::Inquiry) -> links::Survey {
+        self.dispatch.clients.links.survey(inquiry, &self.dispatch.router)
     }
 
     pub fn has_jetstream_stopped(&self) -> bool {
@@ -321,14 +348,14 @@ impl<E: Edge> Shard<E> {
     }
 
     pub fn has_stopped(&self) -> bool {
-        self.stopping && self.dispatch.clients.is_empty()
+        self.stopping && self.dispatch.clients.is_empty() && self.dispatch.clients.links.is_empty()
     }
 
     /// All that the logic knows of itself. The driver adds the CPU and the load.
     pub fn report(&self) -> ShardReport {
         let (clients, outbound) = (&self.dispatch.clients, &self.dispatch.router.outbound);
         let (ring_depth, ring_bytes) = outbound.port.away();
-        ShardReport {
+        let mut report = ShardReport {
             id: outbound.port.id().index(),
             connections: clients.count(),
             subscriptions: clients.subscription_count(),
@@ -341,7 +368,9 @@ impl<E: Edge> Shard<E> {
             ring_depth,
             ring_bytes,
             ..ShardReport::default()
-        }
+        };
+        clients.add_links_to(&mut report);
+        report
     }
 
     #[cfg(test)]

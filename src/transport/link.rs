@@ -94,10 +94,26 @@ impl Link {
         now: Instant,
         write_deadline: Duration,
     ) -> bool {
+        let is_flushed = self.exchange(sockets, pool, 0);
+        if !is_flushed {
+            self.write_clock.start(self.output.pending().max(1), now, write_deadline);
+        }
+        is_flushed
+    }
+
+    /// The same, for a holder that keeps its own write clock, and `unread` more bytes of input.
+    #[inline]
+    pub fn exchange(
+        &mut self,
+        sockets: &mut impl Sockets,
+        pool: &mut ChunkPool,
+        unread: usize,
+    ) -> bool {
         self.listed = false;
         // A closing link keeps receiving: unread input would turn its close into a reset, and the
         // kernel would throw away output that it has yet to send.
-        let held = self.layer.backlog() + if self.paused { self.reader.backlog() } else { 0 };
+        let held =
+            self.layer.backlog() + if self.paused { self.reader.backlog() + unread } else { 0 };
         sockets.set_receiving(self.socket, held < BACKLOG_MAX || self.is_closing());
         let parcel = match &mut self.layer {
             _ if matches!(self.state, State::Deaf | State::Aborted) => return true,
@@ -109,11 +125,7 @@ impl Link {
         if let Some(parcel) = parcel {
             sockets.send(self.socket, parcel);
         }
-        let is_writing = self.is_writing();
-        if is_writing {
-            self.write_clock.start(self.output.pending().max(1), now, write_deadline);
-        }
-        !is_writing
+        !self.is_writing()
     }
 
     /// For a closing link with nothing left to write: whether the peer has had its chance to read.

@@ -5,12 +5,17 @@ mod layer;
 mod linger;
 mod link;
 mod pace;
+pub mod s2;
+mod securing;
 pub mod tls;
+mod turn;
 mod write_clock;
 
 pub use keepalive::{Keepalive, PingAction};
 pub use layer::{Layer, Negotiation, Secured, Stage};
 pub use linger::Linger;
 pub use link::{Link, Outbox, State};
-pub use pace::Pace;
+pub use pace::{Pace, lagging_above};
+pub use securing::{Shake, Shaken, Shook};
+pub use turn::{TURN_BYTES, TURN_BYTES_PER_SOCKET, Wait};
 pub use write_clock::{Missed, WriteClock};

@@ -28,6 +28,12 @@ pub enum Pace {
     },
 }
 
+/// Past this, a subscriber's publishers are held back. The rest is room for what is under way.
+#[inline]
+pub fn lagging_above(max_pending: usize) -> usize {
+    max_pending - max_pending / 4
+}
+
 fn ration(max_pending: usize) -> usize {
     (max_pending / RATIONS_IN_MAX_PENDING).clamp(1, RATION_MAX)
 }

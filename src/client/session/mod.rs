@@ -5,7 +5,7 @@ mod publish;
 use std::mem;
 use std::sync::Arc;
 
-use midge_shards::{ShardId, SocketId};
+use midge_shards::SocketId;
 
 use super::clients::client;
 use super::{Client, Dispatch, Greeting, Standing, trace};
@@ -14,22 +14,10 @@ use crate::protocol::{self, ClientError, Flow, Handler, Interest, Message, OK, O
 use crate::routing::{Origin, Owner, Sid, Subscriber};
 use crate::subject::{self, Pattern};
 use crate::system::Traffic;
-use crate::transport::Pace;
-
-/// The output that one client's input may cause in a turn, before the others get theirs.
-const TURN_BYTES: u64 = 2 << 20;
-/// More for each socket written to, so that a wide fan-out still makes writes worth their cost.
-const TURN_BYTES_PER_SOCKET: u64 = 16 * 1024;
+use crate::transport::{Pace, TURN_BYTES, TURN_BYTES_PER_SOCKET, Wait};
 
 /// Servers use it among themselves.
 const RESERVED_QUEUE: &[u8] = b"_sys_";
-
-/// What a paused client waits for, if it is the shard's to watch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    NextTurn,
-    Credit(ShardId),
-}
 
 /// One client at work on some of its input.
 struct Session<'a> {
@@ -226,7 +214,7 @@ impl Session<'_> {
         while let Some((origin, bytes)) = clients.holds.pop() {
             clients.hold(origin.socket, bytes);
         }
-        let allowance = TURN_BYTES_PER_SOCKET * clients.outbox.listed.len() as u64;
+        let allowance = TURN_BYTES_PER_SOCKET * clients.sockets_written() as u64;
         let has_had_its_turn = clients.work > self.work_max + allowance;
         self.refresh();
         let link = &self.client().link;

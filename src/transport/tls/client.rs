@@ -10,15 +10,26 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
 use super::TlsOptions;
 use super::algorithms::SIGNATURES;
+use super::config::Built;
 use super::trust::{check_tls12_signature, check_tls13_signature};
 
 /// Trusts `ca_file`, or else reads the system's roots. Shows the first certificate, if asked.
 pub fn client_config(options: &TlsOptions) -> Arc<ClientConfig> {
-    let material = &options.built.material;
-    let builder =
-        ClientConfig::builder_with_provider(options.built.server.crypto_provider().clone())
-            .with_protocol_versions(material.versions())
-            .expect("the accepting side was built from the same algorithms");
+    build(&options.built)
+}
+
+impl Built {
+    /// For links, which may be dialled thousands of times.
+    pub fn client(&self) -> Arc<ClientConfig> {
+        self.client.get_or_init(|| build(self)).clone()
+    }
+}
+
+fn build(built: &Built) -> Arc<ClientConfig> {
+    let material = &built.material;
+    let builder = ClientConfig::builder_with_provider(built.server.crypto_provider().clone())
+        .with_protocol_versions(material.versions())
+        .expect("the accepting side was built from the same algorithms");
     let builder = match material.insecure {
         true => builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyServer)),
         false => builder.with_root_certificates(material.roots().store()),

@@ -1,13 +1,13 @@
 //! A `tls` block, with its files read and its rustls configuration built.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoClientAuth, NoServerSessionStorage};
-use rustls::{CipherSuite, NamedGroup, ServerConfig, SupportedProtocolVersion};
+use rustls::{CipherSuite, ClientConfig, NamedGroup, ServerConfig, SupportedProtocolVersion};
 use sha2::{Digest, Sha256};
 
 use super::keys::{Chooser, KeyPair};
@@ -63,6 +63,8 @@ pub(super) struct Built {
     /// Asks for no client certificate.
     pub anonymous: Arc<ServerConfig>,
     pub throttle: Option<Throttle>,
+    /// Built when first needed, as that may read the system's roots.
+    pub client: OnceLock<Arc<ClientConfig>>,
 }
 
 impl TlsOptions {
@@ -93,7 +95,13 @@ impl TlsOptions {
             handshake_first: HandshakeFirst::No,
             verify,
             map_users: false,
-            built: Arc::new(Built { material, server, anonymous, throttle }),
+            built: Arc::new(Built {
+                material,
+                server,
+                anonymous,
+                throttle,
+                client: OnceLock::new(),
+            }),
         })
     }
 

@@ -14,6 +14,8 @@ pub enum TlsError {
     TooLarge,
     #[error("the peer closed the connection during the handshake")]
     Abandoned,
+    #[error("{0:?} is neither a host name nor an address")]
+    BadName(String),
     #[error("the session has failed")]
     Failed,
     #[error(transparent)]

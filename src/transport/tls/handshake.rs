@@ -1,14 +1,18 @@
-//! The accepting side of a handshake.
+//! A handshake, at either end.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustls::ProtocolVersion;
+use rustls::client::UnbufferedClientConnection;
+use rustls::pki_types::ServerName;
 use rustls::server::UnbufferedServerConnection;
+use rustls::{CommonState, ProtocolVersion};
+use x509_parser::extensions::GeneralName;
 
 use super::algorithms::suite_name;
+use super::certificate;
 use super::config::Built;
-use super::records::Records;
+use super::records::{End, Records};
 use super::{Flow, Session, TlsError, TlsOptions};
 
 /// The first byte of a handshake record.
@@ -18,6 +22,8 @@ pub struct Handshake {
     built: Arc<Built>,
     /// Takes all comers: no client certificate, pin or rate limit.
     anonymous: bool,
+    /// When dialling: the name or address that the peer's certificate must be for.
+    server_name: Option<Box<str>>,
     /// Made when the first bytes come.
     records: Option<Box<Records>>,
 }
@@ -46,7 +52,17 @@ pub struct TlsFacts {
 impl Handshake {
     /// Cheap enough for a shard.
     pub fn accept(options: &TlsOptions) -> Self {
-        Self { built: options.built.clone(), anonymous: false, records: None }
+        Self { built: options.built.clone(), anonymous: false, server_name: None, records: None }
+    }
+
+    /// As cheap.
+    pub fn dial(options: &TlsOptions, server_name: &str) -> Self {
+        Self { server_name: Some(server_name.into()), ..Self::accept(options) }
+    }
+
+    /// Whether it has something to send before any input.
+    pub fn speaks_next(&self) -> bool {
+        self.server_name.is_some() && self.records.is_none()
     }
 
     /// Shows the same certificates, and demands nothing of the client.
@@ -59,6 +75,7 @@ impl Handshake {
     pub fn advance(mut self, input: &[u8], output: &mut Vec<u8>) -> Result<Progress, TlsError> {
         let mut records = match (self.records.take(), input.first()) {
             (Some(records), _) => records,
+            (None, _) if let Some(name) = &self.server_name => self.say_hello(name)?,
             (None, None) => return Ok(Progress::Pending(self)),
             (None, Some(&HANDSHAKE_RECORD)) => self.begin()?,
             (None, Some(_)) => return Err(TlsError::NotTls),
@@ -89,11 +106,36 @@ impl Handshake {
             return Err(TlsError::Throttled);
         }
         let config = if self.anonymous { anonymous } else { server };
-        Ok(Box::new(Records::new(UnbufferedServerConnection::new(config.clone())?)))
+        Ok(Box::new(Records::new(End::Server(UnbufferedServerConnection::new(config.clone())?))))
+    }
+
+    fn say_hello(&self, name: &str) -> Result<Box<Records>, TlsError> {
+        let name = ServerName::try_from(name).map_err(|_| TlsError::BadName(name.into()))?;
+        let connection = UnbufferedClientConnection::new(self.built.client(), name.to_owned())?;
+        let mut records = Box::new(Records::new(End::Client(connection)));
+        records.process(&mut Vec::new())?;
+        Ok(records)
     }
 }
 
-fn facts(connection: &UnbufferedServerConnection) -> TlsFacts {
+impl TlsFacts {
+    /// Whether a DNS name in the peer's certificate is `host`, or a wildcard for its first label.
+    pub fn is_for(&self, host: &str) -> bool {
+        let Some(Ok(leaf)) = self.chain.first().map(|der| certificate::parse(der)) else {
+            return false;
+        };
+        let parent = host.split_once('.').map(|(_, parent)| parent);
+        certificate::alternative_names(&leaf).iter().any(|name| match name {
+            GeneralName::DNSName(name) => match (name.strip_prefix("*."), parent) {
+                (Some(wanted), Some(parent)) => wanted.eq_ignore_ascii_case(parent),
+                _ => name.eq_ignore_ascii_case(host),
+            },
+            _ => false,
+        })
+    }
+}
+
+fn facts(connection: &CommonState) -> TlsFacts {
     let chain = connection.peer_certificates().unwrap_or_default();
     TlsFacts {
         version: match connection.protocol_version() {

@@ -1,0 +1,12 @@
+//! What a shard hands to helper threads.
+
+use crate::auth::exchange::Request;
+use crate::links::exchange::Dial;
+use crate::transport::Shake;
+
+/// Work for another thread. It leaves at the end of the turn, with the rest of the output.
+pub enum Errand {
+    Authority(Request),
+    Handshake(Shake),
+    Dial(Dial),
+}

@@ -1,0 +1,111 @@
+//! One link: its wire, and the party of its kind.
+
+use std::sync::Arc;
+
+use midge_shards::ShardId;
+
+use crate::links::exchange::{Arrival, Opening, Order, Purpose};
+use crate::links::gateway::Gateway;
+use crate::links::leaf::Leaf;
+use crate::links::party::{Context, Outcome, Party, World};
+use crate::links::report::LinkReport;
+use crate::links::route::Route;
+use crate::links::spec::Kind;
+use crate::links::wire::Connection;
+use crate::routing::{Advert, Router};
+
+pub struct Member {
+    pub connection: Connection,
+    pub party: AnyParty,
+    _berth: Option<Arc<()>>,
+}
+
+pub enum AnyParty {
+    Leaf(Box<Leaf>),
+    Route(Box<Route>),
+    Gateway(Box<Gateway>),
+}
+
+impl Member {
+    pub fn new(connection: Connection, Arrival { opening, berth, .. }: Arrival) -> Self {
+        let party = match opening {
+            Opening::Accepted(Kind::Leaf) => AnyParty::Leaf(Leaf::accepted().into()),
+            Opening::Accepted(Kind::Route) => AnyParty::Route(Route::accepted().into()),
+            Opening::Accepted(Kind::Gateway) => AnyParty::Gateway(Gateway::accepted().into()),
+            Opening::Dialled(purpose, secret) => match purpose {
+                Purpose::Leaf(it) => AnyParty::Leaf(Leaf::dialled(it, secret).into()),
+                Purpose::Route(it) => AnyParty::Route(Route::dialled(it, secret).into()),
+                Purpose::Gateway(it) => AnyParty::Gateway(Gateway::dialled(it, secret).into()),
+            },
+        };
+        Self { connection, party, _berth: berth }
+    }
+
+    pub fn report(
+        &mut self,
+        shard: ShardId,
+        with_subscriptions: bool,
+        world: &World,
+        router: &Router,
+    ) -> LinkReport {
+        let connection = &self.connection;
+        let heard = || router.heard(connection.link.socket);
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let spell = |Advert { account, pattern, queue, .. }| {
+            let account = world.policy.accounts.get(account).map(|account| account.name.clone());
+            (account.unwrap_or_default(), text(pattern.as_bytes()), queue.map(text))
+        };
+        let mut report = LinkReport {
+            kind: connection.kind,
+            shard: shard.index(),
+            cid: connection.cid,
+            address: connection.address,
+            was_dialled: connection.was_dialled,
+            started: connection.started,
+            idle: world.now - connection.last_used,
+            round_trip: connection.pulse.round_trip(),
+            pending_bytes: connection.pending(),
+            inbound: connection.inbound,
+            outbound: connection.outbound,
+            compression: connection.compression(),
+            tls: connection.tls.as_deref().cloned(),
+            subscription_count: heard().count(),
+            subscriptions: if with_subscriptions {
+                heard().map(spell).collect()
+            } else {
+                Vec::new()
+            },
+            server_id: String::new(),
+            server_name: String::new(),
+            cluster: String::new(),
+            account: String::new(),
+            is_configured: false,
+            is_spoke: false,
+            is_isolated: false,
+            permissions: None,
+        };
+        self.party.get().report(&mut report, world);
+        report
+    }
+}
+
+impl AnyParty {
+    #[inline(always)]
+    pub fn get(&mut self) -> &mut dyn Party {
+        match self {
+            Self::Leaf(leaf) => leaf.as_party(),
+            Self::Route(route) => route.as_party(),
+            Self::Gateway(gateway) => gateway.as_party(),
+        }
+    }
+
+    pub fn obey(&mut self, order: Order, cx: &mut Context) -> Outcome {
+        match (self, order) {
+            (_, Order::Close(fault)) => Err(fault),
+            (Self::Leaf(leaf), Order::Leaf(order)) => leaf.obey(order, cx),
+            (Self::Route(route), Order::Route(order)) => route.obey(order, cx),
+            (Self::Gateway(gateway), Order::Gateway(order)) => gateway.obey(order, cx),
+            _ => unreachable!("a registry knows only links of its own kind"),
+        }
+    }
+}
