@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::links::exchange::Tally;
 use crate::options::Options;
 
 const HEALTHY: &str = r#"{"status":"ok"}"#;
@@ -26,7 +27,7 @@ fn shards() -> Option<Vec<ShardReport>> {
         turns: 11,
     };
     let unpinned = ShardReport {
-        links: Default::default(),
+        links: [18, 19, 20].map(|count| Tally { count, ..Tally::default() }),
         id: 1,
         cpu: None,
         connections: 12,
@@ -153,7 +154,8 @@ fn shardz_shows_each_report_in_order() {
         "id": 1, "cpu": null, "total_connections": 1, "in_msgs": 2, "in_bytes": 3, "out_msgs": 4,
         "out_bytes": 5, "slow_consumers": 6, "stale_connections": 7, "stalled_clients": 8,
         "cross_shard_out": 9, "cross_shard_in": 10, "turns": 11, "connections": 12,
-        "subscriptions": 13, "pending_bytes": 14, "ring_depth": 15, "ring_bytes": 16,
+        "subscriptions": 13, "pending_bytes": 14, "leafnodes": 18, "routes": 19, "gateways": 20,
+        "ring_depth": 15, "ring_bytes": 16,
         "load": 0.123, "busy": 17_000,
     });
     assert_eq!(shardz["shards"][1], unpinned);

@@ -105,6 +105,7 @@ impl Options {
         changes.name("resolver_preload", |it| operators(&it.security).preloads);
         changes.name("resolver_pinned_accounts", |it| operators(&it.security).pinned_accounts);
         changes.name("default_sentinel", |it| operators(&it.security).default_sentinel);
+        changes.name("LeafNode authorization", |it| &it.security.leaves);
         changes.lines.extend(links::reload::changes(&self.links, &new.links));
         changes.lines
     }

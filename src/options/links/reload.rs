@@ -48,12 +48,13 @@ pub(in crate::options) fn changes(old: &LinkOptions, new: &LinkOptions) -> Vec<S
         (settings, links.cluster_name.clone())
     };
     let leaves = |links: &LinkOptions| Leaves { remotes: Vec::new(), ..links.leaves.clone() };
+    let has_leaves = new.leaves.port.is_some() || !old.leaves.remotes.is_empty();
     let (connects, reconnects) = (new.connect_error_reports, new.reconnect_error_reports);
     let settings = [
         ("cluster".into(), cluster(old) != cluster(new)),
         ("cluster routes".into(), routes(old) != routes(new)),
         ("gateway".into(), old.gateway != new.gateway),
-        ("LeafNode".into(), leaves(old) != leaves(new)),
+        ("LeafNode".into(), has_leaves && leaves(old) != leaves(new)),
         (format!("connect_error_reports = {connects}"), old.connect_error_reports != connects),
         (
             format!("reconnect_error_reports = {reconnects}"),

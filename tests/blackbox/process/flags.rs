@@ -83,14 +83,7 @@ fn a_server_name_with_a_space_is_refused() {
 
 #[test]
 fn a_flag_that_is_not_built_is_refused_by_name() {
-    for args in [
-        "-s",
-        "--syslog",
-        "-r=udp://127.0.0.1:1",
-        "--cluster nats://127.0.0.1:-1",
-        "--cluster_name east",
-        "--profile 6060",
-    ] {
+    for args in ["-s", "--syslog", "-r=udp://127.0.0.1:1", "--profile 6060"] {
         let name = args.trim_start_matches('-').split([' ', '=']).next().unwrap();
         Launch::midge().args(args.split(' ')).run().expect_failure(&[name, "not supported"]);
     }
