@@ -33,6 +33,11 @@ pub struct AccountSpec {
 }
 
 impl AccountSpec {
+    /// The name that its JWT gives it, or else its own.
+    pub fn shown_name(&self) -> &str {
+        if self.name_tag.is_empty() { &self.name } else { &self.name_tag }
+    }
+
     /// The account as it is on a server with this JetStream, or with none for it.
     pub fn served_by(mut self, jetstream: Option<&Settings>) -> Self {
         match jetstream {

@@ -161,9 +161,23 @@ pub struct Operators {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Resolver {
     Memory,
-    Url { url: Url },
-    Full { dir: PathBuf, limit: Option<usize>, timeout: Duration, deletes: Deletes },
-    Cache { dir: PathBuf, limit: Option<usize>, timeout: Duration, ttl: Option<Duration> },
+    Url {
+        url: Url,
+    },
+    Full {
+        dir: PathBuf,
+        limit: Option<usize>,
+        timeout: Duration,
+        deletes: Deletes,
+        /// How often it compares its store with another server's.
+        interval: Duration,
+    },
+    Cache {
+        dir: PathBuf,
+        limit: Option<usize>,
+        timeout: Duration,
+        ttl: Option<Duration>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

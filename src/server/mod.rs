@@ -212,6 +212,7 @@ impl Drop for Server {
         self.dialler = None;
         self.monitor = None;
         if let Some(shards) = self.shards.take() {
+            self.authority.iter().for_each(Authority::resign);
             // No shard may close its subscribers while another could still take a publish for them.
             self.mailboxes.iter().for_each(|shard| shard.tell(Word::StopInput));
             survey(&self.mailboxes, None);

@@ -3,8 +3,11 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use crate::auth::jwt::AccountClaims;
-use crate::auth::resolver::{AccountServer, Directory};
+use tracing::{debug, warn};
+
+use super::verdict::quoted;
+use crate::auth::jwt::{AccountClaims, Trust};
+use crate::auth::resolver::{AccountServer, Directory, StoreError};
 use crate::auth::spec::Operators;
 use crate::options::Options;
 
@@ -20,8 +23,14 @@ pub enum Archive {
 pub enum StoreJob {
     /// For the authority's own use.
     Load(String),
-    /// A preload or the answer to a lookup, which must not undo a later push.
+    /// A preload, which must not undo a later push.
     Keep(Arc<AccountClaims>),
+    /// The answer to a lookup, which must not undo a deletion either.
+    Adopt(Arc<AccountClaims>),
+    /// The hash of all that is stored.
+    Digest,
+    /// Lines of another server's pack, which nothing has checked yet.
+    Merge(Vec<String>, Arc<Trust>),
     /// For a client of the system account, with its reply subject.
     Errand(Errand, Vec<u8>),
 }
@@ -41,6 +50,9 @@ pub enum Stored {
     Loaded(String, Result<Option<String>, String>),
     /// Whether it was newer than what was there.
     Kept(Arc<AccountClaims>, Result<bool, String>),
+    Digest(Result<[u8; 32], String>),
+    /// Those that were newer than what was there.
+    Merged(Vec<Arc<AccountClaims>>),
     Errand(Done, Vec<u8>),
 }
 
@@ -100,6 +112,20 @@ impl Archive {
                 let saved = directory.save_if_newer(&account, now).map_err(text);
                 Stored::Kept(account, saved)
             }
+            (Self::Directory(directory), StoreJob::Adopt(account)) => {
+                let saved = directory.adopt(&account, now).map_err(text);
+                Stored::Kept(account, saved)
+            }
+            (Self::Directory(directory), StoreJob::Digest) => {
+                Stored::Digest(directory.digest(now).map_err(text))
+            }
+            (Self::Directory(directory), StoreJob::Merge(lines, trust)) => {
+                let merged = lines.iter().filter_map(|line| {
+                    let merged = merge(directory, line, &trust, now);
+                    merged.inspect_err(|error| warn!("Skipping a peer's JWT: {error}")).ok()?
+                });
+                Stored::Merged(merged.collect())
+            }
             (Self::Directory(directory), StoreJob::Errand(errand, reply)) => {
                 Stored::Errand(errand.run(directory, now), reply)
             }
@@ -132,6 +158,38 @@ impl Errand {
                 Done::Texts(lines.map(|lines| lines.into_iter().chain([String::new()]).collect()))
             }
         }
+    }
+}
+
+pub fn verified(trust: &Trust, key: &str, jwt: &str) -> Result<Arc<AccountClaims>, String> {
+    let account = trust.account(jwt).map_err(text)?;
+    if account.subject != key {
+        return Err("subject does not match jwt content".into());
+    }
+    Ok(Arc::new(account))
+}
+
+/// Returns the account if it was stored.
+fn merge(
+    directory: &Directory,
+    line: &str,
+    trust: &Trust,
+    now: SystemTime,
+) -> Result<Option<Arc<AccountClaims>>, String> {
+    let (key, jwt) = line.split_once('|').ok_or("a line of its pack has no key")?;
+    let blame = |error: String| format!("account {}: {error}", quoted(key));
+    // Most are here already, and need no check.
+    if directory.load(key, now).map_err(|error| blame(text(error)))?.as_deref() == Some(jwt) {
+        return Ok(None);
+    }
+    let account = verified(trust, key, jwt).map_err(blame)?;
+    match directory.adopt(&account, now) {
+        Ok(was_saved) => Ok(was_saved.then_some(account)),
+        Err(StoreError::Deleted) => {
+            debug!("A peer still has account [{key}], which was deleted");
+            Ok(None)
+        }
+        Err(error) => Err(blame(text(error))),
     }
 }
 

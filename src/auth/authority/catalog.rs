@@ -1,6 +1,6 @@
 //! The accounts that exist now, wherever they came from.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,6 +8,7 @@ use midge_shards::Instant;
 use tracing::warn;
 
 use super::Now;
+use super::case::Role;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
 use crate::auth::spec::Security;
@@ -16,7 +17,7 @@ use crate::options::Options;
 
 pub struct Catalog {
     ledger: Ledger,
-    entries: HashMap<String, Entry>,
+    entries: BTreeMap<String, Entry>,
     system: Option<String>,
     /// As at the start. A reload changes nothing of it that matters here.
     jetstream: Option<Settings>,
@@ -32,6 +33,20 @@ pub struct Entry {
     pub spec: AccountSpec,
 }
 
+impl Entry {
+    /// For all servers together.
+    pub fn limit(&self, role: Role) -> Option<usize> {
+        match role {
+            Role::Client => self.spec.limits.max_connections,
+            Role::Leaf => self.spec.limits.max_leaves,
+        }
+    }
+
+    pub fn has_limit(&self) -> bool {
+        self.limit(Role::Client).or(self.limit(Role::Leaf)).is_some()
+    }
+}
+
 impl Catalog {
     pub fn new(system: Option<String>, options: &Options) -> Self {
         let Security { accounts, operators, .. } = &options.security;
@@ -40,7 +55,7 @@ impl Catalog {
         let serves_global = operators.is_none() && accounts.iter().all(|it| is_built_in(&it.name));
         let mut catalog = Self {
             ledger: Ledger::new(system.as_deref()),
-            entries: HashMap::new(),
+            entries: BTreeMap::new(),
             system,
             jetstream: options.jetstream.clone(),
             default_domains: options.links.default_js_domain.clone(),
@@ -89,6 +104,10 @@ impl Catalog {
 
     pub fn get(&self, name: &str) -> Option<&Entry> {
         self.entries.get(name)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
     }
 
     pub fn system_name(&self) -> Option<&str> {

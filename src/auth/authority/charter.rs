@@ -14,7 +14,7 @@ use super::library::Library;
 use super::outbox::Outbox;
 use super::users::Users;
 use super::verdict::{Ground, Terms, Verdict, Who, quoted, refuse};
-use super::{Now, callout, claims, operator, roster};
+use super::{Now, callout, claims, operator, peers, roster};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::exchange::{Admission, Door, Listen, Policy};
 use crate::auth::jwt::{AccountClaims, KeyKind};
@@ -172,6 +172,9 @@ impl Charter {
         if let Some((library, system)) = self.library.as_ref().zip(self.catalog.system()) {
             let subjects = claims::subjects(&library.resolver).iter().chain([&inbox]);
             listens.extend(subjects.map(|&subject| listen(system, subject)));
+        }
+        if let Some(system) = self.catalog.system().filter(|_| peers::are_possible(&self.options)) {
+            listens.extend(peers::subjects(&outbox.identity.id).map(|it| listen(system, &it)));
         }
         listens
     }

@@ -24,7 +24,7 @@ const UPDATE: &str = "$SYS.REQ.CLAIMS.UPDATE";
 const LIST: &str = "$SYS.REQ.CLAIMS.LIST";
 const DELETE: &str = "$SYS.REQ.CLAIMS.DELETE";
 const LOOKUP: &str = "$SYS.REQ.ACCOUNT.*.CLAIMS.LOOKUP";
-const PACK: &str = "$SYS.REQ.CLAIMS.PACK";
+pub const PACK: &str = "$SYS.REQ.CLAIMS.PACK";
 
 pub fn subjects(resolver: &Resolver) -> &'static [&'static str] {
     match resolver {
@@ -131,11 +131,7 @@ impl Counter<'_> {
         if let Err(error) = saved {
             return self.fail(key, &format!("jwt update{cache} resulted in error"), error);
         }
-        if self.library.is_needed(key) {
-            self.library.install(account, self.now);
-        } else {
-            self.library.fetches.wake(key);
-        }
+        self.library.saved(account, self.now);
         self.succeed(key, &format!("jwt updated{cache}"));
     }
 
@@ -193,7 +189,7 @@ impl Counter<'_> {
 }
 
 /// `None` if `subject` does not match; otherwise the token under the wildcard, if there is one.
-fn capture<'a>(pattern: &str, subject: &'a str) -> Option<Option<&'a str>> {
+pub fn capture<'a>(pattern: &str, subject: &'a str) -> Option<Option<&'a str>> {
     match pattern.split_once('*') {
         Some((start, end)) => subject.strip_prefix(start)?.strip_suffix(end).map(Some),
         None => (pattern == subject).then_some(None),

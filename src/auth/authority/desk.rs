@@ -23,6 +23,7 @@ pub(super) enum Input {
     Reload(Arc<Options>, Sender<Result<(), String>>),
     /// Accounts, by name.
     Load(BTreeSet<String>),
+    Resign(Sender<()>),
     Stop,
 }
 
@@ -83,7 +84,7 @@ impl Inbox {
     pub fn backlog(&self) -> impl Iterator<Item = Input> {
         let dropped = self.tally.dropped.swap(0, Relaxed);
         if dropped > 0 {
-            warn!("Authentication is behind: dropped {dropped} claims requests or callout replies");
+            warn!("Authentication is behind: dropped {dropped} requests, replies or reports");
         }
         self.inputs.try_iter().take(self.inputs.len()).map(|input| self.take(input))
     }

@@ -9,6 +9,9 @@ use super::case::{Case, Role};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Login, Peer};
 
+/// Those that count against the same limit.
+pub type Bench = (AccountId, Role);
+
 #[derive(Default)]
 pub struct Docket {
     cases: HashMap<Peer, Box<Case>>,
@@ -18,7 +21,9 @@ pub struct Docket {
     /// Those to be heard again, by turn.
     recalled: BTreeMap<u64, Peer>,
     /// Those let in, by turn.
-    seated: HashMap<(AccountId, Role), BTreeMap<u64, Peer>>,
+    seated: HashMap<Bench, BTreeMap<u64, Peer>>,
+    /// The accounts whose counts have changed, by name.
+    recounted: BTreeSet<String>,
     /// Those let in, whose right to stay awaits a slow check.
     in_review: BTreeSet<Peer>,
     timers: Timers<Peer>,
@@ -44,8 +49,10 @@ impl Docket {
     /// It comes up again at `due`.
     pub fn put_back(&mut self, mut case: Box<Case>, due: Instant) {
         let peer = case.login.peer;
-        if let Some(bench) = bench(&case) {
-            self.seated.entry(bench).or_default().insert(case.turn, peer);
+        if let Some(bench) = bench(&case)
+            && self.seated.entry(bench).or_default().insert(case.turn, peer).is_none()
+        {
+            self.recount(&case);
         }
         if case.seat.is_some() && case.wait.is_some() {
             self.in_review.insert(peer);
@@ -61,6 +68,23 @@ impl Docket {
         if seated.is_empty() {
             self.seated.remove(&bench);
         }
+        self.recount(case);
+    }
+
+    pub fn count(&self, bench: Bench) -> usize {
+        self.seated.get(&bench).map_or(0, BTreeMap::len)
+    }
+
+    pub fn newest(&self, bench: Bench) -> Option<&Case> {
+        self.seated.get(&bench)?.values().next_back().map(|peer| &*self.cases[peer])
+    }
+
+    pub fn take_recounted(&mut self) -> BTreeSet<String> {
+        std::mem::take(&mut self.recounted)
+    }
+
+    fn recount(&mut self, case: &Case) {
+        self.recounted.extend(case.seat.as_ref().map(|seat| seat.terms.account.clone()));
     }
 
     pub fn get_mut(&mut self, peer: Peer) -> Option<&mut Case> {
@@ -85,6 +109,11 @@ impl Docket {
         }
     }
 
+    /// All but the oldest `room`.
+    pub fn recall_beyond(&mut self, bench: Bench, room: usize) {
+        self.recalled.extend(self.seated.get(&bench).into_iter().flatten().skip(room));
+    }
+
     pub fn next_due(&mut self, now: Instant) -> Option<&Case> {
         self.timers.pop_due(now).map(|peer| &*self.cases[&peer])
     }
@@ -106,7 +135,7 @@ impl Docket {
     }
 
     /// A newcomer needs a free place. Under a lowered limit, the oldest keep theirs.
-    pub fn has_room(&self, case: &Case, bench: (AccountId, Role), max: usize) -> bool {
+    pub fn has_room(&self, case: &Case, bench: Bench, max: usize) -> bool {
         let Some(seated) = self.seated.get(&bench) else { return max > 0 };
         match case.seat {
             None => seated.len() < max,
@@ -115,7 +144,6 @@ impl Docket {
     }
 }
 
-/// Those that it counts among.
-fn bench(case: &Case) -> Option<(AccountId, Role)> {
+fn bench(case: &Case) -> Option<Bench> {
     Some((case.seat.as_ref()?.account, case.role()?))
 }

@@ -8,9 +8,9 @@ use super::verdict::{Terms, Verdict, Who, refuse};
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::Door;
 use crate::auth::spec::{ConnectionType, LeafLogins};
-use crate::links::spec::Port;
+use crate::links::spec::{Kind, Port};
 use crate::options::{Options, TlsOptions};
-use crate::transport::tls::map_user;
+use crate::transport::tls::{map_user, names_a_host};
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(2);
 /// What the default allows on top of a TLS handshake.
@@ -52,13 +52,12 @@ impl Doors {
 }
 
 fn port<'a>(options: &'a Options, door: &Door) -> Option<&'a Port> {
-    let links = &options.links;
-    match door {
-        Door::Client | Door::Remote(_) => None,
-        Door::Leaf => links.leaves.port.as_ref(),
-        Door::Route => links.cluster.as_ref().map(|cluster| &cluster.port),
-        Door::Gateway => links.gateway.as_ref().map(|gateway| &gateway.port),
-    }
+    options.links.port(match door {
+        Door::Client | Door::Remote(_) => return None,
+        Door::Leaf => Kind::Leaf,
+        Door::Route => Kind::Route,
+        Door::Gateway => Kind::Gateway,
+    })
 }
 
 pub fn tls<'a>(options: &'a Options, door: &Door) -> Option<&'a TlsOptions> {
@@ -78,21 +77,25 @@ pub fn timeout(options: &Options, door: &Door) -> Duration {
 /// A route or a gateway answers to its own block alone: no user, guest or callout stands in.
 pub fn judge_server(options: &Options, case: &mut Case) -> Verdict {
     let (links, door) = (&options.links, &case.login.door);
-    let login = match door {
-        Door::Route => links.cluster.as_ref().map(|cluster| &cluster.login),
-        Door::Gateway => links.gateway.as_ref().map(|gateway| &gateway.login),
-        _ => None,
-    };
-    let Some(login) = login else { return refuse("This server accepts no such link") };
-    let offered = &case.login.credentials;
-    if tls(options, door).is_some_and(|tls| tls.map_users) {
-        let certificate = case.certificate()?;
-        match login {
-            Some((user, _)) if map_user(certificate, &[user]).is_some() => {
-                case.who = Who::User(user.clone());
-            }
-            _ => return refuse("No user matches the certificate"),
+    let (port, login, urls) = match (door, &links.cluster, &links.gateway) {
+        (Door::Route, Some(it), _) => (&it.port, &it.login, Vec::from_iter(&it.routes)),
+        (Door::Gateway, _, Some(it)) => {
+            (&it.port, &it.login, it.remotes.iter().flat_map(|remote| &remote.urls).collect())
         }
+        _ => return refuse("This server accepts no such link"),
+    };
+    let offered = &case.login.credentials;
+    let maps = port.tls.as_ref().is_some_and(|tls| tls.map_users);
+    if maps || port.checks_known_urls {
+        let certificate = case.certificate()?;
+        let hosts = urls.iter().map(|url| url.host.as_str());
+        case.who = match login {
+            _ if port.checks_known_urls && names_a_host(certificate, hosts) => Who::Nobody,
+            Some((user, _)) if maps && map_user(certificate, &[user]).is_some() => {
+                Who::User(user.clone())
+            }
+            _ => return refuse("The certificate names no known host or user"),
+        };
     } else if let Some((user, password)) = login {
         if *user != offered.user {
             return refuse("Unknown user");

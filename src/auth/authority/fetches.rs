@@ -1,7 +1,7 @@
 //! The accounts that are being looked for, and those that just were.
 //!
 //! Logins into one account share a fetch. It is dropped when the last of them leaves, unless
-//! another account imports from it, so connections and imports bound how many there are.
+//! another account imports from it or another server has named it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -42,6 +42,7 @@ enum Stage {
     /// The system account has been asked.
     Asked {
         until: Instant,
+        answers: usize,
     },
 }
 
@@ -75,7 +76,7 @@ impl Fetches {
         self.open.get(key).is_some_and(|fetch| matches!(fetch.stage, Stage::Queued { .. }))
     }
 
-    /// Those that are fetched because another account imports from them.
+    /// Those that are fetched for no login, but for an import or for another server.
     pub fn imports(&self) -> &BTreeSet<String> {
         &self.imports
     }
@@ -98,15 +99,21 @@ impl Fetches {
     }
 
     pub fn ask(&mut self, key: &str, until: Instant) {
-        if self.move_to(key, Stage::Asked { until }) {
+        if self.move_to(key, Stage::Asked { until, answers: 0 }) {
             self.asked.insert((until, key.into()));
         }
     }
 
-    /// False if nobody asked, or an answer has come already.
-    pub fn take_answer(&mut self, key: &str) -> bool {
-        let is_asked = self.open.get(key).is_some_and(|it| matches!(it.stage, Stage::Asked { .. }));
-        is_asked && self.move_to(key, Stage::Busy)
+    /// Returns how many have come, unless nobody asked or a good one has come already.
+    pub fn count_answer(&mut self, key: &str) -> Option<usize> {
+        let Stage::Asked { answers, .. } = &mut self.open.get_mut(key)?.stage else { return None };
+        *answers += 1;
+        Some(*answers)
+    }
+
+    /// An answer is on its way to the disk.
+    pub fn stop_asking(&mut self, key: &str) {
+        self.move_to(key, Stage::Busy);
     }
 
     /// Sends a fetch that a worker has had back to the queue.
@@ -115,6 +122,14 @@ impl Fetches {
             self.turns += 1;
             self.move_to(key, Stage::Queued { turn: self.turns });
             self.queue.insert(self.turns, key.into());
+        }
+    }
+
+    /// Starts every lookup afresh, as it may have gone out when there was nobody to hear it.
+    pub fn ask_again(&mut self) {
+        while let Some((_, key)) = self.asked.first().cloned() {
+            self.stop_asking(&key);
+            self.restart(&key);
         }
     }
 
@@ -159,7 +174,7 @@ impl Fetches {
         let Some(fetch) = self.open.get_mut(key) else { return false };
         match std::mem::replace(&mut fetch.stage, stage) {
             Stage::Queued { turn } => drop(self.queue.remove(&turn)),
-            Stage::Asked { until } => drop(self.asked.remove(&(until, key.into()))),
+            Stage::Asked { until, .. } => drop(self.asked.remove(&(until, key.into()))),
             Stage::Busy => {}
         }
         true

@@ -2,6 +2,7 @@
 //!
 //! Each connection waits for one at most, which bounds the queue. Connections that offer the same
 //! secret share a comparison, so that a fleet reconnecting as one user costs little.
+//! A match is remembered, for links: they come in thousands, and again each time that one drops.
 //! Hashes take turns, so that a flood of guesses at one user's password holds up no other user.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -42,6 +43,10 @@ impl HashJob {
         HashId(digest.chain_update(offered).finalize().into())
     }
 
+    fn digest(&self) -> [u8; 32] {
+        Sha256::digest(self.hash.expose()).into()
+    }
+
     /// Slow by design. A damaged hash matches nothing.
     pub fn run(self) -> Hashed {
         let matches = bcrypt::verify(self.offered.expose(), self.hash.expose()).unwrap_or(false);
@@ -56,6 +61,8 @@ pub struct Hashes {
     queue: BTreeMap<Place, HashJob>,
     /// The last round that each hash has a place in, by its digest.
     booked: HashMap<[u8; 32], u64>,
+    /// The last pair that matched, by its hash's digest. So the config bounds it.
+    proven: HashMap<[u8; 32], HashId>,
     /// The round of the last job that started.
     round: u64,
     turns: u64,
@@ -70,6 +77,7 @@ struct Place {
 }
 
 struct Check {
+    digest: [u8; 32],
     place: Place,
     waiters: BTreeSet<Peer>,
 }
@@ -83,11 +91,12 @@ impl Hashes {
         let id = job.id();
         let check = self.checks.entry(id).or_insert_with(|| {
             self.turns += 1;
-            let booked = self.booked.entry(Sha256::digest(job.hash.expose()).into()).or_default();
+            let digest = job.digest();
+            let booked = self.booked.entry(digest).or_default();
             *booked = self.round.max(*booked) + 1;
             let place = Place { round: *booked, turn: self.turns };
             self.queue.insert(place, job);
-            Check { place, waiters: BTreeSet::new() }
+            Check { digest, place, waiters: BTreeSet::new() }
         });
         check.waiters.insert(peer);
         id
@@ -99,6 +108,10 @@ impl Hashes {
         if check.waiters.is_empty() && self.queue.remove(&check.place).is_some() {
             self.checks.remove(&id);
         }
+    }
+
+    pub fn is_proven(&self, job: &HashJob) -> bool {
+        self.proven.get(&job.digest()) == Some(&job.id())
     }
 
     pub fn is_queued(&self, id: HashId) -> bool {
@@ -116,8 +129,12 @@ impl Hashes {
     }
 
     /// Returns those who waited for it.
-    pub fn finish(&mut self, id: HashId) -> BTreeSet<Peer> {
+    pub fn finish(&mut self, id: HashId, matches: bool) -> BTreeSet<Peer> {
         self.idle_workers += 1;
-        self.checks.remove(&id).map(|check| check.waiters).unwrap_or_default()
+        let Some(check) = self.checks.remove(&id) else { return BTreeSet::new() };
+        if matches {
+            self.proven.insert(check.digest, id);
+        }
+        check.waiters
     }
 }

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use midge_shards::Instant;
 use tracing::{debug, warn};
 
 use super::Now;
-use super::archive::StoreJob;
+use super::archive::{StoreJob, verified};
 use super::fetches::Fetches;
 use super::outbox::{Action, Outbox};
 use super::verdict::quoted;
@@ -16,6 +17,9 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::{Letter, Peer};
 use crate::auth::jwt::{AccountClaims, KeyKind, Stamp, Trust};
 use crate::auth::spec::{Operators, Resolver};
+
+/// Of the missing accounts that other servers name, this many are remembered or looked for at once.
+const NAMED_MAX: usize = 1 << 16;
 
 pub struct Library {
     pub trust: Trust,
@@ -25,6 +29,8 @@ pub struct Library {
     /// Those that should be loaded as soon as they can be: exporters, owners of stored streams,
     /// and the system account.
     wanted: BTreeSet<String>,
+    /// The same, for those that other servers have interest in. When it is full, half go.
+    named: IndexSet<String>,
     /// Serves as the system account if the store has no JWT for that, until it has had one.
     stand_in: Option<Arc<AccountClaims>>,
     /// Where lookups are sent. `None` until there are clients who could answer.
@@ -51,6 +57,7 @@ impl Library {
             fetches: Fetches::new(workers),
             accounts: HashMap::new(),
             wanted: BTreeSet::new(),
+            named: IndexSet::new(),
             stand_in: None,
             system: None,
             keeping: 0,
@@ -71,7 +78,8 @@ impl Library {
     }
 
     pub fn is_needed(&self, key: &str) -> bool {
-        self.accounts.contains_key(key) || self.wanted.contains(key) || self.fetches.is_open(key)
+        let is_wanted = self.wanted.contains(key) || self.named.contains(key);
+        self.accounts.contains_key(key) || is_wanted || self.fetches.is_open(key)
     }
 
     pub fn is_writing(&self) -> bool {
@@ -111,7 +119,7 @@ impl Library {
             }
         }
         if self.can_fetch() {
-            fresh.into_values().for_each(|account| self.keep(account, outbox));
+            fresh.into_values().for_each(|account| self.keep(StoreJob::Keep(account), outbox));
             return Ok(());
         }
         let stays = |key| fresh.contains_key(key) || self.get(key).is_some() && !gone.contains(key);
@@ -148,6 +156,38 @@ impl Library {
         }
     }
 
+    /// [`Self::want`], within bounds, since a peer can make up any number of keys.
+    pub fn want_for_peer(&mut self, key: &str, now: Now) {
+        if !KeyKind::Account.matches(key) || self.get(key).is_some() {
+            return;
+        }
+        if self.named.len() == NAMED_MAX {
+            self.named.drain(..NAMED_MAX / 2);
+        }
+        self.named.insert(key.into());
+        if !self.fetches.is_resting(key, now.steady) {
+            self.seek(&[key.into()]);
+        }
+    }
+
+    /// Looks for all that is wanted and missing, now that there is a server to ask.
+    pub fn seek_again(&mut self) {
+        if self.lookup_timeout().is_some() {
+            self.fetches.ask_again();
+            let keys = self.wanted.iter().chain(&self.named);
+            let missing =
+                keys.filter(|key| self.get(key).is_none() && KeyKind::Account.matches(key));
+            self.seek(&Vec::from_iter(missing.cloned()));
+        }
+    }
+
+    fn seek(&mut self, keys: &[String]) {
+        let room = NAMED_MAX.saturating_sub(self.fetches.imports().len());
+        if self.can_fetch() {
+            keys.iter().take(room).for_each(|key| self.fetches.import(key));
+        }
+    }
+
     /// An account that `key` imports from, directly or not, and that is still being fetched.
     pub fn awaited_exporter(&self, key: &str, skipped: &[String]) -> Option<String> {
         let awaited = self.fetches.imports();
@@ -164,6 +204,9 @@ impl Library {
 
     pub fn install(&mut self, account: Arc<AccountClaims>, now: Now) {
         let key = account.subject.clone();
+        if self.named.swap_remove(&key) {
+            self.wanted.insert(key.clone());
+        }
         self.stand_in.take_if(|it| it.subject == key && it.text != account.text);
         if self.get(&key).is_none_or(|current| current.text != account.text) {
             self.accounts.insert(key.clone(), account.clone());
@@ -225,13 +268,22 @@ impl Library {
         }
     }
 
-    /// Takes the reply to a lookup.
-    pub fn answered(&mut self, key: &str, text: &str, outbox: &mut Outbox, now: Now) {
-        if !self.fetches.take_answer(key) {
-            return;
-        }
+    /// Takes a reply to a lookup. The first good one ends it, or else the last of `servers`.
+    pub fn answered(
+        &mut self,
+        key: &str,
+        text: &str,
+        servers: usize,
+        outbox: &mut Outbox,
+        now: Now,
+    ) {
+        let Some(answers) = self.fetches.count_answer(key) else { return };
         match self.verify(key, text) {
-            Ok(account) => self.keep(account, outbox),
+            Ok(account) => {
+                self.fetches.stop_asking(key);
+                self.keep(StoreJob::Adopt(account), outbox);
+            }
+            Err(error) if answers < servers => debug!("A server has no account [{key}]: {error}"),
             Err(_) if text.is_empty() => self.give_up(key, "account jwt not found", now),
             Err(error) => self.give_up(key, &error, now),
         }
@@ -241,25 +293,29 @@ impl Library {
         self.keeping -= 1;
         let key = &account.subject.clone();
         match saved {
-            Ok(true) if self.is_needed(key) => self.install(account, now),
-            Ok(true) => self.fetches.wake(key),
+            Ok(true) => self.saved(account, now),
             // What is on the disk is newer, and a fetch that waits should read that.
             Ok(false) => self.fetches.restart(key),
             Err(error) => self.give_up(key, &error, now),
         }
     }
 
-    fn keep(&mut self, account: Arc<AccountClaims>, outbox: &mut Outbox) {
+    /// It is on the disk now, in the place of any other.
+    pub fn saved(&mut self, account: Arc<AccountClaims>, now: Now) {
+        if self.is_needed(&account.subject) {
+            self.install(account, now);
+        } else {
+            self.fetches.wake(&account.subject);
+        }
+    }
+
+    fn keep(&mut self, job: StoreJob, outbox: &mut Outbox) {
         self.keeping += 1;
-        outbox.push(Action::Store(StoreJob::Keep(account)));
+        outbox.push(Action::Store(job));
     }
 
     fn verify(&self, key: &str, text: &str) -> Result<Arc<AccountClaims>, String> {
-        let account = self.trust.account(text).map_err(|error| error.to_string())?;
-        if account.subject != key {
-            return Err("subject does not match jwt content".into());
-        }
-        Ok(Arc::new(account))
+        verified(&self.trust, key, text)
     }
 
     /// An account server's answer may be overtaken by a push.

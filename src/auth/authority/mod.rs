@@ -20,8 +20,10 @@ mod hashes;
 mod library;
 mod operator;
 mod outbox;
+mod peers;
 mod pool;
 mod roster;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -86,6 +88,14 @@ impl Authority {
     /// Has an operator's accounts fetched now, or taken in when they turn up, without any login.
     pub fn load(&self, accounts: BTreeSet<String>) {
         self.desk.post(Input::Load(accounts));
+    }
+
+    /// Returns when shard 0 has been given the event that tells other servers of the shutdown.
+    pub fn resign(&self) {
+        let (done, result) = crossbeam_channel::bounded(1);
+        self.desk.post(Input::Resign(done));
+        // This fails only if the thread has ended.
+        let _ = result.recv();
     }
 
     /// Changes everything or nothing. Returns when the policy and every revision have been sent.
@@ -164,6 +174,7 @@ impl Clerk {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
+            let mut resigned = None;
             for input in first.into_iter().chain(self.inbox.backlog()) {
                 let now = Now::read();
                 match input {
@@ -178,8 +189,14 @@ impl Clerk {
                         Err(error) => drop(done.send(Err(error))),
                     },
                     Input::Load(accounts) => accounts.iter().for_each(|it| self.court.load(it)),
+                    Input::Resign(done) => resigned = Some(done),
                     Input::Stop => return,
                 }
+            }
+            if let Some(done) = resigned {
+                self.court.resign(Now::read());
+                self.carry_out();
+                let _ = done.send(());
             }
         }
     }

@@ -71,9 +71,12 @@ impl Outbox {
         content: impl Serialize,
         now: Now,
     ) {
-        let server = self.server(now);
-        let body = serde_json::to_vec(&Stamped { server, content }).expect("keys are strings");
-        self.publish(account, subject, body);
+        self.publish(account, subject, self.stamp(content, now));
+    }
+
+    pub fn stamp(&self, content: impl Serialize, now: Now) -> Vec<u8> {
+        let stamped = Stamped { server: self.server(now), content };
+        serde_json::to_vec(&stamped).expect("keys are strings")
     }
 
     pub fn server(&self, now: Now) -> ServerInfo<'_> {

@@ -8,7 +8,7 @@ use super::hashes::HashJob;
 use crate::accounts::AccountId;
 use crate::accounts::spec::AccountLimits;
 use crate::auth::Permissions;
-use crate::auth::exchange::Grant;
+use crate::auth::exchange::{Denial, Grant};
 use crate::auth::jwt;
 use crate::auth::spec::PermissionsSpec;
 use crate::protocol::{Credentials, Quoted, Secret};
@@ -53,6 +53,19 @@ pub enum Ground {
 impl Ground {
     pub fn because(self, cause: impl ToString) -> Refusal {
         Refusal { ground: self, cause: cause.to_string() }
+    }
+}
+
+impl Refusal {
+    pub fn denial(&self, was_let_in: bool, who: &Who) -> Denial {
+        match (self.ground, was_let_in) {
+            (Ground::AccountFull, _) => Denial::AccountFull,
+            (Ground::TimedOut, _) => Denial::TimedOut,
+            (Ground::Violation, _) | (_, false) => Denial::Violation(who.name().into()),
+            (Ground::UserExpired, true) => Denial::UserExpired,
+            (Ground::AccountExpired, true) => Denial::AccountExpired,
+            (Ground::Revoked, true) => Denial::Revoked,
+        }
     }
 }
 

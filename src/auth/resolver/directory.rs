@@ -16,6 +16,7 @@ use crate::auth::jwt::{AccountClaims, KeyKind, SIZE_MAX, Stamp};
 use crate::auth::spec::{Deletes, Resolver};
 
 const CACHE_LIMIT_DEFAULT: usize = 1000;
+const DELETED: &str = "jwt.deleted";
 
 #[derive(Debug)]
 pub struct Directory {
@@ -42,6 +43,8 @@ pub enum StoreError {
     Full,
     #[error("delete must be enabled in server config")]
     DeletesRefused,
+    #[error("the account was deleted here, and this JWT is no newer")]
+    Deleted,
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
 }
@@ -98,14 +101,20 @@ impl Directory {
         now: SystemTime,
     ) -> Result<bool, StoreError> {
         let _turn = self.take_turn();
-        let stored = read(&self.path_of(&account.subject)?)?;
-        let stamp = stored.and_then(|text| Stamp::of_account(&text).ok());
-        // Times are whole seconds, and a push can follow within the same one.
-        let is_newer = stamp.is_none_or(|stored| stored.issued_at < account.issued_at);
+        let is_newer = is_newer(account, &self.path_of(&account.subject)?)?;
         if is_newer {
             self.write(account, now)?;
         }
         Ok(is_newer)
+    }
+
+    /// [`Self::save_if_newer`], for a JWT from a server that may have missed its deletion.
+    pub fn adopt(&self, account: &AccountClaims, now: SystemTime) -> Result<bool, StoreError> {
+        let path = self.path_of(&account.subject)?;
+        if !path.exists() && !is_newer(account, &path.with_extension(DELETED))? {
+            return Err(StoreError::Deleted);
+        }
+        self.save_if_newer(account, now)
     }
 
     /// Says whether it was there.
@@ -114,7 +123,7 @@ impl Directory {
         let path = self.path_of(key)?;
         let outcome = match self.deletes {
             Deletes::Refused => return Err(StoreError::DeletesRefused),
-            Deletes::Rename => fs::rename(&path, path.with_extension("jwt.deleted")),
+            Deletes::Rename => fs::rename(&path, path.with_extension(DELETED)),
             Deletes::Remove => fs::remove_file(&path),
         };
         let was_there = if_present(outcome).map_err(at(&path))?.is_some();
@@ -131,15 +140,22 @@ impl Directory {
     }
 
     /// A `KEY|JWT` for each account that has not expired, or none if `their_hash` shows that the
-    /// asker has them all: it is the XOR of the JWTs' SHA-256.
+    /// asker has them all.
     pub fn pack(&self, their_hash: &[u8], now: SystemTime) -> Result<Vec<String>, StoreError> {
         let _turn = self.take_turn();
         let (mut lines, mut hash) = (Vec::new(), [0; 32]);
         self.each_current(now, |key, text| {
-            hash.iter_mut().zip(Sha256::digest(text)).for_each(|(sum, byte)| *sum ^= byte);
+            add_to(&mut hash, text);
             lines.push(format!("{key}|{text}"));
         })?;
         Ok(if their_hash == hash { Vec::new() } else { lines })
+    }
+
+    /// The hash that [`Self::pack`] takes.
+    pub fn digest(&self, now: SystemTime) -> Result<[u8; 32], StoreError> {
+        let (_turn, mut hash) = (self.take_turn(), [0; 32]);
+        self.each_current(now, |_, text| add_to(&mut hash, text))?;
+        Ok(hash)
     }
 
     fn take_turn(&self) -> MutexGuard<'_, ()> {
@@ -228,6 +244,17 @@ impl Directory {
         let mut surplus = by_use.iter().take(keys.len() + 1 - limit);
         surplus.try_for_each(|(_, path)| fs::remove_file(path).map_err(at(path)))
     }
+}
+
+/// A store's hash is the XOR of its JWTs' SHA-256.
+fn add_to(hash: &mut [u8; 32], jwt: &str) {
+    hash.iter_mut().zip(Sha256::digest(jwt)).for_each(|(sum, byte)| *sum ^= byte);
+}
+
+/// Times are whole seconds, and a push can follow within the same one, so a tie is not newer.
+fn is_newer(account: &AccountClaims, than: &Path) -> Result<bool, StoreError> {
+    let stamp = read(than)?.and_then(|text| Stamp::of_account(&text).ok());
+    Ok(stamp.is_none_or(|stored| stored.issued_at < account.issued_at))
 }
 
 /// Reads no more than it takes to see that a JWT is too large.

@@ -6,6 +6,6 @@ mod http;
 mod tests;
 mod url;
 
-pub use directory::Directory;
+pub use directory::{Directory, StoreError};
 pub use http::{AccountServer, FETCH_TIMEOUT};
 pub use url::Url;

@@ -9,7 +9,6 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::directory::StoreError;
 use super::*;
 use crate::auth::jwt::fixture::{START, account_at, after};
 use crate::auth::jwt::{AccountClaims, SIZE_MAX};
@@ -17,7 +16,8 @@ use crate::auth::spec::{Deletes, Operators, Resolver};
 
 fn full(folder: &TempDir, limit: Option<usize>, deletes: Deletes) -> Directory {
     let dir = folder.path().join("a/jwt");
-    let resolver = Resolver::Full { dir, limit, timeout: FETCH_TIMEOUT, deletes };
+    let resolver =
+        Resolver::Full { dir, limit, timeout: FETCH_TIMEOUT, deletes, interval: Duration::MAX };
     Directory::open(&resolver, after(0)).unwrap().unwrap()
 }
 

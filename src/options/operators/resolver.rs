@@ -12,6 +12,7 @@ use crate::options::limits::if_positive;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
 
 const FORMS: &str = r#"must be MEMORY, URL("..."), or a block whose type is full or cache"#;
+const SYNC_INTERVAL_DEFAULT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 struct Block {
@@ -20,7 +21,6 @@ struct Block {
     limit: Option<usize>,
     timeout: Option<Duration>,
     ttl: Option<Duration>,
-    /// How often the servers of a cluster compare their stores.
     interval: Option<Duration>,
     allow_delete: bool,
     hard_delete: Option<bool>,
@@ -82,7 +82,8 @@ impl Block {
                     (true, Some(true)) => Deletes::Remove,
                     (true, _) => Deletes::Rename,
                 };
-                Ok(Resolver::Full { dir: dir?, limit, timeout, deletes })
+                let interval = self.interval.unwrap_or(SYNC_INTERVAL_DEFAULT);
+                Ok(Resolver::Full { dir: dir?, limit, timeout, deletes, interval })
             }
             "cache" if self.interval.is_some() || allow_delete || hard_delete.is_some() => {
                 Err("of type cache does not accept interval, allow_delete or hard_delete")

@@ -23,7 +23,13 @@ fn a_resolver_has_several_forms() {
     let operator =
         operator_line(json!({"system_account": system, "account_server_url": "http://h/v1"}));
     let (dir, timeout) = (|| "d".into(), Duration::from_secs(1));
-    let full = |deletes| Resolver::Full { dir: dir(), limit: None, timeout, deletes };
+    let full = |deletes, minutes| Resolver::Full {
+        dir: dir(),
+        limit: None,
+        timeout,
+        deletes,
+        interval: Duration::from_secs(60) * minutes,
+    };
     for (text, resolver) in [
         ("", url("http://h/v1/accounts/")),
         ("resolver: MEMORY", Resolver::Memory),
@@ -32,11 +38,11 @@ fn a_resolver_has_several_forms() {
         ("resolver: url(http://h:9090/a/)", url("http://h:9090/a")),
         (
             r#"resolver { type: FULL, dir: d, timeout: "1s", interval: "2m" }"#,
-            full(Deletes::Refused),
+            full(Deletes::Refused, 2),
         ),
         (
             r#"resolver { type: full, dir: d, timeout: "1s", allow_delete: on }"#,
-            full(Deletes::Rename),
+            full(Deletes::Rename, 1),
         ),
         (
             r#"resolver { type: cache, dir: d, timeout: "1s", limit: 3, ttl: "1s" }"#,

@@ -3,6 +3,8 @@
 //! A login is heard when it is new, and again whenever something that it rests on changes. What
 //! was slow to find out is kept with the case, so that hearing it again is cheap.
 
+mod affairs;
+
 use std::sync::Arc;
 
 use midge_shards::Instant;
@@ -10,21 +12,21 @@ use nkeys::KeyPair;
 use tracing::{debug, error, warn};
 
 use super::Now;
-use super::archive::Stored;
 use super::callout::Callouts;
-use super::case::{Case, Role, Seat, Wait};
+use super::case::{Case, Seat, Wait};
 use super::charter::Charter;
-use super::claims::Counter;
 use super::docket::Docket;
-use super::events::{self, AUTH_ERROR_SUBJECT};
+use super::events::{Herald, Leavers};
 use super::hashes::{Hashed, Hashes};
-use super::library::{Library, News};
+use super::library::Library;
 use super::outbox::{Action, Outbox};
+use super::peers::Peers;
+use super::sync::StoreSync;
 use super::verdict::{Ground, Halt, Need, Refusal, Terms, Who, quoted};
-use crate::accounts::GLOBAL_NAME;
-use crate::auth::exchange::{Denial, Grant, Letter, Order, Peer, Policy, Request};
+use crate::auth::exchange::{Denial, Door, Grant, Order, Peer, Policy, Request};
 use crate::identity::Identity;
 use crate::options::Options;
+use crate::protocol::ClientInfo;
 
 /// How many jobs of each kind can run at once.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +40,10 @@ pub struct Court {
     docket: Docket,
     hashes: Hashes,
     callouts: Callouts,
+    peers: Peers,
+    /// Present with a full resolver.
+    sync: Option<StoreSync>,
+    leavers: Leavers,
     /// How many claims requests wait for the disk.
     errands: usize,
     outbox: Outbox,
@@ -52,8 +58,12 @@ impl Court {
         now: Now,
     ) -> Result<Self, String> {
         let mut outbox = Outbox::new(identity, options);
+        let charter = Charter::new(&mut outbox, staff.store_workers, now)?;
         Ok(Self {
-            charter: Charter::new(&mut outbox, staff.store_workers, now)?,
+            sync: charter.library.as_ref().and_then(|library| StoreSync::of(library, now)),
+            charter,
+            peers: Peers::new(now),
+            leavers: Leavers::new(),
             docket: Docket::default(),
             hashes: Hashes::new(staff.hashers),
             callouts: Callouts::new(key),
@@ -73,17 +83,20 @@ impl Court {
     pub fn handle(&mut self, request: Request, now: Now) {
         match request {
             Request::Login(login) => {
-                self.dismiss(login.peer);
+                self.dismiss(login.peer, now);
                 self.docket.open(login, now.wall);
             }
-            Request::Logout(peer) | Request::Farewell(peer, _) => self.dismiss(peer),
-            Request::Cluster { name, .. } => {
-                if std::mem::replace(&mut self.outbox.mesh_name, name) != self.outbox.mesh_name {
-                    self.charter.catalog.touch();
+            Request::Logout(peer) => _ = self.dismiss(peer, now),
+            Request::Farewell(peer, end) => {
+                if let Some(leaf) = self.dismiss(peer, now) {
+                    self.herald(now).disconnected(*leaf, *end);
                 }
             }
+            Request::Cluster { name, neighbours } => self.follow_cluster(name, neighbours, now),
             Request::Message(letter) => self.read(&letter, now),
-            Request::Load(account) => self.load(&account),
+            Request::Load(account) => {
+                self.charter.library.iter_mut().for_each(|it| it.want_for_peer(&account, now));
+            }
         }
     }
 
@@ -92,19 +105,8 @@ impl Court {
     }
 
     pub fn hashed(&mut self, Hashed { id, matches }: Hashed) {
-        for peer in self.hashes.finish(id) {
+        for peer in self.hashes.finish(id, matches) {
             self.docket.recall(peer).hashed = Some((id, matches));
-        }
-    }
-
-    pub fn stored(&mut self, stored: Stored, now: Now) {
-        let library = self.charter.library.as_mut().expect("only a library has store jobs");
-        match stored {
-            Stored::Loaded(key, found) => library.loaded(&key, found, &mut self.outbox, now),
-            Stored::Kept(account, saved) => library.kept(account, saved, now),
-            Stored::Errand(done, reply) => {
-                self.counter(&reply, now).expect("it took the request").finish(done);
-            }
         }
     }
 
@@ -113,6 +115,7 @@ impl Court {
         self.charter.amend(options, &mut self.outbox, now)?;
         self.charter.catalog.touch();
         self.docket.recall_all();
+        self.peers.stir();
         Ok(())
     }
 
@@ -124,6 +127,7 @@ impl Court {
             self.outbox.push(Action::Announce(policy));
         }
         self.attend_to_due(now);
+        self.with_peers(now, Peers::thin_out);
         while let Some(peer) = self.docket.next_recalled() {
             self.hear(peer, now);
         }
@@ -131,6 +135,7 @@ impl Court {
             let Some(peer) = self.docket.next_fresh() else { break };
             self.hear(peer, now);
         }
+        self.attend_to_peers(now);
         while let Some(job) = self.hashes.next_job() {
             self.outbox.push(Action::Hash(job));
         }
@@ -142,7 +147,8 @@ impl Court {
     /// When [`Self::work`] next has something to do, unless there is input before then.
     pub fn deadline(&self) -> Instant {
         let lookups = self.charter.library.as_ref().map_or(Instant::NEVER, Library::deadline);
-        self.docket.deadline().min(self.charter.catalog.stale_at()).min(lookups)
+        let own = self.docket.deadline().min(self.charter.catalog.stale_at()).min(lookups);
+        own.min(self.peers_deadline())
     }
 
     /// Whether the fate of a live connection may still hang on something slow.
@@ -156,27 +162,6 @@ impl Court {
 
     fn policy(&mut self, now: Now) -> Arc<Policy> {
         self.charter.policy(self.callouts.public_xkey(), &self.outbox, now)
-    }
-
-    fn follow_library(&mut self, now: Now) {
-        let Charter { library: Some(library), catalog, .. } = &mut self.charter else { return };
-        library.end_overdue_lookups(now);
-        let News { changed, woken } = library.take_news();
-        for key in changed {
-            catalog.get(&key).into_iter().for_each(|account| self.docket.recall_seated(account.id));
-            match library.get(&key) {
-                Some(account) => catalog.insert(account.spec()),
-                None => catalog.remove(&key),
-            }
-            // It may have gained or lost a callout, which the policy listens for.
-            catalog.touch();
-        }
-        for (peer, key) in woken {
-            // It may have left since.
-            if self.docket.get_mut(peer).is_some_and(|case| case.wait.is_some()) {
-                self.docket.recall(peer).fetched.push(key);
-            }
-        }
     }
 
     /// A check that has started may take its time. One that has not is given up, since a shard
@@ -199,41 +184,17 @@ impl Court {
         }
     }
 
-    fn read(&mut self, letter: &Letter, now: Now) {
-        let prefix = self.outbox.inbox_prefix();
-        let is_system = Some(letter.account) == self.charter.catalog.system();
-        let payload = &letter.body[letter.headers_len..];
-        let Some(token) = letter.subject.strip_prefix(prefix.as_bytes()) else {
-            // A full resolver hears its own lookups.
-            if is_system && !letter.reply.starts_with(prefix.as_bytes()) {
-                self.counter(&letter.reply, now).into_iter().for_each(|mut it| it.serve(letter));
-            }
-            return;
-        };
-        let token = String::from_utf8_lossy(token);
-        if let Some(peer) = self.callouts.addressee(letter.account, &token) {
-            let case = self.docket.recall(peer);
-            self.callouts.receive(case, payload, &self.charter, now);
-        } else if let Some(library) = self.charter.library.as_mut().filter(|_| is_system) {
-            library.answered(&token, &String::from_utf8_lossy(payload), &mut self.outbox, now);
-        }
-    }
-
-    fn counter<'a>(&'a mut self, reply: &'a [u8], now: Now) -> Option<Counter<'a>> {
-        Some(Counter {
-            library: self.charter.library.as_mut()?,
-            outbox: &mut self.outbox,
-            errands: &mut self.errands,
-            system: self.charter.catalog.system()?,
-            system_name: self.charter.catalog.system_name()?,
-            reply,
-            now,
-        })
-    }
-
     fn hear(&mut self, peer: Peer, now: Now) {
         let mut case = self.take(peer).expect("the docket named it");
-        let outcome = match self.charter.judge(&mut case, now) {
+        let mut verdict = self.charter.judge(&mut case, now);
+        if let Err(Halt::Await(Need::Hash(job))) = &verdict
+            && case.login.door != Door::Client
+            && self.hashes.is_proven(job)
+        {
+            case.hashed = Some((job.id(), true));
+            verdict = self.charter.judge(&mut case, now);
+        }
+        let outcome = match verdict {
             Ok(terms) => self.admit(&mut case, terms, now),
             Err(Halt::Await(need)) => self.adjourn(&mut case, need, now),
             Err(Halt::Refuse(refusal)) => Err(refusal),
@@ -250,21 +211,25 @@ impl Court {
         if case.seat.as_ref().is_some_and(|seat| seat.account != account.id) {
             return Err(Ground::Violation.because("It now belongs to another account"));
         }
-        let limits = account.spec.limits;
-        let limit =
-            |role| if role == Role::Leaf { limits.max_leaves } else { limits.max_connections };
         if let Some(role) = case.role()
-            && let Some(max) = limit(role)
-            && !self.docket.has_room(case, (account.id, role), max)
+            && let Some(share) = self.peers.share(account, role)
+            && !self.docket.has_room(case, (account.id, role), share)
         {
-            return Err(Ground::AccountFull.because(format_args!("The account allows {max}")));
+            let cause = format_args!("The account allows {share} on this server");
+            return Err(Ground::AccountFull.because(cause));
         }
         let (account, expiry) = (account.id, self.charter.expiry(&terms.account, now));
         let due = terms.expires.map_or(expiry, |time| now.when(time).min(expiry));
         if case.seat.as_ref().is_none_or(|seat| seat.terms != terms) {
             self.tell(case, Ok(terms.grant(account)));
         }
-        case.seat = Some(Seat { account, terms });
+        if case.seat.replace(Seat { account, terms }).is_none() {
+            self.herald(now).connected(case);
+            let is_system = Some(account) == self.charter.catalog.system();
+            if case.login.door != Door::Client && (is_system || case.role().is_none()) {
+                self.peers.stir();
+            }
+        }
         Ok(due)
     }
 
@@ -294,41 +259,31 @@ impl Court {
         Ok(due)
     }
 
-    fn deny(&mut self, case: &Case, Refusal { ground, cause }: Refusal, now: Now) {
+    fn deny(&mut self, case: &Case, refusal: Refusal, now: Now) {
         self.docket.close(case);
-        let denial = match (ground, case.seat.is_some()) {
-            (Ground::AccountFull, _) => Denial::AccountFull,
-            (Ground::TimedOut, _) => Denial::TimedOut,
-            (Ground::Violation, _) | (_, false) => Denial::Violation(case.who.name().into()),
-            (Ground::UserExpired, true) => Denial::UserExpired,
-            (Ground::AccountExpired, true) => Denial::AccountExpired,
-            (Ground::Revoked, true) => Denial::Revoked,
-        };
-        let referral = case.referral.as_ref().filter(|_| case.seat.is_none());
-        match referral {
-            Some(_) => warn!("{case} - {cause}"),
-            None => debug!("{case} - {cause}"),
+        let denial = refusal.denial(case.seat.is_some(), &case.who);
+        match case.referral.as_ref().filter(|_| case.seat.is_none()) {
+            Some(_) => warn!("{case} - {}", refusal.cause),
+            None => debug!("{case} - {}", refusal.cause),
         }
-        match (&denial, &case.who) {
-            (Denial::Violation(_), Who::Nobody) => error!("{case} - authentication error"),
-            (Denial::Violation(_), who) => {
-                error!("{case} - authentication error - {}", who.label())
-            }
-            (Denial::AccountFull, _) => {
+        match (&denial, &case.who, &case.login.door) {
+            (Denial::AccountFull, ..) => {
                 error!("{case} - maximum account active connections exceeded")
+            }
+            (.., Door::Remote(account)) => error!(
+                "Unable to lookup account {account} for solicited leafnode connection: {}",
+                refusal.cause
+            ),
+            (Denial::Violation(_), Who::Nobody, _) => error!("{case} - authentication error"),
+            (Denial::Violation(_), who, _) => {
+                error!("{case} - authentication error - {}", who.label())
             }
             _ => {}
         }
-        let (audience, reason) = match referral {
-            Some(referral) => (referral.service.account.as_str(), cause.as_str()),
-            None => (GLOBAL_NAME, "Authentication Failure"),
-        };
-        let catalog = &self.charter.catalog;
-        if let (Denial::Violation(_), None, Some(_), Some(account)) =
-            (&denial, &case.seat, catalog.system(), catalog.get(audience))
-        {
-            let event = events::auth_error(case, audience, reason, now);
-            self.outbox.report(account.id, AUTH_ERROR_SUBJECT, event, now);
+        if let (Denial::Violation(_), None) = (&denial, &case.seat) {
+            self.herald(now).refused(case, &refusal.cause);
+        } else if let Some(leaf) = self.herald(now).leaf(case) {
+            self.leavers.insert(case.login.peer, leaf);
         }
         self.tell(case, Err(denial));
     }
@@ -339,10 +294,15 @@ impl Court {
         self.outbox.push(Action::Order(shard, order(socket, outcome)));
     }
 
-    fn dismiss(&mut self, peer: Peer) {
-        if let Some(case) = self.take(peer) {
-            self.docket.close(&case);
-        }
+    /// Returns what the event of its end would say of it, if it was a leaf.
+    fn dismiss(&mut self, peer: Peer, now: Now) -> Option<Box<ClientInfo>> {
+        let Some(case) = self.take(peer) else { return self.leavers.remove(&peer) };
+        self.docket.close(&case);
+        self.herald(now).leaf(&case)
+    }
+
+    fn herald(&mut self, now: Now) -> Herald<'_> {
+        Herald { catalog: &self.charter.catalog, outbox: &mut self.outbox, now }
     }
 
     /// Takes a case from the docket, and out of whatever queue it waits in.

@@ -1,7 +1,10 @@
 //! The court, with a made-up clock, and with the test in the place of shards and workers.
 
 mod callouts;
+mod doors;
 mod operator;
+mod peers;
+mod sync;
 mod users;
 
 use std::collections::VecDeque;
@@ -17,7 +20,7 @@ use super::court::{Court, Staff};
 use super::hashes::HashJob;
 use super::outbox::Action;
 use crate::accounts::AccountId;
-use crate::auth::exchange::{Denial, Grant, Letter, Login, Order, Peer, Policy, Request};
+use crate::auth::exchange::{Denial, Door, Grant, Letter, Login, Order, Peer, Policy, Request};
 use crate::auth::jwt::fixture::START;
 use crate::auth::spec::{ConnectionType, Security};
 use crate::identity::Identity;
@@ -36,8 +39,16 @@ struct Bench {
     letters: Vec<Letter>,
 }
 
+const SECOND: Duration = Duration::from_secs(1);
+
 fn options(security: Security) -> Arc<Options> {
     Arc::new(Options { security, ..Options::default() })
+}
+
+fn configured(text: &str) -> Arc<Options> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Arc::new(Options::from_args(["-c", file.path().to_str().unwrap()]).unwrap())
 }
 
 fn peer(slot: u32) -> Peer {
@@ -49,7 +60,7 @@ fn login(slot: u32, credentials: Credentials) -> Login {
         peer: peer(slot),
         cid: slot.into(),
         address: ([127, 0, 0, 1], 5000).into(),
-        door: crate::auth::exchange::Door::Client,
+        door: Door::Client,
         kind: ConnectionType::Standard,
         credentials,
         nonce: Some("nonce".into()),
@@ -66,8 +77,12 @@ fn password(user: &str, password: &str) -> Credentials {
 }
 
 impl Bench {
-    /// It has one worker of each kind.
     fn new(security: Security) -> Self {
+        Self::with(options(security))
+    }
+
+    /// It has one worker of each kind.
+    fn with(options: Arc<Options>) -> Self {
         let key = KeyPair::new_server();
         let identity = Arc::new(Identity {
             id: key.public_key(),
@@ -80,7 +95,7 @@ impl Bench {
         let wall = jiff::Timestamp::from_second(START).unwrap();
         let now = Now { wall, steady: Instant::ZERO + Duration::from_secs(1) };
         let staff = Staff { hashers: 1, store_workers: 1 };
-        let mut court = Court::new(options(security), identity, key, staff, now).unwrap();
+        let mut court = Court::new(options, identity, key, staff, now).unwrap();
         court.work(0, now);
         let is_store = |action| if let Action::Store(job) = action { Some(job) } else { None };
         Self {
@@ -143,6 +158,37 @@ impl Bench {
 
     fn log_in(&mut self, slot: u32, credentials: Credentials) -> &mut Self {
         self.request(Request::Login(Box::new(login(slot, credentials))))
+    }
+
+    fn knock(&mut self, slot: u32, door: Door, credentials: Credentials) -> &mut Self {
+        let kind =
+            if door == Door::Client { ConnectionType::Standard } else { ConnectionType::Leafnode };
+        self.request(Request::Login(Box::new(Login { door, kind, ..login(slot, credentials) })))
+    }
+
+    fn reconfigure(&mut self, text: &str) -> &mut Self {
+        self.court.reload(configured(text), self.now).unwrap();
+        self.work()
+    }
+
+    fn system(&self) -> AccountId {
+        self.policy.accounts.system().unwrap()
+    }
+
+    /// That of the last grant.
+    fn account(&self) -> &str {
+        &self.policy.accounts.get(self.last_grant.as_ref().unwrap().account).unwrap().name
+    }
+
+    /// Another server says that it is there.
+    fn hear_of(&mut self, id: &str) -> &mut Self {
+        let body = serde_json::json!({"server": {"id": id}, "statsz": {}}).to_string();
+        self.send(self.system(), format!("$SYS.SERVER.{id}.STATSZ").as_bytes(), &body)
+    }
+
+    /// The bodies of [`Self::published`].
+    fn events(&mut self, end: &str) -> Vec<serde_json::Value> {
+        self.published(end).iter().map(|it| serde_json::from_slice(&it.body).unwrap()).collect()
     }
 
     fn log_out(&mut self, slot: u32) -> &mut Self {

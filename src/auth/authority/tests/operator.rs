@@ -5,21 +5,19 @@ use super::*;
 use crate::auth::jwt::fixture::issue;
 use crate::auth::spec::{Deletes, Operators, Resolver, SystemAccount};
 
-const SECOND: Duration = Duration::from_secs(1);
-
-struct World {
-    operator: KeyPair,
-    system: KeyPair,
-    account: KeyPair,
+pub struct World {
+    pub operator: KeyPair,
+    pub system: KeyPair,
+    pub account: KeyPair,
 }
 
 impl World {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let [system, account] = [(); 2].map(|()| KeyPair::new_account());
         Self { operator: KeyPair::new_operator(), system, account }
     }
 
-    fn security(&self, resolver: Resolver, preloads: &[(&KeyPair, Value)]) -> Security {
+    pub fn security(&self, resolver: Resolver, preloads: &[(&KeyPair, Value)]) -> Security {
         let preload = |(key, claims): &(&KeyPair, Value)| (key.public_key(), self.jwt(key, claims));
         let operators = Operators {
             operators: vec![issue(&self.operator, "operator", &self.operator, json!({}))],
@@ -31,43 +29,45 @@ impl World {
         Security { system_account, operators: Some(operators), ..Security::default() }
     }
 
-    fn memory(&self, claims: Value) -> Security {
+    pub fn memory(&self, claims: Value) -> Security {
         self.security(Resolver::Memory, &[(&self.system, json!({})), (&self.account, claims)])
     }
 
     /// A full resolver that has only the system account.
     fn full(&self) -> Bench {
         let (dir, timeout) = ("unused".into(), 2 * SECOND);
-        let resolver = Resolver::Full { dir, limit: None, timeout, deletes: Deletes::Remove };
+        let resolver = Resolver::Full {
+            dir,
+            limit: None,
+            timeout,
+            deletes: Deletes::Remove,
+            interval: 60 * SECOND,
+        };
         let mut bench = Bench::new(self.security(resolver, &[]));
         bench.load(&self.system, Some(self.jwt(&self.system, &json!({}))));
         bench
     }
 
-    fn jwt(&self, account: &KeyPair, claims: &Value) -> String {
+    pub fn jwt(&self, account: &KeyPair, claims: &Value) -> String {
         issue(&self.operator, "account", account, claims.clone())
     }
 
-    fn push(&self, bench: &mut Bench, claims: Value) {
+    pub fn push(&self, bench: &mut Bench, claims: Value) {
         let subject = format!("$SYS.REQ.ACCOUNT.{}.CLAIMS.UPDATE", self.account.public_key());
         bench.send(bench.system(), subject.as_bytes(), &self.jwt(&self.account, &claims));
     }
 }
 
-fn bearer(account: &KeyPair, mut claims: Value) -> Credentials {
+pub fn bearer(account: &KeyPair, mut claims: Value) -> Credentials {
     claims["nats"] = json!({"bearer_token": true, "subs": -1, "payload": -1});
     let jwt = issue(account, "user", &KeyPair::new_user(), claims).into();
     Credentials { jwt, ..Credentials::default() }
 }
 
 impl Bench {
-    fn system(&self) -> AccountId {
-        self.policy.accounts.system().unwrap()
-    }
-
     /// Answers the next job, which must be to load this account.
     #[track_caller]
-    fn load(&mut self, account: &KeyPair, found: Option<String>) -> &mut Self {
+    pub fn load(&mut self, account: &KeyPair, found: Option<String>) -> &mut Self {
         let Some(StoreJob::Load(key)) = self.store_jobs.pop_front() else { panic!("no load") };
         assert_eq!(key, account.public_key());
         self.court.stored(Stored::Loaded(key, Ok(found)), self.now);
@@ -76,9 +76,11 @@ impl Bench {
 
     /// Lets the next job, which must be to write, end like this.
     #[track_caller]
-    fn write(&mut self, outcome: Result<(), String>) -> &mut Self {
+    pub fn write(&mut self, outcome: Result<(), String>) -> &mut Self {
         let stored = match self.store_jobs.pop_front() {
-            Some(StoreJob::Keep(account)) => Stored::Kept(account, outcome.map(|()| true)),
+            Some(StoreJob::Keep(account) | StoreJob::Adopt(account)) => {
+                Stored::Kept(account, outcome.map(|()| true))
+            }
             Some(StoreJob::Errand(Errand::Update(account), reply)) => {
                 Stored::Errand(Done::Updated(account, outcome), reply)
             }
@@ -89,7 +91,7 @@ impl Bench {
     }
 
     #[track_caller]
-    fn lookup(&mut self) -> Letter {
+    pub fn lookup(&mut self) -> Letter {
         let [lookup] = self.published("CLAIMS.LOOKUP").try_into().expect("one lookup");
         lookup
     }
@@ -101,12 +103,11 @@ impl Bench {
 }
 
 #[test]
-fn logins_share_one_lookup_which_the_resolver_does_not_answer_itself() {
+fn logins_share_one_lookup() {
     let (world, guest) = (World::new(), |world: &World| bearer(&world.account, json!({})));
     let mut bench = world.full();
     bench.log_in(1, guest(&world)).log_in(2, guest(&world)).load(&world.account, None);
     let lookup = bench.log_in(3, guest(&world)).log_out(1).lookup();
-    assert!(bench.request(Request::Message(lookup.clone())).store_jobs.is_empty());
 
     let jwt = world.jwt(&world.account, &json!({}));
     assert!(bench.send(AccountId::GLOBAL, &lookup.reply, &jwt).store_jobs.is_empty());

@@ -33,7 +33,7 @@ fn hash(secret: &str) -> String {
 impl Bench {
     /// Runs the one job that is out, which must be about `offered`.
     #[track_caller]
-    fn compare(&mut self, offered: &str) -> &mut Self {
+    pub fn compare(&mut self, offered: &str) -> &mut Self {
         let job = self.hash_jobs.pop_front().expect("a job");
         assert!(self.hash_jobs.is_empty(), "there is one worker");
         assert_eq!(job.offered.expose(), offered);
