@@ -79,6 +79,11 @@ impl Accounts {
         self.iter().find(|(_, account)| account.name == name).map(|(id, _)| id)
     }
 
+    /// Whether nothing of an account has changed between the two.
+    pub fn has_same(&self, other: &Self, id: AccountId) -> bool {
+        self.get(id).map(std::ptr::from_ref) == other.get(id).map(std::ptr::from_ref)
+    }
+
     pub fn system(&self) -> Option<AccountId> {
         self.system
     }
@@ -134,7 +139,8 @@ impl fmt::Debug for Accounts {
 impl Account {
     /// The patterns on which a message leads somewhere though nobody subscribes.
     pub fn entrances(&self) -> impl Iterator<Item = &[u8]> {
-        self.mappings.sources().chain(self.services.patterns())
+        let api = self.jetstream.as_ref().map(|_| &b"$JS.API.>"[..]);
+        self.mappings.sources().chain(self.services.patterns()).chain(api)
     }
 
     /// Whether what is published here stays here, under its own subject.

@@ -12,13 +12,13 @@ use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
 use crate::jetstream::{self, Memo, Want};
 use crate::protocol::{ClientInfo, Message};
-use crate::routing::{Crossing, Origin, Owner, Router, Subscriber, SubscriptionId};
+use crate::routing::{Crossing, Origin, Owner, Passage, Role, Router, Subscriber, SubscriptionId};
 use crate::subject::Pattern;
 
 pub struct Dispatch {
     pub clients: Clients,
     pub router: Router,
-    switch: Switch,
+    pub(super) switch: Switch,
     /// The policy's, held apart so that it can be read while the clients change.
     accounts: Arc<Accounts>,
     /// What we subscribe to for the authority.
@@ -36,7 +36,7 @@ struct Wiring<'a> {
     router: &'a mut Router,
     origin: Origin,
     /// For a message that came by a link.
-    passage: Option<crate::routing::Passage<'a>>,
+    passage: Option<Passage<'a>>,
 }
 
 impl Dispatch {
@@ -130,20 +130,47 @@ impl Dispatch {
         wanted
     }
 
-    /// Publishes a message that came by one of this shard's links.
+    /// Publishes a message that came by one of this shard's links. Mappings and services are for the
+    /// first server that it meets in each cluster, which this is if it came by a leaf link.
     #[inline]
     pub fn pass(
         &mut self,
         origin: Origin,
         account: AccountId,
         message: &Message,
-        passage: crate::routing::Passage,
-    ) -> bool {
+        passage: Passage,
+    ) {
+        let is_entering = matches!(passage.role, Role::Hub | Role::Spoke);
+        if is_entering
+            && (!self.is_plain(account) || message.subject.starts_with(jetstream::API_PREFIX))
+        {
+            return self.enter(origin, account, message, passage);
+        }
         let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
         wiring.passage = Some(passage);
-        let wanted = self.switch.spread(&self.accounts, account, message, &mut wiring);
+        self.switch.spread(&self.accounts, account, message, &mut wiring);
         self.pass_replies();
-        wanted
+    }
+
+    #[inline(never)]
+    fn enter(&mut self, origin: Origin, account: AccountId, message: &Message, passage: Passage) {
+        let mut room = std::mem::take(&mut self.subject_room);
+        if let Mapped::To(subject) = self.map(account, message.subject, &mut room) {
+            // The sender chose its queue groups by a subject that they may not have.
+            let for_any_group = Passage { queues: Passage::EVERY_QUEUE, ..passage };
+            let is_renamed = subject != message.subject && passage.queues.is_empty();
+            let message = &Message { subject, ..*message };
+            let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
+            wiring.passage = Some(if is_renamed { for_any_group } else { passage });
+            self.switch.spread(&self.accounts, account, message, &mut wiring);
+            // A hub sends its message to each spoke of a cluster, so they must not pass it on.
+            let is_spoke = passage.role == Role::Spoke;
+            wiring.passage =
+                is_spoke.then_some(Passage { origin: Passage::ANYWHERE, ..for_any_group });
+            self.switch.call(&self.accounts, account, message, &mut wiring);
+            self.pass_replies();
+        }
+        self.subject_room = room;
     }
 
     /// Publishes for the server itself.
@@ -304,6 +331,9 @@ impl Fabric for Wiring<'_> {
                 ClientInfo { server: identity.name.clone(), ..client.describe(policy) }
             }
             Some(client) => client.outline(policy),
+            None if self.origin.shard == *shard => {
+                self.clients.links.describe(self.origin.socket, detailed)
+            }
             None => ClientInfo::default(),
         }
     }

@@ -22,6 +22,7 @@ impl Dispatch {
     fn tend_links_now(&mut self) {
         if let Some(before) = self.clients.links.tend(&mut self.router) {
             self.clients.hear_of_view(&before);
+            self.switch.cluster.clone_from(&self.clients.links.view().mesh.cluster);
         }
         for letter in self.clients.links.take_letters() {
             self.post(&letter);
@@ -69,7 +70,7 @@ impl Host for Dispatch {
     fn let_in(&mut self, origin: Origin, inbound: &Inbound) {
         let Inbound { account, ref message, ref course } = *inbound;
         match *course {
-            Course::Publish(passage) => _ = self.pass(origin, account, message, passage),
+            Course::Publish(passage) => self.pass(origin, account, message, passage),
             Course::Afresh => _ = self.publish(origin, account, message),
             Course::Relay(to, queues) => {
                 let relayed =

@@ -34,6 +34,12 @@ pub(super) fn serve(args: &str, file: &str) -> Options {
     }
 }
 
+impl Options {
+    pub(crate) fn from_config(file: &str) -> Self {
+        serve("", file)
+    }
+}
+
 pub(super) fn refusal(args: &str, file: &str) -> String {
     invoke(&format!("-c f {args}"), file).expect_err(file)
 }

@@ -1,7 +1,5 @@
 //! JetStream's watches on interest, each of which follows its subject into the importing accounts.
 
-use std::ptr;
-
 use slab::Slab;
 
 use crate::accounts::{AccountId, Accounts};
@@ -38,9 +36,7 @@ impl Watches {
 
     pub fn follow_imports(&mut self, before: &Accounts, after: &Accounts, dispatch: &mut Dispatch) {
         for (id, watcher) in &mut self.0 {
-            let address =
-                |accounts: &Accounts| accounts.get(watcher.places[0].0).map(ptr::from_ref);
-            if address(before) != address(after) {
+            if !before.has_same(after, watcher.places[0].0) {
                 watcher.withdraw(id as u32, dispatch);
                 watcher.enlist(id as u32, dispatch);
                 dispatch.router.watchlist.alerted.insert(id as u32);

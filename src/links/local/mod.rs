@@ -23,6 +23,7 @@ use super::wire::{Common, Connection, Wire};
 use crate::auth::exchange::{Denial, Grant, Letter, Policy, Request};
 use crate::errand::Errand;
 use crate::identity::Identity;
+use crate::protocol::ClientInfo;
 use crate::protocol::Reader;
 use crate::routing::{Origin, Router};
 use crate::system::ClientEnd;
@@ -116,8 +117,13 @@ impl Links {
     /// Whether `socket` is one of these, and not a client's.
     #[inline]
     pub fn has(&self, socket: SocketId) -> bool {
-        let member = self.slots.get(socket.slot as usize).and_then(Option::as_ref);
-        member.is_some_and(|member| member.connection.link.socket == socket)
+        self.connection(socket).is_some()
+    }
+
+    #[inline]
+    fn connection(&self, socket: SocketId) -> Option<&Connection> {
+        let member = self.slots.get(socket.slot as usize)?.as_ref()?;
+        Some(&member.connection).filter(|it| it.link.socket == socket)
     }
 
     /// The link on `socket`, unless it has closed.
@@ -271,6 +277,24 @@ impl Links {
             tallies[connection.kind as usize].count += 1;
         }
         tallies
+    }
+
+    /// A leaf link as a service is told of it, when a request came by it.
+    pub fn describe(&self, socket: SocketId, is_detailed: bool) -> ClientInfo {
+        let Some(link) = self.connection(socket) else { return ClientInfo::default() };
+        let rtt = link.pulse.round_trip().as_nanos() as u64;
+        let outline = ClientInfo { rtt, ..ClientInfo::default() };
+        if !is_detailed {
+            return outline;
+        }
+        ClientInfo {
+            start: link.started.to_string(),
+            host: link.address.ip().to_string(),
+            id: link.cid,
+            server: self.world.identity.name.clone(),
+            kind: "Leafnode".into(),
+            ..outline
+        }
     }
 
     pub fn survey(&mut self, inquiry: Inquiry, router: &Router) -> Survey {

@@ -10,7 +10,7 @@ use super::roster::{Link, LinkId, Wish};
 use super::rules::{Ear, Source};
 use super::takers::{Band, Class, Taker, Takers};
 use super::{Advert, Profile, Role};
-use crate::accounts::AccountId;
+use crate::accounts::{Account, AccountId};
 use crate::routing::Router;
 use crate::routing::crossing::Change;
 use crate::subject::{EntryId, Pattern};
@@ -55,6 +55,9 @@ impl Router {
         let id = self.far.roster.insert(socket, link);
         if is_told {
             self.start_telling(id);
+        }
+        if let Some(account) = account.filter(|it| !self.far.entrances.contains_key(it)) {
+            self.open_entrances(account);
         }
     }
 
@@ -107,12 +110,25 @@ impl Router {
         self.far.leaving.push_back(id);
     }
 
-    /// Replaces the patterns that this shard's leaf links are told of though nobody subscribes to
-    /// them: mappings' sources, imported services, the JetStream API. No other shard hears of them,
-    /// and they go with the account's last leaf link.
-    pub fn set_entrances(&mut self, account: AccountId, patterns: &[String]) {
+    /// Has this shard's leaf links told of the patterns that lead somewhere though nobody subscribes
+    /// to them. No other shard hears of them, and they go with the account's last leaf link.
+    pub(super) fn open_entrances(&mut self, account: AccountId) {
+        let accounts = self.far.accounts.clone();
+        self.set_entrances(account, accounts.get(account).into_iter().flat_map(Account::entrances));
+    }
+
+    pub(super) fn close_entrances(&mut self, account: AccountId) {
+        self.set_entrances(account, []);
+        self.far.entrances.remove(&account);
+    }
+
+    pub(super) fn set_entrances<'a>(
+        &mut self,
+        account: AccountId,
+        patterns: impl IntoIterator<Item = &'a [u8]>,
+    ) {
         let class = self.class_here(Source::Entrance);
-        let patterns = patterns.iter().filter_map(|pattern| Pattern::parse(pattern.as_bytes()));
+        let patterns = patterns.into_iter().filter_map(Pattern::parse);
         let table = self.open_table(account);
         let after: BTreeSet<_> = patterns.map(|pattern| table.index.entry(pattern)).collect();
         let before = self.far.entrances.remove(&account).unwrap_or_default();
@@ -121,9 +137,7 @@ impl Router {
             let taker = Taker { origin: Name::NONE, link: LinkId::NONE, weight };
             self.set_taker(Place { account, entry, queue: None }, class, taker);
         }
-        if !after.is_empty() {
-            self.far.entrances.insert(account, after);
-        }
+        self.far.entrances.insert(account, after);
     }
 
     /// Returns whether more can be withdrawn at once. Credit that comes back brings a turn anyway.

@@ -82,6 +82,8 @@ pub struct Passage<'a> {
 impl Passage<'_> {
     /// No line from a peer can hold this.
     pub const EVERY_QUEUE: &'static [u8] = b"\n";
+    /// The origin of a message that may go back to the cluster that it came from.
+    pub const ANYWHERE: &'static [u8] = b"\n";
 }
 
 /// The one copy of a message for a link.

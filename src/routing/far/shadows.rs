@@ -20,9 +20,13 @@ type Shadow = (AccountId, Vec<u8>);
 
 impl Router {
     pub fn adopt_accounts(&mut self, accounts: Arc<Accounts>) {
-        self.far.accounts = accounts;
+        let before = std::mem::replace(&mut self.far.accounts, accounts.clone());
         if self.far.is_linked {
             self.follow_accounts();
+        }
+        let has_changed = |id: &AccountId| !before.has_same(&accounts, *id);
+        for account in Vec::from_iter(self.far.entrances.keys().copied().filter(has_changed)) {
+            self.open_entrances(account);
         }
     }
 

@@ -162,6 +162,9 @@ impl Router {
     ) -> Course<'a> {
         let role = passage.map(|passage| passage.role);
         let provenance = Provenance { role, ..Provenance::default() };
+        if passage.is_some_and(|passage| passage.origin == Passage::ANYWHERE) {
+            return self.course(provenance, message);
+        }
         if matches!(role, Some(Role::Hub | Role::Spoke))
             && publisher.shard == self.outbound.port.id()
             && let Some(id) = self.far.roster.find(publisher.socket)

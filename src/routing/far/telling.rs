@@ -108,7 +108,7 @@ impl Router {
         while let Some(account) = self.far.deserted.pop() {
             let audience = self.tables[account.index()].audience.as_ref();
             if !audience.is_some_and(|audience| audience.has_leaves()) {
-                self.set_entrances(account, &[]);
+                self.close_entrances(account);
                 self.bring_up_to_date(far);
                 self.tables[account.index()].audience.take_if(|it| it.listeners.is_empty());
             }

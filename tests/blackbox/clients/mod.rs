@@ -2,7 +2,7 @@
 //!
 //! The programs in `tests/clients` take a URL, and print the name of each check as it passes.
 
-mod cli;
+pub mod cli;
 mod cli_jetstream;
 mod rust;
 mod rust_jetstream;

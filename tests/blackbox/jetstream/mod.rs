@@ -7,6 +7,7 @@ mod consumers;
 mod crashes;
 mod differential;
 mod directory;
+mod domains;
 mod faults;
 mod formats;
 mod monitoring;

@@ -181,7 +181,7 @@ fn entrances_are_told_to_leaves_alone_and_are_no_interest() {
     let account = rig.exporter;
     let [leaf, route] = [Role::Spoke, Role::Route].map(|it| rig.join(0, profile(it, "", account)));
     for patterns in [["a", "b"], ["b", "c"]] {
-        rig.router(leaf).set_entrances(account, &patterns.map(String::from));
+        rig.router(leaf).set_entrances(account, patterns.map(str::as_bytes));
         rig.settle();
         assert!(rig.remote(leaf).told.keys().map(|key| &key.1).eq(patterns));
     }
