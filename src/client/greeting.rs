@@ -10,10 +10,25 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
 use crate::jetstream::API_LEVEL;
+use crate::links::exchange::View;
 use crate::protocol::{ClientInfo, Info};
 use crate::transport::Layer;
 
 impl Clients {
+    /// Tells those that take INFO at any time of a change in the cluster. One that has yet to send
+    /// its first PING is told in the answer to that.
+    pub(super) fn hear_of_view(&mut self, before: &View) {
+        if before.mesh.client_urls == self.links.view().mesh.client_urls {
+            return;
+        }
+        for socket in self.sockets() {
+            let client = self.client(socket);
+            if client.greeting == Greeting::Done && client.connect.protocol >= 1 {
+                self.send_info(socket);
+            }
+        }
+    }
+
     pub(super) fn send_info(&mut self, socket: SocketId) {
         let (client, policy) = (client(&mut self.slots, socket.slot), &*self.policy);
         let (tls, is_answer) = (policy.options.tls.as_ref(), client.greeting == Greeting::Done);
@@ -22,6 +37,7 @@ impl Clients {
         let tls_required = tls.is_some() && !policy.options.allow_non_tls || came_by_tls;
         let account = client.standing.grant().filter(|_| is_answer).map(|grant| grant.account);
         let nonce = (policy.sends_nonce && !is_answer).then(|| client.nonce());
+        let mesh = &self.links.view().mesh;
         let line = Info {
             server_id: &self.identity.id,
             server_name: &self.identity.name,
@@ -43,6 +59,8 @@ impl Clients {
             client_id: client.cid,
             client_ip: client.address.ip(),
             nonce: nonce.as_deref(),
+            cluster: policy.options.links.cluster_name.as_deref().unwrap_or(&mesh.cluster),
+            connect_urls: &mesh.client_urls,
             connect_info: is_answer,
             remote_account: account.map(|account| account_name(policy, account)),
             acc_is_sys: account.is_some() && account == policy.accounts.system(),

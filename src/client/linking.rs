@@ -4,7 +4,6 @@ use midge_shards::SocketId;
 
 use super::{Clients, Dispatch};
 use crate::accounts::AccountId;
-use crate::links::exchange::View;
 use crate::links::{Course, Host, Inbound, Links};
 use crate::monitor::ShardReport;
 use crate::protocol::Message;
@@ -38,9 +37,6 @@ impl Dispatch {
 }
 
 impl Clients {
-    /// The view has changed from `before`.
-    fn hear_of_view(&mut self, _before: &View) {}
-
     /// How many sockets have something to write in this turn.
     pub(super) fn sockets_written(&self) -> usize {
         self.outbox.listed.len() + self.links.sockets_written()

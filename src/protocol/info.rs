@@ -36,6 +36,11 @@ pub struct Info<'a> {
     pub client_ip: IpAddr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nonce: Option<&'a str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub cluster: &'a str,
+    /// Where the cluster's servers take clients.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub connect_urls: &'a [String],
     /// Set in the INFO that answers a CONNECT, which also names the client's account.
     #[serde(skip_serializing_if = "Not::not")]
     pub connect_info: bool,

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::forms::{self, Connect, Info, Terms, route_url};
 use super::naming::Name;
@@ -79,7 +79,6 @@ impl Handshake {
     }
 
     pub fn greet(&mut self, cluster: &Cluster, cx: &mut Context) {
-        info!("{} - Route connection created", cx.wire);
         (self.terms, self.announced) = (Terms::new(cluster, cx.world), own_name(cx.world));
         let Some(purpose) = &self.purpose else {
             cx.wire.send_json("INFO", &self.own_info(cluster, cx.world));
@@ -177,7 +176,7 @@ impl Handshake {
     fn identify(&mut self, info: &Info, cluster: &Cluster, cx: &mut Context) -> Outcome {
         if info.client_id != 0 || !info.gateway.is_empty() {
             let cause = "The route leads to a port that is not for routes";
-            return Err(Fault { told: None, ..refusal("Incorrect Port", cause) });
+            return Err(Fault::new("Incorrect Port").because(cause));
         }
         if info.server_id.is_empty() {
             return Err(violation("INFO has no server_id"));
@@ -192,7 +191,7 @@ impl Handshake {
                 cx.wire.send_json("INFO", &self.own_info(cluster, cx.world));
             }
             let cause = format!("Remote server has a duplicate name: {:?}", info.server_name);
-            return Err(Fault { told: None, ..refusal("Duplicate Server Name", cause) });
+            return Err(Fault::new("Duplicate Server Name").because(cause));
         }
         if info.cluster.is_empty() { Ok(()) } else { self.compare_names(info.name(), cx.world) }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::calls::CallId;
 use super::handshake::Handshake;
 use super::member::Member;
-use super::{DUPLICATE, Ending, Memo, Order, Purpose, REMOVED, refusal, violation};
+use super::{DUPLICATE, Ending, Memo, Order, Purpose, REMOVED, violation};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant, Peer};
 use crate::links::exchange;
@@ -131,12 +131,12 @@ impl Party for Route {
 
     fn complaint(&mut self, text: &[u8], _: &mut Context) -> Outcome {
         let cause = format!("{COMPLAINT} {}", Quoted::from(text));
-        Err(Fault { reason: COMPLAINT, cause: Some(cause.into()), told: None })
+        Err(Fault::new(COMPLAINT).because(cause))
     }
 
     fn verdict(&mut self, verdict: Result<Arc<Grant>, Denial>, cx: &mut Context) -> Outcome {
         // The authority has logged the cause.
-        let denied = |reason, told| Err(Fault { cause: None, ..refusal(reason, told) });
+        let denied = |reason, told: &'static str| Err(Fault::new(reason).telling(told));
         match (verdict, &mut self.phase) {
             (Ok(_), Phase::Handshake(handshake)) => handshake.granted(cx.world),
             (Ok(_), Phase::Member(_)) => Ok(()),

@@ -147,7 +147,7 @@ impl Member {
                 cx.wire.compress(new, theirs).map(drop).map_err(violation)
             }
             (false, _) if *new == Compression::Off || theirs.is_empty() => Ok(()),
-            _ => Err(Fault { reason: "Compression Changed", cause: None, told: None }),
+            _ => Err(Fault::new("Compression Changed")),
         }
     }
 

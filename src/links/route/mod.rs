@@ -146,7 +146,7 @@ const RENAMED: Fault = Fault { reason: "Cluster Name Conflict", cause: None, tol
 /// A fault whose cause both ends log.
 fn refusal(reason: &'static str, cause: impl Into<String>) -> Fault {
     let cause = cause.into();
-    Fault { reason, cause: Some(cause.clone().into()), told: Some(cause.into()) }
+    Fault::new(reason).because(cause.clone()).telling(cause)
 }
 
 fn violation(cause: impl Into<String>) -> Fault {
