@@ -144,6 +144,7 @@ pub fn respond(
     let (out_msgs, out_bytes) = (total(|c| c.out_msgs), total(|c| c.out_bytes));
     let slow_consumers = total(|c| c.slow_consumers);
     let stale_connections = total(|c| c.stale_connections);
+    let of_clients = |total, count| ByKind::split(total, shards, count).clients;
     let link_count = |kind: Kind| shards.iter().map(|shard| shard.links[kind as usize].count).sum();
     let neighbours = &view.mesh.neighbours;
     let advertises = options.links.cluster.as_ref().is_some_and(|cluster| cluster.advertises);
@@ -203,12 +204,12 @@ pub fn respond(
         leafnodes: link_count(Kind::Leaf),
         in_msgs,
         in_bytes,
-        in_client_msgs: in_msgs,
-        in_client_bytes: in_bytes,
+        in_client_msgs: of_clients(in_msgs, |it| it.inbound.msgs),
+        in_client_bytes: of_clients(in_bytes, |it| it.inbound.bytes),
         out_msgs,
         out_bytes,
-        out_client_msgs: out_msgs,
-        out_client_bytes: out_bytes,
+        out_client_msgs: of_clients(out_msgs, |it| it.outbound.msgs),
+        out_client_bytes: of_clients(out_bytes, |it| it.outbound.bytes),
         slow_consumers,
         stale_connections,
         stalled_clients: total(|c| c.stalled_clients),

@@ -93,9 +93,9 @@ impl LeavesDraft {
     }
 }
 
-/// Whatever follows the third number is left out, as in `v2.10.0-beta`.
+/// Whatever follows the third number is left out, as in `2.10.0-beta`.
 fn version(text: &str) -> Result<[u32; 3], String> {
-    let mut numbers = text.strip_prefix('v').unwrap_or(text).split(['.', '-', '+']).map(str::parse);
+    let mut numbers = text.split(['.', '-', '+']).map(str::parse);
     let (Some(Ok(major)), Some(Ok(minor)), Some(Ok(patch))) =
         (numbers.next(), numbers.next(), numbers.next())
     else {

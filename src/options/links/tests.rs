@@ -77,7 +77,7 @@ fn every_cluster_key_reaches_its_setting() {
 fn every_remote_key_reaches_its_setting() {
     let leaves = links(
         "accounts: [A], leaf { dial_timeout: '4s', reconnect_delay: '6s', isolate: true
-        min_version: 'v2.10.1-beta', no_advertise: true, compression: accept
+        min_version: '2.10.1-beta', no_advertise: true, compression: accept
         remotes: [{ url: a }, {
             urls: [a, 'tls://b:1'], local: A, creds: a.creds, hub: true, disabled: true
             no_randomize: true, ignore_discovered_servers: true, isolate: true
