@@ -67,6 +67,11 @@ impl Permissions {
             && !deny.matches(subject)
     }
 
+    /// For the subject that a stored message is shown under, to which no allow list applies.
+    pub fn forbids_publishing(&self, subject: &[u8]) -> bool {
+        !is_well_formed(subject) || self.publish.deny.matches(subject)
+    }
+
     /// One allow entry must cover all of `pattern`. A deny that takes only part of it leaves the
     /// subscription standing, but see [`Self::filters`].
     pub fn may_subscribe(&self, pattern: &[u8], queue: Option<&[u8]>) -> bool {

@@ -195,7 +195,7 @@ impl Bond {
         if let Some(limit) = self.grant.max_payload.filter(|&limit| size > limit) {
             return Err(faults::like(ClientError::PayloadTooLarge { size, limit }));
         }
-        match self.rights.receive(message.subject, cx.world.now) {
+        match self.rights.receive(&message, cx.world.now) {
             Ruling::Allowed if self.fence.lets_in(message.subject) => {}
             Ruling::Violation if self.role == Role::Hub => {
                 return Err(faults::like(ClientError::PublishDenied(message.subject.into())));

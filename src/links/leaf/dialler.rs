@@ -18,7 +18,6 @@ use crate::auth::spec::ConnectionType;
 use crate::identity::NATS_VERSION;
 use crate::links::exchange;
 use crate::links::party::{Context, Fault, Outcome};
-use crate::links::spec::Compression;
 use crate::protocol::{Credentials, Secret};
 use crate::routing::Role;
 use crate::transport::tls::HandshakeFirst;
@@ -128,10 +127,7 @@ impl Dialler {
     fn negotiate(&mut self, greeting: Box<Info>, cx: &mut Context) -> Outcome {
         let (ours, theirs) = (&self.purpose.remote.compression, &*greeting.compression);
         self.knows_compression = !matches!(theirs, "" | "not supported");
-        let is_plain = !self.knows_compression
-            || matches!((ours, theirs), (Compression::Off, _) | (_, "off"))
-            || matches!((ours, theirs), (Compression::Accept, "accept"));
-        if is_plain {
+        if !ours.is_used_with(theirs) {
             self.ask_for_account(greeting, cx);
             return Ok(());
         }

@@ -207,12 +207,10 @@ fn account_name(account: AccountId, world: &World) -> &str {
 /// A server that dials and has no cluster stands for one, so that nothing it sends comes back.
 fn own_cluster(world: &World) -> &str {
     let options = &world.policy.options;
-    let links = &options.links;
-    match (&links.cluster, &links.gateway) {
-        (Some(cluster), _) => cluster.name.as_deref().unwrap_or(&world.view.mesh.cluster),
-        (None, Some(gateways)) => &gateways.name,
-        (None, None) if links.leaves.remotes.is_empty() => "",
-        (None, None) => options.server_name.as_deref().unwrap_or_default(),
+    match options.links.cluster_name.as_deref().unwrap_or(&world.view.mesh.cluster) {
+        "" if options.links.leaves.remotes.is_empty() => "",
+        "" => options.server_name.as_deref().unwrap_or_default(),
+        name => name,
     }
 }
 

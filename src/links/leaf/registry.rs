@@ -16,8 +16,6 @@ use crate::links::party::World;
 use crate::links::topology::Desk;
 use crate::routing::Role;
 
-const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
-
 #[derive(Debug)]
 pub enum Memo {
     Arrived(Arc<Guest>),
@@ -184,7 +182,7 @@ impl Registry {
             desk.dials.push(Dial {
                 host: url.host.clone(),
                 port: url.port,
-                timeout: DIAL_TIMEOUT,
+                timeout: remote.dial_timeout,
                 credentials: remote.credentials.clone(),
                 purpose: exchange::Purpose::Leaf(purpose),
             });

@@ -73,11 +73,14 @@ impl Rights {
 
     /// A message from the peer.
     #[inline]
-    pub fn receive(&mut self, subject: &[u8], now: Instant) -> Ruling {
+    pub fn receive(&mut self, message: &Message, now: Instant) -> Ruling {
+        let Message { subject, shown, .. } = *message;
         match self {
             Self::Granted { user: None, .. } | Self::Announced(None) => Ruling::Allowed,
             Self::Granted { user: Some(user), responses, .. } => {
-                if user.may_publish(bare(subject)) || responses.spend(user, subject, now) {
+                if !shown.is_empty() && user.forbids_publishing(shown) {
+                    Ruling::Dropped
+                } else if user.may_publish(bare(subject)) || responses.spend(user, subject, now) {
                     Ruling::Allowed
                 } else if user.grants_responses() {
                     Ruling::Dropped

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use crate::links::spec::{Remote, Url};
+use crate::links::spec::{LEAF_PORT, Remote, Url};
 
-const DEFAULT_PORT: u16 = 7422;
 /// More than any cluster has servers.
 const LEARNED_MAX: usize = 256;
 /// Refusals double the wait this many times.
@@ -116,7 +115,7 @@ impl Schedule {
         let wants_tls = configured.iter().any(|url| url.wants_tls);
         let mut all = configured.clone();
         for text in urls.iter().take(if self.remote.learns_urls { LEARNED_MAX } else { 0 }) {
-            if let Ok(Url { host, port, .. }) = Url::parse(text, DEFAULT_PORT)
+            if let Ok(Url { host, port, .. }) = Url::parse(text, LEAF_PORT)
                 && !host.contains(|it: char| it.is_control() || it.is_whitespace())
                 && !all.iter().any(|url| (&url.host, url.port) == (&host, port))
             {
@@ -170,4 +169,88 @@ pub struct Pause<'a> {
     pub now: Instant,
     pub interval: Duration,
     pub random: &'a mut fastrand::Rng,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::Options;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    struct Trial {
+        schedule: Schedule,
+        now: Instant,
+        random: fastrand::Rng,
+    }
+
+    impl Trial {
+        fn of(settings: &str) -> Self {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, format!("leafnodes {{remotes: [{{{settings}}}]}}")).unwrap();
+            let options = Options::from_args(["-c".as_ref(), file.path().as_os_str()]).unwrap();
+            let (now, mut random) = (Instant::ZERO, fastrand::Rng::with_seed(1));
+            let schedule = Schedule::new(&options.links.leaves.remotes[0], now, &mut random);
+            Self { schedule, now, random }
+        }
+
+        /// The wait, in seconds, and the attempt after it.
+        fn dial(&mut self) -> (f64, Purpose) {
+            let wait = self.schedule.deadline() - self.now;
+            assert!(wait.is_zero() || self.schedule.dial(RemoteId(1), self.now).is_none());
+            self.now = self.now + wait;
+            (wait.as_secs_f64(), self.schedule.dial(RemoteId(1), self.now).unwrap())
+        }
+
+        fn end(&mut self, penalty: Duration) {
+            let pause = Pause { now: self.now, interval: SECOND, random: &mut self.random };
+            self.schedule.ended(pause, penalty);
+        }
+    }
+
+    #[test]
+    fn refusals_double_the_wait_until_a_link_is_made() {
+        let mut trial = Trial::of("url: \"nats://a\"");
+        assert_eq!(trial.dial().0, 0.0);
+        for (is_linked, penalty, least, most) in [
+            (false, 0, 1.0, 1.5),
+            (false, 0, 2.0, 3.0),
+            (false, 0, 4.0, 6.0),
+            (false, 0, 8.0, 12.0),
+            (false, 0, 8.0, 12.0),
+            (true, 0, 1.0, 1.5),
+            (true, 30, 30.0, 30.5),
+        ] {
+            assert_eq!(trial.schedule.deadline(), Instant::NEVER);
+            if is_linked {
+                trial.schedule.linked();
+            }
+            trial.end(penalty * SECOND);
+            let (wait, _) = trial.dial();
+            assert!(least < wait && wait < most, "{wait} is not from {least} to {most}");
+        }
+    }
+
+    #[test]
+    fn a_learned_address_is_tried_under_the_configured_name_and_then_its_own() {
+        let mut trial = Trial::of("url: \"tls://me:pw@hub\"");
+        trial.dial();
+        let urls = ["hub:7422", "10.0.0.2:1", "bad host:1"].map(String::from);
+        trial.schedule.learn(&urls, &mut trial.random);
+        for (host, name) in [("10.0.0.2", "hub"), ("hub", "hub"), ("10.0.0.2", "10.0.0.2")] {
+            trial.end(Duration::ZERO);
+            let (_, Purpose { url, tls_name, .. }) = trial.dial();
+            assert_eq!((&*url.host, &*tls_name), (host, name));
+            assert!(url.wants_tls && url.user.expose() == "me");
+        }
+    }
+
+    #[test]
+    fn a_remote_can_ignore_what_it_learns() {
+        let mut trial = Trial::of("url: \"nats://hub\", ignore_discovered_servers: true");
+        trial.dial();
+        trial.schedule.learn(&["other:1".into()], &mut trial.random);
+        trial.end(Duration::ZERO);
+        assert_eq!(trial.dial().1.url.host, "hub");
+    }
 }
