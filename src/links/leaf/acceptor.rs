@@ -14,7 +14,7 @@ use super::{account_name, faults, own_cluster};
 use crate::auth::exchange::{Door, Grant, Login};
 use crate::auth::spec::ConnectionType;
 use crate::links::exchange;
-use crate::links::party::{Context, Outcome, World};
+use crate::links::party::{Context, Fault, Outcome, World};
 use crate::links::spec::{Compression, Port};
 use crate::options::Options;
 use crate::protocol::ClientError;
@@ -187,7 +187,7 @@ impl Acceptor {
 }
 
 fn port(options: &Options) -> Outcome<&Port> {
-    options.links.leaves.port.as_ref().ok_or_else(|| faults::outdated("Leafnode Port Closed"))
+    options.links.leaves.port.as_ref().ok_or_else(|| Fault::new("Leafnode Port Closed"))
 }
 
 /// Turns away what no login could let in.

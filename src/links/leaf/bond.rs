@@ -9,7 +9,7 @@ use super::rights::{Rights, Ruling};
 use super::{account_name, faults, own_domain};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Grant;
-use crate::links::party::{Context, Course, Inbound, Outcome, Outlet, World};
+use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
 use crate::links::spec::Compression;
 use crate::protocol::headers::{self, REQUEST_INFO};
@@ -59,6 +59,7 @@ impl Bond {
         let is_isolated = wants_isolation || options.links.leaves.isolates;
         let fence = Fence::new(account, role, &card.domain, cx.world);
         cx.wire.set_headers(takes_headers && options.headers);
+        cx.wire.limit_payload(grant.max_payload);
         cx.wire.set_label(format!("{}/{}", card.name, account_name(account, cx.world)));
         if fence == Fence::System
             && options.jetstream.is_some()
@@ -100,8 +101,9 @@ impl Bond {
     pub fn revise(&mut self, grant: Arc<Grant>, cx: &mut Context) -> Outcome {
         let [before, after] = [&self.grant, &grant].map(|it| it.permissions.as_deref());
         if before.map(|it| it.spec()) != after.map(|it| it.spec()) {
-            return Err(faults::outdated("Permissions Changed"));
+            return Err(Fault::new("Permissions Changed"));
         }
+        cx.wire.limit_payload(grant.max_payload);
         self.grant = grant;
         if self.is_over_limit(self.interest_count, cx.world) {
             return Err(faults::like(ClientError::TooManySubscriptions));
@@ -115,7 +117,7 @@ impl Bond {
 
     pub fn follow(&mut self, cx: &mut Context) -> Outcome {
         if self.fence != Fence::new(self.account(), self.role, &self.card.domain, cx.world) {
-            return Err(faults::outdated("Configuration Changed"));
+            return Err(Fault::new("Configuration Changed"));
         }
         Ok(())
     }
@@ -191,10 +193,6 @@ impl Bond {
         cx: &mut Context,
     ) -> Outcome<Option<Inbound<'a>>> {
         let Frame { mut message, queues, .. } = *frame;
-        let size = message.body.len();
-        if let Some(limit) = self.grant.max_payload.filter(|&limit| size > limit) {
-            return Err(faults::like(ClientError::PayloadTooLarge { size, limit }));
-        }
         match self.rights.receive(&message, cx.world.now) {
             Ruling::Allowed if self.fence.lets_in(message.subject) => {}
             Ruling::Violation if self.role == Role::Hub => {
@@ -267,7 +265,7 @@ pub fn recompress(ours: &Compression, may_start: bool, cx: &mut Context) -> Outc
             cx.wire.compress(ours, current).map(drop).map_err(faults::violation)
         }
         _ if !current.starts_with("s2") && (*ours == Compression::Off || !may_start) => Ok(()),
-        _ => Err(faults::outdated("Compression Changed")),
+        _ => Err(Fault::new("Compression Changed")),
     }
 }
 

@@ -11,7 +11,7 @@ use super::bond::{Bond, Terms, recompress};
 use super::forms::{Card, Connect, Info, PROTOCOL_LEVEL};
 use super::registry::Memo;
 use super::rights::Rights;
-use super::schedule::{Purpose, is_same_remote, keeps_link};
+use super::schedule::{Purpose, keeps_link};
 use super::{faults, own_cluster, own_domain, proof};
 use crate::auth::exchange::{Door, Grant, Login};
 use crate::auth::spec::ConnectionType;
@@ -91,7 +91,7 @@ impl Dialler {
             Step::AwaitsWelcome(..) => "The remote did not answer the CONNECT in time",
             _ => "The remote sent no INFO within first_info_timeout",
         };
-        faults::logged("Stale Connection", cause)
+        Fault::new("Stale Connection").because(cause)
     }
 
     pub fn info(&mut self, info: Info, cx: &mut Context) -> Outcome<Option<Bond>> {
@@ -110,7 +110,7 @@ impl Dialler {
 
     fn greeted(&mut self, greeting: Box<Info>, cx: &mut Context) -> Outcome {
         if greeting.client_id == 0 || greeting.leafnode_urls.is_empty() {
-            return Err(faults::logged("Incorrect Port", "attempted to connect to wrong port"));
+            return Err(Fault::new("Incorrect Port").because("attempted to connect to wrong port"));
         }
         let wants_tls = self.purpose.url.wants_tls || self.purpose.remote.tls.is_some();
         if cx.wire.tls().is_some() || !(wants_tls || greeting.tls_required) {
@@ -118,7 +118,7 @@ impl Dialler {
         }
         if !greeting.tls_required {
             let cause = "TLS is configured for this remote, whose leafnode port does not use it";
-            return Err(faults::logged("TLS Handshake Failure", cause));
+            return Err(Fault::new("TLS Handshake Failure").because(cause));
         }
         self.secure(Step::Securing(greeting), cx);
         Ok(())
@@ -200,7 +200,7 @@ impl Dialler {
             (None, Some(seed)) => proof::offer_key(seed, &greeting.nonce, &mut connect),
             (None, None) => Ok(()),
         }
-        .map_err(|cause| faults::logged("Authentication Failure", cause))?;
+        .map_err(|cause| Fault::new("Authentication Failure").because(cause))?;
         cx.wire.send_json("CONNECT", &connect);
         cx.wire.set_alarm(world.now + remote.first_info_timeout.max(WELCOME_TIMEOUT_MIN));
         Ok(())
@@ -254,18 +254,18 @@ impl Dialler {
 
     pub fn follow(&mut self, cx: &mut Context) -> Outcome {
         if self.cluster.as_ref().is_some_and(|told| told != own_cluster(cx.world)) {
-            return Err(faults::outdated("Cluster Name Conflict"));
+            return Err(Fault::new("Cluster Name Conflict"));
         }
         let (before, options) = (&self.purpose.remote, cx.world.policy.options.clone());
-        let found = options.links.leaves.remotes.iter().find(|it| is_same_remote(it, before));
+        let found = options.links.leaves.remotes.iter().find(|it| it.is_same(before));
         let Some(remote) = found.filter(|remote| !remote.is_disabled) else {
-            return Err(faults::outdated("Remote Removed"));
+            return Err(Fault::new("Remote Removed"));
         };
         if *remote == **before {
             return Ok(());
         }
         if !keeps_link(before, remote) {
-            return Err(faults::outdated("Remote Changed"));
+            return Err(Fault::new("Remote Changed"));
         }
         if remote.compression != before.compression {
             recompress(&remote.compression, self.knows_compression, cx)?;

@@ -24,20 +24,10 @@ pub fn penalty(fault: &Fault) -> Duration {
     }
 }
 
-/// The log has the cause, and the peer is told nothing.
-pub fn logged(reason: &'static str, cause: impl Into<Cow<'static, str>>) -> Fault {
-    Fault { reason, cause: Some(cause.into()), told: None }
-}
-
 /// The log and the peer get the same words.
 pub fn told(reason: &'static str, text: impl Into<Cow<'static, str>>) -> Fault {
     let text = text.into();
-    Fault { reason, cause: Some(text.clone()), told: Some(text) }
-}
-
-/// Nobody is at fault: the link's terms have changed, and only a handshake can settle new ones.
-pub fn outdated(reason: &'static str) -> Fault {
-    Fault { reason, cause: None, told: None }
+    Fault::new(reason).because(text.clone()).telling(text)
 }
 
 pub fn violation(text: impl Into<Cow<'static, str>>) -> Fault {
@@ -51,10 +41,8 @@ pub fn like(error: ClientError) -> Fault {
 }
 
 pub fn out_of_turn(verb: &str) -> Fault {
-    Fault {
-        told: Some("Authorization Violation".into()),
-        ..logged("Protocol Violation", format!("{verb} is out of turn in the leafnode handshake"))
-    }
+    let cause = format!("{verb} is out of turn in the leafnode handshake");
+    Fault::new("Protocol Violation").because(cause).telling("Authorization Violation")
 }
 
 pub fn denied(denial: Denial) -> Fault {
@@ -92,7 +80,7 @@ pub fn reported(text: &[u8], account: &str) -> Option<Fault> {
     let says = |words: &str| memchr::memmem::find(text, words.as_bytes()).is_some();
     let dropped = |reason, why: &str, seconds: u32| {
         let delay = format!("Delaying attempt to reconnect for {seconds}s");
-        logged(reason, format!("Leafnode connection dropped {why}. {delay}"))
+        Fault::new(reason).because(format!("Leafnode connection dropped {why}. {delay}"))
     };
     if says(LOOP) {
         Some(Fault { told: None, ..looped(account) })

@@ -8,7 +8,7 @@ use midge_shards::Instant;
 
 use super::account_name;
 use super::forms::Card;
-use super::schedule::{Pause, Purpose, RemoteId, Schedule, is_same_remote};
+use super::schedule::{Pause, Purpose, RemoteId, Schedule};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
 use crate::links::exchange::{self, Dial};
@@ -76,10 +76,10 @@ impl Registry {
         let configured = &options.links.leaves.remotes;
         // One that has been removed is remembered until its link has gone, in case it comes back.
         self.remotes.retain(|_, it| {
-            it.is_busy() || configured.iter().any(|remote| is_same_remote(remote, &it.remote))
+            it.is_busy() || configured.iter().any(|remote| remote.is_same(&it.remote))
         });
         for remote in configured {
-            match self.remotes.values_mut().find(|it| is_same_remote(&it.remote, remote)) {
+            match self.remotes.values_mut().find(|it| it.remote.is_same(remote)) {
                 Some(schedule) => schedule.update(remote, world.now, &mut world.random),
                 None => {
                     self.remotes_made += 1;

@@ -48,12 +48,6 @@ struct Target {
     borrows_name: bool,
 }
 
-/// Whether one is the other after a reload.
-pub fn is_same_remote(a: &Remote, b: &Remote) -> bool {
-    (&a.urls, &a.account, &a.credentials, &a.nkey_seed)
-        == (&b.urls, &b.account, &b.credentials, &b.nkey_seed)
-}
-
 /// Whether a link that was made under `before` can stay.
 pub fn keeps_link(before: &Remote, after: &Remote) -> bool {
     let terms = |it: &Remote| (it.is_hub, it.isolates, it.requests_isolation, it.tls.is_some());

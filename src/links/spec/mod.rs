@@ -155,6 +155,14 @@ pub enum Compression {
     Auto(Vec<Duration>),
 }
 
+impl Remote {
+    /// Whether two entries, of one file or of two, stand for one link.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.urls, &self.account, &self.credentials, &self.nkey_seed)
+            == (&other.urls, &other.account, &other.credentials, &other.nkey_seed)
+    }
+}
+
 impl Compression {
     /// Whether a link is compressed whose peer gives this mode in its INFO.
     pub fn is_used_with(&self, theirs: &str) -> bool {

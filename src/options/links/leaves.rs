@@ -81,7 +81,7 @@ impl LeavesDraft {
             if let Err(complaint) = check_account(&remote.account, &options.security) {
                 report.error(Problem::new(&position, format!("a remote {complaint}")));
             }
-            if remotes.iter().any(|earlier| remotes::is_same(earlier, &remote)) {
+            if remotes.iter().any(|earlier| remote.is_same(earlier)) {
                 report.error(Problem::new(&position, "duplicate remote"));
             }
             let timeout = unless_zero(remote.dial_timeout).or(self.dial_timeout);

@@ -1,6 +1,5 @@
 //! What a reload may change of links, and what it has changed.
 
-use super::remotes::is_same;
 use crate::links::spec::{Cluster, Gateways, Kind, Leaves, LinkOptions, Remote};
 
 /// Names each change that takes a restart.
@@ -62,8 +61,8 @@ pub(in crate::options) fn changes(old: &LinkOptions, new: &LinkOptions) -> Vec<S
         ),
     ];
     let (old, new) = (&old.leaves.remotes, &new.leaves.remotes);
-    let removed = old.iter().filter(|remote| !new.iter().any(|it| is_same(it, remote)));
-    let others = new.iter().filter_map(|remote| match old.iter().find(|it| is_same(it, remote)) {
+    let removed = old.iter().filter(|remote| !new.iter().any(|it| it.is_same(remote)));
+    let others = new.iter().filter_map(|remote| match old.iter().find(|it| it.is_same(remote)) {
         None => Some(line(remote, "added")),
         Some(before) => (before != remote).then(|| line(remote, "changed")),
     });

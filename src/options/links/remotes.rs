@@ -93,12 +93,6 @@ pub(super) fn read(field: &mut Field) -> Result<Remote, Problem> {
     }
 }
 
-/// Whether two entries, of one file or of two, stand for one link.
-pub(super) fn is_same(one: &Remote, other: &Remote) -> bool {
-    (&one.urls, &one.account, &one.credentials, &one.nkey_seed)
-        == (&other.urls, &other.account, &other.credentials, &other.nkey_seed)
-}
-
 fn user_seed(text: &str) -> Result<Secret, String> {
     match KeyPair::from_seed(text) {
         Ok(pair) if pair.key_pair_type() == KeyPairType::User => Ok(text.to_owned().into()),
