@@ -1,4 +1,5 @@
 //! Leaves, routes and gateways, between midge and nats-server at either end.
 
+mod leaves;
 mod services;
 pub mod shapes;
