@@ -58,6 +58,9 @@ pub struct Connection {
     pub is_stopped: bool,
 
     pub codec: Option<Codec>,
+    /// The stream's mark waits for its first chunk: nats-server would take it for plain input if it
+    /// came right behind the INFO that starts compression.
+    pub(super) owes_mark: bool,
     /// Input that has yet to be unpacked.
     pub chunks: Reader,
     /// What the input that the link's reader still holds has turned out to be.
@@ -140,6 +143,7 @@ impl Connection {
             awaits_verdict: false,
             is_stopped: false,
             codec: None,
+            owes_mark: false,
             chunks: Reader::default(),
             switch: None,
             has_heard: false,

@@ -22,7 +22,7 @@ use crate::auth::exchange::{Login, Peer, Request, TlsFacts};
 use crate::errand::Errand;
 use crate::protocol::link::Dialect;
 use crate::transport::tls::{Handshake, HandshakeFirst, TlsOptions};
-use crate::transport::{Layer, Negotiation, Stage, s2};
+use crate::transport::{Layer, Negotiation, Stage};
 use compression::Codec;
 pub use connection::{Common, Connection, Switch};
 pub use pulse::Beat;
@@ -142,7 +142,7 @@ impl Wire<'_> {
                 return Ok(false);
             }
             self.stage(usize::MAX);
-            self.connection.link.output.append(&mut self.common.outbox.pool, s2::STREAM_MARK);
+            self.connection.owes_mark = true;
             self.connection.switch = Some(Switch::S2);
             self.touch();
         }

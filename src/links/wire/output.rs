@@ -18,7 +18,7 @@ use crate::options::WriteTimeout;
 use crate::protocol::link::{Frame, InterestLine};
 use crate::protocol::{PING, SHARED_BODY_MIN};
 use crate::routing::Origin;
-use crate::transport::{Layer, Missed, State, WriteClock, lagging_above};
+use crate::transport::{Layer, Missed, State, WriteClock, lagging_above, s2};
 
 const WINDOW_MIN: usize = 16 * 1024;
 const WINDOW_FIRST: usize = 64 * 1024;
@@ -262,8 +262,11 @@ impl Wire<'_> {
 
     /// Moves about `budget` bytes out of the backlog, packed if the link is compressed.
     pub(super) fn stage(&mut self, budget: usize) -> usize {
-        let Wire { connection: Connection { link, backlog, codec, .. }, common } = self;
+        let Wire { connection: Connection { link, backlog, codec, owes_mark, .. }, common } = self;
         let (stage, packer) = (&mut link.output, &mut common.packer);
+        if backlog.pending() > 0 && mem::take(owes_mark) {
+            stage.append(&mut common.outbox.pool, s2::STREAM_MARK);
+        }
         backlog.drain(budget, &mut common.outbox.pool, |plain, mut count, pool| match codec {
             Some(codec) => packer.pack(codec.level.effort(), plain, count, stage, pool),
             None => {
