@@ -9,6 +9,7 @@ use super::rights::{Rights, Ruling};
 use super::{account_name, faults, own_domain};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Grant;
+use crate::links::gateway::bare;
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
 use crate::links::spec::Compression;
@@ -25,8 +26,8 @@ const GATEWAY_REPLIES: [&[u8]; 2] = [b"_GR_.>", b"$GR.*.>"];
 
 /// What a peer that we accepted may make us hold, whatever its limit on subscriptions.
 const INTEREST_BYTES_MAX: usize = 256 << 20;
-/// What an advert is taken to cost besides its words.
-const ADVERT_BYTES: usize = 128;
+/// What an entry of the index is taken to cost besides its words.
+const ENTRY_BYTES: usize = 128;
 
 /// What a handshake has settled.
 pub struct Terms {
@@ -134,7 +135,7 @@ impl Bond {
         let (link, account) = (cx.wire.peer().socket, self.account());
         let advert = Advert { account, pattern, queue, weight, origin: b"" };
         let count = cx.router.hear(link, advert);
-        let bytes = ADVERT_BYTES + line.pattern.len() + queue.map_or(0, <[u8]>::len);
+        let bytes = cost(line.pattern, queue);
         if count < self.interest_count {
             self.interest_bytes = self.interest_bytes.saturating_sub(bytes);
         } else if count > self.interest_count {
@@ -193,8 +194,8 @@ impl Bond {
         cx: &mut Context,
     ) -> Outcome<Option<Inbound<'a>>> {
         let Frame { mut message, queues, .. } = *frame;
-        match self.rights.receive(&message, cx.world.now) {
-            Ruling::Allowed if self.fence.lets_in(message.subject) => {}
+        match self.rights.receive(&mut message, cx.world.now) {
+            Ruling::Allowed if self.fence.lets_in(bare(message.subject)) => {}
             Ruling::Violation if self.role == Role::Hub => {
                 return Err(faults::like(ClientError::PublishDenied(message.subject.into())));
             }
@@ -211,7 +212,7 @@ impl Bond {
 
     #[inline]
     pub fn accepts(&self, message: &Message, queue: Option<&[u8]>, world: &World) -> bool {
-        self.fence.lets_out(message.subject, world) && self.rights.may_send(message, queue)
+        self.fence.lets_out(bare(message.subject), world) && self.rights.may_send(message, queue)
     }
 
     #[inline]
@@ -267,6 +268,12 @@ pub fn recompress(ours: &Compression, may_start: bool, cx: &mut Context) -> Outc
         _ if !current.starts_with("s2") && (*ours == Compression::Off || !may_start) => Ok(()),
         _ => Err(Fault::new("Compression Changed")),
     }
+}
+
+/// With a wildcard, each token may take an entry.
+fn cost(pattern: &[u8], queue: Option<&[u8]>) -> usize {
+    let entries = if subject::is_literal(pattern) { 1 } else { subject::tokens(pattern).count() };
+    entries * ENTRY_BYTES + pattern.len() + queue.map_or(0, <[u8]>::len)
 }
 
 /// One for each account, since a peer may join two of ours in one of its own without a loop.

@@ -73,12 +73,12 @@ impl Rights {
 
     /// A message from the peer.
     #[inline]
-    pub fn receive(&mut self, message: &Message, now: Instant) -> Ruling {
-        let Message { subject, shown, .. } = *message;
+    pub fn receive(&mut self, message: &mut Message, now: Instant) -> Ruling {
+        let subject = message.subject;
         match self {
             Self::Granted { user: None, .. } | Self::Announced(None) => Ruling::Allowed,
             Self::Granted { user: Some(user), responses, .. } => {
-                if !shown.is_empty() && user.forbids_publishing(shown) {
+                if !message.shown.is_empty() && !vet_stored(message, user) {
                     Ruling::Dropped
                 } else if user.may_publish(bare(subject)) || responses.spend(user, subject, now) {
                     Ruling::Allowed
@@ -152,6 +152,17 @@ impl Rights {
             }
         }
     }
+}
+
+/// A consumer's delivery names the subject that it was stored under, and a stream would store it
+/// under that again. So a subject that the user may not publish is kept only on the way to an
+/// inbox, or to a mirror or source. Returns whether the message may pass at all.
+fn vet_stored(message: &mut Message, user: &Permissions) -> bool {
+    let is_denied = user.forbids_publishing(message.shown);
+    if !starts_with_any(message.subject, &[b"_", b"$JS."]) && !user.may_publish(message.shown) {
+        message.shown = b"";
+    }
+    !is_denied
 }
 
 fn compile(spec: PermissionsSpec) -> Option<Box<Permissions>> {

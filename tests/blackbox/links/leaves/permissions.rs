@@ -111,6 +111,22 @@ fn no_subject_or_role_gets_a_leaf_past_its_permissions() {
 }
 
 #[test]
+fn a_leaf_names_a_stored_subject_that_it_may_not_publish_only_to_an_inbox() {
+    let port = Port::reserve();
+    let config = account(r#"publish: ["_INBOX.*", "kv.mine"]"#) + &accepting(&port, "");
+    let hub = named(MIDGE, "hub", &config);
+    let mut ann = user(&hub, "ann");
+    ann.send("SUB > 1\r\n").sync();
+    let mut leaf = Puppet::spoke(&port, json!({}));
+    for (inbox, stored, seen) in
+        [("_INBOX.a", "kv.yours", "kv.yours"), ("kv.mine", "kv.yours", "kv.mine")]
+    {
+        leaf.line.send(format!("LMSG {inbox} $JS.ACK.s.c.1.1.1.1.0@{stored} 0\r\n\r\n"));
+        assert_eq!(ann.message().subject, seen);
+    }
+}
+
+#[test]
 fn a_spoke_drops_what_it_denies_whatever_the_hub_sends() {
     for kind in BOTH {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
