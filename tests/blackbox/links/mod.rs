@@ -1,5 +1,7 @@
 //! Leaves, routes and gateways, between midge and nats-server at either end.
 
+mod config;
 mod leaves;
+mod monitoring;
 mod services;
 pub mod shapes;
