@@ -5,6 +5,7 @@
 
 mod ledger;
 mod mapping;
+mod names;
 mod snapshot;
 pub mod spec;
 mod stream_import;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::mapping::Mappings;
+use super::names::Names;
 use super::spec::Service;
 use super::{AccountId, GLOBAL_NAME, StreamImport};
 use crate::jetstream::limits::AccountLimits;
@@ -16,6 +17,7 @@ const PAGE_LEN: usize = 64;
 #[derive(Clone)]
 pub struct Accounts {
     by_id: Vec<Arc<[Option<Arc<Account>>; PAGE_LEN]>>,
+    names: Names,
     pub(super) system: Option<AccountId>,
 }
 
@@ -76,7 +78,7 @@ impl Accounts {
     }
 
     pub fn find(&self, name: &str) -> Option<AccountId> {
-        self.iter().find(|(_, account)| account.name == name).map(|(id, _)| id)
+        self.names.candidates(name).find(|&id| self.get(id).is_some_and(|it| it.name == name))
     }
 
     /// Whether nothing of an account has changed between the two.
@@ -93,6 +95,7 @@ impl Accounts {
     }
 
     pub(super) fn set(&mut self, id: AccountId, account: Account) {
+        self.names.add(&account.name, id);
         *self.place(id) = Some(Arc::new(account));
     }
 
@@ -112,7 +115,7 @@ impl Accounts {
 /// Just the global account.
 impl Default for Accounts {
     fn default() -> Self {
-        let mut accounts = Self { by_id: Vec::new(), system: None };
+        let mut accounts = Self { by_id: Vec::new(), names: Names::default(), system: None };
         accounts.set(AccountId::GLOBAL, Account { name: GLOBAL_NAME.into(), ..Account::default() });
         accounts
     }
