@@ -7,10 +7,8 @@ use rustls::client::UnbufferedClientConnection;
 use rustls::pki_types::ServerName;
 use rustls::server::UnbufferedServerConnection;
 use rustls::{CommonState, ProtocolVersion};
-use x509_parser::extensions::GeneralName;
 
 use super::algorithms::suite_name;
-use super::certificate;
 use super::config::Built;
 use super::records::{End, Records};
 use super::{Flow, Session, TlsError, TlsOptions};
@@ -115,23 +113,6 @@ impl Handshake {
         let mut records = Box::new(Records::new(End::Client(connection)));
         records.process(&mut Vec::new())?;
         Ok(records)
-    }
-}
-
-impl TlsFacts {
-    /// Whether a DNS name in the peer's certificate is `host`, or a wildcard for its first label.
-    pub fn is_for(&self, host: &str) -> bool {
-        let Some(Ok(leaf)) = self.chain.first().map(|der| certificate::parse(der)) else {
-            return false;
-        };
-        let parent = host.split_once('.').map(|(_, parent)| parent);
-        certificate::alternative_names(&leaf).iter().any(|name| match name {
-            GeneralName::DNSName(name) => match (name.strip_prefix("*."), parent) {
-                (Some(wanted), Some(parent)) => wanted.eq_ignore_ascii_case(parent),
-                _ => name.eq_ignore_ascii_case(host),
-            },
-            _ => false,
-        })
     }
 }
 
