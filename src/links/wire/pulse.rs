@@ -21,8 +21,8 @@ pub struct Pulse {
     /// Beats since the last sign of life.
     silences: u32,
     unanswered: u32,
-    /// When the first of those was sent, while the next PONG will be its answer.
-    asked_at: Option<Instant>,
+    /// When the PING that is being timed was sent, and how many PONGs are due before its own.
+    timed: Option<(Instant, u32)>,
     round_trip: Duration,
 }
 
@@ -63,16 +63,19 @@ impl Pulse {
     }
 
     pub fn asked(&mut self, now: Instant) {
-        if self.unanswered == 0 {
-            self.asked_at = Some(now);
-        }
+        self.timed.get_or_insert((now, self.unanswered));
         self.unanswered = self.unanswered.saturating_add(1);
     }
 
     /// Returns the round trip, if this measures it.
     pub fn saw_pong(&mut self, now: Instant) -> Option<Duration> {
         self.unanswered = self.unanswered.saturating_sub(1);
-        self.round_trip = (now - self.asked_at.take()?).max(Duration::from_nanos(1));
+        let (asked_at, due_before) = self.timed.take()?;
+        if due_before > 0 {
+            self.timed = Some((asked_at, due_before - 1));
+            return None;
+        }
+        self.round_trip = (now - asked_at).max(Duration::from_nanos(1));
         Some(self.round_trip)
     }
 
@@ -137,6 +140,7 @@ mod tests {
         pulse.asked(at(20));
         assert_eq!(pulse.saw_pong(at(40)), Some(Duration::from_millis(30)));
         pulse.asked(at(45));
-        assert_eq!((pulse.saw_pong(at(50)), pulse.saw_pong(at(75))), (None, None));
+        assert_eq!(pulse.saw_pong(at(50)), None);
+        assert_eq!(pulse.saw_pong(at(80)), Some(Duration::from_millis(35)));
     }
 }
