@@ -152,8 +152,16 @@ impl Output {
         }
     }
 
-    /// Moves `count` bytes of [`Output::front`] to the end of `to`. Few are worth copying.
-    pub fn pass_front(&mut self, count: usize, to: &mut Self, pool: &mut ChunkPool) {
+    /// Moves the first `count` bytes to the end of `to`. Whole chunks are not copied, unless short.
+    pub fn pass(&mut self, mut count: usize, to: &mut Self, pool: &mut ChunkPool) {
+        while count > 0 {
+            let length = self.front().len().min(count);
+            self.pass_front(length, to, pool);
+            count -= length;
+        }
+    }
+
+    fn pass_front(&mut self, count: usize, to: &mut Self, pool: &mut ChunkPool) {
         let chunk = match self.queue.front_mut() {
             Some(Chunk::Shared(bytes)) if count < bytes.len() => {
                 Chunk::Shared(bytes.split_to(count))

@@ -71,7 +71,7 @@ impl Packer {
                 let piece = plain.front();
                 let length = piece.len().min(count).min(BLOCK);
                 wire.append(pool, &header(STORED, length, &piece[..length]));
-                plain.pass_front(length, wire, pool);
+                plain.pass(length, wire, pool);
                 count -= length;
             } else {
                 self.gather(plain, count.min(BLOCK), pool);
@@ -153,4 +153,97 @@ fn header(kind: u8, data_len: usize, plain: &[u8]) -> [u8; HEADER_LEN + CHECKSUM
 fn checksum(plain: &[u8]) -> [u8; CHECKSUM_LEN] {
     let crc = crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, plain) as u32;
     crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EFFORTS: [Effort; 4] = [Effort::None, Effort::Fast, Effort::Better, Effort::Best];
+
+    fn packed(packer: &mut Packer, effort: Effort, bytes: &[u8]) -> Vec<u8> {
+        let (mut plain, mut wire, mut pool) = <(Output, Output, ChunkPool)>::default();
+        bytes.chunks(700).for_each(|piece| plain.append(&mut pool, piece));
+        packer.pack(effort, &mut plain, bytes.len(), &mut wire, &mut pool);
+        assert_eq!(plain.pending(), 0);
+        let parcel = wire.take_parcel(&mut pool).unwrap();
+        parcel.slices().collect::<Vec<_>>().concat()
+    }
+
+    fn unpacked(mut input: &[u8], limit: usize) -> Result<Vec<u8>, S2Error> {
+        let (mut all, mut room) = (Vec::new(), Vec::new());
+        while let Chunk::Whole(plain, length) = unpack(input, limit, &mut room)? {
+            all.extend_from_slice(plain);
+            input = &input[length..];
+        }
+        Ok(all)
+    }
+
+    /// Noise, runs, and repeats from near and far.
+    fn text(random: &mut fastrand::Rng, length: usize) -> Vec<u8> {
+        let (mut text, alphabet) = (vec![0], random.u8(1..));
+        while text.len() < length {
+            let longest = 1 << random.u32(1..13);
+            let (count, back) = (random.usize(1..=longest), random.usize(1..=text.len()));
+            match random.u8(..3) {
+                0 => text.extend((0..count).map(|_| random.u8(..=alphabet))),
+                1 => (0..count).for_each(|_| text.push(text[text.len() - back.min(longest)])),
+                _ => (0..count).for_each(|_| text.push(text[text.len() - back])),
+            }
+        }
+        text.truncate(length);
+        text
+    }
+
+    #[test]
+    fn whatever_is_packed_comes_back() {
+        let (mut random, mut packer) = (fastrand::Rng::with_seed(1), Packer::default());
+        for round in 0..200 {
+            let longest = 1 << random.u32(4..18);
+            let length = random.usize(1..longest);
+            let text = text(&mut random, length);
+            let wire = packed(&mut packer, EFFORTS[round % 4], &text);
+            assert!(unpacked(&wire, BLOCK) == Ok(text), "round {round}");
+        }
+    }
+
+    #[test]
+    fn each_effort_packs_tighter_than_the_last() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let line =
+            |_| format!("LMSG site.{}.heat 4\r\n{}\r\n", random.u8(..), random.u16(1000..2000));
+        let text: String = (0..1000).map(line).collect();
+        let sizes = EFFORTS.map(|it| packed(&mut Packer::default(), it, text.as_bytes()).len());
+        assert!(sizes.is_sorted_by(|looser, tighter| looser > tighter), "{sizes:?}");
+    }
+
+    #[test]
+    fn damage_is_never_passed_on() {
+        let (mut random, mut packer) = (fastrand::Rng::with_seed(3), Packer::default());
+        for round in 0..2000 {
+            let text = text(&mut random, 600);
+            let mut wire = packed(&mut packer, EFFORTS[round % 2], &text);
+            let place = random.usize(..wire.len());
+            wire[place] ^= random.u8(1..);
+            let result = unpacked(&wire, BLOCK).unwrap_or_default();
+            assert!(result.is_empty() || result == text, "round {round}");
+        }
+    }
+
+    #[test]
+    fn lengths_are_checked_before_anything_is_waited_for_or_inflated() {
+        let too_large = |size| Err(S2Error::TooLarge { size, limit: 1000 });
+        assert_eq!(unpacked(b"\x01\x04\x00\x01", 1000), too_large(65_536));
+        let bomb = packed(&mut Packer::default(), Effort::Fast, &[0; 1001]);
+        assert!(bomb.len() < 40);
+        assert_eq!(unpacked(&bomb, 1000), too_large(1001));
+    }
+
+    #[test]
+    fn marks_and_padding_are_skipped_and_other_types_refused() {
+        let chunk = packed(&mut Packer::default(), Effort::None, b"PING\r\n");
+        let stream = [STREAM_MARK, b"\xfe\x02\x00\x00..\x80\x00\x00\x00", &chunk, STREAM_MARK];
+        assert_eq!(unpacked(&stream.concat(), 1000).unwrap(), b"PING\r\n");
+        assert_eq!(unpacked(b"PING\r\n", 1000), Err(S2Error::UnknownType(b'P')));
+    }
 }

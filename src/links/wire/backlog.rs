@@ -89,3 +89,57 @@ impl Backlog {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn drain(backlog: &mut Backlog, budget: usize, pool: &mut ChunkPool, into: &mut Vec<u8>) {
+        let mut stage = Output::default();
+        backlog.drain(budget, pool, |plain, count, pool| plain.pass(count, &mut stage, pool));
+        while let Some(parcel) = stage.take_parcel(pool) {
+            let before = into.len();
+            parcel.slices().for_each(|slice| into.extend_from_slice(slice));
+            stage.settle(pool, parcel, into.len() - before);
+        }
+    }
+
+    #[test]
+    fn an_urgent_line_goes_between_operations_and_waits_behind_little() {
+        const LONGEST: usize = 100_000;
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut backlog, mut pool) = (Backlog::default(), ChunkPool::default());
+        let (mut added, mut sent, mut asked_at) = (Vec::new(), Vec::new(), Vec::new());
+        for round in 0..1500 {
+            match random.u8(..8) {
+                0 => {
+                    backlog.add_urgent(b"!", &mut pool);
+                    asked_at.push(sent.len());
+                }
+                1..4 => drain(&mut backlog, 1 << random.u32(..16), &mut pool, &mut sent),
+                _ => {
+                    let length = random.usize(..LONGEST) >> random.u32(..12);
+                    let operation = [&vec![b'a' + (round % 26) as u8; length][..], b"\n"].concat();
+                    added.extend_from_slice(&operation);
+                    match random.bool() {
+                        true => backlog.output.append(&mut pool, &operation),
+                        false => backlog.output.append_shared(&mut pool, &operation.into()),
+                    }
+                    backlog.end_operation();
+                }
+            }
+        }
+        assert!(backlog.pending() > 10 * LONGEST, "nothing had to be overtaken");
+        drain(&mut backlog, usize::MAX, &mut pool, &mut sent);
+        assert_eq!((backlog.pending(), backlog.runs.capacity()), (0, 0));
+
+        let places: Vec<_> = memchr::memchr_iter(b'!', &sent).collect();
+        assert_eq!(places.len(), asked_at.len());
+        for (place, asked_at) in places.into_iter().zip(asked_at) {
+            assert!(place == 0 || b"\n!".contains(&sent[place - 1]), "it split an operation");
+            assert!(place - asked_at < RUN_MIN + LONGEST + 100);
+        }
+        sent.retain(|&byte| byte != b'!');
+        assert!(sent == added);
+    }
+}

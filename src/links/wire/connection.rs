@@ -10,7 +10,7 @@ use midge_shards::{Instant, ShardId, SocketId};
 use super::Wire;
 use super::backlog::Backlog;
 use super::compression::Codec;
-use super::output::Flush;
+use super::flush::Flush;
 use super::pulse::Pulse;
 use super::strays::Strays;
 use crate::accounts::AccountId;

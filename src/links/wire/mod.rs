@@ -3,6 +3,7 @@
 mod backlog;
 mod compression;
 mod connection;
+mod flush;
 mod output;
 mod pulse;
 mod strays;
