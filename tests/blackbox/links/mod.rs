@@ -5,3 +5,4 @@ mod leaves;
 mod monitoring;
 mod services;
 pub mod shapes;
+mod wire;
