@@ -15,7 +15,7 @@ use super::{Ending, Purpose};
 use crate::auth::is_bcrypt;
 use crate::links::exchange::{self, Dial};
 use crate::links::party::World;
-use crate::links::spec::{Cluster, Url};
+use crate::links::spec::{Cluster, ROUTE_PORT, Url};
 use crate::links::topology::Desk;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -30,7 +30,6 @@ const REFUSALS_MAX: u32 = 16;
 /// These two bound what gossip can cause.
 const UNCONFIGURED_MAX: usize = 1024;
 const UNCONFIGURED_AT_ONCE: usize = 16;
-const DEFAULT_PORT: u16 = 6222;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallId(u64);
@@ -106,7 +105,7 @@ impl Calls {
 
     /// Adds a call to the server that `info` describes, unless there is one.
     pub fn learn(&mut self, info: &Info, source: Source) {
-        let Ok(Url { host, port, .. }) = Url::parse(&info.ip, DEFAULT_PORT) else {
+        let Ok(Url { host, port, .. }) = Url::parse(&info.ip, ROUTE_PORT) else {
             return debug!("Heard of server {:?}, but of no URL to dial it by", info.server_id);
         };
         let url = Url { host, port, ..Url::default() };
@@ -117,7 +116,9 @@ impl Calls {
                 || call.source == Source::Configured && is_same_place(&call.url, &listener)
         };
         if let Some(call) = self.all.values_mut().find(|call| leads_there(call)) {
-            // The server is there again, so the tries that were spent on its absence do not count.
+            // The server that was there may have died without a word, and still hold its slots.
+            call.server.clone_from(&info.server_id);
+            // One is there again, so the tries that were spent on its absence do not count.
             if call.source != Source::Configured {
                 (call.failures, call.needs_login) = (0, info.auth_required);
             }
@@ -307,4 +308,48 @@ fn doubled(pause: Duration, times: u32) -> Duration {
 
 fn is_same_place(first: &Url, second: &Url) -> bool {
     first.port == second.port && first.host.eq_ignore_ascii_case(&second.host)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hear_of(calls: &mut Calls, server: &str, ip: &str) {
+        let info = Info { server_id: server.into(), ip: ip.into(), ..Info::default() };
+        calls.learn(&info, Source::Rumour(Gossip::Usual));
+    }
+
+    fn servers(calls: &Calls) -> Vec<&str> {
+        calls.all.values().map(|call| &*call.server).collect()
+    }
+
+    #[test]
+    fn gossip_is_remembered_within_a_bound_that_spares_configured_routes() {
+        let mut calls = Calls::default();
+        for port in 1..3000 {
+            hear_of(&mut calls, &format!("S{port}"), &format!("nats-route://a:{port}/"));
+        }
+        calls.configure(&[Url::parse("b", ROUTE_PORT).unwrap()]);
+        assert_eq!((calls.all.len(), calls.configured().count()), (UNCONFIGURED_MAX + 1, 1));
+    }
+
+    #[test]
+    fn a_server_or_an_address_has_one_call() {
+        let mut calls = Calls::default();
+        calls.configure(&[Url::parse("A:1", ROUTE_PORT).unwrap()]);
+        for (server, ip) in [("S", "a:1"), ("T", "b:1"), ("T", "c:1"), ("U", "b:1"), ("V", ":x")] {
+            hear_of(&mut calls, server, ip);
+        }
+        assert_eq!(servers(&calls), ["S", "U"]);
+    }
+
+    #[test]
+    fn a_server_is_dropped_with_the_last_route_that_leads_to_it() {
+        let routes = ["a", "b", "u:new@b"].map(|url| Url::parse(url, ROUTE_PORT).unwrap());
+        let mut calls = Calls::default();
+        calls.configure(&routes[..2]);
+        calls.all.values_mut().for_each(|call| call.server = "S".into());
+        assert_eq!(calls.configure(&routes[2..]), [""; 0]);
+        assert_eq!(calls.configure(&[]), ["S"]);
+    }
 }

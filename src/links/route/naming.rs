@@ -70,3 +70,31 @@ impl Naming {
         std::mem::replace(&mut self.text, theirs.text) != self.text
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(text: &str, is_dynamic: bool) -> Name {
+        Name { text: text.into(), is_dynamic }
+    }
+
+    #[test]
+    fn a_made_up_name_yields_to_a_greater_or_a_fixed_one_that_is_usable() {
+        let mut naming = Naming::default();
+        naming.configure(None, "M");
+        for (theirs, has_neighbours, then) in [
+            (name("A", true), false, "M"),
+            (name("Z z", true), false, "M"),
+            (name("", false), false, "M"),
+            (name("N", true), true, "N"),
+            (name("B", false), true, "B"),
+            (name("Z", true), true, "B"),
+            (name("C", false), true, "B"),
+            (name("C", false), false, "C"),
+        ] {
+            naming.meet(theirs.clone(), has_neighbours);
+            assert_eq!(naming.current(has_neighbours).text, then, "after {theirs:?}");
+        }
+    }
+}
