@@ -3,6 +3,7 @@
 mod config;
 mod leaves;
 mod monitoring;
+mod routes;
 mod services;
 pub mod shapes;
 mod wire;
