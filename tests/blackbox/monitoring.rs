@@ -90,6 +90,8 @@ fn varz_counts_exactly() {
         // These come in and do not go out; nor is the status in reply counted.
         writer.publish("nobody", "abc").publish("$NRG.a", "abcd");
         writer.expect_error("Permissions Violation for Publish to \"$NRG.a\"");
+        // A request that raced the end of `>` could go without its status.
+        plain.messages();
         assert_eq!(writer.send("SUB in 1\r\nPUB nobody in 0\r\n\r\n").messages().len(), 1);
 
         server.expect_count("connections", 4);
