@@ -5,14 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::spec::Kind;
 use crate::auth::exchange::TlsFacts;
 use crate::auth::spec::PermissionsSpec;
 use crate::system::Traffic;
 
 #[derive(Clone, Debug)]
 pub struct LinkReport {
-    pub kind: Kind,
     pub shard: usize,
     pub cid: u64,
     pub address: SocketAddr,

@@ -47,8 +47,8 @@ struct Varz<'a> {
     tls_required: bool,
     #[serde(skip_serializing_if = "Not::not")]
     tls_verify: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    connect_urls: Vec<&'a String>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    connect_urls: &'a [String],
     max_connections: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_subscriptions: Option<usize>,
@@ -146,13 +146,6 @@ pub fn respond(
     let stale_connections = total(|c| c.stale_connections);
     let of_clients = |total, count| ByKind::split(total, shards, count).clients;
     let link_count = |kind: Kind| shards.iter().map(|shard| shard.links[kind as usize].count).sum();
-    let neighbours = &view.mesh.neighbours;
-    let advertises = options.links.cluster.as_ref().is_some_and(|cluster| cluster.advertises);
-    let mut connect_urls: Vec<_> = neighbours.iter().flat_map(|it| &it.client_urls).collect();
-    match advertises && !connect_urls.is_empty() {
-        true => _ = connect_urls.splice(..0, &identity.addresses.clients),
-        false => connect_urls.clear(),
-    }
     Response::indented_json(&Varz {
         server_id: &identity.id,
         server_name: &identity.name,
@@ -167,7 +160,7 @@ pub fn respond(
             !options.allow_non_tls || tls.handshake_first == HandshakeFirst::Always
         }),
         tls_verify: tls.is_some_and(|tls| tls.verify),
-        connect_urls,
+        connect_urls: &view.mesh.client_urls,
         max_connections: limits.max_connections,
         max_subscriptions: limits.max_subscriptions,
         ping_interval: limits.ping_interval.as_nanos(),
@@ -200,7 +193,7 @@ pub fn respond(
         connections: shards.iter().map(|shard| shard.connections).sum(),
         total_connections: total(|c| c.total_connections),
         routes: link_count(Kind::Route),
-        remotes: neighbours.len(),
+        remotes: view.mesh.neighbours.len(),
         leafnodes: link_count(Kind::Leaf),
         in_msgs,
         in_bytes,

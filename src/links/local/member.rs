@@ -56,7 +56,6 @@ impl Member {
             (account.unwrap_or_default(), text(pattern.as_bytes()), queue.map(text))
         };
         let mut report = LinkReport {
-            kind: connection.kind,
             shard: shard.index(),
             cid: connection.cid,
             address: connection.address,

@@ -54,6 +54,7 @@ struct Connection {
     in_bytes: u64,
     out_bytes: u64,
     subscriptions: usize,
+    shard: usize,
 }
 
 #[derive(Serialize)]
@@ -122,6 +123,7 @@ impl Connection {
             in_bytes: link.inbound.bytes,
             out_bytes: link.outbound.bytes,
             subscriptions: link.subscription_count,
+            shard: link.shard,
         }
     }
 }

@@ -16,8 +16,8 @@ const VARYING: &[&str] = &[
     "now", "start", "last_activity", "uptime", "idle", "rtt", "pending_size", "pending_bytes",
     "in_msgs", "out_msgs", "in_bytes", "out_bytes", "subscriptions", "num_subs",
 ];
-/// docs/monitoring.md says why.
-const LEFT_OUT: &[&str] = &["sid", "msgs", "account_tag", "interest_only_threshold"];
+/// Only one of the servers has them, as docs/monitoring.md says.
+const LEFT_OUT: &[&str] = &["sid", "msgs", "account_tag", "interest_only_threshold", "shard"];
 
 /// Keeps only the type of what varies, and only the scene's own subscriptions.
 fn steady(value: &Value) -> Value {
@@ -192,5 +192,6 @@ fn links_spread_over_the_shards_and_a_freed_place_is_taken_next() {
     hub.expect_leaves(3);
     leaves.push(join(4));
     assert_eq!(hub.per_shard::<usize>("leafnodes"), [2, 1, 1]);
+    assert_eq!(hub.monitor("/leafz")["leafs"][3]["shard"], 2);
     assert_eq!(hub.per_shard::<usize>("connections"), [0; 3]);
 }
