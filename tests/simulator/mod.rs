@@ -10,6 +10,7 @@
 mod actor;
 mod history;
 mod jetstream;
+mod links;
 mod model;
 mod network;
 mod shards;

@@ -58,12 +58,13 @@ pub struct Host {
     generation: u32,
     received: Vec<u8>,
     sent: Vec<Sent>,
+    pub errands: Vec<Errand>,
 }
 
 impl Host {
     pub fn new(clock: Clock, bells: Rc<[Cell<bool>]>, random: fastrand::Rng) -> Self {
-        let (sockets, received, sent) = Default::default();
-        Self { clock, bells, random, sockets, generation: 0, received, sent }
+        let (sockets, received, sent, errands) = Default::default();
+        Self { clock, bells, random, sockets, generation: 0, received, sent, errands }
     }
 
     /// Whether a reap could find anything, which is what ends a real shard's sleep.
@@ -178,8 +179,8 @@ impl Edge for Host {
         jiff::Timestamp::UNIX_EPOCH + (self.clock.tick() - Instant::ZERO)
     }
 
-    fn run_errand(&mut self, _: Errand) {
-        unreachable!("the simulated server is open, and has no TLS");
+    fn run_errand(&mut self, errand: Errand) {
+        self.errands.push(errand);
     }
 
     fn ring_bell(&mut self, shard: ShardId) {

@@ -11,7 +11,7 @@ use midge_shards::mesh::{Sizing, mesh};
 
 use super::network::{Clock, Host, Stream, Wire};
 use crate::auth::exchange::Policy;
-use crate::client::{Arrival, Seating};
+use crate::client::{Arrival, Errand, Seating};
 use crate::identity::Identity;
 use crate::jetstream::JetStream;
 use crate::shard::{self, Shard, Step, Word};
@@ -49,17 +49,29 @@ impl Shards {
         random: &mut Rng,
         reorder: impl Fn(&mut Vec<Step>),
     ) -> Self {
-        let count = jetstreams.len();
-        let credit = shard::sizing(count, &policy.options.limits).credit.min(credit);
-        let ports = mesh(count, Sizing { ring_capacity: 1, credit });
-        let identity = Arc::new(Identity {
+        let identity = Identity {
             id: "ID".into(),
             name: "sim".into(),
             host: "host".into(),
             port: 1,
             addresses: Default::default(),
             sequence: Arc::default(),
-        });
+        };
+        Self::named(identity, jetstreams, policy, credit, clock, random, reorder)
+    }
+
+    pub fn named(
+        identity: Identity,
+        jetstreams: Vec<Option<JetStream>>,
+        policy: &Arc<Policy>,
+        credit: usize,
+        clock: Clock,
+        random: &mut Rng,
+        reorder: impl Fn(&mut Vec<Step>),
+    ) -> Self {
+        let (count, identity) = (jetstreams.len(), Arc::new(identity));
+        let credit = shard::sizing(count, &policy.options.limits).credit.min(credit);
+        let ports = mesh(count, Sizing { ring_capacity: 1, credit });
         let bells: Rc<[Cell<bool>]> = (0..count).map(|_| Cell::default()).collect();
         let nodes = ports.into_iter().zip(jetstreams).map(|(port, jetstream)| {
             let mut steps = shard::turn(&port);
@@ -87,6 +99,14 @@ impl Shards {
 
     pub fn iter(&self) -> impl Iterator<Item = &Shard<Host>> {
         self.nodes.iter().map(|node| &node.shard)
+    }
+
+    pub fn get(&mut self, index: usize) -> &mut Shard<Host> {
+        &mut self.nodes[index].shard
+    }
+
+    pub fn take_errands(&mut self) -> Vec<Errand> {
+        self.nodes.iter_mut().flat_map(|node| node.host.errands.drain(..)).collect()
     }
 
     /// `capacity` is what the wire holds on the way to the client.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::reload::attempt;
 use crate::support::links::{Port, start};
 use crate::support::pki::Certificate;
-use crate::support::{Connection, Finished, Kind, Launch, Server, PATIENCE, assert_contains, poll};
+use crate::support::{Connection, Finished, Kind, Launch, PATIENCE, Server, assert_contains, poll};
 
 const BOTH: [Kind; 2] = [Kind::NatsServer, Kind::Midge(3)];
 const SYSTEM: &str = "accounts: [A, S], system_account: S";
@@ -126,7 +126,9 @@ fn the_verdict_on_a_file_is_that_of_nats_server() {
     let mut wrong = Vec::new();
     for kind in BOTH {
         let finds_all = kind != Kind::NatsServer;
-        for (configs, only_checks, code) in [(VALID, true, 0), (INVALID, true, 1), (UNSTARTABLE, finds_all, 1)] {
+        for (configs, only_checks, code) in
+            [(VALID, true, 0), (INVALID, true, 1), (UNSTARTABLE, finds_all, 1)]
+        {
             for config in configs {
                 let Finished { status, output, .. } = check(kind, config, only_checks);
                 if status.code() != Some(code) {
@@ -189,7 +191,8 @@ fn peers_are_told_the_advertised_addresses() {
         let info = Connection::open(route).info;
         assert_eq!(info["ip"], format!("nats-route://{}/", shown("route")));
         assert_eq!(info["connect_urls"], json!(["in.invalid:1"]));
-        server.expect_log(&format!("Advertise address for leafnode is set to {}", shown("leafnode")));
+        server
+            .expect_log(&format!("Advertise address for leafnode is set to {}", shown("leafnode")));
         server.expect_log(&format!(r#"for gateway "east" is set to {}"#, shown("gateways")));
     }
 }

@@ -91,7 +91,8 @@ fn traffic(link: &Value) -> Value {
 fn without_links_the_pages_are_empty() {
     assert_agree(|kind| {
         let server = start(kind, "server_name: lone");
-        for path in ["/leafz?subs=detail", "/routez?subs=x", "/gatewayz?accs=x", "/gatewayz?subs=x"] {
+        for path in ["/leafz?subs=detail", "/routez?subs=x", "/gatewayz?accs=x", "/gatewayz?subs=x"]
+        {
             assert_eq!(get(server.monitor_address(), path).status, 400, "{path}");
         }
         let mut all = pages(&server, &["/leafz", "/routez", "/gatewayz"]);
@@ -103,7 +104,9 @@ fn without_links_the_pages_are_empty() {
 #[test]
 fn leafz_shows_a_hub_and_a_spoke() {
     let port = Port::reserve();
-    let hub = format!("server_name: hub, {ACCOUNTS}\nleafnodes {{ listen: '{port}', compression: s2_best }}");
+    let hub = format!(
+        "server_name: hub, {ACCOUNTS}\nleafnodes {{ listen: '{port}', compression: s2_best }}"
+    );
     let spoke = format!(
         "server_name: spoke, {ACCOUNTS}
         leafnodes {{ remotes: [{{
@@ -115,7 +118,10 @@ fn leafz_shows_a_hub_and_a_spoke() {
             let (server, peer) = (start(kind, own), start(Kind::NatsServer, other));
             let _clients = converse(&server, &peer, "/leafz?subs=1");
             let mut all = pages(&server, &["/leafz", "/leafz?subs=1&acc=A", "/leafz?acc=S"]);
-            all.extend([link_parts_of_varz(&server), traffic(&server.monitor("/leafz")["leafs"][0])]);
+            all.extend([
+                link_parts_of_varz(&server),
+                traffic(&server.monitor("/leafz")["leafs"][0]),
+            ]);
             let varz = server.varz();
             let totals = ["in_msgs", "in_client_msgs", "in_client_bytes", "out_client_bytes"];
             all.extend(totals.map(|name| json!({ name: varz[name] })));
@@ -182,7 +188,8 @@ fn links_spread_over_the_shards_and_a_freed_place_is_taken_next() {
     let port = Port::reserve();
     let hub = start(MIDGE, &format!("leafnodes {{ listen: '{port}' }}"));
     let join = |count| {
-        let leaf = start(Kind::NatsServer, &format!("leaf {{ remotes: [{{ url: 'nats://{port}' }}] }}"));
+        let leaf =
+            start(Kind::NatsServer, &format!("leaf {{ remotes: [{{ url: 'nats://{port}' }}] }}"));
         hub.expect_leaves(count);
         leaf
     };

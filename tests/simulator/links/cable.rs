@@ -1,0 +1,92 @@
+//! A connection between two servers, and what can befall it.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::time::Duration;
+
+use midge_shards::Instant;
+
+use super::world::Tampering;
+use crate::simulator::network::Stream;
+
+/// What may be on its way, and unread, in each direction.
+const WINDOW: usize = 4096;
+
+pub struct Cable {
+    pub servers: [usize; 2],
+    ends: [Stream; 2],
+    /// From each end, with when it arrives.
+    flights: [VecDeque<(Instant, Vec<u8>)>; 2],
+    /// It carries nothing more, not even a close.
+    is_dead: bool,
+}
+
+impl Cable {
+    pub fn new(servers: [usize; 2], ends: [Stream; 2]) -> Self {
+        Self { servers, ends, flights: Default::default(), is_dead: false }
+    }
+
+    /// Loses what is on its way. An end that is not reset has to notice the silence.
+    pub fn sever(&mut self, resets: [bool; 2]) {
+        (self.is_dead, self.flights) = (true, Default::default());
+        for (end, _) in self.ends.iter().zip(resets).filter(|(_, is_reset)| *is_reset) {
+            let mut wire = end.borrow_mut();
+            (wire.client_has_finished, wire.client_has_gone) = (true, true);
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.ends.iter().all(|end| end.borrow().server_has_closed)
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.flights.iter().filter_map(|it| Some(it.front()?.0)).min().unwrap_or(Instant::NEVER)
+    }
+
+    /// Takes what has been written, and hands over what is due. Returns whether anything moved.
+    pub fn carry(&mut self, now: Instant, delay: Duration, tampering: Tampering) -> bool {
+        let mut moved = false;
+        for from in (0..2).filter(|_| !self.is_dead) {
+            let (mut near, mut far) =
+                (self.ends[from].borrow_mut(), self.ends[1 - from].borrow_mut());
+            let flight = &mut self.flights[from];
+            if far.server_has_closed {
+                far.to_server.clear();
+            }
+            let unread = far.to_server.len() + flight.iter().map(|it| it.1.len()).sum::<usize>();
+            if unread < WINDOW && !near.to_client.is_empty() {
+                let bytes = tampering.apply(mem::take(&mut near.to_client).into());
+                flight.push_back((now + delay, bytes));
+                moved = true;
+            }
+            while let Some((_, bytes)) = flight.pop_front_if(|(due, _)| *due <= now) {
+                far.to_server.extend(bytes);
+                moved = true;
+            }
+            if near.server_has_closed && near.to_client.is_empty() && flight.is_empty() {
+                moved |= !mem::replace(&mut far.client_has_finished, true);
+            }
+        }
+        moved
+    }
+}
+
+impl Tampering {
+    /// `bytes` are whole operations, in the clear.
+    fn apply(self, bytes: Vec<u8>) -> Vec<u8> {
+        if self == Self::None {
+            return bytes;
+        }
+        let (mut lines, mut output) = (bytes.split_inclusive(|&byte| byte == b'\n'), Vec::new());
+        while let Some(line) = lines.next() {
+            match (self, &line[1..]) {
+                (Self::DropWithdrawals, [b'S', b'-', ..]) => {}
+                (Self::RepeatMessages, [b'M', b'S', b'G', ..]) => {
+                    output.extend([line, lines.next().unwrap()].concat().repeat(2));
+                }
+                _ => output.extend(line),
+            }
+        }
+        output
+    }
+}

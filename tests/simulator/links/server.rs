@@ -1,0 +1,97 @@
+//! One of the servers, with stand-ins for its authority and its acceptor.
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::layouts::{host, port};
+use crate::auth::exchange::{Grant, Order, Policy, Request};
+use crate::client::Errand;
+use crate::identity::{Addresses, Identity};
+use crate::links::exchange::{Arrival, Dial, Inquiry, Opening};
+use crate::links::report::LinkReport;
+use crate::links::spec::Kind;
+use crate::options::Options;
+use crate::shard::Word;
+use crate::simulator::network::{Clock, Stream, Wire};
+use crate::simulator::shards::Shards;
+
+pub const KINDS: [Kind; 3] = [Kind::Leaf, Kind::Route, Kind::Gateway];
+
+pub struct Server {
+    pub shards: Shards,
+    links: u64,
+}
+
+impl Server {
+    pub fn start(number: usize, config: &str, clock: &Clock, random: &mut Rng) -> Self {
+        let options = Options::from_config(config);
+        let at = |kind| format!("{}:{}", host(number), port(kind));
+        let addresses = Addresses {
+            clients: vec![format!("{}:4222", host(number))],
+            leaves: Some(at(Kind::Leaf)),
+            gateways: options.links.gateway.as_ref().map(|_| at(Kind::Gateway)),
+            routes: options.links.cluster.as_ref().map(|_| (host(number), port(Kind::Route))),
+        };
+        let identity = Identity {
+            id: format!("N{:016X}", random.u64(..)),
+            name: format!("s{number}"),
+            host: host(number),
+            port: 4222,
+            addresses,
+            sequence: Arc::default(),
+        };
+        let policy = Arc::new(Policy::open(Arc::new(options)));
+        let jetstreams = (0..random.usize(1..=4)).map(|_| None).collect();
+        let credit = 1 << random.u8(4..14);
+        let shards =
+            Shards::named(identity, jetstreams, &policy, credit, clock.clone(), random, |_| {});
+        Self { shards, links: 0 }
+    }
+
+    /// Puts a connection with `peer` on any shard. `capacity` is what its socket holds.
+    pub fn place(
+        &mut self,
+        opening: Opening,
+        peer: SocketAddr,
+        capacity: usize,
+        random: &mut Rng,
+    ) -> Stream {
+        let wire = Rc::new(RefCell::new(Wire { capacity, ..Wire::default() }));
+        self.links += 1;
+        let cid = 1_000_000 + self.links;
+        let arrival = Arrival { cid, address: peer, nonce: [0; 11], opening, berth: None };
+        self.shards.tell(random.usize(..self.shards.count()), Word::Link(wire.clone(), arrival));
+        wire
+    }
+
+    /// Lets everybody in, and returns the dials that are asked for.
+    pub fn run_errands(&mut self) -> Vec<Dial> {
+        let mut dials = Vec::new();
+        for errand in self.shards.take_errands() {
+            match errand {
+                Errand::Dial(dial) => dials.push(dial),
+                Errand::Authority(Request::Login(login)) => {
+                    let answer = Order::Answer(login.peer.socket, Ok(Grant::anonymous().into()));
+                    self.shards.tell(login.peer.shard.index(), Word::Order(answer));
+                }
+                Errand::Authority(_) => {}
+                Errand::Handshake(_) => unreachable!("there is no TLS"),
+            }
+        }
+        dials
+    }
+
+    /// While its shards sleep.
+    pub fn links(&mut self) -> Vec<LinkReport> {
+        let mut links = Vec::new();
+        for (shard, kind) in (0..self.shards.count()).flat_map(|it| KINDS.map(|kind| (it, kind))) {
+            let inquiry = Inquiry { kind: Some(kind), with_subscriptions: true };
+            links.extend(self.shards.get(shard).survey(inquiry).links);
+        }
+        links
+    }
+}
