@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fence::Fence;
 use super::forms::Card;
 use super::headers::translated;
+use super::holdings::Holdings;
 use super::rights::{Rights, Ruling};
 use super::{account_name, faults, own_domain};
 use crate::accounts::AccountId;
@@ -24,11 +25,6 @@ const LOOP_PREFIX: &str = "$LDS.";
 /// The reply subjects of requests that came by a gateway.
 const GATEWAY_REPLIES: [&[u8]; 2] = [b"_GR_.>", b"$GR.*.>"];
 
-/// What a peer that we accepted may make us hold, whatever its limit on subscriptions.
-const INTEREST_BYTES_MAX: usize = 256 << 20;
-/// What an entry of the index is taken to cost besides its words.
-const ENTRY_BYTES: usize = 128;
-
 /// What a handshake has settled.
 pub struct Terms {
     pub grant: Arc<Grant>,
@@ -47,9 +43,7 @@ pub struct Bond {
     rights: Rights,
     fence: Fence,
     is_isolated: bool,
-    /// The peer's adverts that stand, and what they cost.
-    interest_count: usize,
-    interest_bytes: usize,
+    holdings: Holdings,
     has_met_limit: bool,
 }
 
@@ -87,8 +81,7 @@ impl Bond {
             rights,
             fence,
             is_isolated,
-            interest_count: 0,
-            interest_bytes: 0,
+            holdings: Holdings::default(),
             has_met_limit: false,
         }
     }
@@ -106,7 +99,7 @@ impl Bond {
         }
         cx.wire.limit_payload(grant.max_payload);
         self.grant = grant;
-        if self.is_over_limit(self.interest_count, cx.world) {
+        if self.is_over_limit(self.holdings.count, cx.world) {
             return Err(faults::like(ClientError::TooManySubscriptions));
         }
         Ok(())
@@ -135,19 +128,13 @@ impl Bond {
         let (link, account) = (cx.wire.peer().socket, self.account());
         let advert = Advert { account, pattern, queue, weight, origin: b"" };
         let count = cx.router.hear(link, advert);
-        let bytes = cost(line.pattern, queue);
-        if count < self.interest_count {
-            self.interest_bytes = self.interest_bytes.saturating_sub(bytes);
-        } else if count > self.interest_count {
-            if self.is_over_limit(count, cx.world) {
-                cx.router.hear(link, Advert { weight: 0, ..advert });
-                self.refuse_more(cx);
-                return Ok(());
-            }
-            self.interest_bytes += bytes;
+        if count > self.holdings.count && self.is_over_limit(count, cx.world) {
+            cx.router.hear(link, Advert { weight: 0, ..advert });
+            self.refuse_more(cx);
+            return Ok(());
         }
-        self.interest_count = count;
-        if self.interest_bytes > INTEREST_BYTES_MAX && self.was_accepted() {
+        self.holdings.note(count, line.pattern, queue);
+        if self.holdings.is_excessive() && self.was_accepted() {
             return Err(faults::like(ClientError::TooManySubscriptions));
         }
         Ok(())
@@ -268,12 +255,6 @@ pub fn recompress(ours: &Compression, may_start: bool, cx: &mut Context) -> Outc
         _ if !current.starts_with("s2") && (*ours == Compression::Off || !may_start) => Ok(()),
         _ => Err(Fault::new("Compression Changed")),
     }
-}
-
-/// With a wildcard, each token may take an entry.
-fn cost(pattern: &[u8], queue: Option<&[u8]>) -> usize {
-    let entries = if subject::is_literal(pattern) { 1 } else { subject::tokens(pattern).count() };
-    entries * ENTRY_BYTES + pattern.len() + queue.map_or(0, <[u8]>::len)
 }
 
 /// One for each account, since a peer may join two of ours in one of its own without a loop.

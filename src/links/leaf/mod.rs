@@ -10,6 +10,7 @@ mod faults;
 mod fence;
 mod forms;
 mod headers;
+mod holdings;
 mod proof;
 mod registry;
 mod rights;

@@ -18,9 +18,9 @@ pub fn offer_login(url: &Url, connect: &mut Connect) {
 }
 
 pub fn offer_key(seed: &Secret, nonce: &str, connect: &mut Connect) -> Result<(), &'static str> {
-    let key = sign(seed.expose(), nonce, connect)?.ok_or("Remote nkey has malformed seed")?;
+    let key = KeyPair::from_seed(seed.expose()).map_err(|_| "Remote nkey has malformed seed")?;
     connect.nkey = key.public_key();
-    Ok(())
+    sign(&key, nonce, connect)
 }
 
 /// `file` is the text of a creds file: a JWT and then a seed, each between two lines of dashes.
@@ -32,21 +32,19 @@ pub fn offer_jwt(file: &Secret, nonce: &str, connect: &mut Connect) -> Result<()
         (is_block && !is_rule(lines[1]) && !lines[1].contains(' ')).then_some(lines[1])
     });
     let (jwt, seed) = blocks.next().zip(blocks.next()).ok_or("Credentials file malformed")?;
-    sign(seed, nonce, connect)?.ok_or("Credentials file has malformed seed")?;
+    let key = KeyPair::from_seed(seed).map_err(|_| "Credentials file has malformed seed")?;
     connect.jwt = jwt.into();
-    Ok(())
+    sign(&key, nonce, connect)
 }
 
-/// `None` if that is no seed.
-fn sign(seed: &str, nonce: &str, connect: &mut Connect) -> Result<Option<KeyPair>, &'static str> {
+fn sign(key: &KeyPair, nonce: &str, connect: &mut Connect) -> Result<(), &'static str> {
     // The peer chooses these bytes, and must not get a claim signed.
-    if nonce.starts_with('{') {
-        return Err("The remote's nonce is not one");
+    if nonce.starts_with('{') || nonce.contains('.') {
+        return Err("The remote's nonce looks like a claim, and is not signed");
     }
-    let Ok(key) = KeyPair::from_seed(seed) else { return Ok(None) };
-    let Ok(signature) = key.sign(nonce.as_bytes()) else { return Ok(None) };
+    let signature = key.sign(nonce.as_bytes()).map_err(|_| "The key cannot sign")?;
     connect.sig = URL_SAFE_NO_PAD.encode(signature);
-    Ok(Some(key))
+    Ok(())
 }
 
 #[cfg(test)]

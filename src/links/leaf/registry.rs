@@ -112,7 +112,9 @@ impl Registry {
                 }
             }
             Memo::Linked { remote, link, account, card } => {
-                self.remotes.get_mut(&remote).map(Schedule::linked);
+                if let Some(schedule) = self.remotes.get_mut(&remote) {
+                    schedule.linked();
+                }
                 note_alias(account, &card.account, desk.world);
                 if self.is_hub_of(account, &card.cluster) {
                     desk.orders.push((link, exchange::Order::Leaf(Order::BreakLoop)));

@@ -12,17 +12,22 @@ fn member(name: &str, own: &Port, other: &Port) -> String {
 #[test]
 fn every_subscriber_gets_one_copy_with_clusters_at_both_ends() {
     on_every_pair(|first, second| {
-        for kinds in [[first, first, second, second], [first, second, second, first]] {
+        // In the second shape each cluster is mixed, and both spokes dial one hub.
+        for (kinds, counts) in [
+            ([first, first, second, second], [1; 4]),
+            ([first, second, second, first], [2, 0, 1, 1]),
+        ] {
             let [h0, h1, s0, s1, l0, l1] = [(); 6].map(|()| Port::reserve());
+            let last = if counts[1] == 0 { &l0 } else { &l1 };
             let servers = [
                 named(kinds[0], "h0", &(member("H", &h0, &h1) + &accepting(&l0, ""))),
                 named(kinds[1], "h1", &(member("H", &h1, &h0) + &accepting(&l1, ""))),
                 named(kinds[2], "s0", &(member("S", &s0, &s1) + &dialling(&l0, ""))),
-                named(kinds[3], "s1", &(member("S", &s1, &s0) + &dialling(&l1, ""))),
+                named(kinds[3], "s1", &(member("S", &s1, &s0) + &dialling(last, ""))),
             ];
-            for server in &servers {
+            for (server, count) in servers.iter().zip(counts) {
                 server.expect_routes(4);
-                server.expect_leaves(1);
+                server.expect_leaves(count);
             }
             let mut readers = servers.each_ref().map(Server::client);
             for (place, reader) in readers.iter_mut().enumerate() {

@@ -19,7 +19,7 @@ fn crossing(hub: (Kind, &str), spoke: (Kind, &str), account: &str) -> [Vec<Strin
         let (mut writer, mut reader) = (user(near, account), user(far, account));
         reader.send("SUB *.> 1\r\n");
         arrived(&mut writer, &mut reader);
-        SUBJECTS.iter().for_each(|subject| drop(writer.publish(subject, "")));
+        SUBJECTS.iter().for_each(|subject| _ = writer.publish(subject, ""));
         let mut subjects = arrived(&mut writer, &mut reader);
         subjects.retain(|subject| SUBJECTS.contains(&&**subject));
         subjects

@@ -44,7 +44,7 @@ fn a_queue_group_is_served_at_home_while_it_has_a_member_there() {
         local.send("SUB jobs crew 1\r\n").sync();
         let mut sids = |writer: &mut Connection| {
             settle(writer, &mut remote);
-            (0..20).for_each(|_| drop(writer.publish("jobs", "")));
+            (0..20).for_each(|_| _ = writer.publish("jobs", ""));
             let messages = arrivals(writer, &mut remote);
             ["1", "2"].map(|sid| messages.iter().filter(|it| it.sid == sid).count())
         };
@@ -63,7 +63,7 @@ fn leaves_share_a_queue_group_by_their_members() {
         let spokes = ["light", "heavy"].map(|name| named(spoke, name, &dialling(&port, "")));
         let (mut writer, mut crews) = (hub.client(), spokes.each_ref().map(Server::client));
         for (crew, members) in crews.iter_mut().zip([1, 7]) {
-            (0..members).for_each(|sid| drop(crew.send(format!("SUB jobs crew {sid}\r\n"))));
+            (0..members).for_each(|sid| _ = crew.send(format!("SUB jobs crew {sid}\r\n")));
             settle(&mut writer, crew);
         }
         writer.send("PUB jobs 0\r\n\r\n".repeat(2000));
