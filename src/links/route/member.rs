@@ -32,7 +32,6 @@ pub struct Member {
     knows_origins: bool,
     /// For a peer whose withdrawals name no origin: the one that it gave, by the rest of the line.
     origins: Option<BTreeMap<Vec<u8>, Vec<u8>>>,
-    is_leaving: bool,
 }
 
 impl Member {
@@ -64,7 +63,6 @@ impl Member {
             compression: peer.compression,
             knows_origins: peer.lnoc,
             origins: (!peer.lnocu).then(BTreeMap::new),
-            is_leaving: false,
         }
     }
 
@@ -86,9 +84,8 @@ impl Member {
             if !info.ldm && self.border.revise_theirs(info.permissions()) {
                 cx.router.retell(cx.wire.peer().socket);
             }
-            self.is_leaving |= info.ldm;
-            let client_urls = if self.is_leaving { Vec::new() } else { info.connect_urls };
-            Memo::Moved { server: info.server_id, client_urls }.post(cx.world);
+            let Info { server_id: server, connect_urls: client_urls, ldm: is_leaving, .. } = info;
+            Memo::Moved { server, client_urls, is_leaving }.post(cx.world);
         }
         Ok(())
     }

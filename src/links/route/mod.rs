@@ -41,7 +41,7 @@ pub enum Memo {
     /// The server that a link dialled has shown that it keeps it.
     Confirmed { server: String, link: Peer, call: CallId },
     /// Where a neighbour now takes clients.
-    Moved { server: String, client_urls: Vec<String> },
+    Moved { server: String, client_urls: Vec<String>, is_leaving: bool },
     /// One neighbour's word of another server.
     Rumour(Box<Info>),
     /// A neighbour has given an account a connection of its own.

@@ -66,9 +66,10 @@ impl Registry {
                 self.calls.succeeded(call);
                 self.confirm(&server, link, desk);
             }
-            Memo::Moved { server, client_urls } => {
+            Memo::Moved { server, client_urls, is_leaving } => {
                 if let Some(roster) = self.rosters.get_mut(&server) {
                     roster.info.connect_urls = client_urls;
+                    roster.is_leaving |= is_leaving;
                 }
             }
             Memo::Rumour(info) => self.hear_of(&info, desk.world),

@@ -12,6 +12,8 @@ use crate::auth::exchange::Peer;
 pub struct Roster {
     /// From its latest handshake.
     pub info: Info,
+    /// It is in lame duck mode, which it says once, on one connection.
+    pub is_leaving: bool,
     /// Of the pair's connections.
     pub pool_size: Option<u32>,
     pub seats: BTreeMap<Slot, Seat>,
@@ -87,7 +89,7 @@ impl Roster {
         Some(Neighbour {
             id: self.info.server_id.clone(),
             name: self.info.server_name.clone(),
-            client_urls: self.info.connect_urls.clone(),
+            client_urls: if self.is_leaving { Vec::new() } else { self.info.connect_urls.clone() },
             leaf_urls: self.info.leafnode_urls.clone(),
             gateway_url: self.info.gateway_url.clone(),
             is_configured,

@@ -1,6 +1,5 @@
 //! What clients are told of the cluster, and the flags that make one.
 
-use super::stranger::{info, join, quiet};
 use super::*;
 
 /// A client that takes INFO at any time.
@@ -58,16 +57,26 @@ fn no_advertise_keeps_a_server_from_clients_and_others_from_its_own() {
 #[test]
 fn a_peer_in_lame_duck_mode_is_withdrawn_but_still_served() {
     for kind in [STOCK, MIDGE] {
-        let node = quiet("").start(kind);
+        let duck = plan("").beside("lame_duck_grace_period: '100s', lame_duck_duration: '200s'");
+        let [node, mut duck] = pair([kind, STOCK], [plan(""), duck], 4);
+        let (staying, url) = (duck.client(), json!(duck.address.to_string()));
+        eventually("its URL", || node.dial().info["connect_urls"][1] == url);
         let mut client = attentive(&node);
-        let mut stranger = join(&node, json!({"connect_urls": ["s.example:1"]}));
-        expect_urls(&mut client, &node, &["s.example:1"]);
-        stranger.send(info(json!({"connect_urls": ["s.example:1"], "ldm": true})));
+        duck.server.process.signal(libc::SIGUSR2);
         expect_urls(&mut client, &node, &[]);
-        stranger.send("RS+ $G a\r\n").sync();
-        client.publish("a", "x");
-        stranger.expect("RMSG $G a 1\r\nx\r\n");
+        expect_exchange(vec![staying, client]);
     }
+}
+
+#[test]
+fn a_reload_of_no_advertise_reaches_clients_without_ending_a_route() {
+    let [first, mut second] = pair([MIDGE, MIDGE], [plan(""), plan("no_advertise: true")], 4);
+    let (mut client, routes) = (attentive(&first), first.of_routes("rid"));
+    second.reload("");
+    expect_urls(&mut client, &first, &[&second.address.to_string()]);
+    second.reload("no_advertise: true");
+    expect_urls(&mut client, &first, &[]);
+    assert_eq!(first.of_routes("rid"), routes);
 }
 
 #[test]
