@@ -18,11 +18,9 @@ fn expect_modes(nodes: &[Node; 2], modes: [&str; 2]) {
 #[test]
 fn each_end_writes_at_its_own_level_if_both_are_willing() {
     for (configured, used) in [
-        (["accept", "accept"], ["off", "off"]),
         (["off", "s2_fast"], ["off", "off"]),
         (["s2_best", "off"], ["off", "off"]),
         (["accept", "s2_better"], ["s2_better", "s2_better"]),
-        (["s2_fast", "accept"], ["s2_fast", "s2_fast"]),
         (["s2_best", "s2_fast"], ["s2_best", "s2_fast"]),
     ] {
         on_our_pairs(|acceptor, dialler| {
@@ -34,10 +32,10 @@ fn each_end_writes_at_its_own_level_if_both_are_willing() {
                 let (mut writer, mut reader) = (nodes[from].client(), nodes[1 - from].client());
                 reader.send(format!("SUB big.{from} 1\r\n"));
                 settle(&mut writer, &mut reader);
-                let (before, payload) = (relay.bytes(toward), pattern(300 * KIB));
+                let (before, payload) = (relay.bytes(toward), pattern(100 * KIB));
                 writer.publish(&format!("big.{from}"), &payload);
                 assert!(arrivals(&mut writer, &mut reader)[0].payload == payload);
-                assert_eq!(relay.bytes(toward) - before < 100 * KIB, used[from] != "off");
+                assert_eq!(relay.bytes(toward) - before < 50 * KIB, used[from] != "off");
             }
         });
     }

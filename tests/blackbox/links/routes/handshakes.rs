@@ -126,6 +126,25 @@ fn a_peer_that_has_lost_a_connection_gets_its_slot_back_at_once() {
 }
 
 #[test]
+fn of_two_midges_that_dial_at_once_the_lower_id_keeps_its_connection() {
+    // A server's own id starts with N.
+    for (id, is_lower) in [("A", true), ("Z", false)] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let node = quiet("").to(listener.local_addr().unwrap()).start(MIDGE);
+        let info = info(json!({"server_id": id, "midge_version": "1"}));
+        let mut dialled = Connection::through(Box::new(listener.accept().unwrap().0), Value::Null);
+        assert!(dialled.send(&info).next().starts_with(b"CONNECT "));
+        dialled.expect_info();
+        let mut accepted = Connection::open(node.port.address);
+        accepted.send(CONNECT).send(&info);
+        let (mut kept, mut closed) =
+            if is_lower { (accepted, dialled) } else { (dialled, accepted) };
+        closed.expect_close();
+        kept.sync();
+    }
+}
+
+#[test]
 fn a_second_connection_without_a_pool_is_a_duplicate() {
     for kind in [STOCK, MIDGE] {
         let node = quiet("").start(kind);

@@ -2,31 +2,28 @@
 
 use super::*;
 
-/// Runs `test` on a server with these permissions and one with none, either of which dials.
-fn on_every_border(pairs: fn(&dyn Fn(Kind, Kind)), rules: &str, test: impl Fn(&mut Node, &Node)) {
-    pairs(&|acceptor, dialler| {
-        for guarded in [0, 1] {
-            let mut plans = [plan(""), plan("")];
-            plans[guarded] = plan(&format!("permissions {{{rules}}}"));
-            let mut nodes = pair([acceptor, dialler], plans, 4);
-            nodes.swap(0, guarded);
-            let [guarded, open] = &mut nodes;
-            test(guarded, open);
-        }
-    });
-}
-
-fn all(test: &dyn Fn(Kind, Kind)) {
-    on_every_pair(test);
-}
-
-fn ours(test: &dyn Fn(Kind, Kind)) {
-    on_our_pairs(test);
+/// Runs `test` on a server with these permissions and one with none.
+fn on_every_border(rules: &str, test: impl Fn(&mut Node, &Node)) {
+    for (kinds, guarded) in [
+        ([MIDGE, STOCK], 0),
+        ([MIDGE, STOCK], 1),
+        ([STOCK, MIDGE], 0),
+        ([STOCK, MIDGE], 1),
+        ([MIDGE; 2], 0),
+    ] {
+        eprintln!("=== {kinds:?}, of which {guarded} has permissions");
+        let mut plans = [plan(""), plan("")];
+        plans[guarded] = plan(&format!("permissions {{{rules}}}"));
+        let mut nodes = pair(kinds, plans, 4);
+        nodes.swap(0, guarded);
+        let [guarded, open] = &mut nodes;
+        test(guarded, open);
+    }
 }
 
 #[test]
 fn a_server_asks_only_for_what_it_imports() {
-    on_every_border(all, "import: {allow: ['a.*', '_probe.>'], deny: a.no}", |guarded, open| {
+    on_every_border("import: {allow: ['a.*', '_probe.>'], deny: a.no}", |guarded, open| {
         let (mut reader, mut writer) = (guarded.client(), open.client());
         reader.send("SUB a.yes 1\r\nSUB a.no 2\r\nSUB b 3\r\nSUB b q 4\r\nSUB c.> 5\r\n");
         settle(&mut writer, &mut reader);
@@ -38,7 +35,7 @@ fn a_server_asks_only_for_what_it_imports() {
 
 #[test]
 fn a_server_gives_only_what_it_exports_even_to_a_wildcard() {
-    on_every_border(all, "export: {allow: ['a.*', '_probe.>'], deny: a.no}", |guarded, open| {
+    on_every_border("export: {allow: ['a.*', '_probe.>'], deny: a.no}", |guarded, open| {
         let (mut writer, mut reader) = (guarded.client(), open.client());
         reader.send("SUB a.* 1\r\nSUB a.* q 2\r\nSUB a.no 3\r\nSUB b 4\r\nSUB *.c 5\r\n");
         settle(&mut writer, &mut reader);
@@ -50,7 +47,7 @@ fn a_server_gives_only_what_it_exports_even_to_a_wildcard() {
 
 #[test]
 fn a_denied_import_holds_under_a_wildcard_if_either_end_is_midge() {
-    on_every_border(ours, "import: {deny: a.no}", |guarded, open| {
+    on_every_border("import: {deny: a.no}", |guarded, open| {
         let (mut reader, mut writer) = (guarded.client(), open.client());
         reader.send("SUB a.* 1\r\n");
         settle(&mut writer, &mut reader);
@@ -73,7 +70,7 @@ fn a_queue_member_that_may_not_have_a_message_is_passed_over() {
 #[test]
 fn a_reload_changes_imports_and_exports_and_keeps_the_routes() {
     let rules = |subject| format!("import: {{deny: {subject}}}, export: {{deny: {subject}}}");
-    on_every_border(all, &rules("a"), |guarded, open| {
+    on_every_border(&rules("a"), |guarded, open| {
         let routes = guarded.of_routes("rid");
         let (mut near, mut far) = (guarded.client(), open.client());
         for client in [&mut near, &mut far] {

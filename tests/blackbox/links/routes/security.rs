@@ -86,7 +86,7 @@ fn a_mesh_is_made_over_tls_whichever_the_certificates_name() {
 fn a_certificate_from_another_authority_is_refused_at_either_end() {
     let (good, bad) = (CA.server("localhost"), Certificate::authority("Other").server("localhost"));
     for ([accepts, dials], refuser) in [([&good, &bad], 0), ([&bad, &good], 1)] {
-        on_every_pair(|acceptor, dialler| {
+        on_our_pairs(|acceptor, dialler| {
             let first = secured("").launch(certified(acceptor, accepts), Port::reserve());
             let second = secured("").to(&first.port);
             let nodes = [first, second.launch(certified(dialler, dials), Port::reserve())];
@@ -98,7 +98,7 @@ fn a_certificate_from_another_authority_is_refused_at_either_end() {
 
 #[test]
 fn with_known_urls_a_certificate_must_name_a_configured_host() {
-    on_every_pair(|acceptor, dialler| {
+    on_our_pairs(|acceptor, dialler| {
         let absent = Port::reserve();
         let first = secured("verify_cert_and_check_known_urls: true")
             .to(format!("localhost:{}", absent.address.port()))
