@@ -84,9 +84,7 @@ pub trait Recipients {
     /// The subscription has had all the messages that it asked for, and is gone.
     fn spent(&mut self, subscriber: &Subscriber);
     /// This shard's links.
-    fn far(&mut self) -> &mut impl Far {
-        Box::leak(Box::new(far::Unlinked))
-    }
+    fn far(&mut self) -> &mut impl Far;
 }
 
 struct Subscription {

@@ -126,26 +126,6 @@ pub trait Far {
     fn has_room(&mut self, link: SocketId) -> bool;
 }
 
-/// For a shard that has no links.
-pub struct Unlinked;
-
-impl Far for Unlinked {
-    fn accepts(&mut self, _: SocketId, _: AccountId, _: &Message, _: Option<&[u8]>) -> bool {
-        false
-    }
-    fn forward(&mut self, _: SocketId, _: Consignment) -> bool {
-        false
-    }
-    fn carries(&mut self, _: SocketId, _: AccountId) -> bool {
-        false
-    }
-    fn advertise(&mut self, _: SocketId, _: Advert) {}
-    fn mark(&mut self, _: SocketId, _: Telling) {}
-    fn has_room(&mut self, _: SocketId) -> bool {
-        false
-    }
-}
-
 /// What a router keeps about links, beside their takers in its tables.
 #[derive(Default)]
 pub(super) struct Linkage {
