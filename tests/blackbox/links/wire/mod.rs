@@ -1,5 +1,6 @@
 //! What all links share: compression, TLS, liveness and limits. Leaf links stand for the three.
 
+mod accounts;
 mod compression;
 mod peers;
 mod secured;
