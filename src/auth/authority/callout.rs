@@ -255,6 +255,7 @@ impl Callouts {
                 "host": identity.host,
                 "id": identity.id,
                 "version": NATS_VERSION,
+                "cluster": outbox.cluster(),
                 "tags": outbox.options.tags,
                 "xkey": service.xkey.as_ref().map(|_| self.public_xkey()),
             })),

@@ -3,8 +3,11 @@
 mod config;
 mod imports;
 mod leaves;
+mod limits;
+pub mod logins;
 mod monitoring;
 mod routes;
+mod resolvers;
 mod services;
 pub mod shapes;
 mod wire;

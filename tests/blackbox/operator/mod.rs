@@ -24,14 +24,14 @@ const MEMORY: &str = "resolver: MEMORY";
 const FULL: &str = "resolver { type: full, dir: jwt, allow_delete: true, timeout: 200ms }";
 
 /// An operator and its system account.
-struct Realm {
-    operator: Key,
+pub struct Realm {
+    pub operator: Key,
     jwt: String,
-    system: Account,
+    pub system: Account,
 }
 
 impl Realm {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self::signing_with(&Key::operator(), false)
     }
 
@@ -46,16 +46,16 @@ impl Realm {
         Self { jwt: operator.issue("operator", &operator, json!({"nats": nats})), operator, system }
     }
 
-    fn account(&self, nats: Value) -> Account {
+    pub fn account(&self, nats: Value) -> Account {
         self.account_of(&Key::account(), nats)
     }
 
-    fn account_of(&self, key: &Key, nats: Value) -> Account {
+    pub fn account_of(&self, key: &Key, nats: Value) -> Account {
         Account::signed_by(&self.operator, key.clone(), json!({"name": "acme", "nats": nats}))
     }
 
     /// Preloads the system account and `accounts`.
-    fn config(&self, settings: &str, accounts: &[&Account]) -> String {
+    pub fn config(&self, settings: &str, accounts: &[&Account]) -> String {
         let entry = |account: &&Account| format!("{}: {}\n", account.key.public, account.jwt);
         let preloads = String::from_iter([&self.system].iter().chain(accounts).map(entry));
         format!("operator: {}\n{PATIENT}\n{settings}\nresolver_preload {{\n{preloads}}}", self.jwt)
@@ -66,40 +66,40 @@ impl Realm {
     }
 
     #[track_caller]
-    fn admin(&self, server: &Server) -> Admin {
+    pub fn admin(&self, server: &Server) -> Admin {
         let mut connection = self.system.client(server);
         connection.send("SUB answers 1\r\n").sync();
         Admin(connection)
     }
 }
 
-struct Account {
-    key: Key,
-    jwt: String,
+pub struct Account {
+    pub key: Key,
+    pub jwt: String,
 }
 
 impl Account {
-    fn signed_by(signer: &Key, key: Key, claims: Value) -> Self {
+    pub fn signed_by(signer: &Key, key: Key, claims: Value) -> Self {
         Self { jwt: signer.issue("account", &key, claims), key }
     }
 
-    fn user(&self, nats: Value) -> User {
+    pub fn user(&self, nats: Value) -> User {
         User::signed_by(&self.key, "user", json!({"nats": nats}))
     }
 
     #[track_caller]
-    fn client(&self, server: &Server) -> Connection {
+    pub fn client(&self, server: &Server) -> Connection {
         self.user(json!({})).client(server)
     }
 }
 
-struct User {
-    key: Key,
-    jwt: String,
+pub struct User {
+    pub key: Key,
+    pub jwt: String,
 }
 
 impl User {
-    fn signed_by(signer: &Key, kind: &str, claims: Value) -> Self {
+    pub fn signed_by(signer: &Key, kind: &str, claims: Value) -> Self {
         let key = Key::user();
         Self { jwt: signer.issue(kind, &key, claims), key }
     }
@@ -110,12 +110,12 @@ impl User {
     }
 
     #[track_caller]
-    fn client(&self, server: &Server) -> Connection {
+    pub fn client(&self, server: &Server) -> Connection {
         self.try_client(server).expect("the user is let in")
     }
 
     #[track_caller]
-    fn gets_in(&self, server: &Server) -> bool {
+    pub fn gets_in(&self, server: &Server) -> bool {
         self.try_client(server).is_some()
     }
 }
@@ -139,28 +139,28 @@ fn try_login(server: &Server, options: impl FnOnce(&Connection) -> Value) -> Opt
 }
 
 /// A user of the system account.
-struct Admin(Connection);
+pub struct Admin(pub Connection);
 
 impl Admin {
     /// The first answer to a request on `$SYS.REQ.` and `subject`.
     #[track_caller]
-    fn ask(&mut self, subject: &str, body: &str) -> String {
+    pub fn ask(&mut self, subject: &str, body: &str) -> String {
         self.0.send(format!("PUB $SYS.REQ.{subject} answers {}\r\n{body}\r\n", body.len()));
         self.next_answer()
     }
 
     #[track_caller]
-    fn next_answer(&mut self) -> String {
+    pub fn next_answer(&mut self) -> String {
         String::from_utf8(self.0.message().payload).unwrap()
     }
 
     #[track_caller]
-    fn ask_json(&mut self, subject: &str, body: &str) -> Value {
+    pub fn ask_json(&mut self, subject: &str, body: &str) -> Value {
         serde_json::from_str(&self.ask(subject, body)).unwrap()
     }
 
     #[track_caller]
-    fn push(&mut self, account: &Account) {
+    pub fn push(&mut self, account: &Account) {
         let answer = self.ask_json("CLAIMS.UPDATE", &account.jwt);
         let data = json!({"account": account.key.public, "code": 200, "message": "jwt updated"});
         assert_eq!(answer["data"], data, "{answer}");
@@ -183,7 +183,7 @@ fn expect_publish_denied(client: &mut Connection, subject: &str) {
 
 /// Gives `connect` a Unix time soon to come, and a later one if a slow machine misses it.
 #[track_caller]
-fn before_deadline<T>(mut connect: impl FnMut(i64) -> Option<T>) -> T {
+pub fn before_deadline<T>(mut connect: impl FnMut(i64) -> Option<T>) -> T {
     let attempt = |seconds| {
         let deadline = in_seconds(seconds);
         let outcome = connect(deadline);

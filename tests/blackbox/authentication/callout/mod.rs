@@ -1,6 +1,7 @@
 //! Auth callouts. The test plays the service, and the Go libraries read and write its JWTs.
 
 mod config;
+mod links;
 mod operator;
 
 use std::io::Write;
