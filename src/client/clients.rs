@@ -20,6 +20,7 @@ use crate::auth::exchange::{Letter, Peer, Policy, Request};
 use crate::identity::Identity;
 use crate::jetstream::Inbox;
 use crate::links::Links;
+use crate::links::gateway::Returns;
 use crate::monitor::Counters;
 use crate::options::Limits;
 use crate::protocol::{ClientError, Connect, Reader, Then};
@@ -75,6 +76,7 @@ pub struct Clients {
     pub(super) replies: Vec<(Origin, Letter)>,
     pub inbox: Inbox,
     pub links: Links,
+    pub(super) returns: Returns,
     pub wall_clock: Timestamp,
     pub errands: Vec<Errand>,
     open: usize,
@@ -94,6 +96,7 @@ impl Clients {
     pub fn new(shard: ShardId, policy: Arc<Policy>, identity: Arc<Identity>, seed: u64) -> Self {
         Self {
             links: Links::new(shard, policy.clone(), identity.clone(), seed),
+            returns: Returns::default(),
             shard,
             limits: policy.options.limits.clone(),
             policy,
@@ -357,7 +360,7 @@ impl Clients {
     /// When a turn is next needed, even if no socket asks for one.
     pub fn deadline(&self) -> Instant {
         let idle = self.withdrawing.is_empty() && self.resumed.is_empty();
-        if idle { self.timers.earliest() } else { Instant::ZERO }
+        if idle { self.timers.earliest().min(self.returns.deadline()) } else { Instant::ZERO }
     }
 
     pub fn count(&self) -> usize {

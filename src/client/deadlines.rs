@@ -11,6 +11,7 @@ use crate::transport::{Missed, Pace, PingAction};
 
 impl Clients {
     pub fn handle_timeouts(&mut self) {
+        self.returns.handle_timeout(self.now);
         while let Some(slot) = self.timers.pop_due(self.now) {
             let link = &mut client(&mut self.slots, slot).link;
             self.timers.cancel(slot, &mut link.alarm);

@@ -7,6 +7,7 @@ use super::clients::client;
 use super::{Client, Clients, Closed, Errand, trace};
 use crate::auth::exchange::{Letter, Request};
 use crate::jetstream::is_answerer;
+use crate::links::gateway::is_mapped;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
 use crate::routing::{Crowd, Far, Origin, Owner, Recipients, Subscriber};
 use crate::transport::{State, lagging_above};
@@ -14,46 +15,10 @@ use crate::transport::{State, lagging_above};
 impl Recipients for Clients {
     #[inline(always)]
     fn deliver(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {
-        self.flush_burst();
-        let Owner::Client(owner) = to.owner else {
-            return self.deliver_within(to, message, origin);
-        };
-        let (client, sid) = (client(&mut self.slots, owner.slot), &to.sid[..]);
-        let is_own = || origin == Origin { shard: self.shard, socket: owner };
-        let length = message.frame_len_max(sid);
-        self.work += length as u64;
-        if client.link.state != State::Open
-            || !client.connect.echo && is_own()
-            || (to.is_filtered | client.is_guarded | !message.shown.is_empty())
-                && !client.may_take(to, message, is_own(), self.now)
-        {
-            return false;
+        if is_mapped(message.subject) | is_mapped(message.reply) {
+            return self.deliver_mapped(to, message, origin);
         }
-        // As in nats-server, the server's total counts headers that were stripped.
-        let counted = message.body.len() as u64;
-        let stripped;
-        let mut message = message;
-        if message.headers_len != 0 && !client.connect.headers {
-            stripped = message.without_headers();
-            message = &stripped;
-        }
-        let link = &mut client.link;
-        let is_ordinary = length < SHARED_BODY_MIN
-            && link.output.pending() + 2 * length <= lagging_above(self.limits.max_pending)
-            && !self.tracing;
-        if is_ordinary && let Some(room) = link.output.room(&mut self.outbox.pool, length) {
-            let written = message.write_frame(sid, room);
-            link.output.commit(written);
-            link.list(&mut self.outbox);
-            client.received.add(message.body.len());
-        } else if self.deliver_with_care(owner, sid, message, origin) {
-            self.client(owner).received.add(message.body.len());
-        } else {
-            return false;
-        }
-        self.counters.out_msgs += 1;
-        self.counters.out_bytes += counted;
-        true
+        self.deliver_as_is(to, message, origin)
     }
 
     #[inline(always)]
@@ -123,6 +88,55 @@ impl Client {
 }
 
 impl Clients {
+    #[inline(always)]
+    pub(super) fn deliver_as_is(
+        &mut self,
+        to: &Subscriber,
+        message: &Message,
+        origin: Origin,
+    ) -> bool {
+        self.flush_burst();
+        let Owner::Client(owner) = to.owner else {
+            return self.deliver_within(to, message, origin);
+        };
+        let (client, sid) = (client(&mut self.slots, owner.slot), &to.sid[..]);
+        let is_own = || origin == Origin { shard: self.shard, socket: owner };
+        let length = message.frame_len_max(sid);
+        self.work += length as u64;
+        if client.link.state != State::Open
+            || !client.connect.echo && is_own()
+            || (to.is_filtered | client.is_guarded | !message.shown.is_empty())
+                && !client.may_take(to, message, is_own(), self.now)
+        {
+            return false;
+        }
+        // As in nats-server, the server's total counts headers that were stripped.
+        let counted = message.body.len() as u64;
+        let stripped;
+        let mut message = message;
+        if message.headers_len != 0 && !client.connect.headers {
+            stripped = message.without_headers();
+            message = &stripped;
+        }
+        let link = &mut client.link;
+        let is_ordinary = length < SHARED_BODY_MIN
+            && link.output.pending() + 2 * length <= lagging_above(self.limits.max_pending)
+            && !self.tracing;
+        if is_ordinary && let Some(room) = link.output.room(&mut self.outbox.pool, length) {
+            let written = message.write_frame(sid, room);
+            link.output.commit(written);
+            link.list(&mut self.outbox);
+            client.received.add(message.body.len());
+        } else if self.deliver_with_care(owner, sid, message, origin) {
+            self.client(owner).received.add(message.body.len());
+        } else {
+            return false;
+        }
+        self.counters.out_msgs += 1;
+        self.counters.out_bytes += counted;
+        true
+    }
+
     /// For a subscription of the server's own.
     #[inline(never)]
     fn deliver_within(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {

@@ -11,6 +11,7 @@ use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Switch};
 use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
 use crate::jetstream::{self, Memo, Want};
+use crate::links::gateway::is_mapped;
 use crate::protocol::{ClientInfo, Message};
 use crate::routing::{Crossing, Origin, Owner, Passage, Role, Router, Subscriber, SubscriptionId};
 use crate::subject::Pattern;
@@ -286,6 +287,9 @@ impl Fabric for Wiring<'_> {
     #[inline(always)]
     fn route(&mut self, account: AccountId, message: &Message) -> bool {
         self.clients.work += message.frame_len_max(b"") as u64;
+        if is_mapped(message.subject) && self.passage.is_none() {
+            return self.clients.send_back(self.router, self.origin, account, message);
+        }
         !self.router.is_silent(account) && self.publish(account, message)
     }
 

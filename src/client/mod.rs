@@ -1,6 +1,7 @@
 //! Client connections: how they get in, what they ask for, what they are sent, and how they end.
 
 mod admission;
+mod answers;
 mod burst;
 mod clients;
 mod deadlines;

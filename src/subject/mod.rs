@@ -43,6 +43,11 @@ pub fn is_literal(subject: &[u8]) -> bool {
     tokens(subject).all(|token| !matches!(token, [] | ANY | REST))
 }
 
+/// Whether a gateway would take it for an answer that a server has addressed. No user may name one.
+pub fn is_gateways_own(subject: &[u8]) -> bool {
+    subject.starts_with(b"_GR_.") || subject.starts_with(b"$GR.")
+}
+
 /// A subject that can be subscribed to: no empty token, and `>` only at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern<'a>(&'a [u8]);

@@ -19,6 +19,7 @@ use std::mem::take;
 use midge_shards::Instant;
 
 use super::{Account, AccountId, Accounts, Mapped};
+use crate::links::gateway;
 use crate::protocol::{ClientInfo, Message};
 use crate::subject::Search;
 use fed::Fed;
@@ -190,7 +191,8 @@ impl Switch {
         message: &Message,
         fabric: &mut impl Fabric,
     ) -> bool {
-        if home.feeds.is_empty() {
+        // A mapped answer is fed to importers where it arrives.
+        if home.feeds.is_empty() || gateway::is_mapped(message.subject) {
             return fabric.route(account, message);
         }
         let mut wanted = fabric.export(account, message);
@@ -230,6 +232,11 @@ impl Switch {
         }
         result
     }
+}
+
+/// The message's reply, if that is an ack. A gateway's prefix leads back only in its own account.
+fn ack_subject<'a>(message: &Message<'a>) -> Option<&'a [u8]> {
+    Some(gateway::bare(message.reply)).filter(|reply| reply.starts_with(ACK_PREFIX))
 }
 
 /// A publisher's turn is measured in what it routes, so a step that leads nowhere routes too, to

@@ -9,7 +9,7 @@ use midge_shards::Instant;
 
 use super::latency::{Measurement, Outcome};
 use super::pending::Entry;
-use super::{ACK_PREFIX, Fabric, REPLY_PREFIX, Switch, secrets};
+use super::{Fabric, REPLY_PREFIX, Switch, ack_subject, secrets};
 use crate::accounts::snapshot::Permit;
 use crate::accounts::{AccountId, Accounts, Mapped};
 use crate::protocol::Message;
@@ -166,8 +166,8 @@ impl Switch {
                     _ => return false,
                 }
             };
-            if message.reply.starts_with(ACK_PREFIX) {
-                return fabric.route(entry.requester, &Message { subject, ..*message });
+            if let Some(reply) = ack_subject(message) {
+                return fabric.route(entry.requester, &Message { subject, reply, ..*message });
             }
             // Once the import is gone, what is owed still passes, but opens no way back.
             let id = (!message.reply.is_empty() && accounts.honours(entry.permit)).then(|| {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::latency::{Measurement, Outcome};
 use super::replies::{Expectation, is_tracked};
-use super::{ACK_PREFIX, Fabric, Switch, charge_for_nothing, sampling};
+use super::{Fabric, Switch, ack_subject, charge_for_nothing, sampling};
 use crate::accounts::snapshot::{Link, Permit};
 use crate::accounts::spec::{ResponseType, Service};
 use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
@@ -97,8 +97,8 @@ impl Switch {
         let mut measurement = self.measure(link, service, request, caller, fabric);
         self.with_buffers(|switch, [renamed, mapped, reply, info, body]| {
             let mut id = None;
-            if request.reply.starts_with(ACK_PREFIX) {
-                reply.extend_from_slice(request.reply);
+            if let Some(ack) = ack_subject(request) {
+                reply.extend_from_slice(ack);
             } else if !request.reply.is_empty() {
                 let expectation = Expectation {
                     permit: Permit { importer: link.importer, serial: link.serial },

@@ -29,6 +29,8 @@ struct Session<'a> {
     is_fussy: bool,
     /// No permission, mapping or import stands between a publish and the router.
     is_direct: bool,
+    /// It has lately been sent a request whose answer must be addressed to another cluster.
+    may_answer: bool,
     is_active: bool,
     sent: Traffic,
     work_max: u64,
@@ -53,7 +55,8 @@ impl Dispatch {
             headers: false,
         };
         let sent = client.sent;
-        let is_direct = grant.permissions.is_none() && self.is_plain(grant.account);
+        let may_answer = self.clients.returns.awaits(socket);
+        let is_direct = grant.permissions.is_none() && self.is_plain(grant.account) && !may_answer;
         self.router.outbound.overdrawn = None;
         self.permitted_subject.clear();
         let mut session = Session {
@@ -62,6 +65,7 @@ impl Dispatch {
             syntax,
             is_fussy: true,
             is_direct,
+            may_answer,
             is_active: false,
             sent,
             work_max: self.clients.work + TURN_BYTES,

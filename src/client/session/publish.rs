@@ -98,7 +98,10 @@ impl Session<'_> {
         let mut room = Vec::new();
         let honest = headers::without(message, headers::REQUEST_INFO, &mut room);
         let message = honest.as_ref().unwrap_or(message);
-        let wanted = !is_lost && self.dispatch.publish(self.origin, self.grant.account, message);
+        let (origin, account) = (self.origin, self.grant.account);
+        let wanted = !is_lost
+            && (self.may_answer && self.dispatch.answer(origin, account, message)
+                || self.dispatch.publish(origin, account, message));
         if !message.reply.is_empty() {
             let answered =
                 message.subject == USER_INFO_SUBJECT && self.tell_user_info(message.reply);

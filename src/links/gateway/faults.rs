@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use crate::links::party::Fault;
+use crate::protocol::Quoted;
 
 /// One that is logged here and told to the peer.
 fn shared(reason: &'static str, text: impl Into<Cow<'static, str>>) -> Fault {
     let text = text.into();
-    Fault { reason, cause: Some(text.clone()), told: Some(text) }
+    Fault::new(reason).because(text.clone()).telling(text)
 }
 
 pub fn violation(text: impl Into<Cow<'static, str>>) -> Fault {
@@ -23,7 +24,7 @@ pub fn wrong_port(text: impl Into<Cow<'static, str>>) -> Fault {
 }
 
 pub fn wrong_gateway(cause: String, told: String) -> Fault {
-    Fault { reason: "Wrong Gateway", cause: Some(cause.into()), told: Some(told.into()) }
+    Fault::new("Wrong Gateway").because(cause).telling(told)
 }
 
 pub fn duplicate_name(name: &str) -> Fault {
@@ -32,8 +33,7 @@ pub fn duplicate_name(name: &str) -> Fault {
 
 /// The authority has logged the cause.
 pub fn unauthorized() -> Fault {
-    let told = Some("Authorization Violation".into());
-    Fault { reason: "Authentication Failure", cause: None, told }
+    Fault::new("Authentication Failure").telling("Authorization Violation")
 }
 
 pub fn late_login() -> Fault {
@@ -41,15 +41,13 @@ pub fn late_login() -> Fault {
 }
 
 pub fn late_info() -> Fault {
-    Fault { reason: "Stale Connection", cause: Some("No INFO came in time".into()), told: None }
+    Fault::new("Stale Connection").because("No INFO came in time")
 }
 
 pub fn unpinned() -> Fault {
-    let cause = Some("Its certificate is not among the pinned ones".into());
-    Fault { reason: "TLS Handshake Failure", cause, told: None }
+    Fault::new("TLS Handshake Failure").because("Its certificate is not among the pinned ones")
 }
 
 pub fn complaint(text: &[u8]) -> Fault {
-    let cause = format!("Gateway Error '{}'", text.escape_ascii());
-    Fault { reason: "Remote Error", cause: Some(cause.into()), told: None }
+    Fault::new("Remote Error").because(format!("Gateway Error {}", Quoted::from(text)))
 }

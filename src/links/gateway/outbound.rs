@@ -8,7 +8,7 @@ use midge_shards::Instant;
 use tracing::info;
 
 use super::greeting::{self, Connect, GOSSIP, Info, OwnInfo};
-use super::replies::{Prefix, Recent, is_mapped};
+use super::replies::{Digest, Prefix, Recent, is_mapped};
 use super::{Memo, Progress, Purpose, faults, options};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant};
@@ -26,6 +26,8 @@ const INFO_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Outbound {
     purpose: Purpose,
+    /// Of the cluster.
+    digest: Digest,
     progress: Progress,
     server_id: String,
     server_name: String,
@@ -38,6 +40,7 @@ pub struct Outbound {
 impl Outbound {
     pub fn new(purpose: Purpose) -> Self {
         Self {
+            digest: Digest::of(&purpose.cluster),
             purpose,
             progress: Progress::Securing,
             server_id: String::new(),
@@ -208,8 +211,8 @@ impl Party for Outbound {
 
     #[inline]
     fn accepts(&mut self, _: AccountId, message: &Message, _: Option<&[u8]>, _: &World) -> bool {
-        // A mapped answer is consigned to its own cluster, and no other's wildcard may draw it.
-        !is_mapped(message.subject)
+        // No wildcard draws a mapped answer to a cluster that it is not for.
+        !is_mapped(message.subject) || self.digest.is_cluster_of(message.subject)
     }
 
     #[inline]

@@ -17,9 +17,11 @@ use midge_shards::{Instant, Sent, ShardId, SocketId, Sockets, Timers};
 use tracing::{error, info};
 
 use super::exchange::{Arrival, Inquiry, Survey, Tally, View};
+use super::gateway::{self, Way};
 use super::party::{Context, Fault, Outcome, World};
 use super::spec::Kind;
 use super::wire::{Common, Connection, Wire};
+use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant, Letter, Policy, Request};
 use crate::errand::Errand;
 use crate::identity::Identity;
@@ -92,6 +94,11 @@ impl Links {
 
     pub fn view(&self) -> &View {
         &self.world.view
+    }
+
+    /// For a message that was made here on a mapped subject.
+    pub fn way(&self, subject: &[u8], account: AccountId) -> Option<Way> {
+        gateway::way(subject, account, None, &self.world)
     }
 
     pub fn admit(&mut self, socket: SocketId, arrival: Arrival, router: &mut Router) {

@@ -8,6 +8,7 @@ pub mod logins;
 mod monitoring;
 mod routes;
 mod resolvers;
+mod gateways;
 mod services;
 pub mod shapes;
 mod wire;

@@ -42,6 +42,7 @@ pub enum StreamConfigError {
     TransformSource(String),
     TransformDestination(TransformError),
     RepublishTooLong,
+    RepublishReserved,
     RepublishCycle,
     RepublishTransform(String, String),
     PreferredServer,
@@ -112,6 +113,7 @@ impl From<StreamConfigError> for ApiError {
                 Self::new(400, 10156, format!("stream transform: {error}"))
             }
             RepublishTooLong => invalid("republish destination is too long for so many subjects"),
+            RepublishReserved => invalid("republish destination is reserved for gateways"),
             RepublishCycle => {
                 invalid("stream configuration for republish destination forms a cycle")
             }

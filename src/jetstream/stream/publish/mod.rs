@@ -16,7 +16,7 @@ use super::pipeline::Step;
 use super::stamp::Stamp;
 use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
-use crate::subject::is_literal;
+use crate::subject::{is_gateways_own, is_literal};
 pub use acks::{Acks, refusal};
 pub use directives::Directives;
 pub use judge::{Ahead, Judge, Objection};
@@ -193,7 +193,9 @@ impl Stream {
         let (config, room) = (&self.facts.charter.config, &mut self.room);
         let Some(mapping) = &self.rules.republish else { return };
         let subject = mapping.apply(stored.subject, world.random, &mut room.subject);
-        let Some(subject) = subject.filter(|subject| is_literal(subject)) else { return };
+        // Wildcards let the publisher choose some of it.
+        let is_allowed = |subject: &&[u8]| is_literal(subject) && !is_gateways_own(subject);
+        let Some(subject) = subject.filter(is_allowed) else { return };
         let payload = &stored.body[stored.headers_len..];
         let stamp = Stamp::new(&config.name, stored, &mut room.body);
         let stamp = stamp.number("Nats-Last-Sequence", previous.0);

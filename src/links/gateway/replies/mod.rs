@@ -49,6 +49,10 @@ impl Digest {
         let hash = Sha256::digest(name);
         Self(std::array::from_fn(|place| DIGITS[usize::from(hash[place]) % DIGITS.len()]))
     }
+
+    pub fn is_cluster_of(self, subject: &[u8]) -> bool {
+        Prefix::split(subject).is_some_and(|(prefix, _)| prefix.cluster() == self.0)
+    }
 }
 
 impl Prefix {

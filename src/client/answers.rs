@@ -1,0 +1,75 @@
+//! Answers on their way back across a gateway. Clients never see the prefix that takes them there.
+
+use super::{Clients, Dispatch};
+use crate::accounts::AccountId;
+use crate::links::gateway::{self, Way};
+use crate::protocol::Message;
+use crate::routing::{Consignment, Origin, Owner, Router, Subscriber};
+
+impl Clients {
+    /// For a message whose subject or reply is mapped.
+    #[inline(never)]
+    pub(super) fn deliver_mapped(
+        &mut self,
+        to: &Subscriber,
+        message: &Message,
+        origin: Origin,
+    ) -> bool {
+        // It is only passing through, and no deny rule would know it by this subject.
+        if gateway::is_mapped(message.subject) {
+            return false;
+        }
+        // The server may answer from any shard and at any time, so it keeps the prefix.
+        let Owner::Client(client) = to.owner else {
+            return self.deliver_as_is(to, message, origin);
+        };
+        let shown = Message { reply: gateway::bare(message.reply), ..*message };
+        let is_taken = self.deliver_as_is(to, &shown, origin);
+        if is_taken {
+            self.returns.note(client, message.reply, self.now);
+        }
+        is_taken
+    }
+
+    /// Routes a message that was made here on a mapped subject. Returns whether it had a way to go.
+    #[inline(never)]
+    pub(super) fn send_back(
+        &mut self,
+        router: &mut Router,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+    ) -> bool {
+        match self.links.way(message.subject, account) {
+            Some(Way::Link(link)) => {
+                let consignment =
+                    Consignment { account, message, origin: b"", queues: b"", publisher: origin };
+                router.consign(link, consignment, self);
+                true
+            }
+            Some(Way::Home) => {
+                let message = Message { subject: gateway::bare(message.subject), ..*message };
+                router.publish(origin, account, &message, self)
+            }
+            Some(Way::Interest) => router.publish(origin, account, message, self),
+            None => false,
+        }
+    }
+}
+
+impl Dispatch {
+    /// Sends a client's message back if it answers a mapped request, and returns whether it went.
+    ///
+    /// It is then published nowhere else, since the requester's server will publish it to all.
+    #[inline(never)]
+    pub(super) fn answer(&mut self, client: Origin, account: AccountId, message: &Message) -> bool {
+        let Some(mapped) = self.clients.returns.restore(client.socket, message.subject) else {
+            return false;
+        };
+        let subject = smallvec::SmallVec::<[u8; 128]>::from_slice(mapped);
+        let message = Message { subject: &subject, ..*message };
+        let has_gone = self.clients.send_back(&mut self.router, client, account, &message);
+        self.pass_replies();
+        has_gone
+    }
+}
