@@ -1,0 +1,23 @@
+//! The names of groups and of places.
+
+/// The same on every server, and never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupId(pub u64);
+
+/// Outlives the server's restarts, and its store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ServerId(pub u64);
+
+/// Where a batch is to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub server: ServerId,
+    /// `None` is all of them. The server may no longer have this one.
+    pub shard: Option<u16>,
+}
+
+impl Address {
+    pub(crate) fn all(server: ServerId) -> Self {
+        Self { server, shard: None }
+    }
+}
