@@ -100,7 +100,7 @@ impl Session<'_> {
         let message = honest.as_ref().unwrap_or(message);
         let (origin, account) = (self.origin, self.grant.account);
         let wanted = !is_lost
-            && (self.may_answer && self.dispatch.answer(origin, account, message)
+            && (self.may_answer && self.dispatch.answer_across(origin, account, message)
                 || self.dispatch.publish(origin, account, message));
         if !message.reply.is_empty() {
             let answered =
