@@ -62,7 +62,12 @@ impl Dispatch {
     ///
     /// It is then published nowhere else, since the requester's server will publish it to all.
     #[inline(never)]
-    pub(super) fn answer_across(&mut self, client: Origin, account: AccountId, message: &Message) -> bool {
+    pub(super) fn answer_across(
+        &mut self,
+        client: Origin,
+        account: AccountId,
+        message: &Message,
+    ) -> bool {
         let Some(mapped) = self.clients.returns.restore(client.socket, message.subject) else {
             return false;
         };

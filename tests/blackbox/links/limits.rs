@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::logins::{hub_config, spoke_config};
 use super::shapes::{Shape, on_every_shape};
 use crate::support::links::{Port, on_every_pair, on_our_pairs, settle, start};
-use crate::support::relay::Relay;
-use crate::support::{Connection, Kind, Server, assert_fields, poll};
+use crate::support::{Connection, Kind, Relay, Server, assert_fields, poll};
 
 const FULL: &str = "maximum account active connections exceeded";
 const ACCOUNTS: &str = "accounts {

@@ -6,7 +6,6 @@ use super::client::{Client, Subscription};
 use crate::subject::overlap::contains;
 
 #[derive(Debug, PartialEq)]
-#[expect(dead_code, reason = "the fields are for whoever reads a failure")]
 pub enum Violation {
     /// To one subscription, or to one queue group.
     Twice {
