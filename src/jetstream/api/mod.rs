@@ -12,4 +12,4 @@ pub use call::{Call, REQUIRED_LEVEL, is_level_known, needs_higher_level};
 pub use error::ApiError;
 pub use json::{Moment, Nanos, decode, decode_beside, is_default};
 pub use tally::{ApiStats, Tally, Ticket};
-pub use verb::{ConsumerVerb, StreamVerb, Verb, is_call};
+pub use verb::{ConsumerVerb, Operation, StreamVerb, Verb, is_call};

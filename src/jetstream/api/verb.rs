@@ -25,8 +25,7 @@ pub enum Verb {
     StreamDelete,
     /// For a stream that exists, to answer by itself.
     Stream(StreamVerb),
-    /// Only a cluster can do it. Holds the name of its response.
-    Clustered(&'static str),
+    Operation(Operation),
     Unbuilt(Unbuilt),
 }
 
@@ -36,7 +35,19 @@ pub enum StreamVerb {
     Purge,
     MessageGet,
     MessageDelete,
+    StepDown,
     Consumer(ConsumerVerb),
+}
+
+/// What the leader of a cluster's metadata does for an operator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Operation {
+    StepDown,
+    RemoveServer,
+    RemovePeer,
+    /// Each with the name of the stream's account.
+    Move(String),
+    CancelMove(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +62,7 @@ pub enum ConsumerVerb {
     List,
     Info(String),
     Delete(String),
+    StepDown(String),
 }
 
 /// What nats-server can do, and midge refuses by name.
@@ -75,6 +87,14 @@ impl Verb {
             [.., last] if last.contains('.') && tokens[1] != "CREATE" => None,
             ["INFO"] => Some((Self::AccountInfo, "")),
             ["ACCOUNT", "PURGE", account] => Some((Self::AccountPurge(account.into()), "")),
+            ["META", "LEADER", "STEPDOWN"] => Some((Self::Operation(Operation::StepDown), "")),
+            ["SERVER", "REMOVE"] => Some((Self::Operation(Operation::RemoveServer), "")),
+            ["ACCOUNT", "STREAM", "MOVE", account, stream] => {
+                Some((Self::Operation(Operation::Move(account.into())), stream))
+            }
+            ["ACCOUNT", "STREAM", "CANCEL_MOVE", account, stream] => {
+                Some((Self::Operation(Operation::CancelMove(account.into())), stream))
+            }
             ["STREAM", ref rest @ ..] => Self::of_stream(rest),
             ["CONSUMER", ref rest @ ..] => Self::of_consumer(rest),
             _ => None,
@@ -94,8 +114,8 @@ impl Verb {
             ["MSG", "DELETE", stream] => (Self::Stream(StreamVerb::MessageDelete), stream),
             ["SNAPSHOT", stream] => (Self::Unbuilt(Unbuilt::Snapshot), stream),
             ["RESTORE", stream] => (Self::Unbuilt(Unbuilt::Restore), stream),
-            ["PEER", "REMOVE", stream] => (Self::Clustered("stream_remove_peer"), stream),
-            ["LEADER", "STEPDOWN", stream] => (Self::Clustered("stream_leader_stepdown"), stream),
+            ["PEER", "REMOVE", stream] => (Self::Operation(Operation::RemovePeer), stream),
+            ["LEADER", "STEPDOWN", stream] => (Self::Stream(StreamVerb::StepDown), stream),
             _ => return None,
         })
     }
@@ -118,11 +138,21 @@ impl Verb {
             ["PAUSE", stream, _] => (Self::Unbuilt(Unbuilt::Pause), stream),
             ["RESET", stream, _] => (Self::Unbuilt(Unbuilt::Reset), stream),
             ["UNPIN", stream, _] => (Self::Unbuilt(Unbuilt::Unpin), stream),
-            ["LEADER", "STEPDOWN", stream, _] => {
-                (Self::Clustered("consumer_leader_stepdown"), stream)
+            ["LEADER", "STEPDOWN", stream, name] => {
+                (ask(ConsumerVerb::StepDown(name.into())), stream)
             }
             _ => return None,
         })
+    }
+
+    pub fn needs_cluster(&self) -> bool {
+        matches!(
+            self,
+            Self::Operation(_)
+                | Self::Stream(
+                    StreamVerb::StepDown | StreamVerb::Consumer(ConsumerVerb::StepDown(_))
+                )
+        )
     }
 
     /// What stands before `_response` in its answer's `type`.
@@ -139,14 +169,21 @@ impl Verb {
             Self::Stream(StreamVerb::Purge) => "stream_purge",
             Self::Stream(StreamVerb::MessageGet) => "stream_msg_get",
             Self::Stream(StreamVerb::MessageDelete) => "stream_msg_delete",
+            Self::Stream(StreamVerb::StepDown) => "stream_leader_stepdown",
             Self::Stream(StreamVerb::Consumer(verb)) => match verb {
                 ConsumerVerb::Create { .. } => "consumer_create",
                 ConsumerVerb::Names => "consumer_names",
                 ConsumerVerb::List => "consumer_list",
                 ConsumerVerb::Info(_) => "consumer_info",
                 ConsumerVerb::Delete(_) => "consumer_delete",
+                ConsumerVerb::StepDown(_) => "consumer_leader_stepdown",
             },
-            Self::Clustered(response) => response,
+            Self::Operation(operation) => match operation {
+                Operation::StepDown => "meta_leader_stepdown",
+                Operation::RemoveServer => "meta_server_remove",
+                Operation::RemovePeer => "stream_remove_peer",
+                Operation::Move(_) | Operation::CancelMove(_) => "stream_update",
+            },
             Self::Unbuilt(Unbuilt::Snapshot) => "stream_snapshot",
             Self::Unbuilt(Unbuilt::Restore) => "stream_restore",
             Self::Unbuilt(Unbuilt::Pause) => "consumer_pause",

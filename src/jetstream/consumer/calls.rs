@@ -38,6 +38,7 @@ pub fn vet(verb: &ConsumerVerb, call: &Call, world: &World) -> Result<(), ApiErr
         }
         ConsumerVerb::Names | ConsumerVerb::List => call.request::<PageRequest>(world).map(drop),
         ConsumerVerb::Info(_) | ConsumerVerb::Delete(_) => call.expect_empty(),
+        ConsumerVerb::StepDown(_) => Ok(()),
     }
 }
 
@@ -71,6 +72,7 @@ impl Consumers {
                 Ok(key) => self.delete(key, Some(call), stream, cx),
                 Err(error) => call.refuse(&mut cx.world, error),
             },
+            ConsumerVerb::StepDown(_) => call.refuse(&mut cx.world, ApiError::UNAVAILABLE),
             ConsumerVerb::Names => self.list(call, NAMES_PER_PAGE, cx, |consumers, key, _| {
                 consumers.roster[key].config().name.clone()
             }),

@@ -47,7 +47,7 @@ impl Directory {
             (verb, None) if is_system && *verb != Verb::AccountInfo => {
                 call.refuse_as_system(world, ApiError::NOT_ENABLED);
             }
-            (Verb::Clustered(_), _) => call.refuse(world, NEEDS_CLUSTER),
+            (verb, _) if verb.needs_cluster() => call.refuse(world, NEEDS_CLUSTER),
             _ if call.needs_higher_level => call.refuse(world, ApiError::NEEDS_LEVEL),
             (_, None) => call.refuse(world, ApiError::NOT_ENABLED),
             _ if self.tally.is_over(world.limits.max_queued_requests) => {

@@ -29,6 +29,7 @@ pub fn vet(verb: &StreamVerb, call: &Call, world: &World) -> Result<(), ApiError
         StreamVerb::Purge => PurgeRequest::read(call, world).map(drop),
         StreamVerb::MessageDelete => DeleteRequest::read(call, world).map(drop),
         StreamVerb::MessageGet => GetRequest::read(call, world).map(drop),
+        StreamVerb::StepDown => Ok(()),
         _ => call.request::<InfoRequest>(world).map(drop),
     }
 }
