@@ -29,7 +29,6 @@ mod machine;
 mod members;
 mod neighbours;
 mod outbox;
-mod saved;
 mod status;
 mod wire;
 
@@ -38,6 +37,8 @@ pub use ids::{Address, GroupId, ServerId};
 pub use limits::Limits;
 pub use machine::{Barrier, Lane, Machine, Notice, Refusal, Role};
 pub use members::Member;
-pub use saved::{Entry, EntryKind, Export, HardState, Part, Point, ReplicaId, Saved, Write};
+pub use midge_storage::log::{
+    Entry, EntryKind, Export, HardState, Part, Point, ReplicaId, Saved, Write,
+};
 pub use status::{PeerStatus, Status};
 pub use wire::WireError;

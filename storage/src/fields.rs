@@ -1,37 +1,51 @@
-//! The fields of checkpoint and index records: LEB128 numbers, and bytes that follow their length.
+//! The fields of records and of steps: LEB128 numbers, and bytes that follow their length.
 
+use bytes::Bytes;
 use roaring::RoaringTreemap;
 
-pub(crate) trait Put {
-    fn number(&mut self, number: u64) -> &mut Self;
-    fn string(&mut self, bytes: &[u8]) -> &mut Self;
-    /// In Roaring's portable format.
-    fn seqs(&mut self, seqs: &RoaringTreemap) -> &mut Self;
-}
+use crate::change::Sink;
+use crate::log::{Entry, EntryKind, HardState, Point, ReplicaId};
 
-impl Put for Vec<u8> {
+pub(crate) trait Put: Sink {
     #[inline]
     fn number(&mut self, mut number: u64) -> &mut Self {
         while number >= 0x80 {
-            self.push(number as u8 | 0x80);
+            self.put(&[number as u8 | 0x80]);
             number >>= 7;
         }
-        self.push(number as u8);
+        self.put(&[number as u8]);
         self
     }
 
     #[inline]
     fn string(&mut self, bytes: &[u8]) -> &mut Self {
-        self.number(bytes.len() as u64).extend_from_slice(bytes);
+        self.number(bytes.len() as u64).put(bytes);
         self
     }
 
+    /// In Roaring's portable format.
     fn seqs(&mut self, seqs: &RoaringTreemap) -> &mut Self {
-        self.number(seqs.serialized_size() as u64);
-        seqs.serialize_into(&mut *self).expect("a vector takes any write");
-        self
+        let mut bytes = Vec::with_capacity(seqs.serialized_size());
+        seqs.serialize_into(&mut bytes).expect("a vector takes any write");
+        self.string(&bytes)
+    }
+
+    fn point(&mut self, point: Point) -> &mut Self {
+        self.number(point.index).number(point.term)
+    }
+
+    fn hard(&mut self, hard: HardState) -> &mut Self {
+        self.number(hard.term).number(hard.vote.map_or(0, |id| id.0)).number(hard.commit)
+    }
+
+    fn entry(&mut self, entry: &Entry) -> &mut Self {
+        self.point(entry.point)
+            .number((entry.kind == EntryKind::Members).into())
+            .string(&entry.data)
     }
 }
+
+impl<S: Sink> Put for S {}
 
 pub(crate) struct Fields<'a>(pub &'a [u8]);
 
@@ -57,6 +71,33 @@ impl<'a> Fields<'a> {
 
     pub fn seqs(&mut self) -> Option<RoaringTreemap> {
         RoaringTreemap::deserialize_from(self.string()?).ok()
+    }
+
+    /// A copy of a string.
+    pub fn bytes(&mut self) -> Option<Bytes> {
+        self.string().map(Bytes::copy_from_slice)
+    }
+
+    pub fn one_of<T: Copy, const N: usize>(&mut self, values: [T; N]) -> Option<T> {
+        values.get(usize::try_from(self.number()?).ok()?).copied()
+    }
+
+    pub fn flag(&mut self) -> Option<bool> {
+        self.one_of([false, true])
+    }
+
+    pub fn point(&mut self) -> Option<Point> {
+        Some(Point { index: self.number()?, term: self.number()? })
+    }
+
+    pub fn hard(&mut self) -> Option<HardState> {
+        let (term, vote, commit) = (self.number()?, self.number()?, self.number()?);
+        Some(HardState { term, vote: (vote != 0).then_some(ReplicaId(vote)), commit })
+    }
+
+    pub fn entry(&mut self) -> Option<Entry> {
+        let (point, kind) = (self.point()?, self.one_of([EntryKind::Data, EntryKind::Members])?);
+        Some(Entry { point, kind, data: self.bytes()? })
     }
 
     /// Takes items to the end of the record.

@@ -1,14 +1,17 @@
 //! A store's directory, the names in it, and the little that its shards share.
 
 use std::any::Any;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
+use std::{fmt, io};
 
 use crate::Tuning;
 use crate::checkpoint::Postponed;
+use crate::disk::Disk;
+use crate::files::{self, Overlap, Writer};
+use crate::frame::FileHeader;
 
 /// Just a header, whose version is the store's.
 pub(crate) const MARK: &str = "midge.store";
@@ -29,6 +32,7 @@ struct Shared {
     opening: Opening,
     next_number: AtomicU64,
     is_base_claimed: AtomicBool,
+    holds_logs: AtomicBool,
     postponed: Mutex<Option<Arc<Postponed>>>,
     _lock: Lock,
 }
@@ -41,12 +45,22 @@ pub(crate) struct Opening {
     pub base: u64,
 }
 
-/// The right to rewrite the base checkpoint, which holds streams of every shard.
+/// The right to rewrite the base checkpoint, which holds streams of every shard, or the mark.
 pub(crate) struct BaseClaim(Root);
 
 impl BaseClaim {
     pub fn postpone(&self, base: Option<Postponed>) {
         *self.0.0.postponed.lock().expect("nothing panics with it") = base.map(Arc::new);
+    }
+
+    /// Marks the store as one that holds logs, for good.
+    pub async fn admit_logs(&self, disk: &dyn Disk, salt: u64) -> io::Result<()> {
+        if !self.0.holds_logs() {
+            write_mark(disk, self.0.path(), FileHeader::mark(true, salt)).await?;
+            disk.flush_directory(self.0.path()).await?;
+            self.0.set_holds_logs();
+        }
+        Ok(())
     }
 }
 
@@ -64,6 +78,7 @@ impl Root {
             opening,
             next_number: AtomicU64::new(opening.base + 1),
             is_base_claimed: AtomicBool::new(false),
+            holds_logs: AtomicBool::new(false),
             postponed: Mutex::default(),
             _lock: lock,
         }))
@@ -80,6 +95,15 @@ impl Root {
     /// For a block or a checkpoint. It orders a stream's checkpoints, whoever wrote them.
     pub(crate) fn take_number(&self) -> u64 {
         self.0.next_number.fetch_add(1, Relaxed)
+    }
+
+    /// Whether its mark says so, durably.
+    pub(crate) fn holds_logs(&self) -> bool {
+        self.0.holds_logs.load(Acquire)
+    }
+
+    pub(crate) fn set_holds_logs(&self) {
+        self.0.holds_logs.store(true, Release);
     }
 
     pub(crate) fn claim_base(&self) -> Option<BaseClaim> {
@@ -124,6 +148,21 @@ impl fmt::Debug for Root {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_tuple("Root").field(&self.0.path).finish()
     }
+}
+
+/// It is durable once the store's directory is flushed.
+pub(crate) async fn write_mark(
+    disk: &dyn Disk,
+    store: &Path,
+    header: FileHeader,
+) -> io::Result<()> {
+    let (mark, mut flushes) = (store.join(MARK), Overlap::default());
+    let writing = async {
+        Writer::create(disk, &[draft(&mark)], header, 0).await?.finish(&mut flushes).await?;
+        flushes.finish().await?;
+        disk.rename(&draft(&mark), &mark).await
+    };
+    writing.await.map_err(|error| files::at(&mark, error))
 }
 
 /// Every checkpoint is written twice.

@@ -10,7 +10,7 @@ use roaring::RoaringTreemap;
 use super::{Head, Plan, Record, ShelfKind};
 use crate::blocks::{Batch, BlockId, Build, Live, Run, Shape, Shelf, Source, next_merge};
 use crate::root::BlockName;
-use crate::store::{Annex, Stream};
+use crate::store::{Annex, Log, Stream};
 use crate::{Change, Durability, Root};
 
 /// What a stream was left in need of.
@@ -45,8 +45,10 @@ impl Capture<'_> {
         let (asset, index) = (files.asset, state.index());
         let mut describe = Vec::new();
         let (description, limits) = (state.description(), *state.limits());
-        Change::Describe { description, limits, first_seq: Default::default() }
-            .encode(&mut describe);
+        if state.is_described() {
+            Change::Describe { description, limits, first_seq: Default::default() }
+                .encode(&mut describe);
+        }
         let head = Head {
             is_whole,
             is_deferred: state.durability() == Durability::Deferred,
@@ -58,6 +60,10 @@ impl Capture<'_> {
             lost: stream.lost.clone(),
         };
         self.plan.record(&Record::Stream(asset, head));
+        if let Some(log) = stream.replica.as_mut().and_then(|replica| replica.log.as_mut()) {
+            // No journal keeps an erase for a follower, so recovery learns of it from this.
+            self.log(asset, log, if self.is_erasing { Vec::new() } else { files.erased.clone() });
+        }
 
         for annex in files.deleted_annexes.drain(..) {
             let entries = Vec::new();
@@ -87,6 +93,16 @@ impl Capture<'_> {
         };
         let tidying = shelf(ShelfKind::Messages, &mut files.messages, erased);
         tidying.max(shelf(ShelfKind::Ids, &mut files.ids, &[]))
+    }
+
+    fn log(&mut self, asset: u64, log: &mut Log, erased: Vec<u64>) {
+        let entries = std::mem::take(&mut log.entries);
+        let unapplied = entries.len() as u64;
+        self.plan.record(&Record::Replica { asset, log: Box::new(log.clone()), unapplied, erased });
+        if unapplied > 0 {
+            self.plan.record(&Record::Entries(asset, entries.iter().cloned().collect()));
+            log.entries = entries;
+        }
     }
 
     fn annex(&mut self, asset: u64, annex: &mut Annex, is_whole: bool) {

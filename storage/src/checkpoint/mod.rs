@@ -115,8 +115,10 @@ impl Plan {
             return Err(files::at(&paths[0], io::Error::other("both copies are damaged")));
         }
         for record in &mut base.records {
-            if let Some(Record::Inline { asset, shelf: ShelfKind::Messages, .. }) =
-                Record::decode(record)
+            if let Some(
+                Record::Inline { asset, shelf: ShelfKind::Messages, .. }
+                | Record::Entries(asset, _),
+            ) = Record::decode(record)
                 && self.scrubbed.contains(&asset)
             {
                 *record = Record::Blank.encode();

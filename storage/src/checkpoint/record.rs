@@ -10,7 +10,9 @@ use roaring::RoaringTreemap;
 use crate::blocks::BlockId;
 use crate::fields::{Fields, Put};
 use crate::journal::{JournalId, Position};
+use crate::log::{Entry, Health, Point, ReplicaId};
 use crate::root::BlockName;
+use crate::store::Log;
 use crate::{Lost, StreamSeq, Time};
 
 /// How much of what came before it a checkpoint takes the place of.
@@ -50,7 +52,7 @@ pub(crate) struct Head<'a> {
     pub applied: u64,
     pub last_seq: StreamSeq,
     pub last_time: Option<Time>,
-    /// An encoded [`Change::Describe`](crate::Change::Describe).
+    /// An encoded [`Change::Describe`](crate::Change::Describe), or nothing if it has had none.
     pub describe: &'a [u8],
     pub lost: Lost,
 }
@@ -89,6 +91,18 @@ pub(crate) enum Record<'a> {
     },
     /// A block that nothing explains, and that is never to be taken for a leftover.
     Spared(BlockName),
+    /// Follows the `Stream` of one that has a log.
+    Replica {
+        asset: u64,
+        /// Without its entries.
+        log: Box<Log>,
+        /// How many entries it has.
+        unapplied: u64,
+        /// Messages of which a file may still hold a copy.
+        erased: Vec<u64>,
+    },
+    /// That log's. They hold messages, so they are a record of their own, which can be erased.
+    Entries(u64, Vec<Entry>),
 }
 
 impl<'a> Record<'a> {
@@ -129,6 +143,17 @@ impl<'a> Record<'a> {
             Self::Spared(name) => {
                 out.number(9).number(name.asset).number(name.number).number(name.last);
             }
+            Self::Replica { asset, log, unapplied, erased } => {
+                out.number(10).number(*asset).number(log.id.0).string(&log.label).hard(log.hard);
+                out.point(log.applied).string(&log.members);
+                out.point(log.importing.unwrap_or_default()).number(log.health as u64);
+                out.number(log.doubt).number(log.erased_at).number(*unapplied);
+                erased.iter().for_each(|seq| _ = out.number(*seq));
+            }
+            Self::Entries(asset, entries) => {
+                out.number(11).number(*asset);
+                entries.iter().for_each(|entry| _ = out.entry(entry));
+            }
         }
         bytes
     }
@@ -137,7 +162,7 @@ impl<'a> Record<'a> {
         let input = &mut Fields(bytes);
         let record = match input.number()? {
             1 => Self::Start(Start {
-                scope: one_of(input, [Scope::Changes, Scope::Chain, Scope::Base])?,
+                scope: input.one_of([Scope::Changes, Scope::Chain, Scope::Base])?,
                 journal: JournalId { opening: input.number()?, writer: input.number()? },
                 cut: Position(input.number()?),
                 previous: input.number()?,
@@ -147,12 +172,12 @@ impl<'a> Record<'a> {
             4 => Self::Stream(
                 input.number()?,
                 Head {
-                    is_whole: flag(input)?,
-                    is_deferred: flag(input)?,
+                    is_whole: input.flag()?,
+                    is_deferred: input.flag()?,
                     term: input.number()?,
                     applied: input.number()?,
                     last_seq: StreamSeq(input.number()?),
-                    last_time: flag(input)?.then_some(Time(input.number()? as i64)),
+                    last_time: input.flag()?.then_some(Time(input.number()? as i64)),
                     describe: input.string()?,
                     lost: Lost { bytes: input.number()?, seqs: input.list(range)? },
                 },
@@ -178,6 +203,13 @@ impl<'a> Record<'a> {
                 entries: input.list(Fields::string)?,
             },
             9 => Self::Spared(name(input)?),
+            10 => Self::Replica {
+                asset: input.number()?,
+                log: Box::new(log(input)?),
+                unapplied: input.number()?,
+                erased: input.list(Fields::number)?,
+            },
+            11 => Self::Entries(input.number()?, input.list(Fields::entry)?),
             _ => return None,
         };
         (input.0.is_empty() && record.makes_sense()).then_some(record)
@@ -190,16 +222,23 @@ impl<'a> Record<'a> {
     }
 }
 
-fn one_of<T: Copy, const N: usize>(input: &mut Fields, values: [T; N]) -> Option<T> {
-    values.get(usize::try_from(input.number()?).ok()?).copied()
-}
-
-fn flag(input: &mut Fields) -> Option<bool> {
-    one_of(input, [false, true])
+fn log(input: &mut Fields) -> Option<Log> {
+    Some(Log {
+        id: ReplicaId(input.number()?),
+        label: input.bytes()?,
+        hard: input.hard()?,
+        applied: input.point()?,
+        members: input.bytes()?,
+        entries: Default::default(),
+        importing: Some(input.point()?).filter(|point| *point != Point::default()),
+        health: input.one_of([Health::Sound, Health::Forgetful, Health::Broken])?,
+        doubt: input.number()?,
+        erased_at: input.number()?,
+    })
 }
 
 fn shelf(input: &mut Fields) -> Option<ShelfKind> {
-    one_of(input, [ShelfKind::Messages, ShelfKind::Ids])
+    input.one_of([ShelfKind::Messages, ShelfKind::Ids])
 }
 
 fn name(input: &mut Fields) -> Option<BlockName> {

@@ -18,7 +18,8 @@
 use super::Framing;
 
 const MAGIC: &[u8; 8] = b"midge\0\r\n";
-const VERSION: u16 = 1;
+/// That of the mark of a store that holds logs. Every other file is still of the first.
+const VERSION: u16 = 2;
 const CHECKSUM_AT: usize = FileHeader::LENGTH - 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +35,7 @@ pub enum FileKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileHeader {
     pub kind: FileKind,
+    pub version: u16,
     pub salt: u64,
     /// For encryption. With a record's offset, or its position in a journal, it never stands for two
     /// different contents, even after a store is restored from a copy.
@@ -58,7 +60,16 @@ impl FileHeader {
 
     /// `opening` differs each time the store is opened, and `salt` for each file.
     pub fn new(kind: FileKind, opening: u64, salt: u64) -> Self {
-        Self { kind, salt, nonce: (u128::from(salt) << 64 | u128::from(opening)).to_le_bytes() }
+        let nonce = (u128::from(salt) << 64 | u128::from(opening)).to_le_bytes();
+        Self { kind, version: 1, salt, nonce }
+    }
+
+    /// A store's mark. Versions that know of no logs refuse a store that holds any.
+    pub fn mark(holds_logs: bool, salt: u64) -> Self {
+        Self {
+            version: if holds_logs { VERSION } else { 1 },
+            ..Self::new(FileKind::Store, 0, salt)
+        }
     }
 
     /// For bytes in memory that start with this header.
@@ -69,7 +80,7 @@ impl FileHeader {
     pub fn encode(&self) -> [u8; Self::LENGTH] {
         let mut bytes = [0; Self::LENGTH];
         bytes[..8].copy_from_slice(MAGIC);
-        bytes[8..10].copy_from_slice(&VERSION.to_le_bytes());
+        bytes[8..10].copy_from_slice(&self.version.to_le_bytes());
         bytes[10] = self.kind as u8;
         bytes[16..24].copy_from_slice(&self.salt.to_le_bytes());
         bytes[24..40].copy_from_slice(&self.nonce);
@@ -89,8 +100,9 @@ impl FileHeader {
             version if version > VERSION => Err(HeaderError::Newer { version }),
             _ if bytes[11..16] != [0; 5] => Err(HeaderError::Unsupported),
             _ if bytes[10] != kind as u8 => Err(HeaderError::Damaged),
-            _ => Ok(Self {
+            version => Ok(Self {
                 kind,
+                version,
                 salt: u64::from_le_bytes(std::array::from_fn(|index| bytes[16 + index])),
                 nonce: std::array::from_fn(|index| bytes[24 + index]),
             }),

@@ -19,6 +19,8 @@ pub struct Commit {
     pub(super) buffer: Buffer,
     framing: Framing,
     pub(super) count: u64,
+    /// It is flushed even if there is a sync interval.
+    pub(super) must_flush: bool,
     /// Where the entries end, once it is closed.
     used: usize,
 }
@@ -30,6 +32,11 @@ impl Commit {
         records.map(|record| record.ok().and_then(Entry::decode).expect("we encoded it"))
     }
 
+    /// Of its entries.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
     /// After its entries, and before all later ones.
     pub fn end(&self) -> Position {
         Position(self.framing.base + self.buffer.len() as u64)
@@ -38,7 +45,13 @@ impl Commit {
     pub(super) fn open(mut buffer: Buffer, salt: u64, start: Position) -> Self {
         buffer.resize(0);
         buffer.resize(Label::LENGTH);
-        Self { buffer, framing: Framing { salt, base: start.0 }, count: 0, used: 0 }
+        Self {
+            buffer,
+            framing: Framing { salt, base: start.0 },
+            count: 0,
+            must_flush: false,
+            used: 0,
+        }
     }
 
     pub(super) fn start(&self) -> Position {

@@ -77,7 +77,7 @@ impl Segments {
     }
 
     /// The file and offset for a commit. There must be room.
-    pub fn place(&mut self, commit: Range<Position>) -> (&dyn File, u64) {
+    pub fn place(&mut self, commit: Range<Position>) -> (Rc<dyn File>, u64) {
         let length = commit.end.0 - commit.start.0;
         if self.active.back().is_none_or(|current| current.room() < length) {
             let spare = self.spare.iter().rposition(|spare| spare.room() >= length);
@@ -86,7 +86,7 @@ impl Segments {
         let current = self.active.back_mut().expect("there is one by now");
         current.written = hull(&current.written, current.used..current.used + length);
         current.end = commit.end;
-        (&*current.file, current.used)
+        (current.file.clone(), current.used)
     }
 
     /// The commit that was placed last has succeeded.
@@ -154,6 +154,12 @@ impl Segments {
     pub fn take_unflushed(&mut self) -> Vec<Rc<dyn File>> {
         let owed = |it: &mut Segment| std::mem::take(&mut it.is_unflushed).then(|| it.file.clone());
         self.active.iter_mut().filter_map(owed).collect()
+    }
+
+    /// Those before the one in which a commit was last placed.
+    pub fn unflushed_before(&self) -> Vec<Rc<dyn File>> {
+        let earlier = self.active.iter().rev().skip(1);
+        earlier.filter(|segment| segment.is_unflushed).map(|it| it.file.clone()).collect()
     }
 
     /// Starts a scrub of all but the commits from `released` on. No commit may be under way.

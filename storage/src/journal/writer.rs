@@ -104,6 +104,11 @@ impl Journal {
         self.open.append(head, write)
     }
 
+    /// The entry that was appended last is flushed before it counts, even with a sync interval.
+    pub fn insist(&mut self) {
+        self.open.must_flush = true;
+    }
+
     /// The entries from here to [`Journal::end_group`], in this turn, go into one commit.
     pub fn begin_group(&mut self) {
         if self.open.buffer.len() >= self.open_max {
@@ -177,10 +182,21 @@ impl Journal {
         commit.label(offset, self.tip, self.upkeep.released);
         self.usual_length = commit.buffer.len() as u64;
         let buffer = Rc::new(mem::take(&mut commit.buffer));
-        let mut job = Job::new(match self.sync_interval {
-            None => file.write_and_flush(offset, buffer.clone()),
-            Some(_) => file.write(offset, buffer.clone()),
-        });
+        let mut job = match self.sync_interval {
+            None => Job::new(file.write_and_flush(offset, buffer.clone())),
+            Some(_) if commit.must_flush => {
+                // A hole before it would be damage. They stay owed, in case this fails.
+                let buffer = buffer.clone();
+                let earlier = self.upkeep.segments.unflushed_before();
+                Job::new(async move {
+                    for file in earlier {
+                        file.flush().await?;
+                    }
+                    file.write_and_flush(offset, buffer).await
+                })
+            }
+            Some(_) => Job::new(file.write(offset, buffer.clone())),
+        };
         // Polled now, it asks for no turn until it has ended.
         self.writing = Some(Writing { commit, buffer, outcome: job.poll(), job });
     }
@@ -243,10 +259,18 @@ impl Journal {
         let Writing { mut commit, buffer, .. } = self.writing.take()?;
         commit.buffer = Rc::into_inner(buffer).expect("the disk has let go of it");
         self.is_stirred = true;
+        let is_extra_flush = commit.must_flush && self.sync_interval.is_some();
         if let Err(error) = outcome {
-            return self.fail(Some(commit), Failure(Arc::new(error)), now);
+            let failure = Failure(Arc::new(error));
+            // The kernel reports a lost page once, and this may have been the once.
+            self.events.extend(is_extra_flush.then(|| Event::FlushFailed(failure.clone())));
+            return self.fail(Some(commit), failure, now).or_else(|| self.events.pop_front());
         }
-        self.upkeep.segments.confirm(commit.start()..commit.end(), self.sync_interval.is_none());
+        if is_extra_flush {
+            self.upkeep.segments.take_unflushed();
+        }
+        let is_flushed = self.sync_interval.is_none() || is_extra_flush;
+        self.upkeep.segments.confirm(commit.start()..commit.end(), is_flushed);
         self.tip = Tip { end: commit.end(), entries: self.tip.entries + commit.count };
         self.flush_at = self.flush_at.or(self.sync_interval.map(|time| now.saturating_add(time)));
         if commit.count == 0 {

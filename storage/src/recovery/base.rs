@@ -13,6 +13,7 @@ use crate::checkpoint::{
 };
 use crate::disk::Disk;
 use crate::journal::{self, JournalId, Position};
+use crate::log::Health;
 use crate::root::{CHECKPOINTS, JOURNALS, Opening};
 use crate::{Change, Root, StreamSeq, files};
 
@@ -44,9 +45,11 @@ impl Base<'_> {
                 return Err(io::Error::new(error.kind(), reason));
             }
         }
-        for files in streams.values_mut().map(|stream| &mut stream.files) {
+        for stream in streams.values_mut() {
+            let has_entries = stream.log().is_some_and(|log| !log.entries.is_empty());
+            let files = &mut stream.files;
             (files.is_unrecorded, files.is_in_base) = (true, true);
-            files.is_inline_in_base = files.messages.inline_last > 0;
+            files.is_inline_in_base = files.messages.inline_last > 0 || has_entries;
         }
         Ok(())
     }
@@ -106,6 +109,9 @@ fn install(streams: &mut Streams, built: Vec<(ShelfKind, Built)>, root: &Root) {
             stream.files.ids.install(&built);
         } else {
             stream.files.messages.install(&built);
+            if !built.missing.is_empty() {
+                stream.impair(Health::Broken);
+            }
             let missing = built.missing.iter().map(|seq| StreamSeq(seq)..=StreamSeq(seq));
             stream.replay(&Change::Remove(missing.collect()), true, root.tuning());
         }

@@ -13,7 +13,7 @@ use crate::checkpoint::{Head, Record, Scope, Start, copies};
 use crate::disk::Disk;
 use crate::journal::{JournalId, Position};
 use crate::root::{BlockName, checkpoint_paths, draft};
-use crate::store::Annex;
+use crate::store::{Annex, Log};
 use crate::{Durability, Lost, StreamSeq, Time, files};
 
 #[derive(Default)]
@@ -40,6 +40,14 @@ pub(super) struct Recorded {
     /// By [`ShelfKind`](crate::checkpoint::ShelfKind).
     pub shelves: [RecordedShelf; 2],
     pub annexes: BTreeMap<u64, Annex>,
+    pub replica: Option<RecordedReplica>,
+}
+
+/// As [`Record::Replica`].
+pub(super) struct RecordedReplica {
+    pub log: Box<Log>,
+    pub unapplied: u64,
+    pub erased: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -120,7 +128,10 @@ impl Catalog {
             Record::Start(_) | Record::End | Record::Blank => {}
             Record::Stream(asset, head) => {
                 let Head { is_whole, is_deferred, applied, last_seq, last_time, lost, .. } = head;
-                let earlier = self.streams.remove(&asset).filter(|_| !is_whole);
+                let mut earlier = self.streams.remove(&asset);
+                // Should damage have taken the next record, it is still known to be a replica.
+                let replica = earlier.as_mut().and_then(|earlier| earlier.replica.take());
+                let earlier = earlier.filter(|_| !is_whole);
                 let (shelves, annexes) =
                     earlier.map(|it| (it.shelves, it.annexes)).unwrap_or_default();
                 let durability = if is_deferred { Durability::Deferred } else { Durability::File };
@@ -134,6 +145,7 @@ impl Catalog {
                     lost,
                     shelves,
                     annexes,
+                    replica,
                 };
                 self.streams.insert(asset, recorded);
             }
@@ -165,6 +177,13 @@ impl Catalog {
                 }
             }
             Record::Spared(name) => _ = self.spared.insert(name),
+            Record::Replica { asset, log, unapplied, erased } => {
+                self.streams.get_mut(&asset)?.replica =
+                    Some(RecordedReplica { log, unapplied, erased });
+            }
+            Record::Entries(asset, entries) => {
+                self.streams.get_mut(&asset)?.replica.as_mut()?.log.entries = entries.into();
+            }
         }
         Some(())
     }

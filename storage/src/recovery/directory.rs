@@ -5,21 +5,21 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::disk::{Buffer, Disk, SECTOR};
-use crate::files::{self, EXISTING, Overlap, Writer, at};
+use crate::files::{self, EXISTING, at};
 use crate::frame::{FileHeader, FileKind, HeaderError};
-use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, Lock, MARK, draft, parse_number};
+use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, Lock, MARK, parse_number, write_mark};
 
-/// Locks the directory, and says whether it has a sound mark. A refusal leaves it untouched.
-pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, bool)> {
+/// Locks the directory, and returns its mark if that is sound. A refusal leaves it untouched.
+pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, Option<FileHeader>)> {
     disk.make_directory(path).await.map_err(|error| at(path, error))?;
     let lock = disk.lock(path).await.map_err(|error| match error.kind() {
         ErrorKind::WouldBlock => refusal(path, error.kind(), "another server has this store open"),
         _ => at(path, error),
     })?;
     let mark = read_mark(disk, &path.join(MARK)).await?;
-    let is_marked = match FileHeader::decode(&mark, FileKind::Store) {
-        Ok(_) => true,
-        Err(HeaderError::Damaged) => false,
+    let mark = match FileHeader::decode(&mark, FileKind::Store) {
+        Ok(header) => Some(header),
+        Err(HeaderError::Damaged) => None,
         Err(error) => return Err(refusal(path, ErrorKind::Unsupported, error)),
     };
     if is_nats_servers(disk, path).await || is_nats_servers(disk, &path.join("jetstream")).await {
@@ -30,7 +30,7 @@ pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, boo
     for name in [JOURNALS, CHECKPOINTS, BLOCKS] {
         disk.make_directory(&path.join(name)).await.map_err(|error| at(path, error))?;
     }
-    Ok((lock, is_marked))
+    Ok((lock, mark))
 }
 
 /// Empty if it is missing, or its sector is bad.
@@ -62,21 +62,13 @@ async fn is_nats_servers(disk: &dyn Disk, path: &Path) -> bool {
 pub(super) async fn mark(
     disk: &dyn Disk,
     path: &Path,
-    is_marked: bool,
-    salt: u64,
+    missing: Option<FileHeader>,
 ) -> io::Result<bool> {
-    let mark = path.join(MARK);
-    if !is_marked {
-        let (header, mut flushes) = (FileHeader::new(FileKind::Store, 0, salt), Overlap::default());
-        let writing = async {
-            Writer::create(disk, &[draft(&mark)], header, 0).await?.finish(&mut flushes).await?;
-            flushes.finish().await?;
-            disk.rename(&draft(&mark), &mark).await
-        };
-        writing.await.map_err(|error| at(&mark, error))?;
+    if let Some(header) = missing {
+        write_mark(disk, path, header).await?;
     }
     disk.flush_directory(path).await?;
-    if is_marked {
+    if missing.is_none() {
         // A killed server may have removed blocks, which nothing would explain if they came back.
         disk.flush_directory(&path.join(BLOCKS)).await?;
     }
@@ -87,7 +79,7 @@ pub(super) async fn mark(
             break;
         }
     }
-    Ok(!disk.open(&mark, EXISTING).await?.is_direct())
+    Ok(!disk.open(&path.join(MARK), EXISTING).await?.is_direct())
 }
 
 #[derive(Default)]

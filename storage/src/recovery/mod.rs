@@ -7,6 +7,7 @@ mod base;
 mod catalog;
 mod directory;
 mod replay;
+mod replica;
 mod restore;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,8 @@ use self::replay::Tails;
 use self::restore::Restorer;
 use crate::checkpoint::Garbage;
 use crate::disk::Disk;
+use crate::frame::FileHeader;
+use crate::log::{Health, Saved};
 use crate::root::{BlockName, JOURNALS, Opening};
 use crate::store::Stream;
 use crate::{Change, Index, Root, StreamSeq, Tuning, files, journal};
@@ -37,6 +40,25 @@ impl StreamImage {
 
     pub fn index(&self) -> &Index {
         self.0.state.index()
+    }
+
+    pub fn is_described(&self) -> bool {
+        self.0.state.is_described()
+    }
+
+    /// As [`Storage::label`](crate::Storage::label).
+    pub fn label(&self) -> Option<&[u8]> {
+        self.0.label()
+    }
+
+    /// As [`Storage::health`](crate::Storage::health).
+    pub fn health(&self) -> Option<Health> {
+        self.0.health()
+    }
+
+    /// As [`Storage::saved`](crate::Storage::saved).
+    pub fn saved(&self) -> Option<Saved> {
+        self.0.saved()
     }
 }
 
@@ -66,7 +88,7 @@ pub async fn recover_tuned(
     tuning: Tuning,
 ) -> io::Result<Recovered> {
     let (disk, mut damage) = (&*disk, Vec::new());
-    let (lock, is_marked) = directory::claim(disk, path).await?;
+    let (lock, mark) = directory::claim(disk, path).await?;
     let listing = Listing::read(disk, path, &mut damage).await?;
     let mut catalog = Catalog::read(disk, path, &listing, &mut damage).await?;
     let tails = Tails::read(disk, path, &catalog, &mut damage).await?;
@@ -87,18 +109,28 @@ pub async fn recover_tuned(
     let Restorer { unreadable, indexes, .. } = restorer;
     let orphans = tails.replay(&mut streams, &mut catalog.deleted, &tuning, &mut damage);
     for (asset, seqs) in unreadable {
-        if let Some(stream) = streams.get_mut(&asset) {
+        // A replica keeps them, and has them from a peer when they are read.
+        if let Some(stream) = streams.get_mut(&asset).filter(|stream| stream.replica.is_none()) {
             stream.replay(&Change::Remove(vec![seqs].into()), true, &tuning);
         }
     }
+    if catalog.has_gaps {
+        streams.values_mut().for_each(|stream| stream.impair(Health::Broken));
+    }
     let leftovers = sort_blocks(&listing, &mut catalog, &mut streams, &root, &mut damage);
 
-    if !is_marked && is_used {
+    if mark.is_none() && is_used {
         damage.push("The file that marks the store was damaged or missing".into());
     }
     // Reserves among them: this is the room that they were kept for.
     files::remove_all(disk, listing.scraps).await?;
-    let is_buffered = directory::mark(disk, path, is_marked, random.u64(..)).await?;
+    let has_replicas = streams.values().any(|stream| stream.replica.is_some());
+    let needed = FileHeader::mark(has_replicas, random.u64(..));
+    let mark = mark.filter(|mark| mark.version >= needed.version);
+    let is_buffered = directory::mark(disk, path, mark.is_none().then_some(needed)).await?;
+    if mark.unwrap_or(needed).version > 1 {
+        root.set_holds_logs();
+    }
     if is_used {
         journal::flush(disk, &root.directory(JOURNALS)).await?;
         replay::keep(disk, &root, &orphans, random.u64(..), &mut damage).await?;
@@ -145,6 +177,7 @@ fn sort_blocks(
         {
             stream.lost.add(next..=last, 0);
             stream.state.restore_last(last, None);
+            stream.impair(Health::Broken);
         }
     }
     catalog.spared = spared.into_iter().collect();

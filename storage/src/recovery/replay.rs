@@ -7,14 +7,19 @@ use std::path::Path;
 
 use super::Streams;
 use super::catalog::Catalog;
+use super::replica;
 use super::restore::unknown;
 use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
 use crate::frame::{FileHeader, FileKind};
 use crate::journal::{self, JournalId, Loss, Replayed};
+use crate::log::Health;
 use crate::root::JOURNALS;
-use crate::store::{Annex, Files, Journalled, Kind, Stream};
+use crate::store::{Annex, Files, Journalled, Kind, Step, Stream};
 use crate::{AnnexKey, Change, Durability, Root, StreamSeq, Tuning};
+
+/// The least room that an append takes in a replica's entry.
+const APPEND_MIN: u64 = 16;
 
 #[derive(Default)]
 pub(super) struct Tails {
@@ -68,6 +73,7 @@ impl Tails {
                     return;
                 }
                 Some(Journalled::Change(_, change)) => is_known &= Change::decode(change).is_ok(),
+                Some(Journalled::Step(step)) => is_known &= Step::decode(step).is_some(),
                 other => is_known &= other.is_some(),
             }
             let new = || Tail { journal, entries: BTreeMap::new(), losses_before: 0 };
@@ -101,16 +107,30 @@ impl Tails {
                 unplaced = unplaced.saturating_sub(missing);
             }
         }
-        deleted
-            .extend(streams.extract_if(.., |_, it| it.state.is_deleted()).map(|(asset, _)| asset));
+        bury(streams, deleted);
 
+        // A replica's annexes are written in its log.
         let mut owners = BTreeMap::new();
-        for (&asset, stream) in &*streams {
+        for (&asset, stream) in streams.iter().filter(|(_, stream)| stream.replica.is_none()) {
             owners.extend(stream.annexes.iter().map(|(key, annex)| (annex.asset, (asset, *key))));
         }
         for (&asset, tail) in &self.assets {
             replay_annex(asset, tail, owners.get(&Some(asset)).copied(), streams, damage);
         }
+
+        let unlogged = streams.iter().filter(|(_, stream)| stream.replica.is_none());
+        let unlogged: BTreeSet<_> = unlogged.map(|(asset, _)| *asset).collect();
+        let mut unexplained = BTreeSet::new();
+        for (&asset, tail) in self.assets.iter().filter(|(asset, _)| !deleted.contains(asset)) {
+            let Some(gaps) = replay_replica(asset, tail, streams, tuning, &mut orphans) else {
+                continue;
+            };
+            unexplained.extend(gaps.is_unexplained.then_some(asset));
+            if streams[&asset].state.durability() == Durability::File {
+                unplaced = unplaced.saturating_sub(gaps.missing);
+            }
+        }
+        bury(streams, deleted);
 
         // Entries at the end of a stream's log leave no gap when they are lost. Their sequences may
         // have been acknowledged, so as many as no gap accounts for are never used.
@@ -120,7 +140,21 @@ impl Tails {
             let own = later.filter(|(journal, _)| {
                 tail.is_none_or(|it| it.journal == *journal || it.journal.opening < journal.opening)
             });
-            let skipped = skip(stream, sum(own).min(unplaced));
+            let lost = sum(own).min(unplaced);
+            if unlogged.contains(asset) && sum(self.losses.iter()) > 0 {
+                // What it was before it had a log, and its peers have copied, may be harmed too.
+                stream.impair(Health::Broken);
+            }
+            if let Some(log) = stream.log_mut() {
+                if lost > 0 || unexplained.contains(asset) {
+                    let bytes = self.losses.iter().map(|(_, loss)| loss.bytes_max);
+                    let doubt = bytes.fold(0, u64::saturating_add) / APPEND_MIN;
+                    log.doubt = log.doubt.saturating_add(doubt);
+                    stream.impair(Health::Forgetful);
+                }
+                continue;
+            }
+            let skipped = skip(stream, lost);
             if tail.is_some() && !skipped.is_empty() {
                 stream.lost.add(skipped, 0);
             }
@@ -133,6 +167,41 @@ impl Tail {
     fn entries(&self) -> impl Iterator<Item = (u64, Journalled<'_>)> {
         self.entries.iter().filter_map(|(index, bytes)| Some((*index, Journalled::decode(bytes)?)))
     }
+
+    /// An entry after its head.
+    fn orphan(&self, asset: u64, index: u64) -> Vec<u8> {
+        [[asset, 0, index].map(u64::to_le_bytes).as_flattened(), &self.entries[&index]].concat()
+    }
+}
+
+fn bury(streams: &mut Streams, deleted: &mut BTreeSet<u64>) {
+    deleted.extend(streams.extract_if(.., |_, it| it.state.is_deleted()).map(|(asset, _)| asset));
+}
+
+/// `None` if the asset has no steps, or no stream to take them.
+fn replay_replica(
+    asset: u64,
+    tail: &Tail,
+    streams: &mut Streams,
+    tuning: &Tuning,
+    orphans: &mut Vec<Vec<u8>>,
+) -> Option<replica::Gaps> {
+    let steps = tail.entries().filter_map(|(index, entry)| {
+        let Journalled::Step(step) = entry else { return None };
+        Step::decode(step).map(|(applied, step)| (index, applied, step))
+    });
+    let mut steps = steps.peekable();
+    while streams.get(&asset).is_none_or(|stream| stream.replica.is_none()) {
+        let (index, _, step) = steps.peek()?;
+        if let Step::Open { durability, .. } = step {
+            streams.entry(asset).or_insert_with(|| Stream::new(*durability, Files::new(asset)));
+            break;
+        }
+        orphans.push(tail.orphan(asset, *index));
+        steps.next();
+    }
+    steps.peek()?;
+    Some(replica::replay(streams.get_mut(&asset)?, steps, tuning))
 }
 
 /// Returns how many entries it is sure that damage has taken.
@@ -147,14 +216,13 @@ fn replay_stream(
     // Entries that are missing: in all, and since the last append.
     let (mut missing, mut unexplained) = (0u64, 0u64);
     for (index, entry) in tail.entries() {
-        let Journalled::Change(durability, change) = entry else { return 0 };
+        let Journalled::Change(durability, change) = entry else { break };
         let Ok(change) = Change::decode(change) else { continue };
         if let Change::Describe { .. } = change {
             streams.entry(asset).or_insert_with(|| Stream::new(durability, Files::new(asset)));
         }
         let Some(stream) = streams.get_mut(&asset) else {
-            let head = [asset, 0, index].map(u64::to_le_bytes);
-            orphans.push([head.as_flattened(), &tail.entries[&index]].concat());
+            orphans.push(tail.orphan(asset, index));
             continue;
         };
         if index <= stream.files.applied {
@@ -197,7 +265,7 @@ fn replay_annex(
 ) {
     for (index, entry) in tail.entries() {
         if let (None, Journalled::Replace { stream: id, .. }) = (owner, entry)
-            && let Some(stream) = streams.get_mut(&id)
+            && let Some(stream) = streams.get_mut(&id).filter(|stream| stream.replica.is_none())
         {
             let key = AnnexKey(stream.annexes.last_key_value().map_or(0, |(key, _)| key.0 + 1));
             stream.annexes.insert(key, Annex { asset: Some(asset), ..Annex::default() });

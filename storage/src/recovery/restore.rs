@@ -7,15 +7,16 @@ use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 
-use super::catalog::{Recorded, RecordedShelf};
+use super::catalog::{Recorded, RecordedReplica, RecordedShelf};
 use crate::blocks::{self, Block, BlockFile, BlockId, Indexed, Live, Run, Shelf};
 use crate::checkpoint::ShelfKind;
 use crate::disk::Disk;
 use crate::files::{self, Overlap};
 use crate::frame::{FileHeader, FileKind, HeaderError};
+use crate::log::Health;
 use crate::root::BLOCKS;
 use crate::state::State;
-use crate::store::{Files, Stream};
+use crate::store::{Files, Replica, Stream};
 use crate::{AnnexKey, Change, Root, Stored, StreamSeq};
 
 type Indexes = Vec<(BlockId, Vec<Vec<u8>>)>;
@@ -39,7 +40,14 @@ impl<'a> Restorer<'a> {
     pub async fn stream(&mut self, asset: u64, recorded: Recorded) -> io::Result<Stream> {
         let Recorded { durability, applied, last, describe, lost, shelves, annexes, .. } = recorded;
         let mut stream = Stream::new(durability, Files { applied, ..Files::new(asset) });
-        stream.replay(&Change::decode(&describe).map_err(unknown)?, false, self.root.tuning());
+        if !describe.is_empty() {
+            stream.replay(&Change::decode(&describe).map_err(unknown)?, false, self.root.tuning());
+        }
+        if let Some(RecordedReplica { log, unapplied, erased }) = recorded.replica {
+            let is_whole = log.entries.len() as u64 == unapplied;
+            (stream.replica, stream.files.erased) = (Some(Replica::with(*log)), erased);
+            stream.impair(if is_whole { Health::Sound } else { Health::Forgetful });
+        }
         stream.lost = lost;
         stream.annexes = (0..).map(AnnexKey).zip(annexes.into_values()).collect();
         let [messages, ids] = shelves;
@@ -74,6 +82,9 @@ impl<'a> Restorer<'a> {
             Indexed { seq, time, subject, size: blocks::size(&message), deadline }
         });
         restore(&mut stream.state, kind, inline);
+        if !missing.is_empty() {
+            stream.impair(Health::Broken);
+        }
         if kind == ShelfKind::Messages {
             missing.iter().for_each(|seq| stream.lost.add(StreamSeq(seq)..=StreamSeq(seq), 0));
         } else if !missing.is_empty() {

@@ -14,13 +14,19 @@ use crate::journal::{Commit, Event, Head};
 use crate::state::Budget;
 use crate::{Change, StreamSeq};
 
-const NO_ANNEX: AnnexKey = AnnexKey(0);
+pub(super) const NO_ANNEX: AnnexKey = AnnexKey(0);
 
 impl Storage {
     /// Never refuses or waits: the caller watches [`Storage::backlog`].
+    ///
+    /// A replica gathers it for [`Storage::take_proposed`]. There, [`Change::Delete`] is a
+    /// [`Storage::discard`] that is settled too.
     #[inline]
     pub fn propose(&mut self, key: StreamKey, change: &Change) {
         let stream = &mut self.streams[key.0 as usize];
+        if stream.replica.is_some() {
+            return self.gather(key, change);
+        }
         let durability = stream.state.durability();
         if durability == Durability::Memory {
             return self.enqueue(key, Kind::Change, NO_ANNEX, |queue| change.encode(queue));
@@ -55,16 +61,21 @@ impl Storage {
     /// What is proposed from here to [`Storage::end_group`], with no poll or submit between, is
     /// committed together or not at all. That does not hold for a [`Durability::Deferred`] stream.
     pub fn begin_group(&mut self) {
+        self.proposers.begin_group();
         self.journal.begin_group();
     }
 
     pub fn end_group(&mut self) {
+        self.proposers.end_group();
         self.journal.end_group();
     }
 
     pub(super) fn write_annex(&mut self, key: AnnexKey, kind: Kind, entry: &[u8]) {
         let owner = self.annexes[key.0 as usize];
         let stream = &mut self.streams[owner.0 as usize];
+        if stream.replica.is_some() {
+            return self.gather_annex(key, kind, entry);
+        }
         let annex = stream.annexes.get_mut(&key).expect("its stream has it");
         let Some(id) = annex.asset else {
             return self.enqueue(owner, kind, key, |queue| queue.extend_from_slice(entry));
@@ -100,7 +111,7 @@ impl Storage {
             let (tuning, annexes) = (self.root.tuning(), &mut self.annexes);
             let erasers = &mut self.checkpoints.erasers;
             let mut applier = Applier { tuning, budget, observer, annexes, erasers };
-            let had_failed = stream.failure.is_some();
+            let had_failed = stream.failure.is_some() && stream.replica.is_none();
             let mut queue = std::mem::take(&mut stream.queue);
             self.queued_bytes -= queue.bytes();
             queue
@@ -128,7 +139,7 @@ impl Storage {
                     self.journal.recycle(commit);
                 }
                 Event::Failed(_, failure) => {
-                    self.fail_open_entries(&failure);
+                    self.fail_open_entries(&failure, now);
                     self.apply_queues(budget, observer);
                 }
                 Event::FlushFailed(_) => self.checkpoints.hurry(),
@@ -144,13 +155,17 @@ impl Storage {
         observer: &mut impl Observer,
     ) {
         let stream = &mut self.streams[key.0 as usize];
-        let removed = stream.erase.as_ref().map_or(0, |erase| erase.removed);
+        let Some(removed) = stream.erase.as_ref().map(|erase| erase.removed) else {
+            return self.finish_logged_erase(key, outcome, observer);
+        };
         observer.settled(key, outcome.clone().map(|()| removed));
         self.release_held(key, outcome.as_ref().err());
     }
 
     fn apply_commit(&mut self, commit: &Commit, budget: &mut Budget, observer: &mut impl Observer) {
-        for committed in commit.entries() {
+        // An entry that crosses a page is copied as it is read, so those of replicas never are.
+        let (mut entries, mut next) = (commit.entries(), 0);
+        for place in 0..commit.count() as usize {
             let Ticket::Awaited { stream: key, asset, kind, annex } = self.tickets.resolve() else {
                 continue;
             };
@@ -158,6 +173,12 @@ impl Storage {
             let Some(stream) = stream.filter(|stream| stream.files.asset == asset) else {
                 continue;
             };
+            if kind == Kind::Work {
+                self.step_committed(key);
+                continue;
+            }
+            let committed = entries.nth(place - next).expect("it has as many as it counts");
+            next = place + 1;
             stream.awaited -= usize::from(kind == Kind::Change);
             self.checkpoints.touch(key, stream);
             let bytes = Journalled::decode(&committed.bytes).expect("it was encoded here").bytes();
@@ -174,7 +195,7 @@ impl Storage {
     }
 
     /// Their indexes are used again, so that a gap always means damage.
-    fn fail_open_entries(&mut self, failure: &Failure) {
+    fn fail_open_entries(&mut self, failure: &Failure, now: Duration) {
         let mut failed = Vec::new();
         for ticket in self.tickets.fail() {
             match ticket {
@@ -183,6 +204,10 @@ impl Storage {
                     let Some(stream) = stream.filter(|stream| stream.files.asset == asset) else {
                         continue;
                     };
+                    if kind == Kind::Work {
+                        self.steps_failed(key, now);
+                        continue;
+                    }
                     if kind == Kind::Change {
                         stream.awaited -= 1;
                         stream.proposed -= 1;
@@ -245,7 +270,7 @@ impl Storage {
     }
 
     #[inline]
-    fn enqueue(
+    pub(super) fn enqueue(
         &mut self,
         key: StreamKey,
         kind: Kind,
@@ -261,6 +286,7 @@ impl Storage {
 
     fn remove(&mut self, key: StreamKey) {
         let stream = self.streams.remove(key.0 as usize);
+        self.checkpoints.forget_eraser(key);
         for annex in stream.annexes.keys() {
             self.annexes.remove(annex.0 as usize);
         }

@@ -9,10 +9,11 @@
 //! | 3 | an annex's replacement | its stream's asset id (8 bytes, little-endian), and the entry |
 //! | 4 | its extension | the entry |
 //! | 5 | its deletion | |
+//! | 6 | a change to a replica's log | the [`Step`] |
 
 use std::collections::VecDeque;
 
-use super::{AnnexKey, Durability, Kind, StreamKey};
+use super::{AnnexKey, Durability, Kind, Step, StreamKey};
 use crate::Change;
 use crate::change::Sink;
 use crate::disk::Buffer;
@@ -25,6 +26,7 @@ const DEFERRED_CHANGE: u8 = 2;
 const REPLACE: u8 = 3;
 const EXTEND: u8 = 4;
 const DELETE: u8 = 5;
+const STEP: u8 = 6;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Journalled<'a> {
@@ -33,6 +35,7 @@ pub(crate) enum Journalled<'a> {
     Replace { stream: u64, entry: &'a [u8] },
     Extend(&'a [u8]),
     Delete,
+    Step(&'a [u8]),
 }
 
 impl<'a> Journalled<'a> {
@@ -49,6 +52,7 @@ impl<'a> Journalled<'a> {
             }
             EXTEND => Self::Extend(rest),
             DELETE => Self::Delete,
+            STEP => Self::Step(rest),
             _ => return None,
         })
     }
@@ -60,7 +64,7 @@ impl<'a> Journalled<'a> {
             Self::Change(_, bytes) | Self::Replace { entry: bytes, .. } | Self::Extend(bytes) => {
                 bytes
             }
-            Self::Filler | Self::Delete => &[],
+            Self::Filler | Self::Delete | Self::Step(_) => &[],
         }
     }
 
@@ -68,6 +72,11 @@ impl<'a> Journalled<'a> {
     pub(super) fn encode_change(durability: Durability, change: &Change, out: &mut impl Sink) {
         out.put(&[if durability == Durability::Deferred { DEFERRED_CHANGE } else { FILE_CHANGE }]);
         change.encode(out);
+    }
+
+    pub(super) fn encode_step(step: &Step, applied: u64, out: &mut impl Sink) {
+        out.put(&[STEP]);
+        step.encode(applied, out);
     }
 
     pub(super) fn encode_annex(kind: Kind, stream: u64, entry: &[u8], out: &mut impl Sink) {

@@ -4,6 +4,7 @@ mod checkpoints;
 mod committing;
 mod journalled;
 mod queue;
+mod replica;
 mod stream;
 mod types;
 
@@ -18,7 +19,9 @@ use self::checkpoints::{Checkpoints, Shard};
 pub(crate) use self::journalled::Journalled;
 use self::journalled::Tickets;
 pub(crate) use self::queue::Kind;
-pub(crate) use self::stream::{Annex, Files, Stream};
+pub(crate) use self::replica::{Log, Opening, Replica, Step, Work, has_append};
+use self::replica::{Proposers, Writers};
+pub(crate) use self::stream::{Annex, Applier, Files, Stream};
 pub use self::types::{
     AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Settings, Stored, StreamKey,
 };
@@ -43,6 +46,8 @@ pub struct Storage {
     queued_bytes: usize,
     journal: Journal,
     tickets: Tickets,
+    proposers: Proposers,
+    writers: Writers,
     checkpoints: Checkpoints,
     cache: Cache,
     stop: Stop,
@@ -71,6 +76,8 @@ impl Storage {
             queued_bytes: 0,
             journal: Journal::new(disk.clone(), directory, id, settings.sync_interval),
             tickets: Tickets::default(),
+            proposers: Proposers::default(),
+            writers: Writers::new(disk.clone()),
             checkpoints: Checkpoints::new(disk.clone(), root.clone(), id, random.fork()),
             cache: Cache::new(disk, root.clone(), settings.cache_bytes),
             stop: Stop::No,
@@ -86,6 +93,7 @@ impl Storage {
             .into_values()
             .map(|annex| (AnnexKey(self.annexes.insert(key) as u32), annex))
             .collect();
+        stream.index_annexes();
         stream.proposed = stream.files.applied;
         stream.annexes.values_mut().for_each(|annex| annex.proposed = annex.applied);
         if !stream.files.messages.blocks.is_empty() {
@@ -167,12 +175,16 @@ impl Storage {
     }
 
     /// It exists once a first [`Storage::replace_annex`] is committed, and its key lasts until its
-    /// deletion is. One that is not `durable`, or whose stream is not, is never written.
+    /// deletion is. One that is not `durable`, or whose stream is not, is never written. A replica's
+    /// are all in its log, and so as durable as it is.
     pub fn create_annex(&mut self, stream: StreamKey, durable: bool) -> AnnexKey {
         let key = AnnexKey(self.annexes.insert(stream) as u32);
         let stream = &mut self.streams[stream.0 as usize];
         let durable = durable && stream.state.durability() != Durability::Memory;
-        let asset = durable.then(|| self.random.u64(1..));
+        let asset = (durable || stream.replica.is_some()).then(|| self.random.u64(1..));
+        if let (Some(replica), Some(id)) = (&mut stream.replica, asset) {
+            replica.annexes.insert(id, key);
+        }
         stream.annexes.insert(key, Annex { asset, ..Annex::default() });
         key
     }
@@ -196,10 +208,24 @@ impl Storage {
         annexes.filter(|(_, annex)| annex.exists()).map(|(key, _)| *key).collect()
     }
 
+    /// Whether the key is that of one of this stream's annexes, which exists.
+    pub fn has_annex(&self, stream: StreamKey, annex: AnnexKey) -> bool {
+        self.stream(stream).annexes.get(&annex).is_some_and(Annex::exists)
+    }
+
+    /// What every replica of its stream knows it by. Zero if it is never written or sent.
+    pub fn annex_id(&self, annex: AnnexKey) -> u64 {
+        self.annex(annex).asset.unwrap_or(0)
+    }
+
+    /// How often it has been replaced since the store was opened, and how many entries it has.
+    pub fn annex_version(&self, annex: AnnexKey) -> (u64, usize) {
+        (self.annex(annex).replacements, self.annex(annex).entries.len())
+    }
+
     /// The committed entries, from the last replacement on. Damage may have left some out.
     pub fn annex_entries(&self, annex: AnnexKey) -> impl Iterator<Item = &[u8]> {
-        let stream = self.stream(self.annexes[annex.0 as usize]);
-        stream.annexes[&annex].entries.iter().map(|entry| &**entry)
+        self.annex(annex).entries.iter().map(|entry| &**entry)
     }
 
     /// Applies what has been committed, and does a slice of any long work. `now` is monotonic.
@@ -208,6 +234,7 @@ impl Storage {
         let fetched = self.poll_reads(now);
         self.apply_queues(&mut budget, observer);
         self.poll_journal(now, &mut budget, observer);
+        self.poll_stalled(now);
         self.poll_checkpoints(now, observer);
         for Fetched { stream, block, .. } in fetched {
             let owner = self.streams.get(stream.0 as usize);
@@ -225,11 +252,12 @@ impl Storage {
 
     /// When to poll next, if the disk does not wake the shard first. Zero if there is work now.
     pub fn deadline(&self) -> Option<Duration> {
-        if !self.ready.is_empty() || self.can_stop_further() {
+        if !self.ready.is_empty() || !self.proposers.is_empty() || self.can_stop_further() {
             return Some(Duration::ZERO);
         }
         let checkpoints = self.checkpoints.deadline(self.tickets.resolved());
-        [self.journal.deadline(), checkpoints, self.cache.deadline()].into_iter().flatten().min()
+        let (journal, writers) = (self.journal.deadline(), self.writers.deadline());
+        [journal, writers, checkpoints, self.cache.deadline()].into_iter().flatten().min()
     }
 
     /// Starts a clean stop. Nothing may be proposed after it, and polling goes on until it is over.
@@ -245,6 +273,10 @@ impl Storage {
 
     fn stream(&self, stream: StreamKey) -> &Stream {
         &self.streams[stream.0 as usize]
+    }
+
+    fn annex(&self, annex: AnnexKey) -> &Annex {
+        &self.stream(self.annexes[annex.0 as usize]).annexes[&annex]
     }
 
     fn poll_reads(&mut self, now: Duration) -> Vec<Fetched> {
@@ -296,7 +328,10 @@ impl Storage {
     fn can_stop_further(&self) -> bool {
         match self.stop {
             Stop::Asked => {
-                self.ready.is_empty() && self.tickets.is_empty() && !self.checkpoints.is_erasing()
+                self.ready.is_empty()
+                    && self.tickets.is_empty()
+                    && !self.checkpoints.is_erasing()
+                    && !self.writers.is_marking()
             }
             Stop::Checkpointing => self.checkpoints.is_closed(),
             Stop::No | Stop::ClosingJournal => false,

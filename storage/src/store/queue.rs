@@ -18,10 +18,12 @@ pub(crate) enum Kind {
     /// Stand where an entry would have, had it been committed.
     FailedChange,
     FailedAnnex,
+    /// Stands for the next of a replica's [`Work`](super::Work).
+    Work,
 }
 
 impl Kind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Change,
         Self::Replace,
         Self::Extend,
@@ -29,6 +31,7 @@ impl Kind {
         Self::Lose,
         Self::FailedChange,
         Self::FailedAnnex,
+        Self::Work,
     ];
 
     pub fn failed(self) -> Self {

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use slab::Slab;
 
 use super::queue::{Entry, Kind, Queue};
-use super::{AnnexKey, Durability, Failure, Lost, Observer, Removal, Stored, StreamKey};
+use super::{AnnexKey, Durability, Failure, Lost, Observer, Removal, Replica, Stored, StreamKey};
 use crate::blocks::Shelf;
 use crate::memory::Bodies;
 use crate::state::{Applied, Budget, Effects, State};
@@ -19,6 +19,8 @@ pub(crate) struct Stream {
     /// A stream in memory uses these, and any other its `files`.
     pub bodies: Bodies,
     pub files: Files,
+    /// `None` if it has no log.
+    pub replica: Option<Box<Replica>>,
     /// Entries that are committed and not yet applied.
     pub(super) queue: Queue,
     /// The index of the last entry that was proposed.
@@ -42,7 +44,7 @@ pub(super) struct Erase {
 #[derive(Default)]
 pub(crate) struct Files {
     pub asset: u64,
-    /// The index of the last entry that was applied.
+    /// The index of the last of its entries in the journal that has taken effect.
     pub applied: u64,
     pub messages: Shelf,
     /// Each id is a message's subject here.
@@ -73,6 +75,7 @@ pub(crate) struct Annex {
     pub entries: Vec<Box<[u8]>>,
     /// How many of them the checkpoints have.
     pub recorded: usize,
+    pub replacements: u64,
     /// The indexes of the last entries that were.
     pub proposed: u64,
     pub applied: u64,
@@ -88,6 +91,7 @@ impl Annex {
         if kind == Kind::Replace {
             self.entries.clear();
             self.recorded = 0;
+            self.replacements += 1;
         }
         if kind == Kind::Replace || self.exists() {
             self.entries.push(entry.into());
@@ -96,7 +100,7 @@ impl Annex {
 }
 
 /// What applying an entry needs besides its stream.
-pub(super) struct Applier<'a, O> {
+pub(crate) struct Applier<'a, O> {
     pub tuning: &'a Tuning,
     pub budget: &'a mut Budget,
     pub observer: &'a mut O,
@@ -114,6 +118,7 @@ impl Stream {
             bodies: Bodies::default(),
             proposed: 0,
             files,
+            replica: None,
             queue: Queue::default(),
             awaited: 0,
             failure: None,
@@ -162,6 +167,7 @@ impl Stream {
                 }
                 applier.observer.annex_settled(key, annex, Ok(()));
             }
+            Kind::Work => return self.apply_work(key, applier),
             Kind::FailedChange | Kind::FailedAnnex => {
                 let (failure, count) = self.failure.take().expect("it lasts as long as these");
                 self.failure = (count > 1).then(|| (failure.clone(), count - 1));
@@ -182,7 +188,7 @@ impl Stream {
     }
 
     #[inline]
-    fn change<O: Observer>(
+    pub fn change<O: Observer>(
         &mut self,
         change: &Change,
         is_loss: bool,
@@ -265,7 +271,7 @@ impl<O: Observer> Effects for Keeper<'_, O> {
     }
 }
 
-struct Nobody;
+pub(super) struct Nobody;
 
 impl Observer for Nobody {
     fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}

@@ -108,4 +108,13 @@ pub trait Observer {
     fn annex_settled(&mut self, stream: StreamKey, annex: AnnexKey, outcome: Result<(), Failure>);
     /// A read that was pending is worth another try.
     fn readable(&mut self, stream: StreamKey);
+
+    /// A replica has applied a [`Change::Describe`](crate::Change::Describe), whoever proposed it.
+    fn described(&mut self, _stream: StreamKey) {}
+    /// One of a replica's annexes has been replaced, extended or deleted, whoever proposed that.
+    fn annex_changed(&mut self, _stream: StreamKey, _annex: AnnexKey) {}
+    /// A replica has installed a snapshot, or was salvaged. Anything in it may have changed.
+    fn replaced(&mut self, _stream: StreamKey) {}
+    /// A replica has gone for good, and its key is free.
+    fn discarded(&mut self, _stream: StreamKey) {}
 }

@@ -35,7 +35,7 @@ fn a_newer_format_is_refused() {
     for kind in ["store", "b", "index"] {
         let disk = whole.crash();
         disk.tamper(&rig::files(&disk, kind)[0], |bytes| {
-            bytes[8] += 1;
+            bytes[8] = 3;
             let checksum = crc_fast::crc32_iscsi(&bytes[..60]);
             bytes[60..64].copy_from_slice(&checksum.to_le_bytes());
         });

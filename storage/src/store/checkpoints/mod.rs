@@ -155,6 +155,14 @@ impl Checkpoints {
         self.hollow.extend(files.messages.names().chain(files.ids.names()));
     }
 
+    /// A replica may go while its erase is under way, which is then nobody's but must still end.
+    pub fn forget_eraser(&mut self, key: StreamKey) {
+        self.owes_erasure |= self.erasers.extract_if(.., |eraser| *eraser == key).count() > 0;
+        if let Some((round, _)) = &mut self.round {
+            round.erasers.retain(|eraser| *eraser != key);
+        }
+    }
+
     pub fn obstacle(&self) -> Option<&Failure> {
         self.obstacle.as_ref()
     }

@@ -201,7 +201,7 @@ impl Checkpoints {
             }
             assert!(!stream.state.is_paused(), "an entry that is half applied stays queued");
             stream.files.is_dirty = false;
-            if !stream.state.is_described() {
+            if !stream.state.is_described() && stream.log().is_none() {
                 return false;
             }
             let mut capture = Capture {

@@ -59,6 +59,18 @@ impl Saved {
     }
 }
 
+/// What damage has left of a replica. It outlives a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Health {
+    /// It has all that it ever said it had written.
+    Sound,
+    /// It may have lost entries or a vote, so it needs a new id. Its state is what its peers' was at
+    /// the point that it has applied.
+    Forgetful,
+    /// Its state may differ from any that its peers have had, so a blank one must take its place.
+    Broken,
+}
+
 /// To be saved whole or not at all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Write {
