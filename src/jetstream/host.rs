@@ -29,6 +29,10 @@ pub struct Inlet {
 
 impl Inlet {
     pub const CONSUMERS: u32 = 16;
+    /// In place of a stream, for what other servers send.
+    pub const CLUSTER: u32 = ANSWER - 2;
+    /// The same, for what the directory subscribes to.
+    pub const DIRECTORY: u32 = ANSWER - 3;
 
     /// Names it as a publisher, which a subscriber that lags can hold back like any other.
     #[inline]
@@ -84,12 +88,35 @@ pub enum Want<'a> {
     Queue(&'a [u8]),
 }
 
+pub struct Neighbour {
+    pub name: String,
+    /// It is a midge with JetStream, and so will say hello if it is in our domain.
+    pub is_peer: bool,
+    /// It is a nats-server with JetStream.
+    pub is_stranger: bool,
+    /// It is among the configured routes.
+    pub is_configured: bool,
+}
+
 /// Subjects and patterns must be valid, and hold no whitespace.
 pub trait Host {
     fn shard(&self) -> ShardId;
     fn server_name(&self) -> &str;
+    fn shard_count(&self) -> usize {
+        1
+    }
     /// What it gets is put in the [`Inbox`](super::Inbox), even what JetStream announces itself.
     fn subscribe(&mut self, account: AccountId, pattern: &[u8], to: Inlet) -> Tap;
+    /// The same, as a member of a queue group.
+    fn subscribe_in_queue(
+        &mut self,
+        account: AccountId,
+        pattern: &[u8],
+        _queue: &[u8],
+        to: Inlet,
+    ) -> Tap {
+        self.subscribe(account, pattern, to)
+    }
     fn unsubscribe(&mut self, tap: Tap);
     /// Publishes to the reply subject of a request. Returns whether anyone wanted it.
     ///
@@ -106,6 +133,10 @@ pub trait Host {
     fn push(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
         self.deliver(from, account, message)
     }
+    /// The same, for a frame to another server, which does not count as a delivery.
+    fn carry(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
+        self.push(from, account, message)
+    }
     /// Whether deliveries may go on in this turn. Replies need not ask.
     fn has_room(&mut self) -> bool;
     /// On any shard, here or in an account that imports the subject.
@@ -118,4 +149,14 @@ pub trait Host {
     fn release(&mut self, publisher: Peer);
     /// One for this shard itself is in the inbox of the next turn, which follows at once.
     fn send(&mut self, shard: ShardId, memo: Memo);
+    /// Asks for an account that the policy lacks. If a resolver has it, a later policy will.
+    fn load_account(&mut self, _name: &str) {}
+    /// The other servers of this cluster that a route leads to.
+    fn neighbours(&self) -> Vec<Neighbour> {
+        Vec::new()
+    }
+    /// Whether the system account's leaf link has led to a hub in another domain.
+    fn is_apart_from_hub(&self) -> bool {
+        false
+    }
 }

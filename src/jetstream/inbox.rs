@@ -14,6 +14,8 @@ const KEPT_BYTES_MAX: usize = 1 << 20;
 pub struct Inbox {
     envelopes: Vec<Envelope>,
     bytes: Vec<u8>,
+    /// From other servers.
+    pub frames: Vec<Bytes>,
     pub memos: Vec<Memo>,
     pub signals: Vec<(Inlet, Signal)>,
 }
@@ -32,6 +34,9 @@ struct Envelope {
 impl Inbox {
     #[inline]
     pub fn add(&mut self, to: Inlet, from: Peer, message: &Message) {
+        if to.stream == Inlet::CLUSTER {
+            return self.add_frame(message);
+        }
         let shared_body = message.shared_body().map(Box::new);
         let body = if shared_body.is_some() { &[] } else { message.body };
         for field in [message.subject, message.shown, message.reply, body] {
@@ -49,6 +54,12 @@ impl Inbox {
             body_len: body.len() as u32,
             shared_body,
         });
+    }
+
+    #[inline(never)]
+    fn add_frame(&mut self, message: &Message) {
+        let copy = || Bytes::copy_from_slice(message.body);
+        self.frames.push(message.shared_body().unwrap_or_else(copy));
     }
 
     /// In the order that they came, each with its publisher.
@@ -78,6 +89,9 @@ impl Inbox {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.envelopes.is_empty() && self.memos.is_empty() && self.signals.is_empty()
+        self.envelopes.is_empty()
+            && self.frames.is_empty()
+            && self.memos.is_empty()
+            && self.signals.is_empty()
     }
 }

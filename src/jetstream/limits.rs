@@ -18,8 +18,21 @@ pub struct Settings {
     /// `None` flushes before each acknowledgement.
     pub sync_interval: Option<Duration>,
     pub limits: ServerLimits,
+    pub cluster: ClusterSettings,
     /// By `NAME` or `ACCOUNT/NAME`, the shard that a stream must live on.
     pub pins: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterSettings {
+    /// The server shares JetStream with others. Otherwise it is standalone, and the rest is unused.
+    pub is_on: bool,
+    /// It has a leaf link of the system account, by which it joins a hub in the same domain.
+    pub may_extend: bool,
+    /// No two replicas of a stream go to servers with the same tag that starts with this.
+    pub unique_tag: String,
+    /// The bytes of snapshots that may be on their way to other servers.
+    pub max_outstanding_catchup: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +47,8 @@ pub struct ServerLimits {
     pub max_buffered_bytes: usize,
     /// API requests that may wait.
     pub max_queued_requests: usize,
+    /// The streams and consumers with more than one replica that a server may be given.
+    pub max_ha_assets: Option<u64>,
     pub batch: BatchLimits,
 }
 
@@ -60,6 +75,7 @@ impl Default for ServerLimits {
             max_buffered_messages: 16 << 20,
             max_buffered_bytes: 512 << 20,
             max_queued_requests: 10_000,
+            max_ha_assets: None,
             batch: BatchLimits::default(),
         }
     }

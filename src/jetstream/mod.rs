@@ -4,6 +4,7 @@
 
 mod api;
 mod books;
+mod cluster;
 mod config;
 mod consumer;
 mod context;
@@ -26,12 +27,15 @@ use midge_storage::{Change, Storage, Time};
 
 use crate::auth::exchange::Policy;
 pub use api::{ApiStats, Moment, is_call};
+use api::{Foreign, Relays};
+use cluster::Letter;
+pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::Directory;
 pub use host::{
-    ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Signal, Tap, Want, Watch, is_answerer,
-    is_server,
+    ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Neighbour, Signal, Tap, Want, Watch,
+    is_answerer, is_server,
 };
 pub use inbox::Inbox;
 use limits::Settings;
@@ -53,6 +57,7 @@ pub struct Clock {
 
 pub struct JetStream {
     storage: Storage,
+    cluster: Cluster,
     residents: Residents,
     /// On one shard only.
     directory: Option<Directory>,
@@ -75,7 +80,7 @@ enum Phase {
 
 impl JetStream {
     /// Its streams subscribe in the first turn, which is due at once.
-    pub fn new(mut storage: Storage, share: Share, seed: u64) -> Self {
+    pub fn new(mut storage: Storage, share: Share, cluster: Cluster, seed: u64) -> Self {
         let Share { settings, streams, stillborn, directory } = share;
         let mut residents = Residents::default();
         for (id, books, charter, image) in streams {
@@ -88,6 +93,7 @@ impl JetStream {
         let random = fastrand::Rng::with_seed(seed);
         Self {
             storage,
+            cluster,
             residents,
             directory,
             policy: None,
@@ -110,13 +116,29 @@ impl JetStream {
         let is_new = !self.policy.as_ref().is_some_and(|last| Arc::ptr_eq(last, policy));
         if is_new {
             self.adopt_policy(policy);
+            self.cluster.adopt_policy(policy, host);
         }
-        let Self { storage, residents, directory, settings, random, phase, .. } = self;
+        let Self { storage, cluster, residents, directory, settings, random, phase, .. } = self;
         let (limits, domain) = (&settings.limits, &settings.domain);
-        let world = World { host, policy, limits, domain, now, time, random };
+        let world = World { host, cluster, policy, limits, domain, now, time, random };
         let cx = &mut Context { world, storage };
         if is_new {
             residents.follow_policy(cx);
+        }
+
+        if cx.world.cluster.is_on() {
+            cx.world.cluster.receive(inbox, now, cx.world.host);
+            Relays::tend(&mut cx.world);
+            Foreign::take(inbox, &mut cx.world);
+            while let Some((_from, letter)) = cx.world.cluster.next_letter() {
+                match letter {
+                    Letter::Directory(_) => {}
+
+                    Letter::Stream(..) => {}
+
+                    Letter::Groups(_) => {}
+                }
+            }
         }
 
         let had_memos = !inbox.memos.is_empty();
@@ -166,7 +188,7 @@ impl JetStream {
             Phase::Serving | Phase::Suspending | Phase::Closing => Instant::NEVER,
         };
         let storage = self.storage.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
-        self.residents.deadline(has_room).min(storage).min(stop)
+        self.residents.deadline(has_room).min(storage).min(stop).min(self.cluster.deadline())
     }
 
     /// One slice of the answer, as of the last turn, whose `policy` this must be.
@@ -177,7 +199,7 @@ impl JetStream {
         query: &Query,
         host: &mut dyn Host,
     ) -> Report {
-        let Self { storage, residents, directory, settings, random, .. } = self;
+        let Self { storage, cluster, residents, directory, settings, random, .. } = self;
         let mut report = Report::default();
         if query.from == 0 {
             directory.iter().for_each(|directory| directory.report(query, &mut report));
@@ -188,7 +210,7 @@ impl JetStream {
             }));
         }
         let (limits, domain) = (&settings.limits, &settings.domain);
-        let world = World { host, policy, limits, domain, now, time, random };
+        let world = World { host, cluster, policy, limits, domain, now, time, random };
         residents.survey(query, &mut report, &mut Context { world, storage });
         report
     }

@@ -6,7 +6,7 @@ use midge_conf::Position;
 
 use super::address::Address;
 use super::error::{Problem, Report};
-use super::jetstream::JetStreamDraft;
+use super::jetstream::{JetStreamDraft, cluster};
 use super::links::LinksDraft;
 use super::operators::OperatorsDraft;
 use super::tls::TlsDraft;
@@ -41,8 +41,10 @@ impl Draft {
         self.security.settle(&mut self.options.security, report);
         std::mem::take(&mut self.operators).settle(&mut self.options.security, report);
         self.check(report);
+        let will_extend = self.jetstream.will_extend;
         self.options.jetstream = self.jetstream.finish(&self.options, report);
         self.options.links = self.links.finish(&self.options, report);
+        cluster::settle(&mut self.options, will_extend, report);
         self.options.tls = self.tls.finish(report);
         self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);
         let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.into());

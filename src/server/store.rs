@@ -34,6 +34,18 @@ pub fn open(
             "stream {name:?} is pinned to shard {shard}, but the last shard is {last}"
         )));
     }
+    let links = &policy.options.links;
+    let has_routes = links.cluster.as_ref().is_some_and(|it| !it.routes.is_empty());
+    // They tell how many servers must meet before there can be a first leader.
+    if settings.cluster.is_on
+        && !(has_routes || links.gateway.is_some() || settings.cluster.may_extend)
+    {
+        return Err(StartError(
+            "JetStream cluster requires configured routes or solicited leafnode for the system \
+             account"
+                .into(),
+        ));
+    }
     info!("Starting JetStream");
     let (directory, seed) = (&settings.store_dir, || u64::from_le_bytes(entropy()));
     let Recovered { root, streams, damage, is_buffered } =

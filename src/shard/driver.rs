@@ -15,7 +15,7 @@ use crate::auth::exchange::Policy;
 use crate::client::Errand;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
-use crate::jetstream::{JetStream, Share};
+use crate::jetstream::{Cluster, JetStream, Share};
 use crate::links::exchange::{Inquiry, Survey};
 use crate::monitor::ShardReport;
 use crate::routing::Crossing;
@@ -118,7 +118,7 @@ impl Driver {
         let (steps, busy_poll) = (turn(&port), policy.options.shards.busy_poll);
         let jetstream = jetstream.map(|Allotment { root, settings, share, seeds }| {
             let storage = Storage::new(Rc::new(Direct::new(&core)), root, settings, seeds[0]);
-            JetStream::new(storage, share, seeds[1])
+            JetStream::new(storage, share, Cluster::new(&policy, &identity, port.id()), seeds[1])
         });
         let mut shard = Shard::new(port, policy, identity, jetstream, seed);
         let mut machine = Machine { core, bells, errands };

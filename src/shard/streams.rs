@@ -8,12 +8,16 @@ use midge_storage::Time;
 
 use super::watches::Watches;
 use crate::accounts::AccountId;
-use crate::auth::exchange::{Peer, Policy};
-use crate::client::Dispatch;
+use crate::auth::exchange::{Peer, Policy, Request};
+use crate::client::{Dispatch, Errand};
 use crate::jetstream::report::{Query, Report};
-use crate::jetstream::{ANSWERER, Clock, Host, Inbox, Inlet, JetStream, Memo, Tap, Want, Watch};
+use crate::jetstream::{
+    ANSWERER, Clock, Host, Inbox, Inlet, JetStream, Memo, Neighbour, Tap, Want, Watch,
+};
+use crate::links::route;
 use crate::protocol::Message;
-use crate::routing::{Origin, Owner, SubscriptionId};
+use crate::routing::{Origin, Owner, Subscriber, SubscriptionId};
+use crate::subject::Pattern;
 
 /// The output that deliveries may cause in a turn, before the clients get theirs.
 const TURN_BYTES: u64 = 256 * 1024;
@@ -120,9 +124,26 @@ impl Host for Hosting<'_> {
         &self.dispatch.clients.identity.name
     }
 
+    fn shard_count(&self) -> usize {
+        self.dispatch.router.outbound.port.peer_ids().count() + 1
+    }
+
     fn subscribe(&mut self, account: AccountId, pattern: &[u8], to: Inlet) -> Tap {
         let id = self.dispatch.router.listen(Owner::JetStream(to), account, pattern);
         Tap(id.expect("JetStream has checked its patterns").0)
+    }
+
+    fn subscribe_in_queue(
+        &mut self,
+        account: AccountId,
+        pattern: &[u8],
+        queue: &[u8],
+        to: Inlet,
+    ) -> Tap {
+        let (owner, sid, queue) = (Owner::JetStream(to), Default::default(), Some(queue.into()));
+        let subscriber = Subscriber { owner, sid, account, queue, is_filtered: false };
+        let pattern = Pattern::parse(pattern).expect("JetStream has checked its patterns");
+        Tap(self.dispatch.router.subscribe(subscriber, pattern).0)
     }
 
     fn unsubscribe(&mut self, tap: Tap) {
@@ -144,6 +165,11 @@ impl Host for Hosting<'_> {
 
     fn push(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
         self.dispatch.publish(self.origin(from.as_socket(false)), account, message)
+    }
+
+    fn carry(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
+        let origin = self.origin(from.as_socket(false));
+        self.uncounted(|dispatch| dispatch.publish(origin, account, message))
     }
 
     fn has_room(&mut self) -> bool {
@@ -179,5 +205,24 @@ impl Host for Hosting<'_> {
 
     fn send(&mut self, shard: ShardId, memo: Memo) {
         self.dispatch.send_memo(shard, memo);
+    }
+
+    fn load_account(&mut self, name: &str) {
+        self.dispatch.clients.errands.push(Errand::Authority(Request::Load(name.into())));
+    }
+
+    fn neighbours(&self) -> Vec<Neighbour> {
+        let neighbours = self.dispatch.clients.links.view().mesh.neighbours.iter();
+        let describe = |it: &route::Neighbour| Neighbour {
+            name: it.name.clone(),
+            is_peer: it.shares_jetstream,
+            is_stranger: it.has_own_jetstream,
+            is_configured: it.is_configured,
+        };
+        neighbours.map(describe).collect()
+    }
+
+    fn is_apart_from_hub(&self) -> bool {
+        self.dispatch.clients.links.view().leaves.is_apart_from_hub
     }
 }

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
-use serde::Serialize;
+use midge_shards::Instant;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::relay::Home;
 use super::{ApiError, ConsumerVerb, StreamVerb, Ticket, Verb, advise, decode};
 use crate::accounts::AccountId;
 use crate::jetstream::AUDIT_SUBJECT;
@@ -30,9 +32,27 @@ pub struct Call {
     pub needs_higher_level: bool,
     /// Only the calls of an account with JetStream get one, and so only they are counted.
     pub ticket: Option<Ticket>,
-    subject: String,
-    reply: Vec<u8>,
-    client: Option<ClientInfo>,
+    /// How often it has been relayed since it left its home.
+    pub hops: u8,
+    /// `None` at home.
+    pub home: Option<Home>,
+    /// The caller's, if that is not this server's.
+    pub(super) cluster: Option<String>,
+    pub(super) answered_in: AccountId,
+    pub(super) expiry: Option<Instant>,
+    pub(super) awaited: Option<String>,
+    pub(super) subject: String,
+    pub(super) reply: Vec<u8>,
+    pub(super) client: Option<ClientInfo>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Answer {
+    response: String,
+    is_error: bool,
+    is_on_the_record: bool,
+    /// See [`Call::await_interest`].
+    pub awaited: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -78,16 +98,31 @@ impl Call {
     /// [`is_call`](super::is_call) has accepted the subject. Without `client` it is not audited.
     pub fn new(account: AccountId, message: &Message, client: Option<ClientInfo>) -> Self {
         let subject = String::from_utf8_lossy(message.subject).into_owned();
+        Self {
+            needs_higher_level: needs_higher_level(message),
+            reply: message.reply.into(),
+            client: client.map(|client| ClientInfo { jwt: String::new(), ..client }),
+            ..Self::bare(account, subject, message.body[message.headers_len..].into())
+        }
+    }
+
+    pub(super) fn bare(account: AccountId, subject: String, body: Vec<u8>) -> Self {
         let (verb, stream) = Verb::parse(&subject).expect("the subject is that of a call");
         Self {
             account,
             verb,
             stream: stream.into(),
-            body: message.body[message.headers_len..].into(),
-            needs_higher_level: needs_higher_level(message),
+            body,
+            needs_higher_level: false,
             ticket: None,
-            reply: message.reply.into(),
-            client: client.map(|client| ClientInfo { jwt: String::new(), ..client }),
+            hops: 0,
+            home: None,
+            cluster: None,
+            answered_in: account,
+            expiry: None,
+            awaited: None,
+            reply: Vec::new(),
+            client: None,
             subject,
         }
     }
@@ -140,14 +175,20 @@ impl Call {
     }
 
     /// Neither counts nor audits the call, and leaves it to `send` how the answer goes out.
-    pub fn answer_off_the_record(self, fields: impl Serialize, send: impl FnOnce(&Message)) {
-        if !self.reply.is_empty() {
-            let response = Response::text(self.verb.response(), None, fields);
-            send(&Message {
-                subject: &self.reply,
-                body: response.as_bytes(),
-                ..Message::default()
-            });
+    pub fn answer_off_the_record(
+        self,
+        world: &mut World,
+        fields: impl Serialize,
+        send: impl FnOnce(&Message, &mut World),
+    ) {
+        let response = Response::text(self.verb.response(), None, fields);
+        if self.home.is_some() || self.answered_in != self.account {
+            let answer =
+                Answer { response, is_error: false, is_on_the_record: false, awaited: None };
+            self.conclude(answer, world);
+        } else if !self.reply.is_empty() {
+            let (subject, body) = (&self.reply[..], response.as_bytes());
+            send(&Message { subject, body, ..Message::default() }, world);
         }
     }
 
@@ -185,18 +226,23 @@ impl Call {
         error: Option<ApiError>,
         fields: impl Serialize,
     ) {
-        if let Some(ticket) = self.ticket.take() {
-            ticket.count(error.is_some());
-        }
-        self.send(world, &Response::text(name, error, fields));
+        let (is_error, awaited) =
+            (error.is_some(), self.awaited.take().filter(|_| error.is_none()));
+        let response = Response::text(name, error, fields);
+        self.conclude(Answer { response, is_error, is_on_the_record: true, awaited }, world);
     }
 
-    fn send(&self, world: &mut World, response: &str) {
+    /// At home.
+    pub(super) fn publish(self, answer: &Answer, world: &mut World) {
+        let Answer { ref response, is_error, is_on_the_record, .. } = *answer;
+        if let Some(ticket) = self.ticket.filter(|_| is_on_the_record) {
+            ticket.count(is_error);
+        }
         if !self.reply.is_empty() {
             let (subject, body) = (&self.reply[..], response.as_bytes());
-            world.host.publish(self.account, &Message { subject, body, ..Message::default() });
+            world.host.publish(self.answered_in, &Message { subject, body, ..Message::default() });
         }
-        if let Some(client) = &self.client {
+        if let Some(client) = self.client.as_ref().filter(|_| is_on_the_record) {
             let server = world.host.server_name().into();
             let (subject, request) = (&self.subject, String::from_utf8_lossy(&self.body));
             let audit = Audit { server, client, subject, request, response };

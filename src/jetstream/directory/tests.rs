@@ -40,6 +40,7 @@ impl Bench {
     fn hear(&mut self, notice: Notice) {
         let mut world = World {
             host: &mut self.said,
+            cluster: &mut Default::default(),
             policy: &self.policy,
             limits: &Default::default(),
             domain: "",

@@ -57,12 +57,12 @@ impl Bond {
         cx.wire.limit_payload(grant.max_payload);
         cx.wire.set_label(format!("{}/{}", card.name, account_name(account, cx.world)));
         if fence == Fence::System
-            && options.jetstream.is_some()
+            && options.jetstream.as_ref().is_some_and(|it| !it.cluster.is_on)
             && card.domain == own_domain(cx.world)
         {
             tracing::warn!(
-                "{} - JetStream not extended: midge does not share JetStream over a leaf link of \
-                 the system account. Each end keeps its own, so give them different domains",
+                "{} - JetStream not extended: this server is standalone, and keeps its own. Give it \
+                 another domain, or a cluster, or on a leaf `extension_hint: will_extend`",
                 cx.wire
             );
         }

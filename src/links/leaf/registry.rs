@@ -59,6 +59,8 @@ pub struct View {
     pub(super) neighbour_urls: Vec<String>,
     /// The names that hubs have for our accounts, where they differ.
     pub(super) aliases: BTreeMap<String, String>,
+    /// The system account's link has led to a hub whose JetStream is in another domain.
+    pub is_apart_from_hub: bool,
 }
 
 #[derive(Default)]
@@ -94,8 +96,8 @@ impl Registry {
         urls.sort();
         urls.dedup();
         if urls != world.view.leaves.neighbour_urls {
-            let aliases = world.view.leaves.aliases.clone();
-            world.view.leaves = Arc::new(View { neighbour_urls: urls, aliases });
+            world.view.leaves =
+                Arc::new(View { neighbour_urls: urls, ..View::clone(&world.view.leaves) });
         }
         self.handle_timeout(desk);
     }
@@ -116,6 +118,14 @@ impl Registry {
                     schedule.linked();
                 }
                 note_alias(account, &card.account, desk.world);
+                if desk.world.policy.accounts.system() == Some(account) {
+                    let is_apart = card.domain != super::own_domain(desk.world);
+                    let view = View {
+                        is_apart_from_hub: is_apart,
+                        ..View::clone(&desk.world.view.leaves)
+                    };
+                    desk.world.view.leaves = Arc::new(view);
+                }
                 if self.is_hub_of(account, &card.cluster) {
                     desk.orders.push((link, exchange::Order::Leaf(Order::BreakLoop)));
                 }

@@ -38,6 +38,9 @@ pub struct Info {
     pub max_payload: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub jetstream: bool,
+    /// In place of that, or nats-server would count on it as a peer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub midge_jetstream: bool,
     /// Not an address but a URL, by which others can dial it.
     #[serde(skip_serializing_if = "is_default")]
     pub ip: String,
@@ -162,6 +165,7 @@ impl Info {
             server_name: identity.name.clone(),
             version: NATS_VERSION.into(),
             midge_version: MIDGE_VERSION.into(),
+            midge_jetstream: world.policy.options.jetstream.is_some(),
             proto: PROTOCOL_LEVEL,
             go: GO_VERSION.into(),
             ip: cluster.port.advertise.as_ref().map(|_| route_url(&host, port)).unwrap_or_default(),

@@ -270,7 +270,11 @@ impl Handshake {
         }
         if peer.jetstream && matches!(slot, Slot::Sole | Slot::Pooled(0)) {
             let name = &peer.server_name;
-            warn!("{} - {name:?} has JetStream, in which this server takes no part", cx.wire);
+            warn!(
+                "{} - {name:?} is a nats-server with JetStream. It will never be a JetStream peer \
+                 of midge, and neither will hold the other's streams",
+                cx.wire
+            );
         }
         let peer = Info { compression: std::mem::take(&mut self.compression), ..*peer };
         Agreement { terms: std::mem::take(&mut self.terms), peer, slot }

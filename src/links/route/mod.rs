@@ -129,6 +129,10 @@ pub struct Neighbour {
     pub gateway_url: Option<String>,
     /// It is among the configured routes.
     pub is_configured: bool,
+    /// It is a midge with JetStream.
+    pub shares_jetstream: bool,
+    /// It is a nats-server with JetStream.
+    pub has_own_jetstream: bool,
     pub connections: Connections,
 }
 

@@ -93,6 +93,8 @@ impl Roster {
             leaf_urls: self.info.leafnode_urls.clone(),
             gateway_url: self.info.gateway_url.clone(),
             is_configured,
+            has_own_jetstream: self.info.jetstream,
+            shares_jetstream: self.info.midge_jetstream,
             connections: Connections::new(self.pool_size.and(own_pool_size), pinned, link_in),
         })
     }

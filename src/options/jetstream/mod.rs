@@ -1,6 +1,7 @@
 //! The `jetstream` block, and the settings elsewhere that end up beside it.
 
 pub(super) mod account;
+pub(super) mod cluster;
 pub(super) mod reload;
 
 use std::collections::BTreeMap;
@@ -14,8 +15,6 @@ use super::error::{Problem, Report};
 use super::limits::if_positive;
 use super::reader::{Field, Key, key, name, set, unless_zero};
 use super::unbuilt::{only_empty, only_false, only_zero, refusal};
-use crate::accounts::SYSTEM_NAME;
-use crate::auth::spec::SystemAccount;
 use crate::jetstream::limits::{BatchLimits, ServerLimits, Settings, Tier};
 
 /// Of the top level.
@@ -55,26 +54,30 @@ const BLOCK: &[Key<JetStreamDraft>] = &[
     key(&["request_queue_limit"], |j, f| {
         or_default(j, f.expect_integer()?, |limits| &mut limits.max_queued_requests)
     }),
+    key(&["unique_tag"], |j, f| {
+        set(&mut j.settings.cluster.unique_tag, f.expect_string()?.trim().to_lowercase())
+    }),
+    key(&["extension_hint"], |j, f| set(&mut j.will_extend, f.string_as(extension_hint)?)),
+    key(&["max_outstanding_catchup"], |j, f| match size(f)? {
+        ..0 => Err(f.invalid("cannot be negative")),
+        bytes => set(&mut j.settings.cluster.max_outstanding_catchup, if_positive(bytes)),
+    }),
     key(OFF_WHEN_EMPTY, |_, f| only_empty(f)),
     key(OFF_WHEN_ZERO, |_, f| only_zero(f)),
     key(&["meta_compact_sync"], |_, f| only_false(f)),
     key(&["cipher", "tpm", "max_concurrent_io"], |_, f| Err(refusal(f))),
 ];
 
-#[rustfmt::skip]
-const OFF_WHEN_EMPTY: &[&str] = &[
-    "key", "ek", "encryption_key", "prev_key", "prev_ek", "prev_encryption_key",
-    "unique_tag", "extension_hint",
-];
+const OFF_WHEN_EMPTY: &[&str] =
+    &["key", "ek", "encryption_key", "prev_key", "prev_ek", "prev_encryption_key"];
 
-const OFF_WHEN_ZERO: &[&str] =
-    &["max_outstanding_catchup", "info_queue_limit", "meta_compact", "meta_compact_size"];
+const OFF_WHEN_ZERO: &[&str] = &["info_queue_limit", "meta_compact", "meta_compact_size"];
 
 const LIMITS: &[Key<ServerLimits>] = &[
     key(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, count(f)?)),
     key(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, count(f)?)),
     key(&["duplicate_window"], |l, f| set(&mut l.max_duplicate_window, unless_zero(f.duration()?))),
-    key(&["max_ha_assets"], |_, f| only_zero(f)),
+    key(&["max_ha_assets"], |l, f| set(&mut l.max_ha_assets, count(f)?)),
     key(&["batch"], |l, f| f.block(BATCH, &mut l.batch)),
 ];
 
@@ -93,6 +96,8 @@ pub(super) struct JetStreamDraft {
     /// As it was given. The store is a directory within it.
     pub store_dir: Option<PathBuf>,
     settings: Settings,
+    /// `extension_hint`.
+    pub will_extend: Option<bool>,
     pins: BTreeMap<String, (usize, Position)>,
     /// The accounts that ask for JetStream.
     pub accounts: Vec<(String, Position)>,
@@ -104,11 +109,7 @@ impl JetStreamDraft {
         if !self.is_enabled {
             return None;
         }
-        let system = match &options.security.system_account {
-            SystemAccount::Default => Some(SYSTEM_NAME),
-            SystemAccount::Named(name) => Some(name.as_str()),
-            SystemAccount::None => None,
-        };
+        let system = cluster::system_name(options);
         for (_, position) in self.accounts.iter().filter(|(name, _)| Some(&**name) == system) {
             let message = "Not allowed to enable JetStream on the system account";
             report.error(Problem::new(position, message));
@@ -209,6 +210,15 @@ pub(super) fn domain(text: &str) -> Result<String, String> {
         return Err("may not contain ., * or >".into());
     }
     Ok(name(text)?.unwrap_or_default())
+}
+
+fn extension_hint(text: &str) -> Result<Option<bool>, String> {
+    match &*text.to_ascii_lowercase() {
+        "will_extend" => Ok(Some(true)),
+        "no_extend" => Ok(Some(false)),
+        "" => Ok(None),
+        _ => Err("must be 'will_extend' or 'no_extend'".into()),
+    }
 }
 
 /// In quotes, `"1G"` is 2³⁰, though a bare `1G` is 10⁹.

@@ -14,7 +14,16 @@ pub(in crate::options) fn refused(
         _ => return vec!["jetstream"],
     };
     // Every field is named, so that a new one cannot be left undecided.
-    let Settings { store_dir, max_memory, max_file, domain, sync_interval, pins, limits: _ } = old;
+    let Settings {
+        store_dir,
+        max_memory,
+        max_file,
+        domain,
+        sync_interval,
+        pins,
+        cluster,
+        limits: _,
+    } = old;
     // Streams hold reservations against these, and the machine is measured only at the start.
     let may_follow =
         |old: Option<u64>, new: Option<u64>| old.is_some() == new.is_some() && old <= new;
@@ -29,6 +38,11 @@ pub(in crate::options) fn refused(
         ("jetstream domain", *domain != new.domain),
         // It decides how the journals are opened.
         ("jetstream sync_interval", *sync_interval != new.sync_interval),
+        // They decide which metadata group the store belongs to.
+        (
+            "jetstream extension_hint, or a remote of the system account",
+            (cluster.is_on, cluster.may_extend) != (new.cluster.is_on, new.cluster.may_extend),
+        ),
         // A stream does not move while it runs.
         ("shards streams", *pins != new.pins),
     ];

@@ -62,8 +62,7 @@ impl LinksDraft {
 
     /// `options` has all but its links and its TLS.
     pub fn finish(mut self, options: &Options, report: &mut Report) -> LinkOptions {
-        let (at_cluster, at_gateway) =
-            (self.cluster.position.clone(), self.gateway.position.clone());
+        let at_gateway = self.gateway.position.clone();
         let gateway = self.gateway.finish(options);
         if let Some(gateway) = &gateway
             && *self.cluster.name.get_or_insert_with(|| gateway.name.clone()) != gateway.name
@@ -82,14 +81,6 @@ impl LinksDraft {
             let message = "leaf nodes and gateways (both being defined) require a system account \
                            to also be configured";
             report.error(Problem::new(at_gateway.as_ref(), message));
-        }
-        for (block, is_on, at) in
-            [("cluster", cluster.is_some(), at_cluster), ("gateway", gateway.is_some(), at_gateway)]
-        {
-            if is_on && options.jetstream.is_some() {
-                let message = format!("JetStream together with {block:?} is not supported yet");
-                report.error(Problem::new(at.as_ref(), message));
-            }
         }
         for (account, (domain, position)) in &self.default_js_domain {
             if let Err(complaint) = check_default_domain(account, domain, security) {

@@ -2,6 +2,7 @@
 
 mod batches;
 mod borders;
+mod cluster;
 mod configs;
 mod consumers;
 mod crashes;

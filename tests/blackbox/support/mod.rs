@@ -9,6 +9,7 @@
 //! });
 //! ```
 
+pub mod cluster;
 mod confine;
 mod connection;
 mod http;

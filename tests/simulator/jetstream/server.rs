@@ -92,7 +92,7 @@ impl Server {
             let disk = Rc::new(Watched(disk.clone(), alarm.clone()));
             let settings = midge_storage::Settings { sync_interval, cache_bytes };
             let storage = Storage::new(disk, root.clone(), settings, random.u64(..));
-            Some(JetStream::new(storage, share, random.u64(..)))
+            Some(JetStream::new(storage, share, Default::default(), random.u64(..)))
         });
         let jetstreams = jetstreams.collect();
         let shards =

@@ -99,6 +99,7 @@ impl Bench {
         let world = World {
             now: self.now(),
             host: &mut self.host,
+            cluster: &mut Default::default(),
             policy: &self.policy,
             limits: &self.limits,
             domain: "",

@@ -89,7 +89,9 @@ pub fn answer_call(
         time: stored.time.into(),
     };
     // An audit would show the message to whoever may see advisories.
-    call.answer_off_the_record(Answer { message }, |answer| way.send(answer, stream, world));
+    let send =
+        |answer: &crate::protocol::Message, world: &mut World| way.send(answer, stream, world);
+    call.answer_off_the_record(world, Answer { message }, send);
 }
 
 pub fn answer_directly(

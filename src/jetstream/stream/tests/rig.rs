@@ -43,6 +43,7 @@ pub struct Outside {
     pub host: Notes,
     /// The turns in which entries were settled.
     pub commits: usize,
+    cluster: crate::jetstream::Cluster,
     elapsed: Duration,
     policy: Policy,
     limits: ServerLimits,
@@ -61,9 +62,12 @@ pub struct Notes {
 
 impl Outside {
     fn context(&mut self) -> Context<'_> {
-        let Self { storage, host, policy, limits, random, .. } = self;
+        let Self { storage, host, cluster, policy, limits, random, .. } = self;
         let (now, time) = (Instant::ZERO + self.elapsed, Time(1 << 60).after(self.elapsed));
-        Context { world: World { host, policy, limits, domain: "", now, time, random }, storage }
+        Context {
+            world: World { host, cluster, policy, limits, domain: "", now, time, random },
+            storage,
+        }
     }
 }
 
@@ -78,6 +82,7 @@ impl Rig {
             disk,
             host: Notes::default(),
             commits: 0,
+            cluster: Default::default(),
             elapsed: Duration::ZERO,
             policy: Policy {
                 accounts: Accounts::with_jetstream().into(),

@@ -1,0 +1,1 @@
+//! The transport between servers, without links.

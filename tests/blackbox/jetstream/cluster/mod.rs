@@ -1,0 +1,3 @@
+//! Replicated JetStream, on clusters of real servers.
+
+mod peers;
