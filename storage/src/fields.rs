@@ -47,6 +47,17 @@ pub(crate) trait Put: Sink {
 
 impl<S: Sink> Put for S {}
 
+/// Adds a CRC-32C, to bytes that will cross the network.
+pub(crate) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc_fast::crc32_iscsi(&bytes).to_le_bytes());
+    bytes
+}
+
+pub(crate) fn unseal(sealed: &[u8]) -> Option<&[u8]> {
+    let (bytes, checksum) = sealed.split_last_chunk()?;
+    (crc_fast::crc32_iscsi(bytes) == u32::from_le_bytes(*checksum)).then_some(bytes)
+}
+
 pub(crate) struct Fields<'a>(pub &'a [u8]);
 
 impl<'a> Fields<'a> {

@@ -17,7 +17,6 @@ mod memory;
 mod numbers;
 mod recovery;
 mod root;
-mod snapshot;
 mod state;
 mod store;
 mod tuning;
@@ -28,7 +27,7 @@ pub use numbers::{StreamSeq, Time};
 pub use recovery::{Recovered, StreamImage, recover, recover_tuned};
 pub use root::Root;
 pub use store::{
-    AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Settings, Storage, Stored,
-    StreamKey,
+    AnnexKey, Durability, Failure, Lost, Observer, Pace, Read, Removal, Settings, Storage, Stored,
+    StreamKey, Supply,
 };
 pub use tuning::Tuning;

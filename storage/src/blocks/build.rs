@@ -1,12 +1,13 @@
 //! Writes a new block from what is live in memory, or in older blocks.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 
 use super::file::index_record;
-use super::{BlockFile, BlockId, Extent, Run, Runs};
+use super::{BlockFile, BlockId, Copies, Extent, Run, Runs};
 use crate::Root;
 use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
@@ -18,7 +19,22 @@ const SLICE_BYTES: usize = 256 << 10;
 
 pub(crate) enum Source {
     Memory(Vec<Arc<Run>>),
-    Blocks(Vec<Arc<BlockFile>>),
+    /// Each with what makes up for its damage.
+    Blocks(Vec<(Arc<BlockFile>, Copies)>),
+}
+
+/// Ends a build that may leave nothing out.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the block {} is damaged or missing", .block.name)]
+pub(crate) struct Spoilt {
+    pub block: BlockId,
+    pub seqs: Vec<RangeInclusive<u64>>,
+}
+
+impl Spoilt {
+    pub fn of(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
 }
 
 pub(crate) struct Build {
@@ -26,6 +42,8 @@ pub(crate) struct Build {
     pub source: Source,
     pub live: RoaringTreemap,
     pub bytes: u64,
+    /// What is damaged can be had from a peer, so it fails with [`Spoilt`] rather than lose that.
+    pub is_strict: bool,
 }
 
 pub(crate) struct Built {
@@ -45,7 +63,7 @@ impl Build {
         root: &Root,
         flushes: &mut Overlap,
     ) -> io::Result<Built> {
-        let Self { id, source, live, bytes } = self;
+        let Self { id, source, live, bytes, is_strict } = self;
         let is_from_memory = matches!(source, Source::Memory(_));
         let mut sieve = Sieve { missing: live, kept: Runs::default(), root, sifted: 0 };
         match source {
@@ -55,8 +73,14 @@ impl Build {
                 }
             }
             Source::Blocks(blocks) => {
-                for block in blocks {
-                    sieve.sift_block(disk, &block).await?;
+                for (block, copies) in blocks {
+                    let seqs = sieve.sift_block(disk, &block, &copies).await?;
+                    if is_strict && !seqs.is_empty() {
+                        return Err(io::Error::other(Spoilt { block: block.id, seqs }));
+                    } else if !seqs.is_empty() {
+                        let path = root.block(block.id.name);
+                        tracing::error!("The block {} is damaged or missing", path.display());
+                    }
                 }
             }
         }
@@ -109,24 +133,38 @@ struct Sieve<'a> {
 }
 
 impl Sieve<'_> {
-    async fn sift_block(&mut self, disk: &dyn Disk, block: &BlockFile) -> io::Result<()> {
-        let path = self.root.block(block.id.name);
-        let file = files::open(disk, &path).await?;
-        let mut next = 0;
+    /// Returns the sequences of the runs that have cost it a message.
+    async fn sift_block(
+        &mut self,
+        disk: &dyn Disk,
+        block: &BlockFile,
+        copies: &Copies,
+    ) -> io::Result<Vec<RangeInclusive<u64>>> {
+        let file = files::open(disk, &self.root.block(block.id.name)).await?;
+        let (mut next, mut damaged) = (0, Vec::new());
         while let Some(first) = (next..block.extents.len())
             .find(|&run| self.missing.range_cardinality(block.seqs(run)) > 0)
         {
             let window = block.window(first, SLICE_BYTES);
             next = window.end;
-            let runs = block.read(disk, self.root, file.as_deref(), window).await?;
-            if runs.iter().any(Option::is_none) {
-                tracing::error!("The block {} is damaged or missing", path.display());
-            }
-            for run in runs.into_iter().flatten() {
-                self.sift(run).await;
+            let runs = block.read(disk, self.root, file.as_deref(), window.clone()).await?;
+            for (seqs, run) in window.map(|place| block.seqs(place)).zip(runs) {
+                if let Some(run) = run.or_else(|| self.patch(&seqs, copies)) {
+                    self.sift(run).await;
+                }
+                damaged.extend((self.missing.range_cardinality(seqs.clone()) > 0).then_some(seqs));
             }
         }
-        Ok(())
+        Ok(damaged)
+    }
+
+    /// Stands in for a damaged run.
+    fn patch(&self, seqs: &RangeInclusive<u64>, copies: &Copies) -> Option<Arc<Run>> {
+        let (mut run, mut missing) = (Run::default(), self.missing.iter());
+        missing.advance_to(*seqs.start());
+        let found = missing.take_while(|seq| seq <= seqs.end()).filter_map(|seq| copies.get(seq));
+        found.for_each(|message| run.push(&message));
+        (!run.is_empty()).then(|| Arc::new(run))
     }
 
     async fn sift(&mut self, run: Arc<Run>) {

@@ -61,11 +61,13 @@ pub(crate) struct Cache {
     paused_until: Option<Duration>,
     /// The one used last is at the back.
     descriptors: VecDeque<(u64, Rc<dyn File>)>,
+    descriptors_max: usize,
 }
 
 impl Cache {
     pub fn new(disk: Rc<dyn Disk>, root: Root, capacity: usize) -> Self {
         Self {
+            descriptors_max: root.tuning().descriptors,
             disk,
             root,
             capacity,
@@ -81,6 +83,11 @@ impl Cache {
             paused_until: None,
             descriptors: VecDeque::new(),
         }
+    }
+
+    /// It keeps no block open, so it need not be told of those that go.
+    pub fn without_descriptors(disk: Rc<dyn Disk>, root: Root, capacity: usize) -> Self {
+        Self { descriptors_max: 0, ..Self::new(disk, root, capacity) }
     }
 
     /// The run that holds `seq`, which must be live in one of the shelf's blocks. `None` if it has
@@ -214,7 +221,7 @@ impl Cache {
             self.close(number);
             if let Some(file) = file.filter(|_| is_current) {
                 self.descriptors.push_back((number, file));
-                let excess = self.descriptors.len().saturating_sub(self.root.tuning().descriptors);
+                let excess = self.descriptors.len().saturating_sub(self.descriptors_max);
                 self.descriptors.drain(..excess);
             }
             fetched.push(Fetched { stream, block, damaged });
@@ -236,6 +243,14 @@ impl Cache {
     /// A block's space comes back only once it is closed. Its runs just grow old.
     pub fn close(&mut self, block: u64) {
         self.descriptors.retain(|(number, _)| *number != block);
+    }
+
+    pub fn clear(&mut self) {
+        (self.runs, self.ages, self.current, self.bytes) = Default::default();
+    }
+
+    pub fn is_reading(&self) -> bool {
+        !self.requested.is_empty()
     }
 
     pub fn bytes(&self) -> usize {

@@ -5,6 +5,7 @@
 //! in the run, the lengths of its headers and its body, and its subject. If the length of its
 //! headers is marked as in a run, how far its deadline is from its time follows.
 
+use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -116,6 +117,18 @@ pub(crate) fn index_record(run: &Run, place: Range<u64>) -> Vec<u8> {
         (seq, time) = (message.seq.0, message.time.0);
     }
     record
+}
+
+/// Those of a whole index. `None` unless they are all there.
+pub(crate) fn index_records(id: BlockId, index: &[u8]) -> Option<Vec<Cow<'_, [u8]>>> {
+    let mut records = Vec::new();
+    for record in id.framing(FileKind::Index).records(index, FileHeader::LENGTH as u64) {
+        match record.ok()?.bytes {
+            end if end.is_empty() => return Some(records),
+            bytes => records.push(bytes),
+        }
+    }
+    None
 }
 
 /// `None` if the record makes no sense, though some messages may have been visited by then.

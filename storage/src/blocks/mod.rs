@@ -4,22 +4,24 @@
 mod build;
 mod cache;
 mod file;
+mod flaws;
 mod live;
 mod merging;
 mod run;
 
 use std::sync::Arc;
 
-pub(crate) use self::build::{Build, Built, Source, write_index};
+pub(crate) use self::build::{Build, Built, Source, Spoilt, write_index};
 pub(crate) use self::cache::{Cache, Fetched};
 pub(crate) use self::file::{
-    BlockFile, BlockId, Extent, Indexed, index_record, visit_index_record,
+    BlockFile, BlockId, Extent, Indexed, index_record, index_records, visit_index_record,
 };
+pub(crate) use self::flaws::{Copies, Flaws};
 pub(crate) use self::live::Live;
 pub(crate) use self::merging::{Shape, next_merge};
 pub(crate) use self::run::{Run, Runs};
 use crate::root::BlockName;
-use crate::{Durability, Stored, Tuning};
+use crate::{Durability, Stored, StreamSeq, Time, Tuning};
 
 /// A stream has one for its messages and one for the ids of its duplicate window.
 #[derive(Default)]
@@ -28,6 +30,7 @@ pub(crate) struct Shelf {
     pub batches: Vec<Batch>,
     /// The checkpoint files hold the batches' messages up to here. Zero if they hold none.
     pub inline_last: u64,
+    pub flaws: Flaws,
 }
 
 pub(crate) struct Block {
@@ -104,6 +107,17 @@ impl Shelf {
         self.blocks.partition_point(|block| block.file.id.first <= seq).checked_sub(1)
     }
 
+    /// The first sequence of the batch or block that holds `seq`.
+    pub fn home_of(&self, seq: u64) -> Option<u64> {
+        let batch = self.batch_of(seq).map(|batch| batch.first);
+        batch.or_else(|| Some(self.blocks[self.block_of(seq)?].file.id.first))
+    }
+
+    /// `None` if the block is no longer the shelf's.
+    pub fn place_of(&self, id: BlockId) -> Option<usize> {
+        self.block_of(id.first).filter(|place| self.blocks[*place].file.id == id)
+    }
+
     /// Puts a new block in the place of its sources.
     pub fn install(&mut self, built: &Built) {
         let (first, last) = (built.file.id.first, built.file.id.name.last);
@@ -116,6 +130,7 @@ impl Shelf {
         }
         for block in &mut self.blocks[start..end] {
             live.absorb(&mut block.live);
+            self.flaws.remove(&block.file.id.name.number);
         }
         let is_changed = live.bytes() != built.file.bytes;
         self.blocks.splice(start..end, [Block { file: built.file.clone(), live, is_changed }]);
@@ -130,4 +145,10 @@ impl Shelf {
 #[inline]
 pub(crate) fn size(message: &Stored) -> u64 {
     Durability::File.size(message.subject.len(), message.headers_len, message.body.len())
+}
+
+/// How an id of the duplicate window is kept.
+#[inline]
+pub(crate) fn id_as_message(id: &[u8], seq: StreamSeq, time: Time) -> Stored<'_> {
+    Stored { seq, time, subject: id, body: &[], headers_len: 0, deadline: None }
 }

@@ -85,8 +85,9 @@ impl Capture<'_> {
             self.plan.scrubbed.push(asset);
         }
         files.ids.remove_below(state.ids().next().map_or(u64::MAX, |(_, seq, _)| seq.0));
+        let is_strict = stream.replica.is_some();
         let mut shelf = |kind, shelf: &mut Shelf, erased| {
-            let mut capture = ShelfCapture { capture: self, asset, kind, is_whole };
+            let mut capture = ShelfCapture { capture: self, asset, kind, is_whole, is_strict };
             let tidying = capture.blocks(shelf, erased);
             capture.batches(shelf);
             tidying
@@ -121,6 +122,8 @@ struct ShelfCapture<'a, 'b> {
     asset: u64,
     kind: ShelfKind,
     is_whole: bool,
+    /// As [`Build::is_strict`].
+    is_strict: bool,
 }
 
 impl ShelfCapture<'_, '_> {
@@ -134,14 +137,19 @@ impl ShelfCapture<'_, '_> {
             let id = block.file.id;
             let shapes = shelf.blocks[place..]
                 .iter()
+                .take_while(|block| !shelf.is_lacking(&block.file))
                 .map(|block| Shape { live: block.live.bytes(), written: block.file.bytes });
             let mut count = next_merge(shapes, self.capture.root.tuning());
+            let (is_flawed, is_lacking) =
+                (shelf.flaw(&block.file).is_some(), shelf.is_lacking(&block.file));
+            count = count.max((is_flawed && !is_lacking).into());
             if count > 0 && *self.capture.allowance == 0 {
                 (count, tidying) = (0, Tidying::Soon);
-            } else if count == 1 && place == 0 && block.is_changed {
+            } else if count == 1 && place == 0 && block.is_changed && !is_flawed {
                 (count, tidying) = (0, Tidying::WhenIdle);
             }
-            if erased.iter().any(|seq| (id.first..=id.name.last).contains(seq)) {
+            // One that lacks something is replaced as soon as it is repaired.
+            if !is_lacking && erased.iter().any(|seq| (id.first..=id.name.last).contains(seq)) {
                 count = count.max(1);
             }
             let block = &mut shelf.blocks[place];
@@ -159,12 +167,14 @@ impl ShelfCapture<'_, '_> {
         let (mut live, mut sources) = (Live::default(), Vec::new());
         for block in &mut shelf.blocks[places] {
             live.absorb(&mut block.live);
-            sources.push(block.file.clone());
+            let flaw = shelf.flaws.get(&block.file.id.name.number);
+            sources
+                .push((block.file.clone(), flaw.map(|it| it.copies().clone()).unwrap_or_default()));
             self.record_block(block.file.id, RoaringTreemap::new());
             self.capture.plan.replaced.push(block.file.id.name);
         }
         *self.capture.allowance = self.capture.allowance.saturating_sub(live.bytes());
-        let (first, last) = (sources[0].id.first, sources[sources.len() - 1].id.name.last);
+        let (first, last) = (sources[0].0.id.first, sources[sources.len() - 1].0.id.name.last);
         self.build(first, last, live, Source::Blocks(sources));
     }
 
@@ -232,7 +242,8 @@ impl ShelfCapture<'_, '_> {
         let id = BlockId { name, first, salt: self.capture.random.u64(..) };
         let (bytes, live) = (live.bytes(), live.compact().clone());
         self.record_block(id, live.clone());
-        self.capture.plan.builds.push((self.kind, Build { id, source, live, bytes }));
+        let build = Build { id, source, live, bytes, is_strict: self.is_strict };
+        self.capture.plan.builds.push((self.kind, build));
     }
 
     fn record_block(&mut self, id: BlockId, live: RoaringTreemap) {

@@ -184,6 +184,11 @@ impl Index {
             .take_while(move |seq| *seq <= to)
     }
 
+    /// How many messages there are at `from` or later.
+    pub(crate) fn count_from(&self, from: StreamSeq) -> u64 {
+        if from <= self.first_seq() { self.messages } else { self.log.count_from(from.0) }
+    }
+
     /// Says that messages on these few subjects are about to be pushed. It only saves time.
     pub(crate) fn expect(&self, subjects: &[&[u8]]) {
         self.subjects.warm(subjects);

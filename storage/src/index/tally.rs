@@ -22,8 +22,7 @@ impl Tally {
     /// How many messages match at `from` or later, once that is known. Every step must be given
     /// the same.
     pub fn step(&mut self, index: &Index, filter: &Filter, from: StreamSeq) -> Option<u64> {
-        let candidates =
-            if from <= index.first_seq() { index.messages } else { index.log.count_from(from.0) };
+        let candidates = index.count_from(from);
         if candidates == 0 || index.is_covered_by(filter) {
             return Some(candidates);
         }

@@ -7,13 +7,12 @@ use fastrand::Rng;
 
 use super::Streams;
 use super::catalog::Catalog;
-use crate::blocks::Built;
+use crate::blocks::{Built, Spoilt};
 use crate::checkpoint::{
     Capture, Garbage, Plan, Postponed, Record, Scope, ShelfKind, Start, Unwritten,
 };
 use crate::disk::Disk;
 use crate::journal::{self, JournalId, Position};
-use crate::log::Health;
 use crate::root::{CHECKPOINTS, JOURNALS, Opening};
 use crate::{Change, Root, StreamSeq, files};
 
@@ -28,8 +27,14 @@ pub(super) struct Base<'a> {
 impl Base<'_> {
     pub async fn write(mut self, streams: &mut Streams) -> io::Result<()> {
         let (disk, root) = (self.disk, self.root);
-        let mut plan = self.plan(streams, true);
-        match plan.write(disk, root).await {
+        let (mut plan, written) = loop {
+            let mut plan = self.plan(streams, true);
+            let written = plan.write(disk, root).await;
+            let spoilt = written.as_ref().err().and_then(|unwritten| Spoilt::of(&unwritten.error));
+            let Some(Spoilt { block, seqs }) = spoilt else { break (plan, written) };
+            streams.get_mut(&block.name.asset).expect("it was captured").spoil(*block, seqs, root);
+        };
+        match written {
             Ok(built) => {
                 install(streams, built, root);
                 self.garbage.blocks.append(&mut plan.replaced);
@@ -109,9 +114,6 @@ fn install(streams: &mut Streams, built: Vec<(ShelfKind, Built)>, root: &Root) {
             stream.files.ids.install(&built);
         } else {
             stream.files.messages.install(&built);
-            if !built.missing.is_empty() {
-                stream.impair(Health::Broken);
-            }
             let missing = built.missing.iter().map(|seq| StreamSeq(seq)..=StreamSeq(seq));
             stream.replay(&Change::Remove(missing.collect()), true, root.tuning());
         }

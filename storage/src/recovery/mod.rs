@@ -108,10 +108,14 @@ pub async fn recover_tuned(
     }
     let Restorer { unreadable, indexes, .. } = restorer;
     let orphans = tails.replay(&mut streams, &mut catalog.deleted, &tuning, &mut damage);
-    for (asset, seqs) in unreadable {
-        // A replica keeps them, and has them from a peer when they are read.
-        if let Some(stream) = streams.get_mut(&asset).filter(|stream| stream.replica.is_none()) {
-            stream.replay(&Change::Remove(vec![seqs].into()), true, &tuning);
+    for (block, seqs) in unreadable {
+        match streams.get_mut(&block.name.asset) {
+            Some(stream) if stream.replica.is_some() => _ = stream.spoil(block, &[seqs], &root),
+            Some(stream) => {
+                let seqs = StreamSeq(*seqs.start())..=StreamSeq(*seqs.end());
+                stream.replay(&Change::Remove(vec![seqs].into()), true, &tuning);
+            }
+            None => {}
         }
     }
     if catalog.has_gaps {

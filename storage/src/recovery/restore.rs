@@ -27,7 +27,7 @@ pub(super) struct Restorer<'a> {
     damage: &'a mut Vec<String>,
     /// For some streams, messages that an index has and its block does not. They are needed to
     /// replay the journal, which may well remove them, and are lost if it does not.
-    pub unreadable: Vec<(u64, RangeInclusive<StreamSeq>)>,
+    pub unreadable: Vec<(BlockId, RangeInclusive<u64>)>,
     /// Those that had to be made again.
     pub indexes: Indexes,
 }
@@ -109,7 +109,7 @@ impl<'a> Restorer<'a> {
         {
             return Err(files::at(&path, unknown(error)));
         }
-        let records = match index_records(id, &index) {
+        let records = match blocks::index_records(id, &index) {
             Some(records) => records,
             None => self.rebuild_index(id).await?.into_iter().map(Cow::Owned).collect(),
         };
@@ -143,7 +143,7 @@ impl<'a> Restorer<'a> {
         };
         let whole = file.extents.partition_point(|extent| u64::from(extent.end) <= size);
         if let Some(cut) = file.extents.get(whole).filter(|_| kind == ShelfKind::Messages) {
-            self.unreadable.push((id.name.asset, StreamSeq(cut.first)..=StreamSeq(id.name.last)));
+            self.unreadable.push((id, cut.first..=id.name.last));
         }
         Ok(Block { file, live: found, is_changed: false })
     }
@@ -163,18 +163,6 @@ impl<'a> Restorer<'a> {
         self.indexes.push((id, records.clone()));
         Ok(records)
     }
-}
-
-/// `None` unless they are all there.
-fn index_records(id: BlockId, index: &[u8]) -> Option<Vec<Cow<'_, [u8]>>> {
-    let mut records = Vec::new();
-    for record in id.framing(FileKind::Index).records(index, FileHeader::LENGTH as u64) {
-        match record.ok()?.bytes {
-            end if end.is_empty() => return Some(records),
-            bytes => records.push(bytes),
-        }
-    }
-    None
 }
 
 fn restore<'a>(state: &mut State, kind: ShelfKind, messages: impl Iterator<Item = Indexed<'a>>) {

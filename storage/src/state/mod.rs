@@ -119,7 +119,11 @@ impl State {
 
     /// The ids that are remembered, oldest first.
     pub fn ids(&self) -> impl Iterator<Item = (&[u8], StreamSeq, Time)> {
-        self.window.iter()
+        self.ids_from(StreamSeq::ZERO)
+    }
+
+    pub fn ids_from(&self, seq: StreamSeq) -> impl Iterator<Item = (&[u8], StreamSeq, Time)> {
+        self.window.onward(seq)
     }
 
     /// Never late for messages. For ids it is a whole second, since one that is kept too long is only
@@ -181,8 +185,7 @@ impl State {
 
     #[inline]
     fn append(&mut self, append: &Append, effects: &mut impl Effects) -> bool {
-        let &Append { seq, subject, body, headers_len, id, deadline, .. } = append;
-        if !self.follows(seq) || headers_len > body.len() {
+        if !self.follows(append.seq) || append.headers_len > append.body.len() {
             return false;
         }
         let time = self.in_order(append.time);
@@ -190,21 +193,37 @@ impl State {
         for _ in 0..2 {
             self.window.forget_one(time, self.limits.duplicate_window);
         }
-        if !id.is_empty() && !self.limits.duplicate_window.is_zero() {
+        let has_id = !append.id.is_empty() && !self.limits.duplicate_window.is_zero();
+        self.keep(append, time, has_id, effects).is_some_and(|on_subject| {
+            append.rollup != Rollup::None
+                || self.limits.max_per_subject.is_some_and(|most| on_subject > most)
+                || removing::is_over(&self.index, &self.limits)
+        })
+    }
+
+    /// Returns how many messages its subject has now, unless it is unwanted.
+    #[inline]
+    fn keep(
+        &mut self,
+        append: &Append,
+        time: Time,
+        has_id: bool,
+        effects: &mut impl Effects,
+    ) -> Option<u64> {
+        let &Append { seq, subject, body, headers_len, id, deadline, .. } = append;
+        if has_id {
             self.window.remember(id, seq, time);
             effects.remembered(id, seq, time);
         }
         if append.is_unwanted {
             self.index.advance(seq, Some(time));
-            return false;
+            return None;
         }
         let size = self.durability.size(subject.len(), headers_len, body.len());
         let (previous, on_subject) = self.index.push(seq, time, subject, size);
         self.index.set_deadline(seq, deadline);
         effects.stored(&Stored { seq, time, subject, body, headers_len, deadline }, previous);
-        append.rollup != Rollup::None
-            || self.limits.max_per_subject.is_some_and(|most| on_subject > most)
-            || removing::is_over(&self.index, &self.limits)
+        Some(on_subject)
     }
 
     /// The part that is done in slices. Each step finds its own place again after a pause.
@@ -317,5 +336,25 @@ impl State {
     /// Oldest first.
     pub fn restore_id(&mut self, id: &[u8], seq: StreamSeq, time: Time) {
         self.window.remember(id, seq, time);
+    }
+}
+
+/// Copying another replica, whose limits have done their work already.
+impl State {
+    pub fn copy_description(&mut self, description: &[u8], limits: Limits) {
+        (self.description, self.limits) = (Some(description.into()), limits);
+    }
+
+    /// What is out of order is passed over.
+    pub fn copy_append(&mut self, append: &Append, effects: &mut impl Effects) {
+        if self.follows(append.seq) {
+            let time = self.in_order(append.time);
+            self.keep(append, time, !append.id.is_empty(), effects);
+        }
+    }
+
+    /// Forgets the oldest id if it is before `seq`, and returns whether it was.
+    pub fn forget_id_before(&mut self, seq: StreamSeq) -> bool {
+        self.window.forget_one_if(|oldest, _| oldest < seq)
     }
 }

@@ -54,11 +54,13 @@ impl Window {
         Some(self.pages.front()?.entries[self.forgotten].time)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], StreamSeq, Time)> {
-        let all = self.pages.iter().flat_map(|page| {
+    pub fn onward(&self, from: StreamSeq) -> impl Iterator<Item = (&[u8], StreamSeq, Time)> {
+        let is_early = |entry: &Entry| entry.seq < from;
+        let early = self.pages.partition_point(|page| page.entries.last().is_some_and(is_early));
+        let all = self.pages.range(early..).flat_map(|page| {
             page.entries.iter().map(|entry| (page.id(entry), entry.seq, entry.time))
         });
-        all.skip(self.forgotten)
+        all.skip(if early == 0 { self.forgotten } else { 0 }).skip_while(move |id| id.1 < from)
     }
 
     pub fn remember(&mut self, id: &[u8], seq: StreamSeq, time: Time) {
@@ -91,9 +93,14 @@ impl Window {
     /// Forgets the oldest if it is `age` old at `now`, and returns whether it was.
     #[inline]
     pub fn forget_one(&mut self, now: Time, age: Duration) -> bool {
+        self.forget_one_if(|_, time| time.after(age) <= now)
+    }
+
+    #[inline]
+    pub fn forget_one_if(&mut self, is_old: impl FnOnce(StreamSeq, Time) -> bool) -> bool {
         let Some(page) = self.pages.front() else { return false };
         let entry = &page.entries[self.forgotten];
-        if entry.time.after(age) > now {
+        if !is_old(entry.seq, entry.time) {
             return false;
         }
         self.table.remove(entry.hash, self.base.wrapping_add(self.forgotten as u32));

@@ -4,7 +4,9 @@ mod checkpoints;
 mod committing;
 mod journalled;
 mod queue;
+mod repair;
 mod replica;
+mod snapshot;
 mod stream;
 mod types;
 
@@ -19,15 +21,18 @@ use self::checkpoints::{Checkpoints, Shard};
 pub(crate) use self::journalled::Journalled;
 use self::journalled::Tickets;
 pub(crate) use self::queue::Kind;
+use self::repair::Repairs;
+pub use self::repair::{Pace, Supply};
 pub(crate) use self::replica::{Log, Opening, Replica, Step, Work, has_append};
 use self::replica::{Proposers, Writers};
+use self::snapshot::Exports;
 pub(crate) use self::stream::{Annex, Applier, Files, Stream};
 pub use self::types::{
     AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Settings, Stored, StreamKey,
 };
 #[cfg(doc)]
 use crate::Change;
-use crate::blocks::{Cache, Fetched};
+use crate::blocks::{Cache, Fetched, Spoilt};
 use crate::disk::Disk;
 use crate::journal::{Journal, JournalId};
 use crate::root::JOURNALS;
@@ -35,6 +40,7 @@ use crate::state::Budget;
 use crate::{Index, Root, StreamImage, StreamSeq, Time};
 
 pub struct Storage {
+    disk: Rc<dyn Disk>,
     root: Root,
     random: Rng,
     streams: Slab<Stream>,
@@ -50,6 +56,8 @@ pub struct Storage {
     writers: Writers,
     checkpoints: Checkpoints,
     cache: Cache,
+    exports: Exports,
+    repairs: Repairs,
     stop: Stop,
 }
 
@@ -79,8 +87,11 @@ impl Storage {
             proposers: Proposers::default(),
             writers: Writers::new(disk.clone()),
             checkpoints: Checkpoints::new(disk.clone(), root.clone(), id, random.fork()),
-            cache: Cache::new(disk, root.clone(), settings.cache_bytes),
+            cache: Cache::new(disk.clone(), root.clone(), settings.cache_bytes),
+            exports: Exports::new(disk.clone(), root.clone()),
+            repairs: Repairs::default(),
             stop: Stop::No,
+            disk,
             root,
             random,
         }
@@ -98,6 +109,9 @@ impl Storage {
         stream.annexes.values_mut().for_each(|annex| annex.proposed = annex.applied);
         if !stream.files.messages.blocks.is_empty() {
             self.checkpoints.want_reserve();
+        }
+        if stream.is_flawed() {
+            self.repairs.begin(key);
         }
         self.streams.insert(stream);
         key
@@ -159,19 +173,11 @@ impl Storage {
     #[inline]
     pub fn read(&mut self, key: StreamKey, seq: StreamSeq) -> Read<'_> {
         let stream = &self.streams[key.0 as usize];
-        let Files { asset, messages, .. } = &stream.files;
-        let message = if stream.state.durability() == Durability::Memory {
-            stream.bodies.read(stream.state.index(), seq)
-        } else if !stream.state.index().contains(seq) {
-            None
-        } else if let Some(batch) = messages.batch_of(seq.0) {
-            batch.runs.get(seq.0)
-        } else if let Some(run) = self.cache.find(key, *asset, messages, seq.0) {
-            run.get(seq.0)
-        } else {
-            return Read::Pending;
-        };
-        message.map_or(Read::Gone, Read::Ready)
+        let read = stream.read(key, seq, &mut self.cache);
+        if matches!(read, Read::Pending) && stream.files.messages.lacks(seq.0) {
+            self.repairs.await_message(key, seq);
+        }
+        read
     }
 
     /// It exists once a first [`Storage::replace_annex`] is committed, and its key lasts until its
@@ -235,6 +241,7 @@ impl Storage {
         self.apply_queues(&mut budget, observer);
         self.poll_journal(now, &mut budget, observer);
         self.poll_stalled(now);
+        self.poll_repairs(now, observer);
         self.poll_checkpoints(now, observer);
         for Fetched { stream, block, .. } in fetched {
             let owner = self.streams.get(stream.0 as usize);
@@ -257,7 +264,8 @@ impl Storage {
         }
         let checkpoints = self.checkpoints.deadline(self.tickets.resolved());
         let (journal, writers) = (self.journal.deadline(), self.writers.deadline());
-        [journal, writers, checkpoints, self.cache.deadline()].into_iter().flatten().min()
+        let reads = [self.cache.deadline(), self.exports.deadline(), self.repairs.deadline()];
+        [journal, writers, checkpoints].into_iter().chain(reads).flatten().min()
     }
 
     /// Starts a clean stop. Nothing may be proposed after it, and polling goes on until it is over.
@@ -280,16 +288,16 @@ impl Storage {
     }
 
     fn poll_reads(&mut self, now: Duration) -> Vec<Fetched> {
-        let fetched = self.cache.poll(now, |stream, block| {
-            self.streams.get(stream.0 as usize).is_some_and(|stream| {
-                let shelf = &stream.files.messages;
-                shelf
-                    .block_of(block.id.first)
-                    .is_some_and(|at| shelf.blocks[at].file.id == block.id)
-            })
-        });
+        let streams = &self.streams;
+        let mut fetched = self.cache.poll(now, |key, block| Stream::has_block(streams, key, block));
+        fetched.extend(self.exports.poll(now, &mut self.streams));
         for Fetched { stream, block, damaged } in &fetched {
-            if !damaged.is_empty() {
+            if damaged.is_empty() {
+                continue;
+            }
+            if self.stream(*stream).replica.is_some() {
+                self.spoil(*stream, block.id, damaged);
+            } else {
                 let path = self.root.block(block.id.name);
                 tracing::error!("The block {} is damaged or missing", path.display());
                 self.lose(*stream, damaged.iter().cloned());
@@ -315,6 +323,9 @@ impl Storage {
         );
         for (stream, seqs) in news.missing {
             self.lose(stream, seqs.iter().map(|seq| seq..=seq));
+        }
+        if let Some((stream, Spoilt { block, seqs })) = news.spoilt {
+            self.spoil(stream, block, &seqs);
         }
         for (stream, outcome) in news.erased {
             self.finish_erase(stream, outcome, observer);

@@ -6,8 +6,11 @@ use std::ops::RangeInclusive;
 use slab::Slab;
 
 use super::queue::{Entry, Kind, Queue};
-use super::{AnnexKey, Durability, Failure, Lost, Observer, Removal, Replica, Stored, StreamKey};
-use crate::blocks::Shelf;
+use super::snapshot::{Snapshots, Transfers};
+use super::{
+    AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Replica, Stored, StreamKey,
+};
+use crate::blocks::{self, BlockFile, Cache, Shelf};
 use crate::memory::Bodies;
 use crate::state::{Applied, Budget, Effects, State};
 use crate::{Change, StreamSeq, Time, Tuning};
@@ -21,6 +24,7 @@ pub(crate) struct Stream {
     pub files: Files,
     /// `None` if it has no log.
     pub replica: Option<Box<Replica>>,
+    pub(super) snapshots: Snapshots,
     /// Entries that are committed and not yet applied.
     pub(super) queue: Queue,
     /// The index of the last entry that was proposed.
@@ -119,11 +123,41 @@ impl Stream {
             proposed: 0,
             files,
             replica: None,
+            snapshots: Snapshots::default(),
             queue: Queue::default(),
             awaited: 0,
             failure: None,
             erase: None,
         }
+    }
+
+    /// Whether the stream with this key, if there is one, keeps messages in that block.
+    pub(super) fn has_block(streams: &Slab<Self>, key: StreamKey, block: &BlockFile) -> bool {
+        streams.get(key.0 as usize).is_some_and(|it| it.files.messages.place_of(block.id).is_some())
+    }
+
+    #[inline]
+    pub(super) fn read<'a>(
+        &'a self,
+        key: StreamKey,
+        seq: StreamSeq,
+        cache: &'a mut Cache,
+    ) -> Read<'a> {
+        let Files { asset, messages, .. } = &self.files;
+        let message = if self.state.durability() == Durability::Memory {
+            self.bodies.read(self.state.index(), seq)
+        } else if !self.state.index().contains(seq) {
+            None
+        } else if let Some(batch) = messages.batch_of(seq.0) {
+            batch.runs.get(seq.0)
+        } else if let Some(read) = messages.flaw_at(seq.0).and_then(|flaw| flaw.read(seq.0)) {
+            return read;
+        } else if let Some(run) = cache.find(key, *asset, messages, seq.0) {
+            run.get(seq.0)
+        } else {
+            return Read::Pending;
+        };
+        message.map_or(Read::Gone, Read::Ready)
     }
 
     /// False if it has to be applied again, before any other.
@@ -203,10 +237,43 @@ impl Stream {
             Change::Erase(seq) => self.files.erased.push(seq.0),
             _ => {}
         }
-        let Self { state, bodies, files, lost, .. } = self;
-        let bodies = is_in_memory.then_some(bodies);
-        let lost = is_loss.then_some(lost);
-        state.apply(change, budget, &mut Keeper { key, bodies, files, lost, tuning, observer })
+        let (state, mut keeper) = self.keeper(key, is_loss, tuning, observer);
+        state.apply(change, budget, &mut keeper)
+    }
+
+    /// Takes a change from a snapshot, to which no limit applies and nobody listens.
+    pub(super) fn copy(
+        &mut self,
+        change: &Change,
+        is_erasing: bool,
+        tuning: &Tuning,
+        budget: &mut Budget,
+    ) -> Applied {
+        let nobody = &mut Nobody;
+        let (state, mut keeper) = self.keeper(StreamKey(0), false, tuning, nobody);
+        match change {
+            Change::Describe { description, limits, .. } => {
+                state.copy_description(description, *limits);
+            }
+            Change::Append(append) => state.copy_append(append, &mut keeper),
+            _ if is_erasing => return state.apply(change, budget, &mut Eraser(keeper, None)),
+            _ => return state.apply(change, budget, &mut keeper),
+        }
+        Applied::Done(0)
+    }
+
+    #[inline]
+    fn keeper<'a, O>(
+        &'a mut self,
+        key: StreamKey,
+        is_loss: bool,
+        tuning: &'a Tuning,
+        observer: &'a mut O,
+    ) -> (&'a mut State, Keeper<'a, O>) {
+        let Self { state, bodies, files, lost, snapshots, .. } = self;
+        let bodies = (state.durability() == Durability::Memory).then_some(bodies);
+        let (lost, transfers) = (is_loss.then_some(lost), &mut snapshots.transfers);
+        (state, Keeper { key, bodies, files, lost, transfers, tuning, observer })
     }
 }
 
@@ -232,6 +299,7 @@ struct Keeper<'a, O> {
     files: &'a mut Files,
     /// What is removed is entered here.
     lost: Option<&'a mut Lost>,
+    transfers: &'a mut Transfers,
     tuning: &'a Tuning,
     observer: &'a mut O,
 }
@@ -255,6 +323,7 @@ impl<O: Observer> Effects for Keeper<'_, O> {
         if let Some(lost) = &mut self.lost {
             lost.add(seq..=seq, size);
         }
+        self.transfers.removed(seq);
     }
 
     #[inline]
@@ -265,9 +334,26 @@ impl<O: Observer> Effects for Keeper<'_, O> {
     #[inline]
     fn remembered(&mut self, id: &[u8], seq: StreamSeq, time: Time) {
         if self.bodies.is_none() {
-            let id = Stored { seq, time, subject: id, body: &[], headers_len: 0, deadline: None };
-            self.files.ids.push(&id, self.tuning);
+            self.files.ids.push(&blocks::id_as_message(id, seq, time), self.tuning);
         }
+    }
+}
+
+/// Treats whatever is removed as erased. With the first sequence of the last block or batch that it
+/// has marked, since one message is enough to have that replaced.
+struct Eraser<'a>(Keeper<'a, Nobody>, Option<u64>);
+
+impl Effects for Eraser<'_> {
+    fn released(&mut self, seq: StreamSeq, size: u64) {
+        let Self(keeper, marked) = self;
+        if let Some(bodies) = &mut keeper.bodies {
+            bodies.erase(seq);
+        } else if let Some(home) = keeper.files.messages.home_of(seq.0)
+            && marked.replace(home) != Some(home)
+        {
+            keeper.files.erased.push(seq.0);
+        }
+        keeper.released(seq, size);
     }
 }
 

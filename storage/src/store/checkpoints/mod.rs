@@ -19,7 +19,7 @@ use slab::Slab;
 use self::round::{Round, Stage};
 use super::{Failure, Files, Stream, StreamKey};
 use crate::Root;
-use crate::blocks::Cache;
+use crate::blocks::{Cache, Spoilt};
 use crate::checkpoint::{Garbage, Scope};
 use crate::disk::Disk;
 use crate::journal::{Journal, JournalId, Position};
@@ -46,6 +46,8 @@ pub(super) struct Shard<'a> {
 pub(super) struct News {
     /// Messages that were found damaged as they were copied.
     pub missing: Vec<(StreamKey, RoaringTreemap)>,
+    /// The same in a replica, which keeps them. The checkpoint is taken again without that copy.
+    pub spoilt: Option<(StreamKey, Spoilt)>,
     pub erased: Vec<(StreamKey, Result<(), Failure>)>,
 }
 

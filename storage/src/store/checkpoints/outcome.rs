@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::round::{Round, Stage};
 use super::{Chain, Checkpoints, News, Reserve, SOON, Shard};
-use crate::blocks::Built;
+use crate::blocks::{Built, Spoilt};
 use crate::checkpoint::{Plan, Postponed, Scope, ShelfKind, Start, Unwritten};
 use crate::jobs::Job;
 use crate::{Failure, files};
@@ -115,7 +115,6 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// The streams still have all that they had, and are captured whole the next time.
     pub(super) fn undo(
         &mut self,
         round: &mut Round,
@@ -123,6 +122,34 @@ impl Checkpoints {
         now: Duration,
         shard: &mut Shard,
     ) -> Failure {
+        self.withdraw(round, shard);
+        self.chain.is_in_doubt |= how.may_count;
+        self.failures += 1;
+        self.due = None;
+        if files::is_full(&how.error) && self.reserve == Reserve::Held {
+            self.reserve = Reserve::Wanted;
+            self.come_due_by(now + SOON);
+        }
+        self.obstruct(how.error)
+    }
+
+    /// A copy has met damage, which is no fault of the disk's room or of the other streams.
+    pub(super) fn start_over(
+        &mut self,
+        round: &mut Round,
+        spoilt: &Spoilt,
+        shard: &mut Shard,
+        news: &mut News,
+    ) {
+        let owner = round.captured.iter().find(|it| it.asset == spoilt.block.name.asset);
+        news.spoilt = owner.map(|owner| (owner.key, spoilt.clone()));
+        self.withdraw(round, shard);
+        self.erasers.append(&mut round.erasers);
+        self.hurry();
+    }
+
+    /// The streams still have all that they had, and are captured whole the next time.
+    fn withdraw(&mut self, round: &mut Round, shard: &mut Shard) {
         for captured in &round.captured {
             if let Some(stream) = captured.find(shard) {
                 stream.files.is_unrecorded = true;
@@ -132,14 +159,6 @@ impl Checkpoints {
         self.give_back(round);
         self.garbage.blocks.append(&mut round.built);
         self.garbage.checkpoints.push(round.number);
-        self.chain.is_in_doubt |= how.may_count;
-        self.failures += 1;
-        self.due = None;
-        if files::is_full(&how.error) && self.reserve == Reserve::Held {
-            self.reserve = Reserve::Wanted;
-            self.come_due_by(now + SOON);
-        }
-        self.obstruct(how.error)
     }
 
     fn give_back(&mut self, round: &mut Round) {

@@ -5,7 +5,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::{Checkpoints, News, SOON, Shard};
-use crate::blocks::Built;
+use crate::blocks::{Built, Spoilt};
 use crate::checkpoint::{
     Capture, Garbage, Plan, Record, Scope, ShelfKind, Start, Tidying, Unwritten,
 };
@@ -152,7 +152,13 @@ impl Checkpoints {
                     self.install(round, built, shard, news);
                     return Some(self.clean(round, plan, shard));
                 }
-                Some((_, Err(unwritten))) => Err(self.undo(round, unwritten, now, shard)),
+                Some((_, Err(unwritten))) => match Spoilt::of(&unwritten.error) {
+                    None => Err(self.undo(round, unwritten, now, shard)),
+                    Some(spoilt) => {
+                        self.start_over(round, spoilt, shard, news);
+                        return None;
+                    }
+                },
             },
             Stage::Cleaning(mut job) => {
                 let Some((removal, reserve)) = job.poll() else {

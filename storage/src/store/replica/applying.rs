@@ -13,7 +13,7 @@ use crate::store::stream::Nobody;
 use crate::store::{
     Annex, AnnexKey, Applier, Durability, Kind, Observer, Storage, Stream, StreamKey,
 };
-use crate::{Change, StreamSeq, Tuning, snapshot};
+use crate::{Change, StreamSeq, Tuning};
 
 pub(crate) enum Work {
     Entry {
@@ -123,6 +123,8 @@ impl Stream {
         } else {
             self.annexes.get_mut(&annex)?.apply(kind, entry);
         }
+        let entries = self.annexes.get(&annex).map_or(0, |annex| annex.entries.len());
+        self.snapshots.transfers.annex_changed(id, entries);
         applier.observer.annex_changed(key, annex);
         Some(annex)
     }
@@ -149,7 +151,7 @@ impl Stream {
                 }
             }
             Work::Part(part) => {
-                if !snapshot::absorb(self, key, part, applier) {
+                if !self.absorb(key, part, applier) {
                     return false;
                 }
                 if part.members.is_some() {
@@ -184,6 +186,12 @@ impl Stream {
     ) -> bool {
         let change = match item {
             Item::Change(change) => change,
+            Item::Loss(removal) => {
+                let Applier { tuning, budget, observer, .. } = applier;
+                let applied = self.change(removal, true, tuning, budget, key, *observer);
+                observer.readable(key);
+                return applied != Applied::Paused;
+            }
             &Item::Annex { id, kind, entry } => {
                 let annex = self.change_annex(key, id, kind, entry, applier);
                 if let Some(annex) = annex.filter(|_| is_own) {

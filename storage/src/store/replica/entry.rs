@@ -6,6 +6,7 @@
 //! |--:|---|---|
 //! | 1 | a change | the [`Change`] |
 //! | 2, 3, 4 | an annex's replacement, extension or deletion | its id (8 bytes), and the entry |
+//! | 5 | the loss of messages that no replica can read | a [`Change::Remove`] |
 
 use crate::Change;
 use crate::log::{Entry, EntryKind};
@@ -21,16 +22,22 @@ const CHANGE: u8 = 1;
 const REPLACE: u8 = 2;
 const EXTEND: u8 = 3;
 const DELETE: u8 = 4;
+const LOSS: u8 = 5;
 const HEAD: usize = 5;
 
 pub(super) enum Item<'a> {
     Change(Change<'a>),
     Annex { id: u64, kind: Kind, entry: &'a [u8] },
+    Loss(Change<'a>),
 }
 
 #[inline]
 pub(super) fn put_change(data: &mut Vec<u8>, change: &Change) {
     put(data, CHANGE, |data| change.encode(data));
+}
+
+pub(super) fn put_loss(data: &mut Vec<u8>, removal: &Change) {
+    put(data, LOSS, |data| removal.encode(data));
 }
 
 pub(super) fn put_annex(data: &mut Vec<u8>, id: u64, kind: Kind, entry: &[u8]) {
@@ -71,6 +78,9 @@ pub(super) fn item(data: &[u8], at: usize) -> Option<(Item<'_>, usize)> {
         REPLACE => annex(Kind::Replace)?,
         EXTEND => annex(Kind::Extend)?,
         DELETE => annex(Kind::Delete)?,
+        LOSS => {
+            Item::Loss(Change::decode(bytes).ok().filter(|it| matches!(it, Change::Remove(_)))?)
+        }
         _ => return None,
     };
     Some((item, at + HEAD + bytes.len()))

@@ -188,6 +188,13 @@ impl Storage {
         self.proposers.list(key, gathered);
     }
 
+    pub(in crate::store) fn gather_loss(&mut self, key: StreamKey, removal: &Change) {
+        let replica = self.streams[key.0 as usize].replica_mut();
+        let Replica { gathered, is_leaving: false, .. } = replica else { return };
+        entry::put_loss(gathered.entry(self.proposers.group, false), removal);
+        self.proposers.list(key, gathered);
+    }
+
     /// A checkpoint that was to rid a replica's files of erased messages has ended.
     pub(in crate::store) fn finish_logged_erase(
         &mut self,
