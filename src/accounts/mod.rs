@@ -6,6 +6,7 @@
 mod ledger;
 mod mapping;
 mod names;
+mod pages;
 mod snapshot;
 pub mod spec;
 mod stream_import;

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use super::mapping::Mappings;
 use super::names::Names;
+use super::pages::Pages;
 use super::spec::Service;
 use super::{AccountId, GLOBAL_NAME, StreamImport};
 use crate::jetstream::limits::AccountLimits;
 use crate::subject::{Selector, Transform};
 
-/// Snapshots share the pages that did not change, so a change costs little among many accounts.
-const PAGE_LEN: usize = 64;
-
 /// All accounts at one moment, linked to each other.
 #[derive(Clone)]
 pub struct Accounts {
-    by_id: Vec<Arc<[Option<Arc<Account>>; PAGE_LEN]>>,
+    by_id: Pages<Account>,
+    /// The names of those that have been removed.
+    former: Pages<String>,
     names: Names,
     pub(super) system: Option<AccountId>,
 }
@@ -68,13 +68,19 @@ pub(super) struct Link {
 impl Accounts {
     #[inline]
     pub fn get(&self, id: AccountId) -> Option<&Account> {
-        self.by_id.get(id.index() / PAGE_LEN)?[id.index() % PAGE_LEN].as_deref()
+        self.by_id.get(id)
+    }
+
+    /// Also of one that has been removed: links have yet to withdraw its interest, and it has the
+    /// same id if it comes back.
+    #[inline]
+    pub fn name_of(&self, id: AccountId) -> Option<&str> {
+        self.get(id).map(|account| &account.name).or_else(|| self.former.get(id)).map(|it| &it[..])
     }
 
     /// By id.
     pub fn iter(&self) -> impl Iterator<Item = (AccountId, &Account)> {
-        let places = self.by_id.iter().flat_map(|page| page.iter()).zip(0..);
-        places.filter_map(|(account, index)| Some((AccountId(index), account.as_deref()?)))
+        self.by_id.iter()
     }
 
     pub fn find(&self, name: &str) -> Option<AccountId> {
@@ -96,26 +102,21 @@ impl Accounts {
 
     pub(super) fn set(&mut self, id: AccountId, account: Account) {
         self.names.add(&account.name, id);
-        *self.place(id) = Some(Arc::new(account));
+        *self.by_id.place(id) = Some(Arc::new(account));
     }
 
     pub(super) fn remove(&mut self, id: AccountId) {
-        *self.place(id) = None;
-    }
-
-    fn place(&mut self, id: AccountId) -> &mut Option<Arc<Account>> {
-        let page = id.index() / PAGE_LEN;
-        if self.by_id.len() <= page {
-            self.by_id.resize(page + 1, Arc::new([const { None }; PAGE_LEN]));
+        if let Some(account) = self.by_id.place(id).take() {
+            *self.former.place(id) = Some(Arc::new(account.name.clone()));
         }
-        &mut Arc::make_mut(&mut self.by_id[page])[id.index() % PAGE_LEN]
     }
 }
 
 /// Just the global account.
 impl Default for Accounts {
     fn default() -> Self {
-        let mut accounts = Self { by_id: Vec::new(), names: Names::default(), system: None };
+        let (by_id, former, names) = Default::default();
+        let mut accounts = Self { by_id, former, names, system: None };
         accounts.set(AccountId::GLOBAL, Account { name: GLOBAL_NAME.into(), ..Account::default() });
         accounts
     }
@@ -134,8 +135,7 @@ impl Accounts {
 
 impl fmt::Debug for Accounts {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let accounts = self.by_id.iter().flat_map(|page| page.iter().flatten());
-        formatter.debug_list().entries(accounts.map(|account| &account.name)).finish()
+        formatter.debug_list().entries(self.iter().map(|(_, account)| &account.name)).finish()
     }
 }
 

@@ -9,10 +9,11 @@ use super::exchange::{Memo, View};
 use super::report::LinkReport;
 use super::wire::Wire;
 use crate::accounts::AccountId;
-use crate::auth::exchange::{Denial, Grant, Letter, Peer, Policy};
+use crate::auth::exchange::{Denial, Door, Grant, Letter, Login, Peer, Policy};
+use crate::auth::spec::ConnectionType;
 use crate::identity::Identity;
-use crate::protocol::Message;
 use crate::protocol::link::{Frame, InterestLine};
+use crate::protocol::{Credentials, Message};
 use crate::routing::{Advert, Consignment, Passage, Profile, Router, Telling};
 
 /// What a shard knows of the server around it.
@@ -81,6 +82,28 @@ impl Fault {
     pub fn telling(self, text: impl Into<Cow<'static, str>>) -> Self {
         Self { told: Some(text.into()), ..self }
     }
+
+    /// One whose cause both ends log.
+    pub fn shared(reason: &'static str, text: impl Into<Cow<'static, str>>) -> Self {
+        let text = text.into();
+        Self::new(reason).because(text.clone()).telling(text)
+    }
+
+    pub fn violation(text: impl Into<Cow<'static, str>>) -> Self {
+        Self::shared("Protocol Violation", text)
+    }
+
+    pub fn late_login() -> Self {
+        Self::shared("Authentication Timeout", "Authentication Timeout")
+    }
+
+    /// For a route or a gateway. The authority has logged the cause.
+    pub fn denied(denial: Denial) -> Self {
+        match denial {
+            Denial::TimedOut => Self { cause: None, ..Self::late_login() },
+            _ => Self::new("Authentication Failure").telling("Authorization Violation"),
+        }
+    }
 }
 
 pub type Outcome<T = ()> = Result<T, Fault>;
@@ -140,5 +163,23 @@ impl Context<'_> {
     pub fn join(&mut self, profile: Profile) {
         self.wire.establish();
         self.router.join(self.wire.peer().socket, profile);
+    }
+
+    /// Asks the authority about the server with this id, at the port for routes or for gateways.
+    pub fn log_in_server(&mut self, door: Door, id: String, user: String, password: String) {
+        self.wire.log_in(Login {
+            peer: self.wire.peer(),
+            cid: self.wire.cid(),
+            address: self.wire.address(),
+            door,
+            kind: ConnectionType::Standard,
+            credentials: Credentials { user, password: password.into(), ..Credentials::default() },
+            nonce: None,
+            name: id,
+            lang: String::new(),
+            version: String::new(),
+            protocol: 0,
+            tls: self.wire.tls().cloned(),
+        });
     }
 }

@@ -13,6 +13,8 @@ pub struct Topology {
     leaves: leaf::Registry,
     mesh: route::Registry,
     gateways: gateway::Registry,
+    /// The mesh or the gateways have had news since they last settled.
+    is_unsettled: bool,
 }
 
 /// What a registry works with. One that replaces its part of `world.view` has it sent to every
@@ -26,7 +28,7 @@ pub struct Desk<'a> {
 impl Topology {
     pub fn new() -> Self {
         let (leaves, mesh, gateways) = Default::default();
-        Self { leaves, mesh, gateways }
+        Self { leaves, mesh, gateways, is_unsettled: false }
     }
 
     /// Does all that there is to do. `has_news` if the server has just started, or the policy or the
@@ -43,10 +45,13 @@ impl Topology {
         }
         undialled.for_each(|undialled| self.undialled(undialled, desk));
         if self.deadline() <= desk.world.now {
-            self.handle_timeout(desk);
+            self.is_unsettled = true;
+            self.leaves.handle_timeout(desk);
         }
+        self.settle(desk);
         while !desk.world.memos.is_empty() || !desk.world.view.is(&followed) {
             mem::take(&mut desk.world.memos).into_iter().for_each(|memo| self.hear(memo, desk));
+            self.settle(desk);
             if !desk.world.view.is(&followed) {
                 followed = desk.world.view.clone();
                 self.follow(desk);
@@ -61,6 +66,7 @@ impl Topology {
     }
 
     fn hear(&mut self, memo: Memo, desk: &mut Desk) {
+        self.is_unsettled |= !matches!(memo, Memo::Leaf(_));
         match memo {
             Memo::Leaf(memo) => self.leaves.hear(memo, desk),
             Memo::Route(memo) => self.mesh.hear(memo, desk),
@@ -69,6 +75,7 @@ impl Topology {
     }
 
     fn undialled(&mut self, Undialled { purpose, cause }: Undialled, desk: &mut Desk) {
+        self.is_unsettled |= !matches!(purpose, Purpose::Leaf(_));
         match purpose {
             Purpose::Leaf(purpose) => self.leaves.undialled(purpose, &cause, desk),
             Purpose::Route(purpose) => self.mesh.undialled(purpose, &cause, desk),
@@ -76,10 +83,13 @@ impl Topology {
         }
     }
 
-    fn handle_timeout(&mut self, desk: &mut Desk) {
-        self.mesh.handle_timeout(desk);
-        self.gateways.handle_timeout(desk);
-        self.leaves.handle_timeout(desk);
+    /// It visits all that they know, so it comes once for any number of memos: otherwise a peer's
+    /// gossip could hold the shard.
+    fn settle(&mut self, desk: &mut Desk) {
+        if mem::take(&mut self.is_unsettled) {
+            self.mesh.settle(desk);
+            self.gateways.settle(desk);
+        }
     }
 
     pub fn deadline(&self) -> Instant {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lead, faults, options};
 use crate::identity::NATS_VERSION;
-use crate::links::party::{Outcome, World};
+use crate::links::party::{Fault, Outcome, World};
 use crate::links::spec::Url;
 
 /// How many of a cluster's URLs are taken from a peer.
@@ -82,7 +82,7 @@ pub struct Connect {
 /// The error does not quote the line, which may hold a password.
 pub fn parse<T: DeserializeOwned>(verb: &str, json: &[u8]) -> Outcome<T> {
     let malformed = |error: serde_json::Error| {
-        faults::violation(format!("Malformed {verb}, at byte {}", error.column()))
+        Fault::violation(format!("Malformed {verb}, at byte {}", error.column()))
     };
     serde_json::from_slice(json).map_err(malformed)
 }
@@ -105,7 +105,7 @@ impl<'a> OwnInfo<'a> {
         let info = Info {
             server_id: identity.id.clone(),
             server_name: identity.name.clone(),
-            headers: true,
+            headers: world.policy.options.headers,
             gateway: options.name.clone(),
             gateway_urls: Some(urls),
             gateway_nrp: true,
@@ -141,11 +141,11 @@ impl Info {
     pub fn vet(&self, world: &World) -> Outcome {
         let (id, name) = (&self.server_id, &self.server_name);
         if !is_name(id) || !name.is_empty() && !is_name(name) {
-            return Err(faults::violation("A gateway's INFO has an invalid server id or name"));
+            return Err(Fault::violation("A gateway's INFO has an invalid server id or name"));
         }
         if !(self.gateway_iom && self.gateway_nrp) {
             let cause = "Gateways must be interest-only, as in nats-server 2.9 and later";
-            return Err(faults::violation(cause));
+            return Err(Fault::violation(cause));
         }
         let mut names = world.view.mesh.neighbours.iter().map(|it| &it.name);
         if *name == world.identity.name || !name.is_empty() && names.any(|it| it == name) {

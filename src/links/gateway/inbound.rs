@@ -1,6 +1,5 @@
 //! A gateway link that another cluster has dialled. It brings messages, and is told of interest.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use midge_shards::Instant;
@@ -9,13 +8,12 @@ use tracing::info;
 use super::greeting::{self, Connect, INTEREST_BEGINS, INTEREST_ENDS, Info, OwnInfo};
 use super::{Memo, faults, options};
 use crate::accounts::AccountId;
-use crate::auth::exchange::{Denial, Door, Grant, Login, Peer};
-use crate::auth::spec::ConnectionType;
+use crate::auth::exchange::{Denial, Door, Grant, Peer};
 use crate::links::exchange;
 use crate::links::party::{self, Context, Course, Fault, Outcome, Outlet, Party, World};
 use crate::links::report::LinkReport;
+use crate::protocol::Message;
 use crate::protocol::link::{Dialect, Frame, InterestLine};
-use crate::protocol::{Credentials, Message};
 use crate::routing::{Advert, Consignment, Passage, Profile, Role, Telling};
 
 #[derive(Default)]
@@ -27,9 +25,6 @@ pub struct Inbound {
     server_name: String,
     /// Our cluster's, as it was last told them.
     urls: Vec<String>,
-    /// The names of those that it has been told of. A removed account's interest is withdrawn after
-    /// the policy has forgotten it.
-    accounts: BTreeMap<AccountId, Box<str>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -60,7 +55,7 @@ impl Inbound {
             return Err(faults::wrong_port("attempted to connect to gateway port"));
         }
         if !greeting::is_name(cluster) {
-            return Err(faults::violation("A gateway's CONNECT has an invalid cluster name"));
+            return Err(Fault::violation("A gateway's CONNECT has an invalid cluster name"));
         }
         let objection = if *cluster == options.name {
             ", which is this cluster's own name"
@@ -101,7 +96,7 @@ impl Party for Inbound {
     }
 
     fn alarm(&mut self, _cx: &mut Context) -> Outcome {
-        Err(faults::late_login())
+        Err(Fault::late_login())
     }
 
     fn connect(&mut self, json: &[u8], cx: &mut Context) -> Outcome {
@@ -109,29 +104,13 @@ impl Party for Inbound {
             return Err(faults::out_of_turn("CONNECT"));
         }
         let Connect { name, gateway, user, pass, .. } = greeting::parse("CONNECT", json)?;
-        cx.wire.log_in(Login {
-            peer: cx.wire.peer(),
-            cid: cx.wire.cid(),
-            address: cx.wire.address(),
-            door: Door::Gateway,
-            kind: ConnectionType::Standard,
-            credentials: Credentials { user, password: pass.into(), ..Credentials::default() },
-            nonce: None,
-            name,
-            lang: String::new(),
-            version: String::new(),
-            protocol: 0,
-            tls: cx.wire.tls().cloned(),
-        });
+        cx.log_in_server(Door::Gateway, name, user, pass);
         (self.stage, self.cluster) = (Stage::AwaitingVerdict, gateway);
         Ok(())
     }
 
     fn verdict(&mut self, verdict: Result<Arc<Grant>, Denial>, cx: &mut Context) -> Outcome {
-        verdict.map_err(|denial| match denial {
-            Denial::TimedOut => faults::late_login(),
-            _ => faults::unauthorized(),
-        })?;
+        verdict.map_err(Fault::denied)?;
         if self.stage == Stage::AwaitingVerdict {
             self.check_cluster(cx.world)?;
             self.stage = Stage::AwaitingInfo;
@@ -145,19 +124,13 @@ impl Party for Inbound {
         }
         let info: Info = greeting::parse("INFO", json)?;
         if info.gateway != self.cluster {
-            return Err(faults::violation("A gateway's CONNECT and INFO name different clusters"));
+            return Err(Fault::violation("A gateway's CONNECT and INFO name different clusters"));
         }
         info.vet(cx.world)?;
         let (peer, Info { gateway, server_id, .. }) = (cx.wire.peer(), &info);
         info!("{} - Inbound gateway connection from {gateway:?} ({server_id}) registered", cx.wire);
         cx.wire.set_alarm(Instant::NEVER);
-        cx.join(Profile {
-            role: Role::Gateway,
-            cluster: String::new(),
-            account: None,
-            is_told: true,
-            is_isolated: false,
-        });
+        cx.join(Profile::trunk(Role::Gateway));
         cx.world.memos.push(exchange::Memo::Gateway(Memo::Entered(peer, info.lead())));
         (self.server_id, self.server_name) = (info.server_id, info.server_name);
         self.stage = Stage::Joined(peer);
@@ -190,7 +163,7 @@ impl Party for Inbound {
     }
 
     fn interest(&mut self, _line: InterestLine, _cx: &mut Context) -> Outcome {
-        Err(faults::violation("Received interest from a gateway on an inbound connection"))
+        Err(Fault::violation("Received interest from a gateway on an inbound connection"))
     }
 
     #[inline]
@@ -213,12 +186,12 @@ impl Party for Inbound {
         false
     }
 
-    fn carries(&self, account: AccountId, world: &World) -> bool {
-        self.accounts.contains_key(&account) || world.policy.accounts.get(account).is_some()
+    fn carries(&self, _account: AccountId, _world: &World) -> bool {
+        true
     }
 
     fn advertise(&mut self, advert: Advert, to: &mut Outlet) {
-        let Some(account) = self.accounts.get(&advert.account) else { return };
+        let Some(account) = to.world.policy.accounts.name_of(advert.account) else { return };
         to.wire.send_interest(InterestLine {
             origin: b"",
             account: account.as_bytes(),
@@ -234,10 +207,7 @@ impl Party for Inbound {
             Telling::Begins(id) => (INTEREST_BEGINS, id),
             Telling::Ends(id) => (INTEREST_ENDS, id),
         };
-        if let Some(account) = to.world.policy.accounts.get(id) {
-            self.accounts.entry(id).or_insert_with(|| account.name.as_str().into());
-        }
-        if let Some(name) = self.accounts.get(&id) {
+        if let Some(name) = to.world.policy.accounts.name_of(id) {
             to.wire.send_json("INFO", &Info::about_account(command, name, to.world));
         }
     }

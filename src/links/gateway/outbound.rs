@@ -100,13 +100,7 @@ impl Outbound {
         cx.wire.send_json("INFO", &OwnInfo::new(cx.world));
         cx.wire.set_headers(info.headers);
         cx.wire.set_alarm(Instant::NEVER);
-        cx.join(Profile {
-            role: Role::Gateway,
-            cluster: String::new(),
-            account: None,
-            is_told: true,
-            is_isolated: false,
-        });
+        cx.join(Profile::trunk(Role::Gateway));
         // Its PONG shows that we were let in, and ranks the link.
         cx.wire.ping();
         let Info { gateway, server_id, server_name, .. } = info;
@@ -206,7 +200,7 @@ impl Party for Outbound {
         _room: &'a mut Vec<u8>,
         _cx: &mut Context,
     ) -> Outcome<Option<Inbound<'a>>> {
-        Err(faults::violation("Received a message from a gateway on an outbound connection"))
+        Err(Fault::violation("Received a message from a gateway on an outbound connection"))
     }
 
     #[inline]

@@ -48,7 +48,7 @@ impl Registry {
                 relay(&remote.lead(), Some(id.clone()), world);
             }
         }
-        self.handle_timeout(desk);
+        self.settle(desk);
     }
 
     pub fn hear(&mut self, memo: Memo, desk: &mut Desk) {
@@ -83,7 +83,6 @@ impl Registry {
             }
             Memo::Unlinked(cluster, progress) => self.ended(&cluster, Some(progress), desk.world),
         }
-        self.handle_timeout(desk);
     }
 
     pub fn undialled(&mut self, purpose: Purpose, cause: &str, desk: &mut Desk) {
@@ -94,10 +93,10 @@ impl Registry {
             }
         }
         self.ended(&purpose.cluster, None, desk.world);
-        self.handle_timeout(desk);
     }
 
-    pub fn handle_timeout(&mut self, desk: &mut Desk) {
+    /// Draws the consequences of any change, and of time: dials, and a new view.
+    pub fn settle(&mut self, desk: &mut Desk) {
         let world = &mut *desk.world;
         let Some(options) = &world.policy.options.links.gateway else { return };
         let (now, retries) = (world.now, options.retries);
@@ -205,10 +204,7 @@ fn relay(lead: &Lead, to: Option<String>, world: &mut World) {
 /// An attempt as the log names it, and whether it is one of those that are always logged.
 fn describe(purpose: &Purpose, remote: &Remote, world: &World) -> (String, bool) {
     let (Purpose { cluster, url, .. }, (attempt, was_linked)) = (purpose, remote.attempt());
-    let links = &world.policy.options.links;
-    let every =
-        if was_linked { links.reconnect_error_reports } else { links.connect_error_reports };
     let kind = if remote.is_configured() { "explicit" } else { "implicit" };
     let text = format!("{kind} gateway {cluster:?} at {url} (attempt {attempt})");
-    (text, attempt == 1 || attempt.is_multiple_of(every))
+    (text, world.policy.options.links.reports(attempt, was_linked))
 }

@@ -171,11 +171,7 @@ impl Calls {
         (call.is_busy, call.address, call.failures) =
             (false, None, call.failures.saturating_add(1));
         let (links, attempt, url) = (&world.policy.options.links, call.failures, &call.url);
-        let every = match call.has_connected {
-            true => links.reconnect_error_reports,
-            false => links.connect_error_reports,
-        };
-        if attempt == 1 || attempt.is_multiple_of(every) {
+        if links.reports(attempt, call.has_connected) {
             error!("Error trying to connect to route (attempt {attempt}): {url}: {cause}");
         } else {
             debug!("Error trying to connect to route (attempt {attempt}): {url}: {cause}");

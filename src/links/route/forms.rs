@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::naming::Name;
-use super::violation;
 use crate::auth::spec::{PermissionsSpec, Rules};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
-use crate::links::party::{Outcome, World};
+use crate::links::party::{Fault, Outcome, World};
 use crate::links::spec::{Cluster, Compression, Url};
 use crate::protocol::object;
 
@@ -252,10 +251,10 @@ pub fn route_url(host: &str, port: u16) -> String {
 
 /// As in Go, null is absent. The error quotes no value, as that could be a secret.
 pub fn parse<T: DeserializeOwned>(verb: &'static str, json: &[u8]) -> Outcome<T> {
-    let mut fields = object(verb, json).map_err(|error| violation(error.to_string()))?;
+    let mut fields = object(verb, json).map_err(|error| Fault::violation(error.to_string()))?;
     fields.retain(|_, value| !value.is_null());
     serde_json::from_value(fields.into())
-        .map_err(|_| violation(format!("A field of {verb} has the wrong type")))
+        .map_err(|_| Fault::violation(format!("A field of {verb} has the wrong type")))
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -10,12 +10,10 @@ use tracing::warn;
 use super::forms::{self, Connect, Info, Terms, route_url};
 use super::naming::Name;
 use super::pool::Slot;
-use super::{Approach, Claim, DUPLICATE, Ending, Memo, Purpose, refusal, violation};
-use crate::auth::exchange::{Door, Login};
-use crate::auth::spec::ConnectionType;
+use super::{Approach, Claim, DUPLICATE, Ending, Memo, Purpose};
+use crate::auth::exchange::Door;
 use crate::links::party::{Context, Fault, Outcome, World};
 use crate::links::spec::Cluster;
-use crate::protocol::Credentials;
 
 /// For all that follows TLS and the login, which have timeouts of their own.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -106,43 +104,31 @@ impl Handshake {
 
     pub fn time_out(&self) -> Fault {
         match self.stage {
-            Stage::AwaitsConnect => refusal("Authentication Timeout", "Authentication Timeout"),
-            _ => refusal("Stale Connection", "The route's handshake was not finished in time"),
+            Stage::AwaitsConnect => Fault::late_login(),
+            _ => {
+                Fault::shared("Stale Connection", "The route's handshake was not finished in time")
+            }
         }
     }
 
     pub fn connect(&mut self, json: &[u8], cx: &mut Context) -> Outcome {
         if !matches!(self.stage, Stage::AwaitsConnect) {
-            return Err(violation("Unexpected CONNECT"));
+            return Err(Fault::violation("Unexpected CONNECT"));
         }
         let connect: Connect = forms::parse("CONNECT", json)?;
         if !connect.lang.is_empty() {
-            return Err(refusal("Incorrect Port", "attempted to connect to route port"));
+            return Err(Fault::shared("Incorrect Port", "attempted to connect to route port"));
         }
         if !connect.gateway.is_empty() {
             let gateway = connect.gateway;
             let cause = format!("Rejecting connection from gateway {gateway:?} on the Route port");
-            return Err(refusal("Wrong Gateway", cause));
+            return Err(Fault::shared("Wrong Gateway", cause));
         }
         let Connect { user, pass, name, cluster, cluster_dynamic, .. } = connect;
         self.server.clone_from(&name);
         self.stage = Stage::AwaitsVerdict(Name { text: cluster, is_dynamic: cluster_dynamic });
         cx.wire.set_alarm(cx.world.now + TIMEOUT);
-        let login = Login {
-            peer: cx.wire.peer(),
-            cid: cx.wire.cid(),
-            address: cx.wire.address(),
-            door: Door::Route,
-            kind: ConnectionType::Standard,
-            credentials: Credentials { user, password: pass.into(), ..Credentials::default() },
-            nonce: None,
-            name,
-            lang: String::new(),
-            version: String::new(),
-            protocol: 0,
-            tls: cx.wire.tls().cloned(),
-        };
-        cx.wire.log_in(login);
+        cx.log_in_server(Door::Route, name, user, pass);
         Ok(())
     }
 
@@ -159,9 +145,9 @@ impl Handshake {
             Stage::AwaitsInfo => true,
             Stage::AwaitsCompressedInfo => false,
             Stage::AwaitsConnect if cluster.login.is_some() => {
-                return Err(refusal("Authentication Failure", "Authorization Violation"));
+                return Err(Fault::shared("Authentication Failure", "Authorization Violation"));
             }
-            _ => return Err(violation("INFO came before CONNECT")),
+            _ => return Err(Fault::violation("INFO came before CONNECT")),
         };
         let info: Info = forms::parse("INFO", json)?;
         self.identify(&info, cluster, cx)?;
@@ -179,7 +165,7 @@ impl Handshake {
             return Err(Fault::new("Incorrect Port").because(cause));
         }
         if info.server_id.is_empty() {
-            return Err(violation("INFO has no server_id"));
+            return Err(Fault::violation("INFO has no server_id"));
         }
         self.server.clone_from(&info.server_id);
         if info.server_id == cx.world.identity.id {
@@ -202,7 +188,7 @@ impl Handshake {
             let (theirs, ours) = (name.text, ours.text);
             let cause =
                 format!("Rejecting connection, cluster name {theirs:?} does not match {ours:?}");
-            return Err(refusal("Cluster Name Conflict", cause));
+            return Err(Fault::shared("Cluster Name Conflict", cause));
         }
         Memo::Named { server: self.server.clone(), name }.post(world);
         Ok(())
@@ -216,7 +202,7 @@ impl Handshake {
         if self.purpose.is_some() && ours.is_used_with(&info.compression) {
             cx.wire.send_json("INFO", &own);
         }
-        let is_compressed = cx.wire.compress(ours, &info.compression).map_err(violation)?;
+        let is_compressed = cx.wire.compress(ours, &info.compression).map_err(Fault::violation)?;
         if is_compressed && self.purpose.is_none() {
             cx.wire.send_json("INFO", &own);
         }
@@ -226,7 +212,7 @@ impl Handshake {
     fn claim(&mut self, mut info: Info, is_compressed: bool, cx: &mut Context) -> Outcome {
         let their_size = info.route_pool_size;
         if their_size > POOL_SIZE_MAX.into() {
-            return Err(violation(format!("A pool of {their_size} routes is too large")));
+            return Err(Fault::violation(format!("A pool of {their_size} routes is too large")));
         }
         let their_size = u32::try_from(their_size).ok().filter(|&size| size > 0);
         let pool_size = self.terms.pool_size.zip(their_size).map(|(ours, theirs)| ours.max(theirs));
@@ -307,14 +293,14 @@ fn chosen_slot(info: &Info, pool_size: Option<u32>) -> Outcome<Slot> {
     let (account, index) = (&info.route_account, info.route_pool_idx);
     match (pool_size, account.is_empty()) {
         (None, true) => Ok(Slot::Sole),
-        (None, false) => Err(violation(format!(
+        (None, false) => Err(Fault::violation(format!(
             "Not possible to have a dedicated route for account {account:?} between those servers"
         ))),
         (Some(_), false) => Ok(Slot::Pinned(account.clone())),
         (Some(size), true) => {
             let slot = u32::try_from(index).ok().filter(|&index| index < size).map(Slot::Pooled);
             let cause = || format!("Invalid route pool index: {index} - pool size is {size}");
-            slot.ok_or_else(|| violation(cause()))
+            slot.ok_or_else(|| Fault::violation(cause()))
         }
     }
 }

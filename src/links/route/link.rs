@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::calls::CallId;
 use super::handshake::Handshake;
 use super::member::Member;
-use super::{DUPLICATE, Ending, Memo, Order, Purpose, REMOVED, violation};
+use super::{DUPLICATE, Ending, Memo, Order, Purpose, REMOVED};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant, Peer};
 use crate::links::exchange;
@@ -114,7 +114,7 @@ impl Party for Route {
     fn connect(&mut self, json: &[u8], cx: &mut Context) -> Outcome {
         match &mut self.phase {
             Phase::Handshake(handshake) => handshake.connect(json, cx),
-            Phase::Member(_) => Err(violation("Unexpected CONNECT")),
+            Phase::Member(_) => Err(Fault::violation("Unexpected CONNECT")),
         }
     }
 
@@ -135,15 +135,10 @@ impl Party for Route {
     }
 
     fn verdict(&mut self, verdict: Result<Arc<Grant>, Denial>, cx: &mut Context) -> Outcome {
-        // The authority has logged the cause.
-        let denied = |reason, told: &'static str| Err(Fault::new(reason).telling(told));
-        match (verdict, &mut self.phase) {
-            (Ok(_), Phase::Handshake(handshake)) => handshake.granted(cx.world),
-            (Ok(_), Phase::Member(_)) => Ok(()),
-            (Err(Denial::TimedOut), _) => {
-                denied("Authentication Timeout", "Authentication Timeout")
-            }
-            (Err(_), _) => denied("Authentication Failure", "Authorization Violation"),
+        verdict.map_err(Fault::denied)?;
+        match &mut self.phase {
+            Phase::Handshake(handshake) => handshake.granted(cx.world),
+            Phase::Member(_) => Ok(()),
         }
     }
 
@@ -172,7 +167,7 @@ impl Party for Route {
     fn interest(&mut self, line: InterestLine, cx: &mut Context) -> Outcome {
         match &mut self.phase {
             Phase::Member(member) => member.interest(line, cx),
-            Phase::Handshake(_) => Err(violation("Interest came before INFO")),
+            Phase::Handshake(_) => Err(Fault::violation("Interest came before INFO")),
         }
     }
 

@@ -10,7 +10,7 @@ use super::border::Border;
 use super::forms::{self, Info, Terms};
 use super::handshake::Agreement;
 use super::pool::Slot;
-use super::{Memo, REMOVED, violation};
+use super::{Memo, REMOVED};
 use crate::accounts::AccountId;
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
@@ -45,13 +45,7 @@ impl Member {
         cx.wire.set_headers(peer.headers && cx.world.policy.options.headers);
         let names_origin_in_withdrawal = peer.lnocu;
         cx.wire.set_dialect(Dialect::Route { names_account, names_origin_in_withdrawal });
-        cx.join(Profile {
-            role: Role::Route,
-            cluster: String::new(),
-            account: None,
-            is_told: true,
-            is_isolated: false,
-        });
+        cx.join(Profile::trunk(Role::Route));
         cx.wire.resume();
         Self {
             border: Border::new(terms.permissions.clone(), peer.permissions()),
@@ -141,7 +135,7 @@ impl Member {
         let (new, theirs) = (&self.terms.compression, &self.compression);
         match (old.is_used_with(theirs), new) {
             (true, Compression::Fixed(_) | Compression::Auto(_)) => {
-                cx.wire.compress(new, theirs).map(drop).map_err(violation)
+                cx.wire.compress(new, theirs).map(drop).map_err(Fault::violation)
             }
             (false, _) if *new == Compression::Off || theirs.is_empty() => Ok(()),
             _ => Err(Fault::new("Compression Changed")),
@@ -204,8 +198,8 @@ impl Member {
 
     pub fn carries(&self, account: AccountId, world: &World) -> bool {
         let pool_size = self.terms.pool_size.unwrap_or(1);
-        let account = world.policy.accounts.get(account);
-        account.is_some_and(|account| self.slot.carries(&account.name, pool_size, &self.pinned))
+        let name = world.policy.accounts.name_of(account);
+        name.is_some_and(|name| self.slot.carries(name, pool_size, &self.pinned))
     }
 
     pub fn advertise(&self, advert: Advert, to: &mut Outlet) {
@@ -226,7 +220,7 @@ impl Member {
     fn spell<'a>(&self, account: AccountId, world: &'a World) -> Option<&'a [u8]> {
         match self.slot {
             Slot::Pinned(_) => Some(b""),
-            _ => world.policy.accounts.get(account).map(|account| account.name.as_bytes()),
+            _ => world.policy.accounts.name_of(account).map(str::as_bytes),
         }
     }
 

@@ -146,13 +146,3 @@ impl Neighbour {
 const DUPLICATE: Fault = Fault { reason: "Duplicate Route", cause: None, told: None };
 const REMOVED: Fault = Fault { reason: "Route Removed", cause: None, told: None };
 const RENAMED: Fault = Fault { reason: "Cluster Name Conflict", cause: None, told: None };
-
-/// A fault whose cause both ends log.
-fn refusal(reason: &'static str, cause: impl Into<String>) -> Fault {
-    let cause = cause.into();
-    Fault::new(reason).because(cause.clone()).telling(cause)
-}
-
-fn violation(cause: impl Into<String>) -> Fault {
-    refusal("Protocol Violation", cause)
-}

@@ -13,9 +13,7 @@ use super::forms::Info;
 use super::naming::{Name, Naming};
 use super::pool::Slot;
 use super::roster::{Roster, Seat};
-use super::{
-    Approach, Claim, DUPLICATE, Ending, Memo, Order, Purpose, REMOVED, RENAMED, View, violation,
-};
+use super::{Approach, Claim, DUPLICATE, Ending, Memo, Order, Purpose, REMOVED, RENAMED, View};
 use crate::auth::exchange::Peer;
 use crate::links::exchange;
 use crate::links::party::{Fault, Outcome, World};
@@ -54,7 +52,7 @@ impl Registry {
 
     pub fn hear(&mut self, memo: Memo, desk: &mut Desk) {
         match memo {
-            Memo::Relay { to, info } => return self.relay(to, info, desk),
+            Memo::Relay { to, info } => self.relay(to, info, desk),
             Memo::Named { server, name } => self.meet(&server, name, desk),
             Memo::Claim(claim) => {
                 let link = claim.link;
@@ -76,25 +74,18 @@ impl Registry {
             Memo::Pinned { server, account } => {
                 if !self.pinned.contains(&account) {
                     self.adopted.insert(account, server);
+                    self.pin(desk.world);
                 }
             }
             Memo::Closed { server, link, call, ending } => {
                 self.unseat(&server, link, call, ending, desk.world);
             }
         }
-        self.settle(desk);
     }
 
     pub fn undialled(&mut self, purpose: Purpose, cause: &str, desk: &mut Desk) {
         if let Some(cluster) = &self.cluster {
             self.calls.undialled(purpose.call, cause, cluster, desk.world);
-        }
-        self.settle(desk);
-    }
-
-    pub fn handle_timeout(&mut self, desk: &mut Desk) {
-        if self.deadline() <= desk.world.now {
-            self.settle(desk);
         }
     }
 
@@ -157,7 +148,7 @@ impl Registry {
                 Some(self.calls.answered(call, &server, address).ok_or(REMOVED)?)
             }
             Approach::Accepted { slot: Slot::Pinned(name), .. } if !self.pinned.contains(name) => {
-                return Err(violation(format!("No route for account {name:?}")));
+                return Err(Fault::violation(format!("No route for account {name:?}")));
             }
             Approach::Accepted { .. } => None,
         };
@@ -193,6 +184,10 @@ impl Registry {
         };
         seat.is_confirmed = true;
         let (slot, roster) = (slot.clone(), &self.rosters[server]);
+        if roster.pool_size.is_some() && !self.adopted.is_empty() {
+            // It may be the asker, started again without its pin. Only a dial can tell.
+            self.calls.learn(&roster.info, Source::Vacancy);
+        }
         for (id, hearer) in self.rosters.iter().filter(|(id, _)| *id != server) {
             if (hearer.pool_size.is_some() || slot.account().is_none())
                 && let Some(gossip) = roster.gossip(&slot, self.calls.is_configured(id))
@@ -218,13 +213,14 @@ impl Registry {
         let Some(roster) = self.rosters.get_mut(server) else { return };
         let Some(slot) = link.and_then(|link| roster.slot_of(link)) else { return };
         roster.seats.remove(&slot);
-        if let (Ending::Refused, Some(account)) = (ending, slot.account()) {
-            // Whoever asked for it has thought better of it.
-            self.adopted.retain(|adopted, asker| adopted != account || asker != server);
-        }
-        roster.refused = (ending != Ending::Lost).then_some(slot);
+        roster.refused = (ending != Ending::Lost).then(|| slot.clone());
         if roster.seats.is_empty() {
             self.rosters.remove(server);
+        }
+        if let (Ending::Refused, Some(account)) = (ending, slot.account()) {
+            // Whoever asked for it has thought better of it, or has gone.
+            let still_asks = |asker: &String| asker != server && self.rosters.contains_key(asker);
+            self.adopted.retain(|adopted, asker| adopted != account || still_asks(asker));
         }
     }
 
@@ -247,10 +243,10 @@ impl Registry {
         hearers.for_each(|(_, hearer)| inform(hearer, info.clone(), desk));
     }
 
-    /// Draws the consequences of any change: dials, and a new view.
-    fn settle(&mut self, desk: &mut Desk) {
+    /// Draws the consequences of any change, and of time: dials, and a new view.
+    pub fn settle(&mut self, desk: &mut Desk) {
         let Some(cluster) = self.cluster.clone() else { return };
-        self.pin(&cluster, desk.world);
+        self.pin(desk.world);
         let need_of = |server: &str| need_of(self.rosters.get(server), &self.pinned);
         self.due = Some(self.calls.place(need_of, &cluster, desk));
 
@@ -269,7 +265,8 @@ impl Registry {
         show(View { cluster: text, is_dynamic, neighbours, client_urls, pinned }, desk.world);
     }
 
-    fn pin(&mut self, cluster: &Cluster, world: &World) {
+    fn pin(&mut self, world: &World) {
+        let Some(cluster) = &self.cluster else { return };
         let accounts = &world.policy.accounts;
         let system = accounts.system().and_then(|id| accounts.get(id)).map(|it| &it.name);
         let all = cluster.pinned_accounts.iter().chain(system).chain(self.adopted.keys());

@@ -189,6 +189,13 @@ impl LinkOptions {
             Kind::Gateway => self.gateway.as_ref().map(|gateway| &gateway.port),
         }
     }
+
+    /// Whether this attempt to dial, counted from 1, is logged without `debug`.
+    pub fn reports(&self, attempt: u32, was_linked: bool) -> bool {
+        let every =
+            if was_linked { self.reconnect_error_reports } else { self.connect_error_reports };
+        attempt == 1 || attempt.is_multiple_of(every)
+    }
 }
 
 impl Default for LinkOptions {

@@ -57,6 +57,13 @@ pub struct Profile {
     pub is_isolated: bool,
 }
 
+impl Profile {
+    /// Of a route or a gateway, which has many accounts.
+    pub fn trunk(role: Role) -> Self {
+        Self { role, cluster: String::new(), account: None, is_told: true, is_isolated: false }
+    }
+}
+
 /// Interest, as a link hears of it or is to tell of it.
 #[derive(Clone, Copy)]
 pub struct Advert<'a> {

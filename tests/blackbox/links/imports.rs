@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::shapes::{Shape, on_every_shape};
+use super::shapes::{SHAPES, Shape, on_every_shape};
 use crate::reload::reload;
 use crate::support::links::{self, Port, on_every_pair, start};
 use crate::support::{Connection, Kind, Server, eventually};
@@ -64,7 +64,7 @@ fn is_unwanted(writer: &mut Connection, subject: &str) -> bool {
 
 #[test]
 fn a_stream_crosses_once_in_its_exporters_account() {
-    on_every_shape(&[Shape::Routes, Shape::Gateways], &accounts(IMPORTS), |[near, far]| {
+    on_every_shape(&SHAPES, &accounts(IMPORTS), |[near, far]| {
         for (near, far) in [(near, far), (far, near)] {
             let (mut writer, mut reader) = (client(near, "news"), client(far, "reader"));
             expect_renamed(&mut writer, &mut reader);

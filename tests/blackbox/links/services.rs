@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::shapes::{Shape, on_every_shape};
+use super::shapes::{SHAPES, Shape, on_every_shape};
 use crate::reload::reload;
 use crate::support::links::{Port, arrived, on_every_pair, settle, start};
 use crate::support::{Connection, Kind, Server};
@@ -28,7 +28,7 @@ fn client(server: &Server, user: &str) -> Connection {
 
 #[test]
 fn a_service_is_called_once_and_its_reply_comes_back() {
-    on_every_shape(&[Shape::Routes, Shape::Gateways], ACCOUNTS, |[near, far]| {
+    on_every_shape(&SHAPES, ACCOUNTS, |[near, far]| {
         for (near, far) in [(near, far), (far, near)] {
             let (mut buyer, mut shop) = (client(near, "buyer"), client(far, "shop"));
             // Its interest takes the request to the far server in the buyer's account too.
@@ -54,7 +54,7 @@ fn a_service_is_called_once_and_its_reply_comes_back() {
 
 #[test]
 fn a_mapping_applies_on_the_publishers_server_alone() {
-    on_every_shape(&[Shape::Routes, Shape::Gateways], ACCOUNTS, |[near, far]| {
+    on_every_shape(&SHAPES, ACCOUNTS, |[near, far]| {
         for (near, far) in [(near, far), (far, near)] {
             let (mut writer, mut reader) = (client(near, "buyer"), client(far, "buyer"));
             reader.send("SUB *.a 1\r\n");

@@ -105,8 +105,9 @@ fn linked(kinds: [&[Kind]; 2], configs: [&str; 2]) -> [Site; 2] {
     [a, b]
 }
 
+/// Beside gateways, that takes a system account.
 fn hub_at(port: &Port) -> String {
-    format!("leafnodes {{listen: {port}}}")
+    format!("leafnodes {{listen: {port}}}, accounts {{SYS {{}}}}, system_account: SYS")
 }
 
 fn leaf_of(port: &Port) -> String {

@@ -156,7 +156,8 @@ fn a_stream_behind_a_leaf_serves_another_cluster_that_it_has_not_heard_from() {
 /// A server of cluster A, with a mock of B's at the far end of its outbound and inbound links.
 fn facing_a_mock(kind: Kind) -> (Server, Connection, Connection) {
     let (gate, mock) = (Gate::new("A"), Mock::new());
-    let server = start(kind, &gate.with(&mock.configured_as("B")));
+    // A mock answers no PING.
+    let server = start(kind, &(gate.with(&mock.configured_as("B")) + "ping_max: 100"));
     let mut outbound = mock.admit("B");
     // The payload is `$G`.
     for command in [2, 3] {

@@ -163,6 +163,24 @@ fn an_account_that_one_server_pins_moves_on_all_of_them() {
 }
 
 #[test]
+fn a_pin_is_forgotten_if_its_server_starts_again_without_it() {
+    for (kind, asker) in [(STOCK, 0), (STOCK, 1), (MIDGE, 0), (MIDGE, 1)] {
+        let mut kinds = [MIDGE; 2];
+        kinds[asker] = kind;
+        let mut nodes = Vec::from(pair(kinds, [with_accounts(""), with_accounts("")], 4));
+        let unpinned = nodes[asker].plan.clone();
+        nodes[asker].reload("accounts: [A]");
+        expect_slots(&nodes, 3, &["$SYS", "A"]);
+        let Node { server, port, .. } = nodes.remove(asker);
+        drop(server);
+        nodes[0].expect_routes(0);
+        nodes.push(unpinned.launch(Launch::of(kind), port));
+        expect_accounts(&nodes, &["A"]);
+        expect_slots(&nodes, 3, &["$SYS"]);
+    }
+}
+
+#[test]
 fn a_pin_that_is_taken_back_before_the_others_reload_is_forgotten() {
     for kind in [STOCK, MIDGE] {
         let mut nodes = pair([kind, MIDGE], [with_accounts(""), with_accounts("")], 4);
