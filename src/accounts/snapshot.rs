@@ -45,6 +45,15 @@ pub struct Permit {
     pub serial: u64,
 }
 
+impl Permit {
+    const INBORN: u64 = 0;
+
+    /// For what the server offers every account, with no import.
+    pub fn inborn(importer: AccountId) -> Self {
+        Self { importer, serial: Self::INBORN }
+    }
+}
+
 pub(super) type Links = Arc<Selector<Arc<Link>>>;
 
 /// An import that its exporter allows.
@@ -97,7 +106,10 @@ impl Accounts {
     }
 
     pub(super) fn honours(&self, permit: Permit) -> bool {
-        self.get(permit.importer).is_some_and(|it| it.serials.binary_search(&permit.serial).is_ok())
+        let Permit { importer, serial } = permit;
+        let has =
+            |it: &Account| serial == Permit::INBORN || it.serials.binary_search(&serial).is_ok();
+        self.get(importer).is_some_and(has)
     }
 
     pub(super) fn set(&mut self, id: AccountId, account: Account) {

@@ -274,6 +274,18 @@ impl<'a> Wiring<'a> {
         true
     }
 
+    /// A server without JetStream passes calls on to those of its cluster that have it.
+    #[inline(never)]
+    fn find_deputy(&mut self, account: AccountId, request: &Message) -> Option<AccountId> {
+        let Policy { options, accounts, .. } = &*self.clients.policy;
+        let system = accounts.system().filter(|&system| system != account)?;
+        let is_referred = options.jetstream.is_none()
+            && !jetstream::is_server(self.origin.socket)
+            && jetstream::is_call(request.subject)
+            && self.router.has_interest(system, jetstream::ALL_CALLS, Want::Plain);
+        is_referred.then_some(system)
+    }
+
     fn send(&mut self, shard: ShardId, memo: Memo) {
         if shard == self.clients.shard {
             self.clients.inbox.memos.push(memo);
@@ -311,6 +323,14 @@ impl Fabric for Wiring<'_> {
         caller: Option<&ClientInfo>,
     ) -> bool {
         request.subject.starts_with(jetstream::API_PREFIX) && self.call(account, request, caller)
+    }
+
+    #[inline(always)]
+    fn deputy(&mut self, account: AccountId, request: &Message) -> Option<AccountId> {
+        request
+            .subject
+            .starts_with(jetstream::API_PREFIX)
+            .then(|| self.find_deputy(account, request))?
     }
 
     fn is_silent(&self, account: AccountId) -> bool {

@@ -9,6 +9,7 @@ use crate::protocol::Message;
 
 /// Starts every request to the API.
 pub const API_PREFIX: &[u8] = b"$JS.API.";
+pub const ALL_CALLS: &[u8] = b"$JS.API.>";
 /// Where each such request is reported, with its client.
 pub const AUDIT_SUBJECT: &[u8] = b"$JS.EVENT.ADVISORY.API";
 
@@ -155,7 +156,11 @@ pub trait Host {
     fn neighbours(&self) -> Vec<Neighbour> {
         Vec::new()
     }
-    /// Whether the system account's leaf link has led to a hub in another domain.
+    /// A configured route or gateway that has not been reached, while there is one.
+    fn awaited(&self) -> Option<String> {
+        None
+    }
+    /// Whether the system account's leaf link has led to a hub that does not share its JetStream.
     fn is_apart_from_hub(&self) -> bool {
         false
     }

@@ -34,8 +34,8 @@ pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::Directory;
 pub use host::{
-    ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Neighbour, Signal, Tap, Want, Watch,
-    is_answerer, is_server,
+    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Neighbour, Signal, Tap, Want,
+    Watch, is_answerer, is_server,
 };
 pub use inbox::Inbox;
 use limits::Settings;

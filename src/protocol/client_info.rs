@@ -34,6 +34,8 @@ pub struct ClientInfo {
     #[serde(skip_serializing_if = "is_default")]
     pub server: String,
     #[serde(skip_serializing_if = "is_default")]
+    pub cluster: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub stop: String,
     #[serde(skip_serializing_if = "is_default")]
     pub jwt: String,

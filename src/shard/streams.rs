@@ -37,6 +37,7 @@ pub struct Streams {
 
 struct Hosting<'a> {
     dispatch: &'a mut Dispatch,
+    policy: &'a Policy,
     watches: &'a mut Watches,
     has_credit: bool,
     work_before: u64,
@@ -69,7 +70,14 @@ impl Streams {
         let (clock, work_before) = (clock(dispatch), dispatch.clients.work);
         dispatch.router.outbound.overdrawn = None;
         let (watches, has_credit) = (&mut self.watches, self.awaited.is_none());
-        let mut host = Hosting { dispatch, watches, has_credit, work_before, holds: Vec::new() };
+        let mut host = Hosting {
+            dispatch,
+            policy: &self.policy,
+            watches,
+            has_credit,
+            work_before,
+            holds: Vec::new(),
+        };
         self.jetstream.turn(clock, &self.policy, &mut self.inbox, &mut host);
         let Hosting { holds, .. } = host;
         dispatch.clients.holds.extend(holds);
@@ -79,7 +87,14 @@ impl Streams {
     pub fn report(&mut self, query: &Query, dispatch: &mut Dispatch) -> Report {
         let (clock, work_before) = (clock(dispatch), dispatch.clients.work);
         let (watches, holds) = (&mut self.watches, Vec::new());
-        let mut host = Hosting { dispatch, watches, has_credit: false, work_before, holds };
+        let mut host = Hosting {
+            dispatch,
+            policy: &self.policy,
+            watches,
+            has_credit: false,
+            work_before,
+            holds,
+        };
         self.jetstream.report(clock, &self.policy, query, &mut host)
     }
 
@@ -220,6 +235,18 @@ impl Host for Hosting<'_> {
             is_configured: it.is_configured,
         };
         neighbours.map(describe).collect()
+    }
+
+    fn awaited(&self) -> Option<String> {
+        let (view, options) = (self.dispatch.clients.links.view(), &self.policy.options.links);
+        if options.cluster.is_some() && view.mesh.cluster.is_empty() {
+            return Some("its routes".into());
+        }
+        let remotes = options.gateway.iter().flat_map(|it| &it.remotes);
+        let mut others = remotes.filter(|it| !it.urls.is_empty() && it.name != view.mesh.cluster);
+        let gateway = others.find(|remote| !view.gateways.is_linked_to(&remote.name));
+        let route = view.mesh.unreached.as_ref().map(|url| format!("the route {url}"));
+        route.or(gateway.map(|remote| format!("the gateway {:?}", remote.name)))
     }
 
     fn is_apart_from_hub(&self) -> bool {

@@ -50,6 +50,10 @@ pub trait Fabric {
     /// There is a `caller` if it came through an import.
     fn serve(&mut self, account: AccountId, request: &Message, caller: Option<&ClientInfo>)
     -> bool;
+    /// The system account, if the request is one that another server takes there for this one.
+    fn deputy(&mut self, _account: AccountId, _request: &Message) -> Option<AccountId> {
+        None
+    }
     /// Whether the account has no interest at all.
     fn is_silent(&self, account: AccountId) -> bool;
     fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool;
@@ -140,7 +144,7 @@ impl Switch {
         fabric: &mut impl Fabric,
     ) -> bool {
         let Some(home) = accounts.get(account) else { return false };
-        let mut wanted = fabric.serve(account, message, None);
+        let mut wanted = self.serve(account, home, message, None, fabric);
         if !home.services.is_empty() {
             wanted |= self.call_services(accounts, home, message, fabric);
         }

@@ -45,6 +45,58 @@ impl Switch {
         self.leave(home, request, None, &mut journey, fabric)
     }
 
+    /// Offers a request to the server's own services, here or on another server.
+    #[inline(always)]
+    pub(super) fn serve(
+        &mut self,
+        account: AccountId,
+        home: &Account,
+        request: &Message,
+        caller: Option<&ClientInfo>,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        fabric.serve(account, request, caller)
+            || (fabric.deputy(account, request)).is_some_and(|system| {
+                self.refer((account, &home.name), system, request, caller, fabric)
+            })
+    }
+
+    /// As if `account` imported the service from the system account. A real import would take
+    /// every other publish of the account off the plain path.
+    #[inline(never)]
+    fn refer(
+        &mut self,
+        (account, name): (AccountId, &str),
+        system: AccountId,
+        request: &Message,
+        caller: Option<&ClientInfo>,
+        fabric: &mut impl Fabric,
+    ) -> bool {
+        let mut caller = caller.cloned().unwrap_or_else(|| fabric.publisher(true));
+        caller.server = fabric.publisher(true).server;
+        if caller.acc != name {
+            caller.svc = name.into();
+        }
+        caller.cluster.clone_from(&self.cluster);
+        self.with_buffers(|switch, [reply, info, body]| {
+            if !request.reply.is_empty() {
+                let expectation = Expectation {
+                    permit: Permit::inborn(account),
+                    responder: system,
+                    requester: account,
+                    reply: request.reply,
+                    is_singleton: true,
+                    threshold: RESPONSE_THRESHOLD_DEFAULT,
+                    is_tracked: is_tracked(request.reply),
+                };
+                switch.expect(expectation, None, reply, fabric);
+            }
+            serde_json::to_writer(&mut *info, &caller).expect("it is plain data");
+            let request = Message { reply, ..*request };
+            fabric.route(system, &headers::with(&request, REQUEST_INFO, info, body))
+        })
+    }
+
     /// Sends a request through each of the account's imports that match it.
     fn leave(
         &mut self,
@@ -129,7 +181,8 @@ impl Switch {
                 let request = Message { subject, reply, ..*request };
                 let request = headers::with(&request, REQUEST_INFO, info, body);
                 wanted = fabric.route(link.exporter, &request);
-                wanted |= fabric.serve(link.exporter, &request, Some(&caller.info));
+                wanted |=
+                    switch.serve(link.exporter, exporter, &request, Some(&caller.info), fabric);
                 wanted |= switch.leave(exporter, &request, Some(caller), journey, fabric);
             } else {
                 charge_for_nothing(request, fabric);

@@ -1,28 +1,16 @@
 //! Calls made on servers that have no JetStream. They come in the system account, with a header
 //! that says whose they are, and the metadata group's leader takes them.
 
-use serde::Deserialize;
-
 use super::{Call, is_call};
 use crate::jetstream::context::World;
 use crate::jetstream::memo::{Memo, Notice};
-use crate::jetstream::{Inbox, Inlet, Tap};
+use crate::jetstream::{ALL_CALLS, Inbox, Inlet, Tap};
 use crate::protocol::{ClientInfo, Message, headers};
 
-/// midge sets it. nats-server does not, and wants the answer in the system account.
-pub const ANSWER_IN_ACCOUNT: &str = "Midge-Answer-In-Account";
 const INLET: Inlet = Inlet { stream: Inlet::DIRECTORY, part: 0 };
 
 #[derive(Default)]
 pub struct Foreign(Option<Tap>);
-
-#[derive(Deserialize)]
-struct Caller {
-    #[serde(default)]
-    cluster: String,
-    #[serde(flatten)]
-    client: ClientInfo,
-}
 
 impl World<'_> {
     /// Says whether this server is the one to take them.
@@ -31,7 +19,7 @@ impl World<'_> {
         if let Some(tap) = tap.take_if(|_| !is_on) {
             self.host.unsubscribe(tap);
         } else if let Some(system) = self.policy.accounts.system().filter(|_| is_on) {
-            tap.get_or_insert_with(|| self.host.subscribe(system, b"$JS.API.>", INLET));
+            tap.get_or_insert_with(|| self.host.subscribe(system, ALL_CALLS, INLET));
         }
     }
 }
@@ -51,9 +39,9 @@ impl Foreign {
 }
 
 fn call(message: &Message, world: &mut World) -> Option<Call> {
-    let field = |name: &str| headers::fields(message).find(|it| it.0 == name.as_bytes());
-    let (_, caller) = field(headers::REQUEST_INFO).filter(|_| is_call(message.subject))?;
-    let Caller { cluster, client } = serde_json::from_slice(caller).ok()?;
+    let mut fields = headers::fields(message).filter(|_| is_call(message.subject));
+    let (_, caller) = fields.find(|(name, _)| *name == headers::REQUEST_INFO.as_bytes())?;
+    let client: ClientInfo = serde_json::from_slice(caller).ok()?;
     // That one's own JetStream answers.
     if world.host.neighbours().iter().any(|it| it.is_stranger && it.name == client.server) {
         return None;
@@ -63,10 +51,7 @@ fn call(message: &Message, world: &mut World) -> Option<Call> {
         world.host.load_account(name);
         return None;
     };
-    let mut call = Call::new(account, message, Some(client));
-    call.cluster = Some(cluster).filter(|name| !name.is_empty());
-    if field(ANSWER_IN_ACCOUNT).is_none() {
-        call.answered_in = world.policy.accounts.system()?;
-    }
-    Some(call)
+    let cluster = Some(client.cluster.clone()).filter(|name| !name.is_empty());
+    let answered_in = world.policy.accounts.system()?;
+    Some(Call { cluster, answered_in, ..Call::new(account, message, Some(client)) })
 }

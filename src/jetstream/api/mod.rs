@@ -12,7 +12,7 @@ mod verb;
 pub use advisory::advise;
 pub use call::{Call, REQUIRED_LEVEL, is_level_known, needs_higher_level};
 pub use error::ApiError;
-pub use foreign::{ANSWER_IN_ACCOUNT, Foreign};
+pub use foreign::Foreign;
 pub use json::{Moment, Nanos, decode, decode_beside, is_default};
 pub use relay::{Homeward, Relayed, Relays};
 pub use tally::{ApiStats, Tally, Ticket};

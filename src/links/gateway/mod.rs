@@ -109,6 +109,12 @@ pub struct View {
     pub clusters: Vec<Cluster>,
 }
 
+impl View {
+    pub fn is_linked_to(&self, cluster: &str) -> bool {
+        self.clusters.iter().any(|it| it.name == cluster && it.link.is_some())
+    }
+}
+
 /// Another cluster, configured or learned of.
 #[derive(Debug, PartialEq)]
 pub struct Cluster {

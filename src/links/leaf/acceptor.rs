@@ -139,7 +139,15 @@ impl Acceptor {
         };
         let Connect { server_id: id, name, cluster, domain, remote_account: account, .. } =
             *connect;
-        let card = Arc::new(Card { id, name, cluster, domain, account }.checked()?);
+        let card = Card {
+            id,
+            name,
+            cluster,
+            domain,
+            account,
+            may_share_jetstream: connect.midge_jetstream,
+        };
+        let card = Arc::new(card.checked()?);
         let rights = Rights::granted(grant.permissions.clone(), connect.deny_pub);
         let (export, import) = rights.announcement();
         let welcome = Info {

@@ -52,19 +52,25 @@ impl Bond {
         let Terms { grant, card, role, rights, takes_headers, wants_isolation } = terms;
         let (account, options) = (grant.account, cx.world.policy.options.clone());
         let is_isolated = wants_isolation || options.links.leaves.isolates;
-        let fence = Fence::new(account, role, &card.domain, cx.world);
+        let fence = Fence::new(account, role, &card, cx.world);
         cx.wire.set_headers(takes_headers && options.headers);
         cx.wire.limit_payload(grant.max_payload);
         cx.wire.set_label(format!("{}/{}", card.name, account_name(account, cx.world)));
-        if fence == Fence::System
-            && options.jetstream.as_ref().is_some_and(|it| !it.cluster.is_on)
-            && card.domain == own_domain(cx.world)
-        {
-            tracing::warn!(
-                "{} - JetStream not extended: this server is standalone, and keeps its own. Give it \
-                 another domain, or a cluster, or on a leaf `extension_hint: will_extend`",
-                cx.wire
-            );
+        match fence {
+            Fence::System { is_shared: true } => {
+                tracing::info!("{} - Extending JetStream domain {:?}", cx.wire, card.domain);
+            }
+            Fence::System { .. }
+                if options.jetstream.is_some() && card.domain == own_domain(cx.world) =>
+            {
+                tracing::warn!(
+                    "{} - JetStream not extended: that takes a midge at each end, in a cluster or \
+                     with `extension_hint: will_extend`. Each keeps its own, so give them \
+                     different domains",
+                    cx.wire
+                );
+            }
+            _ => {}
         }
         let cluster = card.cluster.clone();
         cx.join(Profile { role, cluster, account: Some(account), is_told: true, is_isolated });
@@ -110,7 +116,7 @@ impl Bond {
     }
 
     pub fn follow(&mut self, cx: &mut Context) -> Outcome {
-        if self.fence != Fence::new(self.account(), self.role, &self.card.domain, cx.world) {
+        if self.fence != Fence::new(self.account(), self.role, &self.card, cx.world) {
             return Err(Fault::new("Configuration Changed"));
         }
         Ok(())

@@ -187,6 +187,7 @@ impl Dialler {
             cluster: self.cluster.insert(own_cluster(world).into()).clone(),
             domain: own_domain(world).into(),
             jetstream: account.is_some_and(|account| account.jetstream.is_some()),
+            midge_jetstream: super::fence::may_extend(world),
             compress_mode: cx.wire.compression().into(),
             remote_account: remote.account.clone(),
             deny_pub: remote.deny_imports.clone(),
@@ -215,7 +216,8 @@ impl Dialler {
     ) -> Outcome<Bond> {
         let Info { server_id: id, server_name: name, cluster, domain, .. } = greeting;
         let name = if name.is_empty() { id.clone() } else { name };
-        let card = Card { id, name, cluster, domain, account: welcome.remote_account };
+        let (account, may_share_jetstream) = (welcome.remote_account, welcome.midge_jetstream);
+        let card = Card { id, name, cluster, domain, account, may_share_jetstream };
         let card = Arc::new(card.checked()?);
         cx.wire.set_alarm(Instant::NEVER);
         self.step = Step::Joined;

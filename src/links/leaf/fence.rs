@@ -1,14 +1,15 @@
 //! Keeps the JetStream at each end of a leaf link from answering for the other's.
 //!
-//! Calls cross by a domain's prefix, `$JS.<domain>.API`, which the far end maps.
+//! Calls cross by a domain's prefix, `$JS.<domain>.API`, which the far end maps. Two midges in one
+//! domain have one JetStream between them, and then only calls stay on their own side.
 
+use super::forms::Card;
 use super::own_domain;
 use crate::accounts::AccountId;
-use crate::jetstream::API_PREFIX;
+use crate::jetstream::{ALL_CALLS, API_PREFIX, CLUSTER_PREFIX, is_call};
 use crate::links::party::World;
 use crate::routing::Role;
 
-const ALL_CALLS: &[u8] = b"$JS.API.>";
 const STORES: [&[u8]; 2] = [b"$KV.", b"$OBJ."];
 /// How nats-server's clustered JetStream talks to itself.
 const REPLICATION: [&[u8]; 2] = [b"$JSC.", b"$NRG."];
@@ -23,20 +24,44 @@ pub enum Fence {
         /// A hub answers a spoke that has taken its own fence down.
         answers: bool,
     },
-    System,
+    /// Pulls, direct gets and the publishes of stores go to whichever end has the stream.
+    Shared,
+    System {
+        /// Our replication crosses.
+        is_shared: bool,
+    },
+}
+
+/// Whether this server would take leaves into its JetStream.
+pub fn may_share(world: &World) -> bool {
+    let options = &world.policy.options;
+    options.jetstream.as_ref().is_some_and(|it| it.cluster.is_on)
+        && !options.links.default_js_domain.values().any(String::is_empty)
+}
+
+/// Whether it would join a hub's.
+pub fn may_extend(world: &World) -> bool {
+    may_share(world) && world.policy.options.jetstream.iter().any(|it| it.cluster.may_extend)
+}
+
+pub fn is_shared(peer: &Card, world: &World) -> bool {
+    peer.may_share_jetstream && may_share(world) && peer.domain == own_domain(world)
 }
 
 impl Fence {
-    pub fn new(account: AccountId, role: Role, their_domain: &str, world: &World) -> Self {
+    pub fn new(account: AccountId, role: Role, peer: &Card, world: &World) -> Self {
         let (policy, domain) = (&world.policy, own_domain(world));
         let default =
             policy.options.links.default_js_domain.get(super::account_name(account, world));
+        let is_shared = is_shared(peer, world) && (role == Role::Hub || may_extend(world));
         if policy.accounts.system() == Some(account) {
-            Self::System
+            Self::System { is_shared }
+        } else if is_shared {
+            Self::Shared
         } else if default.is_some_and(String::is_empty) {
             Self::None
         } else {
-            let is_foreign = domain != their_domain || policy.accounts.system().is_none();
+            let is_foreign = domain != peer.domain || policy.accounts.system().is_none();
             Self::Account {
                 keeps_domain: !domain.is_empty() && is_foreign,
                 answers: role == Role::Hub,
@@ -67,8 +92,17 @@ impl Fence {
 
     fn covers(self, subject: &[u8]) -> bool {
         let is_under = |prefixes: &[&[u8]]| prefixes.iter().any(|it| subject.starts_with(it));
-        self != Self::None && (is_under(&[API_PREFIX]) || is_under(&STORES))
-            || self == Self::System && is_under(&REPLICATION)
+        match self {
+            Self::None => false,
+            Self::Shared => subject == ALL_CALLS || is_call(subject),
+            Self::Account { .. } => is_under(&[API_PREFIX]) || is_under(&STORES),
+            Self::System { is_shared } => {
+                is_under(&[API_PREFIX])
+                    || is_under(&STORES)
+                    || is_under(&REPLICATION)
+                    || !is_shared && is_under(&[CLUSTER_PREFIX])
+            }
+        }
     }
 
     fn keeps(self, subject: &[u8], domain: &str) -> bool {

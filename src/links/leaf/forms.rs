@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{faults, own_cluster, own_domain};
+use super::{faults, fence, own_cluster, own_domain};
 use crate::auth::spec::Rules;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
 use crate::links::party::{Context, Outcome};
@@ -35,6 +35,9 @@ pub struct Info {
     pub tls_verify: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub jetstream: bool,
+    /// It would share its JetStream with a peer in its domain.
+    #[serde(skip_serializing_if = "is_default")]
+    pub midge_jetstream: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub nonce: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -85,6 +88,9 @@ pub struct Connect {
     pub domain: String,
     #[serde(skip_serializing_if = "is_default")]
     pub jetstream: bool,
+    /// It would share its JetStream with a peer in its domain.
+    #[serde(skip_serializing_if = "is_default")]
+    pub midge_jetstream: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub compress_mode: String,
     /// The dialler's own account.
@@ -142,6 +148,7 @@ impl Info {
             max_payload: options.limits.max_payload as i64,
             client_id: cx.wire.cid(),
             jetstream: options.jetstream.is_some(),
+            midge_jetstream: fence::may_share(cx.world),
             cluster: own_cluster(cx.world).into(),
             domain: own_domain(cx.world).into(),
             ..Self::default()
@@ -200,6 +207,7 @@ pub struct Card {
     pub domain: String,
     /// Its own name for the link's account.
     pub account: String,
+    pub may_share_jetstream: bool,
 }
 
 impl Card {

@@ -59,7 +59,7 @@ pub struct View {
     pub(super) neighbour_urls: Vec<String>,
     /// The names that hubs have for our accounts, where they differ.
     pub(super) aliases: BTreeMap<String, String>,
-    /// The system account's link has led to a hub whose JetStream is in another domain.
+    /// The system account's link has led to a hub that does not share its JetStream with us.
     pub is_apart_from_hub: bool,
 }
 
@@ -119,7 +119,7 @@ impl Registry {
                 }
                 note_alias(account, &card.account, desk.world);
                 if desk.world.policy.accounts.system() == Some(account) {
-                    let is_apart = card.domain != super::own_domain(desk.world);
+                    let is_apart = !super::fence::is_shared(&card, desk.world);
                     let view = View {
                         is_apart_from_hub: is_apart,
                         ..View::clone(&desk.world.view.leaves)

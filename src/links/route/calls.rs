@@ -217,6 +217,11 @@ impl Calls {
         }
     }
 
+    pub fn unreached(&self, is_neighbour: impl Fn(&str) -> bool) -> Option<String> {
+        let call = self.configured().find(|call| !call.leads_here && !is_neighbour(&call.server));
+        call.map(|call| call.url.to_string())
+    }
+
     pub fn is_configured(&self, server: &str) -> bool {
         self.configured().any(|call| call.server == server)
     }

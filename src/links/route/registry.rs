@@ -262,7 +262,11 @@ impl Registry {
             urls.filter(|_| self.has_advertised && cluster.advertises).collect();
         let client_urls = urls.into_iter().cloned().collect();
         let (Name { text, is_dynamic }, pinned) = (self.name(), self.pinned.clone());
-        show(View { cluster: text, is_dynamic, neighbours, client_urls, pinned }, desk.world);
+        let unreached = self.calls.unreached(|id| neighbours.iter().any(|it| it.id == id));
+        show(
+            View { cluster: text, is_dynamic, neighbours, unreached, client_urls, pinned },
+            desk.world,
+        );
     }
 
     fn pin(&mut self, world: &World) {
