@@ -13,8 +13,8 @@ use crate::neighbours::{Neighbours, News};
 use crate::outbox::Outbox;
 use crate::wire::{self, Sender};
 use crate::{
-    Address, Barrier, GroupId, Limits, Machine, Refusal, ReplicaId, Saved, ServerId, Status,
-    WireError,
+    Address, Barrier, GroupId, Limits, Machine, Progress, Refusal, ReplicaId, Saved, ServerId,
+    Status, WireError,
 };
 #[cfg(doc)]
 use crate::{Notice, Role};
@@ -65,6 +65,7 @@ impl Host {
             unapplied: 0,
             retained: 0,
             is_roster_stale: false,
+            is_abstaining: false,
             logger: slog::Logger::root(slog::Discard, slog::o!()),
         };
         Self {
@@ -116,6 +117,19 @@ impl Host {
         self.with(id, |group, cx| group.found(founders, cx))?
     }
 
+    /// Founds it again, on this replica's whole log, which counts as committed from here on.
+    ///
+    /// For a group whose voters are gone. Every replica that could still vote must first have given
+    /// way to a founder, which was opened in this one's term. That term must begin a later
+    /// [era](crate::ERA) than those replicas knew, and this log the most recent of theirs. Call it on no other founder.
+    pub fn refound(
+        &mut self,
+        id: GroupId,
+        founders: &[(ServerId, ReplicaId)],
+    ) -> Result<(), Refusal> {
+        self.with(id, |group, cx| group.refound(founders, cx))?
+    }
+
     /// Says which servers the group should be on. Tell every replica, after each opening.
     ///
     /// The leader gets there by one change at a time. A replica that it finds on a new server learns
@@ -127,6 +141,26 @@ impl Host {
             return Err(Refusal::BadList);
         }
         self.with(id, |group, cx| group.assign(servers, cx))
+    }
+
+    /// Says which further servers should have a replica, that never votes.
+    pub fn assign_learners(&mut self, id: GroupId, servers: &[ServerId]) {
+        _ = self.with(id, |group, cx| group.assign_learners(servers, cx));
+    }
+
+    /// Ignores these servers, whose replicas may be of a group that was founded again without them.
+    pub fn ban(&mut self, id: GroupId, servers: &[ServerId]) {
+        _ = self.with(id, |group, _| group.ban(servers));
+    }
+
+    /// Makes a replica known to these servers. One that is assigned does so by itself.
+    pub fn hail(&mut self, id: GroupId, servers: Vec<ServerId>) {
+        _ = self.with(id, |group, cx| group.hail(servers, cx));
+    }
+
+    /// No replica here campaigns any more. They still vote and acknowledge.
+    pub fn abstain(&mut self) {
+        self.cx.is_abstaining = true;
     }
 
     /// Whether [`Host::propose`] would take an entry. What other groups propose before the next poll
@@ -195,6 +229,16 @@ impl Host {
     pub fn status(&self, id: GroupId) -> Option<Status> {
         let is_quiet = !self.awake.contains(&id) && !self.stirred.contains(&id);
         Some(self.groups.get(&id)?.status(is_quiet, &self.cx))
+    }
+
+    /// The cheap part of a status.
+    pub fn progress(&self, id: GroupId) -> Option<Progress> {
+        Some(self.groups.get(&id)?.progress())
+    }
+
+    /// What the replica would be opened with, if all its writes were flushed.
+    pub fn saved(&self, id: GroupId) -> Option<Saved> {
+        Some(self.groups.get(&id)?.saved())
     }
 
     pub fn groups(&self) -> impl Iterator<Item = GroupId> {

@@ -13,6 +13,7 @@
 //! 4. To move or resize it, open blank replicas, and [assign](Host::assign) it to their servers.
 //! 5. A replica that has lost anything is [closed](Host::close), and one with a new id takes its
 //!    place, blank or with what was applied. The leader notices, and brings that in by itself.
+//! 6. If too few of its voters are left for that, the group is [founded again](Host::refound).
 //!
 //! # What it relies on
 //!
@@ -34,11 +35,11 @@ mod wire;
 
 pub use host::{Host, OpenError};
 pub use ids::{Address, GroupId, ServerId};
-pub use limits::Limits;
+pub use limits::{ERA, Limits};
 pub use machine::{Barrier, Lane, Machine, Notice, Refusal, Role};
 pub use members::Member;
 pub use midge_storage::log::{
     Entry, EntryKind, Export, HardState, Part, Point, ReplicaId, Saved, Write,
 };
-pub use status::{PeerStatus, Status};
+pub use status::{PeerStatus, Progress, Status};
 pub use wire::WireError;

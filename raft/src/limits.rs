@@ -23,6 +23,13 @@ pub(crate) const HANDOVER: u64 = 15;
 /// A quiet group is looked at about this often, in case the news that should wake it was lost.
 pub(crate) const AUDIT: u64 = 200;
 
+/// A group that is founded again starts at the next multiple of this term. So its entries are told
+/// from those of any replica that missed that.
+pub const ERA: u64 = 1_000_000;
+
+/// In entries, each of which is a turn's work. A follower that is further behind is not current.
+pub(crate) const LAG: u64 = 1024;
+
 /// In bytes. A group's replicas must agree on the first two.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

@@ -54,6 +54,10 @@ pub enum Notice {
     /// The replica lacks entries that it has acknowledged. It does nothing more, and must give way
     /// to one with a new id.
     Lost,
+    /// The same, for one whose state is not of its leader's history. Its successor must be blank.
+    Astray,
+    /// Whether it leads, or has caught up with its leader and has not fallen far behind since.
+    Current(bool),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

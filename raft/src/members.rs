@@ -18,6 +18,13 @@ pub struct Member {
     pub is_voter: bool,
 }
 
+impl Member {
+    /// Reads the data of an entry that holds members.
+    pub fn decode_all(bytes: &[u8]) -> Option<Vec<Self>> {
+        Members::decode(bytes).map(|members| members.list)
+    }
+}
+
 /// Empty only for a replica that has not heard of any.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Members {

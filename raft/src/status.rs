@@ -26,6 +26,14 @@ pub struct Status {
     pub peers: Vec<PeerStatus>,
 }
 
+/// Indexes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub applied: u64,
+    pub last: u64,
+    pub is_importing: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PeerStatus {
     pub member: Member,

@@ -21,7 +21,7 @@ const FIRST_WAIT: u64 = 2 * RETRY;
 pub(super) struct Import {
     /// A committed entry that the next part's source must have applied. An earlier state could lack
     /// what has been imported, or have what was left out.
-    floor: Point,
+    pub floor: Point,
     stage: Stage,
 }
 

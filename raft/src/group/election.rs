@@ -43,6 +43,18 @@ impl Group {
         self.standing = Standing::Electing(Election { due, tries: 0, is_founding: true });
     }
 
+    /// Nobody has been elected since the founding, and the first turn is this replica's.
+    pub(super) fn is_first_founder(&self) -> bool {
+        self.raft.term == 1 && self.members.voters().next() == Some(self.me())
+    }
+
+    /// A founder has come that may have missed the canvass.
+    pub(super) fn campaign_at_once(&mut self, cx: &Context) {
+        if let Standing::Electing(election) = &mut self.standing {
+            (election.due, election.tries) = (cx.tick, 0);
+        }
+    }
+
     /// Another has begun a term, and should have time to win it.
     pub(super) fn await_election(&mut self, cx: &mut Context) {
         self.standing = Standing::Electing(Election::default());
@@ -68,7 +80,7 @@ impl Group {
     }
 
     pub(super) fn campaign_if_due(&mut self, cx: &mut Context) {
-        let may_campaign = self.may_campaign();
+        let may_campaign = self.may_campaign(cx);
         let Standing::Electing(election) = &mut self.standing else { return };
         if cx.tick < election.due || !self.writes.is_idle() {
             return;
@@ -93,7 +105,7 @@ impl Group {
 
     /// If it cannot yet, the leader asks again.
     pub(super) fn take_over(&mut self, leader: Peer, cx: &mut Context) {
-        if self.may_campaign() {
+        if self.may_campaign(cx) {
             self.step(leader, (MessageType::MsgTimeoutNow, self.raft.term), Message::default(), cx);
         }
     }
@@ -144,8 +156,11 @@ impl Group {
         self.step(peer, (msg_type, term), message, cx);
     }
 
-    fn may_campaign(&self) -> bool {
-        self.raft.promotable() && self.is_log_flushed() && self.import.is_none()
+    fn may_campaign(&self, cx: &Context) -> bool {
+        self.raft.promotable()
+            && self.is_log_flushed()
+            && self.import.is_none()
+            && !cx.is_abstaining
     }
 
     /// `raft` asserts this of a new leader.

@@ -4,7 +4,7 @@ use raft::eraftpb::{Message, MessageType};
 
 use super::output::Peer;
 use super::{Context, Group, Standing};
-use crate::limits::{BEAT, PATIENCE};
+use crate::limits::{BEAT, ERA, PATIENCE};
 use crate::log::to_raft;
 use crate::wire::{Ask, Beat, Body};
 use crate::{Address, Entry, Notice, Point, ReplicaId};
@@ -67,6 +67,11 @@ impl Group {
         if self.import.is_some() {
             return;
         }
+        let held = self.log().point(previous.index).filter(|_| previous.index <= self.committed());
+        if held.is_some_and(|held| held.term / ERA != previous.term / ERA) {
+            tracing::error!("Raft group {:016x} has been founded again elsewhere", self.id.0);
+            return self.give_up(Notice::Astray, cx);
+        }
         // No leader lets so much go uncommitted, so it is our disk that is behind.
         let most = 2 * (cx.limits.unapplied + cx.limits.entry);
         if self.log().weight(self.applied()..previous.index) > most {
@@ -87,9 +92,7 @@ impl Group {
             && !self.raft.raft_log.maybe_commit(acknowledged.index, acknowledged.term)
         {
             tracing::error!("Raft group {:016x} lacks entries that it has acknowledged", self.id.0);
-            self.tell_all(Body::Farewell, cx);
-            self.standing = Standing::Lost;
-            return self.notices.push(Notice::Lost);
+            return self.give_up(Notice::Lost, cx);
         }
         let last = self.log().last().index;
         let rests = ask == Ask::Rest && commit == last && self.committed() == last;
@@ -121,6 +124,12 @@ impl Group {
             // It may think that we rest, or have made way for a replica on another shard.
             self.send((leader.id, Address::all(leader.address.server)), Body::Nudge, cx);
         }
+    }
+
+    fn give_up(&mut self, notice: Notice, cx: &mut Context) {
+        self.tell_all(Body::Farewell, cx);
+        self.standing = Standing::Lost;
+        self.notices.push(notice);
     }
 
     /// From here on it votes for others, and waits for its own turn.

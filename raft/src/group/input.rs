@@ -16,6 +16,9 @@ impl Group {
         if matches!(self.standing, Standing::Lost) || from == self.me() || is_misplaced {
             return;
         }
+        if self.banned.contains(&address.server) {
+            return;
+        }
         if body == Body::Hail {
             self.doubt(|server| server == address.server, cx);
             let there = self.contacts.iter_mut().find(|it| it.address.server == address.server);
@@ -64,7 +67,8 @@ impl Group {
             Body::Vote { is_trial, is_granted, commit } => {
                 self.hear_vote(peer, term, (is_trial, is_granted), commit, cx);
             }
-            Body::Nudge if matches!(self.standing, Standing::Leading(_)) => self.attend(from, cx),
+            Body::Nudge if matches!(self.standing, Standing::Leading(_)) => self.probe(from, cx),
+            Body::Nudge if self.is_first_founder() => self.campaign_at_once(cx),
             Body::Nudge => self.send(peer, Body::Farewell, cx),
             Body::Farewell => self.hear_farewell(from, term, cx),
             Body::Successor { of } => self.hear_successor(peer, of, cx),

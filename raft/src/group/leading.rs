@@ -158,6 +158,14 @@ impl Group {
         self.contact(id).into_iter().for_each(|contact| contact.wake(cx.tick));
     }
 
+    /// The same, and at once.
+    pub(super) fn probe(&mut self, id: ReplicaId, cx: &mut Context) {
+        let Some(place) = self.contacts.iter().position(|contact| contact.id == id) else { return };
+        self.contacts[place].wake(cx.tick);
+        self.contacts[place].is_probe_due = true;
+        self.beat(place, Ask::Echo, cx);
+    }
+
     /// For a frame that only a follower sends. Returns whether it follows this replica now.
     pub(super) fn is_follower(&mut self, (id, _): Peer, term: u64, cx: &Context) -> bool {
         let is_leading = matches!(&self.standing, Standing::Leading(lead) if lead.term == term);

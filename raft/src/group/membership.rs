@@ -1,4 +1,4 @@
-//! Who is in the group: its founding, and how a leader brings it to the servers that it is assigned.
+//! Who is in the group: how a leader brings it to the servers that it is assigned.
 //!
 //! A change takes effect once it is applied, and alters one voter at most.
 
@@ -9,48 +9,24 @@ use super::contact::Contact;
 use super::output::Peer;
 use super::{Context, Group, Standing};
 use crate::limits::SILENCE;
-use crate::log::to_raft;
 use crate::members::Members;
 use crate::wire::{Body, NOBODY};
-use crate::{Address, Entry, EntryKind, Member, Point, Refusal, ReplicaId, ServerId};
+use crate::{Address, Entry, EntryKind, Member, ReplicaId, ServerId};
 
 impl Group {
-    pub fn found(
-        &mut self,
-        founders: &[(ServerId, ReplicaId)],
-        cx: &mut Context,
-    ) -> Result<(), Refusal> {
-        let list = founders.iter().map(|&(server, id)| Member { server, id, is_voter: true });
-        let members = Members { list: list.collect(), is_sealed: true };
-        if !members.is_sound() {
-            return Err(Refusal::BadList);
-        }
-        let place = founders.iter().position(|founder| *founder == (cx.server, self.me()));
-        let (place, base) = (place.ok_or(Refusal::NotAFounder)?, self.log().base());
-        let has_begun = !self.members.list.is_empty() || self.log().last() != base;
-        if has_begun || self.import.is_some() || !matches!(self.standing, Standing::Electing(_)) {
-            return Ok(());
-        }
-        if base.index > 0 && founders.len() > 1 {
-            return Err(Refusal::NotAFounder);
-        }
-        // Each founder makes the same entry, as if a leader of that term had committed it.
-        let point = Point { index: base.index + 1, term: base.term.max(1) };
-        if self.raft.term < point.term {
-            self.raft.become_follower(point.term, INVALID_ID);
-        }
-        let entry = Entry { point, kind: EntryKind::Members, data: members.encode() };
-        self.raft.raft_log.append(&[to_raft(entry)]);
-        self.raft.raft_log.commit_to(point.index);
-        self.absorb(None, cx);
-        self.await_founders(place, cx);
-        Ok(())
-    }
-
     pub fn assign(&mut self, servers: &[ServerId], cx: &mut Context) {
         self.assigned = servers.to_vec();
         self.office_mut().into_iter().for_each(|lead| lead.roll_call = None);
         cx.is_roster_stale = true;
+    }
+
+    pub fn assign_learners(&mut self, servers: &[ServerId], cx: &mut Context) {
+        self.learners = servers.to_vec();
+        cx.is_roster_stale = true;
+    }
+
+    pub fn ban(&mut self, servers: &[ServerId]) {
+        self.banned = servers.to_vec();
     }
 
     /// Puts these in force.
@@ -91,16 +67,18 @@ impl Group {
         self.absorb(None, cx);
     }
 
+    /// As a voter. One that is to be a learner is removed like any other, and then recruited.
     pub(super) fn is_wanted(&self, server: ServerId) -> bool {
         self.assigned.is_empty() || self.assigned.contains(&server)
     }
 
     /// The servers that should have a member, and have none.
     pub(super) fn missing(&self) -> impl Iterator<Item = ServerId> {
-        self.assigned.iter().copied().filter(|server| !self.members.has_server(*server))
+        let servers = self.assigned.iter().chain(&self.learners).copied();
+        servers.filter(|server| !self.members.has_server(*server))
     }
 
-    pub(super) fn hail(&mut self, servers: Vec<ServerId>, cx: &mut Context) {
+    pub fn hail(&mut self, servers: Vec<ServerId>, cx: &mut Context) {
         for server in servers {
             self.send((NOBODY, Address::all(server)), Body::Hail, cx);
         }
@@ -169,23 +147,25 @@ impl Group {
 
     fn next_members(&self, recruit: Option<Member>, cx: &Context) -> Option<Members> {
         let members = &self.members;
+        let is_kept = |server| self.is_wanted(server) || self.learners.contains(&server);
         let find = |is_due: &dyn Fn(&Contact, bool) -> bool| {
-            let contact =
-                self.contacts.iter().find(|it| is_due(it, self.is_wanted(it.address.server)));
+            let contact = self.contacts.iter().find(|it| is_due(it, is_kept(it.address.server)));
             contact.map(|contact| (contact.address.server, contact))
         };
         if let Some((server, gone)) = find(&|contact, _| contact.successor.is_some()) {
             let learner = gone.successor.map(|id| Member { server, id, is_voter: false });
-            return Some(members.with(server, learner.filter(|_| self.is_wanted(server))));
+            return Some(members.with(server, learner.filter(|_| is_kept(server))));
         }
-        if let Some((server, _)) = find(&|contact, is_wanted| !contact.is_voter && !is_wanted) {
+        if let Some((server, _)) = find(&|contact, is_kept| !contact.is_voter && !is_kept) {
             return Some(members.with(server, None));
         }
         if let Some(recruit) = recruit.filter(|it| self.missing().any(|server| server == it.server))
         {
             return Some(members.with(recruit.server, Some(recruit)));
         }
-        if let Some((server, learner)) = find(&|it, _| !it.is_voter && self.has_caught_up(it, cx)) {
+        if let Some((server, learner)) =
+            find(&|it, _| self.is_recruit(it) && self.has_caught_up(it, cx))
+        {
             return Some(
                 members.with(server, Some(Member { server, id: learner.id, is_voter: true })),
             );
@@ -222,7 +202,13 @@ impl Group {
     }
 
     fn has_all_wanted(&self) -> bool {
-        self.missing().next().is_none() && self.contacts.iter().all(|contact| contact.is_voter)
+        self.assigned.iter().all(|server| self.members.has_server(*server))
+            && !self.contacts.iter().any(|contact| self.is_recruit(contact))
+    }
+
+    /// A learner that is not meant to stay one.
+    fn is_recruit(&self, contact: &Contact) -> bool {
+        !contact.is_voter && !self.learners.contains(&contact.address.server)
     }
 
     fn configure(&mut self, id: ReplicaId, change_type: ConfChangeType) {

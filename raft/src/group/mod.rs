@@ -9,6 +9,7 @@ mod catch_up;
 mod contact;
 mod election;
 mod following;
+mod founding;
 mod handover;
 mod input;
 mod leading;
@@ -26,7 +27,7 @@ use self::election::Election;
 use self::following::Leader;
 use self::leading::Lead;
 use self::writes::Writes;
-use crate::limits::AUDIT;
+use crate::limits::{AUDIT, LAG};
 use crate::log::Log;
 use crate::members::Members;
 use crate::neighbours::Neighbours;
@@ -53,6 +54,7 @@ pub(crate) struct Context {
     pub retained: usize,
     /// Some group has gained or lost a server.
     pub is_roster_stale: bool,
+    pub is_abstaining: bool,
     pub logger: slog::Logger,
 }
 
@@ -66,6 +68,9 @@ pub(crate) struct Group {
     contacts: Vec<Contact>,
     /// Empty until it is told.
     assigned: Vec<ServerId>,
+    /// Assigned too, but never to vote.
+    learners: Vec<ServerId>,
+    banned: Vec<ServerId>,
     writes: Writes,
     import: Option<Box<Import>>,
     /// No member needs the entries up to here.
@@ -75,6 +80,7 @@ pub(crate) struct Group {
     retained: usize,
     /// What the machine last heard, and what it has yet to.
     role: Role,
+    is_current: bool,
     notices: Vec<Notice>,
     /// Set as it goes quiet. Being stirred does not put it off, as a stranger can do that.
     audit_at: Option<u64>,
@@ -120,12 +126,15 @@ impl Group {
             members: Members::default(),
             contacts: Vec::new(),
             assigned: Vec::new(),
+            learners: Vec::new(),
+            banned: Vec::new(),
             writes: Writes::new(hard),
             import: importing.map(Import::new),
             floor: 0,
             unapplied: 0,
             retained: 0,
             role: Role::Leaderless,
+            is_current: false,
             notices: Vec::new(),
             audit_at: None,
         };
@@ -234,7 +243,7 @@ impl Group {
     /// Those that may count on hearing from this shard.
     pub fn servers(&self) -> impl Iterator<Item = ServerId> {
         let members = self.members.list.iter().map(|member| member.server);
-        members.chain(self.assigned.iter().copied())
+        members.chain(self.assigned.iter().chain(&self.learners).copied())
     }
 
     pub fn retained(&self) -> usize {
@@ -273,6 +282,16 @@ impl Group {
         };
         if std::mem::replace(&mut self.role, role) != role {
             machine.notice(self.id, Notice::Role(role));
+        }
+        let is_current = match &self.standing {
+            Standing::Following(leader) if self.import.is_none() => match leader.commit {
+                Some(commit) => commit <= self.applied() + if self.is_current { LAG } else { 0 },
+                None => self.is_current,
+            },
+            _ => role == Role::Leading,
+        };
+        if std::mem::replace(&mut self.is_current, is_current) != is_current {
+            machine.notice(self.id, Notice::Current(is_current));
         }
         self.notices.drain(..).for_each(|notice| machine.notice(self.id, notice));
     }

@@ -3,9 +3,27 @@
 use super::contact::Contact;
 use super::{Context, Group, Standing};
 use crate::limits::TICK;
-use crate::{Member, PeerStatus, Role, Status};
+use crate::members::Members;
+use crate::{Member, PeerStatus, Progress, Role, Saved, Status};
 
 impl Group {
+    pub fn progress(&self) -> Progress {
+        let (applied, last) = (self.applied(), self.log().last().index);
+        Progress { applied, last, is_importing: self.import.is_some() }
+    }
+
+    pub fn saved(&self) -> Saved {
+        let members = Some(&self.members).filter(|members| !members.list.is_empty());
+        Saved {
+            id: self.me(),
+            hard: self.hard_state(),
+            applied: self.applied_point(),
+            members: members.map(Members::encode).unwrap_or_default(),
+            entries: self.log().after(self.applied()).cloned().collect(),
+            importing: self.import.as_ref().map(|import| import.floor),
+        }
+    }
+
     pub fn status(&self, is_quiet: bool, cx: &Context) -> Status {
         let (is_current, contacts) = match &self.standing {
             Standing::Leading(_) => (self.role == Role::Leading, &self.contacts[..]),

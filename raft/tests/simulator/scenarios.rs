@@ -5,6 +5,7 @@ use std::time::Duration;
 use midge_raft::*;
 
 use crate::cluster::Cluster;
+use crate::history::History;
 use crate::seeds;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -379,4 +380,66 @@ fn only_a_sound_list_that_names_a_replica_founds_it() {
         assert_eq!(host.found(group, founders), outcome, "{founders:?}");
     }
     assert_eq!(host.status(group).unwrap().last, 6);
+}
+
+#[test]
+fn a_founder_that_comes_late_does_not_wait_for_a_second_campaign() {
+    let (mut cluster, group) = (Cluster::new(1, 3, SMALL, 1), GroupId(0));
+    let assigned = [0, 1, 2].map(ServerId).into();
+    cluster.world.groups.insert(group, History { assigned, ..History::default() });
+    let founders = [0, 1, 2].map(|at| {
+        (ServerId(at), cluster.servers[at as usize].open_blank(group, &mut cluster.world))
+    });
+    cluster.isolate(0);
+    cluster.servers[0].host(group).unwrap().found(group, &founders).unwrap();
+    cluster.run_for(SECOND / 20);
+    cluster.world.network.cuts.clear();
+    cluster.servers[1].host(group).unwrap().found(group, &founders).unwrap();
+    cluster.run_for(SECOND / 20);
+    assert_eq!(cluster.leaders(group), [0]);
+}
+
+#[test]
+fn a_learner_gets_every_entry_and_never_votes_and_a_voter_can_become_one() {
+    let (mut cluster, group) = (rested(1, 4, 3, 1), GroupId(0));
+    cluster.servers[3].open_blank(group, &mut cluster.world);
+    for (voters, learners) in [(&[0, 1, 2][..], &[3][..]), (&[0, 1, 3], &[2])] {
+        let ids = |list: &[u64]| Vec::from_iter(list.iter().copied().map(ServerId));
+        for host in cluster.servers.iter_mut().filter_map(|server| server.host(group)) {
+            host.assign(group, &ids(voters)).unwrap();
+            host.assign_learners(group, &ids(learners));
+        }
+        cluster.run_for(5 * SECOND);
+        fill(&mut cluster, group, 1);
+        let members = cluster.servers[0].status(group).unwrap().members;
+        let silent = members.iter().filter(|it| !it.is_voter).map(|it| it.server);
+        assert_eq!((members.len(), silent.collect()), (4, ids(learners)));
+        let values = &cluster.world.groups[&group].values;
+        assert!(cluster.servers.iter().all(|it| it.replicas[&group].state.values == *values));
+    }
+}
+
+#[test]
+fn a_group_is_founded_again_on_all_of_its_last_log() {
+    let (mut cluster, group) = one_group();
+    fill(&mut cluster, group, 5);
+    cluster.isolate(0);
+    fill(&mut cluster, group, 2);
+    let (mut founders, survivor) =
+        (Vec::new(), cluster.servers[0].host(group).unwrap().saved(group));
+    for at in 0..3 {
+        cluster.kill(at);
+        let id = ReplicaId(100 + at as u64);
+        let kept = survivor.clone().filter(|_| at == 0).unwrap_or(Saved::blank(id));
+        let replica = cluster.servers[at].replicas.get_mut(&group).unwrap();
+        replica.disk.values = if at == 0 { replica.state.values.clone() } else { Vec::new() };
+        replica.disk.saved =
+            Saved { id, hard: HardState { term: ERA, vote: None, ..kept.hard }, ..kept };
+        founders.push((ServerId(at as u64), id));
+    }
+    cluster.world.network.cuts.clear();
+    (0..3).for_each(|at| cluster.start(at));
+    cluster.servers[0].host(group).unwrap().refound(group, &founders).unwrap();
+    rest(&mut cluster);
+    assert_eq!(cluster.servers[2].replicas[&group].state.values.len(), 7);
 }

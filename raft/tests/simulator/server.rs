@@ -238,6 +238,8 @@ impl Machine for Turn<'_> {
                 return;
             }
             Notice::Lost => self.world.tally.lost += 1,
+            Notice::Astray => self.world.check(group, |_| Err("a replica is astray".into())),
+            Notice::Current(_) => return,
             Notice::Members | Notice::HandoverFailed => {}
         }
         replica.notices.push(notice);
