@@ -6,6 +6,7 @@ use midge_storage::{Storage, Time};
 
 use super::Host;
 use super::cluster::{Cluster, Letter};
+use super::groups::Groups;
 use super::limits::ServerLimits;
 use crate::auth::exchange::Policy;
 
@@ -34,4 +35,5 @@ impl World<'_> {
 pub struct Context<'a> {
     pub world: World<'a>,
     pub storage: &'a mut Storage,
+    pub groups: &'a mut Groups,
 }

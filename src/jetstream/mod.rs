@@ -9,6 +9,7 @@ mod config;
 mod consumer;
 mod context;
 mod directory;
+mod groups;
 mod host;
 mod inbox;
 pub mod limits;
@@ -17,10 +18,10 @@ mod meter;
 pub mod report;
 mod residents;
 mod share;
+mod stop;
 mod stream;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use midge_shards::Instant;
 use midge_storage::{Change, Storage, Time};
@@ -33,6 +34,7 @@ pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::Directory;
+use groups::{Groups, Listener};
 pub use host::{
     ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Neighbour, Signal, Tap, Want,
     Watch, is_answerer, is_server,
@@ -43,10 +45,8 @@ pub use memo::Memo;
 use report::{Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
 pub use share::{Capacity, Share, share_out};
+use stop::Phase;
 pub use stream::StreamState;
-
-/// How long a stop waits for the answers of other shards, which are stopping too.
-const STOP_GRACE: Duration = Duration::from_secs(1);
 
 /// The moment of a turn.
 #[derive(Clone, Copy)]
@@ -58,6 +58,7 @@ pub struct Clock {
 pub struct JetStream {
     storage: Storage,
     cluster: Cluster,
+    groups: Groups,
     residents: Residents,
     /// On one shard only.
     directory: Option<Directory>,
@@ -68,20 +69,18 @@ pub struct JetStream {
     phase: Phase,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    Serving,
-    AskedToStop,
-    /// Calls that have come may still be on their way between the shards, until this moment.
-    Draining(Instant),
-    Suspending,
-    Closing,
-}
-
 impl JetStream {
     /// Its streams subscribe in the first turn, which is due at once.
     pub fn new(mut storage: Storage, share: Share, cluster: Cluster, seed: u64) -> Self {
-        let Share { settings, streams, stillborn, directory } = share;
+        let Share { settings, streams, stillborn, directory, register, metadata } = share;
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut groups = Groups::default();
+        if cluster.is_on() {
+            groups = Groups::new(&cluster, register, random.u64(..));
+            if directory.is_some() {
+                groups.open_metadata(metadata.map(|image| storage.adopt(image)), &mut storage);
+            }
+        }
         let mut residents = Residents::default();
         for (id, books, charter, image) in streams {
             residents.add(Resident::dormant(id, storage.adopt(image), books, charter));
@@ -90,10 +89,10 @@ impl JetStream {
             let key = storage.adopt(image);
             storage.propose(key, &Change::Delete);
         }
-        let random = fastrand::Rng::with_seed(seed);
         Self {
             storage,
             cluster,
+            groups,
             residents,
             directory,
             policy: None,
@@ -118,25 +117,28 @@ impl JetStream {
             self.adopt_policy(policy);
             self.cluster.adopt_policy(policy, host);
         }
-        let Self { storage, cluster, residents, directory, settings, random, phase, .. } = self;
+        let Self {
+            storage, cluster, groups, residents, directory, settings, random, phase, ..
+        } = self;
         let (limits, domain) = (&settings.limits, &settings.domain);
         let world = World { host, cluster, policy, limits, domain, now, time, random };
-        let cx = &mut Context { world, storage };
+        let cx = &mut Context { world, storage, groups };
         if is_new {
             residents.follow_policy(cx);
         }
 
-        if cx.world.cluster.is_on() {
+        let is_clustered = cx.world.cluster.is_on();
+        if is_clustered {
             cx.world.cluster.receive(inbox, now, cx.world.host);
             Relays::tend(&mut cx.world);
             Foreign::take(inbox, &mut cx.world);
-            while let Some((_from, letter)) = cx.world.cluster.next_letter() {
+            while let Some((from, letter)) = cx.world.cluster.next_letter() {
                 match letter {
                     Letter::Directory(_) => {}
 
                     Letter::Stream(..) => {}
 
-                    Letter::Groups(_) => {}
+                    Letter::Groups(letter) => cx.groups.take_letter(from, letter),
                 }
             }
         }
@@ -163,14 +165,24 @@ impl JetStream {
             *phase = phase.advance(is_quiet, residents, cx);
         }
 
-        let uptime = now - Instant::ZERO;
-        cx.storage.poll(uptime, &mut Events { residents, world: &mut cx.world });
-        residents.run(cx);
-        if *phase == Phase::Suspending && residents.are_at_rest() {
-            cx.storage.close();
-            *phase = Phase::Closing;
+        apply(residents, cx);
+        if is_clustered {
+            // A flush or an acknowledgement that commits an entry has it answered in this turn.
+            let has_committed = cx.groups.receive(cx.storage, &mut cx.world);
+            spread_news(residents, directory, cx);
+            if has_committed {
+                apply(residents, cx);
+            }
+            cx.groups.promote(cx.storage, &cx.world);
+            spread_news(residents, directory, cx);
         }
-        cx.storage.submit(uptime);
+        residents.run(cx);
+        phase.finish(residents, cx);
+        if is_clustered {
+            cx.groups.flush(cx.storage, &mut cx.world);
+            spread_news(residents, directory, cx);
+        }
+        cx.storage.submit(now - Instant::ZERO);
     }
 
     /// When a turn is next needed, if nothing comes. `has_room` is as [`Host::has_room`] will be.
@@ -179,16 +191,10 @@ impl JetStream {
         if self.directory.as_ref().is_some_and(Directory::has_work) {
             return Instant::ZERO;
         }
-        let stop = match self.phase {
-            Phase::AskedToStop => Instant::ZERO,
-            Phase::Draining(_) if self.directory.as_ref().is_none_or(Directory::is_idle) => {
-                Instant::ZERO
-            }
-            Phase::Draining(until) => until,
-            Phase::Serving | Phase::Suspending | Phase::Closing => Instant::NEVER,
-        };
+        let stop = self.phase.deadline(|| self.directory.as_ref().is_none_or(Directory::is_idle));
         let storage = self.storage.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
-        self.residents.deadline(has_room).min(storage).min(stop).min(self.cluster.deadline())
+        let peers = self.cluster.deadline().min(self.groups.deadline());
+        self.residents.deadline(has_room).min(storage).min(stop).min(peers)
     }
 
     /// One slice of the answer, as of the last turn, whose `policy` this must be.
@@ -199,7 +205,7 @@ impl JetStream {
         query: &Query,
         host: &mut dyn Host,
     ) -> Report {
-        let Self { storage, cluster, residents, directory, settings, random, .. } = self;
+        let Self { storage, cluster, groups, residents, directory, settings, random, .. } = self;
         let mut report = Report::default();
         if query.from == 0 {
             directory.iter().for_each(|directory| directory.report(query, &mut report));
@@ -211,7 +217,7 @@ impl JetStream {
         }
         let (limits, domain) = (&settings.limits, &settings.domain);
         let world = World { host, cluster, policy, limits, domain, now, time, random };
-        residents.survey(query, &mut report, &mut Context { world, storage });
+        residents.survey(query, &mut report, &mut Context { world, storage, groups });
         report
     }
 
@@ -238,17 +244,20 @@ impl JetStream {
     }
 }
 
-impl Phase {
-    /// `is_quiet` says that no call is on its way, as far as this shard can tell.
-    #[cold]
-    fn advance(self, is_quiet: bool, residents: &mut Residents, cx: &mut Context) -> Self {
-        match self {
-            Self::AskedToStop => Self::Draining(cx.world.now + STOP_GRACE),
-            Self::Draining(until) if is_quiet || cx.world.now >= until => {
-                residents.close(cx);
-                Self::Suspending
-            }
-            _ => self,
+/// Has the storage apply what is committed, and the owners hear of it.
+#[inline]
+fn apply(residents: &mut Residents, cx: &mut Context) {
+    let uptime = cx.world.now - Instant::ZERO;
+    let owners = Events { residents, world: &mut cx.world };
+    cx.storage.poll(uptime, &mut Listener { groups: cx.groups, owners });
+}
+
+fn spread_news(residents: &mut Residents, directory: &mut Option<Directory>, cx: &mut Context) {
+    while let Some((key, news)) = cx.groups.next_news() {
+        match directory {
+            Some(directory) if cx.groups.metadata() == Some(key) => _ = (directory, news),
+
+            _ => _ = (&residents, news),
         }
     }
 }

@@ -10,6 +10,7 @@ use super::api::Moment;
 use super::books::Books;
 use super::config::StreamConfig;
 use super::directory::Directory;
+use super::groups::{Kind, Label, Register};
 use super::is_valid_name;
 use super::limits::Settings;
 use super::memo::StreamId;
@@ -32,6 +33,8 @@ pub struct Share {
     /// To be deleted, or they would come back once their names are free.
     pub(super) stillborn: Vec<StreamImage>,
     pub(super) directory: Option<Directory>,
+    pub(super) register: Register,
+    pub(super) metadata: Option<StreamImage>,
 }
 
 impl Share {
@@ -46,11 +49,15 @@ impl Share {
 pub fn share_out(
     policy: &Policy,
     shards: usize,
-    streams: Vec<StreamImage>,
+    mut streams: Vec<StreamImage>,
     capacity: Capacity,
     damage: Vec<String>,
 ) -> Vec<Share> {
     let settings = policy.options.jetstream.as_ref().expect("JetStream is on");
+    let label = |image: &StreamImage| image.label().and_then(Label::decode);
+    let register = Register::new(streams.iter().filter_map(label));
+    let is_metadata = |image: &mut _| label(image).is_some_and(|it| it.kind == Kind::Metadata);
+    let metadata = streams.extract_if(.., is_metadata).next();
     let (mut chartered, stillborn) = sort_out(streams);
     let mut directory = Directory::new(shards, capacity, damage);
     let share = |_| Share {
@@ -58,6 +65,8 @@ pub fn share_out(
         streams: Vec::new(),
         stillborn: Vec::new(),
         directory: None,
+        register: register.clone(),
+        metadata: None,
     };
     let mut shares: Vec<_> = (0..shards).map(share).collect();
 
@@ -77,6 +86,7 @@ pub fn share_out(
     }
     directory.adopt_policy(policy, settings);
     shares[0].stillborn = stillborn;
+    shares[0].metadata = metadata;
     shares[0].directory = Some(directory);
     shares
 }

@@ -13,7 +13,7 @@ type StreamLetter = ();
 
 // So does this.
 
-type GroupsLetter = ();
+use crate::jetstream::groups::Letter as GroupsLetter;
 
 /// It travels as JSON, so that a later release can add to it.
 #[derive(Serialize, Deserialize)]

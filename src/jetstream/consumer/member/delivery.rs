@@ -69,7 +69,7 @@ impl Consumer {
     /// Or else it makes some other progress.
     #[inline]
     fn deliver_one(&mut self, turn: &mut Turn, cx: &mut Context) -> Result<(), Halt> {
-        let Context { world, storage } = cx;
+        let Context { world, storage, .. } = cx;
         let index = storage.index(turn.stream.key);
         let (seq, count) = match self.redeliveries.first() {
             Some(seq) if self.exhaust(seq, turn.stream, world) => return Ok(()),

@@ -106,7 +106,11 @@ impl Bench {
             time: Time(0).after(self.elapsed),
             random: &mut self.random,
         };
-        work(&mut self.consumers, &self.stream, &mut Context { world, storage: &mut self.storage })
+        work(
+            &mut self.consumers,
+            &self.stream,
+            &mut Context { world, storage: &mut self.storage, groups: &mut Default::default() },
+        )
     }
 
     /// One turn, in which the disk does nothing.

@@ -44,6 +44,7 @@ pub struct Outside {
     /// The turns in which entries were settled.
     pub commits: usize,
     cluster: crate::jetstream::Cluster,
+    groups: crate::jetstream::Groups,
     elapsed: Duration,
     policy: Policy,
     limits: ServerLimits,
@@ -62,11 +63,12 @@ pub struct Notes {
 
 impl Outside {
     fn context(&mut self) -> Context<'_> {
-        let Self { storage, host, cluster, policy, limits, random, .. } = self;
+        let Self { storage, host, cluster, groups, policy, limits, random, .. } = self;
         let (now, time) = (Instant::ZERO + self.elapsed, Time(1 << 60).after(self.elapsed));
         Context {
             world: World { host, cluster, policy, limits, domain: "", now, time, random },
             storage,
+            groups,
         }
     }
 }
@@ -83,6 +85,7 @@ impl Rig {
             host: Notes::default(),
             commits: 0,
             cluster: Default::default(),
+            groups: Default::default(),
             elapsed: Duration::ZERO,
             policy: Policy {
                 accounts: Accounts::with_jetstream().into(),

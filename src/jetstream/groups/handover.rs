@@ -1,0 +1,94 @@
+//! Leaders that make way: because they are asked to, or because their server is about to stop.
+
+use midge_raft::{PeerStatus, Refusal, ServerId};
+use midge_storage::{Storage, StreamKey};
+
+use super::replica::Stage;
+use super::{Groups, News};
+use crate::jetstream::context::World;
+
+impl Groups {
+    /// Commits what has been proposed, and then has another voter take the lead: the one on
+    /// `preferred`, or else any. It ends with a new role, or with [`News::HandoverFailed`].
+    pub fn hand_over(
+        &mut self,
+        key: StreamKey,
+        preferred: Option<ServerId>,
+    ) -> Result<(), Refusal> {
+        let replica = self.table.get(key).ok_or(Refusal::NoSuccessor)?;
+        if !replica.is_leading() {
+            return Err(Refusal::NotLeading);
+        }
+        if self.is_handing_over(key) {
+            return Err(Refusal::HandingOver);
+        }
+        if !self.successors(key).any(|server| preferred.is_none_or(|it| it == server)) {
+            return Err(Refusal::NoSuccessor);
+        }
+        self.table[key].handover = Some(preferred);
+        self.stirred.push(key);
+        Ok(())
+    }
+
+    /// Starts a stop: its leaders make way where they can, and no replica seeks the lead.
+    pub fn abstain(&mut self) {
+        self.host.abstain();
+        self.resign();
+    }
+
+    /// Whether some leader may yet make way.
+    pub fn is_being_relieved(&self, world: &World) -> bool {
+        let may_be_relieved = |key| self.successors(key).any(|server| is_staying(server, world));
+        self.table.keys().any(|key| self.table[key].is_leading() && may_be_relieved(key))
+    }
+
+    /// Ends a stop. What has not been committed by now is left to the others.
+    pub fn close(&mut self, storage: &mut Storage) {
+        for key in Vec::from_iter(self.table.keys()) {
+            self.shut(key, Stage::Closed, storage);
+            self.agenda.cancel(key, &mut self.table[key]);
+        }
+    }
+
+    pub(super) fn resign(&mut self) {
+        self.is_resigning = true;
+        self.stirred.extend(self.table.keys().filter(|&key| self.table[key].is_leading()));
+    }
+
+    /// Begins a leader's handover, if one is due.
+    pub(super) fn make_way(&mut self, key: StreamKey, world: &World) {
+        let group = self.table[key].label.group;
+        let asked = self.table[key].handover.take();
+        if asked.is_none() && !self.is_resigning {
+            return;
+        }
+        let staying = self.successors(key).filter(|server| is_staying(*server, world));
+        let successor = asked.flatten().or(self.random.choice(Vec::from_iter(staying)));
+        if asked.is_some() || successor.is_some() {
+            let outcome = self.host.hand_over(group, successor);
+            if asked.is_some() && outcome.is_err_and(|it| it == Refusal::NoSuccessor) {
+                self.news.push_back((key, News::HandoverFailed));
+            }
+        }
+    }
+
+    fn is_handing_over(&self, key: StreamKey) -> bool {
+        let replica = &self.table[key];
+        replica.handover.is_some()
+            || self.host.admits(replica.label.group) == Err(Refusal::HandingOver)
+    }
+
+    /// The voters that answer, and are not being moved away.
+    fn successors(&self, key: StreamKey) -> impl Iterator<Item = ServerId> + use<> {
+        let mut peers = self.status(key).map(|status| status.peers).unwrap_or_default();
+        let seat = self.seat(key);
+        peers.retain(|PeerStatus { member, is_reachable, .. }| {
+            member.is_voter && *is_reachable && seat.is_none_or(|seat| seat.has(member.server))
+        });
+        peers.into_iter().map(|peer| peer.member.server)
+    }
+}
+
+fn is_staying(server: ServerId, world: &World) -> bool {
+    world.cluster.server(server).is_some_and(|server| server.is_online && !server.is_leaving)
+}
