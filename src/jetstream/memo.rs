@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use midge_raft::ServerId;
 use midge_shards::ShardId;
 
 use super::api::{ApiError, Call};
 use super::books::Books;
 use super::config::StreamConfig;
-use super::stream::StreamInfo;
+use super::groups::Seat;
+use super::residents::Letter;
+use super::stream::{Charter, StreamInfo};
 use crate::accounts::AccountId;
 use crate::protocol::{ClientInfo, Message};
 
@@ -33,14 +36,36 @@ pub enum Notice {
     Listed(u64, Vec<StreamInfo>),
     /// The messages a second that a shard's streams have lately taken.
     Traffic(ShardId, u64),
+    /// A leader's answer to a [`Letter::Ask`], with the configuration as it is stored.
+    Answered {
+        to: ServerId,
+        number: u64,
+        outcome: Result<Box<StreamInfo>, ApiError>,
+    },
+    /// From a leader: its stream and its consumers are on the seat's servers, and no others.
+    Seated(StreamId, Seat),
+    /// The replica is gone from this server, or was never here.
+    Left(StreamId),
 }
 
 pub enum Order {
-    /// For the stream to answer.
+    /// For the stream to answer. A follower passes it on to its leader.
     Forward(StreamId, Box<Call>),
     /// A stream gets one at a time.
     Change(StreamId, Change),
     List(u64, Vec<StreamId>),
+    /// As the metadata has it now. It may be repeated.
+    Assign(StreamId, Box<Assignment>),
+    /// The metadata has committed the stream's deletion.
+    Leave(StreamId),
+    Letter(StreamId, Box<Letter>),
+}
+
+pub struct Assignment {
+    pub books: Arc<Books>,
+    pub charter: Charter,
+    /// One without this server has the replica leave, once that is safe.
+    pub seat: Seat,
 }
 
 pub enum Change {
@@ -68,7 +93,10 @@ impl Memo {
             Self::ToDirectory(Notice::Call(call)) | Self::ToResidents(Order::Forward(_, call)) => {
                 call.weight()
             }
-            Self::ToDirectory(Notice::Changed(_, Ok(Some(info)))) => weight(&info.config),
+            Self::ToDirectory(
+                Notice::Changed(_, Ok(Some(info))) | Notice::Answered { outcome: Ok(info), .. },
+            ) => weight(&info.config),
+            Self::ToResidents(Order::Assign(_, it)) => weight(&it.charter.config),
             Self::ToDirectory(Notice::Listed(_, infos)) => {
                 infos.iter().map(|info| weight(&info.config)).sum()
             }

@@ -20,6 +20,7 @@ mod residents;
 mod share;
 mod stop;
 mod stream;
+mod succession;
 
 use std::sync::Arc;
 
@@ -257,7 +258,7 @@ fn spread_news(residents: &mut Residents, directory: &mut Option<Directory>, cx:
         match directory {
             Some(directory) if cx.groups.metadata() == Some(key) => _ = (directory, news),
 
-            _ => _ = (&residents, news),
+            _ => residents.hear(key, news, cx),
         }
     }
 }

@@ -121,7 +121,10 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
     chartered.extend(strays.into_iter().zip(1..).map(|((why, image), number): (_, usize)| {
         let description = format!("holds {} messages, but {why}", image.index().messages());
         let config = StreamConfig { name: number.to_string(), description, ..Default::default() };
-        (Charter { account: STRAY_NAME.into(), created: Moment::default(), config }, image)
+        (
+            Charter { account: STRAY_NAME.into(), created: Moment::default(), config, revision: 0 },
+            image,
+        )
     }));
     (chartered, stillborn)
 }

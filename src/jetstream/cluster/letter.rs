@@ -9,7 +9,7 @@ type DirectoryLetter = ();
 
 // Each stands in for its owner's type.
 
-type StreamLetter = ();
+use crate::jetstream::residents::Letter as StreamLetter;
 
 // So does this.
 

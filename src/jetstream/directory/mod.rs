@@ -110,6 +110,7 @@ impl Directory {
             Notice::Changed(id, outcome) => self.finish(id, outcome, world),
             Notice::Listed(number, infos) => self.listed(number, infos, world),
             Notice::Traffic(shard, rate) => self.placement.hear_traffic(shard, rate, world.now),
+            Notice::Answered { .. } | Notice::Seated(..) | Notice::Left(_) => {}
         }
     }
 

@@ -6,13 +6,13 @@ use std::time::Duration;
 use midge_shards::Instant;
 use midge_storage::StreamKey;
 
-use super::{Resident, Residents, tell_directory};
+use super::{Letter, Resident, Residents, tell_directory};
 use crate::jetstream::Inbox;
 use crate::jetstream::api::ApiError;
-use crate::jetstream::books::Books;
+use crate::jetstream::books::{Books, Finder};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::Context;
-use crate::jetstream::memo::{Change, Notice, Order, StreamId};
+use crate::jetstream::memo::{Assignment, Change, Notice, Order, StreamId};
 use crate::jetstream::stream::{Charter, Stream};
 
 /// How often the directory hears of a shard's traffic, at most.
@@ -62,6 +62,10 @@ impl Residents {
     fn obey(&mut self, order: Order, cx: &mut Context) {
         let refusal = if self.is_closing { ApiError::UNAVAILABLE } else { ApiError::NOT_ENABLED };
         match order {
+            Order::Forward(id, call) if cx.world.cluster.is_on() => match self.touch_by_id(id) {
+                Some(resident) => resident.take_call(*call, cx),
+                None => call.retry(&mut cx.world),
+            },
             Order::Forward(id, call) => match self.touch_by_id(id).and_then(Resident::served) {
                 Some(stream) => stream.handle_call(*call, cx),
                 None => call.refuse(&mut cx.world, refusal),
@@ -81,7 +85,34 @@ impl Residents {
                 });
                 tell_directory(Notice::Listed(number, infos.collect()), cx);
             }
+            // The metadata brings them again at the next start.
+            Order::Assign(..) | Order::Leave(_) if self.is_closing => {}
+            Order::Assign(id, assignment) => self.assign(id, *assignment, cx),
+            Order::Leave(id) => match self.touch_by_id(id) {
+                Some(resident) => resident.leave(cx),
+                None => tell_directory(Notice::Left(id), cx),
+            },
+            Order::Letter(id, letter) => match (self.touch_by_id(id), *letter) {
+                (Some(resident), letter) => resident.take_letter(letter, cx),
+                (None, Letter::Call(relayed)) => {
+                    let call = relayed.into_call(&mut cx.world);
+                    call.into_iter().for_each(|call| call.retry(&mut cx.world));
+                }
+                (None, _) => {}
+            },
         }
+    }
+
+    fn assign(&mut self, id: StreamId, assignment: Assignment, cx: &mut Context) {
+        if !self.by_id.contains_key(&id) {
+            let (seat, me) = (&assignment.seat, &cx.world.cluster.me().name);
+            if !seat.servers.contains(me) && !seat.leaving.contains(me) {
+                return tell_directory(Notice::Left(id), cx);
+            }
+            self.add(Resident::joining(id, &assignment, cx));
+        }
+        Finder::new(&cx.world.policy.accounts).find(&assignment.books);
+        self.touch_by_id(id).expect("it is here by now").assign(assignment, cx);
     }
 
     fn create(&mut self, id: StreamId, books: Arc<Books>, config: StreamConfig, cx: &mut Context) {
@@ -90,7 +121,7 @@ impl Residents {
         };
         let meters = books.meters(config.storage);
         let created = cx.world.time.into();
-        let charter = Charter { account: books.account.clone(), created, config };
+        let charter = Charter { account: books.account.clone(), created, config, revision: 0 };
         self.add(Resident::creating(id, books, Stream::create(account, charter, meters, cx)));
     }
 

@@ -2,6 +2,8 @@
 
 mod events;
 mod input;
+mod letter;
+mod replica;
 mod resident;
 mod survey;
 
@@ -12,10 +14,11 @@ use midge_shards::{Instant, Timers};
 use midge_storage::StreamKey;
 
 use super::books::Finder;
-use super::context::Context;
+use super::context::{Context, World};
 use super::memo::{DIRECTORY, Memo, Notice, Order, StreamId};
-pub use events::Events;
+pub use events::{Events, GuestEvent};
 use input::Traffic;
+pub use letter::{Ask, Letter};
 pub use resident::Resident;
 
 #[derive(Default)]
@@ -29,6 +32,8 @@ pub struct Residents {
     timers: Timers<StreamKey>,
     /// Their number is bounded where calls enter the server.
     pub orders: VecDeque<Order>,
+    /// What storage has said of consumers' hidden streams, while it was too busy to say whose.
+    guest_events: VecDeque<(StreamKey, GuestEvent)>,
     traffic: Traffic,
     has_followed_policy: bool,
     is_closing: bool,
@@ -75,6 +80,7 @@ impl Residents {
     /// Runs those that await room, are due, or were touched.
     #[inline]
     pub fn run(&mut self, cx: &mut Context) {
+        self.tell_hosts(cx);
         while let Some(key) = self.timers.pop_due(cx.world.now) {
             let resident = self.by_key[key.0 as usize].as_mut().expect("its alarm goes with it");
             self.timers.cancel(key, &mut resident.alarm);
@@ -107,12 +113,11 @@ impl Residents {
     }
 
     fn run_one(&mut self, key: StreamKey, cx: &mut Context) {
-        let place = &mut self.by_key[key.0 as usize];
-        let resident = place.as_mut().expect("the caller found it");
+        let resident = self.by_key[key.0 as usize].as_mut().expect("the caller found it");
         resident.is_touched = false;
         resident.run(cx);
-        if let Some(stream) = resident.running() {
-            let (deadline, awaits_room) = (stream.deadline(), stream.awaits_room());
+        let (deadline, awaits_room) = resident.outlook();
+        if resident.running().is_some() {
             self.timers.ring_by(key, &mut resident.alarm, deadline);
             if awaits_room && !mem::replace(&mut resident.awaits_room, true) {
                 self.awaiting_room.push_back(key);
@@ -124,14 +129,26 @@ impl Residents {
             self.awaiting_room.retain(|&other| other != key);
         }
         if resident.is_gone() {
-            self.by_id.remove(&resident.id);
-            *place = None;
+            self.remove(key, &mut cx.world);
         } else if !self.is_closing {
+            self.timers.ring_by(key, &mut resident.alarm, deadline);
             // Its account may have come back while it was being suspended.
             let account = resident.books.served_in(&cx.world.policy.accounts);
             if resident.follow(account, cx) {
                 self.touch(key);
             }
+        }
+    }
+
+    fn remove(&mut self, key: StreamKey, world: &mut World) {
+        let mut resident = self.by_key[key.0 as usize].take().expect("the caller found it");
+        self.by_id.remove(&resident.id);
+        self.timers.cancel(key, &mut resident.alarm);
+        if resident.awaits_room {
+            self.awaiting_room.retain(|&other| other != key);
+        }
+        if world.cluster.is_on() {
+            world.host.send(DIRECTORY, Memo::ToDirectory(Notice::Left(resident.id)));
         }
     }
 

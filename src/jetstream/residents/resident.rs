@@ -3,10 +3,11 @@
 use std::mem;
 use std::sync::Arc;
 
-use midge_shards::Alarm;
+use midge_shards::{Alarm, Instant};
 use midge_storage::{Change as Entry, Failure, StreamKey};
 use tracing::{error, info, warn};
 
+use super::replica::Replica;
 use super::tell_directory;
 use crate::accounts::{AccountId, STRAY_NAME};
 use crate::jetstream::api::ApiError;
@@ -19,7 +20,9 @@ pub struct Resident {
     pub id: StreamId,
     pub key: StreamKey,
     pub books: Arc<Books>,
-    state: State,
+    pub(super) state: State,
+    /// In a cluster, unless it is a standalone stream that has yet to be assigned.
+    pub(super) replica: Option<Box<Replica>>,
     /// What the directory waits to hear of.
     task: Option<Task>,
     /// As the books have them.
@@ -29,16 +32,20 @@ pub struct Resident {
     pub awaits_room: bool,
 }
 
-enum State {
+pub(super) enum State {
     Served(Box<Stream>),
     /// It takes no more input, and settles what is under way.
     Suspended(Box<Stream>),
     Dormant(Box<Charter>),
+    /// A replica that has been told nothing of its stream.
+    Blank,
+    /// A replica that storage is discarding.
+    Leaving,
     /// Storage no longer has it.
     Gone,
 }
 
-enum Task {
+pub(super) enum Task {
     Create,
     Update,
     Delete,
@@ -56,7 +63,7 @@ impl Resident {
         Self::new(id, stream.facts.key, books, State::Served(stream.into()), Some(Task::Create))
     }
 
-    fn new(
+    pub(super) fn new(
         id: StreamId,
         key: StreamKey,
         books: Arc<Books>,
@@ -69,6 +76,7 @@ impl Resident {
             key,
             books,
             state,
+            replica: None,
             task,
             consumers: 0,
             alarm,
@@ -99,9 +107,20 @@ impl Resident {
         matches!(self.state, State::Gone)
     }
 
+    pub(super) fn is_leaving(&self) -> bool {
+        matches!(self.state, State::Leaving | State::Gone)
+            || matches!(self.task, Some(Task::Discard | Task::Discarding(_)))
+    }
+
+    /// When it must run next, if nothing comes, and whether it awaits room. Ask after each run.
+    pub fn outlook(&mut self) -> (Instant, bool) {
+        let own = self.replica.as_ref().map_or(Instant::NEVER, |replica| replica.deadline);
+        self.running().map_or((own, false), |it| (it.deadline().min(own), it.awaits_room()))
+    }
+
     /// Nothing of it is under way, and nothing will be.
     pub fn is_at_rest(&self) -> bool {
-        matches!(self.state, State::Dormant(_)) && self.task.is_none()
+        matches!(self.state, State::Dormant(_) | State::Blank) && self.task.is_none()
     }
 
     /// Serves it in `account`, or suspends it if there is none. Returns whether that is a change.
@@ -111,12 +130,22 @@ impl Resident {
                 stream.suspend(cx);
                 State::Suspended(stream)
             }
+            (State::Dormant(charter), Some(account)) if cx.world.cluster.is_on() => {
+                let replica = self.replica.as_mut();
+                match replica.and_then(|it| it.start(self.key, account, &self.books, cx)) {
+                    Some(stream) => State::Served(stream.into()),
+                    None => {
+                        self.state = State::Dormant(charter);
+                        return false;
+                    }
+                }
+            }
             (State::Dormant(charter), Some(account)) if self.task.is_none() => {
                 let messages = cx.storage.index(self.key).messages();
                 let (owner, name) = (&charter.account, &charter.config.name);
                 info!("Restored {messages} messages for stream '{owner} > {name}'");
                 let meters = self.books.meters(charter.config.storage);
-                let facts = Facts { key: self.key, account, charter: *charter };
+                let facts = Facts::standalone(self.key, account, *charter);
                 State::Served(Stream::resume(facts, meters, cx).into())
             }
             (state, _) => {
@@ -131,7 +160,7 @@ impl Resident {
         match &self.state {
             State::Served(stream) | State::Suspended(stream) => Some(&stream.facts.charter),
             State::Dormant(charter) => Some(charter),
-            State::Gone => None,
+            State::Blank | State::Leaving | State::Gone => None,
         }
     }
 
@@ -178,8 +207,12 @@ impl Resident {
         }
     }
 
+    pub(super) fn discard_when_dormant(&mut self) {
+        self.task.get_or_insert(Task::Discard);
+    }
+
     /// An entry is settled that no [`Stream`] proposed.
-    pub fn discarded(&mut self, outcome: Result<(), Failure>) {
+    pub fn discard_settled(&mut self, outcome: Result<(), Failure>) {
         if let Some(Task::Discarding(settled)) = &mut self.task {
             *settled = Some(outcome);
         }
@@ -187,10 +220,13 @@ impl Resident {
 
     pub fn run(&mut self, cx: &mut Context) {
         let mut consumers = 0;
+        self.follow_storage(cx);
         if let State::Served(stream) | State::Suspended(stream) = &mut self.state {
             stream.run(cx);
             let mut is_gone = false;
-            if let Some(outcome) = stream.take_outcome() {
+            if let Some(replica) = &mut self.replica {
+                stream.take_outcome().into_iter().for_each(|outcome| replica.conclude(outcome));
+            } else if let Some(outcome) = stream.take_outcome() {
                 let task = self.task.take();
                 is_gone = matches!(
                     (task, &outcome),
@@ -208,10 +244,15 @@ impl Resident {
                 consumers = stream.consumers.count();
             }
         }
-        self.books.change_consumers(mem::replace(&mut self.consumers, consumers), consumers);
+        self.count_consumers(consumers);
+        self.run_replica(cx);
         if matches!(self.state, State::Dormant(_)) {
             self.discard(cx);
         }
+    }
+
+    pub(super) fn count_consumers(&mut self, consumers: usize) {
+        self.books.change_consumers(mem::replace(&mut self.consumers, consumers), consumers);
     }
 
     fn discard(&mut self, cx: &mut Context) {
@@ -226,7 +267,9 @@ impl Resident {
                 }
                 let refusal = |failure: Failure| ApiError::new(500, 10050, failure.to_string());
                 let outcome = outcome.map(|()| None).map_err(refusal);
-                tell_directory(Notice::Changed(self.id, outcome), cx);
+                if !cx.world.cluster.is_on() {
+                    tell_directory(Notice::Changed(self.id, outcome), cx);
+                }
             }
             task => self.task = task,
         }

@@ -1,8 +1,8 @@
 //! The API calls that a stream answers by itself. Each sees all that came before it.
 //!
 //! One that removes messages is an entry, so it has its place in the log. The others are put off
-//! until the entries before them have settled, while later publishes go ahead. How many calls can
-//! be waiting is bounded where they enter the server.
+//! until the entries before them have settled, and their barrier has passed, while later publishes
+//! go ahead. How many calls can be waiting is bounded where they enter the server.
 
 use super::Stream;
 use super::error::StreamError;
@@ -11,6 +11,7 @@ use super::intake::Request;
 use super::life::Phase;
 use super::read::GetRequest;
 use super::removal::{DeleteRequest, PurgeRequest};
+use super::warrant::Round;
 use crate::jetstream::api::{ApiError, Call, ConsumerVerb, StreamVerb, Verb};
 use crate::jetstream::context::{Context, World};
 
@@ -20,7 +21,10 @@ const SLICE: usize = 64;
 /// A call that waits for the pipeline to reach a position.
 pub struct Deferred {
     after: usize,
-    call: Call,
+    round: Round,
+    pub call: Call,
+    /// It has been decided already.
+    refusal: Option<ApiError>,
 }
 
 /// Finds what is wrong with a request that has no stream to answer it.
@@ -37,42 +41,75 @@ pub fn vet(verb: &StreamVerb, call: &Call, world: &World) -> Result<(), ApiError
 impl Stream {
     /// Its verb is a `Verb::Stream`.
     pub fn handle_call(&mut self, call: Call, cx: &mut Context) {
-        if self.life.phase != Phase::Open {
+        if self.life.phase != Phase::Open && self.facts.post.is_some() {
+            return call.retry(&mut cx.world);
+        } else if self.life.phase != Phase::Open {
             return call.refuse(&mut cx.world, StreamError::Offline.into());
         }
-        if self.waiting.is_empty() && self.life.is_steady() && self.can_start(&call) {
-            self.start_call(call, cx);
+        let round = self.warrant.want();
+        if self.waiting.is_empty() && self.life.is_steady() && self.can_start(&call, round) {
+            self.start_call(call, round, cx);
         } else {
-            self.waiting.push(Request::Call(Box::new(call)), []);
+            self.waiting.push(Request::Call(Box::new(call), round), []);
         }
     }
 
-    /// Whether a message is wanted is decided when it is proposed. So none may be in flight when a
-    /// consumer that would have wanted it takes its place in the stream.
-    pub(super) fn can_start(&self, call: &Call) -> bool {
-        let adds_interest = self.rules.needs_interest
-            && matches!(call.verb, Verb::Stream(StreamVerb::Consumer(ConsumerVerb::Create { .. })));
-        !adds_interest || self.pipeline.is_empty() && self.calls.is_empty()
+    pub(super) fn can_start(&self, call: &Call, round: Round) -> bool {
+        match &call.verb {
+            Verb::Stream(StreamVerb::Purge | StreamVerb::MessageDelete) => !self.office.is_stalled,
+            // Whether a message is wanted is decided when it is proposed. So none may be in flight
+            // when a consumer that would have wanted it takes its place in the stream.
+            Verb::Stream(StreamVerb::Consumer(ConsumerVerb::Create { .. })) => {
+                !self.rules.needs_interest || self.can_serve(round)
+            }
+            _ => true,
+        }
     }
 
-    pub(super) fn start_call(&mut self, call: Call, cx: &mut Context) {
+    fn can_serve(&self, round: Round) -> bool {
+        self.pipeline.is_empty() && self.calls.is_empty() && self.warrant.covers(round)
+    }
+
+    pub(super) fn start_call(&mut self, call: Call, round: Round, cx: &mut Context) {
         match call.verb {
-            Verb::Stream(StreamVerb::Purge) => self.purge(call, cx),
-            Verb::Stream(StreamVerb::MessageDelete) => self.delete_message(call, cx),
-            _ if self.pipeline.is_empty() && self.calls.is_empty() => self.serve(call, cx),
-            _ => self.calls.push_back(Deferred { after: self.pipeline.positions().end, call }),
+            Verb::Stream(StreamVerb::Purge) => self.purge(call, round, cx),
+            Verb::Stream(StreamVerb::MessageDelete) => self.delete_message(call, round, cx),
+            Verb::Stream(StreamVerb::StepDown) => self.step_down(call, cx),
+            _ if self.can_serve(round) => self.serve(call, cx),
+            _ => self.defer(call, round, None),
         }
+    }
+
+    /// For a refusal that turns on the stream's state.
+    pub(super) fn decline(&mut self, call: Call, round: Round, why: ApiError, world: &mut World) {
+        if self.warrant.covers(round) {
+            call.refuse(world, why);
+        } else {
+            self.defer(call, round, Some(why));
+        }
+    }
+
+    fn defer(&mut self, call: Call, round: Round, refusal: Option<ApiError>) {
+        let after = self.pipeline.positions().end;
+        self.calls.push_back(Deferred { after, round, call, refusal });
     }
 
     pub(super) fn has_due_call(&self) -> bool {
-        self.calls.front().is_some_and(|call| call.after <= self.pipeline.positions().start)
+        self.calls.front().is_some_and(|call| {
+            call.after <= self.pipeline.positions().start && self.warrant.covers(call.round)
+        })
     }
 
     pub(super) fn serve_due_calls(&mut self, cx: &mut Context) {
-        let settled = self.pipeline.positions().start;
         for _ in 0..SLICE {
-            let Some(due) = self.calls.pop_front_if(|call| call.after <= settled) else { break };
-            self.serve(due.call, cx);
+            if !self.has_due_call() {
+                break;
+            }
+            let Deferred { call, refusal, .. } = self.calls.pop_front().expect("it is due");
+            match refusal {
+                Some(error) => call.refuse(&mut cx.world, error),
+                None => self.serve(call, cx),
+            }
         }
     }
 

@@ -1,11 +1,14 @@
 //! Who a stream is.
 
+use midge_raft::ServerId;
 use midge_storage::StreamKey;
 use serde::{Deserialize, Serialize};
 
 use crate::accounts::AccountId;
-use crate::jetstream::api::Moment;
-use crate::jetstream::config::StreamConfig;
+use crate::jetstream::api::{Moment, is_default};
+use crate::jetstream::config::{StreamConfig, is_valid_name};
+use crate::jetstream::groups::{GroupId, Seat};
+use crate::subject::Pattern;
 
 /// What storage keeps as a stream's description.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +17,9 @@ pub struct Charter {
     pub account: String,
     pub created: Moment,
     pub config: StreamConfig,
+    /// Rises with each change that a cluster's metadata commits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revision: u64,
 }
 
 impl Charter {
@@ -24,6 +30,20 @@ impl Charter {
     pub fn decode(description: &[u8]) -> serde_json::Result<Self> {
         serde_json::from_slice(description)
     }
+
+    /// Checks only what routing relies on. What a release once accepted must open in every later one.
+    pub fn read(description: &[u8]) -> Result<Self, String> {
+        let charter = Self::decode(description).map_err(|error| error.to_string())?;
+        let is_bad = |subject: &&String| {
+            Pattern::parse(subject.as_bytes()).is_none()
+                || subject.contains([' ', '\t', '\r', '\n'])
+        };
+        match charter.config.subjects.iter().find(is_bad) {
+            Some(subject) => Err(format!("{subject:?} is not a subject")),
+            None if !is_valid_name(&charter.config.name) => Err("its name is not valid".into()),
+            None => Ok(charter),
+        }
+    }
 }
 
 /// What a stream's consumers know of it.
@@ -32,4 +52,22 @@ pub struct Facts {
     pub account: AccountId,
     /// As committed.
     pub charter: Charter,
+    /// `None` on a standalone server.
+    pub post: Option<Post>,
+    /// A standalone server leads all its streams.
+    pub is_leading: bool,
+}
+
+/// Where a replica stands in its cluster.
+pub struct Post {
+    pub group: GroupId,
+    /// `None` after a restart, until the metadata has been applied.
+    pub seat: Option<Seat>,
+    pub leader: Option<ServerId>,
+}
+
+impl Facts {
+    pub fn standalone(key: StreamKey, account: AccountId, charter: Charter) -> Self {
+        Self { key, account, charter, post: None, is_leading: true }
+    }
 }

@@ -9,6 +9,7 @@ use super::Stream;
 use crate::jetstream::api::{Call, Moment, is_default};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::Context;
+use crate::jetstream::groups::ClusterInfo;
 use crate::subject::Pattern;
 
 const PAGE_SUBJECTS: usize = 100_000;
@@ -17,15 +18,18 @@ const LISTED_SEQS_MAX: usize = 1_000_000;
 const SLICE_SUBJECTS: usize = 2048;
 const SLICE_SEQS: usize = 32 * 1024;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StreamInfo {
     pub config: StreamConfig,
     pub created: Moment,
     pub state: StreamState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterInfo>,
     pub ts: Moment,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct StreamState {
     pub messages: u64,
     pub bytes: u64,
@@ -35,7 +39,7 @@ pub struct StreamState {
     pub last_ts: Moment,
     #[serde(skip_serializing_if = "is_default")]
     pub num_subjects: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_map")]
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_map", skip_deserializing)]
     pub subjects: Vec<(String, u64)>,
     #[serde(skip_serializing_if = "is_default")]
     pub num_deleted: u64,
@@ -46,7 +50,7 @@ pub struct StreamState {
     pub consumer_count: usize,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LostMessages {
     pub msgs: Vec<u64>,
     pub bytes: u64,
@@ -80,12 +84,14 @@ struct Answer<'a> {
     info: StreamInfo,
     #[serde(skip_serializing_if = "str::is_empty")]
     domain: &'a str,
-    cluster: Cluster,
+    /// In a cluster the info has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cluster: Option<Lone>,
 }
 
 /// A lone server leads all its streams.
 #[derive(Serialize)]
-struct Cluster {
+struct Lone {
     leader: String,
 }
 
@@ -139,7 +145,9 @@ impl Stream {
     pub fn info(&self, cx: &Context) -> StreamInfo {
         let state = if self.life.is_in_storage() { self.state(cx) } else { StreamState::default() };
         let (config, created) = (self.config().shown(), self.facts.charter.created);
-        StreamInfo { config, created, state, ts: cx.world.time.into() }
+        let cluster =
+            self.facts.post.as_ref().and_then(|_| cx.groups.info(self.facts.key, &cx.world));
+        StreamInfo { config, created, state, cluster, ts: cx.world.time.into() }
     }
 
     fn state(&self, cx: &Context) -> StreamState {
@@ -200,7 +208,8 @@ impl Stream {
         let mut info = self.info(cx);
         (info.state.subjects, info.state.deleted) = (listing.subjects, listing.deleted);
         let page = if listing.page.total == 0 { Page::default() } else { listing.page };
-        let cluster = Cluster { leader: cx.world.host.server_name().into() };
+        let cluster =
+            info.cluster.is_none().then(|| Lone { leader: cx.world.host.server_name().into() });
         let answer = Answer { page, info, domain: cx.world.domain, cluster };
         listing.call.answer(&mut cx.world, Ok(answer));
     }

@@ -6,6 +6,7 @@ use super::error::StreamError;
 use super::life::Transition;
 use super::publish::refusal;
 use super::stamp::Stamp;
+use super::warrant::Round;
 use super::{Stream, throttle};
 use crate::auth::exchange::Peer;
 use crate::jetstream::api::Call;
@@ -17,7 +18,7 @@ pub struct TooEarly;
 
 pub enum Request {
     Publish(Envelope),
-    Call(Box<Call>),
+    Call(Box<Call>, Round),
     Transition(Transition),
 }
 
@@ -29,7 +30,7 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    fn open<'a>(&self, bytes: &'a [u8]) -> Message<'a> {
+    pub fn open<'a>(&self, bytes: &'a [u8]) -> Message<'a> {
         let (subject, bytes) = bytes.split_at(self.subject_len as usize);
         let (reply, body) = bytes.split_at(self.reply_len as usize);
         let headers_len = self.headers_len as usize;
@@ -40,6 +41,9 @@ impl Envelope {
 impl Stream {
     #[inline]
     pub(super) fn take_publish(&mut self, from: Peer, sent: &Message, cx: &mut Context) {
+        if !self.facts.is_leading {
+            return self.bounce(sent.reply, &mut cx.world);
+        }
         // That of a fast batch is needed even if it is never answered.
         let is_needless = self.config().no_ack && !sent.reply.ends_with(FAST_BATCH_SUFFIX);
         let reply = if is_needless { &[] } else { sent.reply };
@@ -65,6 +69,12 @@ impl Stream {
 
     /// It need not wait its turn: a publisher that expects an answer cannot know of its message yet.
     pub(super) fn take_direct_get(&mut self, from: Peer, message: &Message, cx: &mut Context) {
+        if !self.facts.is_leading {
+            if cx.groups.is_importing(self.facts.key) {
+                return self.reads.turn_away(message.reply, &self.facts, &mut cx.world);
+            }
+            self.await_log(cx);
+        }
         let is_readable = !self.is_amid_batch(cx);
         self.reads.get_directly(message, is_readable, &self.unacknowledged, &self.facts, cx);
         if self.reads.are_crowded() {
@@ -104,14 +114,14 @@ impl Stream {
                         self.load(cx).admits_more()
                             && self.publish(&envelope.open(bytes), cx).is_ok()
                     }
-                    Request::Call(call) => self.can_start(call),
+                    Request::Call(call, round) => self.can_start(call, *round),
                     Request::Transition(_) => self.pipeline.is_empty() && self.calls.is_empty(),
                 };
             if !can_go {
                 break;
             }
             match waiting.pop() {
-                Some((Request::Call(call), _)) => self.start_call(*call, cx),
+                Some((Request::Call(call, round), _)) => self.start_call(*call, round, cx),
                 Some((Request::Transition(transition), _)) => self.begin(transition, cx),
                 _ => {}
             }
@@ -129,7 +139,7 @@ impl Stream {
                     let reply = envelope.open(bytes).reply;
                     self.unacknowledged.answer(self.facts.account, reply, &refused, world);
                 }
-                Request::Call(call) => call.refuse(world, error.clone().into()),
+                Request::Call(call, _) => call.refuse(world, error.clone().into()),
                 Request::Transition(_) => self.life.report(Err(error.clone().into())),
             }
         }

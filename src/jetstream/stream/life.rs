@@ -9,7 +9,7 @@ use super::error::StreamError;
 use super::intake::Request;
 use super::pipeline::Step;
 use super::publish::SEQ_MAX;
-use super::rules::Rules;
+use super::rules::{Rules, durability};
 use super::{Charter, Facts, Stream, part};
 use crate::accounts::AccountId;
 use crate::jetstream::api::{ApiError, advise};
@@ -19,11 +19,13 @@ use crate::jetstream::context::{Context, World};
 use crate::jetstream::meter::Meters;
 use crate::jetstream::{Inlet, Tap};
 
+/// The replicas of a stream share its direct gets.
+const DIRECT_QUEUE: &[u8] = b"_sys_";
 const ADVISORY: &str = "io.nats.jetstream.advisory.v1.stream_action";
 
 pub enum Transition {
     Create,
-    Update(Box<StreamConfig>),
+    Update(Box<Charter>),
     Delete,
 }
 
@@ -71,6 +73,13 @@ impl Life {
         self.settled = Some(outcome);
     }
 
+    /// Forgets the transitions under way. Returns whether the stream's creation was among them.
+    pub fn abandon(&mut self) -> bool {
+        self.settled = None;
+        self.outcomes.clear();
+        matches!(self.transition.take(), Some(Transition::Create))
+    }
+
     pub fn report(&mut self, outcome: Result<(), ApiError>) {
         self.outcomes.push_back(outcome);
     }
@@ -80,8 +89,13 @@ impl Life {
 impl Stream {
     /// It subscribes, and is announced, once that is committed. If it fails it has ended.
     pub fn create(account: AccountId, charter: Charter, meters: Meters, cx: &mut Context) -> Self {
-        let key = cx.storage.create(Rules::new(&charter.config).durability);
-        let mut stream = Self::new(Facts { key, account, charter }, meters, &cx.world);
+        let key = cx.storage.create(durability(&charter.config));
+        Self::found(Facts::standalone(key, account, charter), meters, cx)
+    }
+
+    /// The same for one that has a key, but no description. It must lead.
+    pub fn found(facts: Facts, meters: Meters, cx: &mut Context) -> Self {
+        let mut stream = Self::new(facts, meters, &cx.world);
         stream.begin(Transition::Create, cx);
         stream
     }
@@ -89,6 +103,7 @@ impl Stream {
     /// Goes on with one that storage has, and with its consumers.
     pub fn resume(facts: Facts, meters: Meters, cx: &mut Context) -> Self {
         let mut stream = Self::new(facts, meters, &cx.world);
+        stream.office.is_current = cx.groups.is_current(stream.facts.key);
         stream.consumers = Consumers::resume(&stream.facts, cx);
         stream.quota.report(cx.storage.index(stream.facts.key).bytes());
         stream.listen(&mut cx.world);
@@ -97,7 +112,14 @@ impl Stream {
 
     /// `config` has been settled against the one that will be in force by then.
     pub fn update(&mut self, config: StreamConfig, cx: &mut Context) {
-        self.request(Transition::Update(Box::new(config)), cx);
+        let Charter { account, created, revision, .. } = &self.facts.charter;
+        let (account, created, revision) = (account.clone(), *created, *revision);
+        self.revise(Charter { account, created, config, revision }, cx);
+    }
+
+    /// An update, as a cluster's metadata has it.
+    pub fn revise(&mut self, charter: Charter, cx: &mut Context) {
+        self.request(Transition::Update(Box::new(charter)), cx);
     }
 
     pub fn delete(&mut self, cx: &mut Context) {
@@ -134,23 +156,22 @@ impl Stream {
 
     pub(super) fn begin(&mut self, transition: Transition, cx: &mut Context) {
         match &transition {
-            Transition::Create => self.describe(self.facts.charter.config.clone(), cx),
-            Transition::Update(config) => {
-                if let Err(error) = self.consumers.check_stream_update(config) {
+            Transition::Create => self.describe(&self.facts.charter.clone(), cx),
+            Transition::Update(charter) => {
+                if let Err(error) = self.consumers.check_stream_update(&charter.config) {
                     return self.life.report(Err(error));
                 }
-                self.describe((**config).clone(), cx);
+                self.describe(charter, cx);
             }
             Transition::Delete => self.propose(&Change::Delete, Step::Transition, cx),
         }
         self.life.transition = Some(transition);
     }
 
-    fn describe(&mut self, config: StreamConfig, cx: &mut Context) {
+    fn describe(&mut self, charter: &Charter, cx: &mut Context) {
+        let (config, description) = (&charter.config, &charter.encode());
         let (limits, first_seq) =
             (config.discarding_limits(), StreamSeq(config.first_seq.max(1)).min(SEQ_MAX));
-        let Charter { account, created, .. } = &self.facts.charter;
-        let description = &Charter { account: account.clone(), created: *created, config }.encode();
         self.propose(&Change::Describe { description, limits, first_seq }, Step::Transition, cx);
     }
 
@@ -167,17 +188,20 @@ impl Stream {
         self.life.report(outcome.map_err(|it| ApiError::new(500, err_code, it.to_string())));
         match (transition, is_committed) {
             (Transition::Create, true) => {
+                if self.facts.post.is_some() {
+                    self.consumers = Consumers::resume(&self.facts, cx);
+                }
                 self.listen(&mut cx.world);
                 self.announce("CREATED", "create", &mut cx.world);
             }
             (Transition::Create, false) => self.end(false, &mut cx.world),
-            (Transition::Update(config), true) => {
-                self.rules = Rules::new(&config);
-                self.facts.charter.config = *config;
-                self.drop_forbidden_batches();
-                self.listen(&mut cx.world);
-                self.consumers.stream_updated(&self.facts, cx);
-                self.announce("UPDATED", "modify", &mut cx.world);
+            (Transition::Update(charter), true) => {
+                // A cluster also revises a stream to move it.
+                let is_news = self.facts.post.is_none() || charter.config != *self.config();
+                self.amend(*charter, cx);
+                if is_news {
+                    self.announce("UPDATED", "modify", &mut cx.world);
+                }
             }
             (Transition::Delete, true) => {
                 self.end(true, &mut cx.world);
@@ -185,6 +209,14 @@ impl Stream {
             }
             (Transition::Update(_) | Transition::Delete, false) => {}
         }
+    }
+
+    pub(super) fn amend(&mut self, charter: Charter, cx: &mut Context) {
+        self.rules = Rules::new(&charter.config);
+        self.facts.charter = charter;
+        self.drop_forbidden_batches();
+        self.listen(&mut cx.world);
+        self.consumers.stream_updated(&self.facts, cx);
     }
 
     pub(super) fn end(&mut self, is_deleted: bool, world: &mut World) {
@@ -202,12 +234,14 @@ impl Stream {
         self.quota.report(0);
     }
 
-    /// Brings the subscriptions in line with the configuration and the phase.
-    fn listen(&mut self, world: &mut World) {
+    /// Brings the subscriptions in line with the configuration, the phase and the role.
+    pub(super) fn listen(&mut self, world: &mut World) {
         let (config, mut wanted) = (&self.facts.charter.config, Vec::new());
         if self.life.phase == Phase::Open {
-            wanted.extend(config.subjects.iter().map(|it| (part::PUBLISH, it.clone())));
-            if config.allow_direct {
+            if self.facts.is_leading {
+                wanted.extend(config.subjects.iter().map(|it| (part::PUBLISH, it.clone())));
+            }
+            if config.allow_direct && (self.facts.is_leading || self.office.is_current) {
                 let subject = format!("{}{}", super::read::DIRECT_PREFIX, config.name);
                 wanted.push((part::DIRECT, format!("{subject}.>")));
                 wanted.push((part::DIRECT, subject));
@@ -218,14 +252,19 @@ impl Stream {
             self.life.taps.entry(key).or_insert_with_key(|key @ (part, pattern)| {
                 old.remove(key).unwrap_or_else(|| {
                     let inlet = Inlet { stream: self.facts.key.0, part: *part };
-                    world.host.subscribe(self.facts.account, pattern.as_bytes(), inlet)
+                    let (account, pattern) = (self.facts.account, pattern.as_bytes());
+                    if *part == part::DIRECT && self.facts.post.is_some() {
+                        world.host.subscribe_in_queue(account, pattern, DIRECT_QUEUE, inlet)
+                    } else {
+                        world.host.subscribe(account, pattern, inlet)
+                    }
                 })
             });
         }
         old.into_values().for_each(|tap| world.host.unsubscribe(tap));
     }
 
-    fn announce(&self, event: &str, action: &str, world: &mut World) {
+    pub(super) fn announce(&self, event: &str, action: &str, world: &mut World) {
         let name = &self.facts.charter.config.name;
         let subject = format!("$JS.EVENT.ADVISORY.STREAM.{event}.{name}");
         let fields = json!({ "stream": name, "action": action });

@@ -2,7 +2,7 @@
 //!
 //! A request comes in through [`intake`], and is decided against the index and an overlay of the
 //! entries in flight. Its answer waits in the [`pipeline`] until those are committed, so nobody
-//! hears of anything that a crash could undo.
+//! hears of anything that a crash could undo. In a cluster all that is the leader's [`office`].
 
 mod batch;
 mod calls;
@@ -11,6 +11,7 @@ mod error;
 mod info;
 mod intake;
 mod life;
+mod office;
 mod pipeline;
 mod publish;
 mod queue;
@@ -23,6 +24,7 @@ mod stamp;
 mod tests;
 mod throttle;
 mod upkeep;
+mod warrant;
 
 use std::collections::VecDeque;
 
@@ -38,10 +40,11 @@ use crate::auth::exchange::Peer;
 use crate::protocol::Message;
 pub use batch::BatchTotals;
 pub use calls::vet;
-pub use charter::{Charter, Facts};
+pub use charter::{Charter, Facts, Post};
 pub use info::{StreamInfo, StreamState};
 use life::Phase;
 use queue::Queue;
+pub use rules::durability;
 
 /// The stream's own parts of its inlets.
 mod part {
@@ -56,6 +59,10 @@ pub struct Stream {
     pub facts: Facts,
     pub consumers: Consumers,
     life: life::Life,
+    office: office::Office,
+    warrant: warrant::Warrant,
+    /// The pipeline begins with a verdict that waits for its barrier.
+    holds_verdicts: bool,
     rules: rules::Rules,
     acks: publish::Acks,
     /// What has not been decided yet.
@@ -92,6 +99,9 @@ impl Stream {
         Self {
             consumers: Consumers::default(),
             life: Default::default(),
+            office: Default::default(),
+            warrant: warrant::Warrant::new(facts.post.is_some()),
+            holds_verdicts: false,
             rules: rules::Rules::new(&facts.charter.config),
             acks: publish::Acks::new(&facts.charter.config.name, world.domain),
             waiting: Queue::default(),
@@ -139,14 +149,15 @@ impl Stream {
     }
 
     #[inline]
-    fn takes_input(&self) -> bool {
+    pub fn takes_input(&self) -> bool {
         self.life.phase == Phase::Open && self.life.is_in_storage()
     }
 
     #[inline]
     pub fn stored(&mut self, message: &Stored, previous: StreamSeq, world: &mut World) {
         self.consumers.stored(message);
-        if self.rules.republish.is_some() {
+        self.release_verdicts(world);
+        if self.rules.republish.is_some() && self.facts.is_leading {
             self.republish(message, previous, world);
         }
     }
@@ -176,7 +187,14 @@ impl Stream {
         if !self.life.is_established() {
             return;
         }
+        let has_group = self.facts.post.is_some();
+        if has_group {
+            self.consult_group(cx);
+        }
         if self.is_amid_batch(cx) {
+            if !self.facts.is_leading {
+                self.deadline = Instant::ZERO;
+            }
             return self.end_turn(cx);
         }
         self.serve_due_calls(cx);
@@ -199,7 +217,8 @@ impl Stream {
                 self.run_consumers(may_remove, cx);
             }
         }
-        if taken == throttle::SLICE || self.has_due_call() {
+        let is_confirmed = has_group && self.facts.is_leading && self.confirm(cx);
+        if taken == throttle::SLICE || is_confirmed || self.has_due_call() {
             self.deadline = Instant::ZERO;
         }
         if !self.has_ended() {
@@ -217,6 +236,10 @@ impl Stream {
 
     fn run_consumers(&mut self, may_remove: bool, cx: &mut Context) {
         self.consumers.run(&mut self.upkeep.spent, self.unacknowledged.any(), &self.facts, cx);
+        if !self.facts.is_leading {
+            self.upkeep.spent.clear();
+        }
+        let may_remove = may_remove && self.facts.is_leading;
         if may_remove {
             self.remove_spent(cx);
         }
@@ -224,8 +247,9 @@ impl Stream {
             let due = self.expire(cx);
             self.wake_by(due);
         }
-        // Otherwise they wait for what is in flight, whose end brings the next turn.
-        let may_write = self.upkeep.spent.is_empty();
+        // Otherwise they wait for what is in flight, whose end brings the next turn. In a cluster
+        // they have logs of their own, and removals follow what those have committed.
+        let may_write = self.upkeep.spent.is_empty() || self.facts.post.is_some();
         if may_write {
             self.consumers.write(cx);
         }

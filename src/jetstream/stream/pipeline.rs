@@ -6,6 +6,7 @@ use super::Stream;
 use super::error::StreamError;
 use super::publish::refusal;
 use super::removal::{Deletion, Purge};
+use super::warrant::Round;
 use crate::accounts::AccountId;
 use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
@@ -23,6 +24,7 @@ pub enum Step {
     /// the reply subject and the answer.
     Answer {
         reply_len: u32,
+        round: Round,
     },
     Skip,
     Purge(Box<Purge>),
@@ -45,6 +47,7 @@ impl Step {
 }
 
 /// Counts the publishes that expect no answer. Their senders cannot wait for them, so reads do.
+/// On a follower it counts the entries of the log instead.
 #[derive(Default)]
 pub struct Unacknowledged {
     pub arrived: u64,
@@ -76,6 +79,7 @@ impl Stream {
 
     #[inline]
     pub fn settled(&mut self, outcome: Result<u64, Failure>, world: &mut World) {
+        self.release_verdicts(world);
         let (step, reply) = self.pipeline.pop().expect("it was proposed");
         let failure = outcome.as_ref().err().cloned();
         if let Some(failure) = &failure
@@ -119,20 +123,42 @@ impl Stream {
 
     /// Ends a publish with a verdict, once the entries in flight are committed.
     pub(super) fn answer(&mut self, reply: &[u8], answer: &[u8], world: &mut World) {
-        self.pipeline.push(Step::Answer { reply_len: reply.len() as u32 }, [reply, answer]);
+        let step = Step::Answer { reply_len: reply.len() as u32, round: self.warrant.want() };
+        self.pipeline.push(step, [reply, answer]);
         self.send_answers(None, world);
     }
 
-    /// Sends the verdicts that no longer wait for an entry. A `failure` before them voids them.
+    /// Sends the verdicts that no longer wait for anything. A `failure` before them voids them.
     #[inline]
     pub(super) fn send_answers(&mut self, failure: Option<Failure>, world: &mut World) {
-        while let Some((&Step::Answer { reply_len }, bytes)) = self.pipeline.front() {
-            let (reply, answer) = bytes.split_at(reply_len as usize);
-            let name = &self.facts.charter.config.name;
-            let refused = failure.clone().map(|it| refusal(name, StreamError::NotStored(it)));
-            let answer = refused.as_deref().unwrap_or(answer);
-            self.unacknowledged.answer(self.facts.account, reply, answer, world);
-            self.pipeline.pop();
+        while let Some((&Step::Answer { round, .. }, _)) = self.pipeline.front() {
+            self.holds_verdicts = failure.is_none() && !self.warrant.covers(round);
+            if self.holds_verdicts {
+                return;
+            }
+            self.send_answer(failure.clone(), world);
         }
+    }
+
+    /// An entry has been committed that was proposed after them, which is as good as a barrier.
+    #[inline]
+    pub(super) fn release_verdicts(&mut self, world: &mut World) {
+        if self.holds_verdicts {
+            self.holds_verdicts = false;
+            while let Some((Step::Answer { .. }, _)) = self.pipeline.front() {
+                self.send_answer(None, world);
+            }
+        }
+    }
+
+    fn send_answer(&mut self, failure: Option<Failure>, world: &mut World) {
+        let Some((Step::Answer { reply_len, .. }, bytes)) = self.pipeline.pop() else {
+            unreachable!("the caller has looked");
+        };
+        let (reply, answer) = bytes.split_at(reply_len as usize);
+        let name = &self.facts.charter.config.name;
+        let refused = failure.map(|it| refusal(name, StreamError::NotStored(it)));
+        let answer = refused.as_deref().unwrap_or(answer);
+        self.unacknowledged.answer(self.facts.account, reply, answer, world);
     }
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Stream;
 use super::error::StreamError;
 use super::pipeline::Step;
+use super::warrant::Round;
 use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::context::{Context, World};
 use crate::subject::Pattern;
@@ -59,10 +60,10 @@ impl DeleteRequest {
 }
 
 impl Stream {
-    pub(super) fn purge(&mut self, call: Call, cx: &mut Context) {
+    pub(super) fn purge(&mut self, call: Call, round: Round, cx: &mut Context) {
         let request = match self.read_purge(&call, &cx.world) {
             Ok(request) => request,
-            Err(error) => return call.refuse(&mut cx.world, error),
+            Err(error) => return self.decline(call, round, error, &mut cx.world),
         };
         let (filter, seq, keep) = (request.filter.clone(), StreamSeq(request.seq), request.keep);
         if Pattern::parse(filter.as_bytes()).is_none() {
@@ -106,10 +107,10 @@ impl Stream {
         }
     }
 
-    pub(super) fn delete_message(&mut self, call: Call, cx: &mut Context) {
+    pub(super) fn delete_message(&mut self, call: Call, round: Round, cx: &mut Context) {
         let request = match self.read_delete(&call, cx) {
             Ok(request) => request,
-            Err(error) => return call.refuse(&mut cx.world, error),
+            Err(error) => return self.decline(call, round, error, &mut cx.world),
         };
         let seq = StreamSeq(request.seq);
         let change = match request.no_erase {

@@ -21,16 +21,19 @@ pub struct Mapping {
     transform: Transform,
 }
 
+pub fn durability(config: &StreamConfig) -> Durability {
+    match (config.storage, config.persist_mode) {
+        (StorageKind::Memory, _) => Durability::Memory,
+        (StorageKind::File, PersistMode::Async) => Durability::Deferred,
+        (StorageKind::File, PersistMode::Default) => Durability::File,
+    }
+}
+
 impl Rules {
     pub fn new(config: &StreamConfig) -> Self {
-        let durability = match (config.storage, config.persist_mode) {
-            (StorageKind::Memory, _) => Durability::Memory,
-            (StorageKind::File, PersistMode::Async) => Durability::Deferred,
-            (StorageKind::File, PersistMode::Default) => Durability::File,
-        };
         let (transform, republish) = (config.subject_transform.as_ref(), config.republish.as_ref());
         Self {
-            durability,
+            durability: durability(config),
             limits: config.limits(),
             max_message_size: config.max_msg_size.try_into().unwrap_or(usize::MAX),
             discards_new: config.discard == Discard::New,

@@ -1,4 +1,4 @@
-//! Keeps publishers to the speed of the disk.
+//! Keeps publishers to the speed of the disk, and of a quorum.
 //!
 //! There are three steps. Publishers are held back to a trickle. Should the backlog grow even so,
 //! their messages wait instead of being proposed. Only when too many wait are any refused.
@@ -36,6 +36,7 @@ pub struct Load {
     waiting: usize,
     /// What waits is a good part of what may.
     is_crowded: bool,
+    is_stalled: bool,
 }
 
 impl Load {
@@ -46,7 +47,7 @@ impl Load {
 
     #[inline]
     pub fn admits_more(self) -> bool {
-        self.backlog < BACKLOG_MAX
+        self.backlog < BACKLOG_MAX && !self.is_stalled
     }
 }
 
@@ -79,7 +80,10 @@ impl Stream {
         let (limits, waiting) = (cx.world.limits, self.waiting.weight());
         let is_crowded = self.waiting.len() > limits.max_buffered_messages / 4
             || waiting > limits.max_buffered_bytes / 4;
-        Load { backlog: disk + self.pipeline.weight(), waiting, is_crowded }
+        // Storage does not count what waits for other servers.
+        let proposed = if self.facts.post.is_some() { self.overlay.bytes as usize } else { 0 };
+        let backlog = disk.max(proposed) + self.pipeline.weight();
+        Load { backlog, waiting, is_crowded, is_stalled: self.office.is_stalled }
     }
 
     /// Releases the publishers if there is room for them. Returns when to look again.

@@ -29,6 +29,11 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
+    /// What it has proposed will not be heard of.
+    pub fn abandon(&mut self) {
+        *self = Self { loss_logged: self.loss_logged, ..Self::default() };
+    }
+
     pub fn expiry_settled(&mut self, has_failed: bool, now: Instant) {
         self.is_expiring = false;
         if has_failed {

@@ -69,7 +69,8 @@ impl Bench {
             key
         });
         let config = StreamConfig { name: "S".into(), retention, ..StreamConfig::default() };
-        let charter = Charter { account: "$G".into(), created: Time(0).into(), config };
+        let charter =
+            Charter { account: "$G".into(), created: Time(0).into(), config, revision: 0 };
         let accounts = Accounts::with_jetstream().into();
         let mut bench = Self {
             disk,
@@ -77,7 +78,7 @@ impl Bench {
             host: Recorder::default(),
             elapsed,
             storage,
-            stream: Facts { key, account: AccountId::GLOBAL, charter },
+            stream: Facts::standalone(key, AccountId::GLOBAL, charter),
             policy: Policy { accounts, ..Policy::open(Arc::default()) },
             limits: ServerLimits::default(),
             random: fastrand::Rng::with_seed(3),

@@ -41,6 +41,11 @@ impl Batches {
     pub fn new(totals: BatchTotals) -> Self {
         Self { atomic: Open::default(), undecided: None, fast: Open::default(), totals }
     }
+
+    /// Their publishers find the next leader unaware of them.
+    pub fn abandon(&mut self) {
+        *self = Self::new(self.totals.clone());
+    }
 }
 
 /// False for nearly every message that is in no batch.
@@ -101,6 +106,9 @@ impl Stream {
     /// takes several turns to apply, and nothing may be read in between.
     #[inline]
     pub(super) fn is_amid_batch(&self, cx: &Context) -> bool {
+        if !self.facts.is_leading {
+            return self.config().allow_atomic && !cx.storage.is_applied(self.facts.key);
+        }
         let Some((&Step::Atomic { first }, _)) = self.pipeline.front() else { return false };
         cx.storage.index(self.facts.key).last_seq() >= first
     }

@@ -83,7 +83,8 @@ impl Stream {
             }
         };
         let reply = message.reply;
-        self.pipeline.push(Step::Answer { reply_len: reply.len() as u32 }, [reply, answer]);
+        let step = Step::Answer { reply_len: reply.len() as u32, round: self.warrant.want() };
+        self.pipeline.push(step, [reply, answer]);
         self.send_answers(None, &mut cx.world);
         Ok(())
     }

@@ -31,6 +31,8 @@ use request::Lookup;
 use single::{Pending, Way, answer_call, answer_directly, fetch};
 
 const NOT_FOUND: &str = "404 Message Not Found";
+/// Not a 404, which a client would take to mean that a key has no value.
+const UNAVAILABLE: &str = "503";
 const TOO_MANY_REQUESTS: &str = "429 Too Many Requests";
 /// How many messages each of the queues may send in one turn.
 const SLICE: usize = 512;
@@ -108,6 +110,17 @@ impl Reads {
             Direct::Many(request) => Direct::Many(request),
         };
         self.early.push_back((unacknowledged.arrived, reply.to_vec(), direct, ticket));
+    }
+
+    pub fn turn_away(&mut self, reply: &[u8], stream: &Facts, world: &mut World) {
+        if !reply.is_empty() {
+            send_status(reply, UNAVAILABLE, stream, &mut self.room, world);
+        }
+    }
+
+    /// What the early ones wait for will not be heard of.
+    pub fn stop_waiting(&mut self) {
+        self.early.iter_mut().for_each(|(after, ..)| *after = 0);
     }
 
     pub fn handle_signal(&mut self, signal: Signal, now: Instant) {
@@ -243,9 +256,8 @@ impl Reads {
         for asker in singles.into_iter().map(|single| single.asker).chain(batches).chain(early) {
             match asker {
                 Asker::Call(call) => call.refuse(world, error.clone().into()),
-                // Not a 404, which a client would take to mean that a key has no value.
                 Asker::Direct(reply, _ticket) => {
-                    send_status(&reply, "503", stream, &mut room, world)
+                    send_status(&reply, UNAVAILABLE, stream, &mut room, world)
                 }
             }
         }

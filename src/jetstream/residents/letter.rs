@@ -1,0 +1,25 @@
+//! What other servers send to a stream's replica.
+
+use midge_raft::ServerId;
+use serde::{Deserialize, Serialize};
+
+use crate::jetstream::api::Relayed;
+use crate::jetstream::consumer;
+
+#[derive(Serialize, Deserialize)]
+pub enum Letter {
+    /// A follower passes it on to its leader.
+    Call(Relayed),
+    /// So it does this.
+    Ask(Ask),
+    /// For this very replica's consumers.
+    Consumers(consumer::Letter),
+}
+
+/// For the stream's info, once a revision of its charter is in force. Repeating it does no harm.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ask {
+    pub from: ServerId,
+    pub number: u64,
+    pub revision: u64,
+}
