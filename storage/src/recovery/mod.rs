@@ -27,7 +27,7 @@ use crate::disk::Disk;
 use crate::frame::FileHeader;
 use crate::log::{Health, Saved};
 use crate::root::{BlockName, JOURNALS, Opening};
-use crate::store::Stream;
+use crate::store::{Stream, last_append};
 use crate::{Change, Index, Root, StreamSeq, Tuning, files, journal};
 
 /// A stream that belongs to no shard yet. It can be sent to one.
@@ -156,6 +156,13 @@ pub async fn recover_tuned(
     Ok(Recovered { root, streams, damage, is_buffered })
 }
 
+/// The last sequence that the stream has, or has in its log. A replica applies entries some time
+/// before the journal says so, and a checkpoint that was cut short may have made blocks of them.
+fn reach(stream: &Stream) -> StreamSeq {
+    let mut entries = stream.log().into_iter().flat_map(|log| log.entries.iter().rev());
+    stream.state.index().last_seq().max(entries.find_map(last_append).unwrap_or_default())
+}
+
 /// Returns the blocks that a crash left behind, and spares any others that no stream has.
 fn sort_blocks(
     listing: &Listing,
@@ -170,7 +177,7 @@ fn sort_blocks(
         listing.blocks.difference(&used).partition(|name| match streams.get(&name.asset) {
             None => catalog.deleted.contains(&name.asset),
             Some(_) if catalog.has_gaps || catalog.spared.contains(name) => false,
-            Some(stream) => name.last <= stream.state.index().last_seq().0,
+            Some(stream) => name.last <= reach(stream).0,
         });
     for name in &spared {
         let path = root.block(*name);

@@ -6,7 +6,7 @@
 use slab::Slab;
 
 use crate::log::Health;
-use crate::store::{Log, Opening, Replica, Step, Stream, Work, has_append};
+use crate::store::{Log, Opening, Replica, Step, Stream, Work, last_append};
 use crate::{AnnexKey, StreamKey, Tuning};
 
 /// The steps that damage has taken from between others.
@@ -52,7 +52,7 @@ pub(super) fn replay(
         }
         match &step {
             Step::Write(write) if gaps.is_unexplained => {
-                gaps.is_unexplained = !write.entries.iter().any(has_append);
+                gaps.is_unexplained = write.entries.iter().find_map(last_append).is_none();
             }
             Step::Import(_) if gaps.missing > 0 => continue,
             _ => {}

@@ -290,7 +290,8 @@ impl Storage {
         for annex in stream.annexes.keys() {
             self.annexes.remove(annex.0 as usize);
         }
-        self.queued_bytes -= stream.erase.map_or(0, |erase| erase.held.bytes());
+        self.queued_bytes -= stream.erase.as_ref().map_or(0, |erase| erase.held.bytes());
+        self.succeed(key, &stream);
         if stream.state.is_deleted() && stream.state.durability() != Durability::Memory {
             self.checkpoints.bury(&stream.files);
         }

@@ -169,7 +169,10 @@ impl Stream {
                 if *settles {
                     observer.settled(key, Ok(removed));
                 }
-                observer.discarded(key);
+                match self.replica_mut().successor {
+                    Some(_) => observer.replaced(key),
+                    None => observer.discarded(key),
+                }
             }
         }
         true

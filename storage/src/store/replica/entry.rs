@@ -8,9 +8,9 @@
 //! | 2, 3, 4 | an annex's replacement, extension or deletion | its id (8 bytes), and the entry |
 //! | 5 | the loss of messages that no replica can read | a [`Change::Remove`] |
 
-use crate::Change;
 use crate::log::{Entry, EntryKind};
 use crate::store::Kind;
+use crate::{Change, StreamSeq};
 
 /// The flag of an entry that a [`Durability::Deferred`](crate::Durability::Deferred) stream need not
 /// wait for.
@@ -101,6 +101,10 @@ pub(super) fn may_be_deferred(entry: &Entry) -> bool {
     entry.kind == EntryKind::Data && entry.data.first() == Some(&MAY_BE_DEFERRED)
 }
 
-pub(crate) fn has_append(entry: &Entry) -> bool {
-    items(entry).any(|item| matches!(item, Item::Change(Change::Append(_))))
+pub(crate) fn last_append(entry: &Entry) -> Option<StreamSeq> {
+    let seq = |item| match item {
+        Item::Change(Change::Append(append)) => Some(append.seq),
+        _ => None,
+    };
+    items(entry).filter_map(seq).last()
 }

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 
 pub(crate) use self::applying::Work;
-pub(crate) use self::entry::has_append;
+pub(crate) use self::entry::last_append;
 use self::gathering::Gathered;
 pub(super) use self::gathering::Proposers;
 pub(crate) use self::log::Log;
@@ -41,6 +41,8 @@ pub(crate) struct Replica {
     pub is_alone: bool,
     /// It is being discarded, and takes nothing more.
     is_leaving: bool,
+    /// The id of the blank one that then takes its key and its label.
+    successor: Option<ReplicaId>,
     gathered: Gathered,
     pending: Pending,
     /// One for each [`Kind::Work`](super::Kind::Work) in its stream's queue.
@@ -157,6 +159,16 @@ impl Storage {
         self.open_log(key, label, id, Opening::Salvage);
     }
 
+    /// Discards the replica, and puts a blank one in its place, under the same key. A crash between
+    /// the two leaves neither.
+    ///
+    /// It ends as [`Storage::salvage`] does. The observer hears of nothing that is removed.
+    pub fn reset(&mut self, key: StreamKey, label: &[u8], id: ReplicaId) {
+        self.leave(key, false);
+        let replica = self.streams[key.0 as usize].replica_mut();
+        (replica.label, replica.successor) = (Bytes::copy_from_slice(label), Some(id));
+    }
+
     /// Removes this replica, whatever its log says. Writes that are under way are never reported.
     /// [`Observer::discarded`] says when that is durable, and the key is free from then on.
     ///
@@ -204,7 +216,18 @@ impl Storage {
         self.streams[key.0 as usize].replica_mut().is_alone = is_alone;
     }
 
+    /// `gone` has just been removed. If that was a reset, its key is taken again.
+    pub(super) fn succeed(&mut self, key: StreamKey, gone: &Stream) {
+        if let Some(Replica { label, successor: Some(id), .. }) = gone.replica.as_deref() {
+            let successor = self.create_replica(gone.state.durability(), label, *id);
+            assert_eq!(successor, key, "a slab gives out the key that was freed last");
+        }
+    }
+
     fn open_log(&mut self, key: StreamKey, label: &[u8], id: ReplicaId, opening: Opening) {
+        if self.streams[key.0 as usize].replica_mut().successor.is_some() {
+            return self.reset(key, label, id);
+        }
         self.abandon(key);
         self.mute(key);
         let stream = &mut self.streams[key.0 as usize];
@@ -218,6 +241,7 @@ impl Storage {
         self.abandon(key);
         self.mute(key);
         self.start_step(key, Step::Discard, settles);
-        self.streams[key.0 as usize].replica_mut().is_leaving = true;
+        let replica = self.streams[key.0 as usize].replica_mut();
+        (replica.is_leaving, replica.successor) = (true, None);
     }
 }
