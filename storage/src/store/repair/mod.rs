@@ -50,9 +50,10 @@ pub(super) struct Repairs {
 #[derive(Default)]
 struct Search {
     from: u64,
-    asked: Option<RangeInclusive<u64>>,
-    /// A reader waits for it, so it may go out of turn.
+    /// A reader waits for it, so it goes out of turn, though not twice running in vain.
     awaited: Option<u64>,
+    /// What the last request was for, if it was out of turn and has brought nothing.
+    jumped: Option<RangeInclusive<u64>>,
 }
 
 impl Repairs {
@@ -84,8 +85,10 @@ impl Storage {
         let may_begin = self.copies_bytes() < COPIES_BYTES_MAX;
         let shelf = &self.streams.get(key.0 as usize)?.files.messages;
         let search = self.repairs.searches.get_mut(&key)?;
-        let is_new = |seq: &u64| search.asked.as_ref().is_none_or(|asked| !asked.contains(seq));
-        let from = search.awaited.filter(is_new).unwrap_or(search.from);
+        let jumped = search.jumped.take();
+        let is_due = |seq: &u64| shelf.lacks(*seq) && jumped.is_none_or(|it| !it.contains(seq));
+        let awaited = search.awaited.take().filter(is_due);
+        let from = awaited.unwrap_or(search.from);
         let request = [from, 0].into_iter().find_map(|from| {
             let blocks = &shelf.blocks[shelf.block_of(from).unwrap_or(0)..];
             let flaws = blocks.iter().filter_map(|block| shelf.flaw(&block.file));
@@ -93,8 +96,10 @@ impl Storage {
                 .filter(|flaw| may_begin || flaw.copies().memory() > 0)
                 .find_map(|flaw| Request::new(flaw.wanted(), from))
         })?;
-        let asked = request.span();
-        *search = Search { from: asked.end() + 1, asked: Some(asked), awaited: None };
+        match awaited {
+            Some(_) => search.jumped = Some(request.span()),
+            None => search.from = request.span().end() + 1,
+        }
         Some(request.encode())
     }
 
@@ -134,7 +139,10 @@ impl Storage {
         let flaw = stream.files.messages.flaw_at_mut(run.first());
         let copies = run.messages().filter(|message| is_as_indexed(message, index));
         let Some(last) = flaw.and_then(|flaw| flaw.mend(copies)) else { return false };
-        self.repairs.searches.entry(key).or_default().from = last + 1;
+        let search = self.repairs.searches.entry(key).or_default();
+        if search.jumped.take().is_none() {
+            search.from = last + 1;
+        }
         self.repairs.review_at = Duration::ZERO;
         true
     }

@@ -102,17 +102,13 @@ impl Storage {
             }
             transfer
         };
-        let export = match transfers.resume(&cursor, begin) {
-            Some((transfer, mut bookmark)) => {
-                if cursor.messages == shared {
-                    bookmark.swept = StreamSeq::MAX;
-                }
-                let (out, ranges, last_seq) = (Vec::new(), Vec::new(), cursor.last_seq);
-                Draft { stream, out, ranges, bytes, charged: 0, bookmark, last_seq }
-                    .write(key, &cursor, transfer, cache)
-            }
-            None => Export::Refused,
-        };
+        let (transfer, mut bookmark) = transfers.resume(&cursor, begin);
+        if cursor.messages == shared {
+            bookmark.swept = StreamSeq::MAX;
+        }
+        let (out, ranges, last_seq) = (Vec::new(), Vec::new(), cursor.last_seq);
+        let draft = Draft { stream, out, ranges, bytes, charged: 0, bookmark, last_seq };
+        let export = draft.write(key, &cursor, transfer, cache);
         stream.snapshots.transfers = transfers;
         export
     }

@@ -2,7 +2,7 @@
 
 use super::format::{Bookmark, Cursor, Step, Summary};
 use crate::fields::unseal;
-use crate::log::Part;
+use crate::log::{Health, Part};
 use crate::state::{Applied, Budget};
 use crate::store::stream::Nobody;
 use crate::store::{Applier, Kind, Stream};
@@ -139,8 +139,12 @@ impl Stream {
         self.log_mut().into_iter().for_each(|log| log.erased_at = summary.erased_at);
         (self.lost, self.snapshots.bookmark) = (summary.lost.clone(), Bookmark::default());
         let index = self.state.index();
-        self.snapshots.is_astray = (index.last_seq(), index.messages(), index.bytes())
-            != (summary.last_seq, summary.messages, summary.bytes);
+        if (index.last_seq(), index.messages(), index.bytes())
+            != (summary.last_seq, summary.messages, summary.bytes)
+        {
+            self.snapshots.is_astray = true;
+            self.impair(Health::Broken);
+        }
         true
     }
 }

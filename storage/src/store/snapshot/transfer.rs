@@ -13,7 +13,7 @@ use crate::StreamSeq;
 /// For one stream. The oldest gives way.
 const TRANSFERS_MAX: usize = 8;
 /// A transfer that falls further behind is forgotten.
-const BEHIND_MAX: usize = if cfg!(test) { 64 } else { 1 << 18 };
+const BEHIND_MAX: usize = 1 << 18;
 
 #[derive(Default)]
 pub(crate) struct Transfers(Vec<Transfer>);
@@ -73,15 +73,16 @@ impl Transfers {
         self.0.retain_mut(|transfer| std::mem::take(&mut transfer.is_used));
     }
 
-    /// The transfer that `cursor` is of, and the place in it. `None` for a cursor that is outdated.
+    /// The transfer that `cursor` is of, or else a new one, and the place in it.
     pub(super) fn resume(
         &mut self,
         cursor: &Cursor,
         begin: impl FnOnce() -> Transfer,
-    ) -> Option<(&mut Transfer, Bookmark)> {
-        let known = self.0.iter().position(|it| it.id == cursor.bookmark.transfer);
-        let place = known.or(self.0.iter().position(|it| it.nonce == cursor.nonce));
-        let transfer = match place {
+    ) -> (&mut Transfer, Bookmark) {
+        let Bookmark { transfer: id, items, .. } = cursor.bookmark;
+        let known = self.0.iter().position(|it| it.id == id && (it.had..=it.sent).contains(&items));
+        let begun = self.0.iter().position(|it| it.nonce == cursor.nonce && it.had == 0);
+        let transfer = match known.or(begun) {
             Some(place) => &mut self.0[place],
             None => {
                 self.0.drain(..self.0.len().saturating_sub(TRANSFERS_MAX - 1));
@@ -90,13 +91,10 @@ impl Transfers {
         };
         let start = Bookmark { transfer: transfer.id, ..Bookmark::default() };
         let bookmark = if known.is_some() { cursor.bookmark } else { start };
-        if !(transfer.had..=transfer.sent).contains(&bookmark.items) {
-            return None;
-        }
         transfer.items.drain(..(bookmark.items - transfer.had) as usize);
         (transfer.had, transfer.is_used) = (bookmark.items, true);
         transfer.restarts.retain(|_, number| *number >= bookmark.items);
-        Some((transfer, bookmark))
+        (transfer, bookmark)
     }
 
     #[cold]
