@@ -140,6 +140,7 @@ impl JetStream {
                     Letter::Stream(..) => {}
 
                     Letter::Groups(letter) => cx.groups.take_letter(from, letter),
+                    Letter::Repair(letter) => cx.groups.take_repair_letter(from, letter),
                 }
             }
         }

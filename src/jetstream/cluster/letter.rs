@@ -13,7 +13,7 @@ use crate::jetstream::residents::Letter as StreamLetter;
 
 // So does this.
 
-use crate::jetstream::groups::Letter as GroupsLetter;
+use crate::jetstream::groups::{Letter as GroupsLetter, RepairLetter};
 
 /// It travels as JSON, so that a later release can add to it.
 #[derive(Serialize, Deserialize)]
@@ -23,6 +23,7 @@ pub enum Letter {
     Stream(GroupId, StreamLetter),
     /// For every shard.
     Groups(GroupsLetter),
+    Repair(RepairLetter),
 }
 
 impl Letter {
@@ -30,6 +31,7 @@ impl Letter {
         match self {
             Self::Directory(_) | Self::Stream(..) => Some(DIRECTORY.index() as u16),
             Self::Groups(_) => None,
+            Self::Repair(letter) => letter.shard(),
         }
     }
 }

@@ -14,6 +14,7 @@ mod life;
 mod listener;
 mod machine;
 mod register;
+mod repair;
 mod replica;
 mod report;
 mod seat;
@@ -31,6 +32,8 @@ pub use self::info::{ClusterInfo, PeerInfo};
 pub use self::label::{Kind, Label};
 pub use self::listener::Listener;
 pub use self::register::Register;
+pub use self::repair::Letter as RepairLetter;
+use self::repair::Repairs;
 pub use self::seat::Seat;
 use self::survey::Agenda;
 pub use self::survey::Letter;
@@ -45,6 +48,7 @@ pub struct Groups {
     register: Register,
     random: fastrand::Rng,
     agenda: Agenda,
+    repairs: Repairs,
     news: VecDeque<(StreamKey, News)>,
     /// Those whose owners will hear that they lead, or are current, once all is applied.
     rising: Vec<StreamKey>,
@@ -100,6 +104,7 @@ impl Groups {
             register,
             random,
             agenda: Agenda::default(),
+            repairs: Repairs::default(),
             news: VecDeque::new(),
             rising: Vec::new(),
             stirred: Vec::new(),

@@ -35,6 +35,7 @@ impl Groups {
         }
         self.take_written(storage, world);
         self.inquire(storage, world);
+        self.repair(storage, world);
         self.poll(storage, world);
         storage.deadline() == Some(Duration::ZERO)
     }
@@ -90,7 +91,7 @@ impl Groups {
             return Instant::ZERO;
         }
         let host = self.host.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
-        host.min(self.agenda.deadline())
+        host.min(self.agenda.deadline()).min(self.repairs.deadline())
     }
 
     fn take_written(&mut self, storage: &mut Storage, world: &mut World) {
