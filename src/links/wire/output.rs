@@ -1,11 +1,12 @@
 //! What a wire is given to send, and how much of that it will hold.
 
 use smallvec::SmallVec;
+use tracing::debug;
 
 use super::connection::line_max;
 use super::{Common, Connection, Wire, trace};
 use crate::protocol::link::{Frame, InterestLine};
-use crate::protocol::{PING, SHARED_BODY_MIN};
+use crate::protocol::{PING, Quoted, SHARED_BODY_MIN};
 use crate::routing::Origin;
 use crate::transport::{Layer, State, lagging_above};
 
@@ -53,9 +54,14 @@ impl Wire<'_> {
         self.send(PING);
     }
 
+    /// Leaves out a line that the peer would close the link for. One leaf's interest could
+    /// otherwise keep all the other links down.
     pub fn send_interest(&mut self, interest: InterestLine) {
         let mut line = Line::from_elem(0, interest.len_max());
         let length = interest.write(self.connection.dialect, &mut line);
+        if length > line_max(&self.common.limits) || line[..length - 2].contains(&b'\r') {
+            return debug!("{self} - No line can tell of {}", Quoted::from(interest.pattern));
+        }
         self.connection.last_used = self.common.now;
         self.send(&line[..length]);
     }
@@ -71,10 +77,11 @@ impl Wire<'_> {
             stripped = Frame { message: frame.message.without_headers(), ..*frame };
             frame = &stripped;
         }
-        let body_len = frame.message.body.len();
-        let length = frame.head_len_max() + body_len + 2;
+        let (head_len_max, body_len) = (frame.head_len_max(), frame.message.body.len());
+        let length = head_len_max + body_len + 2;
         let is_ordinary = (connection.link.state == State::Open) & !common.tracing
             && length < SHARED_BODY_MIN
+            && head_len_max <= line_max(&common.limits)
             && connection.pending() + 2 * length <= lagging_above(common.limits.max_pending);
         let output = &mut connection.backlog.output;
         if is_ordinary && let Some(room) = output.room(&mut common.outbox.pool, length) {

@@ -7,6 +7,7 @@ mod limits;
 mod logins;
 mod manual;
 mod networks;
+mod noise;
 mod permissions;
 mod redialling;
 mod reloads;
