@@ -17,8 +17,9 @@ use crate::subject::{self, Pattern};
 
 /// Where the answers that `allow_responses` permits can be expected to go.
 const INBOXES: [&[u8]; 2] = [b"_INBOX.", REPLY_PREFIX];
-/// nats-server lets these past an allow list. We do not, but hold them against nobody.
-const EXCUSED: [&[u8]; 3] = [REPLY_PREFIX, b"$JS.ACK.", b"$MQTT."];
+/// nats-server lets these past permissions, even when they come from one of its clients. We do not,
+/// but hold them against nobody.
+const EXCUSED: [&[u8]; 6] = [REPLY_PREFIX, b"$JS.ACK.", b"$MQTT.", b"$LDS.", b"_GR_.", b"$GR."];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ruling {

@@ -230,3 +230,27 @@ fn a_spoke_names_an_asking_account_as_its_hub_does() {
         });
     }
 }
+
+#[test]
+fn interest_that_nats_server_tells_unchecked_is_held_against_no_leaf() {
+    for kind in BOTH {
+        let port = Port::reserve();
+        let _hub = named(kind, "hub", &(account(PERMISSIONS) + &accepting(&port, "")));
+        let mut leaf = Puppet::spoke(&port, json!({}));
+        leaf.line.send("LS+ _GR_.a\r\nLS+ $GR.a\r\nLS+ $LDS.a crew 1\r\nLS+ $MQTT.a\r\n");
+        assert!(!leaf.sync().iter().any(|line| line.starts_with("-ERR")));
+    }
+}
+
+#[test]
+fn a_leafs_permissions_see_a_subject_before_it_is_mapped() {
+    on_every_pair(|hub, spoke| {
+        let port = Port::reserve();
+        let accounts = account(PERMISSIONS).replace("A {", "A {mappings {up.a: hidden}\n");
+        let hub = named(hub, "hub", &(accounts + &accepting(&port, "")));
+        let spoke = named(spoke, "spoke", &dialling(format!("leaf:x@{port}"), ""));
+        let mut reader = user(&hub, "ann");
+        reader.send("SUB hidden 1\r\n");
+        assert_eq!(passed(&mut spoke.client(), &["up.a", "hidden"], &mut reader), ["hidden"]);
+    });
+}
