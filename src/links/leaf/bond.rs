@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::fence::Fence;
 use super::forms::Card;
 use super::headers::translated;
-use super::holdings::Holdings;
+use super::holdings::{HUB_BYTES_MAX, Holdings, LEAF_BYTES_MAX};
 use super::rights::{Rights, Ruling};
 use super::{account_name, faults, own_domain};
 use crate::accounts::AccountId;
@@ -140,7 +140,7 @@ impl Bond {
             return Ok(());
         }
         self.holdings.note(count, line.pattern, queue);
-        if self.holdings.is_excessive() && self.was_accepted() {
+        if self.holdings.exceeds(if self.is_our_hub() { HUB_BYTES_MAX } else { LEAF_BYTES_MAX }) {
             return Err(faults::like(ClientError::TooManySubscriptions));
         }
         Ok(())
@@ -179,6 +179,11 @@ impl Bond {
         matches!(self.rights, Rights::Granted { .. })
     }
 
+    /// Whether the peer is a hub that we chose to dial, and not one that only says so.
+    fn is_our_hub(&self) -> bool {
+        self.role == Role::Spoke && !self.was_accepted()
+    }
+
     #[inline]
     pub fn receive<'a>(
         &mut self,
@@ -194,8 +199,8 @@ impl Bond {
             }
             _ => return Ok(None),
         }
-        // Only a hub that we chose to dial may say who is asking.
-        if message.headers_len > 0 && (self.role == Role::Hub || self.was_accepted()) {
+        // Only our hub may say who is asking.
+        if message.headers_len > 0 && !self.is_our_hub() {
             message = headers::without(&message, REQUEST_INFO, room).unwrap_or(message);
         }
         // The router has the peer's cluster from its profile.

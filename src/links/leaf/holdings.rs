@@ -1,8 +1,10 @@
-//! How much interest a leaf has standing, so that one with no limit of its own still has a bound.
+//! How much interest a link has standing, so that one with no limit of its own still has a bound.
 
 use crate::subject;
 
-const BYTES_MAX: usize = 256 << 20;
+pub const LEAF_BYTES_MAX: usize = 256 << 20;
+/// A hub speaks for a whole network.
+pub const HUB_BYTES_MAX: usize = 8 * LEAF_BYTES_MAX;
 /// What an entry of the index is taken to cost besides its words.
 const ENTRY_BYTES: usize = 128;
 
@@ -24,8 +26,8 @@ impl Holdings {
         self.count = count;
     }
 
-    pub fn is_excessive(&self) -> bool {
-        self.bytes > BYTES_MAX
+    pub fn exceeds(&self, bytes_max: usize) -> bool {
+        self.bytes > bytes_max
     }
 }
 
@@ -42,8 +44,8 @@ mod tests {
                 holdings.note(count, deep.as_bytes(), None);
             }
         }
-        assert!(!holdings.is_excessive());
+        assert!(!holdings.exceeds(LEAF_BYTES_MAX));
         holdings.note(104, deep.as_bytes(), None);
-        assert!(holdings.is_excessive());
+        assert!(holdings.exceeds(LEAF_BYTES_MAX));
     }
 }
