@@ -21,8 +21,8 @@ impl Dispatch {
     fn tend_links_now(&mut self) {
         if let Some(before) = self.clients.links.tend(&mut self.router) {
             self.clients.hear_of_view(&before);
-            self.switch.cluster.clone_from(&self.clients.links.view().mesh.cluster);
         }
+        self.clients.links.cluster().clone_into(&mut self.switch.cluster);
         for letter in self.clients.links.take_letters() {
             self.post(&letter);
         }

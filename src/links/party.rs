@@ -30,6 +30,18 @@ pub struct World {
     pub letters: Vec<Letter>,
 }
 
+impl World {
+    /// A leaf that has no cluster stands for one, so that nothing it sends comes back.
+    pub fn cluster(&self) -> &str {
+        let options = &self.policy.options;
+        match options.links.cluster_name.as_deref().unwrap_or(&self.view.mesh.cluster) {
+            "" if options.links.leaves.remotes.is_empty() => "",
+            "" => options.server_name.as_deref().unwrap_or_default(),
+            name => name,
+        }
+    }
+}
+
 /// For the calls that routing makes, which cannot have the router.
 pub struct Outlet<'a> {
     pub wire: Wire<'a>,

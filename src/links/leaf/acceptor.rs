@@ -10,7 +10,7 @@ use super::bond::{Bond, Terms, recompress};
 use super::forms::{self, Card, Connect, Info};
 use super::registry::{Guest, Memo, View};
 use super::rights::Rights;
-use super::{account_name, faults, own_cluster};
+use super::{account_name, faults};
 use crate::auth::exchange::{Door, Grant, Login};
 use crate::auth::spec::ConnectionType;
 use crate::links::exchange;
@@ -208,7 +208,7 @@ fn vet(connect: &Connect, world: &World) -> Outcome {
         let text = format!("Rejecting connection from gateway {name:?} on the leafnode port");
         return Err(faults::told("Wrong Gateway", text));
     }
-    if !connect.cluster.is_empty() && connect.cluster == own_cluster(world) {
+    if !connect.cluster.is_empty() && connect.cluster == world.cluster() {
         return Err(faults::same_cluster());
     }
     match world.policy.options.links.leaves.min_version {

@@ -12,7 +12,7 @@ use super::forms::{Card, Connect, Info, PROTOCOL_LEVEL};
 use super::registry::Memo;
 use super::rights::Rights;
 use super::schedule::{Purpose, keeps_link};
-use super::{faults, own_cluster, own_domain, proof};
+use super::{faults, own_domain, proof};
 use crate::auth::exchange::{Door, Grant, Login};
 use crate::auth::spec::ConnectionType;
 use crate::identity::NATS_VERSION;
@@ -184,7 +184,7 @@ impl Dialler {
             version: NATS_VERSION.into(),
             protocol: PROTOCOL_LEVEL,
             headers: world.policy.options.headers && greeting.headers,
-            cluster: self.cluster.insert(own_cluster(world).into()).clone(),
+            cluster: self.cluster.insert(world.cluster().into()).clone(),
             domain: own_domain(world).into(),
             jetstream: account.is_some_and(|account| account.jetstream.is_some()),
             midge_jetstream: super::fence::may_extend(world),
@@ -255,7 +255,7 @@ impl Dialler {
     }
 
     pub fn follow(&mut self, cx: &mut Context) -> Outcome {
-        if self.cluster.as_ref().is_some_and(|told| told != own_cluster(cx.world)) {
+        if self.cluster.as_ref().is_some_and(|told| told != cx.world.cluster()) {
             return Err(Fault::new("Cluster Name Conflict"));
         }
         let (before, options) = (&self.purpose.remote, cx.world.policy.options.clone());

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{faults, fence, own_cluster, own_domain};
+use super::{faults, fence, own_domain};
 use crate::auth::spec::Rules;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
 use crate::links::party::{Context, Outcome};
@@ -149,7 +149,7 @@ impl Info {
             client_id: cx.wire.cid(),
             jetstream: options.jetstream.is_some(),
             midge_jetstream: fence::may_share(cx.world),
-            cluster: own_cluster(cx.world).into(),
+            cluster: cx.world.cluster().into(),
             domain: own_domain(cx.world).into(),
             ..Self::default()
         }

@@ -205,16 +205,6 @@ fn account_name(account: AccountId, world: &World) -> &str {
     world.policy.accounts.get(account).map_or("", |account| &account.name)
 }
 
-/// A server that dials and has no cluster stands for one, so that nothing it sends comes back.
-fn own_cluster(world: &World) -> &str {
-    let options = &world.policy.options;
-    match options.links.cluster_name.as_deref().unwrap_or(&world.view.mesh.cluster) {
-        "" if options.links.leaves.remotes.is_empty() => "",
-        "" => options.server_name.as_deref().unwrap_or_default(),
-        name => name,
-    }
-}
-
 fn own_domain(world: &World) -> &str {
     world.policy.options.jetstream.as_ref().map_or("", |settings| &settings.domain)
 }

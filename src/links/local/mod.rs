@@ -96,6 +96,10 @@ impl Links {
         &self.world.view
     }
 
+    pub fn cluster(&self) -> &str {
+        self.world.cluster()
+    }
+
     /// For a message that was made here on a mapped subject.
     pub fn way(&self, subject: &[u8], account: AccountId) -> Option<Way> {
         gateway::way(subject, account, None, &self.world)

@@ -87,3 +87,34 @@ fn a_spoke_links_again_when_its_cluster_takes_another_name() {
         assert_eq!(Puppet::hub(&listener).terms["cluster"], "fixed");
     }
 }
+
+#[test]
+fn a_lone_leaf_takes_the_mappings_for_its_own_name() {
+    const MAPPINGS: &str = "mappings {a: [
+        {destination: here, weight: 100, cluster: leeds}
+        {destination: anywhere, weight: 100}
+    ]}\n";
+    for kind in BOTH {
+        let port = Port::reserve();
+        for (links, expected) in [(dialling(&port, ""), "here"), (String::new(), "anywhere")] {
+            let server = named(kind, "leeds", &(links + MAPPINGS));
+            let mut client = server.client();
+            assert_eq!(client.send("SUB * 1\r\n").publish("a", "").message().subject, expected);
+        }
+    }
+}
+
+#[test]
+fn a_hub_that_does_not_advertise_is_not_told_of() {
+    on_every_pair(|first, second| {
+        let [r0, r1, l0, l1] = [(); 4].map(|()| Port::reserve());
+        let hubs = [(first, "h0", &r0, &r1, &l0), (second, "h1", &r1, &r0, &l1)].map(
+            |(kind, name, own, other, port)| {
+                let settings = format!("no_advertise: {}", name == "h1");
+                named(kind, name, &(member("H", own, other) + &accepting(port, &settings)))
+            },
+        );
+        hubs.iter().for_each(|hub| _ = hub.expect_routes(4));
+        assert_eq!(Connection::open(l0.address).info["leafnode_urls"], json!([l0.address]));
+    });
+}
