@@ -14,9 +14,9 @@ const ACCOUNTS: &str = "accounts {
 }
 system_account: SYS";
 
-fn member(kind: Kind, own: &Port, peer: &Port, more: &str) -> Server {
+fn member(kind: Kind, own: &Port, peer: &Port, config: &str) -> Server {
     let cluster = format!(r#"cluster {{name: C, listen: {own}, routes: ["nats://{peer}"]}}"#);
-    start(kind, &format!("{ACCOUNTS}\n{cluster}\n{more}"))
+    start(kind, &format!("{config}\n{cluster}"))
 }
 
 /// `None` if the account is full.
@@ -89,7 +89,7 @@ fn a_place_that_is_taken_on_one_server_is_taken_on_the_other() {
 fn a_server_that_joins_asks_for_the_counts() {
     for kind in [Kind::NatsServer, Kind::Midge(2)] {
         let port = Port::reserve();
-        let (old, relay) = (member(kind, &port, &port, ""), Relay::to(port.address));
+        let (old, relay) = (member(kind, &port, &port, ACCOUNTS), Relay::to(port.address));
         let _holder = ann(&old);
         relay.freeze();
         let routes = format!(r#"routes: ["nats://{}"]"#, relay.address);
@@ -116,8 +116,8 @@ fn a_server_that_stops_gives_up_its_places() {
         (midge, libc::SIGKILL, midge),
     ] {
         let ports = [(); 2].map(|()| Port::reserve());
-        let staying = member(staying, &ports[0], &ports[1], "");
-        let going = member(going, &ports[1], &ports[0], "");
+        let staying = member(staying, &ports[0], &ports[1], ACCOUNTS);
+        let going = member(going, &ports[1], &ports[0], ACCOUNTS);
         let _holder = ann(&going);
         await_count(&going, &staying, "conns");
         assert!(try_ann(&staying).is_none());
@@ -128,10 +128,12 @@ fn a_server_that_stops_gives_up_its_places() {
 
 #[test]
 fn the_limit_on_leaves_holds_across_a_cluster() {
+    // Whenever nats-server hears a peer's count, it holds its leaves against this limit too.
+    let accounts = ACCOUNTS.replace("max_connections: 1", "max_connections: 2");
     on_our_pairs(|first, second| {
         let [a, b, leaves_a, leaves_b] = [(); 4].map(|()| Port::reserve());
-        let first = member(first, &a, &b, &hub_config("", &leaves_a, ""));
-        let second = member(second, &b, &a, &hub_config("", &leaves_b, ""));
+        let first = member(first, &a, &b, &hub_config(&accounts, &leaves_a, ""));
+        let second = member(second, &b, &a, &hub_config(&accounts, &leaves_b, ""));
         let spoke = |port| start(Kind::NatsServer, &spoke_config(port, "ann:a@", ""));
         // nats-server tells its count only while it has a client.
         let (mut client, holder) = (ann(&first), spoke(&leaves_a));

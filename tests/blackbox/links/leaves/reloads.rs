@@ -57,3 +57,45 @@ fn a_new_level_of_compression_keeps_the_link_and_turning_it_off_or_on_makes_anot
         }
     }
 }
+
+#[test]
+fn a_leaf_whose_user_moves_to_another_account_leaves_the_first() {
+    for spoke in BOTH {
+        let port = Port::reserve();
+        let config = |account| {
+            let logins = format!("authorization {{user: leaf, password: x, account: {account}}}");
+            let users = "A {users: [{user: A, password: x}]}, B {users: [{user: B, password: x}]}";
+            format!("accounts {{{users}}}\n{}", accepting(&port, &logins))
+        };
+        let mut hub = start(MIDGE, &config("A"));
+        let spoke = start(spoke, &dialling(format!("leaf:x@{port}"), ""));
+        let (mut old, mut reader) = (user(&hub, "A"), spoke.client());
+        assert_eq!(passed(&mut old, &["a"], reader.send("SUB * 1\r\n")), ["a"]);
+        reload(&mut hub, &config("B"));
+        old.publish("a", "").sync();
+        assert_eq!(passed(&mut user(&hub, "B"), &["b"], &mut reader), ["b"]);
+    }
+}
+
+#[test]
+fn a_live_leaf_is_told_of_mappings_and_imports_as_they_come_and_go() {
+    for spoke in BOTH {
+        let port = Port::reserve();
+        let config = |settings: &str| {
+            let accounts = format!("B {{exports: [{{service: ask}}]}}\nA {{{settings}\n");
+            account("").replace("A {", &accounts) + &accepting(&port, "")
+        };
+        let mut hub = start(MIDGE, &config(""));
+        let spoke = start(spoke, &dialling(format!("leaf:x@{port}"), ""));
+        let link = link_id(&hub);
+        for (settings, told) in [
+            ("mappings {old: new}", &["old"][..]),
+            ("imports: [{service: {account: B, subject: ask}}]", &["ask"]),
+            ("", &[]),
+        ] {
+            reload(&mut hub, &config(settings));
+            eventually("the new entrances", || heard(&spoke) == told);
+        }
+        assert_eq!(link_id(&hub), link);
+    }
+}

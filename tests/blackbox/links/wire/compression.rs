@@ -10,7 +10,7 @@ fn linked(hub: Kind, leaf: Kind, hubs: &str, leafs: &str) -> Linked {
         "s2_uncompressed" => STORED.into(),
         _ => format!("compression: {mode}"),
     });
-    Linked::start(hub, leaf, Settings { hub: &hubs, remote: &leafs, both: "" })
+    Linked::start(hub, leaf, Settings { hub: &hubs, remote: &leafs, ..Settings::default() })
 }
 
 fn expect_mode(server: &Server, mode: &str) {
@@ -26,7 +26,7 @@ fn every_level_is_understood_both_ways_and_saves_what_it_should() {
     payloads.extend([vec![b'x'; 70 * KIB], pattern(70 * KIB)]);
     let plain: usize = payloads.iter().map(Vec::len).sum();
 
-    let mut sizes = Vec::new();
+    let (mut sizes, mut bulk_sizes) = (Vec::new(), Vec::new());
     for (mode, midge_is_hub) in
         [("s2_uncompressed", true), ("s2_fast", false), ("s2_better", true), ("s2_best", false)]
     {
@@ -40,10 +40,19 @@ fn every_level_is_understood_both_ways_and_saves_what_it_should() {
             expect_mode(from, mode);
         }
         assert_eq!(relay.dials(), 1);
-        sizes.push(relay.bytes(if midge_is_hub { Toward::Dialler } else { Toward::Acceptor }));
+        let (ours, theirs, toward) =
+            if midge_is_hub { (hub, leaf, Toward::Dialler) } else { (leaf, hub, Toward::Acceptor) };
+        sizes.push(relay.bytes(toward));
+
+        // How small messages fall into chunks is a matter of timing, which would hide the levels.
+        let (mut writer, mut reader) = across(ours, theirs);
+        let before = relay.bytes(toward);
+        writer.publish("data", readings(0, 150 * KIB));
+        reader.message();
+        bulk_sizes.push(relay.bytes(toward) - before);
     }
     assert!(sizes[0] > plain && sizes[1..].iter().all(|&size| size < plain / 3), "{sizes:?}");
-    assert!(sizes[3] < sizes[1], "{sizes:?}");
+    assert!(bulk_sizes[3] < bulk_sizes[1], "{bulk_sizes:?}");
 }
 
 #[test]
@@ -74,8 +83,11 @@ fn the_two_modes_decide_what_each_side_writes() {
 #[test]
 fn auto_follows_the_round_trip() {
     let auto = r#"compression: {mode: s2_auto, rtt_thresholds: ["300ms", "1h"]}"#;
-    let settings =
-        Settings { both: "ping_interval: \"100ms\", ping_max: 1000", hub: auto, remote: "" };
+    let settings = Settings {
+        both: "ping_interval: \"100ms\", ping_max: 1000",
+        hub: auto,
+        ..Settings::default()
+    };
     let Linked { hub, leaf, relay, .. } = &Linked::start(MIDGE, Kind::NatsServer, settings);
     let (mut writer, mut reader) = across(hub, leaf);
     expect_mode(hub, "s2_uncompressed");

@@ -20,22 +20,24 @@ struct Linked {
     _port: Port,
 }
 
-/// What goes at the top of both files, in the hub's `leafnodes`, and in the leaf's remote.
+/// What goes at the top of both files, in each one's `leafnodes`, and in the leaf's remote.
 #[derive(Clone, Copy, Default)]
 struct Settings<'a> {
     both: &'a str,
     hub: &'a str,
+    leaf: &'a str,
     remote: &'a str,
 }
 
 impl Linked {
     /// Without waiting for the link.
-    fn start(hub: Kind, leaf: Kind, Settings { both, hub: keys, remote }: Settings) -> Self {
+    fn start(hub: Kind, leaf: Kind, settings: Settings) -> Self {
+        let Settings { both, hub: hubs, leaf: leafs, remote } = settings;
         let port = Port::reserve();
-        let hub = start(hub, &format!("{both}\nleafnodes {{listen: {port}\n{keys}\n}}"));
+        let hub = start(hub, &format!("{both}\nleafnodes {{listen: {port}\n{hubs}\n}}"));
         let relay = Relay::to(port.address);
         let remote = format!("{{url: \"nats://{relay}\"\n{remote}\n}}");
-        let leaf = start(leaf, &format!("{both}\nleafnodes {{remotes: [{remote}]}}"));
+        let leaf = start(leaf, &format!("{both}\nleafnodes {{remotes: [{remote}]\n{leafs}\n}}"));
         Self { hub, leaf, relay, _port: port }
     }
 }

@@ -42,7 +42,7 @@ fn compressed_traffic_crosses_mutual_tls_both_ways() {
     let hub = format!("compression: s2_fast, tls {{{hub}, {trust}, verify: true}}");
     let remote = format!("tls {{{leaf}, {trust}}}");
     on_our_pairs(|acceptor, dialler| {
-        let settings = Settings { both: "", hub: &hub, remote: &remote };
+        let settings = Settings { hub: &hub, remote: &remote, ..Settings::default() };
         let Linked { hub, leaf, relay, .. } = &Linked::start(acceptor, dialler, settings);
         for (from, to) in [(hub, leaf), (leaf, hub)] {
             let (mut writer, mut reader) = across(from, to);
@@ -72,7 +72,7 @@ fn a_dialler_takes_only_a_certificate_that_it_has_reason_to_trust() {
     ] {
         let hub = format!("tls {{{}}}", files.showing("hub", shown));
         let remote = format!("tls {{{keys}, timeout: 30}}");
-        let settings = Settings { both: "", hub: &hub, remote: &remote };
+        let settings = Settings { hub: &hub, remote: &remote, ..Settings::default() };
         let Linked { hub, leaf, .. } = &Linked::start(Kind::NatsServer, Kind::Midge(1), settings);
         let Some(refusal) = refusal else {
             across(leaf, hub);

@@ -20,9 +20,9 @@ fn expect_all(reader: &mut Connection, count: usize) {
 fn a_saturated_link_stays_up_whichever_end_is_midge() {
     // The backlog takes twice as long as either end would wait for a PONG that was behind it.
     let both = r#"ping_interval: "1s", ping_max: 2, write_deadline: "60s""#;
-    let settings = Settings { both, hub: STORED, remote: STORED };
+    let settings = Settings { both, hub: STORED, remote: STORED, leaf: "" };
     thread::scope(|scope| {
-        for (hub, leaf) in [(MIDGE, Kind::NatsServer), (Kind::NatsServer, MIDGE)] {
+        for (hub, leaf) in [(MIDGE, Kind::NatsServer), (Kind::NatsServer, MIDGE), (MIDGE, MIDGE)] {
             scope.spawn(move || {
                 let Linked { hub, leaf, relay, .. } = &Linked::start(hub, leaf, settings);
                 let (mut writer, mut reader) = across(hub, leaf);
@@ -42,7 +42,7 @@ fn a_saturated_link_stays_up_whichever_end_is_midge() {
 
 #[test]
 fn a_lagging_link_holds_its_publisher_back_and_loses_nothing() {
-    let settings = Settings { both: "max_pending: 16MB", hub: PLAIN, remote: "" };
+    let settings = Settings { both: "max_pending: 16MB", hub: PLAIN, ..Settings::default() };
     let Linked { hub, leaf, relay, .. } = &Linked::start(MIDGE, Kind::NatsServer, settings);
     let (mut writer, mut reader) = across(hub, leaf);
     relay.slow_to(12 * MIB);
@@ -57,8 +57,11 @@ fn a_lagging_link_holds_its_publisher_back_and_loses_nothing() {
 #[test]
 fn a_frozen_link_is_cut_off_at_max_pending_while_others_are_served() {
     let both = r#"max_pending: 4MB, write_deadline: "1h""#;
-    let Linked { hub, leaf, relay, .. } =
-        &Linked::start(MIDGE, Kind::NatsServer, Settings { both, hub: PLAIN, remote: "" });
+    let Linked { hub, leaf, relay, .. } = &Linked::start(
+        MIDGE,
+        Kind::NatsServer,
+        Settings { both, hub: PLAIN, ..Settings::default() },
+    );
     let (mut writer, _far) = across(hub, leaf);
     let mut near = hub.client();
     near.send("SUB data 1\r\n").sync();
@@ -79,19 +82,26 @@ fn a_frozen_link_is_cut_off_at_max_pending_while_others_are_served() {
 
 #[test]
 fn a_missed_write_deadline_closes_a_link_that_takes_nothing_or_is_not_to_be_retried() {
-    for (policy, is_frozen) in [("retry", true), ("close", false)] {
+    for (policy, is_frozen, is_hub) in [
+        ("retry", true, true),
+        ("close", false, true),
+        ("retry", true, false),
+        ("close", false, false),
+    ] {
         let keys = format!("{PLAIN}, write_deadline: \"500ms\", write_timeout: {policy}");
-        let settings = Settings { hub: &keys, ..Settings::default() };
-        let Linked { hub, leaf, relay, .. } = &Linked::start(MIDGE, Kind::NatsServer, settings);
-        let (mut writer, _reader) = across(hub, leaf);
+        let settings = Settings { hub: &keys, leaf: &keys, ..Settings::default() };
+        let kinds = if is_hub { [MIDGE, Kind::NatsServer] } else { [Kind::NatsServer, MIDGE] };
+        let Linked { hub, leaf, relay, .. } = &Linked::start(kinds[0], kinds[1], settings);
+        let (ours, theirs) = if is_hub { (hub, leaf) } else { (leaf, hub) };
+        let (mut writer, _reader) = across(ours, theirs);
         if is_frozen {
             relay.freeze()
         } else {
             relay.slow_to(MIB)
         }
         flood(&mut writer, 128, 64 * KIB);
-        hub.expect_log("Slow Consumer Detected: WriteDeadline of 500ms exceeded");
-        hub.expect_log("Leafnode connection closed: Slow Consumer (Write Deadline)");
+        ours.expect_log("Slow Consumer Detected: WriteDeadline of 500ms exceeded");
+        ours.expect_log("Leafnode connection closed: Slow Consumer (Write Deadline)");
     }
 }
 
@@ -112,7 +122,8 @@ fn a_link_that_moves_outlasts_its_write_deadline() {
 
 #[test]
 fn a_silent_peer_is_found_stale_and_dialled_again() {
-    let settings = Settings { both: r#"ping_interval: "400ms""#, hub: PLAIN, remote: "" };
+    let settings =
+        Settings { both: r#"ping_interval: "400ms""#, hub: PLAIN, ..Settings::default() };
     let Linked { hub, leaf, relay, .. } = &Linked::start(MIDGE, MIDGE, settings);
     eventually("pings to go on", || relay.record(Toward::Acceptor).matches("PONG").count() > 2);
     relay.freeze();
