@@ -65,6 +65,15 @@ fn stores_that_differ_come_to_hold_the_newest_of_everything() {
 }
 
 #[test]
+fn a_store_that_takes_longer_to_hash_than_its_interval_lets_the_server_start() {
+    let realm = Realm::new();
+    let (account, port) = (realm.account(json!({})), Port::reserve());
+    let config = realm.config(&SYNCING.replace("200ms", "'1us'"), &[]);
+    let server = member(Kind::Midge(2), &config, &port, &port, &[&account]);
+    assert!(account.user(json!({})).gets_in(&server));
+}
+
+#[test]
 fn what_a_peer_has_stored_unchecked_is_not_taken() {
     let realm = Realm::new();
     let (good, foreign) = (realm.account(json!({})), Realm::new().account(json!({})));

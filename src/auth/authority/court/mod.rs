@@ -41,7 +41,7 @@ pub struct Court {
     hashes: Hashes,
     callouts: Callouts,
     peers: Peers,
-    /// Present with a full resolver.
+    /// Present with a full resolver, once the start is over: that lasts while there are store jobs.
     sync: Option<StoreSync>,
     leavers: Leavers,
     /// How many claims requests wait for the disk.
@@ -60,7 +60,7 @@ impl Court {
         let mut outbox = Outbox::new(identity, options);
         let charter = Charter::new(&mut outbox, staff.store_workers, now)?;
         Ok(Self {
-            sync: charter.library.as_ref().and_then(|library| StoreSync::of(library, now)),
+            sync: None,
             charter,
             peers: Peers::new(now),
             leavers: Leavers::new(),
@@ -76,6 +76,7 @@ impl Court {
     pub fn open(&mut self, now: Now) -> Arc<Policy> {
         if let Some(library) = &mut self.charter.library {
             library.allow_lookups(self.charter.catalog.system());
+            self.sync = StoreSync::of(library, now);
         }
         self.policy(now)
     }
