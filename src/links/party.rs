@@ -15,6 +15,7 @@ use crate::identity::Identity;
 use crate::protocol::link::{Frame, InterestLine};
 use crate::protocol::{Credentials, Message};
 use crate::routing::{Advert, Consignment, Passage, Profile, Router, Telling};
+use crate::transport::tls::TlsOptions;
 
 /// What a shard knows of the server around it.
 pub struct World {
@@ -175,6 +176,16 @@ impl Context<'_> {
     pub fn join(&mut self, profile: Profile) {
         self.wire.establish();
         self.router.join(self.wire.peer().socket, profile);
+    }
+
+    /// For a link that was dialled. The authority holds the others to a reload's pins.
+    pub fn check_pins(&self, tls: Option<&TlsOptions>) -> Outcome {
+        let shown = self.wire.tls().and_then(|it| it.chain.first());
+        if shown.zip(tls).is_none_or(|(shown, tls)| tls.is_pinned(shown)) {
+            return Ok(());
+        }
+        let cause = "Its certificate is not among the pinned ones";
+        Err(Fault::new("TLS Handshake Failure").because(cause))
     }
 
     /// Asks the authority about the server with this id, at the port for routes or for gateways.

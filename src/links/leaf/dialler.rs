@@ -263,6 +263,7 @@ impl Dialler {
         let Some(remote) = found.filter(|remote| !remote.is_disabled) else {
             return Err(Fault::new("Remote Removed"));
         };
+        cx.check_pins(remote.tls.as_ref())?;
         if *remote == **before {
             return Ok(());
         }

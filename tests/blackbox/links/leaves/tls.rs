@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::*;
+use crate::reload::reload;
 use crate::support::Launch;
 use crate::support::pki::Certificate;
 
@@ -80,4 +81,35 @@ fn a_hub_that_verifies_takes_no_leaf_without_a_certificate() {
         eventually("a second attempt", || relay.dials() > 1);
         hub.expect_leaves(0);
     });
+}
+
+#[test]
+fn a_reload_that_withdraws_a_pin_closes_the_link_at_either_end() {
+    let [hubs, leafs, other] = [CA.server("localhost"), CA.client("leaf"), CA.client("other")];
+    for is_at_hub in [true, false] {
+        let port = Port::reserve();
+        let config = |is_hub, pins: &[&Certificate]| {
+            let pins = Vec::from_iter(pins.iter().map(|it| it.pin()));
+            let keys = format!("cert_file: own.pem, key_file: own.key, pinned_certs: {pins:?}");
+            match is_hub {
+                true => accepting(&port, &trusting(&format!("{keys}, verify: true"))),
+                false => dialling(&port, &trusting(&keys)),
+            }
+        };
+        let [hub, spoke] =
+            [(true, &hubs, &leafs), (false, &leafs, &hubs)].map(|(is_hub, own, peer)| {
+                let launch = equipped(MIDGE).file("own.pem", own.pem());
+                launch
+                    .file("own.key", own.key.serialize_pem())
+                    .config(&config(is_hub, &[peer]))
+                    .start()
+            });
+        let (mut server, peer, _far) =
+            if is_at_hub { (hub, &leafs, spoke) } else { (spoke, &hubs, hub) };
+        let link = link_id(&server);
+        reload(&mut server, &config(is_at_hub, &[peer, &other]));
+        assert_eq!(link_id(&server), link);
+        reload(&mut server, &config(is_at_hub, &[&other]));
+        server.expect_leaves(0);
+    }
 }
