@@ -100,7 +100,7 @@ impl Acceptor {
         };
         *takes_info = false;
         let ours = &cx.world.policy.options.links.leaves.compression;
-        if cx.wire.compress(ours, &info.compression).map_err(faults::violation)? {
+        if cx.wire.compress(ours, &info.compression).map_err(Fault::violation)? {
             greet(cx);
         }
         Ok(())
@@ -201,12 +201,12 @@ fn port(options: &Options) -> Outcome<&Port> {
 /// Turns away what no login could let in.
 fn vet(connect: &Connect, world: &World) -> Outcome {
     if !connect.lang.is_empty() {
-        return Err(faults::told("Incorrect Port", "attempted to connect to leaf node port"));
+        return Err(Fault::shared("Incorrect Port", "attempted to connect to leaf node port"));
     }
     if !connect.gateway.is_empty() {
         let name = &connect.gateway;
         let text = format!("Rejecting connection from gateway {name:?} on the leafnode port");
-        return Err(faults::told("Wrong Gateway", text));
+        return Err(Fault::shared("Wrong Gateway", text));
     }
     if !connect.cluster.is_empty() && connect.cluster == world.cluster() {
         return Err(faults::same_cluster());

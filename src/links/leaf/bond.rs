@@ -261,7 +261,7 @@ pub fn recompress(ours: &Compression, may_start: bool, cx: &mut Context) -> Outc
     let current = cx.wire.compression();
     match ours {
         Compression::Fixed(_) | Compression::Auto(_) if current.starts_with("s2") => {
-            cx.wire.compress(ours, current).map(drop).map_err(faults::violation)
+            cx.wire.compress(ours, current).map(drop).map_err(Fault::violation)
         }
         _ if !current.starts_with("s2") && (*ours == Compression::Off || !may_start) => Ok(()),
         _ => Err(Fault::new("Compression Changed")),

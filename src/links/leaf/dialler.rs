@@ -133,7 +133,7 @@ impl Dialler {
         }
         let info = Info { compression: ours.name().into(), ..Info::ours(cx) };
         cx.wire.send_json("INFO", &info);
-        cx.wire.compress(ours, theirs).map_err(faults::violation)?;
+        cx.wire.compress(ours, theirs).map_err(Fault::violation)?;
         self.await_greeting(Step::Compressing, cx);
         Ok(())
     }

@@ -24,16 +24,6 @@ pub fn penalty(fault: &Fault) -> Duration {
     }
 }
 
-/// The log and the peer get the same words.
-pub fn told(reason: &'static str, text: impl Into<Cow<'static, str>>) -> Fault {
-    let text = text.into();
-    Fault::new(reason).because(text.clone()).telling(text)
-}
-
-pub fn violation(text: impl Into<Cow<'static, str>>) -> Fault {
-    told("Protocol Violation", text)
-}
-
 /// What a client would get for the same mistake.
 pub fn like(error: ClientError) -> Fault {
     let told = error.wire().0.map(Cow::from);
@@ -58,21 +48,21 @@ pub fn denied(denial: Denial) -> Fault {
 
 pub fn replaced() -> Fault {
     const TEXT: &str = "Duplicate Remote LeafNode Connection";
-    told(TEXT, TEXT)
+    Fault::shared(TEXT, TEXT)
 }
 
 pub fn looped(account: &str) -> Fault {
     let text =
         format!("{LOOP} for leafnode account={account:?}. Delaying attempt to reconnect for 30s");
-    told(LOOP_REASON, text)
+    Fault::shared(LOOP_REASON, text)
 }
 
 pub fn same_cluster() -> Fault {
-    told(SAME_CLUSTER_REASON, SAME_CLUSTER)
+    Fault::shared(SAME_CLUSTER_REASON, SAME_CLUSTER)
 }
 
 pub fn too_old([major, minor, patch]: [u32; 3]) -> Fault {
-    told(TOO_OLD_REASON, format!("{TOO_OLD} \"{major}.{minor}.{patch}\""))
+    Fault::shared(TOO_OLD_REASON, format!("{TOO_OLD} \"{major}.{minor}.{patch}\""))
 }
 
 /// What the peer's `-ERR` comes to. After most, the link is the peer's to close or keep.

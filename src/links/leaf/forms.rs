@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{faults, fence, own_domain};
 use crate::auth::spec::Rules;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
-use crate::links::party::{Context, Outcome};
+use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::{self, Credentials};
 
 /// The next level would promise message tracing.
@@ -130,7 +130,7 @@ pub fn read<T: DeserializeOwned>(verb: &'static str, json: &[u8]) -> Outcome<T> 
     let mut fields = protocol::object(verb, json).map_err(faults::like)?;
     fields.retain(|_, value| !value.is_null());
     serde_json::from_value(Value::Object(fields))
-        .map_err(|_| faults::violation(format!("Malformed {verb}: a field has the wrong type")))
+        .map_err(|_| Fault::violation(format!("Malformed {verb}: a field has the wrong type")))
 }
 
 impl Info {
@@ -217,9 +217,9 @@ impl Card {
         const LEN_MAX: usize = 1024;
         let words = [&self.id, &self.name, &self.cluster, &self.domain, &self.account];
         if self.cluster.contains(char::is_whitespace) {
-            Err(faults::violation("cluster name cannot contain spaces"))
+            Err(Fault::violation("cluster name cannot contain spaces"))
         } else if words.iter().any(|word| word.len() > LEN_MAX || word.contains(char::is_control)) {
-            Err(faults::violation("a name is too long, or holds a control character"))
+            Err(Fault::violation("a name is too long, or holds a control character"))
         } else {
             Ok(self)
         }

@@ -171,14 +171,11 @@ impl Registry {
     pub fn undialled(&mut self, Purpose { id, url, .. }: Purpose, cause: &str, desk: &mut Desk) {
         let Some(schedule) = self.remotes.get_mut(&id) else { return };
         let (attempt, is_again) = schedule.missed(pause(desk.world));
-        let links = &desk.world.policy.options.links;
-        let every =
-            if is_again { links.reconnect_error_reports } else { links.connect_error_reports };
         let text = format!(
             "Error trying to connect as leafnode to remote server \"{url}\" (attempt {attempt}): \
              {cause}"
         );
-        if attempt == 1 || attempt.is_multiple_of(every) {
+        if desk.world.policy.options.links.reports(attempt, is_again) {
             tracing::error!("{text}");
         } else {
             tracing::debug!("{text}");
