@@ -4,7 +4,7 @@ use super::*;
 use crate::links::logins::{hub_config, spoke_config};
 use crate::links::shapes::{Shape, on_every_shape};
 use crate::support::links::{Port, settle, start};
-use crate::support::{Kind, assert_fields};
+use crate::support::{Kind, assert_fields, poll};
 
 fn config(issuer: &Key) -> String {
     format!(
@@ -24,13 +24,25 @@ fn the_service_binds_a_leaf() {
         let port = Port::reserve();
         let hub = start(kind, &hub_config(&config(&issuer), &port, ""));
         let mut service = Service::new(hub.client_with(user("auth", "a")), &issuer, None);
-        let _spoke = start(Kind::NatsServer, &spoke_config(&port, "eve:e@", ""));
-        let request = service.request();
-        let asked = &request.claims["nats"];
-        assert_fields(&asked["client_info"], json!({"kind": "Leafnode", "user": "eve"}));
-        assert_eq!(asked["connect_opts"]["pass"], "e");
-        service.grant(&request, request.user(&issuer, json!({"aud": "A"})));
-        assert_eq!(hub.expect_leaves(1)["leafs"][0]["account"], "A");
+        let spoke = start(Kind::NatsServer, &spoke_config(&port, "eve:e@", ""));
+        // The spoke waits 2 s for its welcome, and on a loaded machine may have to ask again.
+        let mut losses = 0;
+        let leaf = poll("a link", || {
+            let request = service.request();
+            let asked = &request.claims["nats"];
+            assert_fields(&asked["client_info"], json!({"kind": "Leafnode", "user": "eve"}));
+            assert_eq!(asked["connect_opts"]["pass"], "e");
+            service.grant(&request, request.user(&issuer, json!({"aud": "A"})));
+            poll("the attempt to end", || match hub.monitor("/leafz")["leafs"].get(0) {
+                Some(leaf) => Some(Some(leaf.clone())),
+                None if spoke.log().matches("Stale Connection").count() > losses => {
+                    losses += 1;
+                    Some(None)
+                }
+                None => None,
+            })
+        });
+        assert_eq!(leaf["account"], "A");
     }
 }
 

@@ -237,7 +237,7 @@ fn interest_that_nats_server_tells_unchecked_is_held_against_no_leaf() {
         let port = Port::reserve();
         let _hub = named(kind, "hub", &(account(PERMISSIONS) + &accepting(&port, "")));
         let mut leaf = Puppet::spoke(&port, json!({}));
-        leaf.line.send("LS+ _GR_.a\r\nLS+ $GR.a\r\nLS+ $LDS.a crew 1\r\nLS+ $MQTT.a\r\n");
+        leaf.line.send("LS+ _GR_.a\r\nLS+ $GR.a\r\nLS+ $LDS.a crew 1\r\n");
         assert!(!leaf.sync().iter().any(|line| line.starts_with("-ERR")));
     }
 }

@@ -26,7 +26,7 @@ fn every_level_is_understood_both_ways_and_saves_what_it_should() {
     payloads.extend([vec![b'x'; 70 * KIB], pattern(70 * KIB)]);
     let plain: usize = payloads.iter().map(Vec::len).sum();
 
-    let (mut sizes, mut bulk_sizes) = (Vec::new(), Vec::new());
+    let (mut sizes, mut chunk_sizes) = (Vec::new(), Vec::new());
     for (mode, midge_is_hub) in
         [("s2_uncompressed", true), ("s2_fast", false), ("s2_better", true), ("s2_best", false)]
     {
@@ -44,15 +44,15 @@ fn every_level_is_understood_both_ways_and_saves_what_it_should() {
             if midge_is_hub { (hub, leaf, Toward::Dialler) } else { (leaf, hub, Toward::Acceptor) };
         sizes.push(relay.bytes(toward));
 
-        // How small messages fall into chunks is a matter of timing, which would hide the levels.
+        // Timing decides how traffic falls into chunks, so levels are compared by a single one.
         let (mut writer, mut reader) = across(ours, theirs);
         let before = relay.bytes(toward);
-        writer.publish("data", readings(0, 150 * KIB));
+        writer.publish("data", readings(0, 15 * KIB));
         reader.message();
-        bulk_sizes.push(relay.bytes(toward) - before);
+        chunk_sizes.push(relay.bytes(toward) - before);
     }
     assert!(sizes[0] > plain && sizes[1..].iter().all(|&size| size < plain / 3), "{sizes:?}");
-    assert!(bulk_sizes[3] < bulk_sizes[1], "{bulk_sizes:?}");
+    assert!(chunk_sizes[3] < chunk_sizes[1], "{chunk_sizes:?}");
 }
 
 #[test]

@@ -27,9 +27,8 @@ fn a_saturated_link_stays_up_whichever_end_is_midge() {
                 let Linked { hub, leaf, relay, .. } = &Linked::start(hub, leaf, settings);
                 let (mut writer, mut reader) = across(hub, leaf);
                 relay.slow_to(2 * MIB);
-                flood(&mut writer, 1536, 8 * KIB);
-                // They are pinged too, and would not answer.
-                drop(writer);
+                // Clients are pinged too, so the writer leaves and the reader keeps answering.
+                scope.spawn(move || flood(&mut writer, 1536, 8 * KIB));
                 for number in 0..1536 {
                     assert_eq!(number_in(&reader.message()), number);
                     reader.send("PONG\r\n");
