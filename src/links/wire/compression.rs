@@ -88,7 +88,8 @@ impl Level {
             Self::Uncompressed => usize::MAX,
             Self::Fast => 512 * 1024,
             Self::Better => 128 * 1024,
-            Self::Best => 32 * 1024,
+            // A whole block: with half of one it packs worse than the fast level.
+            Self::Best => 64 * 1024,
         }
     }
 }
