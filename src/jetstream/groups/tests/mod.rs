@@ -158,7 +158,7 @@ fn a_damaged_replica_is_rebuilt_and_a_lone_one_goes_on_with_what_is_left() {
         site.fill(0, 20);
         site.cut_power(0);
         let disk = site.disks[0].clone();
-        for path in disk.files().iter().filter(|it| it.starts_with("/store/journals")) {
+        for path in disk.files().iter().filter(|it| it.starts_with("/store/journal")) {
             let first = disk.bytes(path).windows(4).position(|bytes| bytes == b"body");
             let last = disk.bytes(path).windows(4).rposition(|bytes| bytes == b"body");
             first.zip(last).inspect(|(a, b)| disk.spoil(path, (a + 3 * b) as u64 / 4));
@@ -177,6 +177,8 @@ fn a_server_that_stops_hands_over_with_nothing_left_unanswered() {
     let before = site.assets[0].acknowledged.len();
     site.publish(0);
     site.nodes[0].as_mut().unwrap().groups.abstain();
-    assert!(site.run_until("successor", |site| matches!(site.leaders(0)[..], [1 | 2])) <= SECOND / 4);
+    assert!(
+        site.run_until("successor", |site| matches!(site.leaders(0)[..], [1 | 2])) <= SECOND / 4
+    );
     assert_eq!(site.assets[0].acknowledged.len(), before + 1);
 }

@@ -63,7 +63,8 @@ impl Node {
         let mut storage = Storage::new(Rc::new(disk.clone()), found.root, settings, seed);
         let keys = Vec::from_iter(found.streams.into_iter().map(|image| storage.adopt(image)));
         let label = |key: &StreamKey| storage.label(*key).and_then(Label::decode);
-        let metadata = keys.iter().find(|key| label(key).is_some_and(|it| it.kind == Kind::Metadata));
+        let metadata =
+            keys.iter().find(|key| label(key).is_some_and(|it| it.kind == Kind::Metadata));
         let mut groups = Groups::new(&cluster, Register::new(keys.iter().filter_map(label)), !seed);
         groups.open_metadata(metadata.copied(), &mut storage);
         groups.assign(groups.metadata().unwrap(), &Seat::of_metadata(all.into(), Vec::new()));
@@ -80,7 +81,11 @@ impl Node {
     ) -> T {
         let Self { groups, storage, wire: host, cluster, policy, limits, random, .. } = self;
         let time = Time(1).after(now - Instant::ZERO);
-        act(groups, storage, &mut World { host, cluster, policy, limits, domain: "", now, time, random })
+        act(
+            groups,
+            storage,
+            &mut World { host, cluster, policy, limits, domain: "", now, time, random },
+        )
     }
 
     /// As a directory would, on hearing of the assignment.
@@ -151,7 +156,8 @@ impl Node {
         self.storage.poll(now - Instant::ZERO, &mut Listener { groups: &mut self.groups, owners });
         for key in settled {
             let number = self.offices.get_mut(&key).and_then(|office| office.0.pop_front());
-            let number = Some(number.expect("only a leader's own are settled")).filter(|&it| it > 0);
+            let number =
+                Some(number.expect("only a leader's own are settled")).filter(|&it| it > 0);
             self.acks.extend(self.groups.label(key).map(|label| label.group).zip(number));
         }
     }

@@ -131,7 +131,11 @@ impl Site {
 
     /// Returns how long that took.
     #[track_caller]
-    pub fn run_until(&mut self, goal: &str, mut is_done: impl FnMut(&mut Self) -> bool) -> Duration {
+    pub fn run_until(
+        &mut self,
+        goal: &str,
+        mut is_done: impl FnMut(&mut Self) -> bool,
+    ) -> Duration {
         let start = self.now;
         while !is_done(self) {
             assert!(self.now - start < Duration::from_secs(100), "no {goal}:\n{}", self.describe());
@@ -144,9 +148,8 @@ impl Site {
     #[track_caller]
     pub fn settle(&mut self) -> Duration {
         self.run_until("recovery", |site| {
-            let is_tidy = |asset: &Asset| {
-                site.holders(asset.label.group).len() == asset.seat.servers.len()
-            };
+            let is_tidy =
+                |asset: &Asset| site.holders(asset.label.group).len() == asset.seat.servers.len();
             site.is_metadata_whole()
                 && (0..site.assets.len()).all(|asset| site.is_whole(asset))
                 && site.assets.iter().all(is_tidy)
@@ -192,7 +195,9 @@ impl Site {
     }
 
     fn find(&self, is_wanted: impl Fn(&Node) -> bool) -> Vec<usize> {
-        (0..self.nodes.len()).filter(|&at| self.nodes[at].as_ref().is_some_and(&is_wanted)).collect()
+        (0..self.nodes.len())
+            .filter(|&at| self.nodes[at].as_ref().is_some_and(&is_wanted))
+            .collect()
     }
 
     fn has_voters(&self, group: GroupId, servers: &[String]) -> bool {
@@ -217,7 +222,9 @@ impl Site {
     fn describe(&self) -> String {
         let mut text = String::new();
         for (at, node) in self.nodes.iter().enumerate() {
-            for (groups, key) in node.iter().flat_map(|it| it.groups.keys().map(|key| (&it.groups, key))) {
+            for (groups, key) in
+                node.iter().flat_map(|it| it.groups.keys().map(|key| (&it.groups, key)))
+            {
                 let (name, seat) = (groups.label(key).unwrap().name(), groups.seat(key));
                 let seat = seat.map(|seat| (&seat.servers, &seat.leaving, &seat.given_up));
                 text += &format!("{name} on s{at}, {seat:?}: {:?}\n", groups.status(key));
