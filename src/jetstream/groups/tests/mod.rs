@@ -159,9 +159,9 @@ fn a_damaged_replica_is_rebuilt_and_a_lone_one_goes_on_with_what_is_left() {
         site.cut_power(0);
         let disk = site.disks[0].clone();
         for path in disk.files().iter().filter(|it| it.starts_with("/store/journal")) {
-            let first = disk.bytes(path).windows(4).position(|bytes| bytes == b"body");
-            let last = disk.bytes(path).windows(4).rposition(|bytes| bytes == b"body");
-            first.zip(last).inspect(|(a, b)| disk.spoil(path, (a + 3 * b) as u64 / 4));
+            let bytes = disk.bytes(path);
+            let mut bodies = memchr::memmem::rfind_iter(&bytes, b"body");
+            bodies.nth(5).inspect(|&offset| disk.spoil(path, offset as u64));
         }
         site.start(0);
         site.settle();
