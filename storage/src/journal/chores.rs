@@ -53,6 +53,8 @@ impl Folder<'_> {
         file.flush().await?;
         self.flush().await?;
         self.create(Role::Made(segment)).await?;
+        // Without that name, a segment that was cut short would pass for one that is half made.
+        self.flush().await?;
         Ok(file)
     }
 

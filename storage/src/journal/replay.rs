@@ -164,6 +164,9 @@ fn replay_one(
             }
             _ => FIRST,
         };
+        // With none known they would follow one that was released, which may be cut off too.
+        let cut = survey.blind.iter().find(|blind| chain.is_empty() && blind.end == survey.size);
+        let next = cut.map_or(next, |cut| cut.start.max(FIRST));
         let is_older = next == FIRST && chain.iter().any(|(it, _)| it.name == survey.name);
         let may_hide = !is_older && survey.is_blind(next..next + SECTOR as u64);
         let bytes = if may_hide { survey.size.saturating_sub(next) } else { 0 };

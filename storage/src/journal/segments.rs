@@ -156,10 +156,9 @@ impl Segments {
         self.active.iter_mut().filter_map(owed).collect()
     }
 
-    /// Those before the one in which a commit was last placed.
-    pub fn unflushed_before(&self) -> Vec<Rc<dyn File>> {
-        let earlier = self.active.iter().rev().skip(1);
-        earlier.filter(|segment| segment.is_unflushed).map(|it| it.file.clone()).collect()
+    /// The same, but they stay owed.
+    pub fn unflushed(&self) -> Vec<Rc<dyn File>> {
+        self.active.iter().filter(|it| it.is_unflushed).map(|it| it.file.clone()).collect()
     }
 
     /// Starts a scrub of all but the commits from `released` on. No commit may be under way.

@@ -187,7 +187,7 @@ impl Journal {
             Some(_) if commit.must_flush => {
                 // A hole before it would be damage. They stay owed, in case this fails.
                 let buffer = buffer.clone();
-                let earlier = self.upkeep.segments.unflushed_before();
+                let earlier = self.upkeep.segments.unflushed();
                 Job::new(async move {
                     for file in earlier {
                         file.flush().await?;

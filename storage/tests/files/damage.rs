@@ -152,6 +152,20 @@ fn damage_to_the_journal_costs_its_messages_but_no_stream_or_annex() {
 }
 
 #[test]
+fn a_journal_that_is_cut_short_before_its_checkpoint_costs_no_sequence_twice() {
+    let mut rig = Rig::new(1);
+    let stream = rig.stream();
+    rig.fill(stream, 10);
+    rig.rest();
+    rig.fill(stream, 1);
+    let disk = rig.disk.crash();
+    let (path, offset) = find(&disk, &rig::body(11));
+    disk.truncate(&path, offset / 4096 * 4096 - 1);
+    let rig = open(disk);
+    assert!(!rig.damage.is_empty() && rig.index(stream).last_seq().0 >= 11);
+}
+
+#[test]
 fn blocks_outlive_their_checkpoints() {
     let disk = stopped();
     let blocks = rig::files(&disk, "block");

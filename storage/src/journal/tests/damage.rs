@@ -105,7 +105,7 @@ fn a_read_error_costs_nothing_if_it_passes_and_is_damage_if_it_stays() {
 fn a_newer_format_is_refused() {
     let Owner { disk, .. } = filled();
     disk.tamper(&segments(&disk)[0], |bytes| {
-        bytes[8] += 1;
+        bytes[8] = 3;
         let checksum = crc_fast::crc32_iscsi(&bytes[..60]);
         bytes[60..64].copy_from_slice(&checksum.to_le_bytes());
     });
