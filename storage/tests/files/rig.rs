@@ -48,6 +48,10 @@ pub enum Event {
     AnnexSettled(Place, AnnexKey, Result<(), Failure>),
     Removed(StreamSeq),
     Readable(Place),
+    Described,
+    AnnexChanged(AnnexKey),
+    Replaced,
+    Discarded(Place),
 }
 
 pub struct Rig {
@@ -285,5 +289,21 @@ impl Observer for Listener<'_> {
 
     fn readable(&mut self, stream: StreamKey) {
         self.events.push(Event::Readable((self.shard, stream)));
+    }
+
+    fn described(&mut self, _: StreamKey) {
+        self.events.push(Event::Described);
+    }
+
+    fn annex_changed(&mut self, _: StreamKey, annex: AnnexKey) {
+        self.events.push(Event::AnnexChanged(annex));
+    }
+
+    fn replaced(&mut self, _: StreamKey) {
+        self.events.push(Event::Replaced);
+    }
+
+    fn discarded(&mut self, stream: StreamKey) {
+        self.events.push(Event::Discarded((self.shard, stream)));
     }
 }
