@@ -28,13 +28,13 @@ use midge_shards::Instant;
 use midge_storage::{Change, Storage, Time};
 
 use crate::auth::exchange::Policy;
-pub use api::{ApiStats, Moment, is_call, is_for_cluster};
+pub use api::{ApiStats, Moment, is_call};
 use api::{Foreign, Relays};
 use cluster::Letter;
 pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
-use directory::{Clustered, Directory};
+use directory::Directory;
 use groups::{Groups, Listener};
 pub use host::{
     ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Neighbour, Signal, Tap, Want,
@@ -45,7 +45,7 @@ use limits::Settings;
 pub use memo::Memo;
 use report::{Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
-pub use share::{Capacity, Share, check_store, share_out};
+pub use share::{Capacity, Share, share_out};
 use stop::Phase;
 pub use stream::StreamState;
 
@@ -73,8 +73,7 @@ pub struct JetStream {
 impl JetStream {
     /// Its streams subscribe in the first turn, which is due at once.
     pub fn new(mut storage: Storage, share: Share, cluster: Cluster, seed: u64) -> Self {
-        let Share { settings, streams, replicas, hidden, metadata, stillborn, directory, register } =
-            share;
+        let Share { settings, streams, stillborn, directory, register, metadata } = share;
         let mut random = fastrand::Rng::with_seed(seed);
         let mut groups = Groups::default();
         if cluster.is_on() {
@@ -86,14 +85,6 @@ impl JetStream {
         let mut residents = Residents::default();
         for (id, books, charter, image) in streams {
             residents.add(Resident::dormant(id, storage.adopt(image), books, charter));
-        }
-        for (id, books, image) in replicas {
-            let key = storage.adopt(image);
-            groups.resume(key, &mut storage);
-            residents.add(Resident::recovered(id, key, books, &storage));
-        }
-        for image in hidden {
-            groups.resume(storage.adopt(image), &mut storage);
         }
         for image in stillborn {
             let key = storage.adopt(image);
@@ -143,14 +134,13 @@ impl JetStream {
             Relays::tend(&mut cx.world);
             Foreign::take(inbox, &mut cx.world);
             while let Some((from, letter)) = cx.world.cluster.next_letter() {
-                match (letter, clustered(directory)) {
-                    (Letter::Directory(letter), Some(it)) => it.hear_letter(from, letter, cx),
-                    (Letter::Stream(group, letter), Some(it)) => {
-                        it.deliver(group, letter, &mut cx.world)
-                    }
-                    (Letter::Directory(_) | Letter::Stream(..), None) => {}
-                    (Letter::Groups(letter), _) => cx.groups.take_letter(from, letter),
-                    (Letter::Repair(letter), _) => cx.groups.take_repair_letter(from, letter),
+                match letter {
+                    Letter::Directory(_) => {}
+
+                    Letter::Stream(..) => {}
+
+                    Letter::Groups(letter) => cx.groups.take_letter(from, letter),
+                    Letter::Repair(letter) => cx.groups.take_repair_letter(from, letter),
                 }
             }
         }
@@ -161,23 +151,20 @@ impl JetStream {
             for memo in inbox.memos.drain(..) {
                 match (memo, &mut *directory) {
                     (Memo::ToResidents(order), _) => residents.orders.push_back(order),
-                    (Memo::ToDirectory(notice), Some(it)) => it.hear(notice, cx),
+                    (Memo::ToDirectory(notice), Some(it)) => it.hear(notice, &mut cx.world),
                     (Memo::ToDirectory(_), None) => unreachable!("it was sent to the wrong shard"),
                 }
             }
         }
         residents.obey_orders(cx);
         if let Some(directory) = directory {
-            directory.work(cx);
+            directory.work(&mut cx.world);
         }
         if *phase != Phase::Serving {
             let is_quiet = !had_memos
                 && residents.orders.is_empty()
                 && directory.as_ref().is_none_or(Directory::is_idle);
             *phase = phase.advance(is_quiet, residents, cx);
-            if let (Phase::Suspending(_), Some(directory)) = (*phase, clustered(directory)) {
-                directory.stop(&mut cx.world);
-            }
         }
 
         apply(residents, cx);
@@ -190,9 +177,6 @@ impl JetStream {
             }
             cx.groups.promote(cx.storage, &cx.world);
             spread_news(residents, directory, cx);
-            if let Some(directory) = clustered(directory) {
-                directory.follow_metadata(cx);
-            }
         }
         residents.run(cx);
         phase.finish(residents, cx);
@@ -206,11 +190,13 @@ impl JetStream {
     /// When a turn is next needed, if nothing comes. `has_room` is as [`Host::has_room`] will be.
     #[inline]
     pub fn deadline(&self, has_room: bool) -> Instant {
-        let directory = self.directory.as_ref().map_or(Instant::NEVER, Directory::deadline);
+        if self.directory.as_ref().is_some_and(Directory::has_work) {
+            return Instant::ZERO;
+        }
         let stop = self.phase.deadline(|| self.directory.as_ref().is_none_or(Directory::is_idle));
         let storage = self.storage.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
         let peers = self.cluster.deadline().min(self.groups.deadline());
-        self.residents.deadline(has_room).min(storage).min(stop).min(peers).min(directory)
+        self.residents.deadline(has_room).min(storage).min(stop).min(peers)
     }
 
     /// One slice of the answer, as of the last turn, whose `policy` this must be.
@@ -224,6 +210,7 @@ impl JetStream {
         let Self { storage, cluster, groups, residents, directory, settings, random, .. } = self;
         let mut report = Report::default();
         if query.from == 0 {
+            directory.iter().for_each(|directory| directory.report(query, &mut report));
             report.troubles.extend(storage.obstacle().map(|obstacle| {
                 let shard = host.shard().index();
                 let sentence = format!("JetStream cannot write on shard {shard}: {obstacle}");
@@ -232,11 +219,7 @@ impl JetStream {
         }
         let (limits, domain) = (&settings.limits, &settings.domain);
         let world = World { host, cluster, policy, limits, domain, now, time, random };
-        let cx = &mut Context { world, storage, groups };
-        if let Some(directory) = directory.as_ref().filter(|_| query.from == 0) {
-            directory.report(query, &mut report, cx);
-        }
-        residents.survey(query, &mut report, cx);
+        residents.survey(query, &mut report, &mut Context { world, storage, groups });
         report
     }
 
@@ -273,14 +256,10 @@ fn apply(residents: &mut Residents, cx: &mut Context) {
 
 fn spread_news(residents: &mut Residents, directory: &mut Option<Directory>, cx: &mut Context) {
     while let Some((key, news)) = cx.groups.next_news() {
-        match clustered(directory) {
-            Some(directory) if cx.groups.metadata() == Some(key) => directory.hear_news(news, cx),
+        match directory {
+            Some(directory) if cx.groups.metadata() == Some(key) => _ = (directory, news),
+
             _ => residents.hear(key, news, cx),
         }
     }
-}
-
-#[inline]
-fn clustered(directory: &mut Option<Directory>) -> Option<&mut Clustered> {
-    directory.as_mut()?.clustered()
 }

@@ -34,15 +34,10 @@ pub struct Ticket {
     bytes: u64,
 }
 
-impl ApiStats {
-    pub fn new(total: u64, errors: u64) -> Self {
-        Self { level: API_LEVEL, total, errors }
-    }
-}
-
 impl Tally {
     pub fn stats(&self) -> ApiStats {
-        ApiStats::new(self.total.load(Relaxed), self.errors.load(Relaxed))
+        let (total, errors) = (self.total.load(Relaxed), self.errors.load(Relaxed));
+        ApiStats { level: API_LEVEL, total, errors }
     }
 
     /// Whether more than `calls_max` wait, or the largest of them would take too much memory.

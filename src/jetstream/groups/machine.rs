@@ -6,7 +6,6 @@ use std::mem::replace;
 use midge_raft::{
     Address, Entry, EntryKind, Export, GroupId, Lane, Machine, Member, Notice, Part, Role, Write,
 };
-use midge_storage::log::Health;
 use midge_storage::{Storage, StreamKey};
 
 use super::life::Legacy;
@@ -66,9 +65,7 @@ impl Machine for Hands<'_, '_> {
         }
         let is_own = replica.is_leading() && entry.kind == EntryKind::Data;
         self.storage.apply_entry(key, entry, is_own);
-        let has_room = replica.is_leading() && replica.has_refused.get();
-        let is_damaged = self.storage.health(key) != Some(Health::Sound);
-        if (has_room || is_damaged) && self.stirred.last() != Some(&key) {
+        if replica.is_leading() && replica.has_refused.get() && self.stirred.last() != Some(&key) {
             self.stirred.push(key);
         }
     }

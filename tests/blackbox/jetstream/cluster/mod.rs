@@ -1,4 +1,3 @@
 //! Replicated JetStream, on clusters of real servers.
 
-mod metadata;
 mod peers;
