@@ -18,6 +18,10 @@ pub struct Agenda {
     pub lingering: Queue,
     /// These have entries to write.
     pub behind: Queue,
+    /// These are to be deleted, for their owner to see to.
+    pub ended: Queue,
+    /// These have had a turn. Only in a cluster does their owner care.
+    pub visited: Queue,
     pub timers: Timers<Key>,
 }
 
@@ -35,6 +39,10 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty()
+    }
+
+    pub fn has(&self, key: Key) -> bool {
+        self.has.get(key.0).is_some_and(|&has| has)
     }
 
     #[inline]

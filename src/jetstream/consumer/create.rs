@@ -3,22 +3,20 @@
 use midge_storage::StreamSeq;
 use serde::Deserialize;
 
-use super::Consumers;
+use super::calls::verb_of;
 use super::cursor;
 use super::error::ConsumerError::{self, *};
-use super::journal::Journal;
 use super::key::Key;
-use super::member::Consumer;
-use super::retention::{Reach, Sweep};
+use super::roster::{Member, Roster};
 use super::send::Sender;
 use super::state::{State, Terms};
-use crate::jetstream::api::{ApiError, decode};
+use crate::jetstream::api::{ApiError, Call, ConsumerVerb, decode};
 use crate::jetstream::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Retention, StreamConfig};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::limits::Tier;
 use crate::jetstream::stream::Facts;
-use crate::subject::is_literal;
 use crate::subject::overlap::intersection;
+use crate::subject::{Pattern, SubjectIndex, is_literal};
 
 const GENERATED_NAME_LEN: usize = 8;
 /// For one check of a work queue's filters, since the shard does nothing else meanwhile.
@@ -44,22 +42,22 @@ enum Action {
 }
 
 /// What the request's subject says.
-pub struct Address<'a> {
-    pub name: Option<&'a str>,
-    pub filter: Option<&'a str>,
-    pub is_old_durable: bool,
+struct Address<'a> {
+    name: Option<&'a str>,
+    filter: Option<&'a str>,
+    is_old_durable: bool,
 }
 
 impl Request {
     /// Holds it to what its subject says.
-    pub fn read(
-        body: &[u8],
-        stream: &str,
-        address: Address,
-        world: &World,
-    ) -> Result<Self, ApiError> {
-        let mut request: Self = decode(body, world.limits.is_strict)?;
-        if request.stream_name != stream {
+    pub fn read(call: &Call, world: &World) -> Result<Self, ApiError> {
+        let ConsumerVerb::Create { name, filter, is_old_durable } = verb_of(call) else {
+            unreachable!("the caller has matched the verb");
+        };
+        let (name, filter) = (name.as_deref(), filter.as_deref());
+        let address = Address { name, filter, is_old_durable: *is_old_durable };
+        let mut request: Self = decode(&call.body, world.limits.is_strict)?;
+        if request.stream_name != call.stream {
             return Err(ApiError::NAME_MISMATCH);
         }
         address.impose(&mut request.config)?;
@@ -90,36 +88,44 @@ impl Address<'_> {
     }
 }
 
-impl Consumers {
-    /// Returns the consumer that is now as `body` asks, though that may not be safe yet.
-    pub(super) fn create(
+/// What a request that is in order comes to.
+pub enum Decision {
+    /// It asks for what is there already.
+    Keep(Key),
+    Update(Key, Box<ConsumerConfig>),
+    Create(Box<State>),
+}
+
+impl<M: Member> Roster<M> {
+    pub fn decide(
         &mut self,
-        address: Address,
-        body: &[u8],
+        call: &Call,
         stream: &Facts,
         cx: &mut Context,
-    ) -> Result<Key, ApiError> {
+    ) -> Result<Decision, ApiError> {
         let (world, stream_config) = (&mut cx.world, &stream.charter.config);
-        let Request { config, action, pedantic, .. } =
-            Request::read(body, &stream_config.name, address, world)?;
-        let tier = tier_of(stream, world).ok_or(NoTier)?;
+        let Request { config, action, pedantic, .. } = Request::read(call, world)?;
+        if !world.cluster.is_on() {
+            config.check_standalone()?;
+        }
+        let tier = tier_of(&config, stream, world).ok_or(NoTier)?;
         let mut config = config.settle(pedantic, stream_config, world.limits, &tier)?;
 
-        if let Some(key) = self.roster.named(&config.name) {
-            if config != *self.roster[key].config() {
-                if action == Action::Create {
-                    return Err(Exists.into());
-                }
-                self.update(key, config, stream, world)?;
+        if let Some(key) = self.named(&config.name) {
+            if config == *self[key].config() {
+                return Ok(Decision::Keep(key));
+            } else if action == Action::Create {
+                return Err(Exists.into());
             }
-            return Ok(key);
+            self.check_update(key, &config, stream, world)?;
+            return Ok(Decision::Update(key, config.into()));
         }
         if action == Action::Update {
             return Err(NothingToUpdate.into());
         }
         self.check_admission(&config, stream_config, &tier)?;
         let is_anonymous = config.name.is_empty();
-        while config.name.is_empty() || self.roster.named(&config.name).is_some() {
+        while config.name.is_empty() || self.named(&config.name).is_some() {
             config.name = (0..GENERATED_NAME_LEN).map(|_| world.random.alphanumeric()).collect();
         }
 
@@ -128,44 +134,41 @@ impl Consumers {
             // Every message is the last on its subject.
             latest_up_to = StreamSeq::ZERO;
         }
-        // One in memory is written too if it removes messages, so that what it confirms follows
-        // those removals to the disk. The next start deletes it.
-        let is_written = !config.mem_storage || stream_config.retention != Retention::Limits;
-        let journal = Journal::new(cx.storage.create_annex(stream.key, is_written));
-        let filtered_from = StreamSeq::ZERO;
+        let (created, filtered_from) = (world.time, StreamSeq::ZERO);
         let terms =
-            Terms { config, is_anonymous, created: world.time, latest_up_to, filtered_from };
-        let state = State::new(terms, start);
-        Ok(self.roster.insert(|key| Consumer::start(key, state, journal, stream, cx)))
+            Terms { config, is_anonymous, created, latest_up_to, filtered_from, revision: 0 };
+        Ok(Decision::Create(State::new(terms, start).into()))
     }
 
-    fn update(
+    /// Whether they can live with the stream's next configuration.
+    pub fn check_stream_update(&self, next: &StreamConfig) -> Result<(), ApiError> {
+        let mut stored = SubjectIndex::<()>::default();
+        for pattern in next.subjects.iter().filter_map(|it| Pattern::parse(it.as_bytes())) {
+            stored.entry(pattern);
+        }
+        let looping = self.iter().map(M::config).find(|config| {
+            let subject = config.deliver_subject.as_bytes();
+            !subject.is_empty() && stored.any_matching(subject, |_| true)
+        });
+        looping.map_or(Ok(()), |config| Err(WouldLoop(config.name.clone()).into()))
+    }
+
+    fn check_update(
         &mut self,
         key: Key,
-        config: ConsumerConfig,
+        config: &ConsumerConfig,
         stream: &Facts,
         world: &mut World,
     ) -> Result<(), ApiError> {
-        let retention = stream.charter.config.retention;
-        if retention == Retention::WorkQueue {
-            self.check_partition(&config)?;
+        if stream.charter.config.retention == Retention::WorkQueue {
+            self.check_partition(config)?;
         }
-        let consumer = &mut self.roster[key];
-        config.check_update(consumer.config())?;
-        let outlet = &consumer.config().deliver_subject;
-        if config.deliver_subject != *outlet
-            && Sender(stream.account).is_heard(outlet.as_bytes(), world)
+        let old = self[key].config();
+        config.check_update(old)?;
+        if config.deliver_subject != old.deliver_subject
+            && Sender(stream.account).is_heard(old.deliver_subject.as_bytes(), world)
         {
             return Err(StillBound.into());
-        }
-        let old_filters = consumer.config().filters().to_vec();
-        let (filter, from) = (consumer.filter().clone(), consumer.first_needed());
-        consumer.update(config, stream, world);
-        if consumer.config().filters() != old_filters {
-            self.roster.refile(key, &old_filters);
-            if retention == Retention::Interest {
-                self.retainer.sweep(Sweep { filter, from, ..Sweep::whole(Reach::All) });
-            }
         }
         Ok(())
     }
@@ -177,7 +180,7 @@ impl Consumers {
         tier: &Tier,
     ) -> Result<(), ConsumerError> {
         let mut limits = stream.max_consumers.try_into().into_iter().chain(tier.max_consumers);
-        if limits.any(|limit: u64| (1..=self.roster.len() as u64).contains(&limit)) {
+        if limits.any(|limit: u64| (1..=self.len() as u64).contains(&limit)) {
             Err(TooMany)
         } else if stream.retention != Retention::WorkQueue {
             Ok(())
@@ -185,7 +188,7 @@ impl Consumers {
             Err(QueueNeedsExplicitAcks)
         } else if config.deliver_policy != DeliverPolicy::All {
             Err(QueueNeedsDeliverAll)
-        } else if config.filters().is_empty() && self.roster.len() > 0 {
+        } else if config.filters().is_empty() && self.len() > 0 {
             Err(QueueNeedsFilter)
         } else {
             self.check_partition(config)
@@ -197,13 +200,13 @@ impl Consumers {
     fn check_partition(&mut self, config: &ConsumerConfig) -> Result<(), ConsumerError> {
         let mut work = 0;
         for ours in config.filters().iter().map(String::as_bytes) {
-            if let Some(other) = self.roster.rival(ours, &config.name) {
+            if let Some(other) = self.rival(ours, &config.name) {
                 return Err(QueueOverlap(other.into()));
             }
             if is_literal(ours) {
                 continue;
             }
-            for other in self.roster.iter().map(Consumer::config) {
+            for other in self.iter().map(M::config) {
                 for theirs in other.filters().iter().filter(|_| other.name != config.name) {
                     if intersection(ours, theirs.as_bytes()).is_some() {
                         return Err(QueueOverlap(other.name.clone()));
@@ -219,7 +222,8 @@ impl Consumers {
     }
 }
 
-fn tier_of(stream: &Facts, world: &World) -> Option<Tier> {
+fn tier_of(config: &ConsumerConfig, stream: &Facts, world: &World) -> Option<Tier> {
     let limits = world.policy.accounts.get(stream.account)?.jetstream.as_ref()?;
-    limits.tier(stream.charter.config.num_replicas).copied()
+    let stream = &stream.charter.config;
+    limits.tier(config.replicas(stream.num_replicas, stream.retention)).copied()
 }

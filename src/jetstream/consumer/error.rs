@@ -12,6 +12,11 @@ pub enum ConsumerError {
     NothingToUpdate,
     TooMany,
     NoTier,
+    NotClustered,
+    /// None of its servers is online.
+    Offline,
+    /// Too few of its stream's servers are online.
+    NoServers,
     /// The change may yet take effect.
     NotStored,
     NameHasSeparator,
@@ -47,6 +52,9 @@ impl From<ConsumerError> for ApiError {
             NothingToUpdate => (400, 10149, "consumer does not exist"),
             TooMany => (400, 10026, "maximum consumers limit reached"),
             NoTier => (400, 10120, "no JetStream default or applicable tiered limit present"),
+            Offline => (500, 10119, "consumer is offline"),
+            NoServers => (503, 10023, "insufficient resources"),
+            NotClustered => (503, 10010, "JetStream clustering support required"),
             NotStored => (500, 10104, "error creating store for consumer: the write failed"),
             NameHasSeparator => (400, 10127, "Consumer name can not contain path separators"),
             DurableNotInSubject => {

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 use midge_storage::{AnnexKey, Storage};
+use serde::{Deserialize, Serialize};
 
 use super::send::{Inbox, Sender};
 use super::state::{Entry, State, start_changes, write_entry, write_state};
 use crate::jetstream::context::World;
+use crate::jetstream::groups::GroupId;
 
 /// Changes may outgrow the state by this much before a full state replaces them.
 const SLACK_BYTES: usize = 1024;
@@ -21,10 +23,16 @@ const BACK_OFF_MIN: Duration = Duration::from_millis(50);
 const BACK_OFF_MAX: Duration = Duration::from_secs(2);
 /// Acks beyond these take effect, but get no reply.
 const REPLIES_MAX: usize = 1 << 16;
+/// So many writes may await a quorum. Further changes gather meanwhile.
+const WRITES_AHEAD_MAX: u64 = 4;
+/// Deliveries stop once no write has found a quorum for this long.
+const QUORUM_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Counts writes. Whatever has been recorded is safe once its ticket's write is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Ticket(u64);
+
+const NO_GATE: Ticket = Ticket(u64::MAX);
 
 /// What the next write is to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +46,8 @@ enum Owed {
 
 pub struct Journal {
     annex: AnnexKey,
+    /// In a cluster, that of the replica whose annex it is.
+    group: Option<GroupId>,
     owed: Owed,
     /// The last entry, which may still grow.
     open: Option<Entry>,
@@ -54,6 +64,10 @@ pub struct Journal {
     back_off: Duration,
     /// To the acks that asked for one.
     replies: VecDeque<(Ticket, Inbox)>,
+    /// Those from here on also wait for the stream to remove what has been acknowledged.
+    gate: Ticket,
+    /// When a write last ended, or was made with none under way.
+    moved_at: Instant,
 }
 
 impl Journal {
@@ -61,6 +75,9 @@ impl Journal {
     pub fn new(annex: AnnexKey) -> Self {
         Self {
             annex,
+            group: None,
+            gate: NO_GATE,
+            moved_at: Instant::ZERO,
             owed: Owed::State,
             open: None,
             changes: Vec::new(),
@@ -79,6 +96,16 @@ impl Journal {
     /// For an annex that is up to date. It has no allowance, so the first change replaces it.
     pub fn resume(annex: AnnexKey) -> Self {
         Self { owed: Owed::Changes, changes_len: usize::MAX, ..Self::new(annex) }
+    }
+
+    /// The same, for a replica that leads. Its annex may have yet to be written.
+    pub fn lead(annex: AnnexKey, group: GroupId) -> Self {
+        Self { group: Some(group), ..Self::resume(annex) }
+    }
+
+    #[inline]
+    pub fn group(&self) -> Option<GroupId> {
+        self.group
     }
 
     pub fn annex(&self) -> AnnexKey {
@@ -141,14 +168,44 @@ impl Journal {
     /// When the next write may be made, if one is owed.
     pub fn due(&self) -> Instant {
         // A deletion goes alone, so that no earlier write's failure can be taken for its own.
-        let must_wait = self.owed == Owed::Deletion && self.settled < self.proposed;
+        let must_wait = self.owed == Owed::Deletion && self.settled < self.proposed
+            || self.group.is_some() && self.unsettled() >= WRITES_AHEAD_MAX;
         if self.is_behind() && !must_wait { self.not_before } else { Instant::NEVER }
+    }
+
+    pub fn unsettled(&self) -> u64 {
+        self.proposed.0 - self.settled.0
+    }
+
+    /// Whether its writes seem to find no quorum.
+    pub fn is_stalled(&self, now: Instant) -> bool {
+        self.settled < self.proposed && self.moved_at + QUORUM_PATIENCE <= now
+    }
+
+    /// Says whether replies are to wait for [`Journal::open_gate`] as well.
+    pub fn set_gated(&mut self, is_gated: bool, sender: Sender, world: &mut World) {
+        if !is_gated {
+            self.open_gate(NO_GATE, sender, world);
+        } else if self.gate == NO_GATE {
+            self.gate = Ticket(0);
+        }
+    }
+
+    /// What is safe, if replies to that wait at the gate.
+    pub fn at_gate(&self) -> Option<Ticket> {
+        self.replies.front().is_some_and(|&(ticket, _)| self.is_safe(ticket)).then_some(self.safe)
+    }
+
+    /// The stream has done its part for all up to `ticket`.
+    pub fn open_gate(&mut self, ticket: Ticket, sender: Sender, world: &mut World) {
+        self.gate = self.gate.max(Ticket(ticket.0.saturating_add(1)));
+        self.reply(self.safe, true, sender, world);
     }
 
     /// Sends an empty reply once all that has been recorded is safe.
     pub fn confirm(&mut self, inbox: &[u8], sender: Sender, world: &mut World) {
         let ticket = self.ticket();
-        if self.is_safe(ticket) {
+        if self.is_safe(ticket) && ticket < self.gate {
             sender.confirm(inbox, world);
         } else if self.replies.len() < REPLIES_MAX {
             self.replies.push_back((ticket, inbox.into()));
@@ -156,7 +213,10 @@ impl Journal {
     }
 
     /// A write must be due.
-    pub fn write(&mut self, state: &State, storage: &mut Storage) {
+    pub fn write(&mut self, state: &State, storage: &mut Storage, now: Instant) {
+        if self.settled == self.proposed {
+            self.moved_at = now;
+        }
         self.close_entry();
         self.changes_len = self.changes_len.saturating_add(self.changes.len() + RECORD_OVERHEAD);
         // A state takes time in proportion to what it holds, however few bytes its runs come to.
@@ -184,6 +244,7 @@ impl Journal {
     /// The oldest write under way has ended.
     pub fn settle(&mut self, has_failed: bool, sender: Sender, world: &mut World) {
         self.settled.0 += 1;
+        self.moved_at = world.now;
         if self.settled <= self.spoiled {
             return;
         }
@@ -196,17 +257,23 @@ impl Journal {
         } else {
             (self.safe, self.back_off) = (self.settled, BACK_OFF_MIN);
         }
-        let ended = self.safe.max(self.spoiled);
-        while let Some((_, inbox)) = self.replies.pop_front_if(|(ticket, _)| *ticket <= ended) {
-            if !has_failed {
-                sender.confirm(&inbox, world);
-            }
-        }
+        self.reply(self.safe.max(self.spoiled), !has_failed, sender, world);
     }
 
     pub fn shrink(&mut self) {
         self.changes.shrink_to_fit();
         self.replies.shrink_to_fit();
+    }
+
+    /// Sends or drops the replies up to `last`.
+    fn reply(&mut self, last: Ticket, is_sent: bool, sender: Sender, world: &mut World) {
+        let is_due =
+            |(ticket, _): &mut (Ticket, _)| *ticket <= last && (*ticket < self.gate || !is_sent);
+        while let Some((_, inbox)) = self.replies.pop_front_if(is_due) {
+            if is_sent {
+                sender.confirm(&inbox, world);
+            }
+        }
     }
 
     fn owe(&mut self, owed: Owed) {

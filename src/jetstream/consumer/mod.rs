@@ -3,97 +3,126 @@
 //! What a consumer must not forget is a [`state`] that changes only by entries. It applies them at
 //! once, so that deliveries never wait for the disk, and its [`journal`] holds back whatever would
 //! confirm one until it is safe. Waiting pulls, timers and the like are kept apart from that.
+//!
+//! The [`crew`] runs them in the same way everywhere. Who decides that they exist, and where their
+//! entries go, differs between a [`standalone`] server and a [cluster](replicated).
 
 mod ack_subject;
 mod agenda;
 mod calls;
 mod create;
+mod crew;
 mod cursor;
 mod error;
 mod events;
 mod filters;
-mod hooks;
 mod journal;
 mod key;
-mod leaving;
 mod member;
 mod pace;
 mod pulls;
 mod push;
 mod redelivery;
+mod replicated;
 mod request;
-mod resume;
+mod restore;
 mod retention;
 mod roster;
-mod run;
 mod send;
+mod standalone;
 mod state;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use midge_storage::{AnnexKey, Filter, Removal, Stored, StreamSeq};
+use midge_shards::Instant;
+use midge_storage::{AnnexKey, Failure, Removal, Stored, StreamKey, StreamSeq};
 
 use super::Signal;
-use super::api::ApiError;
-use super::config::{Retention, StreamConfig};
-use super::context::Context;
+use super::api::{ApiError, Call};
+use super::config::StreamConfig;
+use super::context::{Context, World};
+use super::residents::GuestEvent;
 use super::stream::Facts;
 use crate::protocol::Message;
-use crate::subject::{Pattern, SubjectIndex};
-use agenda::Agenda;
 pub use calls::vet;
-use error::ConsumerError;
-pub use hooks::Letter;
-use key::{Key, Port};
-use leaving::Leaving;
+use crew::Crew;
 pub use member::ConsumerInfo;
-use member::{Consumer, Turn};
-use pulls::Intake;
-use retention::{Reach, Retainer, Sweep};
-use roster::Roster;
-use send::{Sender, Status, inbox_of};
+pub use replicated::Letter;
+use replicated::Replicated;
+use standalone::Standalone;
 
-#[derive(Default)]
-pub struct Consumers {
-    roster: Roster,
-    leaving: BTreeMap<AnnexKey, Leaving>,
-    agenda: Agenda,
-    writes_under_way: usize,
-    /// The stream's, as it was last seen.
-    retention: Retention,
-    retainer: Retainer,
-    /// The patterns of purges that consumers have yet to move past.
-    purges: Vec<Vec<u8>>,
-    intake: Intake,
-    /// Since the last turn.
-    has_stored: bool,
-    /// The budget for what must be delivered while a pull is being admitted.
-    early_steps: usize,
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a standalone stream's are reached without a pointer"
+)]
+pub enum Consumers {
+    Standalone(Standalone),
+    Replicated(Box<Replicated>),
+}
+
+impl Default for Consumers {
+    fn default() -> Self {
+        Self::Standalone(Standalone::default())
+    }
 }
 
 impl Consumers {
+    /// Goes on with those in the stream's annexes.
+    pub fn resume(stream: &Facts, cx: &mut Context) -> Self {
+        match &stream.post {
+            None => Self::Standalone(Standalone::resume(stream, cx)),
+            Some(post) => Self::Replicated(Replicated::resume(post.group, stream, cx).into()),
+        }
+    }
+
+    /// Withdraws from the host, and answers whoever waits. Storage is left as it is.
+    pub fn end(&mut self, stream: &Facts, is_deleted: bool, world: &mut World) {
+        match std::mem::take(self) {
+            Self::Standalone(it) => it.end(stream, is_deleted, world),
+            Self::Replicated(it) => it.end(stream, is_deleted, world),
+        }
+    }
+
     pub fn count(&self) -> usize {
-        self.roster.len()
+        match self {
+            Self::Standalone(it) => it.crew.roster.len(),
+            Self::Replicated(it) => it.count(),
+        }
+    }
+
+    /// Of those on this server, by name.
+    pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
+        match self {
+            Self::Standalone(it) => it.infos(stream, cx),
+            Self::Replicated(it) => it.infos(stream, cx),
+        }
     }
 
     /// Whether they can live with the stream's next configuration.
     pub fn check_stream_update(&self, next: &StreamConfig) -> Result<(), ApiError> {
-        let mut stored = SubjectIndex::<()>::default();
-        for pattern in next.subjects.iter().filter_map(|it| Pattern::parse(it.as_bytes())) {
-            stored.entry(pattern);
+        match self {
+            Self::Standalone(it) => it.crew.roster.check_stream_update(next),
+            Self::Replicated(it) => it.check_stream_update(next),
         }
-        let looping = self.roster.iter().map(Consumer::config).find(|config| {
-            let subject = config.deliver_subject.as_bytes();
-            !subject.is_empty() && stored.any_matching(subject, |_| true)
-        });
-        looping.map_or(Ok(()), |config| Err(ConsumerError::WouldLoop(config.name.clone()).into()))
     }
 
     /// The stream's configuration has changed, its retention perhaps.
     pub fn stream_updated(&mut self, stream: &Facts, cx: &mut Context) {
-        self.catch_up(stream, cx);
+        match self {
+            Self::Standalone(it) => it.catch_up(stream, cx),
+            Self::Replicated(it) => it.stream_updated(stream, cx),
+        }
+    }
+
+    /// Its verb is a `StreamVerb::Consumer`. All that the stream had before it has been applied,
+    /// and in a cluster this replica has since been confirmed as the leader.
+    pub fn handle_call(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
+        match self {
+            Self::Standalone(it) => it.handle_call(call, stream, cx),
+            Self::Replicated(it) => it.handle_call(call, stream, cx),
+        }
     }
 
     /// A pull, an ack or an answer to flow control.
@@ -105,98 +134,161 @@ impl Consumers {
         stream: &Facts,
         cx: &mut Context,
     ) {
-        let (key, port) = Key::of_part(part);
-        let Some(consumer) = self.roster.get_mut(key) else {
-            if let (Port::Pulls, Some(inbox)) = (port, inbox_of(message)) {
-                Sender(stream.account).status(inbox, Status::Deleted, &mut cx.world);
-            }
-            return;
-        };
-        // Only `run` is told whether publishes are on their way.
-        let intake = Intake { has_unacknowledged: true, ..self.intake };
-        let (released, budget) = (&mut self.retainer.released, &mut self.early_steps);
-        let turn = &mut Turn { stream, intake, released, budget };
-        match port {
-            Port::Acks => consumer.handle_ack(message, turn, cx),
-            Port::Pulls => consumer.handle_pull(message, turn, cx),
-            Port::Flow => consumer.handle_flow(message, &mut cx.world),
-        }
-        self.agenda.ready.push(key);
+        self.crew().handle_message(part, message, stream, cx);
     }
 
     pub fn handle_signal(&mut self, part: u32, signal: Signal, cx: &mut Context) {
-        let (key, _) = Key::of_part(part);
-        if let Some(consumer) = self.roster.get_mut(key) {
-            consumer.handle_signal(signal, &mut cx.world);
-            self.agenda.ready.push(key);
-        }
+        self.crew().handle_signal(part, signal, cx);
     }
 
     /// Whether any would get a message on `subject`, for interest retention.
     #[inline]
     pub fn want(&mut self, subject: &[u8]) -> bool {
-        self.roster.is_wanted(subject)
+        match self {
+            Self::Standalone(it) => it.crew.roster.is_wanted(subject),
+            Self::Replicated(it) => it.want(subject),
+        }
     }
 
     #[inline]
     pub fn stored(&mut self, message: &Stored) {
-        self.has_stored = true;
-        let is_wanted = self.roster.stored(message.seq, message.subject, &mut self.agenda.ready);
-        if !is_wanted && self.retention == Retention::Interest {
-            // Its consumer left while it was being committed.
-            self.retainer.released.add(message.seq);
+        match self {
+            Self::Standalone(it) => it.stored(message),
+            Self::Replicated(it) => it.stored(message),
         }
     }
 
     /// Also for the messages that they gave up themselves.
     #[inline]
     pub fn removed(&mut self, removal: Removal) {
-        self.roster.removed(removal, &mut self.agenda.ready);
+        self.crew().removed(removal);
     }
 
     /// A purge has been applied, and its removals have been reported.
     pub fn purged(&mut self, filter: &[u8]) {
-        self.purges.push(filter.to_vec());
+        self.crew().purges.push(filter.to_vec());
     }
 
-    /// A removal that [`Consumers::run`] asked for has failed, so it is asked for again.
+    /// A removal that [`Consumers::run`] asked for has failed, so it is asked for again. In a
+    /// cluster none fails but with its leader.
     pub fn removal_failed(&mut self) {
-        if self.retention != Retention::Limits {
-            self.retainer.removal_failed();
+        if let Self::Standalone(it) = self {
+            it.removal_failed();
         }
     }
 
     pub fn readable(&mut self) {
-        self.agenda.ready.take_from(&mut self.agenda.reading);
+        self.crew().readable();
     }
 
-    /// The consumer gets a turn.
-    fn wake(&mut self, key: Key) -> &mut Consumer {
-        self.agenda.ready.push(key);
-        &mut self.roster[key]
-    }
-
-    /// Does what was heard of while storage was busy.
-    fn catch_up(&mut self, stream: &Facts, cx: &Context) {
-        let retention = stream.charter.config.retention;
-        if std::mem::replace(&mut self.retention, retention) != retention {
-            let waiting = self.retainer.cancel();
-            self.allow_deletions(waiting);
-            if retention != Retention::Limits {
-                self.retainer.sweep(Sweep::whole(Reach::Consumed));
-            }
+    pub fn annex_settled(
+        &mut self,
+        annex: AnnexKey,
+        outcome: Result<(), Failure>,
+        stream: &Facts,
+        world: &mut World,
+    ) {
+        match self {
+            Self::Standalone(it) => it.annex_settled(annex, outcome, stream, world),
+            Self::Replicated(it) => it.enrolment_settled(),
         }
-        for pattern in self.purges.drain(..) {
-            let index = cx.storage.index(stream.key);
-            let first_left = match index.seek(&Filter::new([&pattern]), StreamSeq::ZERO) {
-                Ok(found) => found.unwrap_or(index.last_seq().next()),
-                Err(unfinished) => unfinished.0,
-            };
-            for (key, consumer) in self.roster.iter_mut() {
-                if consumer.purged(&pattern, first_left, index) {
-                    self.agenda.ready.push(key);
-                }
-            }
+    }
+
+    /// Does what is due and delivers. Adds to `spent` what retention no longer keeps, for the
+    /// stream to propose.
+    ///
+    /// `has_unacknowledged` says that publishes which expect no ack are still to be committed. A
+    /// pull that would end for want of messages waits for those.
+    pub fn run(
+        &mut self,
+        spent: &mut Vec<RangeInclusive<StreamSeq>>,
+        has_unacknowledged: bool,
+        stream: &Facts,
+        cx: &mut Context,
+    ) {
+        match self {
+            Self::Standalone(it) => it.run(spent, has_unacknowledged, stream, cx),
+            Self::Replicated(it) => it.run(spent, has_unacknowledged, stream, cx),
+        }
+    }
+
+    /// Proposes this turn's entries. It follows the stream's removal of what is `spent`, so that an
+    /// ack is never confirmed while its message could still come back.
+    pub fn write(&mut self, cx: &mut Context) {
+        if let Self::Standalone(it) = self {
+            it.write(cx);
+        }
+    }
+
+    /// Whether none of their entries is under way.
+    pub fn are_settled(&self) -> bool {
+        match self {
+            Self::Standalone(it) => it.are_settled(),
+            Self::Replicated(it) => it.are_settled(),
+        }
+    }
+
+    /// `may_write` says whether [`Consumers::write`] would be called then.
+    pub fn deadline(&self, may_write: bool) -> Instant {
+        match self {
+            Self::Standalone(it) => it.deadline(may_write),
+            Self::Replicated(it) => it.deadline(),
+        }
+    }
+
+    pub fn await_room(&mut self) -> bool {
+        !self.crew().agenda.blocked.is_empty()
+    }
+
+    #[inline]
+    fn crew(&mut self) -> &mut Crew {
+        match self {
+            Self::Standalone(it) => &mut it.crew,
+            Self::Replicated(it) => &mut it.crew,
+        }
+    }
+}
+
+/// What happens only in a cluster.
+impl Consumers {
+    /// This replica of the stream has begun or ceased to lead, or follows another.
+    pub fn role_changed(&mut self, stream: &Facts, cx: &mut Context) {
+        self.in_cluster(|it| it.role_changed(stream, cx));
+    }
+
+    pub fn seat_changed(&mut self, stream: &Facts, cx: &mut Context) {
+        self.in_cluster(|it| it.stream_updated(stream, cx));
+    }
+
+    pub fn annex_changed(&mut self, annex: AnnexKey) {
+        self.in_cluster(|it| it.enrolment_changed(annex));
+    }
+
+    /// A snapshot has taken the place of this replica of the stream.
+    pub fn replaced(&mut self, stream: &Facts, cx: &mut Context) {
+        self.in_cluster(|it| it.replaced(stream, cx));
+    }
+
+    pub fn handle_letter(&mut self, letter: Letter, stream: &Facts, cx: &mut Context) {
+        self.in_cluster(|it| it.handle_letter(letter, stream, cx));
+    }
+
+    /// `key` is that of a consumer's replica.
+    pub fn hear(&mut self, key: StreamKey, event: GuestEvent, stream: &Facts, cx: &mut Context) {
+        self.in_cluster(|it| it.hear(key, event, stream, cx));
+    }
+
+    /// On the stream's leader, whether none is left on a server that the stream is leaving.
+    pub fn are_seated(&self, stream: &Facts) -> bool {
+        match self {
+            Self::Standalone(_) => true,
+            Self::Replicated(it) => it.are_seated(stream),
+        }
+    }
+
+    fn in_cluster(&mut self, work: impl FnOnce(&mut Replicated)) {
+        if let Self::Replicated(it) = self {
+            work(it);
         }
     }
 }

@@ -69,6 +69,10 @@ impl Pulls {
         self.waiting.len()
     }
 
+    pub fn inboxes(&self) -> impl Iterator<Item = &[u8]> {
+        self.waiting.iter().map(|pull| &pull.inbox[..])
+    }
+
     /// The messages that they still ask for.
     pub fn demand(&self) -> u64 {
         self.waiting

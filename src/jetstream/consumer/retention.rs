@@ -8,7 +8,7 @@ use std::time::Duration;
 use midge_shards::Instant;
 use midge_storage::{AnnexKey, Filter, Index, StreamSeq};
 
-use super::roster::Roster;
+use super::roster::{Member, Roster};
 
 const MESSAGES_PER_SLICE: usize = 4096;
 /// After a removal has failed.
@@ -22,6 +22,30 @@ impl Runs {
     #[inline]
     pub fn add(&mut self, seq: StreamSeq) {
         extend(&mut self.0, seq);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Some consumer is done with each of these. Moves to `spent` those that nobody else needs.
+    pub fn collect(
+        &mut self,
+        roster: &mut Roster<impl Member>,
+        index: &Index,
+        spent: &mut Vec<RangeInclusive<StreamSeq>>,
+    ) {
+        for run in self.0.drain(..) {
+            for seq in (run.start().0..=run.end().0).map(StreamSeq) {
+                if index.subject(seq).is_some_and(|subject| !roster.is_needed(seq, subject)) {
+                    extend(spent, seq);
+                }
+            }
+        }
     }
 }
 
@@ -64,8 +88,6 @@ impl Sweep {
 
 #[derive(Default)]
 pub struct Retainer {
-    /// Some consumer is done with these.
-    pub released: Runs,
     /// With the sequence that it stops before.
     current: Option<(Sweep, StreamSeq)>,
     /// All that were asked for since the current one began, as one.
@@ -98,7 +120,7 @@ impl Retainer {
     }
 
     pub fn deadline(&self) -> Instant {
-        if !self.released.0.is_empty() || self.has_failed {
+        if self.has_failed {
             Instant::ZERO
         } else if self.current.is_some() || self.next.is_some() {
             self.not_before
@@ -107,26 +129,10 @@ impl Retainer {
         }
     }
 
-    /// Adds to `spent` those of the released messages that nobody else needs.
-    pub fn collect(
-        &mut self,
-        roster: &mut Roster,
-        index: &Index,
-        spent: &mut Vec<RangeInclusive<StreamSeq>>,
-    ) {
-        for run in self.released.0.drain(..) {
-            for seq in (run.start().0..=run.end().0).map(StreamSeq) {
-                if index.subject(seq).is_some_and(|subject| !roster.is_needed(seq, subject)) {
-                    extend(spent, seq);
-                }
-            }
-        }
-    }
-
     /// Does a slice of sweeping. Returns the deletions that may now be written.
     pub fn sweep_on(
         &mut self,
-        roster: &mut Roster,
+        roster: &mut Roster<impl Member>,
         index: &Index,
         now: Instant,
         spent: &mut Vec<RangeInclusive<StreamSeq>>,

@@ -1,4 +1,4 @@
-//! A stream's running consumers: by key, by name, by annex and by subject.
+//! A stream's consumers: by key, by name, by annex and by subject.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,10 +9,38 @@ use super::agenda::Queue;
 use super::filters::Filters;
 use super::key::Key;
 use super::member::Consumer;
+use super::state::Terms;
+use crate::jetstream::config::ConsumerConfig;
 
-#[derive(Default)]
-pub struct Roster {
-    members: Slab<Box<Consumer>>,
+/// What admission and retention ask of a consumer, which need not run here for that.
+pub trait Member {
+    fn terms(&self) -> &Terms;
+    fn annex(&self) -> AnnexKey;
+    /// Whether it has yet to deliver this message, which matches, or to get its ack.
+    fn needs(&self, seq: StreamSeq) -> bool;
+    /// Nothing before this is needed.
+    fn first_needed(&self) -> StreamSeq;
+    /// Nothing from here on has been delivered.
+    fn first_undelivered(&self) -> StreamSeq;
+
+    /// Whether today's filters, which this message matches, were in force when it came to that.
+    fn was_offered(&self, seq: StreamSeq) -> bool {
+        self.terms().filtered_from <= seq
+    }
+
+    /// Whether it must hear of the removal of messages that its filters no longer match.
+    fn has_strays(&self) -> bool {
+        false
+    }
+
+    #[inline]
+    fn config(&self) -> &ConsumerConfig {
+        &self.terms().config
+    }
+}
+
+pub struct Roster<M> {
+    members: Slab<Box<M>>,
     names: BTreeMap<String, Key>,
     annexes: BTreeMap<AnnexKey, Key>,
     filters: Filters,
@@ -20,13 +48,25 @@ pub struct Roster {
     refiltered: BTreeSet<Key>,
 }
 
-impl Roster {
+impl<M> Default for Roster<M> {
+    fn default() -> Self {
+        Self {
+            members: Slab::new(),
+            names: BTreeMap::new(),
+            annexes: BTreeMap::new(),
+            filters: Filters::default(),
+            refiltered: BTreeSet::new(),
+        }
+    }
+}
+
+impl<M: Member> Roster<M> {
     pub fn len(&self) -> usize {
         self.members.len()
     }
 
     #[inline]
-    pub fn get_mut(&mut self, key: Key) -> Option<&mut Consumer> {
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut M> {
         self.members.get_mut(key.0).map(|consumer| &mut **consumer)
     }
 
@@ -38,39 +78,39 @@ impl Roster {
         self.annexes.get(&annex).copied()
     }
 
-    pub fn by_name(&self) -> impl Iterator<Item = Key> {
+    pub fn by_name(&self) -> impl ExactSizeIterator<Item = Key> {
         self.names.values().copied()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Consumer> {
+    pub fn iter(&self) -> impl Iterator<Item = &M> {
         self.members.iter().map(|(_, consumer)| &**consumer)
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Key, &mut Consumer)> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Key, &mut M)> {
         self.members.iter_mut().map(|(key, consumer)| (Key(key), &mut **consumer))
     }
 
     /// Its name must be free.
-    pub fn insert(&mut self, start: impl FnOnce(Key) -> Consumer) -> Key {
+    pub fn insert(&mut self, start: impl FnOnce(Key) -> M) -> Key {
         let key = Key(self.members.vacant_key());
         let consumer = start(key);
         self.names.insert(consumer.config().name.clone(), key);
-        self.annexes.insert(consumer.journal.annex(), key);
+        self.annexes.insert(consumer.annex(), key);
         self.members.insert(Box::new(consumer));
         self.list_filters(key);
         key
     }
 
-    pub fn remove(&mut self, key: Key) -> Consumer {
+    pub fn remove(&mut self, key: Key) -> M {
         let consumer = *self.members.remove(key.0);
         self.names.remove(&consumer.config().name);
-        self.annexes.remove(&consumer.journal.annex());
+        self.annexes.remove(&consumer.annex());
         self.filters.remove(key, consumer.config().filters());
         self.refiltered.remove(&key);
         consumer
     }
 
-    pub fn into_members(self) -> impl Iterator<Item = Consumer> {
+    pub fn into_members(self) -> impl Iterator<Item = M> {
         self.members.into_iter().map(|(_, consumer)| *consumer)
     }
 
@@ -102,14 +142,24 @@ impl Roster {
 
     /// Whether it met some consumer's filters when that consumer came to it.
     pub fn was_offered(&mut self, seq: StreamSeq, subject: &[u8]) -> bool {
-        self.filters.any(subject, |key| self.members[key.0].state().terms.filtered_from <= seq)
+        self.filters.any(subject, |key| self.members[key.0].was_offered(seq))
     }
 
     /// No consumer has come to the messages from here on.
     pub fn furthest(&self) -> StreamSeq {
-        self.iter().map(Consumer::first_undelivered).max().unwrap_or_default()
+        self.iter().map(M::first_undelivered).max().unwrap_or_default()
     }
 
+    fn list_filters(&mut self, key: Key) {
+        let consumer = &self.members[key.0];
+        self.filters.add(key, consumer.config().filters());
+        if consumer.has_strays() {
+            self.refiltered.insert(key);
+        }
+    }
+}
+
+impl Roster<Consumer> {
     /// Returns whether it concerns any.
     #[inline]
     pub fn stored(&mut self, seq: StreamSeq, subject: &[u8], ready: &mut Queue) -> bool {
@@ -155,26 +205,18 @@ impl Roster {
             consumer.has_strays()
         });
     }
-
-    fn list_filters(&mut self, key: Key) {
-        let consumer = &self.members[key.0];
-        self.filters.add(key, consumer.config().filters());
-        if consumer.has_strays() {
-            self.refiltered.insert(key);
-        }
-    }
 }
 
-impl std::ops::Index<Key> for Roster {
-    type Output = Consumer;
+impl<M> std::ops::Index<Key> for Roster<M> {
+    type Output = M;
 
-    fn index(&self, key: Key) -> &Consumer {
+    fn index(&self, key: Key) -> &M {
         &self.members[key.0]
     }
 }
 
-impl std::ops::IndexMut<Key> for Roster {
-    fn index_mut(&mut self, key: Key) -> &mut Consumer {
+impl<M> std::ops::IndexMut<Key> for Roster<M> {
+    fn index_mut(&mut self, key: Key) -> &mut M {
         &mut self.members[key.0]
     }
 }

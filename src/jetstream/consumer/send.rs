@@ -47,10 +47,16 @@ pub enum Status<'a> {
     TooManyWaiting,
     PushBased,
     Deleted,
+    LeadershipChange,
     LevelTooLow,
 }
 
 impl Status<'_> {
+    /// For a pull that finds its consumer gone from this server. Clients give up at `Deleted`.
+    pub fn absent(world: &World) -> Self {
+        if world.cluster.is_on() { Self::LeadershipChange } else { Self::Deleted }
+    }
+
     fn headers(&self) -> String {
         format!("NATS/1.0 {self}\r\n\r\n")
     }
@@ -77,6 +83,7 @@ impl fmt::Display for Status<'_> {
             Self::TooManyWaiting => out.write_str("409 Exceeded MaxWaiting"),
             Self::PushBased => out.write_str("409 Consumer is push based"),
             Self::Deleted => out.write_str("409 Consumer Deleted"),
+            Self::LeadershipChange => out.write_str("409 Leadership Change"),
             Self::LevelTooLow => out.write_str("412 Required Api Level"),
         }
     }

@@ -67,6 +67,10 @@ pub struct Post {
 }
 
 impl Facts {
+    pub fn seat(&self) -> Option<&Seat> {
+        self.post.as_ref()?.seat.as_ref()
+    }
+
     pub fn standalone(key: StreamKey, account: AccountId, charter: Charter) -> Self {
         Self { key, account, charter, post: None, is_leading: true }
     }

@@ -27,7 +27,11 @@ impl ConsumerConfig {
         let (name, durable) = (&self.name, &self.durable_name);
         ensure(name.is_empty() || is_valid_name(name), InvalidName("name"))?;
         ensure(durable.is_empty() || is_valid_name(durable), InvalidName("durable name"))?;
+        let replicas = stream.num_replicas.max(1);
+        ensure(self.num_replicas <= replicas, ReplicasOverStream)?;
         ensure(self.num_replicas >= 0, NegativeReplicas)?;
+        let may_differ = stream.retention == Retention::Limits;
+        ensure(may_differ || [0, replicas].contains(&self.num_replicas), ReplicasUnlikeStream)?;
         ensure(self.backoff.iter().all(|wait| wait.0 >= 0), NegativeBackoff)?;
         ensure(self.ack_wait.0 >= 0, NegativeAckWait)?;
         let deliveries = usize::try_from(self.max_deliver).unwrap_or(usize::MAX);

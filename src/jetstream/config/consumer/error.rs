@@ -17,6 +17,8 @@ pub enum ConsumerConfigError {
     DescriptionTooLong,
     MetadataTooLarge,
     Replicated,
+    ReplicasOverStream,
+    ReplicasUnlikeStream,
     NegativeReplicas,
     NegativeBackoff,
     NegativeAckWait,
@@ -91,6 +93,14 @@ impl From<ConsumerConfigError> for ApiError {
                 format!("consumer metadata exceeds maximum size of {}KB", metadata::LEN_MAX / 1024),
             ),
             Replicated => Self::new(500, 10074, "replicas > 1 not supported in non-clustered mode"),
+            ReplicasOverStream => {
+                Self::new(400, 10126, "consumer config replica count exceeds parent stream")
+            }
+            ReplicasUnlikeStream => Self::new(
+                400,
+                10134,
+                "consumer config replicas must match interest retention stream's replicas",
+            ),
             NegativeReplicas => Self::new(400, 10133, "replicas count cannot be negative"),
             NegativeBackoff => Self::new(400, 10184, "consumer backoff needs to be positive"),
             NegativeAckWait => Self::new(400, 10183, "consumer ack wait needs to be positive"),

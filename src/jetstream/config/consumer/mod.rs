@@ -8,6 +8,7 @@ mod update;
 use serde::de::{Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::Retention;
 use super::metadata::{self, Metadata};
 use crate::jetstream::api::{Moment, Nanos, is_default};
 
@@ -141,6 +142,17 @@ impl ConsumerConfig {
         }
     }
 
+    /// On how many of its stream's `servers` it lives. Where acks remove messages that is all, so
+    /// that whichever leads the stream knows of them.
+    pub fn replicas(&self, servers: i64, retention: Retention) -> i64 {
+        match self.num_replicas {
+            _ if retention != Retention::Limits => servers,
+            ..=0 if self.durable_name.is_empty() => 1,
+            ..=0 => servers,
+            asked => asked.min(servers),
+        }
+    }
+
     /// The share of acks to sample, in percent.
     pub fn sample_percent(&self) -> u32 {
         self.sampling().map_or(0, |percent| percent.min(100) as u32)
@@ -150,7 +162,7 @@ impl ConsumerConfig {
         self.sample_freq.strip_suffix('%').unwrap_or(&self.sample_freq).parse().ok()
     }
 
-    fn is_push(&self) -> bool {
+    pub fn is_push(&self) -> bool {
         !self.deliver_subject.is_empty()
     }
 }

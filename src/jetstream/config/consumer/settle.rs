@@ -13,6 +13,10 @@ const ACK_WAIT_DEFAULT: Nanos = Nanos(30_000_000_000);
 const INACTIVE_THRESHOLD_DEFAULT: Nanos = Nanos(5_000_000_000);
 
 impl ConsumerConfig {
+    pub fn check_standalone(&self) -> Result<(), ApiError> {
+        Ok(ensure(self.num_replicas <= 1, Replicated)?)
+    }
+
     /// Fills in the defaults, and checks all that does not depend on other consumers.
     pub fn settle(
         mut self,
@@ -21,7 +25,6 @@ impl ConsumerConfig {
         server: &ServerLimits,
         account: &Tier,
     ) -> Result<Self, ApiError> {
-        ensure(self.num_replicas <= 1, Replicated)?;
         // Go clients send the year 1 for no time.
         self.pause_until.take_if(|time| is_default(time));
         if let Some(field) = self.unbuilt() {

@@ -9,6 +9,7 @@ use super::{Consumer, Turn};
 use crate::jetstream::api::{Nanos, decode};
 use crate::jetstream::config::AckPolicy;
 use crate::jetstream::consumer::events::{Attempt, Event};
+use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::inbox_of;
 use crate::jetstream::consumer::state::{Entry, Position};
 use crate::jetstream::context::{Context, World};

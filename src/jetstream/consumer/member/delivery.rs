@@ -8,6 +8,7 @@ use midge_storage::{Index, Read, Stored, StreamSeq};
 use super::{Consumer, Outlet, Turn};
 use crate::jetstream::config::AckPolicy;
 use crate::jetstream::consumer::events::{Attempt, Event};
+use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::state::{Entry, Position};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Facts;

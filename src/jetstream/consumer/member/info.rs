@@ -1,18 +1,20 @@
 //! A consumer as the API shows it, and the calls that wait to be answered with that.
 
-use midge_storage::Time;
-use serde::Serialize;
+use midge_storage::StreamKey;
+use serde::{Deserialize, Serialize};
 
 use super::{Consumer, Outlet};
 use crate::jetstream::api::{Call, Moment, is_default};
 use crate::jetstream::config::ConsumerConfig;
+use crate::jetstream::consumer::cursor::Cursor;
 use crate::jetstream::consumer::error::ConsumerError;
 use crate::jetstream::consumer::journal::Ticket;
-use crate::jetstream::consumer::state::Position;
+use crate::jetstream::consumer::state::{Position, State};
 use crate::jetstream::context::Context;
+use crate::jetstream::groups::ClusterInfo;
 use crate::jetstream::stream::Facts;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ConsumerInfo {
     pub stream_name: String,
     pub name: String,
@@ -24,12 +26,14 @@ pub struct ConsumerInfo {
     pub num_redelivered: u64,
     pub num_waiting: usize,
     pub num_pending: u64,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterInfo>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub push_bound: bool,
     pub ts: Moment,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Progress {
     pub consumer_seq: u64,
     pub stream_seq: u64,
@@ -37,10 +41,49 @@ pub struct Progress {
     pub last_active: Option<Moment>,
 }
 
-impl Progress {
-    fn new(at: Position, last_active: Option<Time>) -> Self {
-        let last_active = last_active.map(Moment::from);
-        Self { consumer_seq: at.consumer.0, stream_seq: at.stream.0, last_active }
+impl From<Position> for Progress {
+    fn from(at: Position) -> Self {
+        Self { consumer_seq: at.consumer.0, stream_seq: at.stream.0, last_active: None }
+    }
+}
+
+impl ConsumerInfo {
+    /// For monitoring, from what a replica has applied.
+    pub fn of_follower(state: &State, replica: StreamKey, stream: &Facts, cx: &Context) -> Self {
+        let index = cx.storage.index(stream.key);
+        let mut cursor = Cursor::new(&state.terms, state.delivered().stream.next());
+        while cursor.is_searching() {
+            cursor.search(index);
+        }
+        Self {
+            num_pending: cursor.count_fully(index),
+            ..Self::of(state, Some(replica), stream, cx)
+        }
+    }
+
+    /// As much as the state tells.
+    fn of(state: &State, replica: Option<StreamKey>, stream: &Facts, cx: &Context) -> Self {
+        let config = state.config();
+        let repeated = state.repeated() + state.exhausted().len();
+        let mut shown = config.shown();
+        if state.terms.is_anonymous {
+            shown.name.clear();
+        }
+        Self {
+            stream_name: stream.charter.config.name.clone(),
+            name: config.name.clone(),
+            created: state.terms.created.into(),
+            config: shown,
+            delivered: state.delivered().into(),
+            ack_floor: state.floor().into(),
+            num_ack_pending: state.pending().len(),
+            num_redelivered: if config.max_deliver == 1 { 0 } else { repeated },
+            num_waiting: 0,
+            num_pending: 0,
+            cluster: replica.and_then(|key| cx.groups.info(key, &cx.world)),
+            push_bound: false,
+            ts: cx.world.time.into(),
+        }
     }
 }
 
@@ -57,26 +100,12 @@ impl Consumer {
             }
             Outlet::Push(push) => (0, push.is_bound()),
         };
-        let (state, config) = (&self.state, self.state.config());
-        let repeated = state.repeated() + state.exhausted().len();
-        let mut shown = config.shown();
-        if state.terms.is_anonymous {
-            shown.name.clear();
-        }
-        ConsumerInfo {
-            stream_name: stream.charter.config.name.clone(),
-            name: config.name.clone(),
-            created: state.terms.created.into(),
-            config: shown,
-            delivered: Progress::new(state.delivered(), self.activity.last_delivery),
-            ack_floor: Progress::new(state.floor(), self.activity.last_ack),
-            num_ack_pending: state.pending().len(),
-            num_redelivered: if config.max_deliver == 1 { 0 } else { repeated },
-            num_waiting,
-            num_pending: self.cursor.count_fully(cx.storage.index(stream.key)),
-            push_bound,
-            ts: world.time.into(),
-        }
+        let replica = self.journal.group().and_then(|group| cx.groups.key(group));
+        let mut info = ConsumerInfo::of(&self.state, replica, stream, cx);
+        info.delivered.last_active = self.activity.last_delivery.map(Moment::from);
+        info.ack_floor.last_active = self.activity.last_ack.map(Moment::from);
+        let num_pending = self.cursor.count_fully(cx.storage.index(stream.key));
+        ConsumerInfo { num_waiting, num_pending, push_bound, ..info }
     }
 
     /// Answers with its info, after the calls before it.

@@ -4,6 +4,7 @@ use super::{Consumer, Outlet, Turn};
 use crate::jetstream::Signal;
 use crate::jetstream::api::needs_higher_level;
 use crate::jetstream::consumer::request::Request;
+use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::{Status, inbox_of};
 use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
@@ -14,7 +15,7 @@ impl Consumer {
         let Some(inbox) = inbox_of(message) else { return };
         // It may have been on its way to the last consumer that had this inlet.
         if tokens(message.subject).last() != Some(self.config().name.as_bytes()) {
-            self.sender.status(inbox, Status::Deleted, &mut cx.world);
+            self.sender.status(inbox, Status::absent(&cx.world), &mut cx.world);
         } else if message.headers_len > 0 && needs_higher_level(message) {
             self.sender.status(inbox, Status::LevelTooLow, &mut cx.world);
         } else {

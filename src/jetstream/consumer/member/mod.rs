@@ -11,7 +11,7 @@ mod upkeep;
 use std::collections::VecDeque;
 
 use midge_shards::Alarm;
-use midge_storage::StreamSeq;
+use midge_storage::{AnnexKey, StreamSeq};
 
 use super::ack_subject::AckSubject;
 use super::cursor::Cursor;
@@ -22,8 +22,9 @@ use super::pace::Pace;
 use super::pulls::Pulls;
 use super::push::Push;
 use super::redelivery::Redeliveries;
+use super::roster::Member;
 use super::send::Sender;
-use super::state::{Entry, State};
+use super::state::{Entry, State, Terms};
 use crate::jetstream::api::Call;
 use crate::jetstream::config::{AckPolicy, ConsumerConfig, ReplayPolicy};
 use crate::jetstream::context::{Context, World};
@@ -40,6 +41,8 @@ pub struct Consumer {
     pub alarm: Alarm,
     /// Its creation is safe. Until then it delivers nothing.
     is_established: bool,
+    /// It is about to hand over, so its successor would not know of a delivery.
+    pub is_resigning: bool,
     /// Each is answered with its info, in order, once its ticket is safe.
     calls: VecDeque<(Ticket, Call)>,
 
@@ -90,8 +93,7 @@ impl Consumer {
         let mut tap = |pattern: &[u8], port| {
             world.host.subscribe(stream.account, pattern, key.inlet(port, stream.key))
         };
-        let pulls = format!("$JS.API.CONSUMER.MSG.NEXT.{stream_name}.{name}");
-        let mut taps = vec![tap(pulls.as_bytes(), Port::Pulls)];
+        let mut taps = vec![tap(pull_subject(stream_name, name).as_bytes(), Port::Pulls)];
         if config.ack_policy != AckPolicy::None {
             taps.push(tap(&ack_subject.pattern(), Port::Acks));
         }
@@ -101,6 +103,7 @@ impl Consumer {
 
         let mut consumer = Self {
             is_established: !journal.is_behind(),
+            is_resigning: false,
             journal,
             alarm: Alarm::UNSET,
             calls: VecDeque::new(),
@@ -142,19 +145,22 @@ impl Consumer {
         Remains { journal: self.journal, calls, is_established: self.is_established }
     }
 
-    #[inline]
-    pub fn state(&self) -> &State {
-        &self.state
+    /// Of the pulls that wait.
+    pub fn inboxes(&self) -> impl Iterator<Item = &[u8]> {
+        let pulls = if let Outlet::Pull(pulls) = &self.outlet { Some(pulls) } else { None };
+        pulls.into_iter().flat_map(Pulls::inboxes)
     }
 
+    /// Whether its group, if it has one, takes entries.
     #[inline]
-    pub fn config(&self) -> &ConsumerConfig {
-        self.state.config()
+    pub fn may_write(&self, cx: &Context) -> bool {
+        let admits = |group| cx.groups.key(group).is_some_and(|key| cx.groups.admits(key));
+        self.journal.group().is_none_or(admits)
     }
 
     /// Takes the state's own changes to storage.
     pub fn write(&mut self, cx: &mut Context) {
-        self.journal.write(&self.state, cx.storage);
+        self.journal.write(&self.state, cx.storage, cx.world.now);
     }
 
     /// Takes a configuration that may replace its own.
@@ -180,20 +186,10 @@ impl Consumer {
         self.check_interest(world);
     }
 
-    /// Whether it has yet to deliver this message, which matches, or to get its ack.
-    #[inline]
-    pub fn needs(&self, seq: StreamSeq) -> bool {
-        seq >= self.cursor.next() || self.state.holds(seq)
-    }
-
-    /// Nothing before this is needed.
-    pub fn first_needed(&self) -> StreamSeq {
-        self.state.first_held().unwrap_or(self.cursor.next())
-    }
-
-    /// Nothing from here on has been delivered.
-    pub fn first_undelivered(&self) -> StreamSeq {
-        self.cursor.next()
+    /// The same, from an enrolment's terms.
+    pub fn revise(&mut self, terms: &Terms, stream: &Facts, world: &mut World) {
+        self.state.terms.revision = terms.revision;
+        self.update(terms.config.clone(), stream, world);
     }
 
     /// The one way in which the state changes, but for its terms.
@@ -237,5 +233,37 @@ impl Consumer {
             }
             push.check_interest(self.state.config(), self.sender, world);
         }
+    }
+}
+
+pub fn pull_subject(stream: &str, consumer: &str) -> String {
+    format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}")
+}
+
+impl Member for Consumer {
+    #[inline]
+    fn terms(&self) -> &Terms {
+        &self.state.terms
+    }
+
+    fn annex(&self) -> AnnexKey {
+        self.journal.annex()
+    }
+
+    #[inline]
+    fn needs(&self, seq: StreamSeq) -> bool {
+        seq >= self.cursor.next() || self.state.holds(seq)
+    }
+
+    fn first_needed(&self) -> StreamSeq {
+        self.state.first_held().unwrap_or(self.cursor.next())
+    }
+
+    fn first_undelivered(&self) -> StreamSeq {
+        self.cursor.next()
+    }
+
+    fn has_strays(&self) -> bool {
+        self.state.first_held().is_some_and(|first| first < self.state.terms.filtered_from)
     }
 }

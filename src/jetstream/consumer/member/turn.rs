@@ -76,13 +76,13 @@ impl Consumer {
         }
 
         let mut outlook = self.serve_outlet(turn, cx);
-        let world = &mut cx.world;
+        let (is_held, world) = (self.is_held_back(cx), &mut cx.world);
         if self.is_ready() {
             if self.is_abandoned(world) {
                 return None;
             }
             outlook.deadline = outlook.deadline.min(self.idle_deadline());
-            if let Some((due, _)) = self.redeliveries.earliest(&self.state) {
+            if let Some((due, _)) = self.redeliveries.earliest(&self.state).filter(|_| !is_held) {
                 let due = world.now + due.since(world.time) + ACK_WAIT_SLACK;
                 outlook.deadline = outlook.deadline.min(due);
             }
@@ -107,7 +107,7 @@ impl Consumer {
         self.tend_pulls(&mut cx.world);
         let halt = if self.cursor.is_searching() || self.cursor.is_counting() {
             turn.give_way()
-        } else if self.is_established {
+        } else if self.is_established && !self.is_held_back(cx) {
             self.queue_overdue(turn, &mut cx.world).err().unwrap_or_else(|| self.deliver(turn, cx))
         } else {
             Halt::Unwanted
@@ -156,8 +156,16 @@ impl Consumer {
         }
     }
 
-    pub(super) fn is_ready(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         self.is_established && !self.cursor.is_searching() && !self.cursor.is_counting()
+    }
+
+    /// A leader delivers nothing that it has little hope of recording. Whatever ends that gives it a
+    /// turn.
+    #[inline]
+    fn is_held_back(&self, cx: &Context) -> bool {
+        self.journal.group().is_some()
+            && (self.is_resigning || self.journal.is_stalled(cx.world.now) || !self.may_write(cx))
     }
 
     /// Whether what its filters have passed over stays behind it, should they change.

@@ -6,6 +6,7 @@ use midge_storage::{Filter, Index, StreamSeq};
 
 use super::Consumer;
 use crate::jetstream::consumer::events::Attempt;
+use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::state::Entry;
 use crate::subject::overlap::{contains, intersection};
 
@@ -57,11 +58,6 @@ impl Consumer {
             self.skip_to(index.first_seq());
         }
         self.journal.is_behind()
-    }
-
-    /// Whether it holds messages that other filters than today's chose.
-    pub fn has_strays(&self) -> bool {
-        self.state.first_held().is_some_and(|first| first < self.state.terms.filtered_from)
     }
 
     pub fn filter(&self) -> &Filter {

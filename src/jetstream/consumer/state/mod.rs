@@ -11,7 +11,7 @@ use midge_storage::{StreamSeq, Time};
 use roaring::RoaringTreemap;
 
 use crate::jetstream::config::{AckPolicy, ConsumerConfig};
-pub use codec::{start_changes, write_entry, write_state};
+pub use codec::{Record, read, start_changes, write_entry, write_state};
 pub use entry::{ConsumerSeq, Entry, Position};
 pub use pending::{Delivery, Pending, Phase};
 pub use replay::replay;
@@ -28,6 +28,8 @@ pub struct Terms {
     pub latest_up_to: StreamSeq,
     /// Messages before this were chosen by other filters than today's.
     pub filtered_from: StreamSeq,
+    /// In a cluster, that of the enrolment which the configuration is from.
+    pub revision: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +92,12 @@ impl State {
     #[inline]
     pub fn holds(&self, seq: StreamSeq) -> bool {
         self.pending.get(seq).is_some() || self.exhausted.contains(seq.0)
+    }
+
+    /// The pending, and then the exhausted.
+    pub fn held(&self) -> impl Iterator<Item = StreamSeq> {
+        let pending = self.pending.iter().map(|delivery| delivery.seq);
+        pending.chain(self.exhausted.iter().map(StreamSeq))
     }
 
     pub fn first_held(&self) -> Option<StreamSeq> {

@@ -47,9 +47,7 @@ impl State {
     /// Takes up a stream that ends at `last`, and may have lost messages since the state was
     /// written. Returns whether that changed anything.
     pub fn reconcile(&mut self, last: StreamSeq, is_stored: impl Fn(StreamSeq) -> bool) -> bool {
-        let pending = self.pending.iter().map(|delivery| delivery.seq);
-        let held = pending.chain(self.exhausted.iter().map(StreamSeq));
-        let gone: Vec<_> = held.filter(|&seq| !is_stored(seq)).collect();
+        let gone: Vec<_> = self.held().filter(|&seq| !is_stored(seq)).collect();
         gone.iter().for_each(|&seq| self.finish(seq));
 
         // A stream that acknowledges before it writes can come back shorter.

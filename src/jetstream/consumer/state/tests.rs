@@ -9,7 +9,14 @@ use super::*;
 fn fresh(ack_policy: AckPolicy) -> State {
     let config = ConsumerConfig { name: "C".into(), ack_policy, ..ConsumerConfig::default() };
     let (latest_up_to, filtered_from) = (StreamSeq(3), StreamSeq(2));
-    let terms = Terms { config, is_anonymous: true, created: Time(1), latest_up_to, filtered_from };
+    let terms = Terms {
+        config,
+        is_anonymous: true,
+        created: Time(1),
+        latest_up_to,
+        filtered_from,
+        revision: 0,
+    };
     State::new(terms, StreamSeq::ZERO)
 }
 

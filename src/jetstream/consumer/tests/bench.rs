@@ -96,6 +96,10 @@ impl Bench {
         self.storage.index(self.stream.key)
     }
 
+    pub fn annexes(&self) -> usize {
+        self.storage.annexes(self.stream.key).len()
+    }
+
     pub fn with<T>(&mut self, work: impl FnOnce(&mut Consumers, &Facts, &mut Context) -> T) -> T {
         let world = World {
             now: self.now(),

@@ -124,7 +124,7 @@ fn idle_consumers_need_no_turn_and_a_message_wakes_only_its_own() {
         deadline: None,
     };
     bench.consumers.stored(&message);
-    assert_eq!(bench.consumers.agenda.ready.len(), 1);
+    assert_eq!(bench.consumers.crew().agenda.ready.len(), 1);
 }
 
 #[test]
@@ -248,5 +248,5 @@ fn a_restart_frees_what_only_a_consumer_in_memory_wanted() {
     bench.store(&["a", "b", "b"]);
     let bench = bench.crash();
     assert_eq!((bench.consumers.count(), bench.index().messages()), (1, 1));
-    assert!(bench.consumers.leaving.is_empty());
+    assert!(bench.consumers.are_settled() && bench.annexes() == bench.consumers.count());
 }

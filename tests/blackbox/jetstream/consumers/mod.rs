@@ -2,6 +2,7 @@
 
 mod acks;
 mod calls;
+mod cluster;
 mod pull;
 mod push;
 mod restart;

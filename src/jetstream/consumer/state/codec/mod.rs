@@ -9,6 +9,7 @@
 //!   deliveries; runs of exhausted messages. Each run starts with its length, and a length of zero
 //!   ends the list. A pending run goes on with its first position, count of deliveries, phase and
 //!   time, and an exhausted run with its first sequence.
+//! - **Revised state**, only in a cluster: a `revision` above zero, and then a state.
 //! - **Changes:** entries to the end, each a tag byte and then its fields in order.
 
 mod read;
@@ -22,6 +23,7 @@ const VERSION: u8 = 1;
 
 const STATE: u8 = 1;
 const CHANGES: u8 = 2;
+const REVISED_STATE: u8 = 3;
 
 const DELIVERED: u8 = 1;
 const REDELIVERED: u8 = 2;

@@ -23,7 +23,12 @@ pub enum Unreadable {
 pub fn read(bytes: &[u8]) -> Result<Record, Unreadable> {
     let mut input = Reader(bytes);
     match (input.byte()?, input.byte()?) {
-        (VERSION, STATE) => input.state().map(|state| Record::State(Box::new(state))),
+        (VERSION, STATE) => input.state(0).map(|state| Record::State(Box::new(state))),
+        (VERSION, REVISED_STATE) => {
+            let revision = input.number()?;
+            require(revision > 0, "a revision is zero")?;
+            input.state(revision).map(|state| Record::State(Box::new(state)))
+        }
         (VERSION, CHANGES) => {
             let entries = std::iter::from_fn(|| (!input.0.is_empty()).then(|| input.entry()));
             entries.collect::<Result<_, _>>().map(Record::Changes)
@@ -61,7 +66,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn state(&mut self) -> Result<State, Unreadable> {
+    fn state(&mut self, revision: u64) -> Result<State, Unreadable> {
         let config_len = self.number()?;
         let terms = Terms {
             config: serde_json::from_slice(self.take(config_len)?)
@@ -70,6 +75,7 @@ impl<'a> Reader<'a> {
             created: self.time()?,
             latest_up_to: self.seq()?,
             filtered_from: self.seq()?,
+            revision,
         };
         let mut state = State::new(terms, StreamSeq::ZERO);
         (state.delivered, state.floor) = (self.position()?, self.position()?);

@@ -30,10 +30,15 @@ pub fn write_entry(entry: Entry, out: &mut Vec<u8>) {
 }
 
 pub fn write_state(state: &State, out: &mut Vec<u8>) {
-    let Terms { config, is_anonymous, created, latest_up_to, filtered_from } = &state.terms;
+    let Terms { config, is_anonymous, created, latest_up_to, filtered_from, revision } =
+        &state.terms;
     let config = serde_json::to_vec(config).expect("it is plain data");
     let mut out = Writer(out);
-    out.byte(VERSION).byte(STATE).number(config.len() as u64).0.extend(config);
+    match *revision {
+        0 => out.byte(VERSION).byte(STATE),
+        revision => out.byte(VERSION).byte(REVISED_STATE).number(revision),
+    };
+    out.number(config.len() as u64).0.extend(config);
     out.byte((*is_anonymous).into()).time(*created).number(latest_up_to.0).number(filtered_from.0);
     out.position(state.delivered).position(state.floor);
     for (first, length) in runs(state.pending.iter().copied(), later_in_run) {

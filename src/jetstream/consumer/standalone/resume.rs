@@ -1,47 +1,30 @@
 //! Takes up a stream's consumers from its annexes, and lets go of them again.
 
-use std::collections::BTreeMap;
-
-use midge_storage::AnnexKey;
-
-use super::Consumers;
-use super::error::ConsumerError;
-use super::events::{Event, announce};
-use super::journal::Journal;
+use super::Standalone;
 use super::leaving::Leaving;
-use super::member::Consumer;
-use super::retention::{Reach, Sweep};
-use super::state::{State, replay};
 use crate::jetstream::api::ApiError;
 use crate::jetstream::config::Retention;
+use crate::jetstream::consumer::error::ConsumerError;
+use crate::jetstream::consumer::events::{Event, announce};
+use crate::jetstream::consumer::journal::Journal;
+use crate::jetstream::consumer::member::Consumer;
+use crate::jetstream::consumer::restore::{Restored, restore};
+use crate::jetstream::consumer::retention::{Reach, Sweep};
+use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Facts;
 
-impl Consumers {
-    /// Goes on with those in the stream's annexes.
+impl Standalone {
     pub fn resume(stream: &Facts, cx: &mut Context) -> Self {
         let mut consumers = Self { retention: stream.charter.config.retention, ..Self::default() };
-        let mut states = BTreeMap::<String, (AnnexKey, State)>::new();
-        let mut are_all_read = true;
-        for annex in cx.storage.annexes(stream.key) {
-            let Some(state) = read(annex, stream, cx) else {
-                are_all_read = false;
-                continue;
-            };
-            // A name can be taken again before its last holder's deletion is safe.
-            let name = state.config().name.clone();
-            let mut found = (annex, state);
-            if let Some(mut other) = states.remove(&name) {
-                if other.1.terms.created > found.1.terms.created {
-                    std::mem::swap(&mut other, &mut found);
-                }
-                consumers.leaving.insert(other.0, Leaving::new(Journal::resume(other.0)));
-            }
-            states.insert(name, found);
+        let Restored { states, superseded, are_all_read } =
+            restore(cx.storage.annexes(stream.key), stream, cx);
+        for annex in superseded {
+            consumers.leaving.insert(annex, Leaving::new(Journal::resume(annex)));
         }
 
         let mut forgotten = Vec::new();
-        for (annex, mut state) in states.into_values() {
+        for (annex, mut state) in states {
             if state.config().mem_storage {
                 forgotten.push(annex);
                 continue;
@@ -49,9 +32,11 @@ impl Consumers {
             let index = cx.storage.index(stream.key);
             let has_changed = state.reconcile(index.last_seq(), |seq| index.contains(seq));
             let journal = Journal::resume(annex);
-            let key =
-                consumers.roster.insert(|key| Consumer::start(key, state, journal, stream, cx));
-            let consumer = consumers.wake(key);
+            let key = consumers
+                .crew
+                .roster
+                .insert(|key| Consumer::start(key, state, journal, stream, cx));
+            let consumer = consumers.crew.wake(key);
             if has_changed {
                 consumer.journal.record_state();
             }
@@ -73,11 +58,10 @@ impl Consumers {
         consumers
     }
 
-    /// Withdraws from the host, and answers whoever waits. Storage is left as it is.
-    pub fn end(&mut self, stream: &Facts, is_deleted: bool, world: &mut World) {
-        let Self { roster, leaving, .. } = std::mem::take(self);
+    pub fn end(self, stream: &Facts, is_deleted: bool, world: &mut World) {
+        let Self { crew, leaving, .. } = self;
         let mut calls = Vec::new();
-        for consumer in roster.into_members() {
+        for consumer in crew.roster.into_members() {
             let name = consumer.config().name.clone();
             let mut remains = consumer.stop(is_deleted, world);
             calls.append(&mut remains.calls);
@@ -100,16 +84,4 @@ impl Consumers {
             call.refuse(world, error);
         }
     }
-}
-
-/// An annex that cannot be read is reported, and left as it is.
-fn read(annex: AnnexKey, stream: &Facts, cx: &Context) -> Option<State> {
-    let index = cx.storage.index(stream.key);
-    let state = replay(cx.storage.annex_entries(annex), |filter, from| index.next(filter, from));
-    let (account, name) = (&stream.charter.account, &stream.charter.config.name);
-    state
-        .inspect_err(|why| {
-            tracing::error!("A consumer of stream '{account} > {name}' cannot be restored: {why}");
-        })
-        .ok()
 }

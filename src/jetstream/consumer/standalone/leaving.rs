@@ -3,18 +3,19 @@
 //! The messages that only it kept are removed first, so none outlives a confirmed deletion.
 
 use midge_shards::Instant;
-use serde::Serialize;
 
-use super::Consumers;
-use super::error::ConsumerError;
-use super::events::{Event, announce};
-use super::journal::Journal;
-use super::key::Key;
-use super::member::{ConsumerInfo, Remains};
-use super::retention::{Reach, Sweep};
-use super::send::Sender;
+use super::Standalone;
 use crate::jetstream::api::Call;
 use crate::jetstream::config::Retention;
+use crate::jetstream::consumer::calls::SUCCESS;
+use crate::jetstream::consumer::error::ConsumerError;
+use crate::jetstream::consumer::events::{Event, announce};
+use crate::jetstream::consumer::journal::Journal;
+use crate::jetstream::consumer::key::Key;
+use crate::jetstream::consumer::member::{ConsumerInfo, Remains};
+use crate::jetstream::consumer::retention::{Reach, Sweep};
+use crate::jetstream::consumer::roster::Member;
+use crate::jetstream::consumer::send::Sender;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Facts;
 
@@ -26,11 +27,6 @@ pub struct Leaving {
     /// Calls that it had yet to answer, with their answer.
     earlier: Option<Box<(Vec<Call>, ConsumerInfo)>>,
     deletion: Option<Call>,
-}
-
-#[derive(Serialize)]
-struct Deleted {
-    success: bool,
 }
 
 impl Leaving {
@@ -65,7 +61,7 @@ impl Leaving {
             announce(Event::Deleted, &name, stream, world);
         }
         if let Some(call) = self.deletion.take() {
-            call.answer(world, Ok(Deleted { success: true }));
+            call.answer(world, Ok(SUCCESS));
         }
     }
 
@@ -76,7 +72,7 @@ impl Leaving {
     }
 }
 
-impl Consumers {
+impl Standalone {
     /// `call` is the one that asks for it, if any does.
     pub(super) fn delete(
         &mut self,
@@ -85,13 +81,12 @@ impl Consumers {
         stream: &Facts,
         cx: &mut Context,
     ) {
-        let mut consumer = self.roster.remove(key);
-        self.agenda.timers.cancel(key, &mut consumer.alarm);
+        let mut consumer = self.crew.remove(key);
         let annex = consumer.journal.annex();
         let is_sweeping = stream.charter.config.retention == Retention::Interest;
         if is_sweeping {
             let mut sweep = Sweep { then_delete: vec![annex], ..Sweep::whole(Reach::All) };
-            if self.roster.len() > 0 {
+            if self.crew.roster.len() > 0 {
                 (sweep.filter, sweep.from) = (consumer.filter().clone(), consumer.first_needed());
             }
             self.retainer.sweep(sweep);

@@ -1,0 +1,49 @@
+//! Reads the consumers that a standalone server has left in a stream's annexes.
+
+use std::collections::BTreeMap;
+
+use midge_storage::AnnexKey;
+
+use super::state::{State, replay};
+use crate::jetstream::context::Context;
+use crate::jetstream::stream::Facts;
+
+pub struct Restored {
+    pub states: Vec<(AnnexKey, State)>,
+    /// A name can be taken again before its last holder's deletion is safe.
+    pub superseded: Vec<AnnexKey>,
+    pub are_all_read: bool,
+}
+
+pub fn restore(annexes: Vec<AnnexKey>, stream: &Facts, cx: &Context) -> Restored {
+    let mut states = BTreeMap::<String, (AnnexKey, State)>::new();
+    let (mut superseded, mut are_all_read) = (Vec::new(), true);
+    for annex in annexes {
+        let Some(state) = read(annex, stream, cx) else {
+            are_all_read = false;
+            continue;
+        };
+        let name = state.config().name.clone();
+        let mut found = (annex, state);
+        if let Some(mut other) = states.remove(&name) {
+            if other.1.terms.created > found.1.terms.created {
+                std::mem::swap(&mut other, &mut found);
+            }
+            superseded.push(other.0);
+        }
+        states.insert(name, found);
+    }
+    Restored { states: states.into_values().collect(), superseded, are_all_read }
+}
+
+/// An annex that cannot be read is reported, and left as it is.
+pub fn read(annex: AnnexKey, stream: &Facts, cx: &Context) -> Option<State> {
+    let index = cx.storage.index(stream.key);
+    let state = replay(cx.storage.annex_entries(annex), |filter, from| index.next(filter, from));
+    let (account, name) = (&stream.charter.account, &stream.charter.config.name);
+    state
+        .inspect_err(|why| {
+            tracing::error!("A consumer of stream '{account} > {name}' cannot be restored: {why}");
+        })
+        .ok()
+}

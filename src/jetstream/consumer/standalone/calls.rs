@@ -1,0 +1,67 @@
+//! Answers the `CONSUMER` calls of the API.
+
+use serde::Serialize;
+
+use super::Standalone;
+use crate::jetstream::api::{ApiError, Call, ConsumerVerb};
+use crate::jetstream::consumer::calls::{Page, verb_of};
+use crate::jetstream::consumer::error::ConsumerError;
+use crate::jetstream::consumer::key::Key;
+use crate::jetstream::consumer::member::{Consumer, ConsumerInfo};
+use crate::jetstream::consumer::roster::Member;
+use crate::jetstream::context::Context;
+use crate::jetstream::stream::Facts;
+
+impl Standalone {
+    pub fn handle_call(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
+        let verb = verb_of(&call);
+        self.catch_up(stream, cx);
+        if let ConsumerVerb::Info(name) = verb
+            && let Some(key) = self.crew.roster.named(name)
+        {
+            // The pulls and messages that came before the call are to show in its answer.
+            self.crew.visit(key, stream, cx);
+            self.delete_ended(stream, cx);
+        }
+        match verb {
+            ConsumerVerb::Create { .. } => match self.create(&call, stream, cx) {
+                Ok(key) => self.crew.wake(key).confirm(call),
+                Err(error) => call.refuse(&mut cx.world, error),
+            },
+            ConsumerVerb::Info(name) => match self.find(name, &call) {
+                Ok(key) => self.crew.wake(key).show(call, stream, cx),
+                Err(error) => call.refuse(&mut cx.world, error),
+            },
+            ConsumerVerb::Delete(name) => match self.find(name, &call) {
+                Ok(key) => self.delete(key, Some(call), stream, cx),
+                Err(error) => call.refuse(&mut cx.world, error),
+            },
+            ConsumerVerb::Names => self.list(call, cx, |it, _| it.config().name.clone()),
+            ConsumerVerb::List => self.list(call, cx, |it, cx| it.info(stream, cx)),
+            ConsumerVerb::StepDown(_) => ConsumerError::NotClustered.refuse(call, &mut cx.world),
+        }
+    }
+
+    pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
+        self.catch_up(stream, cx);
+        let keys: Vec<_> = self.crew.roster.by_name().collect();
+        keys.into_iter().map(|key| self.crew.wake(key).info(stream, cx)).collect()
+    }
+
+    /// For a call that takes no request.
+    fn find(&self, name: &str, call: &Call) -> Result<Key, ApiError> {
+        call.expect_empty()?;
+        Ok(self.crew.roster.named(name).ok_or(ConsumerError::NotFound)?)
+    }
+
+    fn list<T: Serialize>(
+        &mut self,
+        call: Call,
+        cx: &mut Context,
+        mut show: impl FnMut(&mut Consumer, &mut Context) -> T,
+    ) {
+        let page = Page::of(self.crew.roster.by_name(), &call, &cx.world);
+        let page = page.map(|page| page.filter_map(|key| Some(show(self.crew.wake(key), cx))));
+        call.answer(&mut cx.world, page);
+    }
+}

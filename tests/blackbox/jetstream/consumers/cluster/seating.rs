@@ -1,0 +1,74 @@
+//! On how many servers a consumer lives, and on which.
+
+use serde_json::{Value, json};
+
+use super::super::{assert_error, seqs, stream_config};
+use super::{Client, await_info, is_whole, servers, start};
+
+impl Client {
+    #[track_caller]
+    fn await_replicas(&mut self, name: &str, count: usize) -> Vec<usize> {
+        let verb = format!("CONSUMER.INFO.S.{name}");
+        servers(&await_info(&mut self.api, &verb, |info| is_whole(info, count)))
+    }
+}
+
+#[test]
+fn replicas_follow_the_rules_of_nats_server() {
+    let (_cluster, mut client) = start(json!({}), 0);
+    let ephemeral = || json!({"durable_name": ""});
+    for (name, config, count) in [
+        ("durable", json!({}), 3),
+        ("pair", json!({"num_replicas": 2}), 2),
+        ("ephemeral", ephemeral(), 1),
+        ("asked", json!({"durable_name": "", "num_replicas": 3}), 3),
+        ("ordered", json!({"durable_name": "", "num_replicas": 1, "mem_storage": true}), 1),
+    ] {
+        assert_eq!(servers(&client.add(name, config)).len(), count, "{name}");
+    }
+    assert_error(&client.try_add("C", json!({"num_replicas": 4})), 10126);
+    let answer = client.api.ok("CONSUMER.LEADER.STEPDOWN.S.ephemeral", Value::Null);
+    assert_eq!(answer["success"], true);
+    assert_error(&client.api.call("CONSUMER.LEADER.STEPDOWN.S.C", Value::Null), 10014);
+
+    let interest = stream_config(json!({"num_replicas": 3, "retention": "interest"}));
+    client.api.ok("STREAM.UPDATE.S", interest);
+    assert_error(&client.try_add("C", json!({"num_replicas": 1})), 10134);
+    assert_eq!(servers(&client.add("C", ephemeral())).len(), 3);
+    client.await_replicas("pair", 3);
+}
+
+#[test]
+fn a_consumer_keeps_its_place_as_it_is_scaled() {
+    let (_cluster, mut client) = start(json!({}), 3);
+    for (seq, count) in [(1, 1), (2, 3), (3, 1)] {
+        client.add("C", json!({"num_replicas": count}));
+        client.await_replicas("C", count);
+        let deliveries = client.fetch(1);
+        assert_eq!(seqs(&deliveries), [seq]);
+        client.ack(&deliveries);
+    }
+}
+
+#[test]
+fn consumers_go_where_their_stream_goes() {
+    let (cluster, mut client) = start(json!({}), 3);
+    // One on each server, so two of them have to move.
+    let lone = ["a", "b", "c"];
+    for (at, name) in lone.into_iter().enumerate() {
+        Client::of(&cluster[at]).add(name, json!({"num_replicas": 1}));
+    }
+    client.add("C", json!({}));
+    for (seq, count) in [(1, 3), (2, 1), (3, 3)] {
+        client.api.ok("STREAM.UPDATE.S", stream_config(json!({"num_replicas": count})));
+        let home = servers(&await_info(&mut client.api, "STREAM.INFO.S", |it| is_whole(it, count)));
+        for (name, count) in lone.map(|name| (name, 1)).into_iter().chain([("C", count)]) {
+            await_info(&mut client.api, &format!("CONSUMER.INFO.S.{name}"), |info| {
+                is_whole(info, count) && servers(info).iter().all(|at| home.contains(at))
+            });
+            let deliveries = client.fetch_from(name, 1);
+            assert_eq!(seqs(&deliveries), [seq], "{name}");
+            client.ack(&deliveries);
+        }
+    }
+}
