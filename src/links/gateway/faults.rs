@@ -25,10 +25,6 @@ pub fn late_info() -> Fault {
     Fault::new("Stale Connection").because("No INFO came in time")
 }
 
-pub fn unpinned() -> Fault {
-    Fault::new("TLS Handshake Failure").because("Its certificate is not among the pinned ones")
-}
-
 pub fn complaint(text: &[u8]) -> Fault {
     Fault::new("Remote Error").because(format!("Gateway Error {}", Quoted::from(text)))
 }

@@ -180,9 +180,8 @@ impl Party for Outbound {
     fn follow(&mut self, cx: &mut Context) -> Outcome {
         let options = options(&cx.world.policy);
         cx.wire.set_patience(options.patience);
-        let Some(leaf) = cx.wire.tls().and_then(|it| it.chain.first()) else { return Ok(()) };
-        let mut blocks = [self.tls(options), options.port.tls.as_ref()].into_iter().flatten();
-        if blocks.all(|tls| tls.is_pinned(leaf)) { Ok(()) } else { Err(faults::unpinned()) }
+        cx.check_pins(self.tls(options))?;
+        cx.check_pins(options.port.tls.as_ref())
     }
 
     fn closed(&mut self, _fault: &Fault, world: &mut World) {

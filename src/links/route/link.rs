@@ -148,7 +148,12 @@ impl Party for Route {
                 handshake.begin(cluster, cx);
                 Ok(())
             }
-            Phase::Member(member) => member.follow(cluster, cx),
+            Phase::Member(member) => {
+                if self.call.is_some() {
+                    cx.check_pins(cluster.port.tls.as_ref())?;
+                }
+                member.follow(cluster, cx)
+            }
         })
     }
 

@@ -97,6 +97,23 @@ fn an_importers_queue_group_is_served_once_across_servers() {
 }
 
 #[test]
+fn an_importers_queue_group_is_served_at_home_and_then_across_a_gateway() {
+    on_every_shape(&[Shape::Gateways], &accounts(IMPORTS), |[near, far]| {
+        for servers in [[near, far], [far, near]] {
+            let mut writer = client(servers[0], "news");
+            let mut members = servers.map(|server| client(server, "reader"));
+            members.iter_mut().for_each(|it| settle(&mut writer, it.send("SUB in.> team 1\r\n")));
+            for (leaver, expected) in [[10, 0], [0, 10]].into_iter().enumerate() {
+                (0..10).for_each(|_| _ = writer.publish("sport.golf", ""));
+                let shares = members.each_mut().map(|member| arrived(&mut writer, member).len());
+                assert_eq!(shares, expected);
+                settle(&mut writer, members[leaver].send("UNSUB 1\r\n"));
+            }
+        }
+    });
+}
+
+#[test]
 fn a_stream_goes_from_an_exporters_leaf_to_an_importers() {
     on_every_pair(|hub, spoke| {
         let port = Port::reserve();

@@ -116,3 +116,25 @@ fn with_known_urls_a_certificate_must_name_a_configured_host() {
         expect_mesh([&first, &known]);
     });
 }
+
+#[test]
+fn a_reload_of_the_pins_ends_live_routes_whoever_dialled_them() {
+    let certificates = [(); 2].map(|()| CA.server("localhost"));
+    let pinning = |it: usize| {
+        format!("tls {{{TLS}\npinned_certs: ['{}']}}", certificates[it].pin().to_lowercase())
+    };
+    for (kind, reloader) in [(STOCK, 0), (STOCK, 1), (MIDGE, 0), (MIDGE, 1)] {
+        let launch = |plan: Plan, it: usize| {
+            let kind = if it == reloader { MIDGE } else { kind };
+            plan.launch(certified(kind, &certificates[it]), Port::reserve())
+        };
+        let first = launch(secured(""), 0);
+        let mut nodes = [launch(secured("").to(&first.port), 1), first];
+        nodes.reverse();
+        nodes[reloader].expect_routes(4);
+        nodes[reloader].reload(&pinning(reloader));
+        nodes[reloader].expect_routes(0);
+        nodes[reloader].reload(&pinning(1 - reloader));
+        expect_mesh(&nodes);
+    }
+}
