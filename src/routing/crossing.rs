@@ -75,8 +75,18 @@ pub enum Purpose<Link = SocketId> {
     All,
     Queues,
     /// A group that the shard first picked could not serve.
-    PassedOn,
+    PassedOn(Setback),
     Link(Link),
+}
+
+/// Why a shard could not serve a group.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setback {
+    /// Its members have gone. The message takes no link now: that may have had it already, or the
+    /// next, and may lead to a plain subscriber that we have yet to hear of.
+    Deserted,
+    /// Permissions keep it from a member. They will every time, so it may go on by a link.
+    Denied,
 }
 
 /// How a message came to its account on this server, which limits the links that it goes on to.
@@ -147,6 +157,12 @@ pub fn list_group(list: &mut Vec<u8>, tier: Tier, name: &[u8]) {
 }
 
 impl<'a> Audience<'a> {
+    /// For passing the message on. One that was denied anywhere stays so.
+    pub fn setback(self, is_denied_here: bool) -> Setback {
+        let is_denied = is_denied_here || self.purpose == Purpose::PassedOn(Setback::Denied);
+        if is_denied { Setback::Denied } else { Setback::Deserted }
+    }
+
     #[inline]
     pub fn groups(self) -> impl Iterator<Item = (Tier, &'a [u8])> {
         let groups = self.queues.split(|&byte| byte == b' ').filter_map(<[u8]>::split_first);
@@ -160,7 +176,7 @@ impl<Link> Purpose<Link> {
         match self {
             Self::All => Purpose::All,
             Self::Queues => Purpose::Queues,
-            Self::PassedOn => Purpose::PassedOn,
+            Self::PassedOn(setback) => Purpose::PassedOn(setback),
             Self::Link(link) => Purpose::Link(convert(link)),
         }
     }

@@ -142,7 +142,8 @@ impl Router {
             }
             if let Some(shard) = pick_shard(&group, refusals, &mut self.random) {
                 let message = (origin, account, &message);
-                self.outbound.pass_on(shard, message, (tier, name), refusals, audience.provenance);
+                let why = (audience.setback(offer.has_filtered(&group)), refusals);
+                self.outbound.pass_on(shard, message, (tier, name), why, audience.provenance);
             }
         }
         self.retire_spent(recipients);
@@ -249,6 +250,12 @@ impl<R: Recipients> Offer<'_, R> {
     #[inline(never)]
     fn make_to_another(&mut self, id: SubscriptionId, cutoff: Instant) -> bool {
         self.make_to(id, cutoff)
+    }
+
+    /// Whether permissions may keep a message from one of the group's local members.
+    pub fn has_filtered(&self, group: &Group) -> bool {
+        let mut ids = group.iter().flat_map(|(_, members)| &members.local);
+        ids.any(|id| self.subscriptions[id.0 as usize].subscriber.is_filtered)
     }
 
     /// Offers it to the group's local members in turn, from the `first`th, until one takes it.

@@ -5,7 +5,9 @@ use std::time::Duration;
 use midge_shards::ShardId;
 use midge_shards::mesh::Port;
 
-use super::crossing::{Audience, Change, Notice, Provenance, Purpose, Refusals, list_group};
+use super::crossing::{
+    Audience, Change, Notice, Provenance, Purpose, Refusals, Setback, list_group,
+};
 use super::far::Tier;
 use super::{Consignment, Crossing, Origin};
 use crate::accounts::AccountId;
@@ -135,7 +137,7 @@ impl Outbound {
         shard: ShardId,
         message: (Origin, AccountId, &Message),
         (tier, name): (Tier, &[u8]),
-        refusals: Refusals,
+        (setback, refusals): (Setback, Refusals),
         provenance: Provenance,
     ) {
         let queues = &mut Vec::new();
@@ -143,7 +145,7 @@ impl Outbound {
         self.send_one(
             shard,
             message,
-            Audience { purpose: Purpose::PassedOn, queues, refusals, provenance },
+            Audience { purpose: Purpose::PassedOn(setback), queues, refusals, provenance },
         );
     }
 

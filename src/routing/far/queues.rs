@@ -35,6 +35,8 @@ pub struct Draw<'a, 'b, R> {
     pub ranks: &'a BTreeMap<Name, Duration>,
     /// Links that have had their copy.
     pub served: Vec<LinkId>,
+    /// A link has turned the message down for the group at hand.
+    pub is_denied: bool,
 }
 
 enum Pick {
@@ -87,6 +89,7 @@ impl<R: Recipients> Draw<'_, '_, R> {
         for (tier, name) in audience.groups() {
             let rest = &groups[groups.partition_point(|(other, _)| *other < name)..];
             let group = &rest[..rest.partition_point(|(other, _)| *other == name)];
+            self.is_denied = false;
             if let Pick::Shard(shard, next, has_refused) =
                 self.pick(group, tier, audience.refusals, true)
             {
@@ -97,7 +100,9 @@ impl<R: Recipients> Draw<'_, '_, R> {
                     refusals = refusals.and(self.here, &mut room);
                 }
                 let message = (self.offer.origin, self.account, self.offer.message);
-                self.outbound.pass_on(shard, message, (next, name), refusals, audience.provenance);
+                let setback = audience.setback(self.is_denied || self.offer.has_filtered(group));
+                let why = (setback, refusals);
+                self.outbound.pass_on(shard, message, (next, name), why, audience.provenance);
             }
         }
     }
@@ -205,8 +210,11 @@ impl<R: Recipients> Draw<'_, '_, R> {
     /// Returns whether the link takes the message for the group.
     fn address(&mut self, id: LinkId, name: &[u8]) -> bool {
         let (link, far) = (&mut self.roster[id], self.offer.recipients.far());
-        let accepts = |socket| far.accepts(socket, self.account, self.offer.message, Some(name));
-        if self.served.binary_search(&id).is_ok() || !link.socket.is_some_and(accepts) {
+        let Some(socket) = link.socket.filter(|_| self.served.binary_search(&id).is_err()) else {
+            return false;
+        };
+        if !far.accepts(socket, self.account, self.offer.message, Some(name)) {
+            self.is_denied = true;
             return false;
         }
         if !mem::replace(&mut link.is_addressed, true) {

@@ -14,7 +14,7 @@ use super::{Consignment, Far, Passage, Role};
 use crate::accounts::{AccountId, REPLY_PREFIX};
 use crate::auth::exchange::Peer;
 use crate::protocol::{Message, SHARED_BODY_MIN};
-use crate::routing::crossing::{Audience, Provenance, Purpose};
+use crate::routing::crossing::{Audience, Provenance, Purpose, Setback};
 use crate::routing::fanout::{Groups, Offer, gather_groups};
 use crate::routing::{Origin, Recipients, Router, Table};
 
@@ -25,6 +25,8 @@ pub struct Course<'a> {
     pub provenance: Provenance<'a>,
     pub origin: Name,
     pub is_service_reply: bool,
+    /// It goes to none.
+    pub is_confined: bool,
 }
 
 /// What this shard has to do with a message.
@@ -39,7 +41,7 @@ enum Task<'a> {
 impl Course<'_> {
     #[inline]
     pub fn admits(&self, class: Class) -> bool {
-        !class.is_shadow && self.passes_to(class)
+        !(class.is_shadow | self.is_confined) && self.passes_to(class)
     }
 
     #[inline]
@@ -142,7 +144,8 @@ impl Router {
             let consignment = Consignment { account, message, origin, queues, publisher };
             return self.consign_here(link, consignment, recipients.far());
         }
-        let course = self.course(provenance, message);
+        let is_confined = purpose == Purpose::PassedOn(Setback::Deserted);
+        let course = Course { is_confined, ..self.course(provenance, message) };
         let task = Task::Follow { audience, cutoff };
         self.spread(publisher, account, message, course, task, recipients);
     }
@@ -150,7 +153,8 @@ impl Router {
     #[inline]
     fn course<'a>(&self, provenance: Provenance<'a>, message: &Message) -> Course<'a> {
         let origin = self.far.names.find(provenance.cluster).unwrap_or(Name::NONE);
-        Course { provenance, origin, is_service_reply: message.subject.starts_with(REPLY_PREFIX) }
+        let is_service_reply = message.subject.starts_with(REPLY_PREFIX);
+        Course { provenance, origin, is_service_reply, is_confined: false }
     }
 
     #[inline]
@@ -245,13 +249,14 @@ impl Router {
                 addressed: &mut far.addressed,
                 ranks: &far.ranks,
                 served: Vec::new(),
+                is_denied: false,
             };
             match task {
                 Task::Lead { queues, is_exported } => {
                     wanted |= draw.lead(&groups, queues, is_exported, &mut far.served_elsewhere);
                 }
                 Task::Follow { audience, .. } => {
-                    if audience.purpose == Purpose::PassedOn {
+                    if audience.purpose == Purpose::PassedOn(Setback::Denied) {
                         draw.avoid(entries.iter().map(|&entry| &index[entry].plain));
                     }
                     draw.follow(&groups, audience);

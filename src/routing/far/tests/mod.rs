@@ -85,13 +85,31 @@ fn the_nearest_gateway_that_takes_a_message_serves_its_group() {
 }
 
 #[test]
-fn a_message_for_a_link_that_has_just_left_goes_to_another_member() {
+fn a_message_for_a_link_that_has_just_left_goes_to_a_link_on_its_shard_or_to_any_client() {
+    for is_client in [false, true] {
+        let mut rig = Rig::new(3, 1);
+        let route = member(&mut rig, 1, Role::Route, "q", u32::MAX);
+        let other = match is_client {
+            true => rig.subscribe(2, &key(rig.exporter, "a.x", "q")).0,
+            false => member(&mut rig, 1, Role::Hub, "q", 1),
+        };
+        rig.settle();
+        assert!(rig.publish(SERVER, (rig.exporter, "a.x", None), None));
+        rig.leave(route);
+        assert_eq!(Vec::from_iter(rig.settle().iter().map(|copy| copy.to)), [other.socket]);
+    }
+}
+
+/// The leaf may have a plain subscriber that it has yet to tell of.
+#[test]
+fn a_message_whose_member_has_just_left_crosses_no_link_a_second_time() {
     let mut rig = Rig::new(3, 1);
-    let route = member(&mut rig, 1, Role::Route, "q", 1);
+    let (client, id) = rig.subscribe(1, &key(rig.exporter, "a.x", "q"));
     let leaf = member(&mut rig, 2, Role::Hub, "q", 1);
+    rig.hear(leaf, &key(rig.exporter, "a.x", "r"), 1);
     rig.settle();
     assert!(rig.publish(SERVER, (rig.exporter, "a.x", None), None));
-    rig.leave(route);
+    rig.router(client).unsubscribe(id);
     assert_eq!(Vec::from_iter(rig.settle().iter().map(|copy| copy.to)), [leaf.socket]);
 }
 
