@@ -106,6 +106,10 @@ impl Far for Clients {
         self.links.accepts(link, account, message, queue)
     }
 
+    fn has_failed(&mut self, link: SocketId) -> bool {
+        self.links.has_failed(link)
+    }
+
     #[inline]
     fn forward(&mut self, link: SocketId, consignment: Consignment) -> bool {
         self.work += consignment.message.frame_len_max(b"") as u64;

@@ -24,6 +24,10 @@ impl Links {
         })
     }
 
+    pub fn has_failed(&mut self, link: SocketId) -> bool {
+        self.open(link).is_none_or(|(_, wire, _)| wire.connection.link.state != State::Open)
+    }
+
     /// Adds to `holds` if the link lags.
     #[inline]
     pub fn forward(

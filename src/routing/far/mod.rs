@@ -123,6 +123,8 @@ pub trait Far {
         message: &Message,
         queue: Option<&[u8]>,
     ) -> bool;
+    /// Whether it has failed, and has yet to leave. It accepts nothing then.
+    fn has_failed(&mut self, link: SocketId) -> bool;
     /// For a link that accepts it. Returns whether it went.
     fn forward(&mut self, link: SocketId, consignment: Consignment) -> bool;
     /// Whether the link is to hear of the account's interest. It stays the same until it is retold.

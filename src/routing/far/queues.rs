@@ -214,7 +214,7 @@ impl<R: Recipients> Draw<'_, '_, R> {
             return false;
         };
         if !far.accepts(socket, self.account, self.offer.message, Some(name)) {
-            self.is_denied = true;
+            self.is_denied |= !far.has_failed(socket);
             return false;
         }
         if !mem::replace(&mut link.is_addressed, true) {

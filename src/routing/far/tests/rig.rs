@@ -246,6 +246,10 @@ impl Far for Ends {
         !self.links[&link].refuses
     }
 
+    fn has_failed(&mut self, _: SocketId) -> bool {
+        false
+    }
+
     fn forward(&mut self, to: SocketId, consignment: Consignment) -> bool {
         let remote = self.links.get_mut(&to).unwrap();
         assert!(!remote.refuses);
