@@ -18,6 +18,7 @@ mod meter;
 pub mod report;
 mod residents;
 mod share;
+mod standing;
 mod stop;
 mod stream;
 mod succession;
@@ -43,7 +44,7 @@ pub use host::{
 pub use inbox::Inbox;
 use limits::Settings;
 pub use memo::Memo;
-use report::{Query, Report, Trouble};
+use report::{GroupReport, Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
 pub use share::{Capacity, Share, share_out};
 use stop::Phase;
@@ -219,7 +220,11 @@ impl JetStream {
         }
         let (limits, domain) = (&settings.limits, &settings.domain);
         let world = World { host, cluster, policy, limits, domain, now, time, random };
-        residents.survey(query, &mut report, &mut Context { world, storage, groups });
+        let cx = &mut Context { world, storage, groups };
+        residents.survey(query, &mut report, cx);
+        if query.from == 0 {
+            report.metadata = cx.groups.metadata().and_then(|key| GroupReport::of(key, cx));
+        }
         report
     }
 

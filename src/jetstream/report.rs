@@ -8,6 +8,8 @@ use std::sync::Arc;
 use super::api::ApiStats;
 use super::books::ByKind;
 use super::consumer::ConsumerInfo;
+pub use super::groups::{ClusterInfo, PeerInfo};
+pub use super::standing::GroupReport;
 use super::stream::StreamInfo;
 
 /// Totals and troubles are always given, and cover every stream.
@@ -17,6 +19,7 @@ pub struct Query {
     /// By name, those to give details of. `None` is all.
     pub accounts: Option<Arc<BTreeSet<String>>>,
     pub stream: Option<String>,
+    pub with_groups: bool,
     /// The last slice's [`Report::next`].
     pub from: u32,
 }
@@ -37,6 +40,10 @@ pub struct Report {
     pub server: Option<ServerReport>,
     pub totals: Totals,
     pub streams: Vec<StreamReport>,
+    /// In a cluster.
+    pub metadata: Option<GroupReport>,
+    /// Those of streams and consumers.
+    pub groups: Vec<GroupReport>,
     pub troubles: Vec<Trouble>,
     /// Where the shard's next slice starts, if there is one.
     pub next: Option<u32>,
@@ -62,6 +69,10 @@ pub struct Usage {
 pub struct Totals {
     pub streams: usize,
     pub consumers: usize,
+    pub streams_led: usize,
+    pub consumers_led: usize,
+    /// The streams and consumers that have more than one replica.
+    pub replicated: usize,
     pub messages: u64,
     pub bytes: u64,
 }
@@ -71,6 +82,7 @@ pub struct StreamReport {
     pub name: String,
     pub shard: usize,
     pub is_dormant: bool,
+    pub is_leading: bool,
     /// With the configuration as it is stored.
     pub info: Option<Box<StreamInfo>>,
     pub consumers: Vec<ConsumerInfo>,
@@ -94,13 +106,18 @@ impl Report {
     /// Puts together the slices of all shards, with the streams by account and name.
     pub fn of(slices: impl IntoIterator<Item = Self>) -> Self {
         let mut whole = Self::default();
-        for Self { server, totals, streams, troubles, next: _ } in slices {
+        for Self { server, totals, streams, metadata, groups, troubles, next: _ } in slices {
             whole.server = whole.server.or(server);
             whole.totals.streams += totals.streams;
             whole.totals.consumers += totals.consumers;
+            whole.totals.streams_led += totals.streams_led;
+            whole.totals.consumers_led += totals.consumers_led;
+            whole.totals.replicated += totals.replicated;
             whole.totals.messages += totals.messages;
             whole.totals.bytes += totals.bytes;
             whole.streams.extend(streams);
+            whole.metadata = whole.metadata.or(metadata);
+            whole.groups.extend(groups);
             whole.troubles.extend(troubles);
         }
         whole.streams.sort_by(|a, b| (&a.account, &a.name).cmp(&(&b.account, &b.name)));

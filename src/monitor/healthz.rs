@@ -36,7 +36,7 @@ struct Failure {
 }
 
 pub fn respond(request: &Request, policy: &Policy, site: &Site, shards_answered: bool) -> Response {
-    let (is_narrow, details) = match switches(request) {
+    let (is_narrow, skips_streams, details) = match switches(request) {
         Ok(switches) => switches,
         Err(reason) => return Response::text(Status::BadRequest, &reason),
     };
@@ -54,10 +54,13 @@ pub fn respond(request: &Request, policy: &Policy, site: &Site, shards_answered:
             ["account", "stream", "consumer"].map(|name| request.parameter(name).map(String::from));
         let subject = Subject { account, stream, consumer };
         let Some(report) = (site.inspect)(subject.query()) else { return unavailable(details) };
-        let failures: Vec<_> = report.troubles.iter().filter_map(|it| subject.hit_by(it)).collect();
+        // It narrows the checks only in a cluster, and probes send it regardless.
+        let skips_streams = skips_streams && report.metadata.is_some();
+        let troubles = report.troubles.iter().filter(|it| it.stream.is_none() || !skips_streams);
+        let failures: Vec<_> = troubles.filter_map(|it| subject.hit_by(it)).collect();
         if !failures.is_empty() {
             return fail(Status::Unavailable, "unavailable", &failures, details);
-        } else if let Some(failure) = subject.missing(policy, &report) {
+        } else if let Some(failure) = subject.missing(policy, &report).filter(|_| !skips_streams) {
             return fail(Status::NotFound, "unavailable", &[failure], details);
         }
     }
@@ -69,15 +72,13 @@ pub fn unavailable(details: bool) -> Response {
     fail(Status::Unavailable, "error", &[failure], details)
 }
 
-/// Whether JetStream's checks are left out, and whether details are wanted.
-fn switches(request: &Request) -> Result<(bool, bool), String> {
+/// Whether JetStream's checks are left out, whether the streams' are, and whether details are wanted.
+fn switches(request: &Request) -> Result<(bool, bool, bool), String> {
     let mut is_narrow = false;
     for name in NARROWING_SWITCHES {
         is_narrow |= request.switch(name)?;
     }
-    // This one narrows the checks only in a cluster, and probes send it regardless.
-    request.switch("js-meta-only")?;
-    Ok((is_narrow, request.switch("details")?))
+    Ok((is_narrow, request.switch("js-meta-only")?, request.switch("details")?))
 }
 
 fn general(kind: &'static str, error: String) -> Failure {
@@ -102,7 +103,7 @@ impl Subject {
             (None, None) => Depth::Totals,
         };
         let accounts = Some(Arc::new(BTreeSet::from_iter(self.account.clone())));
-        Query { depth, accounts, stream: self.stream.clone(), from: 0 }
+        Query { depth, accounts, stream: self.stream.clone(), ..Query::default() }
     }
 
     /// Trouble with the whole store concerns every stream.

@@ -8,24 +8,24 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::http::{Request, Response, Status};
-use super::jetstream::{Config, Limits, Stats, enabled_accounts};
+use super::jetstream::{Config, Limits, Metadata, Stats, enabled_accounts};
 use super::{Current, Site};
 use crate::accounts::Account;
 use crate::jetstream::limits::AccountLimits;
-use crate::jetstream::report::{Depth, Query, Report, StreamReport};
+use crate::jetstream::report::{ClusterInfo, Depth, Query, Report, StreamReport};
 use crate::jetstream::{ApiStats, Moment, StreamState};
 
 const ACCOUNTS_PER_PAGE: i64 = 1024;
-/// A single server leads everything, and has no mirror that would need a direct consumer. So these
-/// select all that there is.
-const CLUSTER_SWITCHES: [&str; 3] = ["direct-consumers", "leader-only", "stream-leader-only"];
 
 struct Parameters {
     account: Option<String>,
     lists_accounts: bool,
     depth: Depth,
     shows_config: bool,
-    counts_leaders: bool,
+    shows_groups: bool,
+    /// Only the metadata's leader is to answer.
+    is_for_leader: bool,
+    hides_followers: bool,
     offset: i64,
     limit: i64,
 }
@@ -49,6 +49,8 @@ struct Jsz<'a> {
     consumers_leader: Option<usize>,
     messages: u64,
     bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    meta_cluster: Option<Metadata<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     account_details: Vec<AccountDetail<'a>>,
     total: usize,
@@ -74,6 +76,10 @@ struct StreamDetail<'a> {
     state: &'a StreamState,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     consumer_detail: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_raft_group: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    consumer_raft_groups: Vec<Value>,
 }
 
 /// `None` if a shard did not answer.
@@ -97,18 +103,22 @@ pub fn respond(
     let accounts = Some(Arc::new(chosen.iter().map(|account| account.name.clone()).collect()));
     let report = (site.inspect)(Query { depth: parameters.depth, accounts, ..Query::default() })?;
     let (server, totals) = (report.server.as_ref()?, report.totals);
-    let led = |count| Some(count).filter(|&count| count > 0 && parameters.counts_leaders);
+    if parameters.is_for_leader && report.metadata.as_ref().is_some_and(|it| !it.is_leading()) {
+        return Some(Response::text(Status::BadRequest, "filtered: not leader"));
+    }
+    let led = |count| Some(count).filter(|&count| count > 0 && parameters.shows_groups);
     let detail = |account| AccountDetail::new(account, &report, &parameters, current);
     Some(Response::indented_json(&Jsz {
-        stats: Stats::new(server, total),
+        stats: Stats::new(server, &report, total),
         config: Config::new(settings, server),
         limits: Some(Limits::new(settings)),
         streams: totals.streams,
-        streams_leader: led(totals.streams),
+        streams_leader: led(totals.streams_led),
         consumers: totals.consumers,
-        consumers_leader: led(totals.consumers),
+        consumers_leader: led(totals.consumers_led),
         messages: totals.messages,
         bytes: totals.bytes,
+        meta_cluster: report.metadata.as_ref().map(Metadata::new),
         account_details: chosen.into_iter().map(detail).collect(),
         total,
         ..blank
@@ -117,7 +127,8 @@ pub fn respond(
 
 impl Parameters {
     fn read(request: &Request) -> Result<Self, String> {
-        CLUSTER_SWITCHES.iter().try_for_each(|name| request.switch(name).map(drop))?;
+        // Only a mirror has such a consumer, so there are none to add.
+        request.switch("direct-consumers")?;
         let depth = match (request.switch("streams")?, request.switch("consumers")?) {
             (_, true) => Depth::Consumers,
             (true, false) => Depth::Streams,
@@ -130,7 +141,9 @@ impl Parameters {
             account,
             depth,
             shows_config: request.switch("config")?,
-            counts_leaders: request.switch("raft")?,
+            shows_groups: request.switch("raft")?,
+            is_for_leader: request.switch("leader-only")?,
+            hides_followers: request.switch("stream-leader-only")?,
             offset: request.number("offset")?,
             limit: request.number("limit")?,
         })
@@ -191,7 +204,15 @@ impl<'a> AccountDetail<'a> {
 
 impl<'a> StreamDetail<'a> {
     fn new(stream: &'a StreamReport, parameters: &Parameters, current: &Current) -> Option<Self> {
-        let info = stream.info.as_ref()?;
+        let info =
+            stream.info.as_ref().filter(|_| stream.is_leading || !parameters.hides_followers)?;
+        let group = |cluster: &'a Option<ClusterInfo>| {
+            Some(&*cluster.as_ref()?.raft_group)
+                .filter(|it| parameters.shows_groups && !it.is_empty())
+        };
+        let groups = stream.consumers.iter().filter_map(|consumer| {
+            Some(json!({ "name": consumer.name, "raft_group": group(&consumer.cluster)? }))
+        });
         let consumer = |info| {
             let mut detail = json!(info);
             if let Some(fields) = detail.as_object_mut().filter(|_| !parameters.shows_config) {
@@ -202,7 +223,12 @@ impl<'a> StreamDetail<'a> {
         Some(Self {
             name: &stream.name,
             created: info.created,
-            cluster: json!({ "leader": current.identity.name }),
+            cluster: info
+                .cluster
+                .as_ref()
+                .map_or_else(|| json!({ "leader": current.identity.name }), |it| json!(it)),
+            stream_raft_group: group(&info.cluster),
+            consumer_raft_groups: groups.collect(),
             config: parameters.shows_config.then(|| json!(info.config)),
             state: &info.state,
             consumer_detail: stream.consumers.iter().map(consumer).collect(),

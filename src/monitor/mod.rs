@@ -7,6 +7,7 @@ mod jetstream;
 mod jsz;
 mod links;
 mod port;
+mod raftz;
 mod report;
 mod routes;
 mod shardz;

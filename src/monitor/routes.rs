@@ -11,7 +11,7 @@ use super::http::{Request, Response, Status};
 use super::links::{Visit, gatewayz, leafz, routez};
 use super::usage::Meter;
 use super::varz::{self, Process};
-use super::{ShardReport, Site, healthz, jsz, shardz};
+use super::{ShardReport, Site, healthz, jsz, raftz, shardz};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::jetstream::report::{Depth, Query, Report};
 use crate::links::exchange::{Inquiry, View};
@@ -35,17 +35,19 @@ enum Page {
     Healthz,
     Varz,
     Jsz,
+    Raftz,
     Routez,
     Leafz,
     Gatewayz,
     Shardz,
 }
 
-const PAGES: [(&str, Page); 8] = [
+const PAGES: [(&str, Page); 9] = [
     ("/", Page::Index),
     ("/healthz", Page::Healthz),
     ("/varz", Page::Varz),
     ("/jsz", Page::Jsz),
+    ("/raftz", Page::Raftz),
     ("/routez", Page::Routez),
     ("/leafz", Page::Leafz),
     ("/gatewayz", Page::Gatewayz),
@@ -92,6 +94,7 @@ impl Routes {
                 Some(healthz::respond(request, &current.policy, &self.site, shards().is_some()))
             }
             Page::Jsz => jsz::respond(request, &current, now, &self.site),
+            Page::Raftz => raftz::respond(request, &current.policy, &self.site),
             Page::Routez => visit.answer(routez::respond),
             Page::Leafz => visit.answer(leafz::respond),
             Page::Gatewayz => visit.answer(gatewayz::respond),
@@ -99,7 +102,7 @@ impl Routes {
                 Some(shardz::respond(&current, now, shards, &jetstream(Depth::Names)?.streams))
             }),
             Page::Varz => shards().and_then(|shards| {
-                let server = jetstream(Depth::Totals)?.server;
+                let report = jetstream(Depth::Totals)?;
                 let process = Process {
                     monitor: self.address,
                     link_ports: self.site.link_ports,
@@ -109,7 +112,7 @@ impl Routes {
                     usage: self.meter.read(),
                     requests: &self.requests,
                 };
-                Some(varz::respond(&current, &process, shards, server.as_ref(), &view()?))
+                Some(varz::respond(&current, &process, shards, &report, &view()?))
             }),
         };
         response.unwrap_or_else(|| healthz::unavailable(false))

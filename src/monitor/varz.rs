@@ -15,7 +15,7 @@ use super::links::settings::Sections;
 use super::usage::Usage;
 use super::{Counters, Current, ShardReport};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
-use crate::jetstream::report::ServerReport;
+use crate::jetstream::report::Report;
 use crate::links::exchange::{Tally, View};
 use crate::links::spec::Kind;
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
@@ -128,7 +128,7 @@ pub fn respond(
     current: &Current,
     process: &Process,
     shards: &[ShardReport],
-    jetstream: Option<&ServerReport>,
+    jetstream: &Report,
     view: &View,
 ) -> Response {
     let Current { policy, identity, loaded } = current;

@@ -4,7 +4,8 @@ use midge_storage::{Lost, StreamKey};
 
 use super::{Resident, Residents};
 use crate::jetstream::context::Context;
-use crate::jetstream::report::{Depth, Query, Report, StreamReport, Trouble};
+use crate::jetstream::report::{Depth, GroupReport, Query, Report, StreamReport, Trouble};
+use crate::jetstream::standing;
 use crate::jetstream::stream::Charter;
 
 /// A slice ends once it has cost this much, where counting a stream costs 1.
@@ -28,6 +29,11 @@ impl Residents {
             }
             count(resident, report, cx);
             cost += 1;
+            if query.with_groups {
+                let groups = GroupReport::of_stream(resident.key, cx);
+                cost += groups.len() * NAME_COST;
+                report.groups.extend(groups);
+            }
             if let Some(stream) = describe(resident, query, cx) {
                 let infos = usize::from(stream.info.is_some()) + stream.consumers.len();
                 cost += NAME_COST + infos * INFO_COST;
@@ -50,7 +56,8 @@ fn count(resident: &mut Resident, report: &mut Report, cx: &Context) {
             totals.consumers += stream.consumers.count();
             totals.messages += index.messages();
             totals.bytes += index.bytes();
-            loss(&stream.facts.charter, cx.storage.lost(key))
+            let lack = standing::count(key, stream.consumers.count(), totals, cx);
+            loss(&stream.facts.charter, cx.storage.lost(key)).or(lack)
         }
         None => resident.stray_complaint().or_else(|| Some(DORMANT.into())),
     };
@@ -85,5 +92,14 @@ fn describe(resident: &mut Resident, query: &Query, cx: &mut Context) -> Option<
     let is_dormant = resident.served().is_none();
     let stream = resident.served().filter(|_| query.depth >= Depth::Consumers);
     let consumers = stream.map(|it| it.consumers.infos(&it.facts, cx)).unwrap_or_default();
-    Some(StreamReport { account, name, shard: shard.index(), is_dormant, info, consumers })
+    let is_leading = cx.groups.is_leading(resident.key);
+    Some(StreamReport {
+        account,
+        name,
+        shard: shard.index(),
+        is_dormant,
+        is_leading,
+        info,
+        consumers,
+    })
 }
