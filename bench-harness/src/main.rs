@@ -78,21 +78,27 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
     let measure = |workload: &Workload, program: &Program| -> Result<Sample> {
         let setup = &workload.setup;
         let (server_cpus, load_cpus) = cpus.divide(setup.shares_cpus());
-        let store = stores.as_ref().filter(|_| setup.jetstream).map(Stores::fresh).transpose()?;
-        let start = || {
-            let store = store.as_ref().map(TempDir::path);
-            let server = Server::start(program, setup, store, None, &server_cpus)?;
+        let memberships = server::memberships(setup.servers)?;
+        let disk = stores.as_ref().filter(|_| setup.jetstream);
+        let stores = memberships.iter().map(|_| disk.map(Stores::fresh).transpose());
+        let stores = stores.collect::<Result<Vec<_>>>()?;
+        let start = |at: usize| {
+            let store = stores[at].as_ref().map(TempDir::path);
+            let server =
+                Server::start(program, setup, store, None, &memberships[at], &server_cpus)?;
             // The programs that the load starts inherit this.
             machine::confine(&load_cpus)?;
             Ok(server)
         };
-        let server = start()?;
+        let cluster = (0..setup.servers).map(start).collect::<Result<Vec<_>>>()?;
+        let server = &cluster[0];
         let far = server.start_dialler(program, setup, &server_cpus)?;
         machine::confine(&load_cpus)?;
         let trial = Trial {
-            server: &server,
+            server,
+            cluster: &cluster,
             far: far.as_ref(),
-            start_again: &start,
+            start_again: &|| start(0),
             dial: setup.dial,
             dial_publisher: setup.dial_publisher.unwrap_or(setup.dial),
             duration: arguments.duration,

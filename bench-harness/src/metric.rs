@@ -35,6 +35,8 @@ pub enum Metric {
     Reconnect,
     #[serde(rename = "reconnect_cpu_ns_per_link")]
     ReconnectCpu,
+    #[serde(rename = "outage_ns")]
+    Outage,
     #[serde(rename = "idle_cpu_percent")]
     IdleCpu,
 }

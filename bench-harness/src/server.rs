@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use rustix::thread::CpuSet;
@@ -16,6 +17,8 @@ use crate::interrupt::{self, PATIENCE};
 use crate::machine;
 use crate::process::Process;
 use crate::workloads::Setup;
+
+const HEALTH_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Program {
     pub path: PathBuf,
@@ -52,6 +55,7 @@ impl Server {
         setup: &Setup,
         store: Option<&Path>,
         dials: Option<SocketAddr>,
+        membership: &str,
         cpus: &CpuSet,
     ) -> Result<Self> {
         let directory = TempDir::new()?;
@@ -66,7 +70,7 @@ impl Server {
         if let Some(store) = store {
             command.args(["-js", "-sd"]).arg(store);
         }
-        let mut config = setup.config.to_owned();
+        let mut config = format!("{}\n{membership}", setup.config);
         let mut link = None;
         if let Some(ends) = &setup.link {
             let (end, address) = match ends.dials.zip(dials) {
@@ -108,7 +112,7 @@ impl Server {
         cpus: &CpuSet,
     ) -> Result<Option<Self>> {
         let dials = setup.link.as_ref().and_then(|link| link.dials);
-        dials.map(|_| Self::start(program, setup, None, self.link, cpus)).transpose()
+        dials.map(|_| Self::start(program, setup, None, self.link, "", cpus)).transpose()
     }
 
     pub fn link_address(&self) -> Result<SocketAddr> {
@@ -118,6 +122,18 @@ impl Server {
     /// Adds the end of the server's log, which often has the cause.
     pub fn explain(&self, error: Error) -> Error {
         anyhow!("{error:#}\nThe server's log ends:{}", self.process.last_words())
+    }
+
+    pub fn await_health(&self) -> Result<()> {
+        let mut health = Ok(Value::Null);
+        interrupt::retry(30 * PATIENCE, || {
+            health = self.get("/healthz");
+            // A check can cost a server much, if it has many streams.
+            health
+                .as_ref()
+                .map_or_else(|_| interrupt::sleep(HEALTH_PAUSE).map(|()| None), |_| Ok(Some(())))
+        })?;
+        health.map(drop)
     }
 
     pub fn counter(&self, name: &str) -> Result<u64> {
@@ -156,6 +172,22 @@ impl Server {
         };
         get().with_context(|| format!("cannot get {path}"))
     }
+}
+
+/// The config by which each of so many servers, `s0` and so on, joins the others.
+pub fn memberships(servers: usize) -> Result<Vec<String>> {
+    if servers == 1 {
+        return Ok(vec![String::new()]);
+    }
+    // All are held at once, so that they differ.
+    let ports =
+        (0..servers).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+    let addresses = ports.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
+    let routes: String = addresses.iter().map(|address| format!("'nats://{address}'\n")).collect();
+    let member = |(at, own)| {
+        format!("server_name: s{at}\ncluster {{name: C, listen: '{own}', routes: [{routes}]}}")
+    };
+    Ok(addresses.iter().enumerate().map(member).collect())
 }
 
 fn free_address() -> Result<SocketAddr> {

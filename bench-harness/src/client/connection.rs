@@ -48,7 +48,7 @@ impl Connection {
         Self::with_credentials(address, &[])
     }
 
-    /// `credentials` are further fields for `CONNECT`.
+    /// `credentials` are further fields for `CONNECT`: texts, `true` or `false`.
     pub fn with_credentials(address: SocketAddr, credentials: &[(&str, &str)]) -> Result<Self> {
         let socket = TcpStream::connect_timeout(&address, PATIENCE).context("cannot connect")?;
         socket.set_nodelay(true)?;
@@ -65,7 +65,7 @@ impl Connection {
             "headers": true, "no_responders": true, "lang": "rust", "name": "bench-harness",
         });
         for &(field, value) in credentials {
-            options[field] = Value::from(value);
+            options[field] = value.parse().map_or(Value::from(value), Value::Bool);
         }
         self.send(format!("CONNECT {options}\r\n").as_bytes())?;
         self.settle(&mut Nothing)?;

@@ -11,7 +11,7 @@ mod verify;
 
 pub use connection::{Connection, Dial, wait_any};
 pub use frames::Frames;
-pub use jetstream::{Acks, Deliveries, STREAM, Sequences};
+pub use jetstream::{Acks, Deliveries, Parsed, STREAM, Sequences};
 pub use leaf::Leaf;
 pub use tls::CERTIFICATE;
 pub use verify::{InOrder, Nothing, QueueGroup, Verify};

@@ -16,7 +16,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub use self::flow::Shape;
 pub use self::nats_bench::Mode;
-use self::streams::{Publishers, Puller, SUBJECT};
+pub use self::streams::replicated::Fault;
+use self::streams::{Publishers, Puller, SUBJECT, replicated};
 use crate::client::{Connection, Dial};
 use crate::metric::{Metric, Sample};
 use crate::server::Server;
@@ -65,6 +66,17 @@ pub enum Measure {
     Subjects(u64),
     /// Memory for each of this many idle durable consumers.
     Consumers(u64),
+    /// As `Store`, to a stream with three replicas.
+    ReplicatedStore {
+        in_flight: u64,
+    },
+    /// The time without acknowledgements, when this befalls such a stream's leader.
+    Failover(Fault),
+    /// What idle replicas cost, and then how long all take to get over a kill and a restart.
+    ManyGroups {
+        streams: usize,
+        consumers_each: usize,
+    },
     /// Memory for each of these idle leaves, and then the time that they all take to reconnect.
     Hub {
         leaves: usize,
@@ -103,6 +115,11 @@ impl Measure {
             Self::NatsBenchConsume => nats_bench::consume(trial),
             Self::Subjects(count) => streams::footprint::subjects(trial, count),
             Self::Consumers(count) => streams::footprint::consumers(trial, count),
+            Self::ReplicatedStore { in_flight } => replicated::store(trial, in_flight),
+            Self::Failover(fault) => replicated::failover(trial, fault),
+            Self::ManyGroups { streams, consumers_each } => {
+                replicated::many(trial, streams, consumers_each)
+            }
             Self::Hub { leaves, subscriptions } => hub::run(trial, leaves, subscriptions),
         }
     }
@@ -111,9 +128,11 @@ impl Measure {
 /// One measurement of one server.
 pub struct Trial<'a> {
     pub server: &'a Server,
+    /// That one, and any others that share its JetStream.
+    pub cluster: &'a [Server],
     /// The one that is linked to it.
     pub far: Option<&'a Server>,
-    /// Starts another on the same store.
+    /// Starts another on the first one's store.
     pub start_again: &'a dyn Fn() -> Result<Server>,
     pub dial: Dial,
     pub dial_publisher: Dial,
@@ -138,7 +157,7 @@ impl Trial<'_> {
     }
 
     fn server_cpu_time(&self) -> Result<Duration> {
-        self.far.into_iter().chain([self.server]).map(|server| server.process.cpu_time()).sum()
+        self.far.into_iter().chain(self.cluster).map(|server| server.process.cpu_time()).sum()
     }
 
     /// Nothing is in flight when the clocks are read, so they cover just the messages counted.

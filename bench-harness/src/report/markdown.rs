@@ -63,6 +63,7 @@ impl Display for Report {
                     Metric::Restart => footprint.push(row(": restart after SIGKILL")),
                     Metric::Reconnect => footprint.push(row(": all reconnect")),
                     Metric::ReconnectCpu => footprint.push(row(": CPU for each reconnect")),
+                    Metric::Outage => footprint.push(row(": time without acks")),
                     Metric::IdleCpu => footprint.push(row(": CPU")),
                 }
             }
@@ -103,6 +104,7 @@ fn quantity(metric: Metric, mut value: f64) -> String {
         | Metric::P99
         | Metric::P999
         | Metric::Restart
+        | Metric::Outage
         | Metric::Reconnect
         | Metric::ReconnectCpu => (1000.0, [" ns", " µs", " ms"]),
         Metric::Memory | Metric::ConnectionMemory | Metric::ConsumerMemory => {

@@ -3,17 +3,20 @@
 mod core;
 mod jetstream;
 mod links;
+mod replicated;
 
 use crate::client::{Connection, Dial};
 use crate::load::Measure;
 use crate::metric::{Goal, Metric};
 
 /// The command line can name a group in place of its workloads.
-pub static GROUPS: [(&str, &[Workload]); 4] = [
+pub static GROUPS: [(&str, &[Workload]); 6] = [
     ("core", core::WORKLOADS),
     ("links", links::WORKLOADS),
     ("jetstream", jetstream::WORKLOADS),
     ("jetstream-smaller", jetstream::SMALLER),
+    ("replicated", replicated::WORKLOADS),
+    ("replicated-many", replicated::MANY),
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Workload> {
@@ -29,6 +32,8 @@ pub struct Workload {
 }
 
 pub struct Setup {
+    /// More than one form a cluster.
+    pub servers: usize,
     pub shards: usize,
     /// The config file of both servers.
     pub config: &'static str,
@@ -56,11 +61,14 @@ pub struct Link {
 impl Setup {
     /// Whether the servers and the load share both CPUs, rather than having one each.
     pub fn shares_cpus(&self) -> bool {
-        self.shards > 1 || self.link.as_ref().is_some_and(|link| link.dials.is_some())
+        self.servers > 1
+            || self.shards > 1
+            || self.link.as_ref().is_some_and(|link| link.dials.is_some())
     }
 }
 
 const PLAIN: Setup = Setup {
+    servers: 1,
     shards: 1,
     config: "",
     midge_config: "",

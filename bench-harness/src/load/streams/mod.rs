@@ -3,6 +3,7 @@
 pub mod footprint;
 mod publish;
 mod pull;
+pub mod replicated;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -21,6 +22,7 @@ pub fn create(trial: &Trial) -> Result<Connection> {
     // Unless a stream says otherwise, newer releases of nats-server allow it few consumers.
     let config = json!({
         "name": STREAM, "subjects": ["bench.>"], "storage": "file", "max_consumers": 1_000_000,
+        "num_replicas": trial.cluster.len(),
     });
     api.call(&format!("STREAM.CREATE.{STREAM}"), config)?;
     Ok(api)
