@@ -28,7 +28,11 @@ fn a_saturated_link_stays_up_whichever_end_is_midge() {
                 let (mut writer, mut reader) = across(hub, leaf);
                 relay.slow_to(2 * MIB);
                 // Clients are pinged too, so the writer leaves and the reader keeps answering.
-                scope.spawn(move || flood(&mut writer, 1536, 8 * KIB));
+                scope.spawn(move || {
+                    flood(&mut writer, 1536, 8 * KIB);
+                    // With a PING unread, its close is a reset, which would take the rest along.
+                    writer.sync();
+                });
                 for number in 0..1536 {
                     assert_eq!(number_in(&reader.message()), number);
                     reader.send("PONG\r\n");
