@@ -97,11 +97,11 @@ impl Cluster {
         for server in self.running() {
             let mut last = String::new();
             eventually("a healthy server", || {
-                let health = get(server.monitor_address(), "/healthz").json();
-                if std::mem::replace(&mut last, health.to_string()) != last {
+                let health = get(server.monitor_address(), "/healthz");
+                if std::mem::replace(&mut last, health.body) != last {
                     eprintln!("{} is {last}", server.address);
                 }
-                health["status"] == "ok"
+                health.status == 200
             });
         }
     }
