@@ -255,10 +255,11 @@ impl<'a> Wiring<'a> {
     /// It is taken here, with no subscription, so that an account costs nothing until it calls.
     #[inline(never)]
     fn call(&mut self, account: AccountId, message: &Message, caller: Option<&ClientInfo>) -> bool {
+        let Some(settings) = &self.clients.policy.options.jetstream else { return false };
         // What the server publishes goes to subjects that clients chose, and might not use.
         if jetstream::is_server(self.origin.socket)
-            || self.clients.policy.options.jetstream.is_none()
             || !jetstream::is_call(message.subject)
+            || !settings.cluster.is_on && jetstream::is_for_cluster(message.subject)
         {
             return false;
         }

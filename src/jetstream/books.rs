@@ -1,18 +1,22 @@
 //! What an account uses, as its streams on every shard count it.
+//!
+//! In a cluster each replica has books of its own, which the directory adds up.
 
 use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
+
 use super::config::StorageKind;
 use super::limits::AccountLimits;
-use super::meter::{Meter, Meters};
+use super::meter::{Allowance, Meter, Meters, Stake};
 use super::stream::BatchTotals;
 use crate::accounts::{AccountId, Accounts};
 
 /// One for memory, and one for files.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ByKind<T> {
     pub memory: T,
     pub file: T,
@@ -28,6 +32,8 @@ pub struct Books {
     /// The server's.
     batches: BatchTotals,
     consumers: AtomicUsize,
+    /// A replica's.
+    stake: Option<Arc<Stake>>,
 }
 
 /// Finds the accounts of many books with one pass over a snapshot, at most.
@@ -81,7 +87,25 @@ impl Books {
     ) -> Self {
         let id = id.map_or_else(OnceLock::new, OnceLock::from);
         let own = ByKind::unlimited();
-        Self { account: account.into(), id, own, server, batches, consumers: 0.into() }
+        Self { account: account.into(), id, own, server, batches, consumers: 0.into(), stake: None }
+    }
+
+    pub fn of_replica(self, allowance: Arc<Allowance>) -> Self {
+        Self { stake: Some(Stake::new(allowance).into()), ..self }
+    }
+
+    /// How many its stream has.
+    pub fn replicas(&self) -> usize {
+        self.stake.as_ref().map_or(1, |stake| stake.replicas())
+    }
+
+    pub fn set_replicas(&self, replicas: usize) {
+        self.stake.iter().for_each(|stake| stake.set_replicas(replicas));
+    }
+
+    /// In memory or in files.
+    pub fn bytes(&self) -> u64 {
+        self.own.memory.used() + self.own.file.used()
     }
 
     /// The account's id, if it has JetStream. A [`Finder`] has looked for it in this snapshot.
@@ -92,7 +116,8 @@ impl Books {
 
     pub fn meters(&self, kind: StorageKind) -> Meters {
         let (account, server) = (self.own[kind].clone(), self.server[kind].clone());
-        Meters { account, server, batches: self.batches.clone() }
+        let stake = self.stake.clone().map(|stake| (stake, kind));
+        Meters { account, server, stake, batches: self.batches.clone() }
     }
 
     pub fn consumers(&self) -> usize {

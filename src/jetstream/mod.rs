@@ -29,13 +29,13 @@ use midge_shards::Instant;
 use midge_storage::{Change, Storage, Time};
 
 use crate::auth::exchange::Policy;
-pub use api::{ApiStats, Moment, is_call};
+pub use api::{ApiStats, Moment, is_call, is_for_cluster};
 use api::{Foreign, Relays};
 use cluster::Letter;
 pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
-use directory::Directory;
+use directory::{Clustered, Directory};
 use groups::{Groups, Listener};
 pub use host::{
     ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Neighbour, Signal, Tap, Want,
@@ -46,7 +46,7 @@ use limits::Settings;
 pub use memo::Memo;
 use report::{GroupReport, Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
-pub use share::{Capacity, Share, share_out};
+pub use share::{Capacity, Share, check_store, share_out};
 use stop::Phase;
 pub use stream::StreamState;
 
@@ -74,7 +74,8 @@ pub struct JetStream {
 impl JetStream {
     /// Its streams subscribe in the first turn, which is due at once.
     pub fn new(mut storage: Storage, share: Share, cluster: Cluster, seed: u64) -> Self {
-        let Share { settings, streams, stillborn, directory, register, metadata } = share;
+        let Share { settings, streams, replicas, hidden, metadata, stillborn, directory, register } =
+            share;
         let mut random = fastrand::Rng::with_seed(seed);
         let mut groups = Groups::default();
         if cluster.is_on() {
@@ -86,6 +87,14 @@ impl JetStream {
         let mut residents = Residents::default();
         for (id, books, charter, image) in streams {
             residents.add(Resident::dormant(id, storage.adopt(image), books, charter));
+        }
+        for (id, books, image) in replicas {
+            let key = storage.adopt(image);
+            groups.resume(key, &mut storage);
+            residents.add(Resident::recovered(id, key, books, &storage));
+        }
+        for image in hidden {
+            groups.resume(storage.adopt(image), &mut storage);
         }
         for image in stillborn {
             let key = storage.adopt(image);
@@ -135,13 +144,14 @@ impl JetStream {
             Relays::tend(&mut cx.world);
             Foreign::take(inbox, &mut cx.world);
             while let Some((from, letter)) = cx.world.cluster.next_letter() {
-                match letter {
-                    Letter::Directory(_) => {}
-
-                    Letter::Stream(..) => {}
-
-                    Letter::Groups(letter) => cx.groups.take_letter(from, letter),
-                    Letter::Repair(letter) => cx.groups.take_repair_letter(from, letter),
+                match (letter, clustered(directory)) {
+                    (Letter::Directory(letter), Some(it)) => it.hear_letter(from, letter, cx),
+                    (Letter::Stream(group, letter), Some(it)) => {
+                        it.deliver(group, letter, &mut cx.world)
+                    }
+                    (Letter::Directory(_) | Letter::Stream(..), None) => {}
+                    (Letter::Groups(letter), _) => cx.groups.take_letter(from, letter),
+                    (Letter::Repair(letter), _) => cx.groups.take_repair_letter(from, letter),
                 }
             }
         }
@@ -152,20 +162,23 @@ impl JetStream {
             for memo in inbox.memos.drain(..) {
                 match (memo, &mut *directory) {
                     (Memo::ToResidents(order), _) => residents.orders.push_back(order),
-                    (Memo::ToDirectory(notice), Some(it)) => it.hear(notice, &mut cx.world),
+                    (Memo::ToDirectory(notice), Some(it)) => it.hear(notice, cx),
                     (Memo::ToDirectory(_), None) => unreachable!("it was sent to the wrong shard"),
                 }
             }
         }
         residents.obey_orders(cx);
         if let Some(directory) = directory {
-            directory.work(&mut cx.world);
+            directory.work(cx);
         }
         if *phase != Phase::Serving {
             let is_quiet = !had_memos
                 && residents.orders.is_empty()
                 && directory.as_ref().is_none_or(Directory::is_idle);
             *phase = phase.advance(is_quiet, residents, cx);
+            if let (Phase::Suspending(_), Some(directory)) = (*phase, clustered(directory)) {
+                directory.stop(&mut cx.world);
+            }
         }
 
         apply(residents, cx);
@@ -178,6 +191,9 @@ impl JetStream {
             }
             cx.groups.promote(cx.storage, &cx.world);
             spread_news(residents, directory, cx);
+            if let Some(directory) = clustered(directory) {
+                directory.follow_metadata(cx);
+            }
         }
         residents.run(cx);
         phase.finish(residents, cx);
@@ -191,13 +207,11 @@ impl JetStream {
     /// When a turn is next needed, if nothing comes. `has_room` is as [`Host::has_room`] will be.
     #[inline]
     pub fn deadline(&self, has_room: bool) -> Instant {
-        if self.directory.as_ref().is_some_and(Directory::has_work) {
-            return Instant::ZERO;
-        }
+        let directory = self.directory.as_ref().map_or(Instant::NEVER, Directory::deadline);
         let stop = self.phase.deadline(|| self.directory.as_ref().is_none_or(Directory::is_idle));
         let storage = self.storage.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
         let peers = self.cluster.deadline().min(self.groups.deadline());
-        self.residents.deadline(has_room).min(storage).min(stop).min(peers)
+        self.residents.deadline(has_room).min(storage).min(stop).min(peers).min(directory)
     }
 
     /// One slice of the answer, as of the last turn, whose `policy` this must be.
@@ -211,7 +225,6 @@ impl JetStream {
         let Self { storage, cluster, groups, residents, directory, settings, random, .. } = self;
         let mut report = Report::default();
         if query.from == 0 {
-            directory.iter().for_each(|directory| directory.report(query, &mut report));
             report.troubles.extend(storage.obstacle().map(|obstacle| {
                 let shard = host.shard().index();
                 let sentence = format!("JetStream cannot write on shard {shard}: {obstacle}");
@@ -221,10 +234,11 @@ impl JetStream {
         let (limits, domain) = (&settings.limits, &settings.domain);
         let world = World { host, cluster, policy, limits, domain, now, time, random };
         let cx = &mut Context { world, storage, groups };
-        residents.survey(query, &mut report, cx);
-        if query.from == 0 {
+        if let Some(directory) = directory.as_ref().filter(|_| query.from == 0) {
+            directory.report(query, &mut report, cx);
             report.metadata = cx.groups.metadata().and_then(|key| GroupReport::of(key, cx));
         }
+        residents.survey(query, &mut report, cx);
         report
     }
 
@@ -261,10 +275,14 @@ fn apply(residents: &mut Residents, cx: &mut Context) {
 
 fn spread_news(residents: &mut Residents, directory: &mut Option<Directory>, cx: &mut Context) {
     while let Some((key, news)) = cx.groups.next_news() {
-        match directory {
-            Some(directory) if cx.groups.metadata() == Some(key) => _ = (directory, news),
-
+        match clustered(directory) {
+            Some(directory) if cx.groups.metadata() == Some(key) => directory.hear_news(news, cx),
             _ => residents.hear(key, news, cx),
         }
     }
+}
+
+#[inline]
+fn clustered(directory: &mut Option<Directory>) -> Option<&mut Clustered> {
+    directory.as_mut()?.clustered()
 }

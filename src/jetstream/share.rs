@@ -1,23 +1,22 @@
 //! Rebuilds the directory from what was recovered, and divides the streams among the shards.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use midge_shards::ShardId;
 use midge_storage::StreamImage;
 
 use super::api::Moment;
 use super::books::Books;
 use super::config::StreamConfig;
 use super::directory::Directory;
-use super::groups::{Kind, Label, Register};
-use super::is_valid_name;
+use super::groups::{GroupId, Kind, Label, Register};
 use super::limits::Settings;
 use super::memo::StreamId;
 use super::stream::Charter;
 use crate::accounts::STRAY_NAME;
 use crate::auth::exchange::Policy;
-use crate::subject::Pattern;
 
 /// The bytes that JetStream may use where the settings name no limit.
 #[derive(Clone, Copy, Debug)]
@@ -27,75 +26,171 @@ pub struct Capacity {
 }
 
 /// What one shard starts with. It can be sent to that shard's thread.
+#[derive(Default)]
 pub struct Share {
     pub(super) settings: Settings,
+    /// Those without a log. In a cluster they wait to be taken in.
     pub(super) streams: Vec<(StreamId, Arc<Books>, Charter, StreamImage)>,
+    pub(super) replicas: Vec<(StreamId, Arc<Books>, StreamImage)>,
+    /// The replicas of those streams' consumers.
+    pub(super) hidden: Vec<StreamImage>,
+    pub(super) metadata: Option<StreamImage>,
     /// To be deleted, or they would come back once their names are free.
     pub(super) stillborn: Vec<StreamImage>,
     pub(super) directory: Option<Directory>,
     pub(super) register: Register,
-    pub(super) metadata: Option<StreamImage>,
+}
+
+/// What was recovered, by kind.
+#[derive(Default)]
+struct Pile {
+    streams: Vec<Found>,
+    /// By their stream's group.
+    consumers: BTreeMap<GroupId, Vec<StreamImage>>,
+    metadata: Option<StreamImage>,
+    stillborn: Vec<StreamImage>,
+}
+
+enum Found {
+    Unlogged(Charter, StreamImage),
+    /// It has no charter before its first entry.
+    Replica(GroupId, Option<Charter>, StreamImage),
 }
 
 impl Share {
     /// The names of the accounts that own its streams, some more than once.
     pub fn accounts(&self) -> impl Iterator<Item = &str> {
-        let owners = self.streams.iter().map(|(_, books, ..)| books.account.as_str());
-        owners.filter(|&name| name != STRAY_NAME)
+        let books = self.streams.iter().map(|it| &it.1).chain(self.replicas.iter().map(|it| &it.1));
+        books.map(|books| books.account.as_str()).filter(|name| !["", STRAY_NAME].contains(name))
     }
 }
 
-/// `policy` has JetStream. `damage` is what recovery found, and has been logged.
+/// Whether a server with these settings may open a store that has these streams.
+pub fn check_store(settings: &Settings, streams: &[StreamImage]) -> Result<(), String> {
+    let mut groups = BTreeSet::new();
+    for image in streams.iter().filter(|image| image.label().is_some()) {
+        let label = label(image).ok_or("it has a replica of a kind that this release lacks")?;
+        // A server that never found its cluster may go back to being on its own.
+        let is_blank = label.kind == Kind::Metadata && image.description().is_empty();
+        if !settings.cluster.is_on && !is_blank {
+            return Err(
+                "it is that of a server in a cluster, and this server is configured to be on \
+                        its own; restore its cluster configuration, or give it another store_dir"
+                    .into(),
+            );
+        } else if !groups.insert((label.kind != Kind::Metadata).then_some(label.group)) {
+            return Err(format!("it has two replicas of the group {}", label.name()));
+        }
+    }
+    Ok(())
+}
+
+/// `policy` has JetStream, and [`check_store`] has passed `streams`. `damage` is what recovery found,
+/// and has been logged.
 pub fn share_out(
     policy: &Policy,
     shards: usize,
-    mut streams: Vec<StreamImage>,
+    streams: Vec<StreamImage>,
     capacity: Capacity,
     damage: Vec<String>,
 ) -> Vec<Share> {
     let settings = policy.options.jetstream.as_ref().expect("JetStream is on");
-    let label = |image: &StreamImage| image.label().and_then(Label::decode);
-    let register = Register::new(streams.iter().filter_map(label));
-    let is_metadata = |image: &mut _| label(image).is_some_and(|it| it.kind == Kind::Metadata);
-    let metadata = streams.extract_if(.., is_metadata).next();
-    let (mut chartered, stillborn) = sort_out(streams);
-    let mut directory = Directory::new(shards, capacity, damage);
-    let share = |_| Share {
-        settings: settings.clone(),
-        streams: Vec::new(),
-        stillborn: Vec::new(),
-        directory: None,
-        register: register.clone(),
-        metadata: None,
-    };
+    let mut pile = Pile::of(streams, settings);
+    let register = Register::new(pile.replicas().filter_map(label));
+    let mut directory = Directory::new(settings, shards, capacity, damage);
+    let share =
+        |_| Share { settings: settings.clone(), register: register.clone(), ..Share::default() };
     let mut shares: Vec<_> = (0..shards).map(share).collect();
 
     // Pinned streams go first, and then the largest, so that the rest can even out the shards.
-    chartered.sort_by_cached_key(|(charter, image)| {
-        let pin = settings.pin(&charter.account, &charter.config.name);
-        (pin.is_none(), Reverse(image.index().bytes()))
-    });
-    let mut sizes = vec![0; shards];
-    for (charter, image) in chartered {
-        let pin = settings.pin(&charter.account, &charter.config.name).filter(|&pin| pin < shards);
-        let lightest = || (0..shards).min_by_key(|&at| (shares[at].streams.len(), sizes[at]));
-        let shard = pin.or_else(lightest).expect("there is a shard");
-        sizes[shard] += image.index().bytes();
-        let (id, books) = directory.restore(&charter, shard);
-        shares[shard].streams.push((id, books, charter, image));
+    let pin =
+        |found: &Found| found.charter().and_then(|it| settings.pin(&it.account, &it.config.name));
+    pile.streams.sort_by_cached_key(|it| (pin(it).is_none(), Reverse(it.image().index().bytes())));
+    let mut loads = vec![(0, 0); shards];
+    for found in pile.streams {
+        let lightest = || (0..shards).min_by_key(|&at| loads[at]);
+        let at =
+            pin(&found).filter(|&pin| pin < shards).or_else(lightest).expect("there is a shard");
+        loads[at] = (loads[at].0 + 1, loads[at].1 + found.image().index().bytes());
+        let (share, shard) = (&mut shares[at], ShardId(at as u16));
+        match found {
+            Found::Unlogged(charter, image) => {
+                let (id, books) = directory.restore(&charter, shard);
+                share.streams.push((id, books, charter, image));
+            }
+            Found::Replica(group, charter, image) => {
+                let directory = directory.clustered().expect("the store has been checked");
+                let (id, books) = directory.restore_replica(group, charter.as_ref(), shard);
+                share.replicas.push((id, books, image));
+                share.hidden.extend(pile.consumers.remove(&group).into_iter().flatten());
+            }
+        }
     }
     directory.adopt_policy(policy, settings);
-    shares[0].stillborn = stillborn;
-    shares[0].metadata = metadata;
-    shares[0].directory = Some(directory);
+    let first = &mut shares[0];
+    (first.stillborn, first.metadata) = (pile.stillborn, pile.metadata);
+    first.directory = Some(directory);
     shares
+}
+
+impl Pile {
+    fn of(images: Vec<StreamImage>, settings: &Settings) -> Self {
+        let (mut pile, mut unlogged, mut groups) = (Self::default(), Vec::new(), BTreeSet::new());
+        for image in images {
+            let Some(Label { group, kind }) = label(&image) else {
+                unlogged.push(image);
+                continue;
+            };
+            match kind {
+                Kind::Metadata if settings.cluster.is_on => pile.metadata = Some(image),
+                Kind::Metadata => pile.stillborn.push(image),
+                Kind::Consumer { stream } => pile.consumers.entry(stream).or_default().push(image),
+                Kind::Stream => {
+                    groups.insert(group);
+                    let charter = Charter::read(image.description()).ok();
+                    pile.streams.push(Found::Replica(group, charter, image));
+                }
+            }
+        }
+        // What a delete had yet to get to. A consumer can do nothing without its stream's replica.
+        let bereft = pile.consumers.extract_if(.., |stream, _| !groups.contains(stream));
+        pile.stillborn.extend(bereft.flat_map(|(_, images)| images));
+        let (chartered, stillborn) = sort_out(unlogged);
+        pile.streams.extend(chartered.into_iter().map(|(it, image)| Found::Unlogged(it, image)));
+        pile.stillborn.extend(stillborn);
+        pile
+    }
+
+    /// With some that are none.
+    fn replicas(&self) -> impl Iterator<Item = &StreamImage> {
+        let streams = self.streams.iter().map(Found::image);
+        streams.chain(self.consumers.values().flatten()).chain(&self.metadata)
+    }
+}
+
+impl Found {
+    fn charter(&self) -> Option<&Charter> {
+        match self {
+            Self::Unlogged(charter, _) => Some(charter),
+            Self::Replica(_, charter, _) => charter.as_ref(),
+        }
+    }
+
+    fn image(&self) -> &StreamImage {
+        let (Self::Unlogged(_, image) | Self::Replica(_, _, image)) = self;
+        image
+    }
+}
+
+fn label(image: &StreamImage) -> Option<Label> {
+    image.label().and_then(Label::decode)
 }
 
 /// Gives each stream a charter, but for those that were never made as far as any client knows.
 fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<StreamImage>) {
     let (mut chartered, mut strays, mut stillborn) = (Vec::new(), Vec::new(), Vec::new());
     for image in streams {
-        match read_charter(image.description()) {
+        match Charter::read(image.description()) {
             Ok(charter) => chartered.push((charter, image)),
             Err(error) => {
                 strays.push((format!("its configuration cannot be read: {error}"), image))
@@ -127,37 +222,4 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
         )
     }));
     (chartered, stillborn)
-}
-
-/// Checks only what routing relies on. What a release once accepted must open in every later one.
-fn read_charter(description: &[u8]) -> Result<Charter, String> {
-    let charter = Charter::decode(description).map_err(|error| error.to_string())?;
-    let is_bad = |subject: &&String| {
-        Pattern::parse(subject.as_bytes()).is_none() || subject.contains([' ', '\t', '\r', '\n'])
-    };
-    match charter.config.subjects.iter().find(is_bad) {
-        Some(subject) => Err(format!("{subject:?} is not a subject")),
-        None if !is_valid_name(&charter.config.name) => Err("its name is not valid".into()),
-        None => Ok(charter),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_charter_must_be_fit_for_routing() {
-        for (name, subject, is_fit) in
-            [("S", "a.>", true), ("S", ">.a", false), ("S", "a b", false), ("S.>", "a", false)]
-        {
-            let config = json!({"name": name, "subjects": [subject]});
-            let charter =
-                json!({"account": "A", "created": "2026-01-01T00:00:00Z", "config": config});
-            assert_eq!(read_charter(charter.to_string().as_bytes()).is_ok(), is_fit, "{charter}");
-        }
-        assert!(read_charter(b"{").is_err());
-    }
 }

@@ -53,6 +53,8 @@ pub fn open(
             StartError(format!("Can't start JetStream in {directory:?}: {error}"))
         })?;
     damage.iter().for_each(|sentence| error!("{sentence}"));
+    jetstream::check_store(settings, &streams)
+        .map_err(|why| StartError(format!("Can't start JetStream in {directory:?}: {why}")))?;
 
     // What is stored counts as free, or the limit would fall with each restart.
     let stored: u64 = streams.iter().map(|stream| stream.index().bytes()).sum();

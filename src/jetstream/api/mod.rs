@@ -14,6 +14,6 @@ pub use call::{Call, REQUIRED_LEVEL, is_level_known, needs_higher_level};
 pub use error::ApiError;
 pub use foreign::Foreign;
 pub use json::{Moment, Nanos, decode, decode_beside, is_default};
-pub use relay::{Homeward, Relayed, Relays};
+pub use relay::{Homeward, LIFETIME, Relayed, Relays};
 pub use tally::{ApiStats, Tally, Ticket};
-pub use verb::{ConsumerVerb, Operation, StreamVerb, Verb, is_call};
+pub use verb::{ConsumerVerb, Operation, StreamVerb, Verb, is_call, is_for_cluster};

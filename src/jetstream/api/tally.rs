@@ -34,10 +34,15 @@ pub struct Ticket {
     bytes: u64,
 }
 
+impl ApiStats {
+    pub fn new(total: u64, errors: u64) -> Self {
+        Self { level: API_LEVEL, total, errors }
+    }
+}
+
 impl Tally {
     pub fn stats(&self) -> ApiStats {
-        let (total, errors) = (self.total.load(Relaxed), self.errors.load(Relaxed));
-        ApiStats { level: API_LEVEL, total, errors }
+        ApiStats::new(self.total.load(Relaxed), self.errors.load(Relaxed))
     }
 
     /// Whether more than `calls_max` wait, or the largest of them would take too much memory.

@@ -13,6 +13,12 @@ pub fn is_call(subject: &[u8]) -> bool {
     })
 }
 
+/// Whether a call is one that a standalone server does not even refuse, but takes for a message.
+pub fn is_for_cluster(subject: &[u8]) -> bool {
+    let rest = subject.strip_prefix(API_PREFIX).unwrap_or_default();
+    [&b"META."[..], b"SERVER.", b"ACCOUNT.STREAM."].iter().any(|start| rest.starts_with(start))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verb {
     AccountInfo,

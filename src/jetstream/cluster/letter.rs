@@ -3,17 +3,10 @@
 use midge_raft::GroupId;
 use serde::{Deserialize, Serialize};
 
-use crate::jetstream::memo::DIRECTORY;
-
-type DirectoryLetter = ();
-
-// Each stands in for its owner's type.
-
-use crate::jetstream::residents::Letter as StreamLetter;
-
-// So does this.
-
+use crate::jetstream::directory::Letter as DirectoryLetter;
 use crate::jetstream::groups::{Letter as GroupsLetter, RepairLetter};
+use crate::jetstream::memo::DIRECTORY;
+use crate::jetstream::residents::Letter as StreamLetter;
 
 /// It travels as JSON, so that a later release can add to it.
 #[derive(Serialize, Deserialize)]

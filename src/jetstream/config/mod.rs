@@ -10,7 +10,9 @@ mod stream;
 mod tests;
 
 pub use consumer::{AckPolicy, ConsumerConfig, DeliverPolicy, ReplayPolicy};
-pub use stream::{Discard, PersistMode, Placement, Retention, StorageKind, StreamConfig};
+pub use stream::{
+    Discard, PersistMode, Placement, REPLICAS_MAX, Retention, StorageKind, StreamConfig,
+};
 
 /// The level of the JetStream API that works in full. Clients gate features on it.
 pub const API_LEVEL: u32 = 0;

@@ -7,29 +7,34 @@ use std::collections::BTreeMap;
 
 use slab::Slab;
 
-use crate::jetstream::memo::StreamId;
-
 const ROOT: usize = 0;
 
-pub struct Subjects {
-    nodes: Slab<Node>,
+#[derive(Clone)]
+pub struct Subjects<Id> {
+    nodes: Slab<Node<Id>>,
 }
 
-#[derive(Default)]
-struct Node {
+#[derive(Clone)]
+struct Node<Id> {
     children: BTreeMap<Box<str>, usize>,
     /// Once for each time that a stream has added the pattern that ends here.
-    streams: Vec<StreamId>,
+    streams: Vec<Id>,
 }
 
-impl Default for Subjects {
+impl<Id> Default for Node<Id> {
+    fn default() -> Self {
+        Self { children: BTreeMap::new(), streams: Vec::new() }
+    }
+}
+
+impl<Id> Default for Subjects<Id> {
     fn default() -> Self {
         Self { nodes: Slab::from_iter([(ROOT, Node::default())]) }
     }
 }
 
-impl Subjects {
-    pub fn add(&mut self, pattern: &str, stream: StreamId) {
+impl<Id: Copy + Eq> Subjects<Id> {
+    pub fn add(&mut self, pattern: &str, stream: Id) {
         let mut at = ROOT;
         for token in pattern.split('.') {
             at = self.nodes[at].children.get(token).copied().unwrap_or_else(|| {
@@ -42,7 +47,7 @@ impl Subjects {
     }
 
     /// Undoes one [`Subjects::add`].
-    pub fn remove(&mut self, pattern: &str, stream: StreamId) {
+    pub fn remove(&mut self, pattern: &str, stream: Id) {
         let (mut at, mut path) = (ROOT, Vec::new());
         for token in pattern.split('.') {
             path.push((at, token));
@@ -61,12 +66,12 @@ impl Subjects {
     }
 
     /// The streams that share a subject with `pattern`, some more than once.
-    pub fn meeting<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = StreamId> {
+    pub fn meeting<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = Id> {
         self.search(pattern).flatten().copied()
     }
 
     /// The same a step at a time, most of which find nothing.
-    pub fn search<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = &'a [StreamId]> {
+    pub fn search<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = &'a [Id]> {
         // Each node that is reached, with what is left of the pattern there.
         let mut reached = vec![(ROOT, Some(pattern))];
         std::iter::from_fn(move || {
@@ -109,7 +114,7 @@ mod tests {
             tokens.join(".")
         };
         let mut subjects = Subjects::default();
-        let mut added: Vec<_> = (0..60).map(|id| (pattern(), StreamId(id))).collect();
+        let mut added: Vec<_> = (0..60).map(|id| (pattern(), id)).collect();
         added.iter().for_each(|(pattern, id)| subjects.add(pattern, *id));
         while let Some((last, id)) = added.pop() {
             subjects.remove(&last, id);

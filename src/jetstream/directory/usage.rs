@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::tenant::Tenant;
 use crate::jetstream::api::ApiStats;
+use crate::jetstream::books::ByKind;
 use crate::jetstream::limits::{AccountLimits, Tier};
 
 #[derive(Serialize)]
@@ -16,7 +16,16 @@ pub struct AccountInfo<'a> {
     domain: &'a str,
     api: ApiStats,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    tiers: BTreeMap<&'a str, TierInfo>,
+    tiers: BTreeMap<String, TierInfo>,
+}
+
+/// What some of an account's streams use together.
+#[derive(Clone, Copy, Default)]
+pub struct Use {
+    pub bytes: ByKind<u64>,
+    pub reserved: ByKind<u128>,
+    pub streams: usize,
+    pub consumers: usize,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -44,31 +53,44 @@ struct Limits {
 }
 
 impl<'a> AccountInfo<'a> {
-    pub fn new(tenant: &Tenant, limits: &'a AccountLimits, domain: &'a str) -> Self {
-        let used = tenant.books.own.used();
-        let mut whole = TierInfo {
-            memory: used.memory,
-            storage: used.file,
-            reserved_memory: tenant.reserved.memory.try_into().unwrap_or(u64::MAX),
-            reserved_storage: tenant.reserved.file.try_into().unwrap_or(u64::MAX),
-            streams: tenant.names.len(),
-            consumers: tenant.books.consumers(),
-            limits: Limits::default(),
-        };
-        let mut tiers = BTreeMap::new();
+    /// Each of `uses` is with the number of replicas that its streams have.
+    pub fn new(
+        uses: impl IntoIterator<Item = (usize, Use)>,
+        limits: &AccountLimits,
+        api: ApiStats,
+        domain: &'a str,
+    ) -> Self {
+        let (mut whole, mut tiers) = (TierInfo::default(), BTreeMap::<_, TierInfo>::new());
+        for (replicas, one) in uses {
+            whole.add(&one);
+            if one.streams > 0 && matches!(limits, AccountLimits::Tiered(_)) {
+                tiers.entry(format!("R{replicas}")).or_default().add(&one);
+            }
+        }
         match limits {
             AccountLimits::Shared(tier) => whole.limits = tier.into(),
             AccountLimits::Tiered(named) => {
-                // On one server every stream has one replica.
-                if whole.streams > 0 {
-                    tiers.insert("R1", whole);
-                }
                 for (name, tier) in named {
-                    tiers.entry(name.as_str()).or_default().limits = tier.into();
+                    tiers.entry(name.clone()).or_default().limits = tier.into();
                 }
             }
         }
-        Self { whole, domain, api: tenant.tally.stats(), tiers }
+        Self { whole, domain, api, tiers }
+    }
+}
+
+impl TierInfo {
+    fn add(&mut self, Use { bytes, reserved, streams, consumers }: &Use) {
+        for (sum, more) in [
+            (&mut self.memory, bytes.memory.into()),
+            (&mut self.storage, bytes.file.into()),
+            (&mut self.reserved_memory, reserved.memory),
+            (&mut self.reserved_storage, reserved.file),
+        ] {
+            *sum = sum.saturating_add(u64::try_from(more).unwrap_or(u64::MAX));
+        }
+        self.streams += streams;
+        self.consumers = self.consumers.saturating_add(*consumers);
     }
 }
 

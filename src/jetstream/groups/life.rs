@@ -135,8 +135,8 @@ impl Groups {
         self.news.retain(|(other, _)| *other != key);
     }
 
-    /// Does what a new seat calls for.
-    pub(super) fn follow_seat(&mut self, key: StreamKey, storage: &mut Storage) {
+    /// Does what its seat and its health call for.
+    pub(super) fn review(&mut self, key: StreamKey, storage: &mut Storage) {
         let replica = &self.table[key];
         let mut given_up = replica.seat.iter().flat_map(|seat| ids(&seat.given_up));
         let is_given_up = given_up.any(|id| id == self.me);
@@ -145,6 +145,10 @@ impl Groups {
             Stage::Open | Stage::Broken if is_given_up => self.shut(key, Stage::Banished, storage),
             Stage::Banished if !replica.is_leaving(self.me) => {
                 self.renew(key, Legacy::Nothing, storage)
+            }
+            Stage::Open if storage.health(key) != Some(Health::Sound) => {
+                warn!("The replica of {} is damaged, and is to be rebuilt", replica.label.name());
+                self.shut(key, Stage::Broken, storage);
             }
             Stage::Open => storage.set_alone(key, replica.is_alone(self.me)),
             _ => {}
@@ -174,7 +178,7 @@ impl Groups {
         self.shut(key, Stage::Saving(Box::default()), storage);
         let label = self.table[key].label.encode();
         match legacy {
-            Legacy::Nothing => todo!(),
+            Legacy::Nothing => storage.reset(key, &label, id),
             Legacy::State => storage.restart_log(key, &label, id),
             Legacy::Remains => storage.salvage(key, &label, id),
         }

@@ -42,6 +42,8 @@ impl<O: Observer> Observer for Listener<'_, O> {
     }
 
     fn replaced(&mut self, key: StreamKey) {
+        // A snapshot can turn out not to fit what it was put on.
+        self.groups.stirred.push(key);
         self.owners.replaced(key);
     }
 

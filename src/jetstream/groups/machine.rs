@@ -6,6 +6,7 @@ use std::mem::replace;
 use midge_raft::{
     Address, Entry, EntryKind, Export, GroupId, Lane, Machine, Member, Notice, Part, Role, Write,
 };
+use midge_storage::log::Health;
 use midge_storage::{Storage, StreamKey};
 
 use super::life::Legacy;
@@ -65,7 +66,9 @@ impl Machine for Hands<'_, '_> {
         }
         let is_own = replica.is_leading() && entry.kind == EntryKind::Data;
         self.storage.apply_entry(key, entry, is_own);
-        if replica.is_leading() && replica.has_refused.get() && self.stirred.last() != Some(&key) {
+        let has_room = replica.is_leading() && replica.has_refused.get();
+        let is_damaged = self.storage.health(key) != Some(Health::Sound);
+        if (has_room || is_damaged) && self.stirred.last() != Some(&key) {
             self.stirred.push(key);
         }
     }

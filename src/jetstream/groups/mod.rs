@@ -20,6 +20,8 @@ mod report;
 mod seat;
 mod survey;
 mod table;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use std::collections::VecDeque;

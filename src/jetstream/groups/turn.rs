@@ -137,9 +137,9 @@ impl Groups {
         }
     }
 
-    /// Its role, its members, its seat or its room for proposals may have changed.
+    /// Its role, its members, its seat, its health or its room for proposals may have changed.
     fn attend(&mut self, key: StreamKey, storage: &mut Storage, world: &World) {
-        self.follow_seat(key, storage);
+        self.review(key, storage);
         if !self.table[key].is_leading() {
             return;
         }

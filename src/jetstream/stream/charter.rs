@@ -31,17 +31,21 @@ impl Charter {
         serde_json::from_slice(description)
     }
 
-    /// Checks only what routing relies on. What a release once accepted must open in every later one.
     pub fn read(description: &[u8]) -> Result<Self, String> {
         let charter = Self::decode(description).map_err(|error| error.to_string())?;
+        charter.check().map(|()| charter)
+    }
+
+    /// Checks only what routing relies on. What a release once accepted must open in every later one.
+    pub fn check(&self) -> Result<(), String> {
         let is_bad = |subject: &&String| {
             Pattern::parse(subject.as_bytes()).is_none()
                 || subject.contains([' ', '\t', '\r', '\n'])
         };
-        match charter.config.subjects.iter().find(is_bad) {
+        match self.config.subjects.iter().find(is_bad) {
             Some(subject) => Err(format!("{subject:?} is not a subject")),
-            None if !is_valid_name(&charter.config.name) => Err("its name is not valid".into()),
-            None => Ok(charter),
+            None if !is_valid_name(&self.config.name) => Err("its name is not valid".into()),
+            None => Ok(()),
         }
     }
 }
@@ -73,5 +77,25 @@ impl Facts {
 
     pub fn standalone(key: StreamKey, account: AccountId, charter: Charter) -> Self {
         Self { key, account, charter, post: None, is_leading: true }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_charter_must_be_fit_for_routing() {
+        for (name, subject, is_fit) in
+            [("S", "a.>", true), ("S", ">.a", false), ("S", "a b", false), ("S.>", "a", false)]
+        {
+            let config = json!({"name": name, "subjects": [subject]});
+            let charter =
+                json!({"account": "A", "created": "2026-01-01T00:00:00Z", "config": config});
+            assert_eq!(Charter::read(charter.to_string().as_bytes()).is_ok(), is_fit, "{charter}");
+        }
+        assert!(Charter::read(b"{").is_err());
     }
 }

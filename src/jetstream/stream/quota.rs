@@ -25,7 +25,7 @@ impl Quota {
     #[inline]
     pub fn ceilings(&mut self) -> Ceilings {
         *self.ceilings.get_or_insert_with(|| Ceilings {
-            account: self.counted.saturating_add(self.meters.account.room()),
+            account: self.counted.saturating_add(self.meters.account_room()),
             server: self.counted.saturating_add(self.meters.server.room()),
         })
     }

@@ -48,7 +48,8 @@ impl Api {
 
     #[track_caller]
     fn over(mut connection: Connection) -> Self {
-        let inbox = format!("_INBOX.{}", connection.info["client_id"]);
+        let server = connection.info["server_id"].as_str().unwrap();
+        let inbox = format!("_INBOX.{server}{}", connection.info["client_id"]);
         connection.send(format!("SUB {inbox} {ANSWERS}\r\n")).sync();
         Self { connection, inbox }
     }

@@ -13,6 +13,7 @@ pub use self::parts::{
     Compression, ConsumerLimits, Discard, PersistMode, Placement, Republish, Retention,
     StorageKind, SubjectTransform,
 };
+pub use self::settle::REPLICAS_MAX;
 use super::metadata::{self, Metadata};
 use crate::jetstream::api::{ApiError, Nanos, decode_beside, is_default};
 

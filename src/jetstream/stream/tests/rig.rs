@@ -102,6 +102,7 @@ impl Rig {
         let meters = Meters {
             account: Meter::new(None).into(),
             server: Meter::new(None).into(),
+            stake: None,
             batches: Default::default(),
         };
         let stream = Stream::create(AccountId::GLOBAL, charter, meters, &mut outside.context());

@@ -1,3 +1,4 @@
 //! Replicated JetStream, on clusters of real servers.
 
+mod metadata;
 mod peers;

@@ -3,11 +3,11 @@
 use serde_json::json;
 use tracing::info;
 
-use super::Directory;
-use super::calls::OVERLOADED;
+use super::Standalone;
 use super::changes::{Asker, Intent};
 use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::context::World;
+use crate::jetstream::directory::premises::OVERLOADED;
 
 /// Each holds a place at every stream of its account.
 const PURGES_MAX: usize = 64;
@@ -18,7 +18,7 @@ pub struct Purge {
     error: Option<ApiError>,
 }
 
-impl Directory {
+impl Standalone {
     pub(super) fn purge(&mut self, account: &str, call: Box<Call>, world: &mut World) {
         if self.purges.len() == PURGES_MAX {
             return call.refuse(world, OVERLOADED);

@@ -9,7 +9,7 @@ use crate::accounts::Accounts;
 use crate::auth::exchange::Peer;
 use crate::jetstream::api::ApiError;
 use crate::jetstream::memo::{Memo, Order};
-use crate::jetstream::{Host, Inlet, Tap, Want, Watch};
+use crate::jetstream::{Capacity, Host, Inlet, Tap, Want, Watch};
 use crate::protocol::Message;
 
 const DISK_FULL: ApiError = ApiError::fixed(503, 10077, "no space left on device");
@@ -22,7 +22,7 @@ struct Recorder {
 }
 
 struct Bench {
-    directory: Directory,
+    directory: Standalone,
     policy: Policy,
     said: Recorder,
 }
@@ -32,8 +32,9 @@ impl Bench {
     fn new() -> Self {
         let accounts = Accounts::with_jetstream().into();
         let policy = Policy { accounts, ..Policy::open(Arc::default()) };
-        let mut directory = Directory::new(2, Capacity { memory: 0, file: 1000 }, Vec::new());
-        directory.adopt_policy(&policy, &Settings::default());
+        let mut premises = Premises::new(2, Capacity { memory: 0, file: 1000 }, Vec::new());
+        premises.follow(&Default::default());
+        let directory = Standalone::new(premises);
         Self { directory, policy, said: Recorder::default() }
     }
 

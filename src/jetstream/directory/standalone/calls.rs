@@ -1,63 +1,36 @@
 //! Admits each call, and sees that it gets to whoever answers it.
 
-use super::Directory;
+use super::Standalone;
 use super::changes::{Asker, Intent};
-use super::usage::AccountInfo;
-use crate::jetstream::api::{ApiError, Call, StreamVerb, Ticket, Verb};
+use crate::jetstream::api::{ApiError, Call, Verb};
 use crate::jetstream::context::World;
+use crate::jetstream::directory::premises::{CALL_COST, TURN_COST};
+use crate::jetstream::directory::rules::vet;
 use crate::jetstream::memo::{Memo, Order};
-use crate::jetstream::{consumer, stream};
 
-const NEEDS_CLUSTER: ApiError =
-    ApiError::fixed(503, 10010, "JetStream clustering support required");
-pub const OVERLOADED: ApiError = ApiError::fixed(
-    503,
-    10008,
-    "JetStream system temporarily unavailable: too many API requests are waiting",
-);
-const NOT_SYSTEM: ApiError =
-    ApiError::fixed(400, 10003, "only the system account may purge an account");
-
-/// What the calls of one turn may cost, where a name that a page looks at costs 1.
-const TURN_COST: usize = 16 * 1024;
-const CALL_COST: usize = 32;
 /// Each holds up to a page of infos. The shards answer within a turn, so a wait for room is short.
 const LISTINGS_MAX: usize = 8;
 
-impl Directory {
+impl Standalone {
     /// Queues the call, or refuses it. Only an account with JetStream gets a place.
-    pub(super) fn admit(&mut self, mut call: Box<Call>, world: &mut World) {
-        let accounts = &world.policy.accounts;
-        let is_system = accounts.system() == Some(call.account);
-        let tenant = accounts.get(call.account).and_then(|account| {
+    pub(super) fn admit(&mut self, call: Box<Call>, world: &mut World) {
+        let tenant = world.policy.accounts.get(call.account).and_then(|account| {
             let limits = account.jetstream.as_ref()?;
             let tenant = self.tenant(&account.name, Some(call.account));
             if !self.tenants[tenant].is_enabled {
                 self.tenants[tenant].follow(Some(limits));
             }
-            let tally = self.tenants[tenant].tally.clone();
-            call.ticket = Some(Ticket::new(tally, self.tally.clone(), call.weight()));
             Some(tenant)
         });
-        match (&call.verb, tenant) {
-            (Verb::AccountPurge(account), _) if is_system => {
-                self.purge(&account.clone(), call, world);
-            }
-            (Verb::AccountPurge(_), _) => call.refuse(world, NOT_SYSTEM),
-            (verb, None) if is_system && *verb != Verb::AccountInfo => {
-                call.refuse_as_system(world, ApiError::NOT_ENABLED);
-            }
-            (verb, _) if verb.needs_cluster() => call.refuse(world, NEEDS_CLUSTER),
-            _ if call.needs_higher_level => call.refuse(world, ApiError::NEEDS_LEVEL),
-            (_, None) => call.refuse(world, ApiError::NOT_ENABLED),
-            _ if self.tally.is_over(world.limits.max_queued_requests) => {
-                call.refuse(world, OVERLOADED);
-            }
-            (_, Some(tenant)) => self.queue.push_back((tenant, call)),
+        let tally = tenant.map(|tenant| self.tenants[tenant].tally.clone());
+        let Some(call) = self.premises.admit(call, tally, world) else { return };
+        match &call.verb {
+            Verb::AccountPurge(account) => self.purge(&account.clone(), call, world),
+            _ => self.queue.push_back((tenant.expect("it was admitted"), call)),
         }
     }
 
-    /// Whether [`Directory::work`] has a call to take.
+    /// Whether [`Standalone::work`] has a call to take.
     #[inline]
     pub fn has_work(&self) -> bool {
         let can_start =
@@ -88,7 +61,7 @@ impl Directory {
         };
         match call.verb {
             Verb::AccountInfo => {
-                let info = AccountInfo::new(&self.tenants[tenant], limits, world.domain);
+                let info = self.tenants[tenant].info(limits, world.domain);
                 call.answer(world, Ok(info));
             }
             Verb::StreamNames => self.names(tenant, call, world),
@@ -119,14 +92,5 @@ impl Directory {
                 world.host.send(shard, Memo::ToResidents(Order::Forward(id, call)));
             }
         }
-    }
-}
-
-/// Finds what is wrong with a request whether or not its stream is there.
-fn vet(call: &Call, world: &World) -> Result<(), ApiError> {
-    match &call.verb {
-        Verb::Stream(StreamVerb::Consumer(verb)) => consumer::vet(verb, call, world),
-        Verb::Stream(verb) => stream::vet(verb, call, world),
-        _ => call.expect_empty(),
     }
 }

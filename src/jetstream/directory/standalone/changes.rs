@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use serde::Serialize;
 use serde_json::json;
 
-use super::{Directory, Entry};
-use crate::jetstream::api::{ApiError, Call, Verb, is_default};
+use super::{Entry, Standalone};
+use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::World;
+use crate::jetstream::directory::replies::Changed;
 use crate::jetstream::memo::{Change, Memo, Order, StreamId};
 use crate::jetstream::stream::StreamInfo;
 
@@ -33,16 +33,6 @@ pub enum Intent {
     Delete,
 }
 
-#[derive(Serialize)]
-struct Changed<'a> {
-    #[serde(flatten)]
-    info: Box<StreamInfo>,
-    #[serde(skip_serializing_if = "is_default")]
-    did_create: bool,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    domain: &'a str,
-}
-
 impl Entry {
     /// Whether its creation has been committed.
     pub fn exists(&self) -> bool {
@@ -50,7 +40,7 @@ impl Entry {
     }
 }
 
-impl Directory {
+impl Standalone {
     pub(super) fn create(&mut self, tenant: usize, call: Box<Call>, world: &mut World) {
         let config = match self.check_create(&self.tenants[tenant], &call, world) {
             Ok(config) => config,
@@ -61,8 +51,8 @@ impl Directory {
         }
         let settings = world.policy.options.jetstream.as_ref();
         let pin = settings.and_then(|it| it.pin(&self.tenants[tenant].books.account, &config.name));
-        let pin = pin.or(self.placement.take_doubt(tenant, &config.name));
-        let id = self.enter(tenant, config, self.placement.choose(pin, world.now));
+        let pin = pin.or(self.premises.placement.take_doubt(tenant, &config.name));
+        let id = self.enter(tenant, config, self.premises.placement.choose(pin, world.now));
         self.begin(id, Asker::Call(call), Intent::Create, world);
     }
 
@@ -105,7 +95,7 @@ impl Directory {
         let (tenant, name) = (entry.tenant, entry.config.name.clone());
         match (intent, outcome.is_ok()) {
             (Intent::Create, false) => {
-                self.placement.doubt(tenant, name.clone(), entry.shard);
+                self.premises.placement.doubt(tenant, name.clone(), entry.shard);
                 self.strike(id);
             }
             (Intent::Delete, true) => self.strike(id),
@@ -122,10 +112,8 @@ impl Directory {
             (Asker::Call(call), Err(error)) => call.refuse(world, error),
             (Asker::Call(call), Ok(None)) => call.answer(world, Ok(json!({"success": true}))),
             (Asker::Call(call), Ok(Some(info))) => {
-                let did_create = call.verb == Verb::StreamCreate;
-                // nats-server leaves it out of the answer to a create.
-                let domain = if did_create { "" } else { world.domain };
-                call.answer(world, Ok(Changed { info, did_create, domain }));
+                let changed = Changed::new(info, &call, world.domain);
+                call.answer(world, Ok(changed));
             }
         }
         self.go_on(tenant, &name, waiting, world);

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::subjects::Subjects;
 use crate::jetstream::api::Tally;
 use crate::jetstream::books::{Books, ByKind};
 use crate::jetstream::config::{StorageKind, StreamConfig};
+use crate::jetstream::directory::rules::reservation;
+use crate::jetstream::directory::subjects::Subjects;
+use crate::jetstream::directory::usage::{AccountInfo, Use};
 use crate::jetstream::limits::AccountLimits;
 use crate::jetstream::memo::StreamId;
 
@@ -16,14 +18,9 @@ pub struct Tenant {
     /// The account is there, and has JetStream.
     pub is_enabled: bool,
     pub names: BTreeMap<String, StreamId>,
-    pub subjects: Subjects,
+    pub subjects: Subjects<StreamId>,
     /// The sum of its streams' `max_bytes`, each of which can be nearly 2^63.
     pub reserved: ByKind<u128>,
-}
-
-/// The room that a stream sets aside.
-pub fn reservation(config: &StreamConfig) -> u128 {
-    config.max_bytes.max(0) as u128
 }
 
 impl Tenant {
@@ -46,6 +43,13 @@ impl Tenant {
             let limit = limits.tier(1).map_or(Some(0), |tier| tier.max_bytes(kind));
             self.books.own[kind].set_limit(limit);
         }
+    }
+
+    pub fn info<'a>(&self, limits: &AccountLimits, domain: &'a str) -> AccountInfo<'a> {
+        let (bytes, reserved) = (self.books.own.used(), self.reserved);
+        let all =
+            Use { bytes, reserved, streams: self.names.len(), consumers: self.books.consumers() };
+        AccountInfo::new([(1, all)], limits, self.tally.stats(), domain)
     }
 
     /// While an update is under way, the stream claims what either configuration needs: `beside` is

@@ -1,0 +1,114 @@
+//! What belongs to the server as a whole, in a cluster or not: its shards, its room and its door.
+
+use std::sync::Arc;
+
+use super::placement::Placement;
+use crate::accounts::AccountId;
+use crate::jetstream::api::{ApiError, Call, Operation, Tally, Ticket, Verb};
+use crate::jetstream::books::{Books, ByKind};
+use crate::jetstream::context::World;
+use crate::jetstream::limits::Settings;
+use crate::jetstream::meter::Meter;
+use crate::jetstream::report::{Query, Report, ServerReport, Trouble, Usage};
+use crate::jetstream::share::Capacity;
+use crate::jetstream::stream::BatchTotals;
+
+const NEEDS_CLUSTER: ApiError =
+    ApiError::fixed(503, 10010, "JetStream clustering support required");
+pub const OVERLOADED: ApiError = ApiError::fixed(
+    503,
+    10008,
+    "JetStream system temporarily unavailable: too many API requests are waiting",
+);
+const NOT_SYSTEM: ApiError =
+    ApiError::fixed(400, 10003, "only the system account may purge an account");
+const NOT_OPERATOR: ApiError =
+    ApiError::fixed(400, 10003, "only the system account may ask for that");
+
+/// What the calls of one turn may cost, where a name that a page looks at costs 1.
+pub const TURN_COST: usize = 16 * 1024;
+pub const CALL_COST: usize = 32;
+
+pub struct Premises {
+    pub placement: Placement,
+    pub meters: ByKind<Arc<Meter>>,
+    batches: BatchTotals,
+    tally: Arc<Tally>,
+    capacity: Capacity,
+    /// What was found at the start, and belongs to no stream.
+    damage: Vec<String>,
+}
+
+impl Premises {
+    pub fn new(shards: usize, capacity: Capacity, damage: Vec<String>) -> Self {
+        let (placement, meters) = (Placement::new(shards), ByKind::unlimited());
+        let (batches, tally) = Default::default();
+        Self { placement, meters, batches, tally, capacity, damage }
+    }
+
+    pub fn follow(&mut self, settings: &Settings) {
+        self.meters.memory.set_limit(settings.max_memory.or(Some(self.capacity.memory)));
+        self.meters.file.set_limit(settings.max_file.or(Some(self.capacity.file)));
+    }
+
+    pub fn books(&self, account: &str, id: Option<AccountId>) -> Books {
+        Books::new(account, id, self.meters.clone(), self.batches.clone())
+    }
+
+    /// Gives the call back if it may go on. `tally` is its account's, if that has JetStream.
+    pub fn admit(
+        &self,
+        mut call: Box<Call>,
+        tally: Option<Arc<Tally>>,
+        world: &mut World,
+    ) -> Option<Box<Call>> {
+        let accounts = &world.policy.accounts;
+        let (is_system, is_enabled) = (accounts.system() == Some(call.account), tally.is_some());
+        let is_own = |name: &str| accounts.get(call.account).is_some_and(|it| it.name == name);
+        let is_for_operators = match &call.verb {
+            Verb::Operation(Operation::Move(account) | Operation::CancelMove(account)) => {
+                is_system || !is_own(account)
+            }
+            Verb::Operation(operation) => *operation != Operation::RemovePeer,
+            verb => matches!(verb, Verb::AccountPurge(_)),
+        };
+        // They take a place among those that wait, and count for no account.
+        let tally = tally.or_else(|| (is_system && world.cluster.is_on()).then(Arc::default));
+        call.ticket = tally.map(|tally| Ticket::new(tally, self.tally.clone(), call.weight()));
+        let error = match &call.verb {
+            Verb::AccountPurge(_) if !is_system => NOT_SYSTEM,
+            Verb::AccountPurge(_) if !world.cluster.is_on() => return Some(call),
+            verb if is_system && !is_enabled && !is_for_operators && *verb != Verb::AccountInfo => {
+                call.refuse_as_system(world, ApiError::NOT_ENABLED);
+                return None;
+            }
+            verb if verb.needs_cluster() && !world.cluster.is_on() => NEEDS_CLUSTER,
+            _ if is_for_operators && !is_system => NOT_OPERATOR,
+            _ if call.needs_higher_level => ApiError::NEEDS_LEVEL,
+            _ if !is_enabled && !is_for_operators => ApiError::NOT_ENABLED,
+            _ if self.tally.is_over(world.limits.max_queued_requests) => OVERLOADED,
+            _ => return Some(call),
+        };
+        call.refuse(world, error);
+        None
+    }
+
+    /// `usage` is that of an account, if it has had a stream or made a call.
+    pub fn report(
+        &self,
+        reserved: ByKind<u128>,
+        usage: impl Fn(&str) -> Option<Usage>,
+        query: &Query,
+        report: &mut Report,
+    ) {
+        let named = query.accounts.iter().flat_map(|names| names.iter());
+        report.server = Some(ServerReport {
+            limits: ByKind::from_fn(|kind| self.meters[kind].limit()),
+            reserved: ByKind::from_fn(|kind| reserved[kind].try_into().unwrap_or(u64::MAX)),
+            usage: Usage { bytes: self.meters.used(), api: self.tally.stats() },
+            accounts: named.filter_map(|name| Some((name.clone(), usage(name)?))).collect(),
+        });
+        let trouble = |sentence: &String| Trouble { stream: None, sentence: sentence.clone() };
+        report.troubles.extend(self.damage.iter().map(trouble));
+    }
+}

@@ -1,0 +1,184 @@
+//! Groups on simulated disks and a simulated network, with no streams or directory above them.
+
+mod chaos;
+mod node;
+mod site;
+mod wire;
+
+use std::time::Duration;
+
+use midge_storage::Durability::{self, File, Memory};
+
+use self::site::{Site, names};
+use super::{Kind, Role};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// With one stream, which has some messages.
+fn filled(size: usize, servers: &[usize], durability: Durability) -> Site {
+    let mut site = Site::new(size, 1);
+    site.create(servers, Kind::Stream, durability);
+    site.fill(0, 5);
+    site.settle();
+    site
+}
+
+#[track_caller]
+fn expect_no_loss(site: &mut Site) {
+    site.cuts.clear();
+    site.start_all();
+    site.settle();
+    assert_eq!((site.lost(0), site.metadata().len()), (vec![], 1));
+}
+
+#[test]
+fn the_metadata_is_founded_once_every_server_has_come_in_whatever_order() {
+    for order in [[0, 1, 2], [2, 0, 1], [1, 2, 0]] {
+        let mut site = Site::stopped(3, 1);
+        for at in order {
+            assert_eq!(site.metadata().len(), 0);
+            site.start(at);
+            site.run(if at == order[2] { SECOND } else { 10 * SECOND });
+        }
+        assert!(site.is_metadata_whole());
+    }
+}
+
+#[test]
+fn two_blank_servers_do_not_found_the_metadata_beside_a_third_that_has_it() {
+    let mut site = Site::new(3, 1);
+    let founded = site.metadata();
+    (0..2).for_each(|at| site.wipe(at));
+    site.isolate(2);
+    site.start_all();
+    site.cut_power(2);
+    site.run(20 * SECOND);
+    assert_eq!(site.metadata().len(), 0);
+    site.cuts.clear();
+    site.start(2);
+    site.settle();
+    assert_eq!(site.metadata(), founded);
+}
+
+#[test]
+fn tickets_found_a_group_at_once_even_with_a_server_down() {
+    let mut site = Site::new(3, 1);
+    site.cut_power(2);
+    site.run(SECOND);
+    site.create(&[1, 0, 2], Kind::Stream, File);
+    assert!(site.run_until("leader", |site| site.leaders(0) == [1]) <= SECOND / 4);
+    site.fill(0, 5);
+    expect_no_loss(&mut site);
+}
+
+#[test]
+fn a_group_whose_founders_have_restarted_is_convened() {
+    let mut site = Site::new(3, 1);
+    site.create(&[0, 1, 2], Kind::Stream, File);
+    (1..3).for_each(|at| site.cut_power(at));
+    site.start_all();
+    site.fill(0, 5);
+    expect_no_loss(&mut site);
+}
+
+#[test]
+fn a_wiped_server_does_not_help_a_laggard_to_go_on_without_what_a_third_has() {
+    let mut site = filled(3, &[0, 1, 2], File);
+    site.cut_power(2);
+    site.fill(0, 5);
+    site.cut_power(0);
+    site.wipe(1);
+    (1..3).for_each(|at| site.start(at));
+    site.run(30 * SECOND);
+    assert_eq!(site.leaders(0), [0; 0]);
+    expect_no_loss(&mut site);
+}
+
+#[test]
+fn a_memory_stream_goes_on_from_its_last_replica_and_is_empty_after_none() {
+    let mut site = filled(3, &[0, 1, 2], Memory);
+    (0..2).for_each(|at| site.cut_power(at));
+    expect_no_loss(&mut site);
+    (0..3).for_each(|at| site.cut_power(at));
+    site.start_all();
+    assert!(site.settle() < 4 * SECOND);
+    assert_eq!(site.lost(0), site.assets[0].acknowledged);
+    site.fill(0, 1);
+}
+
+#[test]
+fn a_lone_replica_that_moves_is_waited_for_and_then_discarded() {
+    let mut site = filled(3, &[0], File);
+    site.cut_power(0);
+    site.assets[0].seat.move_to(names(&[1]));
+    site.run(30 * SECOND);
+    assert_eq!(site.leaders(0), [0; 0]);
+    expect_no_loss(&mut site);
+    assert_eq!(site.holders(site.assets[0].label.group), [1]);
+}
+
+#[test]
+fn a_group_goes_on_without_servers_that_are_given_up_and_they_cannot_spoil_it() {
+    let mut site = filled(5, &[0, 1, 2], File);
+    (0..2).for_each(|at| site.cut_power(at));
+    let asset = &mut site.assets[0];
+    asset.seat.move_to(names(&[2, 3, 4]));
+    names(&[0, 1]).iter().for_each(|name| asset.seat.give_up(name));
+    asset.unaware.extend([0, 1]);
+    site.fill(0, 5);
+    site.start_all();
+    site.run(10 * SECOND);
+    site.assets[0].unaware.clear();
+    expect_no_loss(&mut site);
+}
+
+#[test]
+fn a_stream_that_moves_keeps_its_old_replica_for_its_consumers() {
+    let mut site = filled(3, &[0], File);
+    let stream = site.assets[0].label.group;
+    let [moved, deleted] = [(); 2].map(|()| site.create(&[0], Kind::Consumer { stream }, File));
+    site.fill(moved, 5);
+    site.assets.truncate(deleted);
+    site.assets[0].seat.move_to(names(&[1]));
+    site.run(10 * SECOND);
+    assert_eq!((site.holders(stream), site.leaders(0)), (vec![0, 1], vec![1]));
+    // The old server has been removed from the stream, whose log has the consumer's seat.
+    site.assets[moved].seat.move_to(names(&[1]));
+    site.assets[moved].unaware.insert(0);
+    expect_no_loss(&mut site);
+    assert_eq!(site.lost(moved), [0; 0]);
+    assert_eq!(site.nodes[0].as_ref().unwrap().groups.keys().count(), 1);
+}
+
+#[test]
+fn a_damaged_replica_is_rebuilt_and_a_lone_one_goes_on_with_what_is_left() {
+    for servers in [&[0, 1, 2][..], &[0, 1], &[0]] {
+        let mut site = filled(3, servers, File);
+        site.run(5 * SECOND);
+        site.fill(0, 20);
+        site.cut_power(0);
+        let disk = site.disks[0].clone();
+        for path in disk.files().iter().filter(|it| it.starts_with("/store/journal")) {
+            let bytes = disk.bytes(path);
+            let mut bodies = memchr::memmem::rfind_iter(&bytes, b"body");
+            bodies.nth(5).inspect(|&offset| disk.spoil(path, offset as u64));
+        }
+        site.start(0);
+        site.settle();
+        site.fill(0, 1);
+        site.settle();
+        assert_eq!(site.lost(0).is_empty(), servers.len() > 1);
+    }
+}
+
+#[test]
+fn a_server_that_stops_hands_over_with_nothing_left_unanswered() {
+    let mut site = filled(3, &[0, 1, 2], File);
+    let before = site.assets[0].acknowledged.len();
+    site.publish(0);
+    site.nodes[0].as_mut().unwrap().groups.abstain();
+    assert!(
+        site.run_until("successor", |site| matches!(site.leaders(0)[..], [1 | 2])) <= SECOND / 4
+    );
+    assert_eq!(site.assets[0].acknowledged.len(), before + 1);
+}
