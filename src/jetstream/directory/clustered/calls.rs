@@ -88,6 +88,9 @@ impl Clustered {
         }
         match (&call.verb, self.catalog.named(account, &call.stream), stage) {
             (&Verb::Unbuilt(feature), ..) => call.refuse(world, feature.into()),
+            (_, _, Stage::Arrived) if self.is_removed(world) && self.leader.is_none() => {
+                self.refer(call, cx)
+            }
             (Verb::Stream(_), Some(record), _) if !record.is_offline(world.cluster) => {
                 self.forward(call, record, world);
             }
@@ -129,13 +132,10 @@ impl Clustered {
     fn refer(&mut self, call: Box<Call>, cx: &mut Context) {
         let (cluster, roll) = (&cx.world.cluster, &self.catalog.roll);
         let leader = self.key.and_then(|key| cx.groups.leader(key));
-        let is_member = roll
-            .servers
-            .get(&cluster.me().name)
-            .is_none_or(|it| it.is_active() || it.boot != cluster.me().boot);
-        // A server that has been removed hears of no leader, and leaves it to another.
+        // A server that has been removed soon hears nothing more, and leaves its calls to another.
         let voters = roll.with(Standing::Voter).map(|name| server_id(name));
-        let deputy = voters.filter(|_| !is_member).find(|&it| cluster.is_online(it));
+        let deputy =
+            voters.filter(|_| self.is_removed(&cx.world)).find(|&it| cluster.is_online(it));
         let to = deputy.or(leader).filter(|&it| it != cluster.me().id && cluster.is_online(it));
         let has_quorum = self.has_quorum(&cx.world);
         match (&mut self.leader, to) {

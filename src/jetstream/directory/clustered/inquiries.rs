@@ -185,10 +185,11 @@ impl Inquiry {
         let hosts = current.holders().iter().chain(current.hosts()).map(|name| server_id(name));
         let online: Vec<_> = hosts.filter(|&it| world.cluster.is_online(it)).collect();
         if !online.is_empty() {
-            let revision = match (&self.purpose, &self.record.former) {
-                (Purpose::List(..), _) => 0,
-                (Purpose::Confirm(_), Some(former)) => former.revision,
-                _ => self.record.charter.revision,
+            let revision = match self.purpose {
+                Purpose::List(..) => 0,
+                Purpose::Show(_) => self.record.charter.revision,
+                // A change of seat since then has the update in it, and is refused in its place.
+                Purpose::Confirm(_) => current.charter.revision,
             };
             let ask = residents::Letter::Ask(Ask { from: world.cluster.me().id, number, revision });
             let to = online[self.attempts % online.len()];

@@ -64,14 +64,18 @@ impl Reader {
     }
 
     pub fn read(&mut self, key: StreamKey, storage: &mut Storage) -> Option<Changes> {
+        if storage.index(key).last_seq() < self.read_to {
+            self.fresh.clear();
+            self.read_to = self.applied;
+        }
         let everything = Filter::default();
         let mut left = SLICE;
         while let Some(seq) = storage.index(key).next(&everything, self.read_to.next()) {
             self.has_more = left == 0;
             left = left.checked_sub(1)?;
             match storage.read(key, seq) {
-                Read::Pending => return None,
-                Read::Gone => {}
+                // One that has just been found damaged is in the index until the next poll.
+                Read::Pending | Read::Gone => return None,
                 Read::Ready(message) => self.take(seq, message.subject, message.body),
             }
             self.read_to = seq;

@@ -1,7 +1,7 @@
 //! The directory of a server in a cluster.
 //!
 //! The metadata, a Raft group of all the servers, has a record of what each stream should be and
-//! where. Its [leader](leader) decides on changes. Every server applies them, and brings its own
+//! where. Its [leader] decides on changes. Every server applies them, and brings its own
 //! replicas in line. Nothing else is ordered, so whatever is cut short is taken up again from the
 //! records.
 
@@ -20,8 +20,7 @@ mod report;
 mod roll;
 mod siting;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::mem;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,8 +56,6 @@ pub struct Clustered {
     pub(super) premises: Premises,
     /// By name, the accounts that have streams or have made calls.
     tenants: BTreeMap<String, Tenant>,
-    /// Some have yet to be given their limits.
-    has_new_tenants: bool,
 
     /// The metadata's, from the first turn on.
     key: Option<StreamKey>,
@@ -100,12 +97,18 @@ struct Tenant {
     allowance: Arc<Allowance>,
 }
 
+impl Tenant {
+    fn follow(&self, name: &str, policy: &Policy) {
+        let account = policy.accounts.find(name).and_then(|id| policy.accounts.get(id));
+        self.allowance.follow(account.and_then(|account| account.jetstream.as_ref()));
+    }
+}
+
 impl Clustered {
     pub(super) fn new(premises: Premises) -> Self {
         Self {
             premises,
             tenants: BTreeMap::new(),
-            has_new_tenants: false,
             key: None,
             has_news: false,
             reader: Reader::new(),
@@ -132,10 +135,8 @@ impl Clustered {
     }
 
     pub(super) fn adopt_policy(&mut self, policy: &Policy) {
-        self.has_new_tenants = false;
         for (name, tenant) in &self.tenants {
-            let account = policy.accounts.find(name).and_then(|id| policy.accounts.get(id));
-            tenant.allowance.follow(account.and_then(|account| account.jetstream.as_ref()));
+            tenant.follow(name, policy);
         }
     }
 
@@ -279,54 +280,46 @@ impl Clustered {
         }
     }
 
-    fn apply(
-        &mut self,
-        key: StreamKey,
-        Changes { mut removed, records }: Changes,
-        cx: &mut Context,
-    ) {
+    fn apply(&mut self, key: StreamKey, Changes { removed, records }: Changes, cx: &mut Context) {
         for &group in &removed {
             self.catalog.remove(group);
             self.gauges.forget(group);
         }
-        let me = cx.world.cluster.me();
-        let (standing, mut has_new_roll) = (self.catalog.roll.standing(&me.name), false);
-        let mut changed = mem::take(&mut removed);
+        let (was_current, was_removed) = (self.is_current, self.is_removed(&cx.world));
+        let (mut changed, mut has_new_roll) = (BTreeSet::from_iter(removed), false);
         for record in records {
             match &record {
-                Record::Stream(record) => changed.push(record.group()),
+                Record::Stream(record) => _ = changed.insert(record.group()),
                 Record::Roll(_) => has_new_roll = true,
                 Record::Mark => {}
             }
             self.catalog.put(record);
         }
 
-        let own = self.catalog.roll.servers.get(&me.name).filter(|own| own.boot == me.boot);
-        let becomes_current = own.is_some() && !mem::replace(&mut self.is_current, true);
-        if own.is_some_and(|own| !own.is_active())
-            && matches!(standing, Some(Standing::Voter | Standing::Learner))
-        {
-            warn!("This server has been removed from the JetStream cluster, until it is restarted");
-        }
-        if has_new_roll
-            && self.catalog.roll.standing(&me.name).is_some_and(|it| it != Standing::Removed)
-        {
+        let me = cx.world.cluster.me();
+        let own = self.catalog.roll.servers.get(&me.name);
+        self.is_current |= own.is_some_and(|own| own.boot == me.boot);
+        if has_new_roll && own.is_some_and(|own| own.standing != Standing::Removed) {
             cx.groups.assign(key, &self.catalog.roll.seat());
         }
+        if self.is_removed(&cx.world) && !was_removed {
+            warn!("This server has been removed from the JetStream cluster, until it is restarted");
+        }
+        let becomes_current = self.is_current && !was_current;
         if becomes_current {
-            changed = self.catalog.streams.keys().chain(self.replicas.keys()).copied().collect();
-            changed.sort_unstable();
-            changed.dedup();
+            changed.extend(self.catalog.streams.keys().chain(self.replicas.keys()));
             self.next_tick = Instant::ZERO;
         }
         changed.into_iter().for_each(|group| self.follow(group, &mut cx.world));
         self.deliver_early(&mut cx.world);
-        if self.has_new_tenants {
-            self.adopt_policy(cx.world.policy);
-        }
         if becomes_current {
             self.orphans().for_each(|(_, replica)| error!("{}", report::orphan_complaint(replica)));
         }
+    }
+
+    /// By the operator, since it started.
+    fn is_removed(&self, world: &World) -> bool {
+        self.is_current && !self.catalog.roll.is_active(&world.cluster.me().name)
     }
 
     fn take_lead(&mut self, key: StreamKey, cx: &mut Context) {
@@ -367,7 +360,6 @@ impl Clustered {
     fn tenant(&mut self, account: &str) -> &Tenant {
         if !self.tenants.contains_key(account) {
             self.tenants.insert(account.into(), Tenant::default());
-            self.has_new_tenants = true;
         }
         &self.tenants[account]
     }

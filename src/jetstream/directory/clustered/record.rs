@@ -192,3 +192,32 @@ impl StreamRecord {
         self.passage.get_or_insert(Passage { holders, origin: None, is_adoption: false });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn records_keep_their_stored_form() {
+        let config = StreamConfig { name: "S".into(), ..StreamConfig::default() };
+        let home = json!({"servers": ["a"], "cluster": "C", "placement": {"tags": ["ssd"]}});
+        let birth = json!({"time": 1, "tickets": [{"server": 2, "boot": 3, "id": 4}]});
+        let stream = json!({"stream": {
+            "charter": {"account": "A", "created": "2026-01-01T00:00:00Z", "config": config, "revision": 2},
+            "seat": {"group": 31, "servers": ["b"], "leaving": ["a"], "version": 1, "birth": birth},
+            "cluster": "D",
+            "former": {"revision": 2, "config": config, "home": home},
+            "passage": {"holders": ["a"], "origin": home, "is_adoption": true},
+        }});
+        let server = json!({"boot": 3, "cluster": "C", "tags": ["ssd"], "is_leaf": false, "standing": "voter"});
+        let roll = json!({"roll": {"epoch": 7, "servers": {"a": server}}});
+        for (subject, stored) in [("stream.1f", stream), ("roll", roll), ("mark", json!("mark"))] {
+            let record: Record = serde_json::from_str(&stored.to_string()).unwrap();
+            assert_eq!(record.check(subject), Ok(()));
+            assert!(record.check("stream.20").is_err());
+            assert_eq!(json!(record), stored);
+        }
+    }
+}

@@ -179,6 +179,7 @@ impl Clustered {
         if world.policy.accounts.find(&charter.account).is_none() {
             world.host.load_account(&charter.account);
         }
+        self.tenant(&charter.account).follow(&charter.account, world.policy);
         let books = self.replicas[&group].name.is_empty().then(|| self.books(Some(&charter)));
         let replica = self.replicas.get_mut(&group).expect("the caller found it");
         if let Some(books) = books {

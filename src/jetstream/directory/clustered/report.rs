@@ -37,14 +37,17 @@ impl Clustered {
         }
     }
 
-    /// The last two are in nats-server's words.
+    /// In nats-server's words, where it has any.
     fn complaint(&self, cx: &Context) -> Option<&'static str> {
-        if self.is_current && !self.catalog.roll.is_active(&cx.world.cluster.me().name) {
+        if self.is_removed(&cx.world) {
             return Some("JetStream was removed from the cluster on this server");
         }
         let Some(key) = self.key.filter(|&key| cx.groups.leader(key).is_some()) else {
             return Some("JetStream has not established contact with a meta leader");
         };
+        if self.reader.is_behind(key, cx.storage) && !cx.storage.lost(key).seqs.is_empty() {
+            return Some("JetStream's metadata has lost records to damage, and cannot be changed");
+        }
         let is_current = self.is_current && cx.groups.is_current(key) && !self.reader.has_more;
         (!is_current).then_some("JetStream is not current with the meta leader")
     }

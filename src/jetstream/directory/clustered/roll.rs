@@ -66,10 +66,6 @@ impl Roll {
         self.servers.get(server).is_some_and(Enrolment::is_active)
     }
 
-    pub fn standing(&self, server: &str) -> Option<Standing> {
-        self.servers.get(server).map(|it| it.standing)
-    }
-
     pub fn with(&self, standing: Standing) -> impl Iterator<Item = &String> {
         self.servers.iter().filter(move |(_, it)| it.standing == standing).map(|(name, _)| name)
     }

@@ -1,5 +1,7 @@
 //! What operators ask of the leader: to step down, to remove servers, and to move streams.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde_json::json;
 use tracing::info;
@@ -13,12 +15,14 @@ use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::cluster::server_id;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::directory::clustered::gauges::Gauges;
+use crate::jetstream::directory::clustered::record::StreamRecord;
 use crate::jetstream::directory::clustered::roll::Standing;
 use crate::jetstream::directory::clustered::siting::Wish;
 use crate::jetstream::succession::step_down;
 
 const NO_SUCH_SERVER: ApiError =
     ApiError::fixed(400, 10044, "server is not a member of the cluster");
+const NO_SUCH_ACCOUNT: ApiError = ApiError::fixed(503, 10035, "account not found");
 const NO_SUCH_PEER: ApiError = ApiError::fixed(400, 10040, "peer not a member");
 const NOT_REMAPPED: ApiError = ApiError::fixed(503, 10075, "peer remap failed");
 const ONLY_COPY: ApiError = ApiError::fixed(
@@ -140,7 +144,7 @@ impl Leader {
         cx: &mut Context,
     ) -> Result<Verdict, ApiError> {
         let request: Move = call.request(&cx.world)?.unwrap_or_default();
-        let old = self.catalog.named(account, &call.stream).ok_or(ApiError::STREAM_NOT_FOUND)?;
+        let old = self.movable(account, call, &cx.world)?;
         let source = match request.server.is_empty() {
             true => old.seat.servers.first().ok_or(NO_SUCH_PEER)?,
             false => &request.server,
@@ -188,7 +192,7 @@ impl Leader {
         call: &Call,
         cx: &mut Context,
     ) -> Result<Verdict, ApiError> {
-        let old = self.catalog.named(account, &call.stream).ok_or(ApiError::STREAM_NOT_FOUND)?;
+        let old = self.movable(account, call, &cx.world)?;
         let origin = old.origin().ok_or(NOT_MOVING)?.clone();
         if let Some(verdict) = wait_for(old, cx) {
             return Ok(verdict);
@@ -197,6 +201,17 @@ impl Leader {
         let mut record = old.revised();
         record.return_to(origin);
         Ok(Verdict::Show(self.put(record, cx)))
+    }
+
+    fn movable(
+        &self,
+        account: &str,
+        call: &Call,
+        world: &World,
+    ) -> Result<&Arc<StreamRecord>, ApiError> {
+        let is_known = world.policy.accounts.find(account).is_some();
+        let error = if is_known { ApiError::STREAM_NOT_FOUND } else { NO_SUCH_ACCOUNT };
+        self.catalog.named(account, &call.stream).ok_or(error)
     }
 }
 
