@@ -21,21 +21,19 @@ use midge_storage::{Storage, StreamKey};
 use serde::{Deserialize, Serialize};
 use tracing::{debug, error, info, warn};
 
+use super::fellows::is_fellow;
 use super::life::Legacy;
 use super::replica::Stage;
 use super::report::{Fitness, Log, Report};
 use super::seat::ids;
 use super::survey::Word;
 use super::{Groups, Kind};
-use crate::jetstream::cluster::{Server, server_id};
 use crate::jetstream::context::World;
 
 /// For the pledges to be flushed.
 const PLEDGES_WAIT: Duration = Duration::from_secs(5);
 /// For the seats of metadata that has become current to reach the shards.
 const SEATS_WAIT: Duration = Duration::from_millis(200);
-/// For peers to dial a server whose own routes do not name them.
-const CALLERS_WAIT: Duration = Duration::from_millis(1500);
 /// Before a wait is worth a warning.
 const COMPLAINT_WAIT: Duration = Duration::from_secs(5);
 
@@ -73,19 +71,6 @@ impl Groups {
             servers.retain(|server| !ids(&seat.given_up).any(|id| id == *server));
         }
         servers.into_iter().collect()
-    }
-
-    /// See [`Report::acquaintances`].
-    pub(super) fn acquaintances(&self, world: &World) -> Option<Vec<ServerId>> {
-        let routes = world.policy.options.links.cluster.as_ref().map_or(0, |it| it.routes.len());
-        let has_waited = routes > 1
-            || self.agenda.started_at.is_some_and(|start| world.now - start >= CALLERS_WAIT);
-        let hubs = world.cluster.servers().filter(|server| is_fellow(server, world));
-        let is_ready = has_waited && !world.cluster.me().is_leaf && world.host.awaited().is_none();
-        // A route comes before the first hello.
-        let routed = world.host.neighbours().into_iter().filter(|neighbour| neighbour.is_peer);
-        let routed = routed.map(|neighbour| server_id(&neighbour.name));
-        is_ready.then(|| hubs.map(|it| it.id).chain(routed).collect())
     }
 
     pub(super) fn consider_convening(
@@ -237,34 +222,6 @@ impl Groups {
         }
     }
 
-    /// The metadata has no seat to say who may hold it. Two blank servers of three could be a
-    /// wiped one and a newcomer, so its first founding takes all that anyone knows of.
-    fn obstacle_to_metadata(
-        &self,
-        key: StreamKey,
-        reports: &[(ServerId, Report)],
-        world: &World,
-    ) -> Option<String> {
-        let name = |server| self.name_of(key, server, world);
-        let mut founded = reports.iter().filter(|(_, it)| it.log.fitness != Fitness::Blank);
-        if let Some((one, first)) = founded.next() {
-            let (other, _) = founded.find(|(_, report)| report.log.group != first.log.group)?;
-            return Some(format!("{} and {} are of different clusters", name(*one), name(*other)));
-        }
-        if let Some(awaited) = world.host.awaited() {
-            return Some(format!("its first start takes every server, and {awaited} is missing"));
-        }
-        let is_present = |server: &ServerId| reports.iter().any(|(other, _)| other == server);
-        let has_all = |report: &Report| {
-            report.acquaintances.as_ref().is_some_and(|servers| servers.iter().all(is_present))
-        };
-        match reports.iter().find(|(_, report)| !has_all(report)) {
-            _ if reports.len() < 2 => Some("it waits for another server".into()),
-            Some((server, _)) => Some(format!("{} waits for more servers", name(*server))),
-            None => None,
-        }
-    }
-
     fn convene(
         &mut self,
         key: StreamKey,
@@ -322,11 +279,6 @@ impl Groups {
             inquiry.complaint = complaint;
         }
     }
-}
-
-/// Whether it may be a voter of the metadata. A leaf is one only of its own cluster's.
-fn is_fellow(server: &Server, world: &World) -> bool {
-    !server.is_leaf || server.cluster == world.cluster.me().cluster
 }
 
 /// The one that knows best who the voters are.

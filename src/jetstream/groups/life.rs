@@ -185,7 +185,11 @@ impl Groups {
         let Stage::Saving(saving) = &mut self.table[key].stage else { unreachable!("it was set") };
         saving.tail = Some(tail).filter(|tail| tail.hard.term > 0);
         saving.writes = 1 + saving.tail.iter().count();
-        saving.tail.iter().for_each(|tail| storage.write_log(key, tail.clone()));
+        // Otherwise it shares a commit with the new id, so that no crash leaves the one without the other.
+        saving.is_tail_held = legacy == Legacy::Nothing;
+        if !saving.is_tail_held {
+            saving.write_tail(key, storage);
+        }
         saving
     }
 
@@ -203,6 +207,9 @@ impl Groups {
             return self.watch(key);
         }
         saving.writes -= 1;
+        if std::mem::take(&mut saving.is_tail_held) {
+            saving.write_tail(key, storage);
+        }
         if saving.writes > 0 {
             return;
         }

@@ -6,6 +6,7 @@
 //! often it is rebuilt.
 
 mod convening;
+mod fellows;
 mod handover;
 mod info;
 mod label;

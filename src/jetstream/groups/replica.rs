@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use midge_raft::{Member, ReplicaId, Role, ServerId, Write};
 use midge_shards::Instant;
-use midge_storage::Time;
+use midge_storage::{Storage, StreamKey, Time};
 
 use super::survey::Inquiry;
 use super::{Barrier, Label, Seat};
@@ -48,6 +48,8 @@ pub(super) struct Saving {
     pub writes: usize,
     /// What it keeps of its predecessor's log, for as long as that may have to be written again.
     pub tail: Option<Write>,
+    /// A replica that is being reset takes no write.
+    pub is_tail_held: bool,
     pub founders: Vec<(ServerId, ReplicaId)>,
     /// Who has asked for this id, and in which survey.
     pub convener: Option<(ServerId, u64)>,
@@ -69,6 +71,12 @@ pub(super) struct Writes {
     pub flushed: u64,
     /// The first that says that the members are committed.
     pub of_members: u64,
+}
+
+impl Saving {
+    pub fn write_tail(&self, key: StreamKey, storage: &mut Storage) {
+        self.tail.iter().for_each(|tail| storage.write_log(key, tail.clone()));
+    }
 }
 
 impl Standing {

@@ -77,6 +77,8 @@ pub(super) struct Agenda {
     /// When this shard first found that the metadata has been current.
     pub informed_at: Option<Instant>,
     pub started_at: Option<Instant>,
+    /// See [`Groups::note_links`].
+    pub linked_at: Option<Instant>,
 }
 
 impl Agenda {
@@ -214,12 +216,13 @@ impl Groups {
             inquiry.spare_since = None;
         }
         (inquiry.asked, inquiry.answers, inquiry.pledges) = Default::default();
-        (inquiry.number, inquiry.wait) = (number, (2 * inquiry.wait).min(WAIT_MAX));
+        let most = if replica.label.kind == Kind::Metadata { 2 * FIRST_WAIT } else { WAIT_MAX };
+        (inquiry.number, inquiry.wait) = (number, (2 * inquiry.wait).min(most));
         let due = world.now + inquiry.wait;
         self.agenda.set(key, inquiry, due);
         if let Stage::Saving(saving) = &mut replica.stage {
             if saving.retry_at.take_if(|at| *at <= world.now).is_some() {
-                saving.tail.iter().for_each(|tail| storage.write_log(key, tail.clone()));
+                saving.write_tail(key, storage);
             }
             return;
         }
@@ -228,6 +231,7 @@ impl Groups {
         if let Some(group) = self.open_group(key).filter(|_| self.metadata() == Some(key)) {
             // Its leader may rest, in the belief that this server is down.
             self.host.hail(group, servers.clone());
+            self.note_links(world);
         }
         self.ask(key, &servers, world);
         self.conclude(key, storage, world);
@@ -248,6 +252,9 @@ impl Groups {
         let inquiry = self.table[key].inquiry.as_mut();
         match (word, inquiry) {
             (Word::Ask(seat), _) => {
+                if group.is_none() {
+                    self.note_links(world);
+                }
                 seat.iter().for_each(|seat| self.assign(key, seat));
                 if let Some(report) = self.report(key, storage, world) {
                     self.say(key, from, number, Word::Answer(Some(report.into())), world);

@@ -106,7 +106,7 @@ impl Chaos {
                 *exposure = Exposure { fewest_voters: voters, ..Exposure::default() };
             }
         }
-        assert!(self.is_reckless || self.site.metadata().len() <= 1, "it was founded twice");
+        assert!(self.site.metadata().len() <= 1, "it was founded twice");
     }
 
     fn heal(&mut self) {

@@ -236,9 +236,9 @@ impl Site {
     fn rewire(&mut self) {
         let listens = self.nodes.iter().flatten().flat_map(|node| node.wire.listens.clone());
         let all = BTreeSet::from_iter(listens);
-        let awaited = self.nodes.iter().position(Option::is_none).map(|at| self.names[at].clone());
+        let routes = Vec::from_iter(self.names.iter().cloned().zip(self.nodes.iter().map(Option::is_some)));
         for node in self.nodes.iter_mut().flatten() {
-            (node.wire.reaches, node.wire.awaited) = (all.clone(), awaited.clone());
+            (node.wire.reaches, node.wire.routes) = (all.clone(), routes.clone());
             let inlet = Inlet { stream: Inlet::CLUSTER, part: 1 };
             node.inbox.signals.push((inlet, Signal::InterestChanged));
         }

@@ -8,7 +8,7 @@ use midge_shards::ShardId;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
 use crate::jetstream::memo::DIRECTORY;
-use crate::jetstream::{Host, Inlet, Memo, Tap, Want, Watch};
+use crate::jetstream::{Host, Inlet, Memo, Neighbour, Tap, Want, Watch};
 use crate::protocol::Message;
 
 #[derive(Default)]
@@ -17,8 +17,8 @@ pub struct Wire {
     /// What the servers that are up listen to.
     pub reaches: BTreeSet<Vec<u8>>,
     pub sent: Vec<(Vec<u8>, Bytes)>,
-    /// A configured server that is not up.
-    pub awaited: Option<String>,
+    /// The configured servers, each with whether it is up.
+    pub routes: Vec<(String, bool)>,
 }
 
 impl Host for Wire {
@@ -57,7 +57,17 @@ impl Host for Wire {
     }
 
     fn awaited(&self) -> Option<String> {
-        self.awaited.clone()
+        self.routes.iter().find(|(_, is_up)| !is_up).map(|(name, _)| name.clone())
+    }
+
+    fn neighbours(&self) -> Vec<Neighbour> {
+        let neighbour = |(name, _): &(String, bool)| Neighbour {
+            name: name.clone(),
+            is_peer: true,
+            is_stranger: false,
+            is_configured: true,
+        };
+        self.routes.iter().filter(|(_, is_up)| *is_up).map(neighbour).collect()
     }
 
     fn unsubscribe(&mut self, _: Tap) {}
