@@ -141,7 +141,7 @@ impl Groups {
         if self.status(key).is_some_and(|status| status.term == term)
             && let Err(refusal) = self.host.refound(group, &founders)
         {
-            debug!("{} is to be convened again: {refusal}", self.table[key].label.name());
+            debug!("Cannot found {} yet: {refusal}", self.table[key]);
         }
     }
 
@@ -231,14 +231,16 @@ impl Groups {
     ) {
         let label = self.table[key].label;
         let is_blank = reports.iter().all(|(_, report)| report.log.fitness == Fitness::Blank);
-        match (label.kind, own.fitness) {
-            (Kind::Metadata, _) if is_blank => info!("Founding the JetStream cluster"),
-            _ if is_blank => info!("{} has no state on any server, and starts anew", label.name()),
-            (_, Fitness::Sound) => warn!(
-                "{} has lost a quorum of its replicas, and goes on from the most recent that is left",
-                label.name()
+        match (&self.table[key], own.fitness) {
+            _ if is_blank && label.kind == Kind::Metadata => {
+                info!("Founding the JetStream cluster")
+            }
+            (it, Fitness::Blank) => warn!("No server has any state of {it}, so it starts empty"),
+            (it, Fitness::Sound) => warn!(
+                "Too few replicas of {it} are left for a quorum. It goes on from the most recent, \
+                 and what only the others had is lost"
             ),
-            _ => error!("{} has no sound replica, and goes on with what is left", label.name()),
+            (it, _) => error!("No replica of {it} is sound. It goes on with what damage has left"),
         }
         // A blank replica of the metadata may have taken the group of servers that are gone now.
         let is_new = is_blank && label.kind == Kind::Metadata;
@@ -274,7 +276,7 @@ impl Groups {
         if is_due && inquiry.complaint != complaint {
             match replica.label.kind {
                 Kind::Metadata => warn!("The JetStream cluster has no leader: {complaint}"),
-                _ => debug!("{} has no leader: {complaint}", replica.label.name()),
+                _ => debug!("The group {} has no leader: {complaint}", replica.label.name()),
             }
             inquiry.complaint = complaint;
         }

@@ -77,11 +77,11 @@ impl Groups {
         match storage.health(key) {
             Some(Health::Sound) => self.open(key, storage),
             Some(Health::Forgetful) if has_peers => {
-                warn!("The log of {} is damaged, and is rebuilt from its peers", label.name());
+                warn!("The log of {} is damaged, and is rebuilt from its peers", self.table[key]);
                 self.renew(key, Legacy::State, storage);
             }
             _ => {
-                warn!("The replica of {} is damaged, and is to be rebuilt", label.name());
+                warn!("The replica of {} is damaged, and is to be rebuilt", self.table[key]);
                 self.watch(key);
             }
         }
@@ -108,6 +108,13 @@ impl Groups {
         replica.seat = Some(seat.clone());
         self.tell_seat(key);
         self.stirred.push(key);
+    }
+
+    /// Names it for the server's log, unless it has a name.
+    pub fn entitle(&mut self, key: StreamKey, title: impl FnOnce() -> String) {
+        if let Some(replica) = self.table.get_mut(key) {
+            replica.title.get_or_insert_with(title);
+        }
     }
 
     /// Discards the replica at once, for a group that has been deleted.
@@ -147,7 +154,7 @@ impl Groups {
                 self.renew(key, Legacy::Nothing, storage)
             }
             Stage::Open if storage.health(key) != Some(Health::Sound) => {
-                warn!("The replica of {} is damaged, and is to be rebuilt", replica.label.name());
+                warn!("The replica of {replica} is damaged, and is to be rebuilt");
                 self.shut(key, Stage::Broken, storage);
             }
             Stage::Open => storage.set_alone(key, replica.is_alone(self.me)),
@@ -219,7 +226,7 @@ impl Groups {
         if !founders.is_empty()
             && let Err(refusal) = self.host.found(group, &founders)
         {
-            error!("{} cannot be founded: {refusal}", self.table[key].label.name());
+            error!("Cannot found {}: {refusal}", self.table[key]);
         }
         if let Some((convener, number)) = convener {
             self.say(key, convener, number, Word::Pledged, world);
@@ -256,7 +263,7 @@ impl Groups {
         replica.stage = match storage.saved(key).map(|it| self.host.open(replica.label.group, it)) {
             Some(Ok(())) => Stage::Open,
             Some(Err(error)) => {
-                error!("The replica of {} is to be rebuilt: {error}", replica.label.name());
+                error!("The replica of {replica} is to be rebuilt: {error}");
                 Stage::Broken
             }
             None => Stage::Broken,
@@ -270,7 +277,7 @@ impl Groups {
             return;
         };
         if let Err(refusal) = self.host.assign(group, &Vec::from_iter(ids(&seat.servers))) {
-            error!("{} cannot be on {:?}: {refusal}", self.table[key].label.name(), seat.servers);
+            error!("Cannot place {} on {:?}: {refusal}", self.table[key], seat.servers);
         }
         self.host.assign_learners(group, &Vec::from_iter(ids(&seat.learners)));
         self.host.ban(group, &Vec::from_iter(ids(&seat.given_up)));

@@ -1,16 +1,19 @@
 //! What is kept for each replica, beside its [`Host`](midge_raft::Host)'s part and its storage's.
 
 use std::cell::Cell;
+use std::fmt;
 
 use midge_raft::{Member, ReplicaId, Role, ServerId, Write};
 use midge_shards::Instant;
 use midge_storage::{Storage, StreamKey, Time};
 
 use super::survey::Inquiry;
-use super::{Barrier, Label, Seat};
+use super::{Barrier, Kind, Label, Seat};
 
 pub(super) struct Replica {
     pub label: Label,
+    /// What it is to an operator, once its owner has said.
+    pub title: Option<String>,
     pub stage: Stage,
     pub seat: Option<Seat>,
     /// As applied.
@@ -87,6 +90,7 @@ impl Replica {
     pub fn new(label: Label) -> Self {
         Self {
             label,
+            title: None,
             stage: Stage::Broken,
             seat: None,
             members: Vec::new(),
@@ -123,5 +127,19 @@ impl Replica {
 
     pub fn voters(&self) -> impl Iterator<Item = ServerId> + Clone {
         self.members.iter().filter(|member| member.is_voter).map(|member| member.server)
+    }
+}
+
+impl fmt::Display for Replica {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let kind = match self.label.kind {
+            Kind::Metadata => return out.write_str("the metadata"),
+            Kind::Stream => "stream",
+            Kind::Consumer { .. } => "consumer",
+        };
+        match &self.title {
+            Some(title) => write!(out, "the {kind} '{title}'"),
+            None => write!(out, "the {kind} of group {}", self.label.name()),
+        }
     }
 }

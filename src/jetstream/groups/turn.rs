@@ -115,7 +115,7 @@ impl Groups {
         let mut hands = Hands { table, storage, world, news, rising, stirred, spoiled: Vec::new() };
         host.poll(uptime, &mut hands);
         for (key, legacy) in hands.spoiled {
-            warn!("The replica of {} is rebuilt from its peers", self.table[key].label.name());
+            warn!("The replica of {} is rebuilt from its peers", self.table[key]);
             self.renew(key, legacy, storage);
         }
     }
@@ -131,7 +131,7 @@ impl Groups {
             }
             if let Err(refusal) = self.host.propose(group, storage.take_proposed(key)) {
                 // Its owner counts on each being settled in turn, for as long as it leads.
-                error!("The leader of {} gives up: {refusal}", replica.label.name());
+                error!("The leader of {replica} gives up: {refusal}");
                 return self.renew(key, Legacy::State, storage);
             }
         }

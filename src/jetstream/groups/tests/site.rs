@@ -236,7 +236,8 @@ impl Site {
     fn rewire(&mut self) {
         let listens = self.nodes.iter().flatten().flat_map(|node| node.wire.listens.clone());
         let all = BTreeSet::from_iter(listens);
-        let routes = Vec::from_iter(self.names.iter().cloned().zip(self.nodes.iter().map(Option::is_some)));
+        let routes =
+            Vec::from_iter(self.names.iter().cloned().zip(self.nodes.iter().map(Option::is_some)));
         for node in self.nodes.iter_mut().flatten() {
             (node.wire.reaches, node.wire.routes) = (all.clone(), routes.clone());
             let inlet = Inlet { stream: Inlet::CLUSTER, part: 1 };
