@@ -62,10 +62,8 @@ impl Groups {
             servers.extend(latest.voters.iter().map(|(server, _)| *server));
         }
         if replica.label.kind == Kind::Metadata {
-            // One that has gone quiet again may be the only one that knows of a founding.
-            let has_voters = servers.len() > 1;
-            let hubs = world.cluster.servers().filter(|server| is_fellow(server, world));
-            servers.extend(hubs.filter(|it| it.is_online || !has_voters).map(|server| server.id));
+            let fellows = world.cluster.servers().filter(|server| is_fellow(server, world));
+            servers.extend(fellows.map(|server| server.id));
         } else if let Some(seat) = &replica.seat {
             servers.extend(ids(&seat.servers).chain(ids(&seat.leaving)));
             servers.retain(|server| !ids(&seat.given_up).any(|id| id == *server));
@@ -178,7 +176,7 @@ impl Groups {
     ) -> Option<Vec<(ServerId, Report)>> {
         let replica = &self.table[key];
         let inquiry = replica.inquiry.as_ref()?;
-        if !self.may_convene(key, world) || inquiry.reports().any(|(_, it)| it.has_leader) {
+        if !self.is_informed(key, world) || inquiry.reports().any(|(_, it)| it.has_leader) {
             return None;
         }
         if let Some(&offline) = holders.iter().find(|&&server| !world.cluster.is_online(server)) {
@@ -190,7 +188,7 @@ impl Groups {
         let mut reports = Vec::new();
         for &server in holders {
             match inquiry.answers.get(&server)? {
-                Some(report) if report.seat.as_ref() == seat => {
+                Some(report) if report.is_informed && report.seat.as_ref() == seat => {
                     reports.push((server, report.clone()));
                 }
                 None if seat.is_some_and(|seat| !seat.has(server)) => {}
@@ -207,13 +205,11 @@ impl Groups {
     }
 
     /// A seat that is out of date could miss the servers that have the group by now.
-    fn may_convene(&self, key: StreamKey, world: &World) -> bool {
-        let is_informed = self.agenda.informed_at.is_some_and(|at| world.now - at >= SEATS_WAIT);
-        let has_seat = is_informed && self.seat(key).is_some();
+    pub(super) fn is_informed(&self, key: StreamKey, world: &World) -> bool {
+        let has_waited = self.agenda.informed_at.is_some_and(|at| world.now - at >= SEATS_WAIT);
+        let has_seat = has_waited && self.seat(key).is_some();
         match self.table[key].label.kind {
-            Kind::Metadata => {
-                !world.cluster.me().is_leaf || self.table[key].voters().any(|it| it == self.me)
-            }
+            Kind::Metadata => !world.cluster.me().is_leaf,
             Kind::Stream => has_seat,
             Kind::Consumer { stream } => {
                 let stream = self.key(stream);

@@ -1,8 +1,8 @@
 //! The servers that found the metadata.
 //!
 //! It has no seat to say who may hold it, and two blank servers of three could be a wiped one and a
-//! newcomer. So its first founding takes every server that any of them is configured with, or has
-//! heard of.
+//! newcomer. Nor need a laggard know of the latest voters. So founding it, at first or again, takes
+//! every server that any of them is configured with, or has heard of.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ impl Groups {
         let routed = world.host.neighbours().into_iter().filter(|neighbour| neighbour.is_peer);
         let routed = routed.map(|neighbour| server_id(&neighbour.name));
         let all = fellows().map(|server| server.id).chain(routed);
-        (is_ready && !world.cluster.me().is_leaf).then(|| all.collect())
+        is_ready.then(|| all.collect())
     }
 
     /// Why it may not be founded with these servers.
@@ -49,12 +49,13 @@ impl Groups {
     ) -> Option<String> {
         let name = |server| self.name_of(key, server, world);
         let mut founded = reports.iter().filter(|(_, it)| it.log.fitness != Fitness::Blank);
-        if let Some((one, first)) = founded.next() {
-            let (other, _) = founded.find(|(_, report)| report.log.group != first.log.group)?;
+        if let Some((one, first)) = founded.next()
+            && let Some((other, _)) = founded.find(|(_, it)| it.log.group != first.log.group)
+        {
             return Some(format!("{} and {} are of different clusters", name(*one), name(*other)));
         }
         if let Some(awaited) = world.host.awaited() {
-            return Some(format!("its first start takes every server, and {awaited} is missing"));
+            return Some(format!("founding it takes every server, and {awaited} is missing"));
         }
         let is_present = |server: &ServerId| reports.iter().any(|(other, _)| other == server);
         let has_all = |report: &Report| {

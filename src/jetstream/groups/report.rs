@@ -15,6 +15,8 @@ pub(super) type Mark = (u64, u64);
 pub struct Report {
     pub(super) log: Log,
     pub(super) seat: Option<Seat>,
+    /// See [`Groups::is_informed`].
+    pub(super) is_informed: bool,
     /// As of the last entry that it knows to be committed, each with its id.
     pub(super) voters: Vec<(ServerId, u64)>,
     /// It would know them after a power cut too.
@@ -81,6 +83,7 @@ impl Groups {
         Some(Report {
             log,
             seat: replica.seat.clone().filter(|_| !is_metadata),
+            is_informed: self.is_informed(key, world),
             voters: voters.map(|member| (member.server, member.id.0)).collect(),
             are_voters_flushed: replica.writes.flushed >= replica.writes.of_members && !is_changing,
             has_leader: replica.actual.role != Role::Leaderless,

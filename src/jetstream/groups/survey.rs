@@ -233,6 +233,11 @@ impl Groups {
             self.host.hail(group, servers.clone());
             self.note_links(world);
         }
+        let is_only_to_convene =
+            self.table[key].is_open() && self.metadata() != Some(key) && !self.is_departing(key);
+        if is_only_to_convene && !servers.iter().all(|&server| world.cluster.is_online(server)) {
+            return;
+        }
         self.ask(key, &servers, world);
         self.conclude(key, storage, world);
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use midge_storage::Durability::{self, File, Memory};
 
 use self::site::{Site, names};
-use super::{Kind, Role};
+use super::{Kind, Role, Seat};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -58,6 +58,29 @@ fn two_blank_servers_do_not_found_the_metadata_beside_a_third_that_has_it() {
     site.start(2);
     site.settle();
     assert_eq!(site.metadata(), founded);
+}
+
+#[test]
+fn the_metadata_is_not_founded_again_while_a_server_that_is_no_known_voter_is_down() {
+    let mut site = Site::new(5, 1);
+    let assign = |site: &mut Site, servers: &[usize]| {
+        for groups in site.nodes.iter_mut().flatten().map(|node| &mut node.groups) {
+            groups.assign(groups.metadata().unwrap(), &Seat::of_metadata(names(servers), vec![]));
+        }
+        site.run(10 * SECOND);
+    };
+    assign(&mut site, &[0, 1, 2]);
+    site.cut_power(2);
+    assign(&mut site, &[0, 1, 2, 3, 4]);
+    (3..5).for_each(|at| site.cut_power(at));
+    (0..2).for_each(|at| site.wipe(at));
+    (0..3).for_each(|at| site.start(at));
+    site.run(30 * SECOND);
+    let has_leader =
+        |node: &node::Node| node.groups.leader(node.groups.metadata().unwrap()).is_some();
+    assert!(!site.nodes.iter().flatten().any(has_leader));
+    site.start_all();
+    site.settle();
 }
 
 #[test]
