@@ -5,6 +5,7 @@
 
 pub mod exchange;
 pub mod gateway;
+mod holdings;
 pub mod leaf;
 mod local;
 mod party;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::fence::Fence;
 use super::forms::Card;
 use super::headers::translated;
-use super::holdings::{HUB_BYTES_MAX, Holdings, LEAF_BYTES_MAX};
 use super::rights::{Rights, Ruling};
 use super::{account_name, faults, own_domain};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Grant;
 use crate::links::gateway::bare;
+use crate::links::holdings::{Holdings, LEAF_BYTES_MAX, NETWORK_BYTES_MAX};
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
 use crate::links::spec::Compression;
@@ -140,7 +140,8 @@ impl Bond {
             return Ok(());
         }
         self.holdings.note(count, line.pattern, queue);
-        if self.holdings.exceeds(if self.is_our_hub() { HUB_BYTES_MAX } else { LEAF_BYTES_MAX }) {
+        if self.holdings.exceeds(if self.is_our_hub() { NETWORK_BYTES_MAX } else { LEAF_BYTES_MAX })
+        {
             return Err(faults::like(ClientError::TooManySubscriptions));
         }
         Ok(())

@@ -10,7 +10,6 @@ mod faults;
 mod fence;
 mod forms;
 mod headers;
-mod holdings;
 mod proof;
 mod registry;
 mod rights;

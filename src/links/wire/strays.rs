@@ -7,7 +7,8 @@ use tracing::error;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Request;
 use crate::errand::Errand;
-use crate::links::party::{Context, Outcome};
+use crate::links::holdings::{Holdings, NETWORK_BYTES_MAX};
+use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::Quoted;
 use crate::protocol::link::InterestLine;
 use crate::routing::Advert;
@@ -20,6 +21,8 @@ const ENTRY_BYTES: usize = 160;
 
 #[derive(Default)]
 pub struct Strays {
+    /// Of the interest that the router has.
+    holdings: Holdings,
     /// By account name, the weight of each line.
     kept: BTreeMap<Box<[u8]>, BTreeMap<Key, u32>>,
     bytes: usize,
@@ -103,7 +106,12 @@ impl Context<'_> {
         if let Some(account) = self.account(line.account) {
             self.wire.connection.strays.heard.entry(account).or_insert_with(|| line.account.into());
             let advert = Advert { account, pattern, queue, weight, origin };
-            self.router.hear(self.wire.peer().socket, advert);
+            let count = self.router.hear(self.wire.peer().socket, advert);
+            let holdings = &mut self.wire.connection.strays.holdings;
+            holdings.note(count, line.pattern, queue);
+            if holdings.exceeds(NETWORK_BYTES_MAX) {
+                return Err(Fault::new("Maximum Subscriptions Exceeded"));
+            }
             return Ok(());
         }
         match self.wire.connection.strays.keep(line) {

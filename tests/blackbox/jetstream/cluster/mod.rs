@@ -1,4 +1,5 @@
 //! Replicated JetStream, on clusters of real servers.
 
+mod faults;
 mod metadata;
 mod peers;

@@ -14,7 +14,7 @@ const ACCOUNTS: &str = "no_auth_user: a\nsystem_account: S\naccounts {
 
 fn expect_members(server: &Server, count: usize) {
     server.expect_page("/jsz", |page| page["meta_cluster"]["cluster_size"] == count);
-    eventually("health", || server.monitor("/healthz")["status"] == "ok");
+    eventually("health", || get(server.monitor_address(), "/healthz").status == 200);
 }
 
 /// Stores a message, and reads it in every way. Interest may take a moment to come from afar.
@@ -212,7 +212,8 @@ fn monitoring_shows_the_groups_and_who_lacks_a_leader() {
     assert!(own["peers"][led["id"].as_str().unwrap()]["last_replicated_index"].is_u64(), "{own}");
 
     (1..3).for_each(|step| cluster.kill((at + step) % 3));
-    let says = |path: &str, words: &str| cluster[at].monitor(path).to_string().contains(words);
+    let says =
+        |path: &str, words: &str| get(cluster[at].monitor_address(), path).body.contains(words);
     eventually("trouble", || {
         says("/healthz?details=true", "'$G > B' is not current: it has no leader")
     });

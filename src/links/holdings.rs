@@ -3,8 +3,8 @@
 use crate::subject;
 
 pub const LEAF_BYTES_MAX: usize = 256 << 20;
-/// A hub speaks for a whole network.
-pub const HUB_BYTES_MAX: usize = 8 * LEAF_BYTES_MAX;
+/// A hub, a route or a gateway speaks for many.
+pub const NETWORK_BYTES_MAX: usize = 8 * LEAF_BYTES_MAX;
 /// What an entry of the index is taken to cost besides its words.
 const ENTRY_BYTES: usize = 128;
 
