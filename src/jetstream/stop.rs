@@ -6,6 +6,7 @@ use midge_shards::Instant;
 
 use super::context::Context;
 use super::residents::Residents;
+use super::stream::WITHDRAWAL;
 
 /// How long a step waits for other shards and servers, which may be stopping too.
 const GRACE: Duration = Duration::from_secs(1);
@@ -17,6 +18,8 @@ const RELIEF: Duration = Duration::from_secs(3);
 pub enum Phase {
     Serving,
     AskedToStop,
+    /// Leaders take the last publishes that are on their way to them.
+    Withdrawing(Instant),
     /// Leaders commit what they have, and make way for others.
     HandingOver(Instant),
     /// Calls that have come may still be on their way between the shards.
@@ -33,6 +36,10 @@ impl Phase {
         let now = cx.world.now;
         match self {
             Self::AskedToStop if cx.world.cluster.is_on() => {
+                residents.withdraw(&mut cx.world);
+                Self::Withdrawing(now + WITHDRAWAL)
+            }
+            Self::Withdrawing(until) if now >= until => {
                 cx.world.cluster.resign();
                 cx.groups.abstain();
                 Self::HandingOver(now + RELIEF)
@@ -70,7 +77,10 @@ impl Phase {
             Self::Serving | Self::Closing => Instant::NEVER,
             Self::AskedToStop => Instant::ZERO,
             Self::Draining(_) if is_idle() => Instant::ZERO,
-            Self::HandingOver(until) | Self::Draining(until) | Self::Suspending(until) => until,
+            Self::Withdrawing(until)
+            | Self::HandingOver(until)
+            | Self::Draining(until)
+            | Self::Suspending(until) => until,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use midge_raft::ServerId;
 use midge_shards::Instant;
 use midge_storage::StreamKey;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ use crate::accounts::AccountId;
 /// Longer than an election takes, even after a leader has frozen.
 const LEADERLESS_MAX: Duration = Duration::from_secs(4);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const NO_REPLACEMENT: &str = "no replacement peer connected";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -56,10 +58,30 @@ pub struct Vigil {
 
 /// Starts the handover that `call` asks for. Returns false if there is no other replica.
 pub fn step_down(call: &Call, key: StreamKey, cx: &mut Context) -> Result<bool, ApiError> {
+    let candidates = successors(call, key, cx)?;
+    if candidates.is_empty() {
+        return Ok(false);
+    }
+    for candidate in candidates {
+        match cx.groups.hand_over(key, candidate) {
+            Ok(()) => return Ok(true),
+            Err(Refusal::NoSuccessor) => {}
+            Err(refusal) => return Err(ApiError::new(500, 10041, refusal.to_string())),
+        }
+    }
+    Err(no_peers(NO_REPLACEMENT.into()))
+}
+
+/// Those that `call` would have take over, where `None` is any. Empty if there is no other replica.
+pub fn successors(
+    call: &Call,
+    key: StreamKey,
+    cx: &Context,
+) -> Result<Vec<Option<ServerId>>, ApiError> {
     let request: StepDownRequest = call.request(&cx.world)?.unwrap_or_default();
     let peers = cx.groups.status(key).map(|status| status.peers).unwrap_or_default();
     if peers.is_empty() {
-        return Ok(false);
+        return Ok(Vec::new());
     }
     let cluster = &cx.world.cluster;
     let mut peers = peers.iter().filter_map(|peer| cluster.server(peer.member.server));
@@ -74,14 +96,7 @@ pub fn step_down(call: &Call, key: StreamKey, cx: &mut Context) -> Result<bool, 
         }
         Some(placement) => peers.filter(|it| suits(it, placement)).map(|it| Some(it.id)).collect(),
     };
-    for candidate in candidates {
-        match cx.groups.hand_over(key, candidate) {
-            Ok(()) => return Ok(true),
-            Err(Refusal::NoSuccessor) => {}
-            Err(refusal) => return Err(ApiError::new(500, 10041, refusal.to_string())),
-        }
-    }
-    Err(no_peers("no replacement peer connected".into()))
+    if candidates.is_empty() { Err(no_peers(NO_REPLACEMENT.into())) } else { Ok(candidates) }
 }
 
 fn suits(server: &Server, Placement { cluster, tags, .. }: &Placement) -> bool {

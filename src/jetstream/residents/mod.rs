@@ -67,6 +67,12 @@ impl Residents {
         }
     }
 
+    /// Before a stop hands their groups over.
+    pub fn withdraw(&mut self, world: &mut World) {
+        let streams = self.by_key.iter_mut().flatten().filter_map(Resident::served);
+        streams.for_each(|stream| stream.withdraw(world));
+    }
+
     /// Suspends them all, for good.
     pub fn close(&mut self, cx: &mut Context) {
         self.is_closing = true;

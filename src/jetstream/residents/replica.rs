@@ -140,6 +140,7 @@ impl Replica {
         self.reconcile(stream, cx);
         self.answer_asks(stream, cx);
         if let Some((_, seat)) = self.assigned.as_ref().filter(|_| !self.is_seated)
+            && cx.groups.seat(key) == Some(seat)
             && cx.groups.is_settled(key)
             && stream.consumers.are_seated(&stream.facts)
         {

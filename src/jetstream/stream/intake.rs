@@ -30,7 +30,7 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub fn open<'a>(&self, bytes: &'a [u8]) -> Message<'a> {
+    fn open<'a>(&self, bytes: &'a [u8]) -> Message<'a> {
         let (subject, bytes) = bytes.split_at(self.subject_len as usize);
         let (reply, body) = bytes.split_at(self.reply_len as usize);
         let headers_len = self.headers_len as usize;
@@ -42,7 +42,7 @@ impl Stream {
     #[inline]
     pub(super) fn take_publish(&mut self, from: Peer, sent: &Message, cx: &mut Context) {
         if !self.facts.is_leading {
-            return self.bounce(sent.reply, &mut cx.world);
+            return;
         }
         // That of a fast batch is needed even if it is never answered.
         let is_needless = self.config().no_ack && !sent.reply.ends_with(FAST_BATCH_SUFFIX);

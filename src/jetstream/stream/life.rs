@@ -228,6 +228,7 @@ impl Stream {
         self.life.phase = Phase::Ended;
         self.listen(world);
         self.consumers.end(&self.facts, is_deleted, world);
+        self.handover.succeed(world);
         self.refuse_calls(&error, world);
         self.refuse_waiting(&error, world);
         self.throttle.release(world.host);
@@ -238,7 +239,7 @@ impl Stream {
     pub(super) fn listen(&mut self, world: &mut World) {
         let (config, mut wanted) = (&self.facts.charter.config, Vec::new());
         if self.life.phase == Phase::Open {
-            if self.facts.is_leading {
+            if self.facts.is_leading && !self.handover.is_withdrawn() {
                 wanted.extend(config.subjects.iter().map(|it| (part::PUBLISH, it.clone())));
             }
             if config.allow_direct && (self.facts.is_leading || self.office.is_current) {

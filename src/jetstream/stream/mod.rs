@@ -8,6 +8,7 @@ mod batch;
 mod calls;
 mod charter;
 mod error;
+mod handover;
 mod info;
 mod intake;
 mod life;
@@ -41,6 +42,7 @@ use crate::protocol::Message;
 pub use batch::BatchTotals;
 pub use calls::vet;
 pub use charter::{Charter, Facts, Post};
+pub use handover::WITHDRAWAL;
 pub use info::{StreamInfo, StreamState};
 use life::Phase;
 use queue::Queue;
@@ -60,6 +62,7 @@ pub struct Stream {
     pub consumers: Consumers,
     life: life::Life,
     office: office::Office,
+    handover: handover::Handover,
     warrant: warrant::Warrant,
     /// The pipeline begins with a verdict that waits for its barrier.
     holds_verdicts: bool,
@@ -100,6 +103,7 @@ impl Stream {
             consumers: Consumers::default(),
             life: Default::default(),
             office: Default::default(),
+            handover: Default::default(),
             warrant: warrant::Warrant::new(facts.post.is_some()),
             holds_verdicts: false,
             rules: rules::Rules::new(&facts.charter.config),
@@ -217,8 +221,13 @@ impl Stream {
                 self.run_consumers(may_remove, cx);
             }
         }
-        let is_confirmed = has_group && self.facts.is_leading && self.confirm(cx);
-        if taken == throttle::SLICE || is_confirmed || self.has_due_call() {
+        if has_group && self.facts.is_leading && !self.has_ended() {
+            self.make_way(cx);
+            if self.confirm(cx) {
+                self.deadline = Instant::ZERO;
+            }
+        }
+        if taken == throttle::SLICE || self.has_due_call() {
             self.deadline = Instant::ZERO;
         }
         if !self.has_ended() {

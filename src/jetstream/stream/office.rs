@@ -6,23 +6,16 @@
 use std::mem;
 use std::time::Duration;
 
-use midge_raft::ServerId;
-use serde_json::json;
-
 use super::error::StreamError;
 use super::intake::Request;
 use super::life::Phase;
-use super::stamp::Stamp;
 use super::warrant::Warrant;
 use super::{Charter, Stream};
-use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::groups::Seat;
-use crate::jetstream::succession;
 
 /// Not every entry that a follower applies gives it a turn.
 const LOG_CHECK_INTERVAL: Duration = Duration::from_millis(1);
-const HANDOVER_FAILED: ApiError = ApiError::fixed(500, 10041, "no replica took over as leader");
 
 #[derive(Default)]
 pub struct Office {
@@ -30,8 +23,6 @@ pub struct Office {
     pub is_stalled: bool,
     /// A follower that takes direct gets.
     pub is_current: bool,
-    /// The calls that are answered once another server leads.
-    step_downs: Vec<Call>,
 }
 
 /// Whoever calls any of these calls [`Stream::run`] later in the turn.
@@ -42,22 +33,20 @@ impl Stream {
         if self.facts.is_leading {
             self.leave_office(&mut cx.world);
         }
+        let leader = cx.groups.leader(key);
+        self.handover.follow(leader, &mut cx.world);
         self.reads.stop_waiting();
         self.unacknowledged = Default::default();
         if !self.life.is_established() {
             return;
         }
         self.redescribe(cx);
-        let leader = cx.groups.leader(key);
         self.facts.is_leading = cx.groups.is_leading(key);
         self.facts.post.iter_mut().for_each(|post| post.leader = leader);
         self.office.is_stalled = !cx.groups.admits(key);
         self.office.is_current = cx.groups.is_current(key);
         self.listen(&mut cx.world);
         self.consumers.role_changed(&self.facts, cx);
-        if let Some(leader) = leader {
-            self.end_step_downs(leader, &mut cx.world);
-        }
     }
 
     pub fn reseat(&mut self, seat: &Seat, cx: &mut Context) {
@@ -97,9 +86,6 @@ impl Stream {
         }
         let was_leading = self.facts.is_leading;
         self.leave_office(world);
-        for call in mem::take(&mut self.office.step_downs) {
-            call.answer(world, Ok(json!({ "success": true })));
-        }
         self.life.phase = Phase::Draining;
         self.end(is_deleted, world);
         if is_deleted && was_leading {
@@ -107,42 +93,16 @@ impl Stream {
         }
     }
 
-    pub fn handover_failed(&mut self, world: &mut World) {
-        self.office.step_downs.drain(..).for_each(|call| call.refuse(world, HANDOVER_FAILED));
-    }
-
-    /// What is in flight is committed first, so nothing is left in doubt.
-    pub(super) fn step_down(&mut self, call: Call, cx: &mut Context) {
-        match succession::step_down(&call, self.facts.key, cx) {
-            Ok(true) => {
-                self.office.is_stalled = true;
-                self.office.step_downs.push(call);
-            }
-            outcome => call.answer(&mut cx.world, outcome.map(|_| json!({ "success": true }))),
-        }
-    }
-
-    fn end_step_downs(&mut self, leader: ServerId, world: &mut World) {
-        if leader == world.cluster.me().id {
-            return self.handover_failed(world);
-        }
-        for call in self.office.step_downs.drain(..) {
-            call.answer(world, Ok(json!({ "success": true })));
-        }
-    }
-
-    /// What was proposed may be committed yet, or never, so it gets neither ack nor refusal. The
-    /// calls that were not begun are for the next leader.
+    /// A publish may be committed yet, or have reached the next leader too, so it gets neither ack
+    /// nor refusal. The calls that were not begun are routed again.
     fn leave_office(&mut self, world: &mut World) {
         self.facts.is_leading = false;
         self.listings.drain(..).for_each(|listing| listing.call.retry(world));
         self.calls.drain(..).for_each(|deferred| deferred.call.retry(world));
         let mut waiting = mem::take(&mut self.waiting);
-        while let Some((request, bytes)) = waiting.pop() {
-            match request {
-                Request::Publish(envelope) => self.bounce(envelope.open(bytes).reply, world),
-                Request::Call(call, _) => call.retry(world),
-                Request::Transition(_) => {}
+        while let Some((request, _)) = waiting.pop() {
+            if let Request::Call(call, _) = request {
+                call.retry(world);
             }
         }
         self.pipeline = Default::default();
@@ -154,16 +114,6 @@ impl Stream {
         self.throttle.release(world.host);
         if self.life.abandon() {
             self.end(false, world);
-        }
-    }
-
-    /// For a publish that was never proposed. It is told what it would have been a moment later,
-    /// that nobody is there, which clients take as a cue to try again.
-    #[cold]
-    pub(super) fn bounce(&mut self, reply: &[u8], world: &mut World) {
-        if !reply.is_empty() && !self.config().no_ack {
-            let status = Stamp::status("503", &mut self.room.body);
-            world.host.publish(self.facts.account, &status.message(reply, &[]));
         }
     }
 

@@ -3,3 +3,4 @@
 mod faults;
 mod metadata;
 mod peers;
+mod streams;
