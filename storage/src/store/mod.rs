@@ -125,14 +125,7 @@ impl Storage {
 
     /// The bytes that are proposed, or applied, and still wait for the disk.
     pub fn backlog(&self) -> usize {
-        // What is committed waits for a checkpoint, which counts once that is overdue. Behind an
-        // obstacle it does not, or it would hold back the entries that could clear it.
-        let usual = 3 * self.root.tuning().checkpoint_bytes;
-        let overdue = match self.obstacle() {
-            None => self.journal.retained().saturating_sub(usual) as usize,
-            Some(_) => 0,
-        };
-        self.queued_bytes + self.journal.backlog() + overdue
+        self.queued_bytes + self.journal.backlog() + self.overdue()
     }
 
     /// Why appends should be refused for now. The disk is tried again from time to time, and
@@ -277,6 +270,16 @@ impl Storage {
 
     pub fn is_closed(&self) -> bool {
         self.stop == Stop::ClosingJournal && self.journal.is_closed()
+    }
+
+    /// What is committed waits for a checkpoint, which counts once that is overdue. Behind an
+    /// obstacle it does not, or it would hold back the entries that could clear it.
+    fn overdue(&self) -> usize {
+        let usual = 3 * self.root.tuning().checkpoint_bytes;
+        match self.obstacle() {
+            None => self.journal.retained().saturating_sub(usual) as usize,
+            Some(_) => 0,
+        }
     }
 
     fn stream(&self, stream: StreamKey) -> &Stream {

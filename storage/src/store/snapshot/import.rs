@@ -12,9 +12,12 @@ use crate::{Change, Durability, Observer, Storage, StreamKey};
 const BYTES_PER_WORK: usize = 64;
 
 impl Storage {
-    /// What the replica has, for another's [`Storage::export`]. `None` while it is busy applying.
+    /// What the replica has, for another's [`Storage::export`]. `None` while it is busy applying,
+    /// or checkpoints are behind: messages stay in memory until one has written them.
     pub fn cursor(&mut self, key: StreamKey) -> Option<Vec<u8>> {
-        let nonce = self.is_applied(key).then(|| self.random.u64(..))?;
+        let has_room =
+            self.overdue() == 0 || self.stream(key).state.durability() == Durability::Memory;
+        let nonce = (has_room && self.is_applied(key)).then(|| self.random.u64(..))?;
         let stream = self.stream(key);
         let (log, index) = (stream.log()?, stream.state.index());
         let bookmark = log.importing.map(|_| stream.snapshots.bookmark).unwrap_or_default();
