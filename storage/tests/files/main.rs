@@ -7,6 +7,7 @@ mod faults;
 mod forgetful;
 mod model;
 mod opening;
+mod peers;
 mod replicas;
 mod rig;
 mod space;

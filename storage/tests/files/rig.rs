@@ -27,6 +27,8 @@ pub const TINY: Tuning = Tuning {
 #[derive(Clone, Copy)]
 pub struct Setup {
     pub shards: usize,
+    /// Of the first shard. Stores that meet must not draw the same ids.
+    pub seed: u64,
     pub tuning: Tuning,
     pub sync_interval: Option<Duration>,
     /// The shards' flushes of paths that end so are left out.
@@ -35,7 +37,7 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { shards: 1, tuning: TINY, sync_interval: None, unflushed: None }
+        Self { shards: 1, seed: 0, tuning: TINY, sync_interval: None, unflushed: None }
     }
 }
 
@@ -85,7 +87,7 @@ impl Rig {
         };
         let storage =
             |seed| Storage::new(shared.clone(), recovered.root.clone(), settings.clone(), seed);
-        let mut shards: Vec<_> = (0..setup.shards as u64).map(storage).collect();
+        let mut shards: Vec<_> = (setup.seed..).take(setup.shards).map(storage).collect();
         let places = (0..setup.shards).cycle().zip(recovered.streams);
         let adopted = places.map(|(shard, image)| (shard, shards[shard].adopt(image))).collect();
         let (now, events, damage) = (Duration::ZERO, Vec::new(), recovered.damage);
