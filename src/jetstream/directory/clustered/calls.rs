@@ -12,7 +12,7 @@ use super::{Clustered, Letter};
 use crate::jetstream::api::{ApiError, Call, LIFETIME, Verb};
 use crate::jetstream::cluster::{self, server_id};
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::directory::premises::{CALL_COST, TURN_COST};
+use crate::jetstream::directory::premises::{CALL_COST, OVERLOADED, TURN_COST};
 use crate::jetstream::directory::replies::{INFOS_MAX, NAMES_MAX, Page};
 use crate::jetstream::directory::rules::vet;
 use crate::jetstream::groups::GroupId;
@@ -25,6 +25,8 @@ pub const OFFLINE: ApiError = ApiError::fixed(500, 10118, "stream is offline");
 pub const ELECTION: Duration = Duration::from_millis(3500);
 /// For servers that are offline, and may be just starting.
 pub const ABSENCE: Duration = Duration::from_secs(1);
+/// The streams that may be made at a time. Many more would hold up each other's first elections.
+const FOUNDINGS_MAX: usize = 64;
 /// Each holds a figure for every stream of its account.
 const CANVASSES_MAX: usize = 256;
 /// Each holds up to a page of infos, for as long as a stream may be silent.
@@ -40,11 +42,15 @@ pub enum Stage {
 
 /// Has a call of which nothing has been done come again, or refuses it if it is `patience` old.
 pub fn hold(mut call: Box<Call>, patience: Duration, error: ApiError, world: &mut World) {
-    if call.expires(world.now) + patience <= world.now + LIFETIME {
+    if has_waited(&mut call, patience, world) {
         call.refuse(world, error);
     } else {
         call.retry(world);
     }
+}
+
+fn has_waited(call: &mut Call, patience: Duration, world: &World) -> bool {
+    call.expires(world.now) + patience <= world.now + LIFETIME
 }
 
 impl Clustered {
@@ -70,6 +76,25 @@ impl Clustered {
                 cost += streams;
             }
             self.route(account, call, stage, cx);
+        }
+    }
+
+    /// Lets creates begin as earlier ones end.
+    pub(super) fn take_creates(&mut self, cx: &mut Context) {
+        let has_quorum = self.has_quorum(&cx.world);
+        let Some(leader) = self.leader.as_mut().filter(|_| has_quorum) else {
+            return self.queue.extend(self.creates.drain(..).map(|call| (call, Stage::Arrived)));
+        };
+        let awaited = self.inquiries.values().filter(|it| it.is_recent_change()).count();
+        let room = FOUNDINGS_MAX.saturating_sub(awaited + leader.changes_underway());
+        for call in self.creates.drain(..room.min(self.creates.len())) {
+            leader.decide(call, &self.gauges, cx);
+            // A lone voter's barrier is passed at once, and brings no news.
+            self.has_news = true;
+        }
+        // A refusal is of more use than a stream that is made after its caller has given up.
+        while let Some(call) = self.creates.pop_front_if(|it| has_waited(it, ELECTION, &cx.world)) {
+            call.refuse(&mut cx.world, OVERLOADED);
         }
     }
 
@@ -106,7 +131,11 @@ impl Clustered {
     }
 
     /// Any of the stream's replicas knows the way to its leader.
-    fn forward(&self, call: Box<Call>, record: &StreamRecord, world: &mut World) {
+    fn forward(&self, mut call: Box<Call>, record: &StreamRecord, world: &mut World) {
+        // Only one that has come back is that old.
+        if !record.has_quorum(world.cluster) && has_waited(&mut call, ABSENCE, world) {
+            return call.refuse(world, ApiError::UNAVAILABLE);
+        }
         let (group, me) = (record.group(), &world.cluster.me().name);
         if let Some(replica) =
             self.replicas.get(&group).filter(|_| record.seat.servers.contains(me))
@@ -139,6 +168,9 @@ impl Clustered {
         let to = deputy.or(leader).filter(|&it| it != cluster.me().id && cluster.is_online(it));
         let has_quorum = self.has_quorum(&cx.world);
         match (&mut self.leader, to) {
+            (Some(_), _) if has_quorum && call.verb == Verb::StreamCreate => {
+                self.creates.push_back(call)
+            }
             (Some(leader), _) if has_quorum => leader.decide(call, &self.gauges, cx),
             (None, Some(to)) if call.hops < 2 => {
                 Letter::Call(call.relay(to, &mut cx.world)).post(to, &mut cx.world);

@@ -21,6 +21,8 @@ use crate::jetstream::stream::{StreamInfo, StreamState};
 
 /// How long a list waits for a stream.
 const LIST_PATIENCE: Duration = Duration::from_secs(3);
+/// In ticks, between two askings.
+const BACKOFF_MAX: usize = 4;
 
 pub struct Inquiry {
     /// The answer is as of its revision, or a later one.
@@ -84,8 +86,7 @@ impl Clustered {
     ) {
         let (number, mut awaited) = (self.next_number(), 0);
         for (place, record) in page.streams.iter().enumerate() {
-            let online = record.hosts().filter(|it| world.cluster.is_online(server_id(it))).count();
-            if online > record.holders().len() / 2 {
+            if record.has_quorum(world.cluster) {
                 self.inquire(record.clone(), Purpose::List(number, place), world);
                 awaited += 1;
             }
@@ -180,6 +181,11 @@ impl Clustered {
 }
 
 impl Inquiry {
+    /// One that takes longer is about a stream in trouble, which is not to hold up the others.
+    pub fn is_recent_change(&self) -> bool {
+        !matches!(self.purpose, Purpose::List(..)) && self.attempts <= BACKOFF_MAX
+    }
+
     /// Any replica passes it on to its leader. The first in the seat is the first to lead.
     fn ask(&mut self, number: u64, current: &StreamRecord, world: &mut World) {
         let hosts = current.holders().iter().chain(current.hosts()).map(|name| server_id(name));
@@ -195,7 +201,8 @@ impl Inquiry {
             let to = online[self.attempts % online.len()];
             world.post(to, cluster::Letter::Stream(current.group(), ask));
         }
-        (self.attempts, self.again) = (self.attempts + 1, world.now + TICK);
+        self.attempts += 1;
+        self.again = world.now + TICK * self.attempts.min(BACKOFF_MAX) as u32;
     }
 }
 

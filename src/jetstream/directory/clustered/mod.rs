@@ -79,6 +79,8 @@ pub struct Clustered {
     gauges: Gauges,
 
     queue: VecDeque<(Box<Call>, Stage)>,
+    /// Those that wait for their turn with the leader.
+    creates: VecDeque<Box<Call>>,
     inquiries: BTreeMap<u64, Inquiry>,
     listings: BTreeMap<u64, Listing>,
     canvasses: BTreeMap<u64, Canvass>,
@@ -123,6 +125,7 @@ impl Clustered {
             early: Vec::new(),
             gauges: Gauges::default(),
             queue: VecDeque::new(),
+            creates: VecDeque::new(),
             inquiries: BTreeMap::new(),
             listings: BTreeMap::new(),
             canvasses: BTreeMap::new(),
@@ -219,6 +222,9 @@ impl Clustered {
         {
             self.proceed(sequel, &mut cx.world);
         }
+        if !self.creates.is_empty() {
+            self.take_creates(cx);
+        }
         if !self.debts.is_empty() {
             self.pay_debts(&mut cx.world);
         }
@@ -251,6 +257,7 @@ impl Clustered {
 
     pub(super) fn is_idle(&self) -> bool {
         self.queue.is_empty()
+            && self.creates.is_empty()
             && self.canvasses.is_empty()
             && self.inquiries.is_empty()
             && self.leader.as_ref().is_none_or(Leader::is_idle)
@@ -259,6 +266,7 @@ impl Clustered {
     /// The store is about to be closed.
     pub fn stop(&mut self, world: &mut World) {
         self.resign(world);
+        self.queue.extend(self.creates.drain(..).map(|call| (call, Stage::Arrived)));
         self.is_stopped = true;
     }
 

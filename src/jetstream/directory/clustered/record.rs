@@ -127,6 +127,12 @@ impl StreamRecord {
         !self.holders().iter().chain(self.hosts()).any(|it| cluster.is_online(server_id(it)))
     }
 
+    /// Whether enough of its servers are online for it to have a leader.
+    pub fn has_quorum(&self, cluster: &Cluster) -> bool {
+        let online = self.hosts().filter(|it| cluster.is_online(server_id(it))).count();
+        online > self.holders().len().min(self.seat.servers.len()) / 2
+    }
+
     pub fn is_being_adopted(&self) -> bool {
         self.passage.as_ref().is_some_and(|passage| passage.is_adoption)
     }

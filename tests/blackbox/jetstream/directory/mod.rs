@@ -4,7 +4,7 @@ mod accounts;
 mod calls;
 mod limits;
 mod listing;
-mod operator;
+pub mod operator;
 mod placement;
 mod strays;
 

@@ -5,7 +5,7 @@ use crate::support::mint::Key;
 use crate::support::{Kind, Launch, assert_fields, get, on_every_server};
 
 /// An operator with a directory of JWTs, and one account beside the system's.
-struct Realm {
+pub struct Realm {
     account: Key,
     /// Without any preload.
     config: String,
@@ -13,7 +13,7 @@ struct Realm {
 }
 
 impl Realm {
-    fn new(limits: Value) -> Self {
+    pub fn new(limits: Value) -> Self {
         let (operator, system, account) = (Key::operator(), Key::account(), Key::account());
         let claims = json!({"nats": {"system_account": system.public}});
         let config = format!(
@@ -29,11 +29,11 @@ impl Realm {
         Self { account, config, preloads: format!("resolver_preload {{\n{entries}}}") }
     }
 
-    fn preloaded(&self) -> String {
+    pub fn preloaded(&self) -> String {
         self.config.clone() + &self.preloads
     }
 
-    fn log_in(&self, server: &Server) -> Api {
+    pub(in crate::jetstream) fn log_in(&self, server: &Server) -> Api {
         let (user, connection) = (Key::user(), server.dial());
         let login = user.login(&self.account.issue("user", &user, json!({})), &connection);
         Api::over(connection.connect(login))

@@ -149,6 +149,10 @@ impl Leader {
         self.dues.pop_front_if(|_| is_due).map(|due| due.sequel)
     }
 
+    pub fn changes_underway(&self) -> usize {
+        self.dues.iter().filter(|due| due.has_written).count()
+    }
+
     pub fn is_idle(&self) -> bool {
         self.dues.is_empty()
     }

@@ -99,3 +99,37 @@ fn without_a_quorum_nothing_changes_and_streams_go_on() {
     cluster.expect_healthy();
     assert_eq!(api.ok("STREAM.NAMES", Value::Null)["streams"], json!(["HERE", "THERE"]));
 }
+
+#[test]
+fn updates_that_lose_their_leader_are_made_whole_or_not_at_all() {
+    let mut cluster = Cluster::start(3, "");
+    let doomed = leader(&cluster[0]);
+    let [mut sender, mut api] = [1, 2].map(|step| Api::of(&cluster[(doomed + step) % 3]));
+    let config = |name: &str, subject: String| json!({"name": name, "subjects": [subject], "num_replicas": 3});
+    let names: Vec<_> = (0..12).map(|number| format!("S{number}")).collect();
+    for name in &names {
+        api.add_stream(config(name, format!("old.{name}")));
+    }
+    for name in &names {
+        let request = config(name, format!("new.{name}")).to_string();
+        sender.send(&format!("$JS.API.STREAM.UPDATE.{name}"), &[], request);
+    }
+    let first = sender.json();
+    cluster.kill(doomed);
+
+    // The metadata claims one subject for each, and that is the one that its stream has.
+    let mut read =
+        |verb: &str, request| Some(api.call(verb, request)).filter(|it| it["error"].is_null());
+    for name in &names {
+        let subject = poll("agreement", || {
+            let claims =
+                read("STREAM.NAMES", json!({"subject": format!("new.{name}")}))?["total"] == 1;
+            let keeps =
+                read("STREAM.NAMES", json!({"subject": format!("old.{name}")}))?["total"] == 1;
+            let subject = format!("{}.{name}", if claims { "new" } else { "old" });
+            let info = read(&format!("STREAM.INFO.{name}"), Value::Null)?;
+            (claims != keeps && info["config"]["subjects"] == json!([subject])).then_some(subject)
+        });
+        assert!(first["config"]["name"] != **name || subject.starts_with("new"), "{first}");
+    }
+}

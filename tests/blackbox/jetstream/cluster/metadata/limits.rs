@@ -1,6 +1,7 @@
 //! An account's limits hold for the cluster as a whole.
 
 use super::*;
+use crate::jetstream::directory::operator::Realm;
 
 fn limited(limits: &str) -> impl Fn(usize) -> String {
     move |at| format!("server_tags: [t{at}]\n{}", ACCOUNTS.replace("enabled", limits))
@@ -43,4 +44,29 @@ fn what_one_server_stores_counts_on_the_others() {
     assert_eq!(api.ok("INFO", Value::Null)["storage"], 900);
     api.ok("STREAM.DELETE.S", Value::Null);
     eventually("room", || api.publish("T", &[], [b'x'; 200])["seq"].is_u64());
+}
+
+#[test]
+fn each_tier_has_limits_of_its_own_on_one_replica_of_each_stream() {
+    let tier = |bytes| json!({"disk_storage": bytes, "streams": 1, "consumer": -1});
+    let realm = Realm::new(json!({"tiered_limits": {"R1": tier(1000), "R3": tier(500)}}));
+    let cluster = Cluster::start(3, &realm.preloaded());
+    let mut api = realm.log_in(&cluster[0]);
+    let config = |name, replicas| json!({"name": name, "num_replicas": replicas});
+    assert_error(&ask(&mut api, "CREATE", config("S", 2)), 10120);
+    api.add_stream(config("S", 3));
+    assert_error(&ask(&mut api, "CREATE", config("T", 3)), 10027);
+    api.add_stream(config("T", 1));
+    assert_error(&ask(&mut api, "UPDATE", config("T", 3)), 10027);
+
+    assert_eq!(api.publish("T", &[], [b'x'; 869])["seq"], 1);
+    assert_eq!(api.publish("S", &[], [b'x'; 369])["seq"], 1);
+    assert_error(&api.publish("S", &[], [b'x'; 369]), 10002);
+    let tiers = api.ok("INFO", Value::Null)["tiers"].take();
+    assert_fields(&tiers["R1"], json!({"storage": 900, "streams": 1}));
+    assert_fields(&tiers["R3"], json!({"storage": 1200, "streams": 1}));
+
+    api.ok("STREAM.DELETE.T", Value::Null);
+    api.ok("STREAM.UPDATE.S", config("S", 1));
+    eventually("the other tier", || api.publish("S", &[], [b'x'; 369])["seq"] == 2);
 }
