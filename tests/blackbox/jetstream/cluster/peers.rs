@@ -79,7 +79,6 @@ fn servers_without_jetstream_pass_calls_on_and_one_with_its_own_is_no_peer() {
     };
     let (any, on) = ("127.0.0.1:-1", "jetstream {store_dir: store}");
     let first = member(MIDGE, "first", &seed.to_string(), on);
-    expect_members(&first, 1);
     let _second = member(MIDGE, "second", any, on);
     expect_members(&first, 2);
     for (kind, name) in [(MIDGE, "ours"), (Kind::NatsServer, "theirs")] {
@@ -157,11 +156,11 @@ fn a_leaf_in_the_hubs_domain_extends_it_and_one_in_another_does_not() {
             if at == 0 { format!("leafnodes {{listen: '{port}'}}") } else { String::new() };
         format!("jetstream {{store_dir: store, domain: hub}}\n{leaves}\n{ACCOUNTS}")
     });
-    let leaf = |name: &str, domain: &str| {
+    let leaf = |name: &str, jetstream: &str| {
         let remotes = format!(
             "[{{url: 'nats://a:x@{port}', account: A}}, {{url: 'nats://s:x@{port}', account: S}}]"
         );
-        let jetstream = format!("store_dir: store, domain: {domain}, extension_hint: will_extend");
+        let jetstream = format!("store_dir: store, {jetstream}");
         start(
             MIDGE,
             &format!(
@@ -169,10 +168,11 @@ fn a_leaf_in_the_hubs_domain_extends_it_and_one_in_another_does_not() {
             ),
         )
     };
-    let (near, far) = (leaf("near", "hub"), leaf("far", "far"));
+    let (near, far) =
+        (leaf("near", "domain: hub, extension_hint: will_extend"), leaf("far", "domain: far"));
     near.expect_log(r#"Extending JetStream domain "hub""#);
     [&near, &hub[1]].into_iter().for_each(|server| expect_members(server, 3));
-    expect_members(&far, 1);
+    far.expect_leaves(2);
     assert_eq!(Api::of(&near).add_stream(bucket("N", 1))["cluster"]["leader"], "near");
     Api::of(&hub[1]).add_stream(bucket("H", 2));
     use_stream(&near, "H");

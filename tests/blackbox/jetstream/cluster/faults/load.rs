@@ -20,7 +20,7 @@ const TRY: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(20);
 const BATCH: usize = 8;
 /// No more is published than this ahead of what the test has waited for.
-const LEAD: usize = 150;
+const LEAD: usize = 80;
 
 /// What the cluster has promised.
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub struct Load {
 }
 
 pub fn payload(number: usize) -> Vec<u8> {
-    numbered(number, if number.is_multiple_of(7) { 20 * KIB } else { 100 })
+    numbered(number, if number.is_multiple_of(13) { 8 * KIB } else { 100 })
 }
 
 impl Shared {

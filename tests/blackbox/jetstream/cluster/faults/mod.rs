@@ -130,9 +130,13 @@ fn audit(cluster: &Cluster, at: usize, ledger: &Ledger) {
     let mut api = Api::of(&cluster[at]);
     let [log, reader, counts] = ASSETS.map(|info| {
         let preferred = json!({"placement": {"preferred": format!("s{at}")}});
-        while leader_of(cluster, info) != at {
-            api.call(&info.replace("INFO", "LEADER.STEPDOWN"), preferred.clone());
-        }
+        eventually("the server to lead", || {
+            let leads = leader_of(cluster, info) == at;
+            if !leads {
+                api.call(&info.replace("INFO", "LEADER.STEPDOWN"), preferred.clone());
+            }
+            leads
+        });
         api.ok(info, Value::Null)
     });
     let last = ledger.stored.len();
@@ -142,12 +146,16 @@ fn audit(cluster: &Cluster, at: usize, ledger: &Ledger) {
         counts["state"]["last_seq"].as_u64().as_ref() >= ledger.counts.keys().last(),
         "{counts}"
     );
-    for (seq, &number) in &ledger.stored {
-        let message = api.ok("STREAM.MSG.GET.LOG", json!({"seq": seq}))["message"].take();
-        assert!(
-            message["data"] == BASE64_STANDARD.encode(payload(number)),
-            "s{at} has changed {seq}"
-        );
+    for seqs in Vec::from_iter(ledger.stored.keys().copied()).chunks(200) {
+        for seq in seqs {
+            api.send("$JS.API.STREAM.MSG.GET.LOG", &[], json!({"seq": seq}).to_string());
+        }
+        let mut read = Vec::from_iter(seqs.iter().map(|_| api.json()["message"].take()));
+        read.sort_by_key(|message| message["seq"].as_u64());
+        for (seq, message) in seqs.iter().zip(read) {
+            let data = BASE64_STANDARD.encode(payload(ledger.stored[seq]));
+            assert!(message["seq"] == *seq && message["data"] == data, "s{at} has changed {seq}");
+        }
     }
 }
 
