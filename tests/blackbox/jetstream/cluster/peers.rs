@@ -20,26 +20,19 @@ fn expect_members(server: &Server, count: usize) {
 /// Stores a message, and reads it in every way. Interest may take a moment to come from afar.
 #[track_caller]
 fn use_stream(server: &Server, stream: &str) {
-    let mut api = Api::of(server);
-    let mut until_heard = |subject: String, payload: &str| {
-        poll(&subject, || {
-            Some(api.send(&subject, &[], payload).answer()).filter(|it| !it.payload.is_empty())
-        })
-    };
-    let ack: Value =
-        serde_json::from_slice(&until_heard(format!("$KV.{stream}.k"), "v").payload).unwrap();
-    assert_eq!(ack["stream"], stream, "{ack}");
-    assert_eq!(
-        until_heard(format!("$JS.API.DIRECT.GET.{stream}.$KV.{stream}.k"), "").payload,
-        b"v"
+    let (mut api, key) = (Api::of(server), format!("$KV.{stream}.k"));
+    let (consumer, config) = (format!("{stream}.c"), json!({"durable_name": "c"}));
+    api.ok(
+        &format!("CONSUMER.CREATE.{consumer}"),
+        json!({"stream_name": stream, "config": config}),
     );
-    let name = api.ok(
-        &format!("CONSUMER.CREATE.{stream}"),
-        json!({"stream_name": stream, "config": {"ack_policy": "explicit"}}),
-    )["name"]
-        .take();
-    let next = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{}", name.as_str().unwrap());
-    assert_eq!(api.send(&next, &[], "").answer().payload, b"v");
+    let mut ask = |subject: &str, payload: &str| {
+        let mut answer = || api.send(subject, &[], payload).answer();
+        poll(subject, || Some(answer()).filter(|it| !it.headers.starts_with("NATS/1.0 "))).payload
+    };
+    assert_eq!(serde_json::from_slice::<Value>(&ask(&key, "v")).unwrap()["stream"], stream);
+    assert_eq!(ask(&format!("$JS.API.DIRECT.GET.{stream}.{key}"), ""), b"v");
+    assert_eq!(ask(&format!("$JS.API.CONSUMER.MSG.NEXT.{consumer}"), ""), b"v");
 }
 
 fn bucket(name: &str, replicas: usize) -> Value {
