@@ -154,11 +154,6 @@ impl Storage {
         let request = Request::decode(request);
         let lost = request.iter().flat_map(Request::seqs).filter(|seq| shelf.lacks(*seq)).collect();
         if let Some(lost) = Request::new(&lost, 0) {
-            let (count, asset) = (lost.seqs().count(), self.stream(key).files.asset);
-            tracing::error!(
-                "The stream with the id {asset:016x} has lost {count} messages, of which no \
-                 replica has a good copy"
-            );
             self.gather_loss(key, &Change::Remove(lost.ranges().collect()));
         }
     }

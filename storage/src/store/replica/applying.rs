@@ -192,7 +192,13 @@ impl Stream {
             Item::Loss(removal) => {
                 let Applier { tuning, budget, observer, .. } = applier;
                 let applied = self.change(removal, true, tuning, budget, key, *observer);
-                observer.readable(key);
+                if let Applied::Done(count @ 1..) = applied {
+                    let asset = self.files.asset;
+                    tracing::error!(
+                        "No replica has a good copy of {count} messages of the stream {asset:016x}"
+                    );
+                    observer.readable(key);
+                }
                 return applied != Applied::Paused;
             }
             &Item::Annex { id, kind, entry } => {

@@ -3,4 +3,5 @@
 mod faults;
 mod metadata;
 mod peers;
+mod repair;
 mod streams;

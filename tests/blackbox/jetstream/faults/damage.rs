@@ -1,11 +1,11 @@
 //! Files that changed while the server was down.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 
 use serde_json::json;
 
-use super::{Api, STREAM, add_stream, fill, find, mark, readable, start};
+use super::{Api, STREAM, add_stream, fill, find, flip_a_bit, mark, readable, start};
 use crate::support::{Kind, Launch, Server, assert_contains, eventually, get};
 
 const LAST: u64 = 3000;
@@ -20,12 +20,6 @@ fn restart_after(signal: i32, victim: u64, harm: fn(&Path, usize)) -> (Server, A
     assert_ne!(places, []);
     places.iter().for_each(|(path, offset)| harm(path, *offset));
     start(launch)
-}
-
-fn flip_a_bit(path: &Path, offset: usize) {
-    let mut bytes = fs::read(path).unwrap();
-    bytes[offset + 3] ^= 4;
-    fs::write(path, bytes).unwrap();
 }
 
 fn shorten(path: &Path, offset: usize) {

@@ -13,7 +13,7 @@ use super::crashes::contents;
 use super::{Api, ENABLED, on_midge};
 use crate::support::{Confinement, KIB, Kind, Launch, MIB, Server, assert_fields, eventually};
 
-const STREAM: &str = "ORDERS";
+pub(super) const STREAM: &str = "ORDERS";
 
 fn start(launch: Launch) -> (Server, Api) {
     let server = launch.config(ENABLED).monitored().start();
@@ -26,17 +26,17 @@ fn add_stream(api: &mut Api) {
 }
 
 /// What to look for in the files to find a message.
-fn mark(number: u64) -> String {
+pub(super) fn mark(number: u64) -> String {
     format!("<message {number}>")
 }
 
-fn payload(number: u64) -> String {
+pub(super) fn payload(number: u64) -> String {
     format!("{:.<KIB$}", mark(number))
 }
 
 /// Stores the message of each number at that sequence.
 #[track_caller]
-fn fill(api: &mut Api, numbers: RangeInclusive<u64>) {
+pub(super) fn fill(api: &mut Api, numbers: RangeInclusive<u64>) {
     for batch in Vec::from_iter(numbers).chunks(20) {
         for &number in batch {
             api.send("orders", &[], payload(number));
@@ -49,7 +49,7 @@ fn fill(api: &mut Api, numbers: RangeInclusive<u64>) {
 
 /// The sequences of the messages that can be read, all of which must be as `fill` made them.
 #[track_caller]
-fn readable(api: &mut Api) -> Vec<u64> {
+pub(super) fn readable(api: &mut Api) -> Vec<u64> {
     let messages = contents(api, STREAM);
     for (&seq, message) in &messages {
         assert_eq!(String::from_utf8_lossy(&message.payload), payload(seq));
@@ -58,7 +58,7 @@ fn readable(api: &mut Api) -> Vec<u64> {
 }
 
 /// Each file under `folder` that holds `text`, with the offset.
-fn find(folder: &Path, text: &str) -> Vec<(PathBuf, usize)> {
+pub(super) fn find(folder: &Path, text: &str) -> Vec<(PathBuf, usize)> {
     let mut places = Vec::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
@@ -68,6 +68,12 @@ fn find(folder: &Path, text: &str) -> Vec<(PathBuf, usize)> {
         }
     }
     places
+}
+
+pub(super) fn flip_a_bit(path: &Path, offset: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[offset + 3] ^= 4;
+    fs::write(path, bytes).unwrap();
 }
 
 #[test]
