@@ -122,23 +122,18 @@ impl Call {
         *self.expiry.get_or_insert(now + LIFETIME)
     }
 
-    /// Whether doing it twice is as good as once.
-    fn is_repeatable(&self) -> bool {
-        use super::{ConsumerVerb as Consumer, StreamVerb as Stream};
-        match &self.verb {
-            Verb::Stream(Stream::Consumer(verb)) => matches!(
-                verb,
-                Consumer::Names
-                    | Consumer::List
-                    | Consumer::Info(_)
-                    | Consumer::Create { name: Some(_), .. }
-            ),
-            Verb::Stream(verb) => matches!(verb, Stream::Info | Stream::MessageGet),
-            verb => matches!(
-                verb,
-                Verb::AccountInfo | Verb::StreamNames | Verb::StreamList | Verb::StreamCreate
-            ),
-        }
+    /// Only such a call may be sent again while its first copy could still be done. Even a create
+    /// could come late, and undo a delete that followed the answer to its twin.
+    fn is_read(&self) -> bool {
+        use super::ConsumerVerb::{Info, List, Names};
+        use super::StreamVerb::{self, Consumer, MessageGet};
+        matches!(
+            self.verb,
+            Verb::AccountInfo
+                | Verb::StreamNames
+                | Verb::StreamList
+                | Verb::Stream(StreamVerb::Info | MessageGet | Consumer(Names | List | Info(_)))
+        )
     }
 
     /// Takes an answer to where the call came in, and publishes it there.
@@ -248,9 +243,8 @@ impl Relays {
             (now + LIFETIME / 10, cluster.changes());
         let mut away = std::mem::take(&mut cluster.relays.away);
         away.retain(|_, (_, call)| now < call.expires(now));
-        let is_stranded = |_: &u64, (to, call): &mut (ServerId, Call)| {
-            call.is_repeatable() && !cluster.is_online(*to)
-        };
+        let is_stranded =
+            |_: &u64, (to, call): &mut (ServerId, Call)| call.is_read() && !cluster.is_online(*to);
         let stranded: Vec<_> = away.extract_if(.., is_stranded).collect();
         cluster.relays.away = away;
         stranded.into_iter().for_each(|(_, (_, call))| call.retry(world));
