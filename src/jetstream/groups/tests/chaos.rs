@@ -79,19 +79,31 @@ impl Chaos {
                 exposure.fewest_voters = exposure.fewest_voters.min(servers.len());
                 self.site.assets[asset].seat.move_to(names(&servers));
             }
+            13 if self.site.nodes[at].is_some() && self.site.is_metadata_whole() => {
+                // Damage to the last moments before a crash is taken for a torn write.
+                self.site.run(Duration::from_millis(400));
+                self.expose(at, true);
+                self.site.cut_power(at);
+                self.site.damage_journal(at, 2 * other);
+            }
             10..=12 => (self.site.cuts, self.site.loss) = Default::default(),
             _ => self.site.start_all(),
         }
     }
 
     fn end(&mut self, at: usize, is_wiped: bool) {
+        self.expose(at, is_wiped);
+        if is_wiped { self.site.wipe(at) } else { self.site.cut_power(at) }
+    }
+
+    /// The server is about to stop.
+    fn expose(&mut self, at: usize, loses_disk: bool) {
         for (asset, exposure) in self.site.assets.iter().zip(&mut self.exposures) {
             let mut holders = asset.seat.servers.iter().chain(&asset.seat.leaving);
-            let is_lost = is_wiped || asset.durability == Durability::Memory;
+            let is_lost = loses_disk || asset.durability == Durability::Memory;
             exposure.losses += usize::from(is_lost && holders.any(|it| *it == names(&[at])[0]));
             exposure.is_excused |= 2 * exposure.losses >= exposure.fewest_voters;
         }
-        if is_wiped { self.site.wipe(at) } else { self.site.cut_power(at) }
     }
 
     fn review(&mut self) {

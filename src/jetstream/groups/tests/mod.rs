@@ -177,17 +177,21 @@ fn a_stream_that_moves_keeps_its_old_replica_for_its_consumers() {
 fn a_damaged_replica_is_rebuilt_and_a_lone_one_goes_on_with_what_is_left() {
     for servers in [&[0, 1, 2][..], &[0, 1], &[0]] {
         let mut site = filled(3, servers, File);
-        site.run(5 * SECOND);
-        site.fill(0, 20);
-        site.cut_power(0);
-        let disk = site.disks[0].clone();
-        for path in disk.files().iter().filter(|it| it.starts_with("/store/journal")) {
-            let bytes = disk.bytes(path);
-            let mut bodies = memchr::memmem::rfind_iter(&bytes, b"body");
-            bodies.nth(5).inspect(|&offset| disk.spoil(path, offset as u64));
-        }
-        site.start(0);
-        site.settle();
+        let group = site.assets[0].label.group;
+        let id = |site: &Site| {
+            let groups = &site.nodes[0].as_ref().unwrap().groups;
+            groups.status(groups.key(group).unwrap()).unwrap().id
+        };
+        let before = id(&site);
+        // A checkpoint may leave nothing of use in the journal.
+        site.run_until("damage", |site| {
+            site.fill(0, 6);
+            site.cut_power(0);
+            site.damage_journal(0, 3);
+            site.start(0);
+            site.settle();
+            id(site) != before
+        });
         site.fill(0, 1);
         site.settle();
         assert_eq!(site.lost(0).is_empty(), servers.len() > 1);

@@ -89,6 +89,15 @@ impl Site {
         self.disks[at] = Simulated::new(self.random.u64(..));
     }
 
+    /// Flips a bit in a message that has so many after it. The server must be down.
+    pub fn damage_journal(&mut self, at: usize, later: usize) {
+        let disk = &self.disks[at];
+        for path in disk.files().iter().filter(|path| path.starts_with("/store/journal")) {
+            let offset = memchr::memmem::rfind_iter(&disk.bytes(path), b"body").nth(later);
+            offset.inspect(|&offset| disk.flip_bit(path, offset as u64, 0));
+        }
+    }
+
     pub fn isolate(&mut self, at: usize) {
         self.cuts.extend((0..self.nodes.len()).flat_map(|other| [(at, other), (other, at)]));
     }
