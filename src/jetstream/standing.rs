@@ -70,7 +70,8 @@ pub(super) fn count(
 fn lack(key: StreamKey, cx: &Context) -> Option<&'static str> {
     match cx.groups.role(key) {
         Role::Leaderless => Some("has no leader"),
-        _ => (!cx.groups.is_current(key)).then_some("is catching up with its leader"),
+        _ => (!cx.groups.is_current(key) || cx.groups.is_recruit(key))
+            .then_some("is catching up with its leader"),
     }
 }
 

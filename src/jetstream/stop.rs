@@ -10,7 +10,7 @@ use super::stream::WITHDRAWAL;
 
 /// How long a step waits for other shards and servers, which may be stopping too.
 const GRACE: Duration = Duration::from_secs(1);
-/// For successors to be elected. There may be thousands.
+/// For one more leader to make way. There may be thousands.
 const RELIEF: Duration = Duration::from_secs(3);
 
 /// Each wait ends by its moment.
@@ -20,8 +20,8 @@ pub enum Phase {
     AskedToStop,
     /// Leaders take the last publishes that are on their way to them.
     Withdrawing(Instant),
-    /// Leaders commit what they have, and make way for others.
-    HandingOver(Instant),
+    /// Leaders commit what they have, and make way for others. With how many had done so.
+    HandingOver(Instant, u64),
     /// Calls that have come may still be on their way between the shards.
     Draining(Instant),
     /// What has been proposed is committed and answered. Only the wait for a quorum has an end.
@@ -42,12 +42,19 @@ impl Phase {
             Self::Withdrawing(until) if now >= until => {
                 cx.world.cluster.resign();
                 cx.groups.abstain();
-                Self::HandingOver(now + RELIEF)
+                Self::HandingOver(now + RELIEF, cx.groups.falls())
             }
-            Self::HandingOver(until) if now < until && cx.groups.is_being_relieved(&cx.world) => {
+            Self::HandingOver(_, falls)
+                if falls < cx.groups.falls() && cx.groups.is_being_relieved(&cx.world) =>
+            {
+                Self::HandingOver(now + RELIEF, cx.groups.falls())
+            }
+            Self::HandingOver(until, _)
+                if now < until && cx.groups.is_being_relieved(&cx.world) =>
+            {
                 self
             }
-            Self::AskedToStop | Self::HandingOver(_) => Self::Draining(now + GRACE),
+            Self::AskedToStop | Self::HandingOver(..) => Self::Draining(now + GRACE),
             Self::Draining(until) if is_quiet || now >= until => {
                 residents.close(cx);
                 Self::Suspending(now + GRACE)
@@ -78,7 +85,7 @@ impl Phase {
             Self::AskedToStop => Instant::ZERO,
             Self::Draining(_) if is_idle() => Instant::ZERO,
             Self::Withdrawing(until)
-            | Self::HandingOver(until)
+            | Self::HandingOver(until, _)
             | Self::Draining(until)
             | Self::Suspending(until) => until,
         }

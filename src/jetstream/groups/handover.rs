@@ -36,10 +36,22 @@ impl Groups {
         self.resign();
     }
 
-    /// Whether some leader may yet make way.
+    /// Whether some leader may yet make way, or its successor may need its vote.
     pub fn is_being_relieved(&self, world: &World) -> bool {
-        let may_be_relieved = |key| self.successors(key).any(|server| is_staying(server, world));
-        self.table.keys().any(|key| self.table[key].is_leading() && may_be_relieved(key))
+        self.table.keys().any(|key| {
+            let replica = &self.table[key];
+            match replica.is_leading() {
+                true => self.successors(key).any(|server| is_staying(server, world)),
+                false => {
+                    replica.awaits_successor && replica.voters().any(|it| is_staying(it, world))
+                }
+            }
+        })
+    }
+
+    /// Rises as leaders make way.
+    pub fn falls(&self) -> u64 {
+        self.falls
     }
 
     /// Ends a stop. What has not been committed by now is left to the others.

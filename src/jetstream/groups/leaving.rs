@@ -24,7 +24,7 @@ impl Groups {
         match replica.label.kind {
             // It is of use again as soon as the server is.
             Kind::Metadata => false,
-            _ => replica.is_leaving(self.me) || self.departing_stream(key).is_some(),
+            _ => replica.is_leaving || self.departing_stream(key).is_some(),
         }
     }
 
@@ -43,7 +43,7 @@ impl Groups {
     ) {
         let (replica, is_unclaimed) = (&self.table[key], self.is_unclaimed(key));
         let Some(inquiry) = &replica.inquiry else { return };
-        let is_relieved = replica.is_leaving(self.me)
+        let is_relieved = replica.is_leaving
             && replica.seat.as_ref().is_some_and(|seat| has_moved_to(seat, inquiry));
         if !is_relieved && !is_unclaimed {
             return;
@@ -73,7 +73,7 @@ impl Groups {
 
     fn departing_stream(&self, consumer: StreamKey) -> Option<StreamKey> {
         let Kind::Consumer { stream } = self.table[consumer].label.kind else { return None };
-        self.table.key(stream).filter(|&stream| self.table[stream].is_leaving(self.me))
+        self.table.key(stream).filter(|&stream| self.table[stream].is_leaving)
     }
 }
 

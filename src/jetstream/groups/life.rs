@@ -105,7 +105,7 @@ impl Groups {
         if replica.seat.as_ref().is_some_and(|old| old.version > seat.version || old == seat) {
             return;
         }
-        replica.seat = Some(seat.clone());
+        (replica.seat, replica.is_leaving) = (Some(seat.clone()), !seat.has(self.me));
         self.tell_seat(key);
         self.stirred.push(key);
     }
@@ -150,9 +150,7 @@ impl Groups {
         drop(given_up);
         match replica.stage {
             Stage::Open | Stage::Broken if is_given_up => self.shut(key, Stage::Banished, storage),
-            Stage::Banished if !replica.is_leaving(self.me) => {
-                self.renew(key, Legacy::Nothing, storage)
-            }
+            Stage::Banished if !replica.is_leaving => self.renew(key, Legacy::Nothing, storage),
             Stage::Open if storage.health(key) != Some(Health::Sound) => {
                 warn!("The replica of {replica} is damaged, and is to be rebuilt");
                 self.shut(key, Stage::Broken, storage);

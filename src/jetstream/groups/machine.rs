@@ -21,6 +21,7 @@ pub(super) struct Hands<'a, 'world> {
     pub news: &'a mut VecDeque<(StreamKey, News)>,
     pub rising: &'a mut Vec<StreamKey>,
     pub stirred: &'a mut Vec<StreamKey>,
+    pub falls: &'a mut u64,
     /// Those that must give way to others, once the host is free.
     pub spoiled: Vec<(StreamKey, Legacy)>,
 }
@@ -34,7 +35,9 @@ impl Hands<'_, '_> {
     fn take_role(&mut self, key: StreamKey, role: Role) {
         let replica = &mut self.table[key];
         replica.actual.role = role;
+        replica.awaits_successor = replica.is_leading() && role == Role::Leaderless;
         if replica.is_leading() {
+            *self.falls += 1;
             self.storage.abandon(key);
             replica.handover = None;
         }

@@ -61,6 +61,8 @@ pub struct Groups {
     changes: u64,
     /// Its leaders make way for others.
     is_resigning: bool,
+    /// How many of its replicas have stopped leading, ever.
+    falls: u64,
 }
 
 /// Its owner must hear it before it gives the replica any more input.
@@ -113,6 +115,7 @@ impl Groups {
             stirred: Vec::new(),
             changes: 0,
             is_resigning: false,
+            falls: 0,
         }
     }
 
@@ -202,6 +205,12 @@ impl Groups {
         })
     }
 
+    /// It is yet to get the vote that it should have, so it cannot stand in for another.
+    pub fn is_recruit(&self, key: StreamKey) -> bool {
+        let is_seated = |seat: &Seat| seat::ids(&seat.servers).any(|id| id == self.me);
+        self.seat(key).is_some_and(is_seated) && !self.is_voter(key)
+    }
+
     /// `None` unless it leads. It may have passed already, and then no news follows.
     #[inline]
     pub fn barrier(&mut self, key: StreamKey) -> Option<Barrier> {
@@ -226,6 +235,12 @@ impl Groups {
 
     pub fn next_news(&mut self) -> Option<(StreamKey, News)> {
         self.news.pop_front()
+    }
+
+    fn is_voter(&self, key: StreamKey) -> bool {
+        self.status(key).is_some_and(|status| {
+            status.members.iter().any(|member| member.is_voter && member.id == status.id)
+        })
     }
 
     fn progress(&self, key: StreamKey) -> Progress {

@@ -16,6 +16,8 @@ pub(super) struct Replica {
     pub title: Option<String>,
     pub stage: Stage,
     pub seat: Option<Seat>,
+    /// That omits this server.
+    pub is_leaving: bool,
     /// As applied.
     pub members: Vec<Member>,
     /// As the host has it, and as its owner has been told.
@@ -27,6 +29,8 @@ pub(super) struct Replica {
     pub has_refused: Cell<bool>,
     /// To begin once this turn's proposals are in the log, with the successor if one is preferred.
     pub handover: Option<Option<ServerId>>,
+    /// It has stopped leading, and has heard of no leader since.
+    pub awaits_successor: bool,
     pub writes: Writes,
     pub inquiry: Option<Box<Inquiry>>,
 }
@@ -93,6 +97,7 @@ impl Replica {
             title: None,
             stage: Stage::Broken,
             seat: None,
+            is_leaving: false,
             members: Vec::new(),
             actual: Standing::NONE,
             told: Standing::NONE,
@@ -100,6 +105,7 @@ impl Replica {
             passed: Barrier::PASSED,
             has_refused: Cell::new(false),
             handover: None,
+            awaits_successor: false,
             writes: Writes::default(),
             inquiry: None,
         }
@@ -114,13 +120,10 @@ impl Replica {
         self.told.role == Role::Leading
     }
 
-    pub fn is_leaving(&self, me: ServerId) -> bool {
-        self.seat.as_ref().is_some_and(|seat| !seat.has(me))
-    }
-
     /// Its group has no other member, and is to get none.
     pub fn is_alone(&self, me: ServerId) -> bool {
-        let seats_one = |seat: &Seat| seat.servers.len() + seat.learners.len() == 1 && seat.has(me);
+        let seats_one =
+            |seat: &Seat| seat.servers.len() + seat.learners.len() == 1 && !self.is_leaving;
         matches!(self.members[..], [only] if only.server == me)
             && self.seat.as_ref().is_some_and(seats_one)
     }

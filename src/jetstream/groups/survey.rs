@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::time::Duration;
 
-use midge_raft::{GroupId, Role, ServerId};
+use midge_raft::{GroupId, Progress, Role, ServerId};
 use midge_shards::Instant;
 use midge_storage::{Storage, StreamKey};
 use serde::{Deserialize, Serialize};
@@ -28,8 +28,11 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 const WAIT_MAX: Duration = Duration::from_secs(4);
 /// A voter leaves it to Raft for this long. If that cannot help, some other replica asks sooner.
 const VOTERS_WAIT: Duration = Duration::from_secs(10);
-/// In a turn.
+/// So many surveys begin in a spell. Thousands at once would crowd out the elections that end them.
 const SURVEYS_MAX: usize = 64;
+const SPELL: Duration = Duration::from_millis(100);
+/// What a founder has applied, and has, until its first write ends.
+const FOUNDING: (u64, u64) = (0, 1);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Letter {
@@ -57,6 +60,8 @@ pub(super) struct Inquiry {
     /// `None` until the next turn sets it.
     due: Option<Instant>,
     wait: Duration,
+    /// The wait that it began with.
+    patience: Duration,
     /// Zero once the survey has been acted on.
     pub number: u64,
     pub asked: BTreeSet<ServerId>,
@@ -74,6 +79,8 @@ pub(super) struct Agenda {
     /// Those whose timers are yet to be set.
     fresh: Vec<StreamKey>,
     letters: VecDeque<(ServerId, Letter)>,
+    /// When the spell ends, and how many surveys have begun in it.
+    spell: (Instant, usize),
     /// When this shard first found that the metadata has been current.
     pub informed_at: Option<Instant>,
     pub started_at: Option<Instant>,
@@ -85,6 +92,7 @@ impl Agenda {
     pub fn deadline(&self) -> Instant {
         match self.timers.first() {
             _ if !self.fresh.is_empty() || !self.letters.is_empty() => Instant::ZERO,
+            Some(&(due, _)) if self.spell.1 == SURVEYS_MAX => due.max(self.spell.0),
             first => first.map_or(Instant::NEVER, |(due, _)| *due),
         }
     }
@@ -124,10 +132,11 @@ impl Groups {
         let wait = self.patience(key);
         let replica = &mut self.table[key];
         let Some(wait) = wait else { return self.agenda.cancel(key, replica) };
-        let was_patient = |inquiry: &Inquiry| inquiry.wait == VOTERS_WAIT && wait < VOTERS_WAIT;
-        if replica.inquiry.as_deref().is_none_or(was_patient) {
+        let is_outdated = |inquiry: &Inquiry| inquiry.patience != wait && inquiry.pledges.is_none();
+        if replica.inquiry.as_deref().is_none_or(is_outdated) {
             self.agenda.cancel(key, replica);
-            replica.inquiry = Some(Box::new(Inquiry { wait, ..Inquiry::default() }));
+            replica.inquiry =
+                Some(Box::new(Inquiry { wait, patience: wait, ..Inquiry::default() }));
             self.agenda.fresh.push(key);
         }
     }
@@ -149,11 +158,15 @@ impl Groups {
                 self.agenda.set(key, inquiry, due);
             }
         }
-        for _ in 0..SURVEYS_MAX {
-            match self.agenda.timers.first() {
-                Some(&(due, key)) if due <= world.now => self.survey(key, storage, world),
-                _ => break,
-            }
+        if self.agenda.spell.0 <= world.now {
+            self.agenda.spell = (world.now + SPELL, 0);
+        }
+        while let Some(&(due, key)) = self.agenda.timers.first()
+            && due <= world.now
+            && self.agenda.spell.1 < SURVEYS_MAX
+        {
+            self.agenda.spell.1 += 1;
+            self.survey(key, storage, world);
         }
     }
 
@@ -196,8 +209,8 @@ impl Groups {
             Stage::Open if self.is_departing(key) => Some(FIRST_WAIT),
             Stage::Open if replica.actual.role != Role::Leaderless => None,
             Stage::Open => {
-                let id = self.status(key)?.id;
-                let is_voter = replica.members.iter().any(|it| it.id == id && it.is_voter);
+                let Progress { applied, last, .. } = self.progress(key);
+                let is_voter = self.is_voter(key) || (applied, last) == FOUNDING;
                 let is_bereft = replica.seat.as_ref().is_some_and(|seat| {
                     replica.voters().any(|voter| ids(&seat.given_up).any(|id| id == voter))
                 });
@@ -237,6 +250,12 @@ impl Groups {
             self.table[key].is_open() && self.metadata() != Some(key) && !self.is_departing(key);
         if is_only_to_convene && !servers.iter().all(|&server| world.cluster.is_online(server)) {
             return;
+        }
+        if let Some(own) = self.report(key, storage, world)
+            && let Some(inquiry) = &mut self.table[key].inquiry
+        {
+            inquiry.asked.insert(self.me);
+            inquiry.answers.insert(self.me, Some(own));
         }
         self.ask(key, &servers, world);
         self.conclude(key, storage, world);

@@ -110,9 +110,10 @@ impl Groups {
     }
 
     fn poll(&mut self, storage: &mut Storage, world: &mut World) {
-        let Self { host, table, news, rising, stirred, .. } = self;
+        let Self { host, table, news, rising, stirred, falls, .. } = self;
         let uptime = world.now - Instant::ZERO;
-        let mut hands = Hands { table, storage, world, news, rising, stirred, spoiled: Vec::new() };
+        let mut hands =
+            Hands { table, storage, world, news, rising, stirred, falls, spoiled: Vec::new() };
         host.poll(uptime, &mut hands);
         for (key, legacy) in hands.spoiled {
             warn!("The replica of {} is rebuilt from its peers", self.table[key]);

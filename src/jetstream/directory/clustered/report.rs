@@ -49,7 +49,8 @@ impl Clustered {
             return Some("JetStream's metadata has lost records to damage, and cannot be changed");
         }
         let is_current = self.is_current && cx.groups.is_current(key) && !self.reader.has_more;
-        (!is_current).then_some("JetStream is not current with the meta leader")
+        (!is_current || cx.groups.is_recruit(key))
+            .then_some("JetStream is not current with the meta leader")
     }
 }
 
