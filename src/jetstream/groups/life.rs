@@ -106,6 +106,8 @@ impl Groups {
             return;
         }
         (replica.seat, replica.is_leaving) = (Some(seat.clone()), !seat.has(self.me));
+        // The answers so far were about another seat.
+        replica.inquiry.iter_mut().for_each(|inquiry| inquiry.number = 0);
         self.tell_seat(key);
         self.stirred.push(key);
     }

@@ -53,11 +53,11 @@ impl Register {
         self.book().spend((birth, group))
     }
 
-    /// Whether the group has no replica here. If so, it will never have a founder here either.
-    pub(super) fn disown(&self, group: GroupId, birth: i64) -> bool {
+    /// Whether the group has no replica here. If so, and its `birth` is given, its ticket is spent.
+    pub(super) fn lacks(&self, group: GroupId, birth: Option<i64>) -> bool {
         let mut book = self.book();
         let is_absent = !book.hosted.contains_key(&group);
-        if is_absent {
+        if let Some(birth) = birth.filter(|_| is_absent) {
             book.spend((birth, group));
         }
         is_absent
@@ -104,8 +104,8 @@ mod tests {
     fn a_server_that_has_denied_having_a_replica_founds_none() {
         let register = Register::default();
         register.add(GroupId(1));
-        assert!(!register.disown(GroupId(1), 0));
-        assert!(register.disown(GroupId(2), 0));
+        assert!(!register.lacks(GroupId(1), Some(0)));
+        assert!(register.lacks(GroupId(2), Some(0)));
         assert!(!register.spend(GroupId(2), 0));
     }
 }

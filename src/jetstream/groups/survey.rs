@@ -266,7 +266,7 @@ impl Groups {
         let Some(key) = group.map_or(self.metadata(), |group| self.table.key(group)) else {
             if let (Some(id), Word::Ask(Some(seat))) = (group, &word)
                 && world.cluster.shard() == DIRECTORY
-                && self.register.disown(id, seat.birth.time)
+                && self.denies(id, seat)
             {
                 let word = Word::Answer(None);
                 world.post(from, cluster::Letter::Groups(Letter { group, number, word }));
@@ -300,6 +300,12 @@ impl Groups {
             (Word::Pledged, _) => self.hear_pledged(key, from, number),
             (Word::Answer(_) | Word::Urge, _) => {}
         }
+    }
+
+    /// Whether this server has no replica. A group can be convened without one that is not in its
+    /// seat, which must then never found it.
+    fn denies(&self, group: GroupId, seat: &Seat) -> bool {
+        self.register.lacks(group, (!seat.has(self.me)).then_some(seat.birth.time))
     }
 
     /// Acts on the answers so far, if they are enough.

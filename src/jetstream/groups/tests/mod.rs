@@ -95,14 +95,13 @@ fn tickets_found_a_group_at_once_even_with_a_server_down() {
 }
 
 #[test]
-fn founders_that_wait_for_each_other_make_no_survey() {
+fn founders_that_come_late_still_have_their_tickets() {
     let mut site = Site::new(3, 1);
     site.create(&[0, 1, 2], Kind::Stream, File);
     site.assets[0].unaware.extend([1, 2]);
-    site.run(5 * SECOND);
+    site.run(15 * SECOND);
     site.assets[0].unaware.clear();
     site.fill(0, 1);
-    // A survey would have voided the others' tickets, and the group would be in its second era.
     let groups = &site.nodes[0].as_ref().unwrap().groups;
     assert_eq!(groups.status(groups.key(site.assets[0].label.group).unwrap()).unwrap().term, 2);
 }
