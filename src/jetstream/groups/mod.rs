@@ -133,6 +133,7 @@ impl Groups {
         self.table.key(group)
     }
 
+    #[cfg(test)]
     pub fn keys(&self) -> impl Iterator<Item = StreamKey> {
         self.table.keys()
     }

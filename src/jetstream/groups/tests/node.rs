@@ -49,8 +49,7 @@ impl Node {
         let options = Options::from_args(args.into_iter().chain(["--routes", &routes])).unwrap();
         let mut ledger = Ledger::new(Some(SYSTEM_NAME));
         ledger.insert(AccountSpec { name: SYSTEM_NAME.into(), ..AccountSpec::default() });
-        let policy =
-            Policy { accounts: ledger.snapshot(0).0.into(), ..Policy::open(options.into()) };
+        let policy = Policy { accounts: ledger.snapshot(0).0, ..Policy::open(options.into()) };
         let (id, (host, port, addresses), sequence) =
             (seed.to_string(), Default::default(), Arc::default());
         let identity = Identity { id, name: name.into(), host, port, addresses, sequence };
