@@ -9,7 +9,7 @@ use crate::jetstream::books::{Books, ByKind};
 use crate::jetstream::context::World;
 use crate::jetstream::limits::Settings;
 use crate::jetstream::meter::Meter;
-use crate::jetstream::report::{Query, Report, ServerReport, Trouble, Usage};
+use crate::jetstream::report::{Query, Report, ServerReport, Usage};
 use crate::jetstream::share::Capacity;
 use crate::jetstream::stream::BatchTotals;
 
@@ -36,7 +36,7 @@ pub struct Premises {
     tally: Arc<Tally>,
     capacity: Capacity,
     /// What was found at the start, and belongs to no stream.
-    damage: Vec<String>,
+    pub damage: Vec<String>,
 }
 
 impl Premises {
@@ -108,7 +108,5 @@ impl Premises {
             usage: Usage { bytes: self.meters.used(), api: self.tally.stats() },
             accounts: named.filter_map(|name| Some((name.clone(), usage(name)?))).collect(),
         });
-        let trouble = |sentence: &String| Trouble { stream: None, sentence: sentence.clone() };
-        report.troubles.extend(self.damage.iter().map(trouble));
     }
 }

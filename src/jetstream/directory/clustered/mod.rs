@@ -75,6 +75,8 @@ pub struct Clustered {
     newcomers: BTreeMap<(String, String), Newcomer>,
     /// What the streams that are led here have reached.
     seated: BTreeMap<GroupId, Seat>,
+    /// Those whose only replica was here, and was missing from a damaged store.
+    casualties: Vec<GroupId>,
     early: Vec<Early>,
     gauges: Gauges,
 
@@ -122,6 +124,7 @@ impl Clustered {
             groups: BTreeMap::new(),
             newcomers: BTreeMap::new(),
             seated: BTreeMap::new(),
+            casualties: Vec::new(),
             early: Vec::new(),
             gauges: Gauges::default(),
             queue: VecDeque::new(),
@@ -315,14 +318,15 @@ impl Clustered {
         }
         let becomes_current = self.is_current && !was_current;
         if becomes_current {
+            self.casualties = self.find_casualties(&cx.world);
             changed.extend(self.catalog.streams.keys().chain(self.replicas.keys()));
             self.next_tick = Instant::ZERO;
         }
         changed.into_iter().for_each(|group| self.follow(group, &mut cx.world));
-        self.deliver_early(&mut cx.world);
         if becomes_current {
-            self.orphans().for_each(|(_, replica)| error!("{}", report::orphan_complaint(replica)));
+            self.stream_troubles().for_each(|trouble| error!("{}", trouble.sentence));
         }
+        self.deliver_early(&mut cx.world);
     }
 
     /// By the operator, since it started.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::roll::Roll;
 use crate::jetstream::api::is_default;
 use crate::jetstream::cluster::{Cluster, server_id};
-use crate::jetstream::config::{Placement, StreamConfig};
+use crate::jetstream::config::{Placement, StorageKind, StreamConfig};
 use crate::jetstream::groups::{GroupId, Seat};
 use crate::jetstream::stream::Charter;
 
@@ -121,6 +121,11 @@ impl StreamRecord {
 
     pub fn is_on(&self, server: &str) -> bool {
         self.hosts().any(|host| host == server)
+    }
+
+    /// Whether its data is on this server's disk, and nowhere else.
+    pub fn is_only_on(&self, server: &str) -> bool {
+        self.holders() == [server] && self.config().storage == StorageKind::File
     }
 
     pub fn is_offline(&self, cluster: &Cluster) -> bool {

@@ -1,10 +1,14 @@
 //! The directory's part of `/jsz` and `/healthz` in a cluster.
 
+use std::sync::Arc;
+
 use super::Clustered;
+use super::record::StreamRecord;
 use super::replicas::Replica;
 use crate::accounts::STRAY_NAME;
 use crate::jetstream::books::ByKind;
-use crate::jetstream::context::Context;
+use crate::jetstream::context::{Context, World};
+use crate::jetstream::groups::GroupId;
 use crate::jetstream::report::{Query, Report, Trouble, Usage};
 
 impl Clustered {
@@ -27,14 +31,38 @@ impl Clustered {
 
         let whole = |sentence: &str| Trouble { stream: None, sentence: sentence.into() };
         report.troubles.extend(self.complaint(cx).map(whole));
-        for (_, replica) in self.orphans() {
-            let stream = Some((replica.books.account.clone(), replica.name.clone()));
-            report.troubles.push(Trouble { stream, sentence: orphan_complaint(replica) });
-        }
+        report.troubles.extend(self.stream_troubles());
         for (stream, newcomer) in &self.newcomers {
             let trouble = |sentence| Trouble { stream: Some(stream.clone()), sentence };
             report.troubles.extend(newcomer.complaint.clone().map(trouble));
         }
+    }
+
+    /// Damage that the start found is only logged otherwise, since peers make it good.
+    pub(super) fn find_casualties(&self, world: &World) -> Vec<GroupId> {
+        let is_lost = |record: &&Arc<StreamRecord>| {
+            !self.premises.damage.is_empty()
+                && record.is_only_on(&world.cluster.me().name)
+                && !record.is_being_adopted()
+                && !self.replicas.contains_key(&record.group())
+        };
+        self.catalog.streams.values().filter(is_lost).map(|record| record.group()).collect()
+    }
+
+    pub(super) fn stream_troubles(&self) -> impl Iterator<Item = Trouble> {
+        let orphans = self.orphans().map(|(_, Replica { books, name, .. })| {
+            let complaint =
+                "is unknown to the cluster's metadata; it is kept until its account is purged";
+            match name.is_empty() {
+                true => trouble(STRAY_NAME, "?", complaint),
+                false => trouble(&books.account, name, complaint),
+            }
+        });
+        let casualties = self.casualties.iter().filter_map(|group| self.catalog.streams.get(group));
+        orphans.chain(casualties.map(|record| {
+            let complaint = "has lost its only replica to damage, and starts again empty";
+            trouble(&record.charter.account, &record.config().name, complaint)
+        }))
     }
 
     /// In nats-server's words, where it has any.
@@ -54,11 +82,7 @@ impl Clustered {
     }
 }
 
-pub fn orphan_complaint(Replica { books, name, .. }: &Replica) -> String {
-    let (account, name) =
-        if name.is_empty() { (STRAY_NAME, "?") } else { (&*books.account, &**name) };
-    format!(
-        "JetStream stream '{account} > {name}' is unknown to the cluster's metadata; it is kept \
-         until its account is purged"
-    )
+fn trouble(account: &str, name: &str, complaint: &str) -> Trouble {
+    let sentence = format!("JetStream stream '{account} > {name}' {complaint}");
+    Trouble { stream: Some((account.into(), name.into())), sentence }
 }

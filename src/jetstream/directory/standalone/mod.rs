@@ -29,7 +29,7 @@ use crate::jetstream::books::{Books, ByKind, Finder};
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::context::World;
 use crate::jetstream::memo::{Notice, StreamId};
-use crate::jetstream::report::{Query, Report, Usage};
+use crate::jetstream::report::{Query, Report, Trouble, Usage};
 use crate::jetstream::stream::Charter;
 
 pub struct Standalone {
@@ -102,6 +102,8 @@ impl Standalone {
             Some(Usage { bytes: tenant.books.own.used(), api: tenant.tally.stats() })
         };
         self.premises.report(ByKind::from_fn(|kind| self.reserved(kind)), usage, query, report);
+        let trouble = |sentence: &String| Trouble { stream: None, sentence: sentence.clone() };
+        report.troubles.extend(self.premises.damage.iter().map(trouble));
     }
 
     fn tenant(&mut self, account: &str, id: Option<AccountId>) -> usize {

@@ -6,7 +6,6 @@ use tracing::{info, warn};
 
 use super::Leader;
 use crate::jetstream::cluster::server_id;
-use crate::jetstream::config::StorageKind;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::directory::clustered::gauges::Gauges;
 use crate::jetstream::directory::clustered::record::StreamRecord;
@@ -106,7 +105,7 @@ impl Leader {
         world: &mut World,
     ) -> bool {
         let is_online = world.cluster.is_online(server_id(server));
-        if record.is_being_adopted() || !is_online && is_last_holder(record, server) {
+        if record.is_being_adopted() || !is_online && record.is_only_on(server) {
             return false;
         }
         let kept: Vec<_> = record.seat.servers.iter().filter(|it| *it != server).cloned().collect();
@@ -137,9 +136,4 @@ impl Leader {
             }
         }
     }
-}
-
-/// Whether the stream's data is nowhere else. What was in an offline server's memory counts as gone.
-pub fn is_last_holder(record: &StreamRecord, server: &str) -> bool {
-    record.holders() == [server] && record.config().storage == StorageKind::File
 }

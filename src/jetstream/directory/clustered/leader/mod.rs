@@ -39,7 +39,7 @@ pub struct Leader {
     /// No stream has been deleted after this.
     last_removal: StreamSeq,
     /// The calls that have asked it to hand over.
-    stepping_down: Vec<Box<Call>>,
+    stepping_down: Vec<Call>,
     /// Since when each server has been offline.
     absences: BTreeMap<String, Instant>,
     next_mending: Instant,

@@ -8,7 +8,6 @@ use tracing::info;
 
 use super::changes::wait_for;
 use super::checks::MOVING;
-use super::mending::is_last_holder;
 use super::sites::wish;
 use super::{Leader, Verdict, announce};
 use crate::jetstream::api::{ApiError, Call};
@@ -63,7 +62,7 @@ impl Leader {
     /// It is answered once the lead has passed.
     pub(super) fn step_down(&mut self, call: Box<Call>, cx: &mut Context) {
         match step_down(&call, self.key, cx) {
-            Ok(true) => self.stepping_down.push(call),
+            Ok(true) => self.stepping_down.push(*call),
             Ok(false) => call.answer(&mut cx.world, Ok(json!({"success": true}))),
             Err(error) => call.refuse(&mut cx.world, error),
         }
@@ -124,7 +123,7 @@ impl Leader {
         let is_meant = |name: &&String| **name == peer || peer_id(name) == peer;
         let server = old.hosts().find(is_meant).ok_or(NO_SUCH_PEER)?;
         let is_online = cx.world.cluster.is_online(server_id(server));
-        if !is_online && is_last_holder(old, server) {
+        if !is_online && old.is_only_on(server) {
             return Err(ONLY_COPY);
         }
         let mut record = old.revised();

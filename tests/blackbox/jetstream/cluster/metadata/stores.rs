@@ -90,3 +90,23 @@ fn a_server_that_was_away_deletes_what_was_deleted_and_nothing_else() {
     assert_eq!(api.ok("STREAM.NAMES", Value::Null)["total"], 0);
     cluster.running().for_each(|server| expect_streams(server, 0));
 }
+
+#[test]
+fn damage_spoils_health_only_where_it_has_cost_the_only_replica() {
+    let mut cluster = Cluster::of(&[Kind::Midge(1); 3], |at| format!("server_tags: [t{at}]"));
+    let mut api = Api::of(&cluster[0]);
+    api.add_stream(json!({"name": "SAFE", "num_replicas": 3}));
+    api.add_stream(json!({"name": "LONE", "placement": {"tags": ["t2"]}}));
+    cluster.stop(2);
+    let paths = fs::read_dir(cluster.store(2)).unwrap().map(|entry| entry.unwrap().path());
+    for folder in paths.filter(|path| path.is_dir()) {
+        fs::remove_dir_all(&folder).unwrap();
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("rubble"), "?").unwrap();
+    }
+    cluster.restart(2);
+    let health = || get(cluster[2].monitor_address(), "/healthz").body;
+    eventually("the complaint", || health().contains("has lost its only replica"));
+    api.ok("STREAM.DELETE.LONE", Value::Null);
+    cluster.expect_healthy();
+}
