@@ -47,7 +47,7 @@ impl Ledger {
         self.progress.as_deref().unwrap_or(&self.enrolment.origin)
     }
 
-    /// A snapshot has taken the place of its replica.
+    /// Its replica may be another than the one that was last read.
     pub fn forget_version(&mut self) {
         self.version = None;
     }

@@ -120,7 +120,10 @@ impl Registrar {
     /// Its configuration or its seat.
     pub fn stream_updated(&mut self, stream: &Facts, cx: &mut Context) {
         if self.remover.follow_retention(stream) {
-            self.keys.values().for_each(|&key| self.remover.note_progress(key));
+            for (key, ledger) in self.roster.iter_mut() {
+                ledger.forget_version();
+                self.remover.note_progress(key);
+            }
         }
         let keys: Vec<_> = self.keys.values().copied().collect();
         for key in keys {
