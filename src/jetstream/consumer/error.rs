@@ -15,7 +15,7 @@ pub enum ConsumerError {
     NotClustered,
     /// None of its servers is online.
     Offline,
-    /// Too few of its stream's servers are online.
+    /// Too few of its stream's servers are online, or they have their `max_ha_assets`.
     NoServers,
     /// The change may yet take effect.
     NotStored,

@@ -108,6 +108,9 @@ impl Groups {
         (replica.seat, replica.is_leaving) = (Some(seat.clone()), !seat.has(self.me));
         // The answers so far were about another seat.
         replica.inquiry.iter_mut().for_each(|inquiry| inquiry.number = 0);
+        if replica.label.kind != Kind::Metadata {
+            self.register.set_replicated(replica.label.group, seat.servers.len() > 1);
+        }
         self.tell_seat(key);
         self.stirred.push(key);
     }

@@ -133,6 +133,11 @@ impl Groups {
         self.table.key(group)
     }
 
+    /// How many of this server's streams and consumers, on any shard, have more than one replica.
+    pub fn replicated(&self) -> usize {
+        self.register.replicated()
+    }
+
     #[cfg(test)]
     pub fn keys(&self) -> impl Iterator<Item = StreamKey> {
         self.table.keys()

@@ -24,6 +24,8 @@ struct Shared {
 struct Book {
     /// How many replicas each group has here. One may come while the last is being discarded.
     hosted: BTreeMap<GroupId, usize>,
+    /// Those of them that are seated on more than one server.
+    replicated: BTreeSet<GroupId>,
     /// The groups whose tickets have been used in this boot, by the time of their birth.
     spent: BTreeSet<(i64, GroupId)>,
     /// All up to this one count as spent.
@@ -43,9 +45,20 @@ impl Register {
     }
 
     pub(super) fn remove(&self, group: GroupId) {
-        let hosted = &mut self.book().hosted;
-        let count = hosted.remove(&group).unwrap_or(0);
-        hosted.extend((count > 1).then(|| (group, count - 1)));
+        let Book { hosted, replicated, .. } = &mut *self.book();
+        match hosted.remove(&group) {
+            Some(count @ 2..) => _ = hosted.insert(group, count - 1),
+            _ => _ = replicated.remove(&group),
+        }
+    }
+
+    pub(super) fn set_replicated(&self, group: GroupId, is_replicated: bool) {
+        let replicated = &mut self.book().replicated;
+        _ = if is_replicated { replicated.insert(group) } else { replicated.remove(&group) };
+    }
+
+    pub(super) fn replicated(&self) -> usize {
+        self.book().replicated.len()
     }
 
     /// Returns whether the group's ticket was still good.

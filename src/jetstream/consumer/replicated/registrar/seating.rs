@@ -34,7 +34,9 @@ pub fn first_seat(
         .filter(|_| stream.charter.config.retention == Retention::Limits);
     let servers = choose(config, &[], Some(caller.unwrap_or(cx.world.cluster.me().id)), stream, cx);
     let online = servers.iter().filter(|name| cx.world.cluster.is_online(server_id(name))).count();
-    if 2 * online <= servers.len() {
+    // Only this server's count is at hand, and the stream's other servers have much the same.
+    let is_full = |most| servers.len() > 1 && cx.groups.replicated() as u64 >= most;
+    if 2 * online <= servers.len() || cx.world.limits.max_ha_assets.is_some_and(is_full) {
         return Err(ConsumerError::NoServers);
     }
     Ok(Seat::new(servers, &mut cx.world))

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use super::super::{assert_error, seqs, stream_config};
 use super::{Client, await_info, is_whole, servers, start};
+use crate::support::cluster::Cluster;
+use crate::support::eventually;
 
 impl Client {
     #[track_caller]
@@ -36,6 +38,18 @@ fn replicas_follow_the_rules_of_nats_server() {
     assert_error(&client.try_add("C", json!({"num_replicas": 1})), 10134);
     assert_eq!(servers(&client.add("C", ephemeral())).len(), 3);
     client.await_replicas("pair", 3);
+}
+
+#[test]
+fn only_replicated_consumers_count_against_max_ha_assets() {
+    let cluster = Cluster::start(3, "jetstream { store_dir: store, limits { max_ha_assets: 2 } }");
+    let mut client = Client::with_stream(&cluster[0], json!({"num_replicas": 3}), &[]);
+    client.add("lone", json!({"num_replicas": 1}));
+    client.add("first", json!({}));
+    assert_error(&client.try_add("second", json!({})), 10023);
+    client.add("other", json!({"num_replicas": 1}));
+    client.delete("first");
+    eventually("room", || client.try_add("second", json!({}))["error"].is_null());
 }
 
 #[test]
