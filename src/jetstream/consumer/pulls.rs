@@ -9,6 +9,7 @@ use super::request::Request;
 use super::send::{Inbox, Remainder, Sender, Status};
 use super::state::Position;
 use crate::jetstream::context::World;
+use crate::links::gateway::is_mapped;
 
 /// Timers are looked at no more often, whatever intervals clients choose.
 const TICK: Duration = Duration::from_millis(1);
@@ -16,6 +17,8 @@ const TICK: Duration = Duration::from_millis(1);
 const COMMITS_AWAITED: u64 = 2;
 /// A pull that must not wait gives up on those commits after this long.
 const LINGER_MAX: Duration = Duration::from_secs(1);
+/// A pull can cross a gateway so long before the interest in its inbox does.
+const GATEWAY_GRACE: Duration = Duration::from_secs(2);
 
 /// How far the stream is with the publishes that expect no ack.
 #[derive(Clone, Copy, Default)]
@@ -29,6 +32,7 @@ struct Pull {
     inbox: Inbox,
     left: Remainder,
     has_delivered: bool,
+    came_at: Instant,
     expires_at: Instant,
     heartbeat: Option<Duration>,
     /// When it came, or last got something.
@@ -38,6 +42,11 @@ struct Pull {
 }
 
 impl Pull {
+    fn is_heard(&self, sender: Sender, world: &mut World) -> bool {
+        is_mapped(&self.inbox) && world.now < self.came_at + GATEWAY_GRACE
+            || sender.is_heard(&self.inbox, world)
+    }
+
     fn heartbeat_at(&self) -> Instant {
         self.heartbeat.map_or(Instant::NEVER, |interval| self.heard_at + interval)
     }
@@ -96,6 +105,7 @@ impl Pulls {
             inbox: inbox.into(),
             left: Remainder { messages: request.batch, bytes: request.max_bytes },
             has_delivered: false,
+            came_at: now,
             expires_at: match request.expires.0 {
                 0 => Instant::NEVER,
                 _ => now + request.expires.positive().unwrap_or_default(),
@@ -112,9 +122,14 @@ impl Pulls {
     /// The inbox whose turn it is. Pulls that a message of this size would overrun are ended.
     #[inline]
     pub fn next_for(&mut self, size: usize, sender: Sender, world: &mut World) -> Option<&[u8]> {
-        let is_overrun = |pull: &mut Pull| (1..size as i64).contains(&pull.left.bytes);
-        while let Some(pull) = self.waiting.pop_front_if(is_overrun) {
-            sender.status(&pull.inbox, Status::MessageTooLarge(pull.left), world);
+        while let Some(pull) = self.waiting.front() {
+            if (1..size as i64).contains(&pull.left.bytes) {
+                sender.status(&pull.inbox, Status::MessageTooLarge(pull.left), world);
+            } else if !is_mapped(&pull.inbox) || pull.is_heard(sender, world) {
+                // Others are found out by the delivery, but a gateway takes a mapped one unasked.
+                break;
+            }
+            self.drop_next();
         }
         self.waiting.front().map(|pull| &pull.inbox[..])
     }
@@ -159,7 +174,7 @@ impl Pulls {
             }
             pull.heard_at = world.now;
             sender.status(&pull.inbox, Status::Heartbeat { last, stalled: None }, world);
-            sender.is_heard(&pull.inbox, world)
+            pull.is_heard(sender, world)
         });
         let earliest = self.waiting.iter().map(Pull::deadline).min();
         self.deadline = earliest.unwrap_or(Instant::NEVER).max(world.now + TICK);
@@ -199,7 +214,7 @@ impl Pulls {
     /// Forgets those that nobody listens for any more. Once in a turn is enough.
     pub fn prune(&mut self, sender: Sender, world: &mut World) {
         if std::mem::replace(&mut self.pruned_at, world.now) != world.now {
-            self.waiting.retain(|pull| sender.is_heard(&pull.inbox, world));
+            self.waiting.retain(|pull| pull.is_heard(sender, world));
         }
     }
 

@@ -8,6 +8,7 @@ use super::state::Position;
 use crate::accounts::AccountId;
 use crate::jetstream::Want;
 use crate::jetstream::context::World;
+use crate::links::gateway::{bare, is_mapped};
 use crate::protocol::Message;
 use crate::subject::is_literal;
 
@@ -121,7 +122,9 @@ impl Sender {
         world.host.publish(self.0, &Message { subject, ..Message::default() });
     }
 
+    /// An inbox behind a gateway may have come with a prefix, which its subscription lacks.
     pub fn is_heard(self, inbox: &[u8], world: &mut World) -> bool {
-        world.host.has_interest(self.0, inbox, Want::Any)
+        let mut is_wanted = |subject| world.host.has_interest(self.0, subject, Want::Any);
+        is_wanted(inbox) || is_mapped(inbox) && is_wanted(bare(inbox))
     }
 }

@@ -1,5 +1,6 @@
 //! What only a cluster does to consumers. The other scenarios run on one too.
 
+mod afar;
 mod failover;
 mod seating;
 
