@@ -85,6 +85,9 @@ impl Stream {
             return;
         }
         let was_leading = self.facts.is_leading;
+        if is_deleted {
+            self.refuse_waiting(&StreamError::NotFound, world);
+        }
         self.leave_office(world);
         self.life.phase = Phase::Draining;
         self.end(is_deleted, world);

@@ -1,6 +1,7 @@
 //! The official clients, unmodified.
 //!
-//! The programs in `tests/clients` take a URL, and print the name of each check as it passes.
+//! The programs in `tests/clients` take a URL, and print the name of each check as it passes. They
+//! give their streams and buckets as many replicas as `REPLICAS` says.
 
 pub mod cli;
 mod cli_jetstream;
@@ -10,6 +11,7 @@ mod rust_jetstream;
 use std::path::Path;
 use std::process::Command;
 
+use crate::support::replicated::{also_replicated, replicas};
 use crate::support::{Kind, Process, Server, isolated, on_each, on_every_server, tool};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients");
@@ -43,7 +45,7 @@ fn at_each_shard_count(test: impl Fn(&mut Server)) {
 }
 
 fn with_jetstream(test: impl Fn(&mut Server)) {
-    on_every_server("jetstream { store_dir: store }", test);
+    also_replicated(test, |test| on_every_server("jetstream { store_dir: store }", test));
 }
 
 fn go(suite: &str, home: &Path) -> Command {
@@ -67,6 +69,7 @@ fn node(script: &str, home: &Path) -> Command {
 #[track_caller]
 fn passes(checks: &[&str], server: &Server, program: fn(&str, &Path) -> Command, name: &str) {
     let mut command = program(name, &server.path(""));
+    command.env("REPLICAS", replicas().to_string());
     let passed = Process::spawn(command.arg(server.url())).wait().expect_success().stdout;
     assert_eq!(Vec::from_iter(passed.lines()), checks);
 }

@@ -13,6 +13,7 @@ use tokio::io::AsyncReadExt;
 
 use super::rust::{connect, in_time};
 use super::with_jetstream;
+use crate::support::replicated::replicas;
 use crate::support::{MIB, PATIENCE, pattern};
 
 /// Gives `check` two connections, so that its messages cross shards.
@@ -29,7 +30,8 @@ fn with_contexts(check: impl AsyncFn(Context, Context)) {
 
 /// Makes a stream whose subject is its name, and publishes to it the numbers from 1, all at once.
 async fn filled(context: &Context, name: &'static str, count: u64) -> Stream {
-    let stream = context.create_stream(name).await.unwrap();
+    let config = stream::Config { num_replicas: replicas(), ..name.into() };
+    let stream = context.create_stream(config).await.unwrap();
     let mut acks = Vec::new();
     for number in 1..=count {
         acks.push(context.publish(name, number.to_string().into()).await.unwrap());
@@ -42,7 +44,7 @@ async fn filled(context: &Context, name: &'static str, count: u64) -> Stream {
 
 async fn bucket(context: &Context, max_age: Duration) -> kv::Store {
     let config = kv::Config { bucket: "settings".into(), history: 3, max_age, ..<_>::default() };
-    context.create_key_value(config).await.unwrap()
+    context.create_key_value(kv::Config { num_replicas: replicas(), ..config }).await.unwrap()
 }
 
 #[test]
@@ -201,6 +203,7 @@ fn bucket_ttl() {
 fn object_store() {
     with_contexts(async |a, b| {
         let config = object_store::Config { bucket: "files".into(), ..<_>::default() };
+        let config = object_store::Config { num_replicas: replicas(), ..config };
         let writer = a.create_object_store(config).await.unwrap();
         let reader = b.get_object_store("files").await.unwrap();
         let (large, mut copy) = (pattern(10 * MIB), Vec::new());

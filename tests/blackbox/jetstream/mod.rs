@@ -8,6 +8,7 @@ mod consumers;
 mod crashes;
 mod differential;
 mod directory;
+mod disguise;
 mod domains;
 mod faults;
 mod formats;
@@ -17,6 +18,7 @@ mod streams;
 
 use serde_json::Value;
 
+use crate::support::replicated::{also_replicated, replicas};
 use crate::support::{Connection, Kind, Message, Server, on_each, on_every_server};
 
 /// The store lies in the server's own folder.
@@ -24,13 +26,23 @@ const ENABLED: &str = "jetstream { store_dir: store }\n";
 /// Of the subscription that answers come to.
 const ANSWERS: &str = "answers";
 
-/// Runs `test` with JetStream on, on nats-server and on midge with one shard and with several.
+/// Runs `test` with JetStream on, on nats-server and on midge with one shard and with several,
+/// and perhaps [replicated](also_replicated).
 fn everywhere(test: impl Fn(&mut Server)) {
+    also_replicated(test, |test| standalone(test));
+}
+
+/// The same, for what is true only of a server that is in no cluster.
+fn standalone(test: impl Fn(&mut Server)) {
     on_every_server(ENABLED, test);
 }
 
 /// For where midge does better, and for what only it has.
 fn on_midge(test: impl Fn(&mut Server)) {
+    also_replicated(test, |test| on_standalone_midge(test));
+}
+
+fn on_standalone_midge(test: impl Fn(&mut Server)) {
     on_each([Kind::Midge(1), Kind::Midge(4)], ENABLED, test);
 }
 
@@ -38,6 +50,8 @@ fn on_midge(test: impl Fn(&mut Server)) {
 struct Api {
     connection: Connection,
     inbox: String,
+    /// Its streams have three replicas, and seem to have one.
+    is_disguised: bool,
 }
 
 impl Api {
@@ -51,13 +65,15 @@ impl Api {
         let server = connection.info["server_id"].as_str().unwrap();
         let inbox = format!("_INBOX.{server}{}", connection.info["client_id"]);
         connection.send(format!("SUB {inbox} {ANSWERS}\r\n")).sync();
-        Self { connection, inbox }
+        Self { connection, inbox, is_disguised: replicas() > 1 }
     }
 
     /// `headers` are lines such as `Nats-Msg-Id: 1`.
     #[track_caller]
     fn send(&mut self, subject: &str, headers: &[&str], payload: impl AsRef<[u8]>) -> &mut Self {
         let (inbox, payload) = (&self.inbox, payload.as_ref());
+        let changed = self.is_disguised.then(|| disguise::request(subject, payload)).flatten();
+        let payload = changed.as_deref().unwrap_or(payload);
         let head = if headers.is_empty() {
             format!("PUB {subject} {inbox} {}\r\n", payload.len())
         } else {
@@ -73,6 +89,13 @@ impl Api {
     fn answer(&mut self) -> Message {
         let message = self.connection.message();
         assert_eq!(message.sid, ANSWERS, "{message:?}");
+        self.disguised(message)
+    }
+
+    fn disguised(&self, mut message: Message) -> Message {
+        let server = &self.connection.info["server_name"];
+        let changed = self.is_disguised.then(|| disguise::answer(&message.payload, server));
+        message.payload = changed.flatten().unwrap_or(message.payload);
         message
     }
 
@@ -99,7 +122,12 @@ impl Api {
 
     #[track_caller]
     fn add_stream(&mut self, config: Value) -> Value {
-        self.ok(&format!("STREAM.CREATE.{}", config["name"].as_str().unwrap()), config)
+        let name = config["name"].as_str().unwrap().to_owned();
+        let answer = self.ok(&format!("STREAM.CREATE.{name}"), config);
+        if self.is_disguised && answer["config"]["persist_mode"] != "async" {
+            self.banish(&name);
+        }
+        answer
     }
 
     #[track_caller]

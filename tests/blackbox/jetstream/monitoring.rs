@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Api, ENABLED, everywhere};
+use super::{Api, ENABLED};
+use crate::jetstream::standalone;
 use crate::support::{
     Kind, Launch, Server, assert_contains, assert_fields, eventually, get, on_every_server,
 };
@@ -124,7 +125,7 @@ fn jsz_says_when_jetstream_is_off() {
 
 #[test]
 fn healthz_looks_for_what_it_is_told_to() {
-    everywhere(|server| {
+    standalone(|server| {
         let mut api = Api::of(server);
         api.add_stream(json!({"name": "S"}));
         api.ok("CONSUMER.CREATE.S.c", json!({"stream_name": "S", "config": {"durable_name": "c"}}));

@@ -20,6 +20,7 @@ pub mod mint;
 pub mod pki;
 mod process;
 mod relay;
+pub mod replicated;
 mod server;
 pub mod tls;
 mod tools;

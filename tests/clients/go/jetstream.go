@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"log"
+	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,6 +15,9 @@ import (
 )
 
 var ctx = context.Background()
+
+// Zero, which stands for one, unless the environment has a number.
+var replicas, _ = strconv.Atoi(os.Getenv("REPLICAS"))
 
 var jetStreamChecks = []check{
 	{"streams", withJetStream(streams)},
@@ -115,7 +120,8 @@ func orderedConsumer(a, b jetstream.JetStream) {
 }
 
 func keyValue(a, b jetstream.JetStream) {
-	writer := must(a.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "settings", History: 3}))
+	config := jetstream.KeyValueConfig{Bucket: "settings", History: 3, Replicas: replicas}
+	writer := must(a.CreateKeyValue(ctx, config))
 	reader := must(b.KeyValue(ctx, "settings"))
 	history := func() (values []string) {
 		for _, entry := range must(reader.History(ctx, "colour")) {
@@ -146,7 +152,8 @@ func keyValue(a, b jetstream.JetStream) {
 }
 
 func watch(a, b jetstream.JetStream) {
-	writer := must(a.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "watched", History: 5}))
+	config := jetstream.KeyValueConfig{Bucket: "watched", History: 5, Replicas: replicas}
+	writer := must(a.CreateKeyValue(ctx, config))
 	must(writer.PutString(ctx, "in.x", "old"))
 	must(writer.PutString(ctx, "in.x", "current"))
 	watcher := must(must(b.KeyValue(ctx, "watched")).Watch(ctx, "in.*"))
@@ -162,6 +169,7 @@ func watch(a, b jetstream.JetStream) {
 
 func bucketTTL(a, _ jetstream.JetStream) {
 	config := jetstream.KeyValueConfig{Bucket: "fleeting", TTL: 200 * time.Millisecond}
+	config.Replicas = replicas
 	bucket := must(a.CreateKeyValue(ctx, config))
 	equal(must(bucket.PutString(ctx, "key", "value")), 1)
 	for must(bucket.Status(ctx)).Values() > 0 {
@@ -171,7 +179,8 @@ func bucketTTL(a, _ jetstream.JetStream) {
 }
 
 func objectStore(a, b jetstream.JetStream) {
-	writer := must(a.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: "files"}))
+	config := jetstream.ObjectStoreConfig{Bucket: "files", Replicas: replicas}
+	writer := must(a.CreateObjectStore(ctx, config))
 	reader := must(b.ObjectStore(ctx, "files"))
 	large := pattern(10 << 20)
 	must(writer.PutString(ctx, "large", "to be replaced"))
@@ -186,7 +195,7 @@ func objectStore(a, b jetstream.JetStream) {
 
 // filled makes a stream whose subject is its name, and publishes numbers to it all at once.
 func filled(js jetstream.JetStream, name string, count int) jetstream.Stream {
-	stream := must(js.CreateStream(ctx, jetstream.StreamConfig{Name: name}))
+	stream := must(js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Replicas: replicas}))
 	var futures []jetstream.PubAckFuture
 	for _, number := range numbers(count) {
 		futures = append(futures, must(js.PublishAsync(name, []byte(number))))

@@ -9,6 +9,7 @@ const { Objm } = require("@nats-io/obj");
 const { connect } = require("@nats-io/transport-node");
 
 const timeout = 30_000;
+const replicas = Number(process.env.REPLICAS ?? 1);
 
 const numbers = (count) => Array.from({ length: count }, (_, n) => String(n).padStart(3, "0"));
 
@@ -21,7 +22,7 @@ async function collect(iterable) {
 // Makes a stream whose subject is its name, and publishes numbers to it all at once.
 async function filled(js, name, count) {
   const manager = await js.jetstreamManager();
-  await manager.streams.add({ name, subjects: [name] });
+  await manager.streams.add({ name, subjects: [name], num_replicas: replicas });
   const acks = await Promise.all(numbers(count).map((number) => js.publish(name, number)));
   acks.forEach((ack, index) => assert.equal(ack.seq, index + 1));
   return manager;
@@ -100,7 +101,7 @@ const checks = {
   },
 
   async "key-value"(a, b) {
-    const writer = await new Kvm(a).create("settings", { history: 3 });
+    const writer = await new Kvm(a).create("settings", { history: 3, replicas });
     const reader = await new Kvm(b).open("settings");
     const history = () => collect(reader.history({ key: "colour" }));
     for (const value of numbers(5)) await writer.put("colour", value);
@@ -120,7 +121,7 @@ const checks = {
   },
 
   async "key-value watch"(a, b) {
-    const writer = await new Kvm(a).create("watched", { history: 5 });
+    const writer = await new Kvm(a).create("watched", { history: 5, replicas });
     await writer.put("in.x", "old");
     await writer.put("in.x", "current");
     const watcher = await (await new Kvm(b).open("watched")).watch({ key: "in.*" });
@@ -136,14 +137,14 @@ const checks = {
   },
 
   async "bucket TTL"(a) {
-    const bucket = await new Kvm(a).create("fleeting", { ttl: 200 });
+    const bucket = await new Kvm(a).create("fleeting", { ttl: 200, replicas });
     assert.equal(await bucket.put("key", "value"), 1);
     while ((await bucket.get("key")) !== null) await sleep(20);
     assert.equal(await bucket.create("key", "again"), 2);
   },
 
   async "object store"(a, b) {
-    const writer = await new Objm(a).create("files");
+    const writer = await new Objm(a).create("files", { replicas });
     const reader = await new Objm(b).open("files");
     const large = Buffer.alloc(10 << 20, Uint8Array.from({ length: 251 }, (_, n) => n));
     await writer.putBlob({ name: "large" }, Buffer.from("to be replaced"));

@@ -4,11 +4,14 @@ Prints the name of each check that passes.
 """
 
 import asyncio
+import os
 import sys
 
 from nats.js import api, errors
 
 from client import PATIENCE, numbers, run
+
+REPLICAS = int(os.environ.get("REPLICAS", "1"))
 
 
 async def fails(call, kind):
@@ -21,7 +24,7 @@ async def fails(call, kind):
 
 async def filled(js, name, count):
     """Makes a stream whose subject is its name, and publishes numbers to it all at once."""
-    info = await js.add_stream(name=name)
+    info = await js.add_stream(name=name, num_replicas=REPLICAS)
     acks = [await js.publish_async(name, number) for number in numbers(count)]
     assert [(await ack).seq for ack in acks] == list(range(1, count + 1))
     return info
@@ -109,7 +112,7 @@ async def first_update(bucket, keys):
 
 
 async def key_value(a, b):
-    writer = await a.create_key_value(bucket="settings", history=3)
+    writer = await a.create_key_value(bucket="settings", history=3, replicas=REPLICAS)
     reader = await b.key_value("settings")
     for value in numbers(5):
         await writer.put("colour", value)
@@ -131,7 +134,7 @@ async def key_value(a, b):
 
 
 async def watch(a, b):
-    writer = await a.create_key_value(bucket="watched", history=5)
+    writer = await a.create_key_value(bucket="watched", history=5, replicas=REPLICAS)
     await writer.put("in.x", b"old")
     await writer.put("in.x", b"current")
     watcher, entry = await scanned(b, first_update, await b.key_value("watched"), "in.*")
@@ -146,13 +149,13 @@ async def watch(a, b):
 
 
 async def bucket_ttl(a, _):
-    fleeting = await a.create_key_value(bucket="fleeting", ttl=0.2)
+    fleeting = await a.create_key_value(bucket="fleeting", ttl=0.2, replicas=REPLICAS)
     assert await fleeting.put("key", b"value") == 1
     while (await fleeting.status()).values > 0:
         await asyncio.sleep(0.02)
     assert await fleeting.create("key", b"again") == 2
 
-    lasting = await a.create_key_value(bucket="lasting")
+    lasting = await a.create_key_value(bucket="lasting", replicas=REPLICAS)
     await lasting.put("stays", b"value")
     await lasting.create("goes", b"value", msg_ttl=1)
     while (await lasting.status()).values > 1:
@@ -161,7 +164,7 @@ async def bucket_ttl(a, _):
 
 
 async def object_store(a, b):
-    writer = await a.create_object_store("files")
+    writer = await a.create_object_store("files", replicas=REPLICAS)
     reader = await b.object_store("files")
     large = bytes(range(251)) * 40_000
     await writer.put("large", b"to be replaced")

@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use super::*;
+use crate::jetstream::{on_standalone_midge, standalone};
 use crate::support::eventually;
 
 #[test]
 fn a_consumer_is_created_shown_and_deleted_with_advisories() {
-    everywhere(|server| {
+    standalone(|server| {
         let mut events = listen(server, "$JS.EVENT.ADVISORY.CONSUMER.*.S.C");
         let mut client = Client::with_stream(server, json!({}), &["s.a", "s.b"]);
         let created = client.add("C", json!({}));
@@ -162,7 +163,7 @@ fn an_idle_consumer_goes_after_its_threshold_and_one_in_use_stays() {
 
 #[test]
 fn calls_sent_together_are_answered_in_order() {
-    on_midge(|server| {
+    on_standalone_midge(|server| {
         let mut client = Client::with_stream(server, json!({}), &["s.a"]);
         let create = create_request("C", json!({})).to_string();
         let calls = [("CREATE", &create[..]), ("INFO", ""), ("DELETE", "")];

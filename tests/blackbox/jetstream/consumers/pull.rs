@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::*;
+use crate::jetstream::on_standalone_midge;
 
 fn left(status: &str, messages: i64, bytes: usize) -> String {
     format!("{status}\r\nNats-Pending-Messages: {messages}\r\nNats-Pending-Bytes: {bytes}")
@@ -58,7 +59,7 @@ fn no_wait_gets_what_there_is_and_then_404() {
 
 #[test]
 fn no_wait_sees_what_was_published_before_it_without_an_ack() {
-    on_midge(|server| {
+    on_standalone_midge(|server| {
         let mut client = Client::with_consumer(server, 0, json!({}));
         for seq in 1..=20 {
             client.inbox.publish("s.a", "");

@@ -95,3 +95,9 @@ impl LoosePositions {
         }
     }
 }
+
+/// A cluster grants what one server refuses, and keeps an `async` stream on one server.
+pub fn names_replicas(step: &Step) -> bool {
+    let words = [r#""num_replicas":3"#, r#""persist_mode":"async""#, r#""placement""#];
+    matches!(step, Step::Request { payload, .. } if words.iter().any(|it| payload.contains(it)))
+}

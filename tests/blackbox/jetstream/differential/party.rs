@@ -1,26 +1,37 @@
 //! One of the servers that are compared.
 
+use std::any::Any;
+
 use serde_json::{Value, json};
 
 use super::normalise::normalise;
 use super::steps::Step;
 use super::{PATIENCE, STREAMS};
 use crate::jetstream::{Api, ENABLED};
-use crate::support::{Kind, Launch, Server};
+use crate::support::cluster::Cluster;
+use crate::support::{Kind, Launch};
 
 pub struct Party {
-    pub kind: Kind,
+    pub name: String,
     api: Api,
     /// The reply subject of each message fetched so far. They hold times, so each party has its own.
     deliveries: Vec<String>,
-    _server: Server,
+    _servers: Box<dyn Any>,
 }
 
 impl Party {
     pub fn start(kind: Kind) -> Self {
-        let server = Launch::of(kind).config(ENABLED).args(["--name", "twin"]).start();
+        let server = Launch::of(kind).config(ENABLED).args(["--name", "s1"]).start();
         let api = Api::over(server.client().with_patience(PATIENCE));
-        Self { kind, api, deliveries: Vec::new(), _server: server }
+        Self { name: format!("{kind:?}"), api, deliveries: Vec::new(), _servers: Box::new(server) }
+    }
+
+    /// One server of three, which all have a replica of each stream.
+    pub fn replicated() -> Self {
+        let cluster = Cluster::start(3, "");
+        let api =
+            Api { is_disguised: true, ..Api::over(cluster[1].client().with_patience(PATIENCE)) };
+        Self { name: "a cluster".into(), api, deliveries: Vec::new(), _servers: Box::new(cluster) }
     }
 
     pub fn deliveries(&self) -> usize {
@@ -46,6 +57,7 @@ impl Party {
                 answers.push("no answer".into());
                 break;
             };
+            let message = self.api.disguised(message);
             answers.push(normalise(&message, &self.api.inbox));
             self.deliveries.extend(message.reply);
             if message.headers.starts_with("NATS/1.0 ") {

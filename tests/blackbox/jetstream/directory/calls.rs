@@ -1,6 +1,7 @@
 //! Creating, updating and deleting, and what all calls have in common.
 
 use super::*;
+use crate::jetstream::{on_standalone_midge, standalone};
 use crate::support::{Kind, assert_contains, assert_fields, on_each};
 
 #[test]
@@ -19,7 +20,7 @@ fn a_create_may_be_repeated_but_not_varied() {
 
 #[test]
 fn bad_calls_get_the_same_refusals() {
-    everywhere(|server| {
+    standalone(|server| {
         let mut api = Api::of(server);
         api.add_stream(json!({"name": "S"}));
         for (verb, request, err_code) in [
@@ -124,7 +125,7 @@ fn the_search_for_an_overlap_is_bounded() {
 
 #[test]
 fn changes_to_one_name_are_made_in_the_order_sent() {
-    on_midge(|server| {
+    on_standalone_midge(|server| {
         let mut api = Api::of(server);
         let config = |limit: usize| json!({"name": "S", "max_msgs": limit}).to_string();
         for round in 1..=10 {
@@ -144,7 +145,7 @@ fn changes_to_one_name_are_made_in_the_order_sent() {
 
 #[test]
 fn messages_for_a_deleted_stream_never_reach_its_successor() {
-    on_midge(|server| {
+    on_standalone_midge(|server| {
         let mut api = Api::of(server);
         for storage in ["memory", "file"].repeat(10) {
             api.add_stream(json!({"name": "S", "subjects": ["old"], "storage": storage}));
@@ -188,7 +189,7 @@ fn the_greeting_names_any_api_level_above_zero() {
 
 #[test]
 fn calls_are_counted_and_audited() {
-    everywhere(|server| {
+    standalone(|server| {
         let mut auditor = server.client();
         auditor.send("SUB $JS.EVENT.ADVISORY.API 1\r\n").sync();
         let mut api = Api::of(server);

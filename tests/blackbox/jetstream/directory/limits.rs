@@ -1,6 +1,7 @@
 //! What the server and an account allow.
 
 use super::*;
+use crate::jetstream::standalone;
 use crate::support::{assert_fields, on_every_server};
 
 const NO_MEMORY: u16 = 10028;
@@ -94,7 +95,7 @@ fn streams_share_a_quota_that_follows_a_reload() {
 
 #[test]
 fn usage_follows_the_streams_and_consumers() {
-    everywhere(|server| {
+    standalone(|server| {
         let mut api = Api::of(server);
         for (name, storage) in [("S", "memory"), ("T", "file")] {
             api.add_stream(json!({"name": name, "storage": storage}));

@@ -1,6 +1,7 @@
 //! Pages of names and of infos.
 
 use super::*;
+use crate::jetstream::standalone;
 use crate::support::{assert_fields, get, on_every_server};
 
 fn listed(page: &Value) -> Vec<&str> {
@@ -10,7 +11,7 @@ fn listed(page: &Value) -> Vec<&str> {
 
 #[test]
 fn pages_are_sorted_and_cut() {
-    everywhere(|server| {
+    standalone(|server| {
         let mut api = Api::of(server);
         assert_eq!(names(&mut api), Value::Null);
         assert_eq!(api.ok("STREAM.LIST", Value::Null)["streams"], json!([]));

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::crashes::contents;
-use super::{Api, ENABLED, on_midge};
+use super::{Api, ENABLED};
+use crate::jetstream::on_standalone_midge;
 use crate::support::{Confinement, KIB, Kind, Launch, MIB, Server, assert_fields, eventually};
 
 pub(super) const STREAM: &str = "ORDERS";
@@ -134,7 +135,7 @@ fn erased_bytes_are_in_no_file() {
 fn a_flood_that_waits_for_no_ack_is_all_stored_in_bounded_memory() {
     const MESSAGES: usize = 24_000;
     const BYTES: usize = 16 * KIB;
-    on_midge(|server| {
+    on_standalone_midge(|server| {
         let mut api = Api::of(server);
         add_stream(&mut api);
         let burst = format!("PUB orders {BYTES}\r\n{}\r\n", ".".repeat(BYTES)).repeat(100);

@@ -24,11 +24,12 @@ fn a_flood_without_acknowledgements_loses_nothing() {
                         for _ in 0..BURSTS {
                             publisher.send(&burst);
                         }
-                        publisher.sync();
+                        // In a cluster a call could overtake them, but a publish cannot.
+                        Api::over(publisher).publish("s.a", &[], "");
                     });
                 }
             });
-            assert_eq!(api.state("S")["last_seq"], PUBLISHERS * BURSTS * BURST_LEN);
+            assert_eq!(api.state("S")["last_seq"], PUBLISHERS * (BURSTS * BURST_LEN + 1));
             api.ok("STREAM.DELETE.S", json!(null));
         }
     });

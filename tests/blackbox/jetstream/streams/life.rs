@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{STORAGES, ack, config, fill, gist, kept, refusal, update, with_stream};
-use crate::jetstream::{Api, ENABLED, everywhere};
+use crate::jetstream::{Api, ENABLED, standalone};
 use crate::support::{Kind, Launch, assert_fields};
 
 #[test]
 fn each_change_is_announced() {
-    everywhere(|server| {
+    standalone(|server| {
         let (mut api, mut listener) = (Api::of(server), server.client());
         listener.send("SUB $JS.EVENT.ADVISORY.STREAM.*.S 1\r\n").sync();
         let mut expect = |event: &str, action: &str| {

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{STORAGES, ack, config, kept, with_stream};
-use crate::jetstream::{Api, ENABLED, assert_error, on_midge};
+use crate::jetstream::{Api, ENABLED, assert_error, on_standalone_midge};
 use crate::support::{Kind, Launch};
 
 const SEEDS: u64 = 24;
@@ -112,7 +112,7 @@ fn of_racing_compare_and_sets_exactly_one_wins() {
 
 #[test]
 fn calls_and_direct_gets_see_the_publishes_before_them() {
-    on_midge(|server| {
+    on_standalone_midge(|server| {
         let mut api = Api::of(server);
         for storage in STORAGES {
             api.add_stream(config(storage, &json!({})));
@@ -135,7 +135,7 @@ fn calls_and_direct_gets_see_the_publishes_before_them() {
 
 #[test]
 fn a_publish_that_races_its_stream_s_deletion_is_stored_or_refused() {
-    on_midge(|server| {
+    on_standalone_midge(|server| {
         let (mut api, mut publisher) = (Api::of(server), Api::of(server));
         api.add_stream(config("file", &json!({"max_msgs": 1})));
         // Each has to wait for the one before it.
