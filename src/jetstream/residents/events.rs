@@ -6,12 +6,10 @@ use super::{Resident, Residents};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::groups::{Kind, News};
 
-/// What befalls the hidden stream that holds a consumer's log.
+/// What befalls the hidden stream that holds a consumer's log. It has one annex, and nothing else.
 pub enum GuestEvent {
-    AnnexSettled(AnnexKey, Result<(), Failure>),
-    AnnexChanged(AnnexKey),
-    Settled(Result<u64, Failure>),
-    Described,
+    AnnexSettled(Result<(), Failure>),
+    AnnexChanged,
     Replaced,
     News(News),
 }
@@ -38,9 +36,7 @@ impl Observer for Events<'_, '_> {
 
     #[inline]
     fn settled(&mut self, key: StreamKey, outcome: Result<u64, Failure>) {
-        let Some(resident) = self.residents.touch(key) else {
-            return self.keep(key, GuestEvent::Settled(outcome));
-        };
+        let Some(resident) = self.residents.touch(key) else { return };
         match resident.running() {
             Some(stream) => stream.settled(outcome, self.world),
             None => resident.discard_settled(outcome.map(drop)),
@@ -51,7 +47,7 @@ impl Observer for Events<'_, '_> {
         match self.residents.touch(key).map(Resident::running) {
             Some(Some(stream)) => stream.annex_settled(annex, outcome, self.world),
             Some(None) => {}
-            None => self.keep(key, GuestEvent::AnnexSettled(annex, outcome)),
+            None => self.keep(key, GuestEvent::AnnexSettled(outcome)),
         }
     }
 
@@ -65,14 +61,13 @@ impl Observer for Events<'_, '_> {
         match self.residents.touch(key).map(Resident::running) {
             Some(Some(stream)) => stream.consumers.annex_changed(annex),
             Some(None) => {}
-            None => self.keep(key, GuestEvent::AnnexChanged(annex)),
+            None => self.keep(key, GuestEvent::AnnexChanged),
         }
     }
 
     fn described(&mut self, key: StreamKey) {
-        match self.residents.touch(key) {
-            Some(resident) => resident.replica.iter_mut().for_each(|it| it.is_redescribed = true),
-            None => self.keep(key, GuestEvent::Described),
+        if let Some(replica) = self.residents.touch(key).and_then(|it| it.replica.as_mut()) {
+            replica.is_redescribed = true;
         }
     }
 

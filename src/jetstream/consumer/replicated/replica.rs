@@ -52,7 +52,7 @@ impl Replicated {
     pub fn hear(&mut self, key: StreamKey, event: GuestEvent, stream: &Facts, cx: &mut Context) {
         let Some(Label { group, .. }) = cx.groups.label(key) else { return };
         match event {
-            GuestEvent::AnnexSettled(_, outcome) => {
+            GuestEvent::AnnexSettled(outcome) => {
                 match self.replicas.get_mut(&group).map(|replica| &mut replica.duty) {
                     Some(Duty::Leading(lead)) => {
                         let journal = &mut self.crew.wake(lead.member).journal;
@@ -62,7 +62,7 @@ impl Replicated {
                     _ => {}
                 }
             }
-            GuestEvent::AnnexChanged(_) | GuestEvent::Replaced => {
+            GuestEvent::AnnexChanged | GuestEvent::Replaced => {
                 if let Some(registrar) = &mut self.registrar {
                     registrar.progressed(group, matches!(event, GuestEvent::Replaced));
                 }
