@@ -95,8 +95,6 @@ pub struct Neighbour {
     pub is_peer: bool,
     /// It is a nats-server with JetStream.
     pub is_stranger: bool,
-    /// It is among the configured routes.
-    pub is_configured: bool,
 }
 
 /// Subjects and patterns must be valid, and hold no whitespace.

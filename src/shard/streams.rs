@@ -232,7 +232,6 @@ impl Host for Hosting<'_> {
             name: it.name.clone(),
             is_peer: it.shares_jetstream,
             is_stranger: it.has_own_jetstream,
-            is_configured: it.is_configured,
         };
         neighbours.map(describe).collect()
     }

@@ -41,8 +41,7 @@ impl Network {
         options.limits.max_payload = 200;
         let mut ledger = Ledger::new(Some(SYSTEM_NAME));
         ledger.insert(AccountSpec { name: SYSTEM_NAME.into(), ..AccountSpec::default() });
-        let policy =
-            Policy { accounts: ledger.snapshot(0).0.into(), ..Policy::open(options.into()) };
+        let policy = Policy { accounts: ledger.snapshot(0).0, ..Policy::open(options.into()) };
         let (id, name) = (format!("{:?}{}", self.now, self.nodes.len()), name.into());
         let (host, port, addresses, sequence) =
             (String::new(), 0, Default::default(), Arc::default());

@@ -191,7 +191,7 @@ fn a_reply_is_mapped_only_while_its_subscription_is_new() {
         }
         assert_eq!(
             [client.message().payload, client.message().payload],
-            [b"absent", mapped[12..18].as_bytes()]
+            [b"absent", &mapped.as_bytes()[12..18]]
         );
         eventually("the mapping to end", || ask(&mut client, "inbox.1") == "inbox.1");
     }
