@@ -16,6 +16,9 @@ pub struct GroupReport {
     pub info: ClusterInfo,
     /// `None` while the replica is being founded or rebuilt.
     pub status: Option<Status>,
+    /// Of its state, unless the storage has yet to apply some of what it was given.
+    #[cfg(test)]
+    pub digest: Option<u64>,
 }
 
 impl GroupReport {
@@ -28,6 +31,8 @@ impl GroupReport {
             shard: cx.world.cluster.shard().index(),
             info: cx.groups.info(key, &cx.world)?,
             status: cx.groups.status(key),
+            #[cfg(test)]
+            digest: cx.storage.is_applied(key).then(|| cx.storage.digest(key)),
         })
     }
 

@@ -7,9 +7,12 @@
 //! These tests are compiled into the library, as they need its private parts. `MIDGE_SEED=N` runs
 //! one seed, and `MIDGE_SEEDS=N` that many.
 
-mod actor;
-mod history;
+#[macro_use]
 mod jetstream;
+
+mod actor;
+mod cluster;
+mod history;
 mod links;
 mod model;
 mod network;

@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::rc::Rc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use midge_shards::{Completions, Input, Instant, Parcel, Sent, ShardId, SocketId, Sockets, Span};
 use slab::Slab;
 
@@ -14,16 +15,29 @@ use crate::shard::Edge;
 
 /// One clock for all. Each reading moves it on, so no two events tie.
 #[derive(Clone, Default)]
-pub struct Clock(Rc<Cell<Instant>>);
+pub struct Clock {
+    now: Rc<Cell<Instant>>,
+    /// What the wall clock showed at the start.
+    epoch: Rc<Cell<Timestamp>>,
+}
 
 impl Clock {
     pub fn tick(&self) -> Instant {
-        self.0.set(self.0.get() + Duration::from_nanos(1));
-        self.0.get()
+        self.now.set(self.now.get() + Duration::from_nanos(1));
+        self.now.get()
     }
 
     pub fn skip_to(&self, time: Instant) {
-        self.0.set(time.max(self.0.get()));
+        self.now.set(time.max(self.now.get()));
+    }
+
+    /// The same time, with a wall clock that is set apart from this one's.
+    pub fn with_own_wall(&self) -> Self {
+        Self { now: self.now.clone(), epoch: Rc::new(self.epoch.get().into()) }
+    }
+
+    pub fn set_epoch(&self, epoch: Timestamp) {
+        self.epoch.set(epoch);
     }
 }
 
@@ -175,8 +189,8 @@ impl Edge for Host {
         self.clock.tick()
     }
 
-    fn wall_clock(&mut self) -> jiff::Timestamp {
-        jiff::Timestamp::UNIX_EPOCH + (self.clock.tick() - Instant::ZERO)
+    fn wall_clock(&mut self) -> Timestamp {
+        self.clock.epoch.get() + (self.clock.tick() - Instant::ZERO)
     }
 
     fn run_errand(&mut self, errand: Errand) {

@@ -34,8 +34,22 @@ struct Node {
     /// The next step. One past the last is the attempt to sleep.
     next: usize,
     asleep_until: Option<Instant>,
+    /// Nothing wakes it before then, and it may be in the middle of a turn.
+    frozen_until: Option<Instant>,
     /// Moves of others that it sits out, as if it had been preempted.
     stall: usize,
+}
+
+/// For a server that has no links.
+pub fn lone_identity() -> Identity {
+    Identity {
+        id: "ID".into(),
+        name: "sim".into(),
+        host: "host".into(),
+        port: 1,
+        addresses: Default::default(),
+        sequence: Arc::default(),
+    }
 }
 
 impl Shards {
@@ -49,15 +63,7 @@ impl Shards {
         random: &mut Rng,
         reorder: impl Fn(&mut Vec<Step>),
     ) -> Self {
-        let identity = Identity {
-            id: "ID".into(),
-            name: "sim".into(),
-            host: "host".into(),
-            port: 1,
-            addresses: Default::default(),
-            sequence: Arc::default(),
-        };
-        Self::named(identity, jetstreams, policy, credit, clock, random, reorder)
+        Self::named(lone_identity(), jetstreams, policy, credit, clock, random, reorder)
     }
 
     pub fn named(
@@ -79,7 +85,7 @@ impl Shards {
             let seed = [(); 40].map(|()| random.u8(..));
             let shard = Shard::new(port, policy.clone(), identity.clone(), jetstream, seed);
             let host = Host::new(clock.clone(), bells.clone(), random.fork());
-            Node { shard, host, steps, next: 0, asleep_until: None, stall: 0 }
+            Node { shard, host, steps, next: 0, asleep_until: None, frozen_until: None, stall: 0 }
         });
         let nodes: Vec<_> = nodes.collect();
         Self {
@@ -131,7 +137,20 @@ impl Shards {
 
     /// When the first of the sleepers is to get up by itself.
     pub fn deadline(&self) -> Instant {
-        self.nodes.iter().filter_map(|node| node.asleep_until).min().unwrap_or(Instant::NEVER)
+        let sleepers = self.nodes.iter().filter_map(|node| node.frozen_until.or(node.asleep_until));
+        sleepers.min().unwrap_or(Instant::NEVER)
+    }
+
+    pub fn freeze(&mut self, index: usize, until: Instant) {
+        self.nodes[index].frozen_until = Some(until);
+    }
+
+    pub fn thaw(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.frozen_until = None);
+    }
+
+    pub fn is_any_frozen(&self) -> bool {
+        self.nodes.iter().any(|node| node.frozen_until.is_some())
     }
 
     /// Picks one, which takes a few steps unless it has been preempted.
@@ -173,6 +192,10 @@ impl Shards {
     /// Has a shard take one step, as its driver would. Returns false if it is asleep.
     fn step(&mut self, index: usize) -> bool {
         let (node, now) = (&mut self.nodes[index], self.clock.tick());
+        node.frozen_until.take_if(|until| *until <= now);
+        if node.frozen_until.is_some() {
+            return false;
+        }
         if let Some(deadline) = node.asleep_until {
             if deadline > now && !self.bells[index].get() && !node.host.has_completions() {
                 return false;

@@ -18,12 +18,24 @@ const WRONG_LAST_SEQUENCE: u64 = 10071;
 impl Clients {
     pub fn hear(&mut self, frame: &Frame, connection: &Connection, now: Instant) -> Outcome {
         frame.hash(&mut self.transcript);
+        if let Some(&request) = self.ended_pulls.get(&frame.number) {
+            let is_delivery = frame.status().is_none();
+            return if is_delivery { self.take_delivery(&request, frame, now) } else { Ok(()) };
+        }
         ensure!(self.open.contains_key(&frame.number), WrongAnswer, "nobody awaits {frame:?}");
         let request = self.open.remove(&frame.number).expect("it is open");
-        if frame.status().is_some() {
-            let is_end_of_pull = matches!(request.purpose, Purpose::Pull(_))
-                && matches!(frame.status(), Some("404" | "408"));
-            let is_expected = is_end_of_pull || self.races_deletion(&request);
+        let may_lack_leader = self.is_clustered() && request.may_fail;
+        if let Some(status) = frame.status() {
+            let is_expected = match (request.purpose, status) {
+                (Purpose::Pull(_), "404" | "408") => true,
+                (Purpose::Pull(_), "409" | "503") | (Purpose::Ack(_), "503") => may_lack_leader,
+                (Purpose::Publish(number), "503") if may_lack_leader => {
+                    self.streams[request.stream].messages[number].chances -= 1;
+                    true
+                }
+                _ => false,
+            };
+            let is_expected = is_expected || self.races_deletion(&request);
             ensure!(is_expected, WrongAnswer, "{request:?} got {frame:?}");
         }
         match request.purpose {
@@ -45,6 +57,10 @@ impl Clients {
                 answer if answer["error"].is_null() => self.take_success(&request, &answer, now)?,
                 answer => self.take_error(&request, &answer["error"], now)?,
             },
+        }
+        let is_pull = matches!(request.purpose, Purpose::Pull(_));
+        if may_lack_leader && is_pull && !self.open.contains_key(&frame.number) {
+            self.ended_pulls.insert(frame.number, request);
         }
         Ok(())
     }
@@ -96,11 +112,11 @@ impl Clients {
         Ok(())
     }
 
-    /// One for the disk leaves the outcome unknown. Any other is a refusal.
+    /// One for a fault leaves the outcome unknown. Any other is a refusal.
     fn take_error(&mut self, request: &Request, error: &Value, now: Instant) -> Outcome {
         let (code, text) = (error["err_code"].as_u64(), error["description"].as_str().unwrap());
-        let is_gone = matches!(code, Some(STREAM_NOT_FOUND | CONSUMER_NOT_FOUND))
-            && self.races_deletion(request);
+        let is_gone = matches!(code, Some(STREAM_NOT_FOUND | CONSUMER_NOT_FOUND));
+        ensure!(!is_gone || self.races_deletion(request), Lost, "{request:?} got {error}");
         let stream = &mut self.streams[request.stream];
         let is_refusal = is_gone
             || match request.purpose {

@@ -43,7 +43,7 @@ enum Question {
     Repeat(usize, u64),
 }
 
-struct Audit<'a> {
+pub struct Audit<'a> {
     ledger: &'a [Stream],
     streams: BTreeMap<usize, FoundStream>,
     /// By number.
@@ -59,23 +59,42 @@ pub fn audit(server: &mut Server, ledger: &[Stream]) -> Outcome<Findings> {
     server.connect(usize::MAX);
     server.rest()?;
 
-    let mut audit =
-        Audit { ledger, streams: BTreeMap::new(), questions: Vec::new(), unanswered: 0 };
-    server.connections[0].call(audit.ask(Question::Streams), "STREAM.LIST", "");
+    let mut audit = Audit::begin(ledger, &server.connections[0]);
     loop {
         server.rest()?;
-        let frames = std::mem::take(&mut server.connections[0].frames);
-        if frames.is_empty() {
+        if !audit.listen(&mut server.connections[0])? {
             break;
         }
-        frames.iter().try_for_each(|frame| audit.hear(frame, &server.connections[0]))?;
     }
-    ensure!(audit.unanswered == 0, Stuck, "the audit lacks {} answers", audit.unanswered);
     server.connections.remove(0).close();
-    Ok(Findings { streams: audit.streams, time: server.clock.tick() })
+    audit.end(server.clock.tick())
 }
 
-impl Audit<'_> {
+impl<'a> Audit<'a> {
+    pub fn begin(ledger: &'a [Stream], connection: &Connection) -> Self {
+        let (streams, questions) = Default::default();
+        let mut audit = Self { ledger, streams, questions, unanswered: 0 };
+        connection.call(audit.ask(Question::Streams), "STREAM.LIST", "");
+        audit
+    }
+
+    /// Takes what has been read, and asks on. Returns whether there was anything.
+    pub fn listen(&mut self, connection: &mut Connection) -> Outcome<bool> {
+        let frames = std::mem::take(&mut connection.frames);
+        frames.iter().try_for_each(|frame| self.hear(frame, connection))?;
+        Ok(!frames.is_empty())
+    }
+
+    /// Push consumers may have more to deliver.
+    pub fn is_answered(&self) -> bool {
+        self.unanswered == 0
+    }
+
+    pub fn end(self, time: Instant) -> Outcome<Findings> {
+        ensure!(self.is_answered(), Stuck, "the audit lacks {} answers", self.unanswered);
+        Ok(Findings { streams: self.streams, time })
+    }
+
     fn ask(&mut self, question: Question) -> usize {
         self.questions.push(question);
         self.unanswered += 1;
@@ -105,6 +124,8 @@ impl Audit<'_> {
             (Question::Streams, None) => {
                 list(frame, "streams")?
                     .into_iter()
+                    // Those without one are not the ledger's.
+                    .filter(|it| it["config"]["description"].is_string())
                     .for_each(|it| self.follow_stream(it, connection));
             }
             (Question::Consumers(id), None) => {

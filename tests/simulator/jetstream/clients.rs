@@ -17,8 +17,12 @@ pub struct Clients {
     requests_made: usize,
     /// Deliveries that nobody has answered yet.
     pub in_hand: Vec<Delivery>,
-    /// Until this is cleared, a request may fail for the disk.
-    pub is_disk_suspect: bool,
+    /// The numbers of replicas that streams may have. Empty without a cluster.
+    pub replica_counts: &'static [usize],
+    /// A leader that has been deposed may yet answer these, which another has ended.
+    pub ended_pulls: BTreeMap<usize, Request>,
+    /// Until this is cleared, a request may fail.
+    pub are_faults_about: bool,
     /// When these connections were made.
     pub since: Instant,
     /// The rare things that have happened.
@@ -32,7 +36,7 @@ pub struct Request {
     pub consumer: Option<usize>,
     pub purpose: Purpose,
     pub sent: Instant,
-    /// The disk has been suspect while it was open.
+    /// Faults have been about while it was open.
     pub may_fail: bool,
 }
 
@@ -72,7 +76,7 @@ impl Clients {
         sent: Instant,
     ) -> usize {
         self.requests_made += 1;
-        let request = Request { stream, consumer, purpose, sent, may_fail: self.is_disk_suspect };
+        let request = Request { stream, consumer, purpose, sent, may_fail: self.are_faults_about };
         self.open.insert(self.requests_made, request);
         self.requests_made
     }
@@ -82,8 +86,12 @@ impl Clients {
         consumer.map_or(&mut stream.life, |consumer| &mut stream.consumers[consumer].life)
     }
 
-    pub fn suspect_disk(&mut self) {
-        self.is_disk_suspect = true;
+    pub fn is_clustered(&self) -> bool {
+        !self.replica_counts.is_empty()
+    }
+
+    pub fn expect_faults(&mut self) {
+        self.are_faults_about = true;
         self.open.values_mut().for_each(|request| request.may_fail = true);
     }
 
@@ -92,6 +100,7 @@ impl Clients {
         let removals = self.streams.iter_mut().flat_map(|stream| &mut stream.removals);
         removals.for_each(|removal| removal.ended = removal.ended.min(now));
         self.open.clear();
+        self.ended_pulls.clear();
         self.in_hand.clear();
         self.since = now;
     }
@@ -123,7 +132,7 @@ impl Clients {
             Purpose::Remove(number) => self.streams[request.stream].removals[number].is_erasure,
             _ => false,
         };
-        if self.is_disk_suspect || self.open.values().any(is_erasure) {
+        if self.are_faults_about || self.open.values().any(is_erasure) {
             return Ok(());
         }
         for request in self.owed() {

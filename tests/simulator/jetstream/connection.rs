@@ -1,6 +1,7 @@
 //! A client's end of a wire. Requests and subscriptions have numbers, which their frames bear.
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use tracing::debug;
 
 use crate::simulator::network::Stream;
 
@@ -20,13 +21,17 @@ pub struct Frame {
 }
 
 impl Connection {
-    pub fn new(wire: Stream, name: usize) -> Self {
-        let inbox = format!("inbox.{name}");
+    pub fn new(wire: Stream, number: usize) -> Self {
+        Self::named(wire, number, "")
+    }
+
+    /// No other connection may have its `number`.
+    pub fn named(wire: Stream, number: usize, name: &str) -> Self {
+        let inbox = format!("inbox.{number}");
         let connection = Self { wire, inbox, unread: String::new(), frames: Vec::new() };
-        connection.write(&format!(
-            "CONNECT {{\"verbose\":false,\"headers\":true,\"no_responders\":true}}\r\n\
-             SUB inbox.{name}.* inbox\r\n"
-        ));
+        let options =
+            json!({"name": name, "verbose": false, "headers": true, "no_responders": true});
+        connection.write(&format!("CONNECT {options}\r\nSUB inbox.{number}.* inbox\r\n"));
         connection
     }
 
@@ -39,6 +44,7 @@ impl Connection {
     pub fn publish(&self, subject: &str, reply: &str, headers: &str, payload: &str) {
         let address = format!("{subject} {reply}");
         let address = address.trim_end();
+        debug!("{} > {address} {headers}{payload}", self.inbox);
         if headers.is_empty() {
             return self.write(&format!("PUB {address} {}\r\n{payload}\r\n", payload.len()));
         }
@@ -74,15 +80,24 @@ impl Connection {
 
     /// Adds to `frames`. Returns whether the wire had anything.
     pub fn read(&mut self) -> bool {
+        if self.wire.borrow().to_client.is_empty() {
+            return false;
+        }
         let bytes = Vec::from(std::mem::take(&mut self.wire.borrow_mut().to_client));
         self.unread.push_str(str::from_utf8(&bytes).expect("only ASCII was sent"));
         let mut start = 0;
         while let Some((length, frame)) = parse(&self.unread[start..]) {
+            let text = &self.unread[start..start + length];
+            if text.starts_with("PING") {
+                self.write("PONG\r\n");
+            } else if frame.is_some() {
+                debug!("{} < {text}", self.inbox);
+            }
             self.frames.extend(frame);
             start += length;
         }
         self.unread.drain(..start);
-        !bytes.is_empty()
+        true
     }
 
     fn write(&self, text: &str) {

@@ -13,7 +13,14 @@ use midge_storage::disk::{Buffer, Disk, File, Open, Pending, Simulated};
 pub struct Alarm(Arc<AtomicBool>);
 
 /// A disk or a file, whose operations set off the alarm even if nobody awaits them.
-pub struct Watched<T>(pub T, pub Alarm);
+pub struct Watched<T>(pub T, pub Alarm, pub Flushing);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flushing {
+    Honest,
+    /// A commit is called flushed once it is written, and is flushed only with the next.
+    Late,
+}
 
 struct Relay {
     alarm: Alarm,
@@ -47,7 +54,10 @@ impl Alarm {
 impl Disk for Watched<Simulated> {
     fn open(&self, path: &Path, how: Open) -> Pending<Rc<dyn File>> {
         let (opening, alarm) = (self.1.watch(self.0.open(path, how)), self.1.clone());
-        Box::pin(async { Ok(Rc::new(Watched(opening.await?, alarm)) as Rc<dyn File>) })
+        let flushing = self.2;
+        Box::pin(
+            async move { Ok(Rc::new(Watched(opening.await?, alarm, flushing)) as Rc<dyn File>) },
+        )
     }
 
     fn list(&self, directory: &Path) -> Pending<Vec<String>> {
@@ -93,6 +103,10 @@ impl File for Watched<Rc<dyn File>> {
     }
 
     fn write_and_flush(&self, offset: u64, buffer: Rc<Buffer>) -> Pending<()> {
+        if self.2 == Flushing::Late {
+            drop(self.0.flush());
+            return self.write(offset, buffer);
+        }
         self.1.watch(self.0.write_and_flush(offset, buffer))
     }
 

@@ -22,6 +22,8 @@ pub struct Stream {
     pub kind: Kind,
     /// By revision: of messages, or of those on a key.
     pub limits: Vec<u64>,
+    /// As last asked for, in a cluster.
+    pub replicas: Option<usize>,
     pub messages: Vec<Message>,
     /// The messages whose sequences have been told, by an ack or a delivery.
     pub by_seq: BTreeMap<u64, usize>,
@@ -123,7 +125,7 @@ pub fn identify(config: &Value) -> (usize, usize) {
 impl Stream {
     pub fn new(life: Life, kind: Kind) -> Self {
         let (limits, messages, by_seq, removals, consumers) = Default::default();
-        Self { life, kind, limits, messages, by_seq, removals, consumers }
+        Self { life, kind, limits, replicas: None, messages, by_seq, removals, consumers }
     }
 
     /// Without a key, the pattern for them all.
@@ -149,6 +151,9 @@ impl Stream {
         };
         if self.kind != Kind::Aging {
             config["duplicate_window"] = json!(Duration::from_secs(3600).as_nanos() as u64);
+        }
+        if let Some(replicas) = self.replicas {
+            config["num_replicas"] = json!(replicas);
         }
         config["name"] = json!(self.life.name);
         config["description"] = json!(self.life.description());

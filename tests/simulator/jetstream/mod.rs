@@ -15,15 +15,16 @@ macro_rules! ensure {
 }
 
 mod answers;
-mod audit;
-mod clients;
-mod connection;
+pub mod audit;
+pub mod clients;
+pub mod connection;
 mod disk;
-mod ledger;
+pub mod ledger;
 mod scenes;
 mod server;
-mod verdict;
-mod workload;
+pub mod store;
+pub mod verdict;
+pub mod workload;
 mod world;
 
 use std::collections::BTreeSet;
@@ -36,7 +37,7 @@ use world::{Cut, Plan, Run, World};
 const SEEDS: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fault {
+pub enum Fault {
     /// The store did not open, or called a crash damage.
     Recovery,
     /// A shard, or the disk, never comes to rest.
@@ -50,12 +51,17 @@ enum Fault {
     IdForgotten,
     Redelivered,
     Skipped,
+    /// Two replicas have applied the same entries, and differ.
+    Diverged,
+    NotLinearizable,
+    /// A cluster is not well again, long after the last fault.
+    Unwell,
 }
 
 #[derive(Debug)]
-struct Violation(Fault, String);
+pub struct Violation(pub Fault, pub String);
 
-type Outcome<T = ()> = Result<T, Violation>;
+pub type Outcome<T = ()> = Result<T, Violation>;
 
 fn pass(seed: u64, plan: Plan) -> Run {
     // For a panic in the server, which does not know the seed.

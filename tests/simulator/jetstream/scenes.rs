@@ -5,7 +5,8 @@ use midge_storage::Tuning;
 use midge_storage::disk::{Operation, Simulated};
 use serde_json::{Value, json};
 
-use super::server::{Server, Setup};
+use super::server::Server;
+use super::store::Setup;
 use crate::simulator::network::Clock;
 
 struct Scene(Server);
@@ -53,10 +54,10 @@ fn a_create_that_failed_does_not_outlive_the_deletion_of_its_second_try() {
         let mut scene = Scene::on(Simulated::new(seed));
         // The second shard is the lighter for the first try, and the first for the second.
         assert!(scene.create("A") && scene.create("B") && scene.delete("B"));
-        scene.0.disk.fail_next(Operation::Flush);
+        scene.0.store.disk.fail_next(Operation::Flush);
         assert!(!scene.create("S"));
         assert!(scene.delete("A") && scene.create("S") && scene.delete("S"));
-        assert_eq!(Scene::on(scene.0.disk.kill()).ask("STREAM.NAMES", json!({}))["total"], 0);
+        assert_eq!(Scene::on(scene.0.store.disk.kill()).ask("STREAM.NAMES", json!({}))["total"], 0);
     }
 }
 

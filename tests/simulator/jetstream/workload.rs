@@ -115,6 +115,11 @@ impl Move<'_> {
         life.revision += usize::from(is_update);
 
         let stream = &mut self.clients.streams[id];
+        // Scaling may change the leaders, which only a time of faults allows for.
+        let may_scale = is_update && consumer.is_none() && self.clients.are_faults_about;
+        if stream.replicas.is_none() || may_scale {
+            stream.replicas = self.random.choice(self.clients.replica_counts).copied();
+        }
         let limit = if stream.kind == Kind::KeyValue { 1..4 } else { 3..40 };
         stream.limits.resize(stream.life.revision + 1, self.random.u64(limit));
         let name = &stream.life.name;

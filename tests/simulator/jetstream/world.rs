@@ -11,7 +11,8 @@ use midge_storage::disk::{Operation, Simulated};
 use super::audit::audit;
 use super::clients::Clients;
 use super::ledger::Stream;
-use super::server::{MOVES_MAX, Server, Setup};
+use super::server::{MOVES_MAX, Server};
+use super::store::Setup;
 use super::workload::Move;
 use super::{Fault, Outcome, Violation, verdict};
 use crate::shard::Word;
@@ -119,7 +120,7 @@ impl World {
 
     fn live(&mut self, has_faults: bool) -> Outcome {
         if self.plan.is_disk_silent {
-            self.server.alarms.clear();
+            self.server.store.alarms.clear();
         }
         for _ in 0..self.random.usize(2..5) {
             let is_narrow = self.random.u8(..5) == 0;
@@ -129,7 +130,7 @@ impl World {
             let is_faulty = has_faults && self.random.bool();
             if is_faulty {
                 self.break_disk();
-            } else if self.clients.is_disk_suspect {
+            } else if self.clients.are_faults_about {
                 self.mend_disk()?;
             }
             let operations = self.random.usize(1..=self.plan.operations / 3);
@@ -190,11 +191,11 @@ impl World {
     }
 
     fn pass_point(&mut self) -> Outcome {
-        if !self.server.disk.is_idle() {
+        if !self.server.store.disk.is_idle() {
             self.read()?;
-            let Server { disk, clock, .. } = &self.server;
-            self.cutter.before_point(disk, &self.clients.streams, clock.tick())?;
-            self.server.step_disk();
+            let Server { store, clock, shards, .. } = &self.server;
+            self.cutter.before_point(&store.disk, &self.clients.streams, clock.tick())?;
+            store.step(shards);
         }
         Ok(())
     }
@@ -205,7 +206,7 @@ impl World {
         for _ in 0..MOVES_MAX {
             self.server.lull()?;
             self.read()?;
-            if !self.server.disk.is_idle() {
+            if !self.server.store.disk.is_idle() {
                 self.pass_point()?;
                 continue;
             }
@@ -227,8 +228,8 @@ impl World {
     }
 
     fn break_disk(&mut self) {
-        self.clients.suspect_disk();
-        let (disk, random) = (&self.server.disk, &mut self.random);
+        self.clients.expect_faults();
+        let (disk, random) = (&self.server.store.disk, &mut self.random);
         if random.u8(..3) == 0 {
             return disk.set_capacity(Some(disk.used() + random.u64(..8 << 10)));
         }
@@ -239,12 +240,12 @@ impl World {
 
     /// Once the server has had time to notice, nothing may fail any more.
     fn mend_disk(&mut self) -> Outcome {
-        self.server.disk.set_capacity(None);
+        self.server.store.disk.set_capacity(None);
         for operation in [Operation::Write, Operation::Flush, Operation::Directory] {
-            self.server.disk.set_failure_rate(operation, 0.0);
+            self.server.store.disk.set_failure_rate(operation, 0.0);
         }
         self.wait(|_| false)?;
-        self.clients.is_disk_suspect = false;
+        self.clients.are_faults_about = false;
         Ok(())
     }
 
@@ -254,9 +255,9 @@ impl World {
         }
         self.read()?;
         let cut = if self.random.u8(..4) == 0 { Cut::Process } else { self.plan.cut };
-        let (disk, clock) = (cut.apply(&self.server.disk), self.server.clock.clone());
+        let (disk, clock) = (cut.apply(&self.server.store.disk), self.server.clock.clone());
         self.clients.hang_up(clock.tick());
-        self.clients.is_disk_suspect = false;
+        self.clients.are_faults_about = false;
         self.server =
             start(disk, clock, &self.clients.streams, &mut self.cutter, &mut self.random)?;
         Ok(())
@@ -269,7 +270,7 @@ impl World {
             (0..self.server.shards.count()).for_each(|at| self.server.shards.tell(at, word()));
             self.server.lull()?;
         }
-        self.clients.suspect_disk();
+        self.clients.expect_faults();
         let has_stopped =
             |world: &Self| world.server.shards.iter().all(|it| it.has_jetstream_stopped());
         self.wait(has_stopped)?;
@@ -280,7 +281,7 @@ impl World {
 
     /// Audits the server that is running, whose memory must be as good as its disk.
     fn finish(mut self) -> Outcome<Run> {
-        if self.clients.is_disk_suspect {
+        if self.clients.are_faults_about {
             self.mend_disk()?;
             self.work(10)?;
         }
@@ -290,7 +291,7 @@ impl World {
         verdict::check(&streams, &audit(&mut self.server, &streams)?)?;
         streams.iter().try_for_each(Stream::check_expectations)?;
 
-        let disk = &self.server.disk;
+        let disk = &self.server.store.disk;
         let has_block = disk.files().iter().any(|path| path.starts_with("/store/blocks"));
         sights.extend(has_block.then_some("a block"));
         Ok(Run {

@@ -6,24 +6,39 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use super::world::Tampering;
 use crate::simulator::network::Stream;
 
 /// What may be on its way, and unread, in each direction.
 const WINDOW: usize = 4096;
+
+/// What the network does that no real one would, to show that the checks can fail.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tampering {
+    None,
+    RepeatMessages,
+    DropWithdrawals,
+}
 
 pub struct Cable {
     pub servers: [usize; 2],
     ends: [Stream; 2],
     /// From each end, with when it arrives.
     flights: [VecDeque<(Instant, Vec<u8>)>; 2],
+    /// Until when nothing arrives from each end.
+    held_until: [Instant; 2],
     /// It carries nothing more, not even a close.
     is_dead: bool,
 }
 
 impl Cable {
     pub fn new(servers: [usize; 2], ends: [Stream; 2]) -> Self {
-        Self { servers, ends, flights: Default::default(), is_dead: false }
+        let (flights, held_until) = Default::default();
+        Self { servers, ends, flights, held_until, is_dead: false }
+    }
+
+    /// What `server` sends is late, but not lost, as TCP goes on trying.
+    pub fn hold(&mut self, server: usize, until: Instant) {
+        self.held_until[usize::from(self.servers[1] == server)] = until;
     }
 
     /// Loses what is on its way. An end that is not reset has to notice the silence.
@@ -40,7 +55,8 @@ impl Cable {
     }
 
     pub fn deadline(&self) -> Instant {
-        self.flights.iter().filter_map(|it| Some(it.front()?.0)).min().unwrap_or(Instant::NEVER)
+        let due = |from: usize| Some(self.flights[from].front()?.0.max(self.held_until[from]));
+        (0..2).filter_map(due).min().unwrap_or(Instant::NEVER)
     }
 
     /// Takes what has been written, and hands over what is due. Returns whether anything moved.
@@ -58,6 +74,9 @@ impl Cable {
                 let bytes = tampering.apply(mem::take(&mut near.to_client).into());
                 flight.push_back((now + delay, bytes));
                 moved = true;
+            }
+            if now < self.held_until[from] {
+                continue;
             }
             while let Some((_, bytes)) = flight.pop_front_if(|(due, _)| *due <= now) {
                 far.to_server.extend(bytes);

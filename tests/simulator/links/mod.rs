@@ -6,14 +6,16 @@
 
 mod cable;
 mod client;
-mod layouts;
-mod server;
+pub mod layouts;
+pub mod server;
+pub mod switchboard;
 mod verdict;
 mod world;
 
 use super::seeds;
+pub use cable::Tampering;
 use verdict::Violation;
-use world::{Tampering, World};
+use world::World;
 
 #[test]
 fn links_duplicate_reorder_and_leak_nothing() {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::layouts::{host, port};
+use crate::accounts::AccountId;
 use crate::auth::exchange::{Grant, Order, Policy, Request};
 use crate::client::Errand;
 use crate::identity::{Addresses, Identity};
@@ -21,35 +22,49 @@ use crate::simulator::shards::Shards;
 
 pub const KINDS: [Kind; 3] = [Kind::Leaf, Kind::Route, Kind::Gateway];
 
+/// A client of this name is let into the system account.
+pub const OPERATOR: &str = "operator";
+
 pub struct Server {
     pub shards: Shards,
+    system: Option<AccountId>,
     links: u64,
 }
 
+/// For one run of a server.
+pub fn identity(number: usize, options: &Options, random: &mut Rng) -> Identity {
+    let at = |kind| format!("{}:{}", host(number), port(kind));
+    let addresses = Addresses {
+        clients: vec![format!("{}:4222", host(number))],
+        leaves: Some(at(Kind::Leaf)),
+        gateways: options.links.gateway.as_ref().map(|_| at(Kind::Gateway)),
+        routes: options.links.cluster.as_ref().map(|_| (host(number), port(Kind::Route))),
+    };
+    Identity {
+        id: format!("N{:016X}", random.u64(..)),
+        name: format!("s{number}"),
+        host: host(number),
+        port: 4222,
+        addresses,
+        sequence: Arc::default(),
+    }
+}
+
 impl Server {
+    pub fn new(shards: Shards, policy: &Policy) -> Self {
+        Self { shards, system: policy.accounts.system(), links: 0 }
+    }
+
+    /// Without JetStream.
     pub fn start(number: usize, config: &str, clock: &Clock, random: &mut Rng) -> Self {
         let options = Options::from_config(config);
-        let at = |kind| format!("{}:{}", host(number), port(kind));
-        let addresses = Addresses {
-            clients: vec![format!("{}:4222", host(number))],
-            leaves: Some(at(Kind::Leaf)),
-            gateways: options.links.gateway.as_ref().map(|_| at(Kind::Gateway)),
-            routes: options.links.cluster.as_ref().map(|_| (host(number), port(Kind::Route))),
-        };
-        let identity = Identity {
-            id: format!("N{:016X}", random.u64(..)),
-            name: format!("s{number}"),
-            host: host(number),
-            port: 4222,
-            addresses,
-            sequence: Arc::default(),
-        };
+        let identity = identity(number, &options, random);
         let policy = Arc::new(Policy::open(Arc::new(options)));
         let jetstreams = (0..random.usize(1..=4)).map(|_| None).collect();
         let credit = 1 << random.u8(4..14);
         let shards =
             Shards::named(identity, jetstreams, &policy, credit, clock.clone(), random, |_| {});
-        Self { shards, links: 0 }
+        Self::new(shards, &policy)
     }
 
     /// Puts a connection with `peer` on any shard. `capacity` is what its socket holds.
@@ -75,7 +90,10 @@ impl Server {
             match errand {
                 Errand::Dial(dial) => dials.push(dial),
                 Errand::Authority(Request::Login(login)) => {
-                    let answer = Order::Answer(login.peer.socket, Ok(Grant::anonymous().into()));
+                    let system = self.system.filter(|_| login.name == OPERATOR);
+                    let account = system.unwrap_or(AccountId::GLOBAL);
+                    let grant = Grant { account, ..Grant::anonymous() };
+                    let answer = Order::Answer(login.peer.socket, Ok(grant.into()));
                     self.shards.tell(login.peer.shard.index(), Word::Order(answer));
                 }
                 Errand::Authority(_) => {}

@@ -1,47 +1,33 @@
 //! The servers, cables and clients of one run: first a storm, then a calm, then the end.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use fastrand::Rng;
 use midge_shards::Instant;
 
-use super::cable::Cable;
+use super::cable::Tampering;
 use super::client::{Client, Subscription};
 use super::layouts;
-use super::server::{KINDS, Server};
+use super::server::Server;
+use super::switchboard::Switchboard;
 use super::verdict::{self, Violation};
-use crate::links::exchange::{Dial, Opening, TOPOLOGY, Undialled};
-use crate::shard::Word;
 use crate::simulator::network::Clock;
 
 const OPERATIONS: usize = 300;
 const SUBJECTS: [&str; 4] = ["a.x", "a.y", "b.x", "b.y"];
 const PATTERNS: [&str; 7] = ["a.x", "a.y", "b.x", "b.y", "a.*", "*.x", "b.>"];
-const DELAY_MAX: Duration = Duration::from_millis(5);
 /// For a message, or a change of interest, to go the longest way.
 const CROSSING: Duration = Duration::from_millis(100);
 /// For a silent link to be given up, and for the longest wait between two dials.
 const RECOVERY: Duration = Duration::from_secs(40);
 
-/// What the network does that no real one would, to show that the checks can fail.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tampering {
-    None,
-    RepeatMessages,
-    DropWithdrawals,
-}
-
 pub struct World {
     random: Rng,
     clock: Clock,
-    tampering: Tampering,
     configs: Vec<String>,
     servers: Vec<Server>,
-    cables: Vec<Cable>,
-    /// Until when two servers, the lower first, cannot reach each other.
-    partitions: BTreeMap<[usize; 2], Instant>,
+    switchboard: Switchboard,
     clients: Vec<Client>,
     published: usize,
 }
@@ -54,18 +40,8 @@ impl World {
         let start =
             |(number, config): (_, &String)| Server::start(number, config, &clock, &mut random);
         let servers = configs.iter().enumerate().map(start).collect();
-        let (cables, partitions, clients) = Default::default();
-        Self {
-            random,
-            clock,
-            tampering,
-            configs,
-            servers,
-            cables,
-            partitions,
-            clients,
-            published: 0,
-        }
+        let (switchboard, clients) = (Switchboard::new(tampering), Vec::new());
+        Self { random, clock, configs, servers, switchboard, clients, published: 0 }
     }
 
     /// Returns what every subscription was sent.
@@ -73,7 +49,7 @@ impl World {
         (0..2 * self.servers.len()).for_each(|n| self.connect(n / 2));
         self.pass(Duration::from_secs(3))?;
         self.storm()?;
-        self.partitions.clear();
+        self.switchboard.heal();
         self.pass(RECOVERY)?;
         verdict::check_safety(&self.clients)?;
         self.check_deliveries()?;
@@ -120,25 +96,20 @@ impl World {
     }
 
     fn break_something(&mut self) {
-        let Some(cable) = self.random.choice(&mut self.cables) else { return };
+        let Some(cable) = self.random.choice(&mut self.switchboard.cables) else { return };
         let (pair, resets) = (cable.servers, [self.random.bool(), self.random.bool()]);
         match self.random.u8(..5) {
             0 | 1 => cable.sever(resets),
             2 => self.restart(pair[0]),
             _ => {
                 let until = self.clock.tick() + Duration::from_millis(self.random.u64(..3000));
-                self.partitions.insert(sorted(pair), until);
-                let between = |cable: &&mut Cable| sorted(cable.servers) == sorted(pair);
-                self.cables.iter_mut().filter(between).for_each(|cable| cable.sever(resets));
+                self.switchboard.part(pair, until, resets);
             }
         }
     }
 
     fn restart(&mut self, server: usize) {
-        let is_noticed = self.random.bool();
-        for mut cable in self.cables.extract_if(.., |cable| cable.servers.contains(&server)) {
-            cable.sever([is_noticed; 2]);
-        }
+        self.switchboard.unplug(server, self.random.bool());
         self.clients.iter_mut().filter(|it| it.server == server).for_each(Client::close);
         let config = &self.configs[server];
         self.servers[server] = Server::start(server, config, &self.clock, &mut self.random);
@@ -214,9 +185,9 @@ impl World {
         }
 
         let count = self.servers.len();
-        self.partitions
-            .extend((0..count * count).map(|n| ([n / count, n % count], Instant::NEVER)));
-        self.cables.iter_mut().for_each(|cable| cable.sever([true; 2]));
+        for pair in (0..count * count).map(|n| [n / count, n % count]) {
+            self.switchboard.part(pair, Instant::NEVER, [true; 2]);
+        }
         self.pass(Duration::from_secs(5))?;
         // Sleepers hear of interest only when something wakes them.
         for server in &self.servers {
@@ -282,8 +253,7 @@ impl World {
             }
             if !moved {
                 let sleepers = self.servers.iter().map(|server| server.shards.deadline());
-                let next =
-                    sleepers.chain(self.cables.iter().map(Cable::deadline)).fold(end, Instant::min);
+                let next = sleepers.fold(end.min(self.switchboard.deadline()), Instant::min);
                 self.clock.skip_to(next);
                 if next == end {
                     return Ok(());
@@ -295,43 +265,8 @@ impl World {
 
     /// Does all that is not the shards' to do. Returns whether there was anything.
     fn carry(&mut self) -> bool {
-        let (now, mut moved) = (self.clock.tick(), false);
-        for from in 0..self.servers.len() {
-            for dial in self.servers[from].run_errands() {
-                self.dial(from, dial, now);
-                moved = true;
-            }
-        }
-        // In few steps, so that what is written together often arrives together.
-        let delay = DELAY_MAX * self.random.u32(..=2) / 2;
-        self.cables.retain_mut(|cable| {
-            moved |= cable.carry(now, delay, self.tampering);
-            !cable.is_over()
-        });
+        let mut servers: Vec<_> = self.servers.iter_mut().map(Some).collect();
+        let moved = self.switchboard.carry(&mut servers, self.clock.tick(), &mut self.random);
         self.clients.iter_mut().fold(moved, |moved, client| client.read() | moved)
     }
-
-    fn dial(&mut self, from: usize, Dial { host, port, purpose, .. }: Dial, now: Instant) {
-        let to = (0..self.servers.len()).find(|&it| layouts::host(it) == host).expect(&host);
-        let kind = KINDS.into_iter().find(|&kind| layouts::port(kind) == port).expect("a port");
-        if self.partitions.get(&sorted([from, to])).is_some_and(|&until| now < until) {
-            let word = Word::Undialled(Undialled { purpose, cause: "no route to host".into() });
-            return self.servers[from].shards.tell(TOPOLOGY.index(), word);
-        }
-        let is_narrow = self.tampering == Tampering::None && self.random.u8(..4) == 0;
-        let capacity = if is_narrow { self.random.usize(100..1000) } else { usize::MAX };
-        let address = |server, port| SocketAddr::new(layouts::host(server).parse().unwrap(), port);
-        let ends = [
-            (from, Opening::Dialled(purpose, None), address(to, port)),
-            (to, Opening::Accepted(kind), address(from, 50_000)),
-        ];
-        let ends = ends.map(|(server, opening, peer)| {
-            self.servers[server].place(opening, peer, capacity, &mut self.random)
-        });
-        self.cables.push(Cable::new([from, to], ends));
-    }
-}
-
-fn sorted([first, second]: [usize; 2]) -> [usize; 2] {
-    [first.min(second), first.max(second)]
 }
