@@ -190,6 +190,8 @@ impl World {
         self.pass(CALL_LIFETIME)?;
         for server in std::mem::take(&mut self.operator.removed) {
             info!("s{server} may have been removed, and is restarted");
+            // Links that fell silent now would swallow requests well into the calm.
+            self.site.switchboard.unplug(server, true);
             self.site.end(server, Simulated::kill, Instant::ZERO);
         }
         self.await_health()?;
