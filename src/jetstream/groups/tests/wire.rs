@@ -65,7 +65,6 @@ impl Host for Wire {
             name: name.clone(),
             is_peer: true,
             is_stranger: false,
-            is_configured: true,
         };
         self.routes.iter().filter(|(_, is_up)| *is_up).map(neighbour).collect()
     }
