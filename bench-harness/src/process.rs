@@ -74,8 +74,12 @@ impl Process {
         Ok(())
     }
 
+    /// Returns once all of its threads have stopped.
     pub fn freeze(&self) -> Result<()> {
-        Ok(kill_process(Pid::from_child(&self.child), Signal::STOP)?)
+        let pid = Pid::from_child(&self.child);
+        kill_process(pid, Signal::STOP)?;
+        waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT)?;
+        Ok(())
     }
 
     fn output(&self) -> Result<String> {
