@@ -94,13 +94,16 @@ fn without_a_quorum_nothing_is_acknowledged_or_judged() {
     writer.send("s.a", &[], "in doubt");
     let lost = advisory(&mut listener, "QUORUM_LOST");
     assert_eq!(lost["type"], "io.nats.jetstream.advisory.v1.stream_quorum_lost");
-    for api in [&mut writer, &mut judged, &mut reader] {
+    assert_error(&reader.json(), 10008);
+    for api in [&mut writer, &mut judged] {
         api.connection.sync();
     }
 
     followers.into_iter().for_each(|at| cluster.thaw(at));
-    assert_eq!(reader.json()["message"]["seq"], 1);
     advisory(&mut listener, "LEADER_ELECTED");
+    eventually("a read", || {
+        reader.call("STREAM.MSG.GET.S", json!({"seq": 1}))["message"]["seq"] == 1
+    });
     assert!(publish(&mut writer, "s.a", &[])["seq"].as_u64() > Some(1));
     judged.connection.sync();
 }
