@@ -234,7 +234,7 @@ fn all_errors_are_reported_in_the_order_of_the_file() {
 fn an_unbuilt_feature_may_only_be_switched_off() {
     for (args, file) in [
         ("", "syslog: off, prof_port: 0, ocsp: no"),
-        ("", "jetstream { key: '', meta_compact: 0, limits { max_ha_assets: 0 } }"),
+        ("", "jetstream { key: '', meta_compact: 0 }"),
         ("-s=false", "syslog: true"),
         ("-s --syslog=false --tls=false -ms 0", ""),
     ] {
@@ -242,7 +242,7 @@ fn an_unbuilt_feature_may_only_be_switched_off() {
     }
     for (args, file, name) in [
         ("", "jetstream { key: secret }", "key"),
-        ("", "jetstream { limits { max_ha_assets: 1 } }", "max_ha_assets"),
+        ("", "jetstream { meta_compact: 1 }", "meta_compact"),
         ("", "websocket { authorization { password: secret } }", "websocket"),
         ("", "remote_syslog: d, pid_file: $remote_syslog", "remote_syslog"),
         ("", "prof_port: 1", "prof_port"),

@@ -83,6 +83,8 @@ fn nsc_configures_pushes_and_prunes() {
             desk.must("nsc", args);
         }
         let config = desk.read("server.conf").replace("allow_delete: false", "allow_delete: true");
+        // The server asks its peers about an unknown account, and the CLI waits only 2 s to connect.
+        let config = config.replace(r#"timeout: "1.9s""#, r#"timeout: "0.1s""#);
         let server = Launch::of(kind).config(&config).start();
         desk.must("nsc", &format!("edit operator --account-jwt-server-url {}", server.url()));
         desk.publish(&server, "ann.creds").expect_failure(REFUSED);

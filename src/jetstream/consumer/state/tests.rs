@@ -260,7 +260,8 @@ fn the_first_format_is_read() {
 fn what_this_release_would_not_write_is_refused() {
     assert_eq!(read(&[2, 1]), Err(Unreadable::Version(2)));
     for (record, fault) in [
-        (&[1, 3][..], "a record is of no known kind"),
+        (&[1, 4][..], "a record is of no known kind"),
+        (&[1, 3, 0], "a revision is zero"),
         (&[1, 2, 0], "an entry is of no known kind"),
         (&[1, 2, 7, 0x81, 0], "a number is padded"),
         (&[1, 2, 7, 255, 255, 255, 255, 255, 255, 255, 255, 255, 2], "a number is too large"),
