@@ -49,9 +49,11 @@ impl Publisher {
         (0..200).find_map(|_| self.publish(api, 16).pop()).expect("a refusal")
     }
 
+    /// A write that began before there was room can fail after a first publish has found some.
     fn until_accepted(&mut self, api: &mut Api) {
-        eventually("writes to resume", || self.publish(api, 1).is_empty());
-        assert_eq!(self.publish(api, 64), [] as [Value; 0]);
+        eventually("writes to resume", || {
+            self.publish(api, 1).is_empty() && self.publish(api, 64).is_empty()
+        });
     }
 
     #[track_caller]
