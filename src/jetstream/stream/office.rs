@@ -87,6 +87,7 @@ impl Stream {
         let was_leading = self.facts.is_leading;
         if is_deleted {
             self.refuse_waiting(&StreamError::NotFound, world);
+            self.refuse_removals(world);
         }
         self.leave_office(world);
         self.life.phase = Phase::Draining;

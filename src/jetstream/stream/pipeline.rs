@@ -121,6 +121,18 @@ impl Stream {
         }
     }
 
+    /// The stream is deleted, so it no longer matters whether the removals in flight are done.
+    pub(super) fn refuse_removals(&mut self, world: &mut World) {
+        while let Some((step, _)) = self.pipeline.pop() {
+            let call = match step {
+                Step::Purge(purge) => purge.call,
+                Step::Delete(deletion) => deletion.call,
+                _ => continue,
+            };
+            call.refuse(world, StreamError::NotFound.into());
+        }
+    }
+
     /// Ends a publish with a verdict, once the entries in flight are committed.
     pub(super) fn answer(&mut self, reply: &[u8], answer: &[u8], world: &mut World) {
         let step = Step::Answer { reply_len: reply.len() as u32, round: self.warrant.want() };

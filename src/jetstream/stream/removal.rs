@@ -33,13 +33,13 @@ pub struct DeleteRequest {
 
 /// One in flight.
 pub struct Purge {
-    call: Call,
+    pub call: Call,
     request: PurgeRequest,
 }
 
 /// One in flight.
 pub struct Deletion {
-    call: Call,
+    pub call: Call,
     seq: StreamSeq,
 }
 
