@@ -13,6 +13,9 @@ const HOLD: Duration = Duration::from_millis(10);
 /// progress. It needs them: the kernel reports room only when a third of its buffer has drained.
 const RATIONS_IN_MAX_PENDING: usize = 1024;
 const RATION_MAX: usize = 64 * 1024;
+/// Before the restraint lapses. A busy shard is late in asking again, and a publisher that went free
+/// meanwhile would have a whole burst under way.
+const RATIONS_UNASKED: u8 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pace {
@@ -20,11 +23,11 @@ pub enum Pace {
     Free,
     Held {
         until: Instant,
-        renewed: bool,
+        rations_left: u8,
     },
     Rationed {
         spent: usize,
-        renewed: bool,
+        rations_left: u8,
     },
 }
 
@@ -44,24 +47,28 @@ fn hold_for(bytes: usize, max_pending: usize) -> Duration {
 }
 
 impl Pace {
-    /// A message of `bytes` found a subscriber lagging. Returns whether that starts a restraint.
+    /// A message found a subscriber lagging, and its publisher is to pay for `bytes`. Returns
+    /// whether that starts a restraint.
     pub fn hold(&mut self, bytes: usize, now: Instant, max_pending: usize) -> bool {
-        match self {
-            Self::Free => {
-                *self = Self::Held { until: now + hold_for(bytes, max_pending), renewed: true };
-                return true;
+        let (was_free, end) = (*self == Self::Free, now + hold_for(bytes, max_pending));
+        *self = match *self {
+            Self::Free => Self::Held { until: end, rations_left: RATIONS_UNASKED },
+            Self::Held { until, .. } => {
+                Self::Held { until: until.max(end), rations_left: RATIONS_UNASKED }
             }
-            Self::Held { renewed, .. } | Self::Rationed { renewed, .. } => *renewed = true,
-        }
-        false
+            Self::Rationed { spent, .. } => {
+                Self::Rationed { spent: spent.max(bytes), rations_left: RATIONS_UNASKED }
+            }
+        };
+        was_free
     }
 
     pub fn spend(&mut self, bytes: usize, now: Instant, max_pending: usize) {
-        if let Self::Rationed { spent, renewed } = self {
+        if let Self::Rationed { spent, rations_left } = self {
             *spent += bytes;
             if *spent >= ration(max_pending) {
-                *self =
-                    Self::Held { until: now + hold_for(*spent, max_pending), renewed: *renewed };
+                let until = now + hold_for(*spent, max_pending);
+                *self = Self::Held { until, rations_left: *rations_left };
             }
         }
     }
@@ -75,10 +82,13 @@ impl Pace {
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
-        if let Self::Held { until, renewed } = *self
+        if let Self::Held { until, rations_left } = *self
             && until <= now
         {
-            *self = if renewed { Self::Rationed { spent: 0, renewed: false } } else { Self::Free };
+            *self = match rations_left.checked_sub(1) {
+                Some(rations_left) => Self::Rationed { spent: 0, rations_left },
+                None => Self::Free,
+            };
         }
     }
 }
@@ -105,10 +115,12 @@ mod tests {
         assert!(!pace.hold(1, now, MAX_PENDING) && !pace.is_held());
         pace.spend(RATION_MAX, now, MAX_PENDING);
 
-        let now = sit_out_the_hold(&mut pace);
-        pace.spend(RATION_MAX - 1, now, MAX_PENDING);
-        assert!(!pace.is_held());
-        pace.spend(1, now, MAX_PENDING);
+        for _ in 0..RATIONS_UNASKED {
+            let now = sit_out_the_hold(&mut pace);
+            pace.spend(RATION_MAX - 1, now, MAX_PENDING);
+            assert!(matches!(pace, Pace::Rationed { .. }));
+            pace.spend(1, now, MAX_PENDING);
+        }
 
         sit_out_the_hold(&mut pace);
         assert_eq!(pace, Pace::Free);
@@ -119,5 +131,18 @@ mod tests {
         let mut pace = Pace::Free;
         pace.hold(1 << 20, Instant::ZERO, MAX_PENDING);
         assert_eq!(pace.deadline(), Instant::ZERO + HOLD * 16);
+    }
+
+    #[test]
+    fn a_debt_counts_whenever_it_comes() {
+        let mut pace = Pace::Free;
+        pace.hold(1, Instant::ZERO, MAX_PENDING);
+        pace.hold(4 * RATION_MAX, Instant::ZERO, MAX_PENDING);
+        let now = sit_out_the_hold(&mut pace);
+        assert_eq!(now, Instant::ZERO + HOLD * 4);
+
+        pace.hold(8 * RATION_MAX, now, MAX_PENDING);
+        pace.spend(1, now, MAX_PENDING);
+        assert_eq!(pace.deadline(), now + HOLD * 8);
     }
 }

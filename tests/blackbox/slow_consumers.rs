@@ -1,5 +1,8 @@
 //! Subscribers that read slowly or not at all, and the publishers that feed them.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -95,6 +98,8 @@ fn slow_reader_loses_nothing(max_pending: usize, size: usize) {
     on_each([Kind::Midge(1), Kind::Midge(3)], &config, |server| {
         let (mut writer, mut reader) = (server.client(), server.narrow_client());
         reader.send("SUB a 1\r\nSUB end 2\r\n").sync();
+        let pause_ms = Arc::new(AtomicU64::new(1));
+        let readers_pause_ms = pause_ms.clone();
         let reading = thread::spawn(move || {
             for number in 0.. {
                 let message = reader.message();
@@ -103,7 +108,8 @@ fn slow_reader_loses_nothing(max_pending: usize, size: usize) {
                 }
                 assert_eq!(number_in(&message), number);
                 if (number * size).is_multiple_of(32 * KIB) {
-                    thread::sleep(Duration::from_millis(1)); // This is what makes it slow.
+                    // This is what makes it slow.
+                    thread::sleep(Duration::from_millis(readers_pause_ms.load(Relaxed)));
                 }
             }
             unreachable!()
@@ -118,8 +124,11 @@ fn slow_reader_loses_nothing(max_pending: usize, size: usize) {
         };
         eventually("the publisher to be held back", || {
             send(FLOOD / 2);
+            // On a busy machine the server may be the slower of the two.
+            pause_ms.store(8.min(pause_ms.load(Relaxed) * 2), Relaxed);
             server.varz()["stalled_clients"] != 0
         });
+        pause_ms.store(1, Relaxed);
         send(FLOOD / 2);
         writer.publish("end", "").sync();
         assert_eq!(reading.join().unwrap(), sent);

@@ -5,6 +5,7 @@ use tracing::debug;
 
 use super::connection::line_max;
 use super::{Common, Connection, Wire, trace};
+use crate::links::spec::Kind;
 use crate::protocol::link::{Frame, InterestLine};
 use crate::protocol::{PING, Quoted, SHARED_BODY_MIN};
 use crate::routing::Origin;
@@ -120,7 +121,11 @@ impl Wire<'_> {
         let lags = before + length > lagging || before + 2 * length > limits.max_pending;
         if lags && limits.stall_fast_producers && common.now < connection.frozen_from() {
             connection.holding.insert(publisher);
-            common.holds.push((publisher, length));
+            // To cut a route or a gateway costs everybody's messages, so the further it lags the
+            // longer its publishers wait. One slow leaf must not set the pace for a hub's others.
+            let excess =
+                if connection.kind == Kind::Leaf { 0 } else { before.saturating_sub(lagging) };
+            common.holds.push((publisher, length + excess));
         }
         if common.tracing {
             trace::outbound(connection, &head[..head_len]);

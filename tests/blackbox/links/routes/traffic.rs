@@ -3,7 +3,7 @@
 use super::stranger::{join, quiet};
 use super::*;
 use crate::support::links::arrivals;
-use crate::support::{Relay, Toward, number_in, numbered};
+use crate::support::{KIB, MIB, Relay, Toward, number_in, numbered};
 
 #[test]
 fn one_copy_crosses_and_none_without_interest() {
@@ -136,4 +136,31 @@ fn a_leafs_origin_is_named_only_to_a_peer_that_knows_of_origins() {
 fn leaf_hears(hub: &Node, client: &mut Connection) {
     hub.expect_interest(&["b"]);
     settle(client, &mut hub.client());
+}
+
+#[test]
+fn publishers_go_at_the_speed_of_a_slow_route() {
+    // Held to a trickle, these would still send three times what the route takes.
+    const PUBLISHERS: usize = 12;
+    const COUNT: usize = 64;
+    let plan = plan("compression: off").beside(r#"max_pending: 8MB, write_deadline: "1h""#);
+    // On other shards they would each have a burst under way, for which this limit has no room.
+    let first = plan.clone().start(Kind::Midge(1));
+    let relay = Relay::to(first.port.address);
+    let second = plan.to(&relay).start(MIDGE);
+    [&first, &second].iter().for_each(|node| drop(node.expect_routes(4)));
+    let (mut writers, mut reader) = (first.clients::<PUBLISHERS>(), second.client());
+    reader.send("SUB data 1\r\n");
+    settle(&mut writers[0], &mut reader);
+    relay.slow_to(3 * MIB);
+    std::thread::scope(|scope| {
+        for writer in &mut writers {
+            scope.spawn(|| {
+                (0..COUNT)
+                    .for_each(|number| _ = writer.publish("data", numbered(number, 16 * KIB)));
+            });
+        }
+        (0..PUBLISHERS * COUNT).for_each(|_| _ = reader.message());
+    });
+    assert_eq!(first.varz()["slow_consumer_stats"]["routes"], 0);
 }
