@@ -8,17 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::relay::Home;
-use super::{ApiError, ConsumerVerb, StreamVerb, Ticket, Verb, advise, decode};
+use super::{ApiError, ConsumerVerb, Moment, StreamVerb, Ticket, Verb, advise, decode};
 use crate::accounts::AccountId;
-use crate::jetstream::AUDIT_SUBJECT;
 use crate::jetstream::context::World;
+use crate::jetstream::{API_LEVEL, AUDIT_SUBJECT};
 use crate::protocol::{ClientInfo, Message, headers};
 
 pub const REQUIRED_LEVEL: &str = "Nats-Required-Api-Level";
-/// The level that we announce is lower, as some features are missing. But a client requires a level
-/// so that no field of its request is silently ignored, and up to this one we know every field, and
-/// either honour it or refuse it by name.
-const KNOWN_LEVEL: i64 = 4;
 
 #[derive(Debug)]
 pub struct Call {
@@ -91,7 +87,9 @@ pub fn needs_higher_level(message: &Message) -> bool {
 /// `level` is the header's value. An empty one requires nothing.
 pub fn is_level_known(level: &[u8]) -> bool {
     level.is_empty()
-        || String::from_utf8_lossy(level).parse::<i64>().is_ok_and(|level| level <= KNOWN_LEVEL)
+        || String::from_utf8_lossy(level)
+            .parse::<i64>()
+            .is_ok_and(|level| level <= API_LEVEL.into())
 }
 
 impl Call {
@@ -156,7 +154,7 @@ impl Call {
                 StreamVerb::Purge
                     | StreamVerb::MessageGet
                     | StreamVerb::MessageDelete
-                    | StreamVerb::Consumer(ConsumerVerb::Create { .. })
+                    | StreamVerb::Consumer(ConsumerVerb::Create { .. } | ConsumerVerb::Reset(_))
             )
         );
         let looks_like_json = matches!(self.body.trim_ascii_start(), [b'{' | b'[', ..]);
@@ -204,6 +202,10 @@ impl Call {
                 page("consumers", json!([]))
             }
             Verb::Stream(StreamVerb::Purge) => json!({"purged": 0}),
+            Verb::Stream(StreamVerb::Consumer(ConsumerVerb::Pause(_))) => {
+                json!({"paused": false, "pause_until": Moment::default()})
+            }
+            Verb::Stream(StreamVerb::Consumer(ConsumerVerb::Reset(_))) => json!({"reset_seq": 0}),
             _ => json!({}),
         };
         self.respond(world, Some(error), fields);

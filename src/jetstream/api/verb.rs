@@ -68,6 +68,9 @@ pub enum ConsumerVerb {
     List,
     Info(String),
     Delete(String),
+    Pause(String),
+    Reset(String),
+    Unpin(String),
     StepDown(String),
 }
 
@@ -76,9 +79,6 @@ pub enum ConsumerVerb {
 pub enum Unbuilt {
     Snapshot,
     Restore,
-    Pause,
-    Reset,
-    Unpin,
 }
 
 impl Verb {
@@ -141,9 +141,9 @@ impl Verb {
             ["LIST", stream] => (ask(ConsumerVerb::List), stream),
             ["INFO", stream, name] => (ask(ConsumerVerb::Info(name.into())), stream),
             ["DELETE", stream, name] => (ask(ConsumerVerb::Delete(name.into())), stream),
-            ["PAUSE", stream, _] => (Self::Unbuilt(Unbuilt::Pause), stream),
-            ["RESET", stream, _] => (Self::Unbuilt(Unbuilt::Reset), stream),
-            ["UNPIN", stream, _] => (Self::Unbuilt(Unbuilt::Unpin), stream),
+            ["PAUSE", stream, name] => (ask(ConsumerVerb::Pause(name.into())), stream),
+            ["RESET", stream, name] => (ask(ConsumerVerb::Reset(name.into())), stream),
+            ["UNPIN", stream, name] => (ask(ConsumerVerb::Unpin(name.into())), stream),
             ["LEADER", "STEPDOWN", stream, name] => {
                 (ask(ConsumerVerb::StepDown(name.into())), stream)
             }
@@ -182,6 +182,9 @@ impl Verb {
                 ConsumerVerb::List => "consumer_list",
                 ConsumerVerb::Info(_) => "consumer_info",
                 ConsumerVerb::Delete(_) => "consumer_delete",
+                ConsumerVerb::Pause(_) => "consumer_pause",
+                ConsumerVerb::Reset(_) => "consumer_reset",
+                ConsumerVerb::Unpin(_) => "consumer_unpin",
                 ConsumerVerb::StepDown(_) => "consumer_leader_stepdown",
             },
             Self::Operation(operation) => match operation {
@@ -192,9 +195,6 @@ impl Verb {
             },
             Self::Unbuilt(Unbuilt::Snapshot) => "stream_snapshot",
             Self::Unbuilt(Unbuilt::Restore) => "stream_restore",
-            Self::Unbuilt(Unbuilt::Pause) => "consumer_pause",
-            Self::Unbuilt(Unbuilt::Reset) => "consumer_reset",
-            Self::Unbuilt(Unbuilt::Unpin) => "consumer_unpin",
         }
     }
 }
@@ -204,9 +204,6 @@ impl From<Unbuilt> for ApiError {
         let feature = match unbuilt {
             Unbuilt::Snapshot => "stream snapshots",
             Unbuilt::Restore => "restoring a stream",
-            Unbuilt::Pause => "pausing a consumer",
-            Unbuilt::Reset => "resetting a consumer",
-            Unbuilt::Unpin => "unpinning a consumer",
         };
         let Self { code, err_code, .. } = Self::BAD_REQUEST;
         Self::new(code, err_code, format!("midge does not support {feature}"))

@@ -9,13 +9,15 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use consumer::{AckPolicy, ConsumerConfig, DeliverPolicy, ReplayPolicy};
+pub use consumer::{
+    AckPolicy, ConsumerConfig, DeliverPolicy, PriorityPolicy, ReplayPolicy, check_group_name,
+};
 pub use stream::{
     Discard, PersistMode, Placement, REPLICAS_MAX, Retention, StorageKind, StreamConfig,
 };
 
-/// The level of the JetStream API that works in full. Clients gate features on it.
-pub const API_LEVEL: u32 = 0;
+/// The level of the JetStream API, which is nats-server 2.14's. Clients gate features on it.
+pub const API_LEVEL: u32 = 4;
 
 const NAME_LEN_MAX: usize = 255;
 const DESCRIPTION_LEN_MAX: usize = 4 * 1024;

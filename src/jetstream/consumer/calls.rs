@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::create::Request;
+use super::order::Order;
 use crate::jetstream::api::{ApiError, Call, ConsumerVerb, StreamVerb, Verb};
 use crate::jetstream::context::World;
 
@@ -35,16 +36,12 @@ pub struct Page<T> {
 
 impl<T> Page<T> {
     /// The one that a call for names or for a list asks for, of `all`.
-    pub fn of(
-        all: impl ExactSizeIterator<Item = T>,
-        call: &Call,
-        world: &World,
-    ) -> Result<Self, ApiError> {
+    pub fn of(all: Vec<T>, call: &Call, world: &World) -> Result<Self, ApiError> {
         let asked = call.request::<PageRequest>(world)?.unwrap_or_default().offset;
         let (total, is_list) = (all.len(), matches!(verb_of(call), ConsumerVerb::List));
         let offset = usize::try_from(asked).unwrap_or(0).min(total);
         let limit = if is_list { INFOS_PER_PAGE } else { NAMES_PER_PAGE };
-        let consumers = all.skip(offset).take(limit).collect();
+        let consumers = all.into_iter().skip(offset).take(limit).collect();
         Ok(Self { total, offset, limit, consumers, missing: Vec::new() })
     }
 
@@ -69,6 +66,9 @@ pub fn vet(verb: &ConsumerVerb, call: &Call, world: &World) -> Result<(), ApiErr
         ConsumerVerb::Create { .. } => Request::read(call, world).map(drop),
         ConsumerVerb::Names | ConsumerVerb::List => call.request::<PageRequest>(world).map(drop),
         ConsumerVerb::Info(_) | ConsumerVerb::Delete(_) => call.expect_empty(),
+        ConsumerVerb::Pause(_) | ConsumerVerb::Reset(_) | ConsumerVerb::Unpin(_) => {
+            Order::read(call, world).map(drop)
+        }
         ConsumerVerb::StepDown(_) => Ok(()),
     }
 }

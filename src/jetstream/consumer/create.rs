@@ -19,6 +19,10 @@ use crate::subject::overlap::intersection;
 use crate::subject::{Pattern, SubjectIndex, is_literal};
 
 const GENERATED_NAME_LEN: usize = 8;
+/// Under a limit on consumers, those of mirrors and sources have this much room beside it.
+const FEEDERS_MAX: usize = 10_000;
+/// So many are named when a stream's new limits are refused.
+const NAMED_MAX: usize = 100;
 /// For one check of a work queue's filters, since the shard does nothing else meanwhile.
 const COMPARED_BYTES_MAX: usize = 16 << 20;
 
@@ -104,7 +108,16 @@ impl<M: Member> Roster<M> {
         cx: &mut Context,
     ) -> Result<Decision, ApiError> {
         let (world, stream_config) = (&mut cx.world, &stream.charter.config);
-        let Request { config, action, pedantic, .. } = Request::read(call, world)?;
+        let Request { mut config, action, pedantic, .. } = Request::read(call, world)?;
+        if config.is_open_request() && stream_config.retention == Retention::Limits {
+            // Its reader tells it from its predecessor by the name in its ack subjects.
+            config.name = format!("{}-{}", config.name, generate_name(world));
+        } else if config.is_open_request() {
+            config.make_durable();
+        }
+        if let Some(key) = self.named(&config.name) {
+            config.inherit(self[key].config());
+        }
         if !world.cluster.is_on() {
             config.check_standalone()?;
         }
@@ -126,7 +139,7 @@ impl<M: Member> Roster<M> {
         self.check_admission(&config, stream_config, &tier)?;
         let is_anonymous = config.name.is_empty();
         while config.name.is_empty() || self.named(&config.name).is_some() {
-            config.name = (0..GENERATED_NAME_LEN).map(|_| world.random.alphanumeric()).collect();
+            config.name = generate_name(world);
         }
 
         let (start, mut latest_up_to) = cursor::start(&config, cx.storage.index(stream.key));
@@ -134,14 +147,29 @@ impl<M: Member> Roster<M> {
             // Every message is the last on its subject.
             latest_up_to = StreamSeq::ZERO;
         }
-        let (created, filtered_from) = (world.time, StreamSeq::ZERO);
+        // A work queue must keep what its consumer starts after.
+        let skips_work = stream_config.retention == Retention::WorkQueue && config.feeds_stream();
+        let filtered_from = if skips_work { start.next() } else { StreamSeq::ZERO };
+        let created = world.time;
         let terms =
             Terms { config, is_anonymous, created, latest_up_to, filtered_from, revision: 0 };
         Ok(Decision::Create(State::new(terms, start).into()))
     }
 
     /// Whether they can live with the stream's next configuration.
-    pub fn check_stream_update(&self, next: &StreamConfig) -> Result<(), ApiError> {
+    pub fn check_stream_update(
+        &self,
+        old: &StreamConfig,
+        next: &StreamConfig,
+    ) -> Result<(), ApiError> {
+        if next.consumer_limits != old.consumer_limits {
+            let configs = self.by_name().map(|key| self[key].config());
+            let over = configs.filter(|config| !config.is_within(&next.consumer_limits));
+            let names: Vec<_> = over.take(NAMED_MAX).map(|config| config.name.clone()).collect();
+            if !names.is_empty() {
+                return Err(OverNewLimits(names).into());
+            }
+        }
         let mut stored = SubjectIndex::<()>::default();
         for pattern in next.subjects.iter().filter_map(|it| Pattern::parse(it.as_bytes())) {
             stored.entry(pattern);
@@ -160,7 +188,7 @@ impl<M: Member> Roster<M> {
         stream: &Facts,
         world: &mut World,
     ) -> Result<(), ApiError> {
-        if stream.charter.config.retention == Retention::WorkQueue {
+        if stream.charter.config.retention == Retention::WorkQueue && !config.feeds_stream() {
             self.check_partition(config)?;
         }
         let old = self[key].config();
@@ -180,15 +208,21 @@ impl<M: Member> Roster<M> {
         tier: &Tier,
     ) -> Result<(), ConsumerError> {
         let mut limits = stream.max_consumers.try_into().into_iter().chain(tier.max_consumers);
-        if limits.any(|limit: u64| (1..=self.len() as u64).contains(&limit)) {
+        let is_feeder = config.feeds_stream();
+        let peers = || self.iter().filter(|it| it.config().feeds_stream() == is_feeder);
+        let is_reached = |limit: u64| {
+            let most = if is_feeder { FEEDERS_MAX.max(limit as usize) } else { limit as usize };
+            limit > 0 && self.len() >= most && peers().count() >= most
+        };
+        if limits.any(is_reached) {
             Err(TooMany)
-        } else if stream.retention != Retention::WorkQueue {
+        } else if stream.retention != Retention::WorkQueue || is_feeder {
             Ok(())
-        } else if config.ack_policy != AckPolicy::Explicit {
+        } else if !matches!(config.ack_policy, AckPolicy::Explicit | AckPolicy::FlowControl) {
             Err(QueueNeedsExplicitAcks)
         } else if config.deliver_policy != DeliverPolicy::All {
             Err(QueueNeedsDeliverAll)
-        } else if config.filters().is_empty() && self.len() > 0 {
+        } else if config.filters().is_empty() && peers().next().is_some() {
             Err(QueueNeedsFilter)
         } else {
             self.check_partition(config)
@@ -206,7 +240,7 @@ impl<M: Member> Roster<M> {
             if is_literal(ours) {
                 continue;
             }
-            for other in self.iter().map(M::config) {
+            for other in self.iter().map(M::config).filter(|other| !other.feeds_stream()) {
                 for theirs in other.filters().iter().filter(|_| other.name != config.name) {
                     if intersection(ours, theirs.as_bytes()).is_some() {
                         return Err(QueueOverlap(other.name.clone()));
@@ -220,6 +254,10 @@ impl<M: Member> Roster<M> {
         }
         Ok(())
     }
+}
+
+fn generate_name(world: &mut World) -> String {
+    (0..GENERATED_NAME_LEN).map(|_| world.random.alphanumeric()).collect()
 }
 
 fn tier_of(config: &ConsumerConfig, stream: &Facts, world: &World) -> Option<Tier> {

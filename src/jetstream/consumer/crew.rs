@@ -61,7 +61,7 @@ impl Crew {
         match port {
             Port::Acks => consumer.handle_ack(message, turn, cx),
             Port::Pulls => consumer.handle_pull(message, turn, cx),
-            Port::Flow => consumer.handle_flow(message, &mut cx.world),
+            Port::Flow => consumer.handle_flow(message, turn, &mut cx.world),
         }
         self.agenda.ready.push(key);
     }
@@ -184,7 +184,11 @@ impl Crew {
             Halt::Yielded => agenda.ready.push(key),
             Halt::NoRoom => agenda.blocked.push(key),
             Halt::Reading => agenda.reading.push(key),
-            Halt::Unwanted | Halt::NoMessages | Halt::AckLimit | Halt::Paused(_) => {}
+            Halt::Unwanted
+            | Halt::NoMessages
+            | Halt::AckLimit
+            | Halt::Withheld
+            | Halt::Paced(_) => {}
         }
         if is_lingering {
             agenda.lingering.push(key);

@@ -48,7 +48,12 @@ pub fn start(config: &ConsumerConfig, index: &Index) -> (StreamSeq, StreamSeq) {
         }
     };
     let picks_latest = config.deliver_policy == DeliverPolicy::LastPerSubject;
-    (first.max(index.first_seq()).previous(), if picks_latest { last } else { StreamSeq::ZERO })
+    let start = first.max(index.first_seq()).previous();
+    // A mirror learns from the answer that it is ahead of its origin.
+    (
+        if config.direct { start.min(last) } else { start },
+        if picks_latest { last } else { StreamSeq::ZERO },
+    )
 }
 
 impl Cursor {

@@ -34,6 +34,12 @@ pub enum ConsumerError {
     QueueOverlap(String),
     /// Holds the name of the consumer that the stream's new subjects would feed back into it.
     WouldLoop(String),
+    /// Holds the names of the consumers that the stream's new `consumer_limits` are too low for.
+    OverNewLimits(Vec<String>),
+    /// Holds why.
+    InvalidReset(&'static str),
+    GroupNotGiven,
+    UnknownGroup,
 }
 
 impl ConsumerError {
@@ -88,6 +94,15 @@ impl From<ConsumerError> for ApiError {
             }
             QueueTooManyWildcards => {
                 (500, 10012, "too many filters with wildcards to hold against the other consumers")
+            }
+            GroupNotGiven => (400, 10025, "invalid JSON: consumer group not specified"),
+            UnknownGroup => {
+                (400, 10160, "Provided priority group does not exist for this consumer")
+            }
+            InvalidReset(why) => return Self::new(400, 10204, format!("invalid reset: {why}")),
+            OverNewLimits(names) => {
+                let rule = "change to limits violates consumers";
+                return Self::new(500, 10069, format!("{rule}: {}", names.join(", ")));
             }
             QueueOverlap(other) => {
                 let rule = "filtered consumer not unique on workqueue stream";

@@ -3,8 +3,10 @@
 use midge_storage::StreamSeq;
 use serde::Serialize;
 
+use super::member::PauseInfo;
+use super::priority::Pin;
 use super::state::Position;
-use crate::jetstream::api::{Nanos, advise};
+use crate::jetstream::api::{Moment, Nanos, advise};
 use crate::jetstream::context::World;
 use crate::jetstream::stream::Facts;
 
@@ -18,14 +20,32 @@ pub struct Attempt {
 pub enum Event<'a> {
     Created,
     Deleted,
-    Exhausted { seq: StreamSeq, count: u32 },
+    Exhausted {
+        seq: StreamSeq,
+        count: u32,
+    },
     Naked(Attempt),
-    Terminated { attempt: Attempt, reason: &'a str },
-    Acked { attempt: Attempt, took: Nanos },
+    Terminated {
+        attempt: Attempt,
+        reason: &'a str,
+    },
+    Acked {
+        attempt: Attempt,
+        took: Nanos,
+    },
+    /// Its pause has been set to this time, or has reached it.
+    Paused(Moment),
+    Pinned(&'a Pin),
+    Unpinned {
+        group: &'a str,
+        reason: &'a str,
+    },
 }
 
 #[derive(Default, Serialize)]
 struct Fields<'a> {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    account: &'a str,
     stream: &'a str,
     consumer: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +60,19 @@ struct Fields<'a> {
     deliveries: Option<u64>,
     #[serde(skip_serializing_if = "str::is_empty")]
     reason: &'a str,
+    #[serde(flatten)]
+    pause: Option<PauseInfo>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    group: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pinned_id: &'a str,
+}
+
+pub fn announce_creation(name: &str, pause: Option<Moment>, stream: &Facts, world: &mut World) {
+    announce(Event::Created, name, stream, world);
+    if let Some(until) = pause.filter(|until| until.time() > world.time) {
+        announce(Event::Paused(until), name, stream, world);
+    }
 }
 
 pub fn announce(event: Event, consumer: &str, stream: &Facts, world: &mut World) {
@@ -50,6 +83,7 @@ pub fn announce(event: Event, consumer: &str, stream: &Facts, world: &mut World)
         deliveries: Some(count),
         ..names
     };
+    let account = &stream.charter.account;
     let (topic, kind, fields) = match event {
         Event::Created => (
             "ADVISORY.CONSUMER.CREATED",
@@ -78,6 +112,21 @@ pub fn announce(event: Event, consumer: &str, stream: &Facts, world: &mut World)
             "METRIC.CONSUMER.ACK",
             "io.nats.jetstream.metric.v1.consumer_ack",
             Fields { ack_time: Some(took), ..of(attempt) },
+        ),
+        Event::Paused(until) => (
+            "ADVISORY.CONSUMER.PAUSE",
+            "io.nats.jetstream.advisory.v1.consumer_pause",
+            Fields { pause: Some(PauseInfo::new(until, world.time).timeless()), ..names },
+        ),
+        Event::Pinned(Pin { id, group, .. }) => (
+            "ADVISORY.CONSUMER.PINNED",
+            "io.nats.jetstream.advisory.v1.consumer_group_pinned",
+            Fields { account, group, pinned_id: id, ..names },
+        ),
+        Event::Unpinned { group, reason } => (
+            "ADVISORY.CONSUMER.UNPINNED",
+            "io.nats.jetstream.advisory.v1.consumer_group_unpinned",
+            Fields { account, group, reason, ..names },
         ),
     };
     let subject = format!("$JS.EVENT.{topic}.{}.{consumer}", fields.stream);

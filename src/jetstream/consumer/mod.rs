@@ -10,6 +10,7 @@
 mod ack_subject;
 mod agenda;
 mod calls;
+mod clock;
 mod create;
 mod crew;
 mod cursor;
@@ -19,7 +20,9 @@ mod filters;
 mod journal;
 mod key;
 mod member;
+mod order;
 mod pace;
+mod priority;
 mod pulls;
 mod push;
 mod redelivery;
@@ -85,9 +88,10 @@ impl Consumers {
         }
     }
 
+    /// Of those that are listed.
     pub fn count(&self) -> usize {
         match self {
-            Self::Standalone(it) => it.crew.roster.len(),
+            Self::Standalone(it) => it.crew.roster.listed_len(),
             Self::Replicated(it) => it.count(),
         }
     }
@@ -101,10 +105,14 @@ impl Consumers {
     }
 
     /// Whether they can live with the stream's next configuration.
-    pub fn check_stream_update(&self, next: &StreamConfig) -> Result<(), ApiError> {
+    pub fn check_stream_update(
+        &self,
+        old: &StreamConfig,
+        next: &StreamConfig,
+    ) -> Result<(), ApiError> {
         match self {
-            Self::Standalone(it) => it.crew.roster.check_stream_update(next),
-            Self::Replicated(it) => it.check_stream_update(next),
+            Self::Standalone(it) => it.crew.roster.check_stream_update(old, next),
+            Self::Replicated(it) => it.check_stream_update(old, next),
         }
     }
 

@@ -1,10 +1,12 @@
-//! The requests that wait for a pull consumer's messages. They take turns, a message each.
+//! The requests that wait for a pull consumer's messages. They take turns, a message each,
+//! unless a [priority policy](super::priority) chooses among them.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use midge_shards::Instant;
 
+use super::priority::{Claim, Pin};
 use super::request::Request;
 use super::send::{Inbox, Remainder, Sender, Status};
 use super::state::Position;
@@ -39,6 +41,7 @@ struct Pull {
     heard_at: Instant,
     /// If it is to end once there are no messages: the commit that has all published before it.
     ends_after: Option<u64>,
+    claim: Option<Box<Claim>>,
 }
 
 impl Pull {
@@ -100,7 +103,14 @@ impl Pulls {
         if self.waiting.is_empty() { Instant::NEVER } else { self.deadline }
     }
 
-    pub fn add(&mut self, inbox: &[u8], request: &Request, intake: Intake, now: Instant) {
+    pub fn add(
+        &mut self,
+        inbox: &[u8],
+        request: &Request,
+        claim: Option<Box<Claim>>,
+        intake: Intake,
+        now: Instant,
+    ) {
         let pull = Pull {
             inbox: inbox.into(),
             left: Remainder { messages: request.batch, bytes: request.max_bytes },
@@ -113,25 +123,59 @@ impl Pulls {
             heartbeat: request.idle_heartbeat.positive(),
             heard_at: now,
             ends_after: request.no_wait.then_some(intake.commits + COMMITS_AWAITED),
+            claim,
         };
         self.deadline = self.deadline().min(pull.deadline());
         self.may_end |= request.no_wait;
         self.waiting.push_back(pull);
     }
 
-    /// The inbox whose turn it is. Pulls that a message of this size would overrun are ended.
+    /// Gives the turn to the first of the lowest rank, and returns whether any has a rank.
+    pub fn choose(&mut self, rank: impl Fn(&Claim) -> Option<u8>) -> bool {
+        let (unclaimed, mut best) = (Claim::default(), None);
+        for (place, pull) in self.waiting.iter().enumerate() {
+            if let Some(rank) = rank(pull.claim.as_deref().unwrap_or(&unclaimed))
+                && best.is_none_or(|(lowest, _)| rank < lowest)
+            {
+                best = Some((rank, place));
+                if rank == 0 {
+                    break;
+                }
+            }
+        }
+        let chosen = best.and_then(|(_, place)| self.waiting.remove(place));
+        chosen.map(|pull| self.waiting.push_front(pull)).is_some()
+    }
+
+    /// That of the pull whose turn it is.
+    pub fn next_claim(&mut self) -> Option<&mut Claim> {
+        self.waiting.front_mut().map(|pull| &mut **pull.claim.get_or_insert_default())
+    }
+
+    /// Ends those that name another pin than `pin`, so that their clients stand by without one.
+    pub fn dismiss_stale(&mut self, pin: Option<&Pin>, sender: Sender, world: &mut World) {
+        self.waiting.retain(|pull| {
+            let is_stale = pull.claim.as_ref().is_some_and(|claim| claim.is_stale(pin));
+            if is_stale {
+                sender.status(&pull.inbox, Status::WrongPin(pull.left), world);
+            }
+            !is_stale
+        });
+    }
+
+    /// The inbox whose turn it is. `None` if its pull cannot take a message of this size, and has
+    /// been ended.
     #[inline]
     pub fn next_for(&mut self, size: usize, sender: Sender, world: &mut World) -> Option<&[u8]> {
-        while let Some(pull) = self.waiting.front() {
-            if (1..size as i64).contains(&pull.left.bytes) {
-                sender.status(&pull.inbox, Status::MessageTooLarge(pull.left), world);
-            } else if !is_mapped(&pull.inbox) || pull.is_heard(sender, world) {
-                // Others are found out by the delivery, but a gateway takes a mapped one unasked.
-                break;
-            }
-            self.drop_next();
+        let pull = self.waiting.front()?;
+        if (1..size as i64).contains(&pull.left.bytes) {
+            sender.status(&pull.inbox, Status::MessageTooLarge(pull.left), world);
+        } else if !is_mapped(&pull.inbox) || pull.is_heard(sender, world) {
+            // Others are found out by the delivery, but a gateway takes a mapped one unasked.
+            return self.waiting.front().map(|pull| &pull.inbox[..]);
         }
-        self.waiting.front().map(|pull| &pull.inbox[..])
+        self.drop_next();
+        None
     }
 
     /// The one whose turn it was has had a message.

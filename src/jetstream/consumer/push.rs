@@ -29,6 +29,8 @@ struct Flow {
     unread: usize,
     /// The request that is out: its reply subject, and the bytes before it.
     request: Option<(String, usize)>,
+    /// Since when deliveries have awaited an answer as their ack, with none asked for.
+    unasked_since: Option<Instant>,
 }
 
 impl Push {
@@ -45,6 +47,7 @@ impl Push {
             window: WINDOW_MIN,
             unread: 0,
             request: None,
+            unasked_since: None,
         });
         let watch = world.host.watch(sender.0, config.deliver_subject.as_bytes(), inlet);
         Self { watch, is_bound: false, heard_at: world.now, flow }
@@ -91,15 +94,54 @@ impl Push {
         }
     }
 
-    /// The subscriber has published on `reply`, perhaps to answer the request that is out.
-    pub fn answered(&mut self, reply: &[u8], subject: &[u8], sender: Sender, world: &mut World) {
-        if let Some(flow) = &mut self.flow
-            && let Some((_, read)) = flow.request.take_if(|(asked, _)| asked.as_bytes() == reply)
-        {
-            flow.unread -= read;
-            flow.window = (2 * flow.window).min(WINDOW_MAX);
-            flow.ask_if_due(subject, sender, world);
+    /// The subscriber has published on `reply`. Returns whether that answers the request that is out.
+    pub fn answered(
+        &mut self,
+        reply: &[u8],
+        subject: &[u8],
+        sender: Sender,
+        world: &mut World,
+    ) -> bool {
+        let Some(flow) = &mut self.flow else { return false };
+        let Some((_, read)) = flow.request.take_if(|(asked, _)| asked.as_bytes() == reply) else {
+            return false;
+        };
+        flow.unread -= read;
+        flow.window = (2 * flow.window).min(WINDOW_MAX);
+        flow.ask_if_due(subject, sender, world);
+        true
+    }
+
+    /// Nothing that has been sent is waited for any more.
+    pub fn start_over(&mut self) {
+        if let Some(flow) = &mut self.flow {
+            (flow.unread, flow.request, flow.unasked_since) = (0, None, None);
         }
+    }
+
+    /// Under the ack policy `flow_control`, asks for an answer if deliveries have stopped for want of
+    /// one, or have waited for a heartbeat's length. Returns when that is next due.
+    pub fn seek_acks(
+        &mut self,
+        pending: usize,
+        config: &ConsumerConfig,
+        sender: Sender,
+        world: &mut World,
+    ) -> Instant {
+        let Some(flow) = &mut self.flow else { return Instant::NEVER };
+        if pending == 0 || flow.request.is_some() || !self.is_bound {
+            flow.unasked_since = None;
+            return Instant::NEVER;
+        }
+        let since = *flow.unasked_since.get_or_insert(world.now);
+        let due = since + config.idle_heartbeat.positive().unwrap_or_default();
+        // If nothing has been sent since the last answer, the next would say the same.
+        let is_full = pending as i64 >= config.max_ack_pending && flow.unread > 0;
+        if !is_full && world.now < due {
+            return due;
+        }
+        flow.ask(config.deliver_subject.as_bytes(), sender, world);
+        Instant::NEVER
     }
 
     pub fn heartbeat_at(&self, config: &ConsumerConfig) -> Instant {
@@ -129,10 +171,14 @@ impl Flow {
     #[inline]
     fn ask_if_due(&mut self, subject: &[u8], sender: Sender, world: &mut World) {
         if self.request.is_none() && self.unread > self.window / 2 {
-            let mut reply = self.prefix.clone();
-            reply.extend((0..TOKEN_LEN).map(|_| world.random.alphanumeric()));
-            sender.push(subject, reply.as_bytes(), Status::FlowControl, world);
-            self.request = Some((reply, self.unread));
+            self.ask(subject, sender, world);
         }
+    }
+
+    fn ask(&mut self, subject: &[u8], sender: Sender, world: &mut World) {
+        let mut reply = self.prefix.clone();
+        reply.extend((0..TOKEN_LEN).map(|_| world.random.alphanumeric()));
+        sender.push(subject, reply.as_bytes(), Status::FlowControl, world);
+        (self.request, self.unasked_since) = (Some((reply, self.unread)), None);
     }
 }

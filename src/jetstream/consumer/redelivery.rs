@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use midge_storage::{StreamSeq, Time};
 
 use super::state::{Delivery, Phase, State};
-use crate::jetstream::config::ConsumerConfig;
+use crate::jetstream::config::{AckPolicy, ConsumerConfig};
 
 #[derive(Default)]
 pub struct Redeliveries {
@@ -79,6 +79,9 @@ impl Redeliveries {
 
     /// The message that falls due next, and when.
     pub fn earliest(&mut self, state: &State) -> Option<(Time, StreamSeq)> {
+        if state.config().ack_policy == AckPolicy::FlowControl {
+            return None;
+        }
         let mut watched = state.pending().starting_at(self.watched_from);
         let first = watched.find(|delivery| delivery.phase == Phase::First);
         self.watched_from = first.map_or(state.delivered().stream.next(), |first| first.seq);

@@ -46,6 +46,7 @@ pub struct Roster<M> {
     filters: Filters,
     /// These may await acks for messages that their filters no longer match.
     refiltered: BTreeSet<Key>,
+    direct_len: usize,
 }
 
 impl<M> Default for Roster<M> {
@@ -56,6 +57,7 @@ impl<M> Default for Roster<M> {
             annexes: BTreeMap::new(),
             filters: Filters::default(),
             refiltered: BTreeSet::new(),
+            direct_len: 0,
         }
     }
 }
@@ -82,6 +84,15 @@ impl<M: Member> Roster<M> {
         self.names.values().copied()
     }
 
+    /// Those that lists and counts show, by name: all but the direct ones.
+    pub fn listed(&self) -> Vec<Key> {
+        self.by_name().filter(|&key| self.direct_len == 0 || !self[key].config().direct).collect()
+    }
+
+    pub fn listed_len(&self) -> usize {
+        self.len() - self.direct_len
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &M> {
         self.members.iter().map(|(_, consumer)| &**consumer)
     }
@@ -96,6 +107,7 @@ impl<M: Member> Roster<M> {
         let consumer = start(key);
         self.names.insert(consumer.config().name.clone(), key);
         self.annexes.insert(consumer.annex(), key);
+        self.direct_len += usize::from(consumer.config().direct);
         self.members.insert(Box::new(consumer));
         self.list_filters(key);
         key
@@ -107,6 +119,7 @@ impl<M: Member> Roster<M> {
         self.annexes.remove(&consumer.annex());
         self.filters.remove(key, consumer.config().filters());
         self.refiltered.remove(&key);
+        self.direct_len -= usize::from(consumer.config().direct);
         consumer
     }
 
@@ -130,11 +143,12 @@ impl<M: Member> Roster<M> {
         self.filters.any(subject, |key| self.members[key.0].needs(seq))
     }
 
-    /// The name of one that takes `subject`, other than `name`.
+    /// The name of one that takes `subject` from a work queue, other than `name`.
     pub fn rival(&mut self, subject: &[u8], name: &str) -> Option<&str> {
         let mut rival = None;
         self.filters.any(subject, |key| {
-            rival = Some(self.members[key.0].config().name.as_str()).filter(|&other| other != name);
+            let other = self.members[key.0].config();
+            rival = (other.name != name && !other.feeds_stream()).then_some(other.name.as_str());
             rival.is_some()
         });
         rival

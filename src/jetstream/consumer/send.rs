@@ -50,6 +50,10 @@ pub enum Status<'a> {
     Deleted,
     LeadershipChange,
     LevelTooLow,
+    /// Another client has the pin.
+    PinMismatch,
+    /// The pin has gone while the pull waited, or before it came.
+    WrongPin(Remainder),
 }
 
 impl Status<'_> {
@@ -86,6 +90,8 @@ impl fmt::Display for Status<'_> {
             Self::Deleted => out.write_str("409 Consumer Deleted"),
             Self::LeadershipChange => out.write_str("409 Leadership Change"),
             Self::LevelTooLow => out.write_str("412 Required Api Level"),
+            Self::PinMismatch => out.write_str("423 Nats-Pin-Id mismatch"),
+            Self::WrongPin(left) => write!(out, "423 Nats-Wrong-Pin-Id\r\n{left}"),
         }
     }
 }

@@ -158,7 +158,9 @@ impl Stream {
         match &transition {
             Transition::Create => self.describe(&self.facts.charter.clone(), cx),
             Transition::Update(charter) => {
-                if let Err(error) = self.consumers.check_stream_update(&charter.config) {
+                if let Err(error) =
+                    self.consumers.check_stream_update(self.config(), &charter.config)
+                {
                     return self.life.report(Err(error));
                 }
                 self.describe(charter, cx);

@@ -74,7 +74,7 @@ fn jsz_goes_as_deep_as_it_is_asked_to() {
         let expected = json!({
             "name": "A", "id": "A", "memory": 0, "storage": 34, "stream_detail": null,
             "reserved_memory": 5000, "reserved_storage": 6000,
-            "api": {"level": 0, "total": 2, "errors": 0},
+            "api": {"level": 4, "total": 2, "errors": 0},
         });
         assert_fields(&account(""), expected);
         let stream = |query| account(query)["stream_detail"][0].take();

@@ -4,6 +4,7 @@ use super::error::ConsumerConfigError::{self, *};
 use super::{AckPolicy, ConsumerConfig, DeliverPolicy};
 use crate::jetstream::api::Nanos;
 use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
+use crate::jetstream::config::stream::ConsumerLimits;
 use crate::jetstream::config::{
     DESCRIPTION_LEN_MAX, NAME_LEN_MAX, Retention, StreamConfig, ensure, is_valid_name,
     is_valid_subject, metadata,
@@ -34,19 +35,34 @@ impl ConsumerConfig {
         ensure(may_differ || [0, replicas].contains(&self.num_replicas), ReplicasUnlikeStream)?;
         ensure(self.backoff.iter().all(|wait| wait.0 >= 0), NegativeBackoff)?;
         ensure(self.ack_wait.0 >= 0, NegativeAckWait)?;
+        self.check_flow_acks()?;
         let deliveries = usize::try_from(self.max_deliver).unwrap_or(usize::MAX);
         ensure(self.backoff.len() <= deliveries, BackoffOverMaxDeliver)?;
         ensure(self.description.len() <= DESCRIPTION_LEN_MAX, DescriptionTooLong)?;
         if self.is_push() { self.check_push(stream) } else { self.check_pull(stream, server) }?;
         within(self.max_ack_pending, server.max_ack_pending).map_err(MaxAckPendingOverLimit)?;
         within(self.max_ack_pending, account.max_ack_pending).map_err(MaxAckPendingOverLimit)?;
+        self.check_limits(&stream.consumer_limits)?;
+        self.check_direct()?;
         self.check_filters()?;
         self.check_start()?;
         ensure(self.sample_freq.is_empty() || self.sampling().is_some(), InvalidSampling)?;
         ensure(!self.flow_control || self.idle_heartbeat.0 > 0, FlowControlWithoutHeartbeat)?;
         ensure(name.is_empty() || durable.is_empty() || name == durable, NamesDiffer)?;
         ensure(metadata::fits(&self.metadata), MetadataTooLarge)?;
+        self.check_priority()?;
         ensure(name.len().max(durable.len()) <= NAME_LEN_MAX, NameTooLong)
+    }
+
+    pub fn is_within(&self, limits: &ConsumerLimits) -> bool {
+        self.check_limits(limits).is_ok()
+    }
+
+    fn check_limits(&self, limits: &ConsumerLimits) -> Verdict {
+        let most = u64::try_from(limits.max_ack_pending).ok().filter(|&most| most > 0);
+        within(self.max_ack_pending, most).map_err(MaxAckPendingOverLimit)?;
+        let Some(longest) = limits.inactive_threshold.positive() else { return Ok(()) };
+        ensure(self.inactive_threshold <= longest.into(), InactiveThresholdOverLimit(longest))
     }
 
     fn check_push(&self, stream: &StreamConfig) -> Verdict {

@@ -1,12 +1,13 @@
 //! Why a consumer's configuration is refused.
 
+use std::time::Duration;
+
 use crate::jetstream::api::ApiError;
 use crate::jetstream::config::{DESCRIPTION_LEN_MAX, NAME_LEN_MAX, metadata};
+use crate::options::format_duration;
 
 #[derive(Debug)]
 pub enum ConsumerConfigError {
-    /// Holds the field.
-    Unbuilt(&'static str),
     /// Holds what the server would have had to change.
     Pedantic(&'static str),
     PedanticLimit(&'static str),
@@ -47,6 +48,21 @@ pub enum ConsumerConfigError {
     /// Holds the deliver policy, and what it needs.
     StartMissing(&'static str, &'static str),
     InvalidSampling,
+    InactiveThresholdOverLimit(Duration),
+    FlowAcksWithoutPush,
+    FlowAcksWithoutFlowControl,
+    FlowAcksHeartbeat,
+    FlowAcksWithoutLimit,
+    FlowAcksWithWait,
+    FlowAcksWithMaxDeliver,
+    DirectWithoutPush,
+    DirectDurable,
+    PushWithPriority,
+    PolicyWithoutGroups,
+    GroupsWithoutPolicy,
+    TimeoutWithoutPolicy,
+    EmptyGroupName,
+    InvalidGroupName,
     /// Holds what may not change.
     Update(&'static str),
     PullToPush,
@@ -57,7 +73,6 @@ impl From<ConsumerConfigError> for ApiError {
     fn from(error: ConsumerConfigError) -> Self {
         use ConsumerConfigError::*;
         match error {
-            Unbuilt(field) => Self::new(500, 10012, format!("{field} is not supported yet")),
             Pedantic(why) => Self::new(400, 10157, format!("pedantic mode: {why}")),
             PedanticLimit(field) => {
                 Self::new(400, 10157, format!("pedantic mode: {field} must be set to -1"))
@@ -178,6 +193,54 @@ impl From<ConsumerConfigError> for ApiError {
                 400,
                 10095,
                 "failed to parse consumer sampling configuration: not a percentage",
+            ),
+            InactiveThresholdOverLimit(limit) => {
+                let rule = "consumer inactive threshold exceeds system limit";
+                Self::new(400, 10153, format!("{rule} of {}", format_duration(limit)))
+            }
+            FlowAcksWithoutPush => {
+                Self::new(400, 10218, "flow control ack policy requires a push based consumer")
+            }
+            FlowAcksWithoutFlowControl => {
+                Self::new(400, 10219, "flow control ack policy requires flow control")
+            }
+            FlowAcksHeartbeat => {
+                Self::new(500, 10052, "flow control ack policy heartbeat needs to be 1s")
+            }
+            FlowAcksWithoutLimit => {
+                Self::new(400, 10220, "flow control ack policy requires max ack pending")
+            }
+            FlowAcksWithWait => {
+                Self::new(400, 10221, "flow control ack policy requires unset ack wait")
+            }
+            FlowAcksWithMaxDeliver => {
+                Self::new(400, 10222, "flow control ack policy requires unset max deliver")
+            }
+            DirectWithoutPush => {
+                Self::new(400, 10090, "consumer direct requires a push based consumer")
+            }
+            DirectDurable => {
+                Self::new(400, 10091, "consumer direct requires an ephemeral consumer")
+            }
+            PushWithPriority => {
+                Self::new(400, 10178, "priority groups can not be used with push consumers")
+            }
+            PolicyWithoutGroups => Self::new(
+                400,
+                10159,
+                "Setting PriorityPolicy requires at least one PriorityGroup to be set",
+            ),
+            GroupsWithoutPolicy => {
+                Self::new(400, 10196, "consumer can not have priority groups when policy is none")
+            }
+            TimeoutWithoutPolicy => {
+                Self::new(400, 10197, "PinnedTTL cannot be set when PriorityPolicy is none")
+            }
+            EmptyGroupName => Self::new(400, 10161, "Group name cannot be an empty string"),
+            InvalidGroupName => Self::new(
+                400,
+                10162,
+                "Valid priority group name must match A-Z, a-z, 0-9, -_/=)+ and may not exceed 16 characters",
             ),
             Update(what) => Self::new(500, 10012, format!("{what} can not be updated")),
             PullToPush => Self::new(500, 10012, "can not update pull consumer to push based"),

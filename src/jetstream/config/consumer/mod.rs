@@ -2,17 +2,19 @@
 
 mod check;
 mod error;
+mod priority;
 mod settle;
+mod sourcing;
 mod update;
 
-use serde::de::{Error, IntoDeserializer};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::Retention;
 use super::metadata::{self, Metadata};
 use crate::jetstream::api::{Moment, Nanos, is_default};
+pub use priority::{PriorityPolicy, check_group_name};
 
-/// The fields are in nats-server's order. Those of features that midge lacks settle only at zero.
+/// The fields are in nats-server's order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ConsumerConfig {
@@ -27,7 +29,6 @@ pub struct ConsumerConfig {
     pub opt_start_seq: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub opt_start_time: Option<Moment>,
-    #[serde(deserialize_with = "ack_policy")]
     pub ack_policy: AckPolicy,
     #[serde(skip_serializing_if = "is_default")]
     pub ack_wait: Nanos,
@@ -105,6 +106,8 @@ pub enum AckPolicy {
     None,
     All,
     Explicit,
+    /// Like `All`, by the answers to flow control. No ack is ever overdue.
+    FlowControl,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,16 +116,6 @@ pub enum ReplayPolicy {
     #[default]
     Instant,
     Original,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PriorityPolicy {
-    #[default]
-    None,
-    Overflow,
-    PinnedClient,
-    Prioritized,
 }
 
 impl ConsumerConfig {
@@ -165,12 +158,25 @@ impl ConsumerConfig {
     pub fn is_push(&self) -> bool {
         !self.deliver_subject.is_empty()
     }
-}
 
-/// Refuses by name the one policy that midge lacks, so that no consumer need know of it.
-fn ack_policy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AckPolicy, D::Error> {
-    match &*String::deserialize(deserializer)? {
-        "flow_control" => Err(D::Error::custom("flow_control is not supported yet")),
-        word => AckPolicy::deserialize(word.into_deserializer()),
+    /// Whether its state ends with its server.
+    pub fn is_in_memory(&self) -> bool {
+        self.mem_storage || self.direct
+    }
+
+    pub fn set_pause(&mut self, until: Option<Moment>) {
+        // Go clients send the year 1 for no time.
+        self.pause_until = until.filter(|time| !is_default(time));
+        let level = self.required_level();
+        metadata::settle(&mut self.metadata, level);
+    }
+
+    /// The API level by which nats-server had gained all that it asks for.
+    fn required_level(&self) -> u32 {
+        if self.ack_policy == AckPolicy::FlowControl {
+            4
+        } else {
+            (self.pause_until.is_some() || self.priority_policy != PriorityPolicy::None).into()
+        }
     }
 }

@@ -17,6 +17,7 @@ impl ConsumerConfig {
             ("replay policy", self.replay_policy != old.replay_policy),
             ("heart beats", self.idle_heartbeat != old.idle_heartbeat),
             ("flow control", self.flow_control != old.flow_control),
+            ("direct", self.direct != old.direct),
         ]) {
             return Err(Update(what).into());
         }

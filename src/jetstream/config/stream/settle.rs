@@ -72,7 +72,6 @@ impl StreamConfig {
             ("mirror", self.mirror.is_some()),
             ("sources", !self.sources.is_empty()),
             ("compression", self.compression != Compression::None),
-            ("consumer_limits", !is_default(&self.consumer_limits)),
             ("subject_delete_marker_ttl", self.subject_delete_marker_ttl.0 != 0),
             ("allow_msg_counter", self.allow_msg_counter),
             ("allow_msg_schedules", self.allow_msg_schedules),

@@ -11,10 +11,10 @@ use crate::jetstream::config::AckPolicy;
 use crate::jetstream::consumer::events::{Attempt, Event};
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::inbox_of;
-use crate::jetstream::consumer::state::{Entry, Position};
+use crate::jetstream::consumer::state::{ConsumerSeq, Entry, Position};
 use crate::jetstream::context::{Context, World};
 use crate::options::parse_duration;
-use crate::protocol::Message;
+use crate::protocol::{Message, headers};
 
 #[derive(Debug, PartialEq)]
 enum Ack<'a> {
@@ -88,6 +88,21 @@ impl Consumer {
         }
     }
 
+    /// An answer to flow control says how far its sender has stored what it was sent.
+    pub(super) fn acknowledge_flow(&mut self, answer: &Message, turn: &mut Turn, world: &World) {
+        let number = |wanted: &str| {
+            let (_, value) =
+                headers::fields(answer).find(|(name, _)| *name == wanted.as_bytes())?;
+            str::from_utf8(value).ok()?.parse().ok()
+        };
+        if let Some(last) = number("Nats-Last-Stream") {
+            // It can be ahead after a reset, or by what a failed leader had sent.
+            let stream = StreamSeq(last).min(self.state.delivered().stream);
+            let consumer = ConsumerSeq(number("Nats-Last-Consumer").unwrap_or(0));
+            self.finish(Position { stream, consumer }, turn, world);
+        }
+    }
+
     #[inline]
     fn acknowledge(&mut self, attempt: Attempt, turn: &mut Turn, world: &mut World) {
         if self.sample_percent > 0
@@ -95,7 +110,7 @@ impl Consumer {
             && let Some(delivery) = self.state.pending().get(attempt.at.stream)
             && world.random.u32(..100) < self.sample_percent
         {
-            let took = world.time.since(delivery.time).into();
+            let took = self.clock.time(world.now).since(delivery.time).into();
             self.announce(Event::Acked { attempt, took }, turn.stream, world);
         }
         self.finish(attempt.at, turn, world);
@@ -104,7 +119,7 @@ impl Consumer {
     #[inline]
     fn finish(&mut self, at: Position, turn: &mut Turn, world: &World) {
         let is_news = match self.config().ack_policy {
-            AckPolicy::All => self.finish_up_to(at, turn),
+            AckPolicy::All | AckPolicy::FlowControl => self.finish_up_to(at, turn),
             _ => {
                 let was_held = self.let_go(at.stream);
                 if was_held {
@@ -152,12 +167,16 @@ impl Consumer {
             return;
         }
         self.announce(Event::Naked(attempt), turn.stream, world);
-        let entry = Entry::Naked { seq, until: world.time.after(delay) };
-        if !delay.is_zero() {
-            self.reschedule(seq, entry);
-        } else if !self.redeliveries.is_queued(seq) {
+        if delay.is_zero() && self.redeliveries.is_queued(seq) {
+            return;
+        }
+        let time = self.clock.time(world.now);
+        self.unschedule(seq);
+        // This tells a later leader, whose clock may differ, how long the delay is at most.
+        self.apply(Entry::Renewed { seq, time });
+        self.reschedule(seq, Entry::Naked { seq, until: time.after(delay) });
+        if delay.is_zero() {
             self.unschedule(seq);
-            self.apply(entry);
             self.redeliveries.enqueue(seq);
         }
     }
@@ -165,7 +184,7 @@ impl Consumer {
     /// It comes too late for a message that has fallen due.
     fn renew(&mut self, seq: StreamSeq, world: &World) {
         if self.state.pending().get(seq).is_some() && !self.redeliveries.is_queued(seq) {
-            self.reschedule(seq, Entry::Renewed { seq, time: world.time });
+            self.reschedule(seq, Entry::Renewed { seq, time: self.clock.time(world.now) });
         }
     }
 

@@ -75,7 +75,7 @@ impl Consumer {
                 self.activity.touch(world.now);
             } else if let Some(due) = self.state.pending().iter().map(|it| due(it, config)).max() {
                 let end = due.after(config.inactive_threshold.positive().unwrap_or_default());
-                self.activity.spared_until = world.now + end.since(world.time);
+                self.activity.spared_until = self.clock.instant(end, world.now);
             }
         }
         world.now >= self.idle_deadline()

@@ -6,8 +6,9 @@ use midge_shards::Instant;
 use midge_storage::{Index, Read, Stored, StreamSeq};
 
 use super::{Consumer, Outlet, Turn};
-use crate::jetstream::config::AckPolicy;
+use crate::jetstream::config::{AckPolicy, PriorityPolicy};
 use crate::jetstream::consumer::events::{Attempt, Event};
+use crate::jetstream::consumer::priority::Pin;
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::state::{Entry, Position};
 use crate::jetstream::context::{Context, World};
@@ -21,7 +22,9 @@ pub enum Halt {
     Unwanted,
     NoMessages,
     AckLimit,
-    Paused(Instant),
+    /// By a pause, or by a priority policy.
+    Withheld,
+    Paced(Instant),
     NoRoom,
     Reading,
     /// It goes on in the next turn.
@@ -30,6 +33,9 @@ pub enum Halt {
 
 impl Consumer {
     pub(super) fn deliver(&mut self, turn: &mut Turn, cx: &mut Context) -> Halt {
+        if self.is_paused {
+            return Halt::Withheld;
+        }
         while self.is_wanted() {
             if let Err(halt) = turn.spend().and_then(|()| self.deliver_one(turn, cx)) {
                 return halt;
@@ -81,6 +87,10 @@ impl Consumer {
             return Err(Halt::NoRoom);
         }
         let left = self.cursor.count(index).saturating_sub(u64::from(count == 1));
+        let new_pin = match self.config().priority_policy {
+            PriorityPolicy::None => None,
+            _ => self.choose_pull(left, world)?,
+        };
         let stored = match storage.read(turn.stream.key, seq) {
             Read::Ready(stored) => stored,
             Read::Pending => return Err(Halt::Reading),
@@ -88,13 +98,17 @@ impl Consumer {
             Read::Gone => return Err(Halt::Yielded),
         };
         let at = Position { stream: seq, consumer: self.state.delivered().consumer.next() };
-        if !self.send(&stored, Attempt { at, count: count.into() }, left, world)? {
+        let attempt = Attempt { at, count: count.into() };
+        if !self.send(&stored, attempt, left, new_pin.as_deref(), world)? {
             return Ok(());
         }
+        if let Some(pin) = new_pin {
+            self.set_pin(pin, turn.stream, world);
+        }
 
-        let time = world.time;
+        let time = self.clock.time(world.now);
         self.activity.touch(world.now);
-        self.activity.last_delivery = Some(time);
+        self.activity.last_delivery = Some(world.time);
         if count > 1 {
             self.reschedule(seq, Entry::Redelivered { at, count, time });
         } else {
@@ -122,18 +136,20 @@ impl Consumer {
         stored: &Stored,
         attempt: Attempt,
         left: u64,
+        new_pin: Option<&Pin>,
         world: &mut World,
     ) -> Result<bool, Halt> {
         let (config, sender) = (self.state.config(), self.sender);
         let (mut body, mut headers_len) = (stored.body, stored.headers_len);
-        if config.headers_only {
-            write_headers_only(stored, &mut self.scratch);
-            (body, headers_len) = (&self.scratch, self.scratch.len());
+        let (pin, mut uncounted) = (new_pin.or(self.pin.as_deref()), 0);
+        if config.headers_only || pin.is_some() {
+            (headers_len, uncounted) = rewrite(stored, config.headers_only, pin, &mut self.scratch);
+            body = &self.scratch;
         }
         let reply = self.ack_subject.write(attempt, stored.time, left);
-        let size = stored.subject.len() + reply.len() + body.len();
+        let size = stored.subject.len() + reply.len() + body.len() - uncounted;
         if let Some(until) = self.pace.pause(stored, size, world.now) {
-            return Err(Halt::Paused(until));
+            return Err(Halt::Paced(until));
         }
         let to = |subject| Message {
             subject,
@@ -153,6 +169,11 @@ impl Consumer {
                     pulls.drop_next();
                     return Ok(false);
                 }
+                if let Some(pin) = new_pin
+                    && let Some(claim) = pulls.next_claim()
+                {
+                    claim.id.clone_from(&pin.id);
+                }
                 pulls.served(size, sender, world);
             }
             Outlet::Push(push) => {
@@ -171,10 +192,32 @@ impl Consumer {
     }
 }
 
-/// The message's headers, and one more for the size of its payload.
-fn write_headers_only(stored: &Stored, out: &mut Vec<u8>) {
+/// Writes the message with a header for its pin, or one for the size of its payload in place of that.
+/// Returns the length of the headers, and how much of it is due to the pin, which a pull's
+/// `max_bytes` does not count.
+fn rewrite(
+    stored: &Stored,
+    is_headers_only: bool,
+    pin: Option<&Pin>,
+    out: &mut Vec<u8>,
+) -> (usize, usize) {
     let (headers, payload) = stored.body.split_at(stored.headers_len);
+    let lines = headers.strip_suffix(b"\r\n").unwrap_or(b"NATS/1.0\r\n");
+    let version_len = lines.iter().position(|&byte| byte == b'\n').map_or(lines.len(), |at| at + 1);
     out.clear();
-    out.extend_from_slice(headers.strip_suffix(b"\r\n").unwrap_or(b"NATS/1.0\r\n"));
-    write!(out, "Nats-Msg-Size: {}\r\n\r\n", payload.len()).expect("memory takes any write");
+    out.extend_from_slice(&lines[..version_len]);
+    // It goes first, since clients read the first, and a publisher may have set another.
+    if let Some(pin) = pin {
+        write!(out, "Nats-Pin-Id: {}\r\n", pin.id).expect("memory takes any write");
+    }
+    let pin_len = out.len() - version_len;
+    out.extend_from_slice(&lines[version_len..]);
+    if is_headers_only {
+        write!(out, "Nats-Msg-Size: {}\r\n\r\n", payload.len()).expect("memory takes any write");
+        return (out.len(), pin_len);
+    }
+    out.extend_from_slice(b"\r\n");
+    let headers_len = out.len();
+    out.extend_from_slice(payload);
+    (headers_len, headers_len - headers.len())
 }

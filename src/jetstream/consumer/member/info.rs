@@ -3,12 +3,14 @@
 use midge_storage::StreamKey;
 use serde::{Deserialize, Serialize};
 
-use super::{Consumer, Outlet};
-use crate::jetstream::api::{Call, Moment, is_default};
+use super::{Consumer, Outlet, PauseInfo};
+use crate::jetstream::api::{Call, Moment, Nanos, is_default};
 use crate::jetstream::config::ConsumerConfig;
 use crate::jetstream::consumer::cursor::Cursor;
 use crate::jetstream::consumer::error::ConsumerError;
 use crate::jetstream::consumer::journal::Ticket;
+use crate::jetstream::consumer::order;
+use crate::jetstream::consumer::priority::GroupInfo;
 use crate::jetstream::consumer::state::{Position, State};
 use crate::jetstream::context::Context;
 use crate::jetstream::groups::ClusterInfo;
@@ -30,7 +32,21 @@ pub struct ConsumerInfo {
     pub cluster: Option<ClusterInfo>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub push_bound: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pause_remaining: Nanos,
     pub ts: Moment,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub priority_groups: Vec<GroupInfo>,
+}
+
+/// What a call is to get once its ticket is safe.
+pub struct Answer {
+    ticket: Ticket,
+    pub call: Call,
+    /// If not the info of that moment.
+    pub info: Option<Box<ConsumerInfo>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,10 +77,17 @@ impl ConsumerInfo {
         }
     }
 
+    /// Shows it as it was before its first delivery, when it was at `origin`.
+    pub fn rewind(&mut self, origin: &State) {
+        self.num_pending += self.delivered.consumer_seq;
+        (self.delivered, self.ack_floor) = (origin.delivered().into(), origin.floor().into());
+    }
+
     /// As much as the state tells.
     fn of(state: &State, replica: Option<StreamKey>, stream: &Facts, cx: &Context) -> Self {
         let config = state.config();
         let repeated = state.repeated() + state.exhausted().len();
+        let PauseInfo { paused, pause_remaining, .. } = PauseInfo::of(config, cx.world.time);
         let mut shown = config.shown();
         if state.terms.is_anonymous {
             shown.name.clear();
@@ -82,7 +105,10 @@ impl ConsumerInfo {
             num_pending: 0,
             cluster: replica.and_then(|key| cx.groups.info(key, &cx.world)),
             push_bound: false,
+            paused,
+            pause_remaining,
             ts: cx.world.time.into(),
+            priority_groups: GroupInfo::all(config, None),
         }
     }
 }
@@ -105,40 +131,44 @@ impl Consumer {
         info.delivered.last_active = self.activity.last_delivery.map(Moment::from);
         info.ack_floor.last_active = self.activity.last_ack.map(Moment::from);
         let num_pending = self.cursor.count_fully(cx.storage.index(stream.key));
-        ConsumerInfo { num_waiting, num_pending, push_bound, ..info }
+        let priority_groups = GroupInfo::all(self.state.config(), self.pin.as_deref());
+        ConsumerInfo { num_waiting, num_pending, push_bound, priority_groups, ..info }
     }
 
     /// Answers with its info, after the calls before it.
     pub fn show(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
-        self.calls.push_back((Ticket::default(), call));
+        self.answers.push_back(Answer { ticket: Ticket::default(), call, info: None });
         self.count_on(stream, cx);
         self.answer_calls(stream, cx);
     }
 
-    /// The same, once all that it has recorded is safe.
-    pub fn confirm(&mut self, call: Call) {
-        self.calls.push_back((self.journal.ticket(), call));
+    /// The same, or with `info`, once all that it has recorded is safe.
+    pub fn confirm(&mut self, call: Call, info: Option<ConsumerInfo>) {
+        let (ticket, info) = (self.journal.ticket(), info.map(Box::new));
+        self.answers.push_back(Answer { ticket, call, info });
     }
 
     pub fn has_calls(&self) -> bool {
-        !self.calls.is_empty()
+        !self.answers.is_empty()
     }
 
     pub(super) fn answer_calls(&mut self, stream: &Facts, cx: &mut Context) {
-        while let Some(&(ticket, _)) = self.calls.front() {
+        while let Some(&Answer { ticket, .. }) = self.answers.front() {
             let is_safe = self.journal.is_safe(ticket);
             let is_ready = is_safe && self.is_ready();
             let has_ended = |_: &mut _| is_ready || self.journal.is_spoiled(ticket);
-            let Some((_, call)) = self.calls.pop_front_if(has_ended) else { break };
+            let Some(Answer { call, info, .. }) = self.answers.pop_front_if(has_ended) else {
+                break;
+            };
             if is_safe {
-                let info = self.info(stream, cx);
-                call.answer(&mut cx.world, Ok(info));
+                let info = info.map_or_else(|| self.info(stream, cx), |info| *info);
+                order::answer(call, &info, &mut cx.world);
             } else {
                 ConsumerError::NotStored.refuse(call, &mut cx.world);
             }
         }
-        if self.calls.is_empty() {
-            self.calls.shrink_to_fit();
+        if self.answers.is_empty() {
+            self.answers.shrink_to_fit();
         }
     }
 }

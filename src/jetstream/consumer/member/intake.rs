@@ -3,6 +3,7 @@
 use super::{Consumer, Outlet, Turn};
 use crate::jetstream::Signal;
 use crate::jetstream::api::needs_higher_level;
+use crate::jetstream::config::AckPolicy;
 use crate::jetstream::consumer::request::Request;
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::{Status, inbox_of};
@@ -23,10 +24,13 @@ impl Consumer {
         }
     }
 
-    pub fn handle_flow(&mut self, message: &Message, world: &mut World) {
-        if let Outlet::Push(push) = &mut self.outlet {
-            let subject = self.state.config().deliver_subject.as_bytes();
-            push.answered(message.subject, subject, self.sender, world);
+    pub fn handle_flow(&mut self, message: &Message, turn: &mut Turn, world: &mut World) {
+        let config = self.state.config();
+        if let Outlet::Push(push) = &mut self.outlet
+            && push.answered(message.subject, config.deliver_subject.as_bytes(), self.sender, world)
+            && config.ack_policy == AckPolicy::FlowControl
+        {
+            self.acknowledge_flow(message, turn, world);
         }
     }
 
@@ -59,10 +63,15 @@ impl Consumer {
         cx: &mut Context,
     ) -> Result<(), Status<'static>> {
         let Outlet::Pull(pulls) = &self.outlet else { return Err(Status::PushBased) };
-        let request = Request::read(payload, self.config())?;
+        let waiting = pulls.len();
+        let mut request = Request::read(payload, self.config())?;
+        let claim = request.take_claim(self.config());
+        if let Some(claim) = &claim {
+            self.check_pin(claim, cx.world.now)?;
+        }
         let waiting_max = self.config().max_waiting as usize;
         // Its answer depends on the pulls before it, so those get what they can first.
-        let has_rivals = pulls.len() >= waiting_max || (request.no_wait && pulls.len() > 0);
+        let has_rivals = waiting >= waiting_max || (request.no_wait && waiting > 0);
         if has_rivals {
             self.count_on(turn.stream, cx);
             self.serve_outlet(turn, cx);
@@ -78,7 +87,7 @@ impl Consumer {
             return Err(Status::RequestsPending);
         }
         if pulls.len() < waiting_max {
-            pulls.add(inbox, &request, turn.intake, world.now);
+            pulls.add(inbox, &request, claim, turn.intake, world.now);
         } else if available == Some(0) && request.expires.0 == 0 {
             return Err(Status::NoMessages);
         } else if request.idle_heartbeat.0 == 0 {

@@ -5,6 +5,9 @@ mod activity;
 mod delivery;
 mod info;
 mod intake;
+mod pause;
+mod pinning;
+mod reset;
 mod turn;
 mod upkeep;
 
@@ -14,11 +17,13 @@ use midge_shards::Alarm;
 use midge_storage::{AnnexKey, StreamSeq};
 
 use super::ack_subject::AckSubject;
+use super::clock::Clock;
 use super::cursor::Cursor;
 use super::events::{Attempt, Event, announce};
-use super::journal::{Journal, Ticket};
+use super::journal::Journal;
 use super::key::{Key, Port};
 use super::pace::Pace;
+use super::priority::Pin;
 use super::pulls::Pulls;
 use super::push::Push;
 use super::redelivery::Redeliveries;
@@ -26,13 +31,15 @@ use super::roster::Member;
 use super::send::Sender;
 use super::state::{Entry, State, Terms};
 use crate::jetstream::api::Call;
-use crate::jetstream::config::{AckPolicy, ConsumerConfig, ReplayPolicy};
+use crate::jetstream::config::{AckPolicy, ConsumerConfig, PriorityPolicy, ReplayPolicy};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Facts;
 use crate::jetstream::{Inlet, Tap};
 use activity::Activity;
 pub use delivery::Halt;
+use info::Answer;
 pub use info::ConsumerInfo;
+pub use pause::PauseInfo;
 pub use turn::{Outlook, Turn};
 
 pub struct Consumer {
@@ -43,19 +50,22 @@ pub struct Consumer {
     is_established: bool,
     /// It is about to hand over, so its successor would not know of a delivery.
     pub is_resigning: bool,
-    /// Each is answered with its info, in order, once its ticket is safe.
-    calls: VecDeque<(Ticket, Call)>,
+    is_paused: bool,
+    /// They go out in order.
+    answers: VecDeque<Answer>,
 
     cursor: Cursor,
     redeliveries: Redeliveries,
+    clock: Clock,
     outlet: Outlet,
+    pin: Option<Box<Pin>>,
     pace: Pace,
     activity: Activity,
     ack_subject: AckSubject,
     sample_percent: u32,
     /// Pending messages that the stream has removed, still to be announced.
     orphans: Vec<Attempt>,
-    /// For the headers that stand in for a message.
+    /// For a message whose headers are not those that it was stored with.
     scratch: Vec<u8>,
 
     sender: Sender,
@@ -72,7 +82,8 @@ enum Outlet {
 /// What outlasts a consumer that has stopped.
 pub struct Remains {
     pub journal: Journal,
-    pub calls: Vec<Call>,
+    /// Each with the info that it is to be answered with, if that has been taken.
+    pub calls: Vec<(Call, Option<Box<ConsumerInfo>>)>,
     pub is_established: bool,
 }
 
@@ -94,7 +105,7 @@ impl Consumer {
             world.host.subscribe(stream.account, pattern, key.inlet(port, stream.key))
         };
         let mut taps = vec![tap(pull_subject(stream_name, name).as_bytes(), Port::Pulls)];
-        if config.ack_policy != AckPolicy::None {
+        if matches!(config.ack_policy, AckPolicy::All | AckPolicy::Explicit) {
             taps.push(tap(&ack_subject.pattern(), Port::Acks));
         }
         if config.flow_control {
@@ -106,13 +117,16 @@ impl Consumer {
             is_resigning: false,
             journal,
             alarm: Alarm::UNSET,
-            calls: VecDeque::new(),
+            is_paused: PauseInfo::of(config, world.time).paused,
+            answers: VecDeque::new(),
             cursor: Cursor::new(&state.terms, state.delivered().stream.next()),
             redeliveries: Redeliveries::default(),
             outlet: match config.deliver_subject.as_str() {
                 "" => Outlet::Pull(Pulls::default()),
                 _ => Outlet::Push(Push::new(config, stream_name, inlet, sender, world)),
             },
+            clock: Clock::new(&state, world),
+            pin: None,
             pace: Pace::default(),
             activity: Activity::new(world.now),
             ack_subject,
@@ -141,7 +155,7 @@ impl Consumer {
             Outlet::Pull(_) => {}
             Outlet::Push(push) => push.end(world),
         }
-        let calls = self.calls.into_iter().map(|(_, call)| call).collect();
+        let calls = self.answers.into_iter().map(|answer| (answer.call, answer.info)).collect();
         Remains { journal: self.journal, calls, is_established: self.is_established }
     }
 
@@ -180,6 +194,12 @@ impl Consumer {
         if old.inactive_threshold != self.config().inactive_threshold {
             self.activity.touch(world.now);
         }
+        if old.pause_until != self.config().pause_until {
+            self.follow_pause(stream, world);
+        }
+        if self.config().priority_policy != PriorityPolicy::PinnedClient {
+            self.pin = None;
+        }
         if old.deliver_subject != self.config().deliver_subject {
             self.move_outlet(stream, world);
         }
@@ -192,7 +212,7 @@ impl Consumer {
         self.update(terms.config.clone(), stream, world);
     }
 
-    /// The one way in which the state changes, but for its terms.
+    /// The one way in which the state changes, but for its terms and a reset.
     #[inline(always)]
     fn apply(&mut self, entry: Entry) {
         self.state.apply(entry);

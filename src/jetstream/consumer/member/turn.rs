@@ -6,9 +6,10 @@ use midge_shards::Instant;
 use midge_storage::StreamSeq;
 
 use super::{Consumer, Halt, Outlet};
-use crate::jetstream::config::Retention;
+use crate::jetstream::config::{AckPolicy, Retention};
+use crate::jetstream::consumer::clock::Clock;
 use crate::jetstream::consumer::error::ConsumerError;
-use crate::jetstream::consumer::events::Event;
+use crate::jetstream::consumer::events::{Event, announce_creation};
 use crate::jetstream::consumer::pulls::Intake;
 use crate::jetstream::consumer::retention::Runs;
 use crate::jetstream::consumer::state::{Entry, Position};
@@ -61,6 +62,9 @@ pub struct Outlook {
 impl Consumer {
     /// `None` if it is to be deleted.
     pub fn run(&mut self, turn: &mut Turn, cx: &mut Context) -> Option<Outlook> {
+        if self.state.pending().len() == 0 {
+            self.clock = Clock::new(&self.state, &cx.world);
+        }
         if self.cursor.is_searching() {
             self.search(turn.stream, cx);
         }
@@ -75,7 +79,10 @@ impl Consumer {
             self.activity.last_ack = Some(cx.world.time);
         }
 
+        let resumes_at = self.tend_pause(turn.stream, &mut cx.world);
+        self.tend_pin(turn.stream, &mut cx.world);
         let mut outlook = self.serve_outlet(turn, cx);
+        outlook.deadline = outlook.deadline.min(resumes_at).min(self.pin_deadline());
         let (is_held, world) = (self.is_held_back(cx), &mut cx.world);
         if self.is_ready() {
             if self.is_abandoned(world) {
@@ -83,7 +90,7 @@ impl Consumer {
             }
             outlook.deadline = outlook.deadline.min(self.idle_deadline());
             if let Some((due, _)) = self.redeliveries.earliest(&self.state).filter(|_| !is_held) {
-                let due = world.now + due.since(world.time) + ACK_WAIT_SLACK;
+                let due = self.clock.instant(due, world.now) + ACK_WAIT_SLACK;
                 outlook.deadline = outlook.deadline.min(due);
             }
         }
@@ -116,7 +123,7 @@ impl Consumer {
         if halt == Halt::NoMessages && self.has_looked() {
             self.cursor.skip_to(cx.storage.index(turn.stream.key).last_seq().next());
         }
-        let is_dry = halt == Halt::NoMessages
+        let is_dry = matches!(halt, Halt::NoMessages | Halt::Withheld)
             || (halt == Halt::AckLimit && self.available(turn.stream, cx) == 0);
         let (last, world) = (self.last_passed(), &mut cx.world);
         let mut lingers_until = None;
@@ -129,11 +136,16 @@ impl Consumer {
             }
             Outlet::Push(_) if !self.is_established => Instant::NEVER,
             Outlet::Push(push) => {
-                push.tend(self.state.config(), last, self.sender, world);
-                push.heartbeat_at(self.state.config())
+                let (config, pending) = (self.state.config(), self.state.pending().len());
+                push.tend(config, last, self.sender, world);
+                let asks_at = match config.ack_policy {
+                    AckPolicy::FlowControl => push.seek_acks(pending, config, self.sender, world),
+                    _ => Instant::NEVER,
+                };
+                asks_at.min(push.heartbeat_at(config))
             }
         };
-        let resumes_at = if let Halt::Paused(until) = halt { Some(until) } else { lingers_until };
+        let resumes_at = if let Halt::Paced(until) = halt { Some(until) } else { lingers_until };
         let deadline = own_deadline.min(resumes_at.unwrap_or(Instant::NEVER));
         Outlook { halt, deadline, is_lingering: lingers_until.is_some() }
     }
@@ -186,10 +198,11 @@ impl Consumer {
         if self.journal.has_written() {
             self.is_established = true;
             self.activity.touch(world.now);
-            self.announce(Event::Created, stream, world);
+            let config = self.state.config();
+            announce_creation(&config.name, config.pause_until, stream, world);
         } else if self.journal.is_failing() {
-            for (_, call) in self.calls.drain(..) {
-                ConsumerError::NotStored.refuse(call, world);
+            for answer in self.answers.drain(..) {
+                ConsumerError::NotStored.refuse(answer.call, world);
             }
             return None;
         }
@@ -215,7 +228,8 @@ impl Consumer {
     }
 
     fn queue_overdue(&mut self, turn: &mut Turn, world: &mut World) -> Result<(), Halt> {
-        while let Some(seq) = self.redeliveries.take_due(&self.state, world.time) {
+        let time = self.clock.time(world.now);
+        while let Some(seq) = self.redeliveries.take_due(&self.state, time) {
             if !self.redeliveries.is_queued(seq) && !self.exhaust(seq, turn.stream, world) {
                 self.redeliveries.enqueue(seq);
             }

@@ -13,11 +13,13 @@ pub struct Enrolments {
     annexes: BTreeMap<AnnexKey, GroupId>,
     /// These have yet to be read again.
     changed: BTreeSet<AnnexKey>,
+    direct_len: usize,
 }
 
 impl Enrolments {
-    pub fn len(&self) -> usize {
-        self.by_group.len()
+    /// All but the direct ones.
+    pub fn listed_len(&self) -> usize {
+        self.by_group.len() - self.direct_len
     }
 
     pub fn get(&self, group: GroupId) -> Option<&Enrolment> {
@@ -41,8 +43,8 @@ impl Enrolments {
         let changed = std::mem::take(&mut self.changed);
         // All go first, since a key may have passed from one to another.
         let mut groups: Vec<_> = changed.iter().filter_map(|it| self.annexes.remove(it)).collect();
-        for group in &groups {
-            self.by_group.remove(group);
+        for enrolment in groups.iter().filter_map(|group| self.by_group.remove(group)) {
+            self.direct_len -= usize::from(enrolment.config().direct);
         }
         for annex in changed.into_iter().filter(|&annex| storage.has_annex(stream, annex)) {
             if let Some(enrolment) = Enrolment::load(annex, storage)
@@ -50,6 +52,7 @@ impl Enrolments {
             {
                 let group = enrolment.seat.group;
                 groups.push(group);
+                self.direct_len += usize::from(enrolment.config().direct);
                 self.annexes.insert(annex, group);
                 self.by_group.insert(group, enrolment.into());
             }

@@ -18,8 +18,10 @@ use crate::jetstream::consumer::calls::{SUCCESS, verb_of};
 use crate::jetstream::consumer::error::ConsumerError;
 use crate::jetstream::consumer::journal::Ticket;
 use crate::jetstream::consumer::key::Key;
-use crate::jetstream::consumer::member::pull_subject;
+use crate::jetstream::consumer::member::{Consumer, pull_subject};
+use crate::jetstream::consumer::order::{self, Order};
 use crate::jetstream::consumer::roster::Member;
+use crate::jetstream::consumer::state::State;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::groups::{Barrier, GroupId};
 use crate::jetstream::stream::Facts;
@@ -45,7 +47,7 @@ struct Errand {
 }
 
 pub enum Asker {
-    /// For a create, an info or a step-down.
+    /// For a create, an info, an order or a step-down.
     Call(Box<Call>),
     Listing {
         server: ServerId,
@@ -119,7 +121,7 @@ impl Errands {
         for errand in self.0 {
             match errand.asker {
                 Asker::Call(call) if is_deleted => call.refuse(world, ApiError::STREAM_NOT_FOUND),
-                Asker::Call(call) if !is_create(&call) => call.retry(world),
+                Asker::Call(call) if !has_effect(&call) => call.retry(world),
                 _ => {}
             }
         }
@@ -143,8 +145,8 @@ impl Errand {
 
     fn refuse(self, error: ApiError, stream: &Facts, world: &mut World) {
         match self.asker {
-            // It has been carried out, which a refusal would deny.
-            Asker::Call(call) if is_create(&call) && error == ApiError::UNAVAILABLE => {}
+            // It may have been carried out, which a refusal would deny.
+            Asker::Call(call) if has_effect(&call) && error == ApiError::UNAVAILABLE => {}
             Asker::Call(call) => call.refuse(world, error),
             Asker::Listing { server, number } => {
                 Letter::Listed { number, group: self.group, info: None }
@@ -157,6 +159,36 @@ impl Errand {
 
 fn is_create(call: &Call) -> bool {
     matches!(verb_of(call), ConsumerVerb::Create { .. })
+}
+
+fn has_effect(call: &Call) -> bool {
+    !matches!(verb_of(call), ConsumerVerb::Info(_) | ConsumerVerb::StepDown(_))
+}
+
+/// Does what is left of a call for the consumer's leader, and returns the info to answer with.
+fn carry_out(
+    call: &Call,
+    consumer: &mut Consumer,
+    origin: &State,
+    stream: &Facts,
+    cx: &mut Context,
+) -> ConsumerInfo {
+    match Order::read(call, &cx.world) {
+        Ok(Some(Order::Reset(seq))) => return consumer.reset(seq, stream, cx),
+        Ok(Some(Order::Unpin(group))) => consumer.unpin(&group, stream, &mut cx.world),
+        // It may have begun to deliver, and a mirror skips all that the answer shows as delivered.
+        _ if is_create(call) && consumer.config().direct => {
+            let mut info = consumer.info(stream, cx);
+            info.rewind(origin);
+            return info;
+        }
+        // A mirror asks again when it has missed something.
+        _ if is_create(call) && consumer.config().sourcing => {
+            return consumer.reset(None, stream, cx);
+        }
+        _ => {}
+    }
+    consumer.info(stream, cx)
 }
 
 impl Replicated {
@@ -212,7 +244,10 @@ impl Replicated {
             let Some(barrier) = cx.groups.barrier(key) else { return Step::Wait };
             let consumer = self.crew.wake(member);
             consumer.is_resigning |= errand.steps_down();
-            let info = consumer.info(stream, cx).into();
+            let info = Box::new(match &errand.asker {
+                Asker::Call(call) => carry_out(call, consumer, &enrolment.origin, stream, cx),
+                _ => consumer.info(stream, cx),
+            });
             errand.taken = Some(Taken { info, ticket: consumer.journal.ticket(), barrier });
         }
         let journal = &self.crew.roster[member].journal;
@@ -248,7 +283,7 @@ impl Replicated {
                 if is_create(&call) {
                     call.await_interest(&pull_subject(&info.stream_name, &info.name));
                 }
-                call.answer(&mut cx.world, Ok(info));
+                order::answer(*call, &info, &mut cx.world);
             }
             Asker::Listing { server, number } => {
                 Letter::Listed { number, group, info: Some(info) }.post(

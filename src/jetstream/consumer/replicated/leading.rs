@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use midge_shards::Instant;
-use midge_storage::{StreamKey, StreamSeq};
+use midge_storage::StreamKey;
 
 use super::letter::{Acked, Letter};
 use super::replica::{Duty, Replica, committed_state};
@@ -48,7 +48,7 @@ impl Elect {
 
     /// Whether the stream has here all that an earlier leader has delivered, or never will have.
     fn has_messages(&mut self, state: &State, stream: &Facts, cx: &mut Context) -> bool {
-        let start = StreamSeq(state.config().opt_start_seq).previous();
+        let start = state.placed_after();
         if state.delivered().stream <= cx.storage.index(stream.key).last_seq().max(start) {
             return true;
         }

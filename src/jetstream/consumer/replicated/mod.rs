@@ -81,7 +81,7 @@ impl Replicated {
     }
 
     pub fn count(&self) -> usize {
-        self.enrolments.len()
+        self.enrolments.listed_len()
     }
 
     pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
@@ -95,13 +95,17 @@ impl Replicated {
                 }
             })
         });
-        let mut infos: Vec<_> = infos.collect();
+        let mut infos: Vec<_> = infos.filter(|info| !info.config.direct).collect();
         infos.sort_by(|one, other| one.name.cmp(&other.name));
         infos
     }
 
-    pub fn check_stream_update(&self, next: &StreamConfig) -> Result<(), ApiError> {
-        self.registrar.as_ref().map_or(Ok(()), |it| it.roster.check_stream_update(next))
+    pub fn check_stream_update(
+        &self,
+        old: &StreamConfig,
+        next: &StreamConfig,
+    ) -> Result<(), ApiError> {
+        self.registrar.as_ref().map_or(Ok(()), |it| it.roster.check_stream_update(old, next))
     }
 
     pub fn are_seated(&self, stream: &Facts) -> bool {

@@ -153,8 +153,8 @@ impl Replicated {
     /// A server that the stream is leaving may have enrolments that are out of date.
     fn join(&self, group: GroupId, stream: &Facts, cx: &mut Context) -> Option<StreamKey> {
         let (enrolment, post) = (self.enrolments.get(group)?, stream.post.as_ref()?);
-        let is_in_memory =
-            enrolment.config().mem_storage || stream.charter.config.storage == StorageKind::Memory;
+        let is_in_memory = enrolment.config().is_in_memory()
+            || stream.charter.config.storage == StorageKind::Memory;
         let durability = if is_in_memory { Durability::Memory } else { Durability::File };
         let label = Label { group, kind: Kind::Consumer { stream: post.group } };
         (!is_leaving(stream.seat()?, cx) && !is_leaving(&enrolment.seat, cx))

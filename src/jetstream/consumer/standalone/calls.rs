@@ -4,10 +4,13 @@ use serde::Serialize;
 
 use super::Standalone;
 use crate::jetstream::api::{ApiError, Call, ConsumerVerb};
+use crate::jetstream::config::Retention;
 use crate::jetstream::consumer::calls::{Page, verb_of};
 use crate::jetstream::consumer::error::ConsumerError;
 use crate::jetstream::consumer::key::Key;
 use crate::jetstream::consumer::member::{Consumer, ConsumerInfo};
+use crate::jetstream::consumer::order::Order;
+use crate::jetstream::consumer::retention::{Reach, Sweep};
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::context::Context;
 use crate::jetstream::stream::Facts;
@@ -25,7 +28,12 @@ impl Standalone {
         }
         match verb {
             ConsumerVerb::Create { .. } => match self.create(&call, stream, cx) {
-                Ok(key) => self.crew.wake(key).confirm(call),
+                Ok(key) => {
+                    let consumer = self.crew.wake(key);
+                    // A mirror asks again when it has missed something.
+                    let info = consumer.config().sourcing.then(|| consumer.reset(None, stream, cx));
+                    consumer.confirm(call, info);
+                }
                 Err(error) => call.refuse(&mut cx.world, error),
             },
             ConsumerVerb::Info(name) => match self.find(name, &call) {
@@ -36,6 +44,12 @@ impl Standalone {
                 Ok(key) => self.delete(key, Some(call), stream, cx),
                 Err(error) => call.refuse(&mut cx.world, error),
             },
+            ConsumerVerb::Pause(name) | ConsumerVerb::Reset(name) | ConsumerVerb::Unpin(name) => {
+                match self.steer(name, &call, stream, cx) {
+                    Ok((key, info)) => self.crew.wake(key).confirm(call, info),
+                    Err(error) => call.refuse(&mut cx.world, error),
+                }
+            }
             ConsumerVerb::Names => self.list(call, cx, |it, _| it.config().name.clone()),
             ConsumerVerb::List => self.list(call, cx, |it, cx| it.info(stream, cx)),
             ConsumerVerb::StepDown(_) => ConsumerError::NotClustered.refuse(call, &mut cx.world),
@@ -44,8 +58,38 @@ impl Standalone {
 
     pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
         self.catch_up(stream, cx);
-        let keys: Vec<_> = self.crew.roster.by_name().collect();
+        let keys = self.crew.roster.listed();
         keys.into_iter().map(|key| self.crew.wake(key).info(stream, cx)).collect()
+    }
+
+    /// Carries out an order. Returns the consumer, and for a reset the info to answer with.
+    fn steer(
+        &mut self,
+        name: &str,
+        call: &Call,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> Result<(Key, Option<ConsumerInfo>), ApiError> {
+        let order = Order::read(call, &cx.world)?.expect("the caller has matched the verb");
+        let key = self.crew.roster.named(name).ok_or(ConsumerError::NotFound)?;
+        let consumer = &mut self.crew.roster[key];
+        order.check(consumer.config(), cx.storage.index(stream.key))?;
+        match order {
+            Order::Pause(until) => {
+                let mut config = consumer.config().clone();
+                config.set_pause(Some(until));
+                consumer.update(config, stream, &mut cx.world);
+            }
+            Order::Unpin(group) => consumer.unpin(&group, stream, &mut cx.world),
+            Order::Reset(seq) => {
+                let (filter, from) = (consumer.filter().clone(), consumer.first_needed());
+                if stream.charter.config.retention != Retention::Limits {
+                    self.retainer.sweep(Sweep { filter, from, ..Sweep::whole(Reach::Consumed) });
+                }
+                return Ok((key, Some(consumer.reset(seq, stream, cx))));
+            }
+        }
+        Ok((key, None))
     }
 
     /// For a call that takes no request.
@@ -60,7 +104,7 @@ impl Standalone {
         cx: &mut Context,
         mut show: impl FnMut(&mut Consumer, &mut Context) -> T,
     ) {
-        let page = Page::of(self.crew.roster.by_name(), &call, &cx.world);
+        let page = Page::of(self.crew.roster.listed(), &call, &cx.world);
         let page = page.map(|page| page.filter_map(|key| Some(show(self.crew.wake(key), cx))));
         call.answer(&mut cx.world, page);
     }

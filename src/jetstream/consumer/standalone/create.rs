@@ -29,7 +29,7 @@ impl Standalone {
             Decision::Create(state) => {
                 // One in memory is written too if it removes messages, so that what it confirms
                 // follows those removals to the disk. The next start deletes it.
-                let is_written = !state.config().mem_storage
+                let is_written = !state.config().is_in_memory()
                     || stream.charter.config.retention != Retention::Limits;
                 let journal = Journal::new(cx.storage.create_annex(stream.key, is_written));
                 self.crew.roster.insert(|key| Consumer::start(key, *state, journal, stream, cx))

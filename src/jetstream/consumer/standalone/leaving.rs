@@ -13,6 +13,7 @@ use crate::jetstream::consumer::events::{Event, announce};
 use crate::jetstream::consumer::journal::Journal;
 use crate::jetstream::consumer::key::Key;
 use crate::jetstream::consumer::member::{ConsumerInfo, Remains};
+use crate::jetstream::consumer::order;
 use crate::jetstream::consumer::retention::{Reach, Sweep};
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::Sender;
@@ -25,7 +26,7 @@ pub struct Leaving {
     /// The name to announce, if its creation was announced.
     name: Option<String>,
     /// Calls that it had yet to answer, with their answer.
-    earlier: Option<Box<(Vec<Call>, ConsumerInfo)>>,
+    earlier: Vec<(Call, Box<ConsumerInfo>)>,
     deletion: Option<Call>,
 }
 
@@ -33,7 +34,7 @@ impl Leaving {
     /// One that nobody waits for.
     pub fn new(mut journal: Journal) -> Self {
         journal.record_deletion();
-        Self { journal, is_sweeping: false, name: None, earlier: None, deletion: None }
+        Self { journal, is_sweeping: false, name: None, earlier: Vec::new(), deletion: None }
     }
 
     /// When its deletion may be proposed.
@@ -54,8 +55,8 @@ impl Leaving {
 
     /// It is gone, by itself or with its stream.
     pub fn finish(&mut self, stream: &Facts, world: &mut World) {
-        if let Some((calls, info)) = self.earlier.take().map(|earlier| *earlier) {
-            calls.into_iter().for_each(|call| call.answer(world, Ok(&info)));
+        for (call, info) in self.earlier.drain(..) {
+            order::answer(call, &info, world);
         }
         if let Some(name) = self.name.take() {
             announce(Event::Deleted, &name, stream, world);
@@ -67,7 +68,7 @@ impl Leaving {
 
     /// Takes all that wait for it.
     pub fn calls(&mut self) -> impl Iterator<Item = Call> + use<> {
-        let earlier = self.earlier.take().into_iter().flat_map(|earlier| earlier.0);
+        let earlier = std::mem::take(&mut self.earlier).into_iter().map(|(call, _)| call);
         earlier.chain(self.deletion.take())
     }
 }
@@ -91,13 +92,14 @@ impl Standalone {
             }
             self.retainer.sweep(sweep);
         }
-        let info = consumer.has_calls().then(|| consumer.info(stream, cx));
+        let last = consumer.has_calls().then(|| Box::new(consumer.info(stream, cx)));
         let name = consumer.config().name.clone();
         let Remains { journal, calls, is_established } = consumer.stop(true, &mut cx.world);
+        let answer = |(call, info): (Call, Option<_>)| Some((call, info.or_else(|| last.clone())?));
         let leaving = Leaving {
             is_sweeping,
             name: is_established.then_some(name),
-            earlier: info.map(|info| Box::new((calls, info))),
+            earlier: calls.into_iter().filter_map(answer).collect(),
             deletion: call,
             ..Leaving::new(journal)
         };

@@ -25,7 +25,7 @@ impl Standalone {
 
         let mut forgotten = Vec::new();
         for (annex, mut state) in states {
-            if state.config().mem_storage {
+            if state.config().is_in_memory() {
                 forgotten.push(annex);
                 continue;
             }
@@ -63,8 +63,8 @@ impl Standalone {
         let mut calls = Vec::new();
         for consumer in crew.roster.into_members() {
             let name = consumer.config().name.clone();
-            let mut remains = consumer.stop(is_deleted, world);
-            calls.append(&mut remains.calls);
+            let remains = consumer.stop(is_deleted, world);
+            calls.extend(remains.calls.into_iter().map(|(call, _)| call));
             if is_deleted && remains.is_established {
                 announce(Event::Deleted, &name, stream, world);
             }

@@ -1,4 +1,5 @@
-//! What a consumer must not forget. It changes only by entries, so that a log can rebuild it.
+//! What a consumer must not forget. It changes by entries or is written whole, so that a log can
+//! rebuild it.
 
 mod codec;
 mod entry;
@@ -9,14 +10,16 @@ mod tests;
 
 use midge_storage::{StreamSeq, Time};
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 
+use crate::jetstream::api::is_default;
 use crate::jetstream::config::{AckPolicy, ConsumerConfig};
 pub use codec::{Record, read, start_changes, write_entry, write_state};
 pub use entry::{ConsumerSeq, Entry, Position};
 pub use pending::{Delivery, Pending, Phase};
 pub use replay::replay;
 
-/// The part that only a full state can change.
+/// The part that no entry changes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Terms {
     /// Its `name` is always set.
@@ -42,6 +45,19 @@ pub struct State {
     repeated: u64,
     /// Never acknowledged, and never to be delivered again. Retention keeps them.
     exhausted: RoaringTreemap,
+    notes: Notes,
+}
+
+/// What few states have. It is stored among the fields of the configuration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Notes {
+    /// A reset has put it after this sequence, which the stream had yet to reach.
+    #[serde(skip_serializing_if = "is_default")]
+    reset_after: u64,
+    /// The time of the last renewal. One precedes each nak, so no delay began later.
+    #[serde(skip_serializing_if = "is_default")]
+    renewed_at: i64,
 }
 
 impl State {
@@ -55,6 +71,7 @@ impl State {
             pending: Pending::default(),
             repeated: 0,
             exhausted: RoaringTreemap::new(),
+            notes: Notes::default(),
         }
     }
 
@@ -105,6 +122,32 @@ impl State {
         pending.into_iter().chain(self.exhausted.min().map(StreamSeq)).min()
     }
 
+    /// It may be this far without having seen a message, wherever the stream ends.
+    pub fn placed_after(&self) -> StreamSeq {
+        StreamSeq(self.config().opt_start_seq.saturating_sub(1).max(self.notes.reset_after))
+    }
+
+    /// No pending message's wait began after this.
+    pub fn latest_time(&self) -> Option<Time> {
+        let began = |delivery: &Delivery| match delivery.phase {
+            Phase::Naked => delivery.time.min(Time(self.notes.renewed_at)),
+            Phase::First | Phase::Renewed => delivery.time,
+        };
+        self.pending.iter().map(began).max()
+    }
+
+    /// Makes it as a new one that starts after `start`, in a stream that ends at `last`. It goes on
+    /// holding the exhausted messages before that if it `keeps_exhausted`.
+    pub fn reset(&mut self, start: StreamSeq, last: StreamSeq, keeps_exhausted: bool) {
+        let old = std::mem::replace(self, Self::new(self.terms.clone(), start));
+        self.terms.filtered_from = self.terms.filtered_from.min(start.next());
+        self.notes.reset_after = if start > last { start.0 } else { 0 };
+        if keeps_exhausted {
+            self.exhausted = old.exhausted;
+            self.exhausted.remove_range(start.next().0..);
+        }
+    }
+
     pub fn shrink(&mut self) {
         self.pending.shrink();
     }
@@ -120,7 +163,10 @@ impl State {
                 (0..count).for_each(|step| self.finish(StreamSeq(first.0.saturating_add(step))));
             }
             Entry::DoneUpTo(acked) => self.finish_up_to(acked),
-            Entry::Renewed { seq, time } => self.retime(seq, Phase::Renewed, time),
+            Entry::Renewed { seq, time } => {
+                self.notes.renewed_at = time.0;
+                self.retime(seq, Phase::Renewed, time);
+            }
             Entry::Naked { seq, until } => self.retime(seq, Phase::Naked, until),
             // As in nats-server, the floor passes it only with the next ack.
             Entry::Exhausted(seq) => {

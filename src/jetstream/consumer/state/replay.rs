@@ -51,7 +51,7 @@ impl State {
         gone.iter().for_each(|&seq| self.finish(seq));
 
         // A stream that acknowledges before it writes can come back shorter.
-        let end = last.max(StreamSeq(self.config().opt_start_seq).previous());
+        let end = last.max(self.placed_after());
         let is_ahead = self.delivered.stream > end;
         if is_ahead {
             self.delivered.stream = end;

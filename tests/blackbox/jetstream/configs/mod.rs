@@ -59,9 +59,8 @@ fn gist(answer: &str, has_words: bool) -> Result<String, String> {
     }
     let (_, rest) = answer.split_once(r#""config":"#).expect(answer);
     let mut values = Deserializer::from_str(rest).into_iter::<Value>();
-    let level = values.next().unwrap().unwrap()["metadata"]["_nats.level"].take();
-    let config = rest[..values.byte_offset()].replace(r"\u003e", ">");
-    Ok(config.replace(&format!(r#""_nats.level":{level}"#), "LEVEL"))
+    values.next().unwrap().unwrap();
+    Ok(rest[..values.byte_offset()].replace(r"\u003e", ">"))
 }
 
 struct Case<'a> {

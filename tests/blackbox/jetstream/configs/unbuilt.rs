@@ -16,7 +16,6 @@ fn assert_refused_by_name(answer: &Value, field: &str) {
 fn a_stream_field_that_is_not_built_is_refused_by_name() {
     let fields = json!({
         "mirror": {"name": "O"}, "sources": [{"name": "O"}], "compression": "s2",
-        "consumer_limits": {"max_ack_pending": 1},
         "subject_delete_marker_ttl": 1_000_000_000, "allow_msg_counter": true,
         "allow_msg_schedules": true,
     });
@@ -29,24 +28,5 @@ fn a_stream_field_that_is_not_built_is_refused_by_name() {
                 assert_refused_by_name(&api.call(&format!("STREAM.{verb}.{name}"), config), field);
             }
         }
-    });
-}
-
-#[test]
-fn a_consumer_field_that_is_not_built_is_refused_by_name() {
-    let fields = json!({
-        "direct": true, "sourcing": true, "pause_until": "2100-01-01T00:00:00Z",
-        "priority_groups": ["a"], "priority_policy": "overflow", "priority_timeout": 1,
-        "ack_policy": "flow_control",
-    });
-    on_midge(|server| {
-        let mut api = Api::of(server);
-        api.add_stream(json!({"name": "S"}));
-        for (field, value) in fields.as_object().unwrap() {
-            let request = json!({"stream_name": "S", "config": {field: value}});
-            assert_refused_by_name(&api.call("CONSUMER.CREATE.S.C", request), field);
-        }
-        let never = json!({"stream_name": "S", "config": {"pause_until": "0001-01-01T00:00:00Z"}});
-        api.ok("CONSUMER.CREATE.S.C", never);
     });
 }

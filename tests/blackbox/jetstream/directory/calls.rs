@@ -179,11 +179,11 @@ fn a_call_may_insist_on_an_api_level() {
 }
 
 #[test]
-fn the_greeting_names_any_api_level_above_zero() {
+fn the_greeting_and_the_account_name_the_api_level() {
     everywhere(|server| {
         let mut api = Api::of(server);
-        let level = api.ok("INFO", Value::Null)["api"]["level"].as_u64().filter(|&level| level > 0);
-        assert_eq!(api.connection.info.get("api_lvl").map(|it| it.as_u64().unwrap()), level);
+        assert_eq!(api.ok("INFO", Value::Null)["api"]["level"], 4);
+        assert_eq!(api.connection.info["api_lvl"], 4);
     });
 }
 
@@ -215,13 +215,9 @@ fn calls_are_counted_and_audited() {
 fn what_is_not_built_is_refused_by_name() {
     on_midge(|server| {
         let mut api = Api::of(server);
-        for (verb, feature) in [
-            ("STREAM.SNAPSHOT.S", "snapshots"),
-            ("STREAM.RESTORE.S", "restoring"),
-            ("CONSUMER.PAUSE.S.c", "pausing"),
-            ("CONSUMER.RESET.S.c", "resetting"),
-            ("CONSUMER.UNPIN.S.c", "unpinning"),
-        ] {
+        for (verb, feature) in
+            [("STREAM.SNAPSHOT.S", "snapshots"), ("STREAM.RESTORE.S", "restoring")]
+        {
             let answer = api.call(verb, Value::Null);
             assert_contains(answer["error"]["description"].as_str().unwrap(), feature);
         }

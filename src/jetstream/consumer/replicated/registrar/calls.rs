@@ -9,6 +9,7 @@ use crate::jetstream::consumer::calls::{Page, verb_of};
 use crate::jetstream::consumer::create::Decision;
 use crate::jetstream::consumer::error::ConsumerError;
 use crate::jetstream::consumer::key::Key;
+use crate::jetstream::consumer::order::Order;
 use crate::jetstream::consumer::replicated::enrolment::{Enrolment, Standing};
 use crate::jetstream::consumer::retention::{Reach, Sweep};
 use crate::jetstream::consumer::roster::Member;
@@ -27,6 +28,9 @@ impl Registrar {
             ConsumerVerb::Names | ConsumerVerb::List => return self.list(call, cx),
             ConsumerVerb::Info(name) | ConsumerVerb::Delete(name) => {
                 call.expect_empty().and_then(|()| self.find(name))
+            }
+            ConsumerVerb::Pause(name) | ConsumerVerb::Reset(name) | ConsumerVerb::Unpin(name) => {
+                self.take_order(name, &call, stream, cx)
             }
             ConsumerVerb::StepDown(name) => self.find(name),
         };
@@ -77,8 +81,27 @@ impl Registrar {
         Ok(self.roster.named(name).ok_or(ConsumerError::NotFound)?)
     }
 
+    /// A pause is in the consumer's terms. Other orders are for its leader to carry out.
+    fn take_order(
+        &mut self,
+        name: &str,
+        call: &Call,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> Result<Key, ApiError> {
+        let order = Order::read(call, &cx.world)?.expect("the caller has matched the verb");
+        let key = self.find(name)?;
+        order.check(self.roster[key].config(), cx.storage.index(stream.key))?;
+        if let Order::Pause(until) = order {
+            let mut config = self.roster[key].config().clone();
+            config.set_pause(Some(until));
+            self.update(key, config, stream, cx)?;
+        }
+        Ok(key)
+    }
+
     fn list(&mut self, call: Call, cx: &Context) {
-        let page = Page::of(self.roster.by_name(), &call, &cx.world);
+        let page = Page::of(self.roster.listed(), &call, &cx.world);
         let name = |key| self.roster[key].config().name.clone();
         let sequel = match page {
             Err(error) => Sequel::Refuse(call, error),
@@ -99,11 +122,12 @@ impl Registrar {
             Decision::Update(key, config) => self.update(key, *config, stream, cx).map(|()| key),
             Decision::Create(origin) => {
                 let seat = super::seating::first_seat(origin.config(), call, stream, cx)?;
-                let name = origin.config().name.clone();
+                let created =
+                    Sequel::Created(origin.config().name.clone(), origin.config().pause_until);
                 let enrolment = Enrolment { seat, standing: Standing::Steady, origin: *origin };
                 let key = self.enrol(cx.storage.create_annex(stream.key, true), enrolment);
                 self.write(key, cx);
-                self.then(Sequel::Created(name));
+                self.then(created);
                 Ok(key)
             }
         }

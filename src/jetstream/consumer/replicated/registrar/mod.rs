@@ -17,9 +17,9 @@ use midge_storage::{AnnexKey, StreamSeq};
 
 use super::enrolment::{Enrolment, Standing};
 use super::errands::{Asker, Errands};
-use crate::jetstream::api::{ApiError, Call};
+use crate::jetstream::api::{ApiError, Call, Moment};
 use crate::jetstream::consumer::calls::{Page, SUCCESS};
-use crate::jetstream::consumer::events::{Event, announce};
+use crate::jetstream::consumer::events::{Event, announce, announce_creation};
 use crate::jetstream::consumer::key::Key;
 use crate::jetstream::consumer::restore::{Restored, restore};
 use crate::jetstream::consumer::retention::{Reach, Sweep};
@@ -56,7 +56,8 @@ enum Sequel {
     Ask(Call, GroupId),
     Names(Call, Page<String>),
     List(Call, Page<(GroupId, String)>),
-    Created(String),
+    /// With its name and its pause.
+    Created(String, Option<Moment>),
     Sweep(Sweep),
     Deleted(Farewell),
 }
@@ -152,7 +153,7 @@ impl Registrar {
                 }
                 Sequel::Names(call, page) => call.answer(world, Ok(page)),
                 Sequel::List(call, page) => self.start_listing(call, page, after, errands, world),
-                Sequel::Created(name) => announce(Event::Created, &name, stream, world),
+                Sequel::Created(name, pause) => announce_creation(&name, pause, stream, world),
                 Sequel::Sweep(sweep) => self.remover.retainer.sweep(sweep),
                 Sequel::Deleted(farewell) => farewell.say(stream, world),
             }
@@ -180,7 +181,7 @@ impl Registrar {
         for (annex, mut origin) in states {
             let index = cx.storage.index(stream.key);
             origin.reconcile(index.last_seq(), |seq| index.contains(seq));
-            let is_forgotten = origin.config().mem_storage;
+            let is_forgotten = origin.config().is_in_memory();
             let seat = Seat::new(vec![cx.world.cluster.me().name.clone()], &mut cx.world);
             let key = self.enrol(annex, Enrolment { seat, standing: Standing::Steady, origin });
             if is_forgotten {

@@ -9,6 +9,7 @@
 //!   deliveries; runs of exhausted messages. Each run starts with its length, and a length of zero
 //!   ends the list. A pending run goes on with its first position, count of deliveries, phase and
 //!   time, and an exhausted run with its first sequence.
+//!   The JSON may also have `reset_after` and `renewed_at`, which a reader can do without.
 //! - **Revised state**, only in a cluster: a `revision` above zero, and then a state.
 //! - **Changes:** entries to the end, each a tag byte and then its fields in order.
 

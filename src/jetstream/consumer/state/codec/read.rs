@@ -68,9 +68,10 @@ impl<'a> Reader<'a> {
 
     fn state(&mut self, revision: u64) -> Result<State, Unreadable> {
         let config_len = self.number()?;
+        let json = self.take(config_len)?;
+        let invalid = |_| Unreadable::Malformed("the configuration is not valid");
         let terms = Terms {
-            config: serde_json::from_slice(self.take(config_len)?)
-                .map_err(|_| Unreadable::Malformed("the configuration is not valid"))?,
+            config: serde_json::from_slice(json).map_err(invalid)?,
             is_anonymous: self.flag()?,
             created: self.time()?,
             latest_up_to: self.seq()?,
@@ -78,6 +79,7 @@ impl<'a> Reader<'a> {
             revision,
         };
         let mut state = State::new(terms, StreamSeq::ZERO);
+        state.notes = serde_json::from_slice(json).map_err(invalid)?;
         (state.delivered, state.floor) = (self.position()?, self.position()?);
         let (delivered, floor) = (state.delivered, state.floor);
         let is_below = floor.stream <= delivered.stream && floor.consumer <= delivered.consumer;

@@ -1,10 +1,20 @@
 //! Writes records.
 
 use midge_storage::Time;
+use serde::Serialize;
 
 use super::*;
+use crate::jetstream::config::ConsumerConfig;
 use crate::jetstream::consumer::state::entry::RUN_MAX;
-use crate::jetstream::consumer::state::{Entry, Position, State, Terms};
+use crate::jetstream::consumer::state::{Entry, Notes, Position, State, Terms};
+
+#[derive(Serialize)]
+struct Annotated<'a> {
+    #[serde(flatten)]
+    config: &'a ConsumerConfig,
+    #[serde(flatten)]
+    notes: Notes,
+}
 
 pub fn start_changes(out: &mut Vec<u8>) {
     out.extend([VERSION, CHANGES]);
@@ -32,7 +42,8 @@ pub fn write_entry(entry: Entry, out: &mut Vec<u8>) {
 pub fn write_state(state: &State, out: &mut Vec<u8>) {
     let Terms { config, is_anonymous, created, latest_up_to, filtered_from, revision } =
         &state.terms;
-    let config = serde_json::to_vec(config).expect("it is plain data");
+    let config =
+        serde_json::to_vec(&Annotated { config, notes: state.notes }).expect("it is plain data");
     let mut out = Writer(out);
     match *revision {
         0 => out.byte(VERSION).byte(STATE),
