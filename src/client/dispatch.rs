@@ -268,7 +268,8 @@ impl<'a> Wiring<'a> {
             let is_linked =
                 self.clients.policy.accounts.get(account).is_some_and(|it| !it.is_plain());
             let may_be_audited = is_linked || self.has_interest(account, jetstream::AUDIT_SUBJECT);
-            may_be_audited.then(|| self.publisher(true))
+            (may_be_audited || jetstream::names_its_client(message.subject))
+                .then(|| self.publisher(true))
         });
         let (shard, memo) = Memo::call(account, message, client);
         self.send(shard, memo);

@@ -6,6 +6,7 @@ use midge_raft::ServerId;
 use midge_shards::ShardId;
 
 use super::api::{ApiError, Call};
+use super::archive::Invitation;
 use super::books::Books;
 use super::config::StreamConfig;
 use super::groups::Seat;
@@ -44,6 +45,9 @@ pub enum Notice {
     },
     /// From a leader: its stream and its consumers are on the seat's servers, and no others.
     Seated(StreamId, Seat),
+    /// From a stream that is being restored: whether it is whole, or is to be deleted. It may be
+    /// repeated.
+    Restored(StreamId, bool),
     /// The replica is gone from this server, or was never here.
     Left(StreamId),
 }
@@ -69,7 +73,8 @@ pub struct Assignment {
 }
 
 pub enum Change {
-    Create(Arc<Books>, Box<StreamConfig>),
+    /// With an invitation, it is to be restored.
+    Create(Arc<Books>, Box<StreamConfig>, Option<Box<Invitation>>),
     /// A create that asks for what is there already.
     Nothing,
     Update(Box<StreamConfig>),
@@ -100,7 +105,7 @@ impl Memo {
             Self::ToDirectory(Notice::Listed(_, infos)) => {
                 infos.iter().map(|info| weight(&info.config)).sum()
             }
-            Self::ToResidents(Order::Change(_, Change::Create(_, it) | Change::Update(it))) => {
+            Self::ToResidents(Order::Change(_, Change::Create(_, it, _) | Change::Update(it))) => {
                 weight(it)
             }
             Self::ToResidents(Order::List(_, streams)) => size_of_val(&streams[..]),

@@ -3,6 +3,7 @@
 //! It sees the rest of the server only as a [`Host`], and the disk only as a [`Storage`].
 
 mod api;
+pub mod archive;
 mod books;
 mod cluster;
 mod config;
@@ -29,7 +30,7 @@ use midge_shards::Instant;
 use midge_storage::{Change, Storage, Time};
 
 use crate::auth::exchange::Policy;
-pub use api::{ApiStats, Moment, is_call, is_for_cluster};
+pub use api::{ApiStats, Moment, is_call, is_for_cluster, names_its_client};
 use api::{Foreign, Relays};
 use cluster::Letter;
 pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX};

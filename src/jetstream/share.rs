@@ -191,6 +191,13 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
     let (mut chartered, mut strays, mut stillborn) = (Vec::new(), Vec::new(), Vec::new());
     for image in streams {
         match Charter::read(image.description()) {
+            Ok(charter) if charter.restore.is_some() => {
+                let (account, name) = (&charter.account, &charter.config.name);
+                tracing::warn!(
+                    "Stream '{account} > {name}' is deleted, as its restore was cut short"
+                );
+                stillborn.push(image);
+            }
             Ok(charter) => chartered.push((charter, image)),
             Err(error) => {
                 strays.push((format!("its configuration cannot be read: {error}"), image))
@@ -217,7 +224,13 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
         let description = format!("holds {} messages, but {why}", image.index().messages());
         let config = StreamConfig { name: number.to_string(), description, ..Default::default() };
         (
-            Charter { account: STRAY_NAME.into(), created: Moment::default(), config, revision: 0 },
+            Charter {
+                account: STRAY_NAME.into(),
+                created: Moment::default(),
+                config,
+                revision: 0,
+                restore: None,
+            },
             image,
         )
     }));

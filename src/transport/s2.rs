@@ -81,6 +81,17 @@ impl Packer {
         }
     }
 
+    /// Adds one chunk to `out`, unless `block` is empty. It must be within [`BLOCK_MAX`].
+    pub fn pack_plain(&mut self, block: &[u8], out: &mut Vec<u8>) {
+        if !block.is_empty() {
+            let packed = self.encoder.encode(block);
+            let (kind, data) =
+                if packed.len() < block.len() { (PACKED, &packed[..]) } else { (STORED, block) };
+            out.extend(header(kind, data.len(), block));
+            out.extend_from_slice(data);
+        }
+    }
+
     fn gather(&mut self, plain: &mut Output, length: usize, pool: &mut ChunkPool) {
         self.block.clear();
         while self.block.len() < length {

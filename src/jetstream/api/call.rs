@@ -131,6 +131,11 @@ impl Call {
         size_of::<Self>() + 2 * self.subject.len() + self.reply.len() + self.body.len()
     }
 
+    /// Who made it, if it is audited or [names its client](super::names_its_client).
+    pub fn client(&self) -> Option<&ClientInfo> {
+        self.client.as_ref()
+    }
+
     /// Whether the request is nothing at all, or an object without fields.
     fn is_empty(&self) -> bool {
         match self.body.trim_ascii() {
@@ -206,6 +211,7 @@ impl Call {
                 json!({"paused": false, "pause_until": Moment::default()})
             }
             Verb::Stream(StreamVerb::Consumer(ConsumerVerb::Reset(_))) => json!({"reset_seq": 0}),
+            Verb::StreamRestore => json!({"deliver_subject": ""}),
             _ => json!({}),
         };
         self.respond(world, Some(error), fields);

@@ -16,4 +16,6 @@ pub use foreign::Foreign;
 pub use json::{Moment, Nanos, decode, decode_beside, is_default};
 pub use relay::{Homeward, LIFETIME, Relayed, Relays};
 pub use tally::{ApiStats, Tally, Ticket};
-pub use verb::{ConsumerVerb, Operation, StreamVerb, Verb, is_call, is_for_cluster};
+pub use verb::{
+    ConsumerVerb, Operation, StreamVerb, Verb, is_call, is_for_cluster, names_its_client,
+};

@@ -11,11 +11,12 @@ use midge_shards::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::call::Answer;
-use super::{Call, Verb, is_call};
+use super::{Call, Verb, is_call, names_its_client};
 use crate::jetstream::cluster::{self, base64};
 use crate::jetstream::context::World;
 use crate::jetstream::memo::{DIRECTORY, Memo, Notice};
 use crate::jetstream::{Want, Watch};
+use crate::protocol::ClientInfo;
 
 /// How long a call may take, from its arrival. Clients have usually given up by half of it.
 pub const LIFETIME: Duration = Duration::from_secs(10);
@@ -37,6 +38,8 @@ pub struct Relayed {
     /// Of its lifetime.
     left: Duration,
     home: Home,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    client: Option<Box<ClientInfo>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -86,6 +89,11 @@ impl Call {
             needs_higher_level: self.needs_higher_level,
             cluster: self.cluster(world).into(),
             hops: self.hops.saturating_add(1),
+            client: self
+                .client
+                .clone()
+                .filter(|_| names_its_client(self.subject.as_bytes()))
+                .map(Box::new),
             left: self.expires(world.now).max(world.now) - world.now,
             home: self.home.unwrap_or_else(|| Home { server, shard, number: world.random.u64(..) }),
         };
@@ -110,6 +118,10 @@ impl Call {
     /// caller sends there next meets no 503.
     pub fn await_interest(&mut self, pattern: &str) {
         self.awaited = Some(pattern.into());
+    }
+
+    pub fn awaited(&self) -> Option<&str> {
+        self.awaited.as_deref()
     }
 
     /// The name of the cluster that the caller is connected to.
@@ -155,7 +167,8 @@ impl Call {
 impl Relayed {
     /// `None` if it is malformed, or its account has yet to be loaded. It then comes again.
     pub fn into_call(self, world: &mut World) -> Option<Call> {
-        let Self { account, subject, body, needs_higher_level, cluster, hops, left, home } = self;
+        let Self { account, subject, body, needs_higher_level, cluster, hops, left, home, client } =
+            self;
         if !is_call(subject.as_bytes()) {
             return None;
         }
@@ -171,6 +184,7 @@ impl Relayed {
             hops,
             expiry,
             home: Some(home),
+            client: client.map(|client| *client),
             ..Call::bare(id, subject, body)
         })
     }

@@ -1,6 +1,5 @@
 //! What a subject under `$JS.API` asks for.
 
-use super::ApiError;
 use crate::jetstream::API_PREFIX;
 
 /// Whether a subject asks for a [`Verb`]. Pulls and direct gets do not: they have subscribers.
@@ -19,6 +18,12 @@ pub fn is_for_cluster(subject: &[u8]) -> bool {
     [&b"META."[..], b"SERVER.", b"ACCOUNT.STREAM."].iter().any(|start| rest.starts_with(start))
 }
 
+/// Whether a call has advisories of its own that say who made it.
+pub fn names_its_client(subject: &[u8]) -> bool {
+    let rest = subject.strip_prefix(API_PREFIX).unwrap_or_default();
+    rest.starts_with(b"STREAM.SNAPSHOT.") || rest.starts_with(b"STREAM.RESTORE.")
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verb {
     AccountInfo,
@@ -27,12 +32,12 @@ pub enum Verb {
     StreamNames,
     StreamList,
     StreamCreate,
+    StreamRestore,
     StreamUpdate,
     StreamDelete,
     /// For a stream that exists, to answer by itself.
     Stream(StreamVerb),
     Operation(Operation),
-    Unbuilt(Unbuilt),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +46,7 @@ pub enum StreamVerb {
     Purge,
     MessageGet,
     MessageDelete,
+    Snapshot,
     StepDown,
     Consumer(ConsumerVerb),
 }
@@ -72,13 +78,6 @@ pub enum ConsumerVerb {
     Reset(String),
     Unpin(String),
     StepDown(String),
-}
-
-/// What nats-server can do, and midge refuses by name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unbuilt {
-    Snapshot,
-    Restore,
 }
 
 impl Verb {
@@ -118,8 +117,8 @@ impl Verb {
             ["PURGE", stream] => (Self::Stream(StreamVerb::Purge), stream),
             ["MSG", "GET", stream] => (Self::Stream(StreamVerb::MessageGet), stream),
             ["MSG", "DELETE", stream] => (Self::Stream(StreamVerb::MessageDelete), stream),
-            ["SNAPSHOT", stream] => (Self::Unbuilt(Unbuilt::Snapshot), stream),
-            ["RESTORE", stream] => (Self::Unbuilt(Unbuilt::Restore), stream),
+            ["SNAPSHOT", stream] => (Self::Stream(StreamVerb::Snapshot), stream),
+            ["RESTORE", stream] => (Self::StreamRestore, stream),
             ["PEER", "REMOVE", stream] => (Self::Operation(Operation::RemovePeer), stream),
             ["LEADER", "STEPDOWN", stream] => (Self::Stream(StreamVerb::StepDown), stream),
             _ => return None,
@@ -193,20 +192,9 @@ impl Verb {
                 Operation::RemovePeer => "stream_remove_peer",
                 Operation::Move(_) | Operation::CancelMove(_) => "stream_update",
             },
-            Self::Unbuilt(Unbuilt::Snapshot) => "stream_snapshot",
-            Self::Unbuilt(Unbuilt::Restore) => "stream_restore",
+            Self::Stream(StreamVerb::Snapshot) => "stream_snapshot",
+            Self::StreamRestore => "stream_restore",
         }
-    }
-}
-
-impl From<Unbuilt> for ApiError {
-    fn from(unbuilt: Unbuilt) -> Self {
-        let feature = match unbuilt {
-            Unbuilt::Snapshot => "stream snapshots",
-            Unbuilt::Restore => "restoring a stream",
-        };
-        let Self { code, err_code, .. } = Self::BAD_REQUEST;
-        Self::new(code, err_code, format!("midge does not support {feature}"))
     }
 }
 

@@ -22,6 +22,7 @@ mod key;
 mod member;
 mod order;
 mod pace;
+pub mod portable;
 mod priority;
 mod pulls;
 mod push;
@@ -52,6 +53,7 @@ use crate::protocol::Message;
 pub use calls::vet;
 use crew::Crew;
 pub use member::ConsumerInfo;
+pub use portable::Portable;
 pub use replicated::Letter;
 use replicated::Replicated;
 use standalone::Standalone;
@@ -102,6 +104,23 @@ impl Consumers {
             Self::Standalone(it) => it.infos(stream, cx),
             Self::Replicated(it) => it.infos(stream, cx),
         }
+    }
+
+    /// Copies of them all, for a backup. A stream's leader asks with one number until it has them.
+    pub fn census(
+        &mut self,
+        number: u64,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> Option<Vec<Portable>> {
+        match self {
+            Self::Standalone(it) => Some(it.crew.roster.iter().map(|it| it.portable()).collect()),
+            Self::Replicated(it) => it.census(number, stream, cx),
+        }
+    }
+
+    pub fn give_up_census(&mut self, number: u64) {
+        self.in_cluster(|it| it.give_up_census(number));
     }
 
     /// Whether they can live with the stream's next configuration.

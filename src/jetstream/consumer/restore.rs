@@ -36,6 +36,12 @@ pub fn restore(annexes: Vec<AnnexKey>, stream: &Facts, cx: &Context) -> Restored
     Restored { states: states.into_values().collect(), superseded, are_all_read }
 }
 
+/// One in memory ends with its server, though it may have been written.
+pub fn is_forgotten(annex: AnnexKey, state: &State, cx: &Context) -> bool {
+    let (replacements, _) = cx.storage.annex_version(annex);
+    state.config().is_in_memory() && replacements == 0
+}
+
 /// An annex that cannot be read is reported, and left as it is.
 pub fn read(annex: AnnexKey, stream: &Facts, cx: &Context) -> Option<State> {
     let index = cx.storage.index(stream.key);

@@ -15,6 +15,7 @@ use midge_shards::{Instant, ShardId};
 
 pub use self::clustered::{Clustered, Letter};
 use self::premises::Premises;
+pub use self::rules::no_room;
 use self::standalone::Standalone;
 use super::books::Books;
 use super::context::Context;

@@ -2,6 +2,7 @@
 
 use super::subjects::Subjects;
 use crate::jetstream::api::{ApiError, Call, StreamVerb, Verb};
+use crate::jetstream::archive::read_restore;
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::context::World;
 use crate::jetstream::limits::{AccountLimits, Tier};
@@ -16,7 +17,9 @@ const NEEDS_MAX_BYTES: ApiError =
     ApiError::fixed(400, 10113, "account requires a stream config to have max bytes set");
 const TOO_LARGE: ApiError =
     ApiError::fixed(400, 10122, "stream max bytes exceeds account limit max stream bytes");
-pub const NAME_IN_USE: ApiError =
+const NAME_TAKEN: ApiError =
+    ApiError::fixed(400, 10130, "stream name already in use, cannot restore");
+const NAME_IN_USE: ApiError =
     ApiError::fixed(400, 10058, "stream name already in use with a different configuration");
 const NAME_IS_PATH: ApiError =
     ApiError::fixed(400, 10128, "Stream name can not contain path separators");
@@ -30,16 +33,36 @@ const TOO_MANY_WILDCARDS: ApiError = ApiError::fixed(
 /// takes a step for every token that it could stand for.
 const SEARCH_STEPS_MAX: usize = 2 << 20;
 
-/// The configuration, which has yet to be settled, and whether the request is pedantic.
+/// Or a restore. The configuration, which has yet to be settled, and whether the request is pedantic.
 pub fn read_create(call: &Call, world: &World) -> Result<(StreamConfig, bool), ApiError> {
-    let (config, is_pedantic) = StreamConfig::read(&call.body, world.limits.is_strict)?;
+    let (config, is_pedantic, bytes) = match call.verb {
+        Verb::StreamRestore => read_restore(call, world).map(|it| (it.0, false, Some(it.1))),
+        _ => StreamConfig::read(&call.body, world.limits.is_strict).map(|it| (it.0, it.1, None)),
+    }?;
     if config.name != call.stream {
         return Err(ApiError::NAME_MISMATCH);
     } else if config.name.contains(['/', '\\']) {
         return Err(NAME_IS_PATH);
     }
-    config.check_create()?;
+    if let Some(bytes) = bytes {
+        // What is in use is counted as the archive comes.
+        let limit = tier(call, config.num_replicas.max(1), world)?.max_bytes(config.storage);
+        if limit.is_some_and(|limit| bytes > limit) {
+            return Err(no_room(config.storage));
+        }
+    } else {
+        config.check_create()?;
+    }
     Ok((config, is_pedantic))
+}
+
+/// Whether a create or a restore may have a name that is taken, by a stream that `is_same`.
+pub fn check_name(call: &Call, is_same: bool) -> Result<(), ApiError> {
+    match call.verb {
+        Verb::StreamRestore => Err(NAME_TAKEN),
+        _ if is_same => Ok(()),
+        _ => Err(NAME_IN_USE),
+    }
 }
 
 /// The configuration, settled but for what depends on the old one.

@@ -39,15 +39,18 @@ impl Observer for Events<'_, '_> {
         let Some(resident) = self.residents.touch(key) else { return };
         match resident.running() {
             Some(stream) => stream.settled(outcome, self.world),
-            None => resident.discard_settled(outcome.map(drop)),
+            None => resident.settled_unserved(outcome),
         }
     }
 
     fn annex_settled(&mut self, key: StreamKey, annex: AnnexKey, outcome: Result<(), Failure>) {
-        match self.residents.touch(key).map(Resident::running) {
-            Some(Some(stream)) => stream.annex_settled(annex, outcome, self.world),
-            Some(None) => {}
-            None => self.keep(key, GuestEvent::AnnexSettled(outcome)),
+        let Some(resident) = self.residents.touch(key) else {
+            return self.keep(key, GuestEvent::AnnexSettled(outcome));
+        };
+        if let Some(stream) = resident.running() {
+            stream.annex_settled(annex, outcome, self.world);
+        } else if let Some(restore) = &mut resident.restore {
+            restore.loader.annex_settled(outcome);
         }
     }
 

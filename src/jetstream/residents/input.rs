@@ -9,6 +9,7 @@ use midge_storage::StreamKey;
 use super::{Letter, Resident, Residents, tell_directory};
 use crate::jetstream::Inbox;
 use crate::jetstream::api::ApiError;
+use crate::jetstream::archive::Invitation;
 use crate::jetstream::books::{Books, Finder};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::Context;
@@ -33,9 +34,12 @@ impl Residents {
     pub fn take_messages(&mut self, inbox: &mut Inbox, cx: &mut Context) {
         let mut messages = 0;
         for (to, from, message) in inbox.messages() {
-            if let Some(stream) = self.touch(StreamKey(to.stream)).and_then(Resident::served) {
+            let Some(resident) = self.touch(StreamKey(to.stream)) else { continue };
+            if let Some(stream) = resident.served() {
                 stream.handle_message(to.part, from, &message, cx);
                 messages += 1;
+            } else if let Some(restore) = &mut resident.restore {
+                restore.take_chunk(&message);
             }
         }
         inbox.clear_messages();
@@ -73,7 +77,9 @@ impl Residents {
             Order::Change(id, _) if self.is_closing => {
                 tell_directory(Notice::Changed(id, Err(refusal)), cx);
             }
-            Order::Change(id, Change::Create(books, config)) => self.create(id, books, *config, cx),
+            Order::Change(id, Change::Create(books, config, restore)) => {
+                self.create(id, books, *config, restore, cx)
+            }
             Order::Change(id, change) => {
                 self.touch_by_id(id).expect("the directory knows who is here").change(change, cx);
             }
@@ -115,13 +121,24 @@ impl Residents {
         self.touch_by_id(id).expect("it is here by now").assign(assignment, cx);
     }
 
-    fn create(&mut self, id: StreamId, books: Arc<Books>, config: StreamConfig, cx: &mut Context) {
+    fn create(
+        &mut self,
+        id: StreamId,
+        books: Arc<Books>,
+        config: StreamConfig,
+        restore: Option<Box<Invitation>>,
+        cx: &mut Context,
+    ) {
         let Some(account) = books.served_in(&cx.world.policy.accounts) else {
             return tell_directory(Notice::Changed(id, Err(ApiError::NOT_ENABLED)), cx);
         };
         let meters = books.meters(config.storage);
         let created = cx.world.time.into();
-        let charter = Charter { account: books.account.clone(), created, config, revision: 0 };
+        let charter =
+            Charter { account: books.account.clone(), created, config, revision: 0, restore };
+        if charter.restore.is_some() {
+            return self.add(Resident::restoring(id, books, account, charter, cx));
+        }
         self.add(Resident::creating(id, books, Stream::create(account, charter, meters, cx)));
     }
 

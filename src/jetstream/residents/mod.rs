@@ -5,6 +5,7 @@ mod input;
 mod letter;
 mod replica;
 mod resident;
+mod restoring;
 mod survey;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -149,6 +150,7 @@ impl Residents {
     fn remove(&mut self, key: StreamKey, world: &mut World) {
         let mut resident = self.by_key[key.0 as usize].take().expect("the caller found it");
         self.by_id.remove(&resident.id);
+        resident.end_restore(world);
         self.timers.cancel(key, &mut resident.alarm);
         if resident.awaits_room {
             self.awaiting_room.retain(|&other| other != key);

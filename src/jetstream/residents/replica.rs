@@ -166,9 +166,10 @@ impl Replica {
         }
     }
 
-    fn refuse_asks(&mut self, error: &ApiError, cx: &mut Context) {
+    /// For a leader that has no stream to answer them.
+    fn end_asks(&mut self, outcome: &Result<Box<StreamInfo>, ApiError>, cx: &mut Context) {
         for (Ask { from, number, .. }, _) in self.asks.drain(..) {
-            tell_directory(Notice::Answered { to: from, number, outcome: Err(error.clone()) }, cx);
+            tell_directory(Notice::Answered { to: from, number, outcome: outcome.clone() }, cx);
         }
     }
 }
@@ -229,6 +230,7 @@ impl Resident {
             return self.discard_when_dormant();
         };
         if !self.is_leaving() {
+            self.restore.iter_mut().for_each(|restore| restore.halt());
             self.dismiss(true, State::Leaving, &mut cx.world);
             for key in cx.groups.consumers_of(group).into_iter().chain([self.key]) {
                 cx.groups.leave(key, cx.storage);
@@ -261,6 +263,7 @@ impl Resident {
     fn change_role(&mut self, cx: &mut Context) {
         self.follow_storage(cx);
         self.running().into_iter().for_each(|stream| stream.change_role(cx));
+        self.restore.iter_mut().for_each(|restore| restore.change_role());
         let Some(replica) = &mut self.replica else { return };
         (replica.underway, replica.refused, replica.is_seated) = (None, None, false);
         replica.is_newly_elected = cx.groups.is_leading(self.key);
@@ -324,7 +327,12 @@ impl Resident {
                     && !cx.world.cluster.me().is_leaving
                     && self.books.served_in(&cx.world.policy.accounts).is_none() =>
             {
-                replica.refuse_asks(&ApiError::NOT_ENABLED, cx);
+                replica.end_asks(&Err(ApiError::NOT_ENABLED), cx);
+            }
+            State::Dormant(charter)
+                if self.restore.as_ref().is_some_and(|it| it.is_listening()) =>
+            {
+                replica.end_asks(&Ok(Self::outline(charter)), cx);
             }
             _ => replica.pass_asks_on(self.key, cx),
         }

@@ -11,6 +11,7 @@ use super::replica::Replica;
 use super::tell_directory;
 use crate::accounts::{AccountId, STRAY_NAME};
 use crate::jetstream::api::ApiError;
+use crate::jetstream::archive::Restore;
 use crate::jetstream::books::Books;
 use crate::jetstream::context::Context;
 use crate::jetstream::memo::{Change, Notice, StreamId};
@@ -24,7 +25,8 @@ pub struct Resident {
     /// In a cluster, unless it is a standalone stream that has yet to be assigned.
     pub(super) replica: Option<Box<Replica>>,
     /// What the directory waits to hear of.
-    task: Option<Task>,
+    pub(super) task: Option<Task>,
+    pub(super) restore: Option<Box<Restore>>,
     /// As the books have them.
     consumers: usize,
     pub alarm: Alarm,
@@ -77,6 +79,7 @@ impl Resident {
             books,
             state,
             replica: None,
+            restore: None,
             task,
             consumers: 0,
             alarm,
@@ -115,6 +118,7 @@ impl Resident {
     /// When it must run next, if nothing comes, and whether it awaits room. Ask after each run.
     pub fn outlook(&mut self) -> (Instant, bool) {
         let own = self.replica.as_ref().map_or(Instant::NEVER, |replica| replica.deadline);
+        let own = self.restore.as_ref().map_or(own, |restore| restore.deadline().min(own));
         self.running().map_or((own, false), |it| (it.deadline().min(own), it.awaits_room()))
     }
 
@@ -125,6 +129,9 @@ impl Resident {
 
     /// Serves it in `account`, or suspends it if there is none. Returns whether that is a change.
     pub fn follow(&mut self, account: Option<AccountId>, cx: &mut Context) -> bool {
+        if self.is_being_restored(cx) {
+            return self.follow_restore(account, cx);
+        }
         self.state = match (mem::replace(&mut self.state, State::Gone), account) {
             (State::Served(mut stream), None) => {
                 stream.suspend(cx);
@@ -171,7 +178,7 @@ impl Resident {
     }
 
     pub fn warn_of_dormancy(&self) {
-        let Some(Charter { account, config, .. }) = self.charter() else { return };
+        let Some(Charter { account, config, restore: None, .. }) = self.charter() else { return };
         let name = &config.name;
         match self.stray_complaint() {
             Some(complaint) => error!("Stream '{account} > {name}' {complaint}"),
@@ -245,6 +252,7 @@ impl Resident {
             }
         }
         self.count_consumers(consumers);
+        self.run_restore(cx);
         self.run_replica(cx);
         if matches!(self.state, State::Dormant(_)) {
             self.discard(cx);

@@ -49,6 +49,9 @@ impl Residents {
 
 fn count(resident: &mut Resident, report: &mut Report, cx: &Context) {
     let key = resident.key;
+    if resident.is_being_restored(cx) {
+        return;
+    }
     let complaint = match resident.served() {
         Some(stream) => {
             let (index, totals) = (cx.storage.index(key), &mut report.totals);
@@ -84,7 +87,10 @@ fn loss(charter: &Charter, lost: &Lost) -> Option<String> {
 
 fn describe(resident: &mut Resident, query: &Query, cx: &mut Context) -> Option<StreamReport> {
     let Charter { account, config, .. } = resident.charter()?;
-    if query.depth < Depth::Names || !query.names(account, &config.name) {
+    if query.depth < Depth::Names
+        || !query.names(account, &config.name)
+        || resident.is_being_restored(cx)
+    {
         return None;
     }
     let (account, name, shard) = (account.clone(), config.name.clone(), cx.world.host.shard());

@@ -33,6 +33,7 @@ pub fn vet(verb: &StreamVerb, call: &Call, world: &World) -> Result<(), ApiError
         StreamVerb::Purge => PurgeRequest::read(call, world).map(drop),
         StreamVerb::MessageDelete => DeleteRequest::read(call, world).map(drop),
         StreamVerb::MessageGet => GetRequest::read(call, world).map(drop),
+        StreamVerb::Snapshot => super::backup::Request::read(call, world).map(drop),
         StreamVerb::StepDown => Ok(()),
         _ => call.request::<InfoRequest>(world).map(drop),
     }
@@ -117,6 +118,7 @@ impl Stream {
         match call.verb {
             Verb::Stream(StreamVerb::Info) => self.start_info(call, cx),
             Verb::Stream(StreamVerb::MessageGet) => self.reads.get(call, &self.facts, cx),
+            Verb::Stream(StreamVerb::Snapshot) => self.start_backup(call, &mut cx.world),
             _ => self.consumers.handle_call(call, &self.facts, cx),
         }
     }

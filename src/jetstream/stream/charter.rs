@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::accounts::AccountId;
 use crate::jetstream::api::{Moment, is_default};
+use crate::jetstream::archive::Invitation;
 use crate::jetstream::config::{StreamConfig, is_valid_name};
 use crate::jetstream::groups::{GroupId, Seat};
 use crate::subject::Pattern;
@@ -20,6 +21,8 @@ pub struct Charter {
     /// Rises with each change that a cluster's metadata commits.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revision: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Box<Invitation>>,
 }
 
 impl Charter {

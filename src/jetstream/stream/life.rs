@@ -114,7 +114,7 @@ impl Stream {
     pub fn update(&mut self, config: StreamConfig, cx: &mut Context) {
         let Charter { account, created, revision, .. } = &self.facts.charter;
         let (account, created, revision) = (account.clone(), *created, *revision);
-        self.revise(Charter { account, created, config, revision }, cx);
+        self.revise(Charter { account, created, config, revision, restore: None }, cx);
     }
 
     /// An update, as a cluster's metadata has it.
@@ -229,6 +229,7 @@ impl Stream {
         };
         self.life.phase = Phase::Ended;
         self.listen(world);
+        self.end_backups("the stream is deleted or offline", world);
         self.consumers.end(&self.facts, is_deleted, world);
         self.handover.succeed(world);
         self.refuse_calls(&error, world);

@@ -4,6 +4,7 @@
 //! entries in flight. Its answer waits in the [`pipeline`] until those are committed, so nobody
 //! hears of anything that a crash could undo. In a cluster all that is the leader's [`office`].
 
+mod backup;
 mod batch;
 mod calls;
 mod charter;
@@ -45,13 +46,16 @@ pub use charter::{Charter, Facts, Post};
 pub use handover::WITHDRAWAL;
 pub use info::{StreamInfo, StreamState};
 use life::Phase;
+pub use publish::{Directives, SEQ_MAX};
 use queue::Queue;
+pub use quota::Quota;
 pub use rules::durability;
 
 /// The stream's own parts of its inlets.
 mod part {
     pub const PUBLISH: u32 = 0;
     pub const DIRECT: u32 = 1;
+    pub const BACKUP: u32 = 8;
 }
 
 /// Scratch room beyond this is given back after each turn.
@@ -78,6 +82,7 @@ pub struct Stream {
     calls: VecDeque<calls::Deferred>,
     listings: VecDeque<info::Listing>,
     reads: read::Reads,
+    backups: backup::Backups,
     quota: quota::Quota,
     throttle: throttle::Throttle,
     upkeep: upkeep::Upkeep,
@@ -116,6 +121,7 @@ impl Stream {
             calls: VecDeque::new(),
             listings: VecDeque::new(),
             reads: Default::default(),
+            backups: Default::default(),
             quota: quota::Quota::new(meters),
             throttle: Default::default(),
             upkeep: Default::default(),
@@ -140,12 +146,15 @@ impl Stream {
         match part {
             part::PUBLISH => self.take_publish(from, message, cx),
             Inlet::CONSUMERS.. => self.consumers.handle_message(part, message, &self.facts, cx),
+            part::BACKUP => self.backups.take_ack(message.subject, cx.world.now),
             _ => self.take_direct_get(from, message, cx),
         }
     }
 
     pub fn handle_signal(&mut self, part: u32, signal: Signal, cx: &mut Context) {
-        if part < Inlet::CONSUMERS {
+        if part == part::BACKUP {
+            self.backups.handle_signal(signal, cx.world.now);
+        } else if part < Inlet::CONSUMERS {
             self.reads.handle_signal(signal, cx.world.now);
         } else if self.takes_input() {
             self.consumers.handle_signal(part, signal, cx);
@@ -241,6 +250,9 @@ impl Stream {
         let due = self.reads.run(&self.unacknowledged, &self.facts, cx);
         self.wake_by(due);
         self.awaits_room |= self.reads.await_room() || !self.listings.is_empty();
+        if !self.backups.is_empty() {
+            self.run_backups(cx);
+        }
     }
 
     fn run_consumers(&mut self, may_remove: bool, cx: &mut Context) {

@@ -101,6 +101,7 @@ impl Stream {
     /// nor refusal. The calls that were not begun are routed again.
     fn leave_office(&mut self, world: &mut World) {
         self.facts.is_leading = false;
+        self.end_backups("the stream's leader has changed", world);
         self.listings.drain(..).for_each(|listing| listing.call.retry(world));
         self.calls.drain(..).for_each(|deferred| deferred.call.retry(world));
         let mut waiting = mem::take(&mut self.waiting);

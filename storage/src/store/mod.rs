@@ -106,7 +106,9 @@ impl Storage {
             .collect();
         stream.index_annexes();
         stream.proposed = stream.files.applied;
-        stream.annexes.values_mut().for_each(|annex| annex.proposed = annex.applied);
+        for annex in stream.annexes.values_mut() {
+            (annex.proposed, annex.replacements) = (annex.applied, 0);
+        }
         if !stream.files.messages.blocks.is_empty() {
             self.checkpoints.want_reserve();
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Consumer, Outlet, PauseInfo};
 use crate::jetstream::api::{Call, Moment, Nanos, is_default};
 use crate::jetstream::config::ConsumerConfig;
+use crate::jetstream::consumer::Portable;
 use crate::jetstream::consumer::cursor::Cursor;
 use crate::jetstream::consumer::error::ConsumerError;
 use crate::jetstream::consumer::journal::Ticket;
@@ -133,6 +134,10 @@ impl Consumer {
         let num_pending = self.cursor.count_fully(cx.storage.index(stream.key));
         let priority_groups = GroupInfo::all(self.state.config(), self.pin.as_deref());
         ConsumerInfo { num_waiting, num_pending, push_bound, priority_groups, ..info }
+    }
+
+    pub fn portable(&self) -> Portable {
+        Portable::of(&self.state)
     }
 
     /// Answers with its info, after the calls before it.

@@ -53,6 +53,10 @@ pub enum Asker {
         server: ServerId,
         number: u64,
     },
+    Census {
+        server: ServerId,
+        number: u64,
+    },
     /// The leader itself, which finds its consumer idle.
     Inactivity,
 }
@@ -106,6 +110,7 @@ impl Errands {
                 .filter(|call| matches!(call.verb, Verb::Stream(StreamVerb::Consumer(_))))
                 .map(|call| Asker::Call(call.into())),
             Question::Listing { server, number } => Some(Asker::Listing { server, number }),
+            Question::Census { server, number } => Some(Asker::Census { server, number }),
         };
         let until = world.now + PATIENCE;
         self.0.extend(asker.map(|asker| Errand { group, after, hops, until, asker, taken: None }));
@@ -137,6 +142,7 @@ impl Errand {
         let question = match self.asker {
             Asker::Call(call) => Question::Call(call.relay(to, world)),
             Asker::Listing { server, number } => Question::Listing { server, number },
+            Asker::Census { server, number } => Question::Census { server, number },
             Asker::Inactivity => return,
         };
         let Self { group, after, hops, .. } = self;
@@ -152,7 +158,7 @@ impl Errand {
                 Letter::Listed { number, group: self.group, info: None }
                     .post(server, stream, world);
             }
-            Asker::Inactivity => {}
+            Asker::Census { .. } | Asker::Inactivity => {}
         }
     }
 }
@@ -291,6 +297,10 @@ impl Replicated {
                     stream,
                     &mut cx.world,
                 );
+            }
+            Asker::Census { server, number } => {
+                let copy = self.crew.roster[member].portable().into();
+                Letter::Counted { number, group, copy }.post(server, stream, &mut cx.world);
             }
             Asker::Inactivity => {
                 let consumer = &self.crew.roster[member];

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::jetstream::api::Relayed;
-use crate::jetstream::consumer::ConsumerInfo;
 use crate::jetstream::consumer::journal::Ticket;
+use crate::jetstream::consumer::{ConsumerInfo, Portable};
 use crate::jetstream::context::World;
 use crate::jetstream::groups::{GroupId, Seat};
 use crate::jetstream::stream::Facts;
@@ -18,6 +18,8 @@ pub enum Letter {
     Ask { group: GroupId, after: u64, hops: u8, question: Question },
     /// Answers [`Question::Listing`].
     Listed { number: u64, group: GroupId, info: Option<Box<ConsumerInfo>> },
+    /// Answers [`Question::Census`].
+    Counted { number: u64, group: GroupId, copy: Box<Portable> },
     /// To the stream's leader: it has been idle for too long, under these terms.
     Abandoned { group: GroupId, revision: u64 },
     /// To the stream's leader: its voters are now those of this seat.
@@ -40,6 +42,7 @@ pub enum Letter {
 pub enum Question {
     Call(Relayed),
     Listing { server: ServerId, number: u64 },
+    Census { server: ServerId, number: u64 },
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -5,6 +5,7 @@
 //! group of its own, of which this server may hold a [`replica`]. Those that lead here run in the
 //! crew, and read this replica of the stream. The others only apply, which storage does for them.
 
+mod census;
 mod enrolment;
 mod enrolments;
 mod errands;
@@ -52,6 +53,7 @@ pub struct Replicated {
     due: BTreeSet<GroupId>,
     timers: Timers<GroupId>,
     errands: Errands,
+    censuses: BTreeMap<u64, census::Census>,
     /// The patterns of purges, each with where it is in the stream's log.
     purges: VecDeque<(u64, Vec<u8>)>,
     /// For all that has no timer of its own.
@@ -186,6 +188,7 @@ impl Replicated {
                     self.purges.push_back((after, pattern));
                 }
             }
+            (Letter::Counted { number, group, copy }, _) => self.counted(number, group, *copy),
             (Letter::Listed { number, group, info }, Some(it)) => it.listed(number, group, info),
             (Letter::Abandoned { group, revision }, Some(it)) => {
                 it.abandoned(group, revision, stream, cx);

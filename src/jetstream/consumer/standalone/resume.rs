@@ -8,7 +8,7 @@ use crate::jetstream::consumer::error::ConsumerError;
 use crate::jetstream::consumer::events::{Event, announce};
 use crate::jetstream::consumer::journal::Journal;
 use crate::jetstream::consumer::member::Consumer;
-use crate::jetstream::consumer::restore::{Restored, restore};
+use crate::jetstream::consumer::restore::{Restored, is_forgotten, restore};
 use crate::jetstream::consumer::retention::{Reach, Sweep};
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::context::{Context, World};
@@ -25,7 +25,7 @@ impl Standalone {
 
         let mut forgotten = Vec::new();
         for (annex, mut state) in states {
-            if state.config().is_in_memory() {
+            if is_forgotten(annex, &state, cx) {
                 forgotten.push(annex);
                 continue;
             }

@@ -1,6 +1,7 @@
 //! What a consumer must not forget. It changes by entries or is written whole, so that a log can
 //! rebuild it.
 
+mod assemble;
 mod codec;
 mod entry;
 mod pending;

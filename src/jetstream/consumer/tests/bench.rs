@@ -69,8 +69,13 @@ impl Bench {
             key
         });
         let config = StreamConfig { name: "S".into(), retention, ..StreamConfig::default() };
-        let charter =
-            Charter { account: "$G".into(), created: Time(0).into(), config, revision: 0 };
+        let charter = Charter {
+            account: "$G".into(),
+            created: Time(0).into(),
+            config,
+            revision: 0,
+            restore: None,
+        };
         let accounts = Accounts::with_jetstream().into();
         let mut bench = Self {
             disk,

@@ -111,8 +111,7 @@ impl Clustered {
             let patience = if call.home.is_some() { ELECTION } else { Duration::ZERO };
             return hold(call, patience, ApiError::UNAVAILABLE, world);
         }
-        match (&call.verb, self.catalog.named(account, &call.stream), stage) {
-            (&Verb::Unbuilt(feature), ..) => call.refuse(world, feature.into()),
+        match (&call.verb, self.catalog.shown(account, &call.stream), stage) {
             (_, _, Stage::Arrived) if self.is_removed(world) && self.leader.is_none() => {
                 self.refer(call, cx)
             }
@@ -194,7 +193,8 @@ impl Clustered {
         let (catalog, none) = (&self.catalog, Claims::default());
         let Claims { names, subjects } = catalog.claims(account).unwrap_or(&none);
         let name = |group: &GroupId| &*catalog.streams[group].config().name;
-        let page = |limit| Page::asked(&call, limit, names, subjects, |it| Some(name(&it)), world);
+        let shown = |group| catalog.streams[&group].charter.restore.is_none().then(|| name(&group));
+        let page = |limit| Page::asked(&call, limit, names, subjects, shown, world);
         match call.verb {
             Verb::StreamNames => {
                 let names = page(NAMES_MAX).map(|page| page.names(name));

@@ -42,6 +42,11 @@ impl Catalog {
         self.streams.get(self.claims(account)?.names.get(name)?)
     }
 
+    /// The same, unless it is still being restored.
+    pub fn shown(&self, account: &str, name: &str) -> Option<&Arc<StreamRecord>> {
+        self.named(account, name).filter(|record| record.charter.restore.is_none())
+    }
+
     /// By name.
     pub fn of_account(&self, account: &str) -> impl Iterator<Item = &Arc<StreamRecord>> {
         let groups = self.claims(account).into_iter().flat_map(|claims| claims.names.values());

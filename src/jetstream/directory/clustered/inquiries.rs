@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::leader::Sequel;
 use super::record::StreamRecord;
 use super::{Clustered, TICK};
-use crate::jetstream::api::{ApiError, Call, Moment};
+use crate::jetstream::api::{ApiError, Call, Moment, Verb};
+use crate::jetstream::archive::invite;
 use crate::jetstream::cluster::{self, server_id};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::directory::replies::{Changed, Listed, Page};
@@ -222,8 +223,11 @@ impl Listing {
     }
 }
 
-/// Answers a create, an update or a move.
+/// Answers a create, a restore, an update or a move.
 pub fn show(call: Box<Call>, outcome: Result<Box<StreamInfo>, ApiError>, world: &mut World) {
+    if call.verb == Verb::StreamRestore {
+        return invite(*call, outcome.map(drop), world);
+    }
     let changed = outcome.map(|mut info| {
         info.config = info.config.shown();
         Changed::new(info, &call, world.domain)

@@ -7,7 +7,7 @@ use super::gauges::Reading;
 use crate::jetstream::api::{ApiError, Relayed};
 use crate::jetstream::cluster;
 use crate::jetstream::context::World;
-use crate::jetstream::groups::Seat;
+use crate::jetstream::groups::{GroupId, Seat};
 use crate::jetstream::stream::{Charter, StreamInfo};
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub enum Letter {
         charter: Box<Charter>,
         applied: u64,
     },
+    /// For the metadata's leader: whether the stream that is being restored is whole.
+    Restored(GroupId, bool),
     /// From a stream's leader, for the inquiry with this number.
     Answered(u64, Result<Box<StreamInfo>, ApiError>),
     Question(u64, Question),

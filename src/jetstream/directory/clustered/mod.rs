@@ -154,6 +154,11 @@ impl Clustered {
                 Letter::Answered(number, outcome).post(to, world)
             }
             Notice::Seated(id, seat) => self.hear_seated(id, seat, cx),
+            Notice::Restored(id, is_whole) => {
+                if let Some(&group) = self.groups.get(&id) {
+                    self.tell_leader(Letter::Restored(group, is_whole), cx);
+                }
+            }
             Notice::Left(id) => self.hear_left(id, world),
             // A newcomer that has been purged.
             Notice::Changed(id, Ok(None)) => self.forget_newcomer(id),
@@ -177,6 +182,9 @@ impl Clustered {
                 if let Some(leader) = &mut self.leader {
                     leader.adopt(from, *charter, applied, cx);
                 }
+            }
+            Letter::Restored(group, is_whole) => {
+                self.leader.iter_mut().for_each(|leader| leader.restored(group, is_whole, cx));
             }
             Letter::Answered(number, outcome) => self.hear_answer(from, number, outcome, cx),
             Letter::Question(number, question) => self.hear_question(from, number, question, world),

@@ -66,7 +66,6 @@ impl Standalone {
             }
             Verb::StreamNames => self.names(tenant, call, world),
             Verb::StreamList => self.list(tenant, call, world),
-            Verb::Unbuilt(feature) => call.refuse(world, feature.into()),
             _ => match self.underway(tenant, &call.stream) {
                 Some(underway) => underway.waiting.push_back(Asker::Call(call)),
                 None => self.handle_named(tenant, call, world),
@@ -77,7 +76,11 @@ impl Standalone {
     /// A call about one stream, on whose name no change is under way.
     pub(super) fn handle_named(&mut self, tenant: usize, call: Box<Call>, world: &mut World) {
         match (&call.verb, self.tenants[tenant].names.get(&call.stream)) {
-            (Verb::StreamCreate, _) => self.create(tenant, call, world),
+            (Verb::StreamCreate | Verb::StreamRestore, _) => self.create(tenant, call, world),
+            // A delete cancels a restore.
+            (Verb::StreamUpdate | Verb::Stream(_), Some(id)) if !self.entries[id].exists() => {
+                call.refuse(world, ApiError::STREAM_NOT_FOUND);
+            }
             (Verb::StreamUpdate, _) => self.update(tenant, call, world),
             (_, None) => {
                 let error = vet(&call, world).err().unwrap_or(ApiError::STREAM_NOT_FOUND);

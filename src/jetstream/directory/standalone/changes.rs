@@ -6,7 +6,8 @@ use std::mem;
 use serde_json::json;
 
 use super::{Entry, Standalone};
-use crate::jetstream::api::{ApiError, Call};
+use crate::jetstream::api::{ApiError, Call, Verb};
+use crate::jetstream::archive::{Invitation, invite};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::World;
 use crate::jetstream::directory::replies::Changed;
@@ -24,6 +25,8 @@ pub enum Asker {
     Call(Box<Call>),
     /// The purge of an account, by its number.
     Purge(u64),
+    /// A restore that has failed.
+    Restore,
 }
 
 pub enum Intent {
@@ -34,14 +37,15 @@ pub enum Intent {
 }
 
 impl Entry {
-    /// Whether its creation has been committed.
+    /// Whether its creation has been committed, and its restore.
     pub fn exists(&self) -> bool {
-        !matches!(self.underway, Some(Underway { intent: Intent::Create, .. }))
+        self.invitation.is_none()
+            && !matches!(self.underway, Some(Underway { intent: Intent::Create, .. }))
     }
 }
 
 impl Standalone {
-    pub(super) fn create(&mut self, tenant: usize, call: Box<Call>, world: &mut World) {
+    pub(super) fn create(&mut self, tenant: usize, mut call: Box<Call>, world: &mut World) {
         let config = match self.check_create(&self.tenants[tenant], &call, world) {
             Ok(config) => config,
             Err(error) => return call.refuse(world, error),
@@ -53,7 +57,18 @@ impl Standalone {
         let pin = settings.and_then(|it| it.pin(&self.tenants[tenant].books.account, &config.name));
         let pin = pin.or(self.premises.placement.take_doubt(tenant, &config.name));
         let id = self.enter(tenant, config, self.premises.placement.choose(pin, world.now));
+        self.entries.entry(id).and_modify(|it| it.invitation = Invitation::to(&mut call, world));
         self.begin(id, Asker::Call(call), Intent::Create, world);
+    }
+
+    pub(super) fn restored(&mut self, id: StreamId, is_whole: bool, world: &mut World) {
+        match self.entries.get_mut(&id) {
+            Some(entry) if is_whole => entry.invitation = None,
+            Some(Entry { underway: None, .. }) => {
+                self.begin(id, Asker::Restore, Intent::Delete, world)
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn update(&mut self, tenant: usize, call: Box<Call>, world: &mut World) {
@@ -71,7 +86,7 @@ impl Standalone {
         let change = match &intent {
             Intent::Create => {
                 let books = self.tenants[entry.tenant].books.clone();
-                Change::Create(books, entry.config.clone().into())
+                Change::Create(books, entry.config.clone().into(), entry.invitation.clone())
             }
             Intent::Nothing => Change::Nothing,
             Intent::Update(config) => Change::Update(config.clone()),
@@ -109,6 +124,10 @@ impl Standalone {
         }
         match (asker, outcome) {
             (Asker::Purge(number), outcome) => self.purged(number, outcome.err(), world),
+            (Asker::Restore, _) => {}
+            (Asker::Call(call), outcome) if call.verb == Verb::StreamRestore => {
+                invite(*call, outcome.map(drop), world);
+            }
             (Asker::Call(call), Err(error)) => call.refuse(world, error),
             (Asker::Call(call), Ok(None)) => call.answer(world, Ok(json!({"success": true}))),
             (Asker::Call(call), Ok(Some(info))) => {
@@ -130,9 +149,8 @@ impl Standalone {
         while let Some(asker) = waiting.pop_front() {
             match (asker, self.tenants[tenant].names.get(name)) {
                 (Asker::Call(call), _) => self.handle_named(tenant, call, world),
-                (purge @ Asker::Purge(_), Some(&id)) => {
-                    self.begin(id, purge, Intent::Delete, world)
-                }
+                (asker, Some(&id)) => self.begin(id, asker, Intent::Delete, world),
+                (Asker::Restore, None) => {}
                 (Asker::Purge(number), None) => self.purged(number, None, world),
             }
             if let Some(underway) = self.underway(tenant, name) {

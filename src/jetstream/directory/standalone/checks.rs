@@ -6,7 +6,7 @@ use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::World;
 use crate::jetstream::directory::rules::{
-    self, NAME_IN_USE, TOO_MANY_STREAMS, check_size, no_room, reservation, tier,
+    self, TOO_MANY_STREAMS, check_size, no_room, reservation, tier,
 };
 use crate::jetstream::limits::Tier;
 use crate::jetstream::memo::StreamId;
@@ -37,7 +37,8 @@ impl Standalone {
             return Err(REPLICATED);
         }
         if let Some(old) = old {
-            return if *old == config { Ok(config) } else { Err(NAME_IN_USE) };
+            let exists = self.entries[&tenant.names[&config.name]].exists();
+            return rules::check_name(call, exists && *old == config).map(|()| config);
         }
         // One without a limit reserves nothing, but is of no use if everything is reserved.
         self.check_room(tenant, tier, &config, None, reservation(&config).max(1))?;

@@ -25,6 +25,7 @@ use super::premises::Premises;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::jetstream::api::Call;
+use crate::jetstream::archive::Invitation;
 use crate::jetstream::books::{Books, ByKind, Finder};
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::context::World;
@@ -53,6 +54,8 @@ struct Entry {
     /// As committed, or as it is being created.
     config: StreamConfig,
     underway: Option<Underway>,
+    /// While it is being restored.
+    invitation: Option<Box<Invitation>>,
 }
 
 impl Standalone {
@@ -87,6 +90,7 @@ impl Standalone {
         match notice {
             Notice::Call(call) => self.admit(call, world),
             Notice::Changed(id, outcome) => self.finish(id, outcome, world),
+            Notice::Restored(id, is_whole) => self.restored(id, is_whole, world),
             Notice::Listed(number, infos) => self.listed(number, infos, world),
             _ => {}
         }
@@ -119,7 +123,7 @@ impl Standalone {
         self.tenants[tenant].names.insert(config.name.clone(), id);
         self.tenants[tenant].claim(id, &config, None);
         self.premises.placement.add(shard);
-        self.entries.insert(id, Entry { tenant, shard, config, underway: None });
+        self.entries.insert(id, Entry { tenant, shard, config, underway: None, invitation: None });
         id
     }
 

@@ -97,8 +97,13 @@ impl Rig {
         (config["name"], config["subjects"]) = ("S".into(), ["s.>"].into());
         let (config, _) = StreamConfig::read(config.to_string().as_bytes(), true).unwrap();
         let config = config.settle(false, &outside.limits).unwrap();
-        let charter =
-            Charter { account: "A".into(), created: Default::default(), config, revision: 0 };
+        let charter = Charter {
+            account: "A".into(),
+            created: Default::default(),
+            config,
+            revision: 0,
+            restore: None,
+        };
         let meters = Meters {
             account: Meter::new(None).into(),
             server: Meter::new(None).into(),

@@ -21,11 +21,11 @@ use crate::jetstream::api::{ApiError, Call, Moment};
 use crate::jetstream::consumer::calls::{Page, SUCCESS};
 use crate::jetstream::consumer::events::{Event, announce, announce_creation};
 use crate::jetstream::consumer::key::Key;
-use crate::jetstream::consumer::restore::{Restored, restore};
+use crate::jetstream::consumer::restore::{Restored, is_forgotten, restore};
 use crate::jetstream::consumer::retention::{Reach, Sweep};
 use crate::jetstream::consumer::roster::{Member, Roster};
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::groups::{GroupId, Seat};
+use crate::jetstream::groups::GroupId;
 use crate::jetstream::stream::Facts;
 use ledger::Ledger;
 use listing::Listing;
@@ -161,6 +161,15 @@ impl Registrar {
         self.finish_listings(world);
     }
 
+    /// Those of the consumers that it has enrolled, committed or not.
+    pub fn groups(&self) -> impl Iterator<Item = GroupId> {
+        self.keys.keys().copied()
+    }
+
+    pub fn has(&self, group: GroupId) -> bool {
+        self.keys.contains_key(&group)
+    }
+
     pub fn is_settled(&self) -> bool {
         self.settled == self.proposed
     }
@@ -170,7 +179,7 @@ impl Registrar {
         listings.fold(self.remover.deadline().min(self.roll_call_at), Instant::min)
     }
 
-    /// Takes over the consumers that a standalone server has left, each where it had got to.
+    /// Takes over the consumers that a standalone server or a restore has left, each where it had got to.
     fn adopt(&mut self, annexes: Vec<AnnexKey>, stream: &Facts, cx: &mut Context) {
         let Restored { states, superseded, are_all_read } = restore(annexes, stream, cx);
         superseded.into_iter().for_each(|annex| self.erase(annex, cx));
@@ -181,8 +190,8 @@ impl Registrar {
         for (annex, mut origin) in states {
             let index = cx.storage.index(stream.key);
             origin.reconcile(index.last_seq(), |seq| index.contains(seq));
-            let is_forgotten = origin.config().is_in_memory();
-            let seat = Seat::new(vec![cx.world.cluster.me().name.clone()], &mut cx.world);
+            let is_forgotten = is_forgotten(annex, &origin, cx);
+            let seat = seating::adoptive_seat(origin.config(), stream, cx);
             let key = self.enrol(annex, Enrolment { seat, standing: Standing::Steady, origin });
             if is_forgotten {
                 self.delete(key, None, stream, cx);

@@ -42,6 +42,14 @@ pub fn first_seat(
     Ok(Seat::new(servers, &mut cx.world))
 }
 
+/// For one that the stream's leader finds without a seat.
+pub fn adoptive_seat(config: &ConsumerConfig, stream: &Facts, cx: &mut Context) -> Seat {
+    let me = cx.world.cluster.me();
+    let (id, name) = (me.id, me.name.clone());
+    let servers = choose(config, &[], Some(id), stream, cx);
+    Seat::new(if servers.is_empty() { vec![name] } else { servers }, &mut cx.world)
+}
+
 /// The best come first. It stays where it is as far as it can.
 fn choose(
     config: &ConsumerConfig,

@@ -6,6 +6,7 @@ use tracing::{debug, info};
 use super::checks::MOVING;
 use super::{Leader, Verdict};
 use crate::jetstream::api::{ApiError, Call};
+use crate::jetstream::archive::Invitation;
 use crate::jetstream::cluster::server_id;
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::Context;
@@ -14,8 +15,8 @@ use crate::jetstream::directory::clustered::canvass::Question;
 use crate::jetstream::directory::clustered::gauges::Gauges;
 use crate::jetstream::directory::clustered::newcomers::clash;
 use crate::jetstream::directory::clustered::record::{Former, Passage, StreamRecord};
-use crate::jetstream::directory::rules::{self, NAME_IN_USE};
-use crate::jetstream::groups::Seat;
+use crate::jetstream::directory::rules;
+use crate::jetstream::groups::{GroupId, Seat};
 use crate::jetstream::stream::Charter;
 
 const MOVED_AND_SCALED: ApiError =
@@ -35,9 +36,8 @@ impl Leader {
         rules::check_size(tier, &config)?;
         config.subjects.first().into_iter().for_each(|subject| call.await_interest(subject));
         if let Some(old) = self.catalog.named(account, &config.name) {
-            if old.configs().all(|it| *it != config) {
-                return Err(NAME_IN_USE);
-            }
+            let is_same = old.charter.restore.is_none() && old.configs().any(|it| *it == config);
+            rules::check_name(call, is_same)?;
             return Ok(wait_for(old, cx).unwrap_or_else(|| Verdict::Show(old.clone())));
         }
         self.check_subjects(account, &config, None)?;
@@ -56,8 +56,8 @@ impl Leader {
         // The first leads, and the least burdened is the same one for a whole burst of creates.
         let online = servers.iter().filter(|it| cx.world.cluster.is_online(server_id(it))).count();
         cx.world.random.shuffle(&mut servers[..online]);
-        let created = cx.world.time.into();
-        let charter = Charter { account: account.into(), created, config, revision: 0 };
+        let (created, restore) = (cx.world.time.into(), Invitation::to(call, &mut cx.world));
+        let charter = Charter { account: account.into(), created, config, revision: 0, restore };
         let record = StreamRecord::new(charter, self.seat(servers, cx), cluster);
         Ok(Verdict::Show(self.put(record, cx)))
     }
@@ -70,7 +70,7 @@ impl Leader {
         cx: &mut Context,
     ) -> Result<Verdict, ApiError> {
         let config = rules::read_update(call, &cx.world)?;
-        let old = self.catalog.named(account, &config.name).ok_or(ApiError::STREAM_NOT_FOUND)?;
+        let old = self.catalog.shown(account, &config.name).ok_or(ApiError::STREAM_NOT_FOUND)?;
         if let Some(verdict) = wait_for(old, cx) {
             return Ok(verdict);
         }
@@ -105,6 +105,19 @@ impl Leader {
             }
         }
         self.put(record, cx);
+    }
+
+    /// Ends a restore. Its leaders may disagree, and the first to be heard decides.
+    pub fn restored(&mut self, group: GroupId, is_whole: bool, cx: &mut Context) {
+        match self.catalog.streams.get(&group).filter(|it| it.charter.restore.is_some()) {
+            Some(old) if is_whole => {
+                let mut record = old.revised();
+                record.charter.restore = None;
+                self.put(record, cx);
+            }
+            Some(_) => self.remove(group, cx),
+            None => {}
+        }
     }
 
     /// It is answered once the stream's servers have let go, as its leader could still take messages.

@@ -105,7 +105,7 @@ impl Leader {
         let account = cx.world.policy.accounts.get(call.account).map_or("", |it| &it.name);
         let before = self.writer.last;
         let verdict = match call.verb.clone() {
-            Verb::StreamCreate => self.create(account, &mut call, gauges, cx),
+            Verb::StreamCreate | Verb::StreamRestore => self.create(account, &mut call, gauges, cx),
             Verb::StreamUpdate => self.update(account, &mut call, gauges, cx),
             Verb::StreamDelete => self.delete(account, &call, cx),
             Verb::AccountPurge(account) => Ok(self.purge(account, cx)),

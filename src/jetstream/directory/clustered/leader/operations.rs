@@ -119,7 +119,7 @@ impl Leader {
     ) -> Result<Verdict, ApiError> {
         let request = call.request(&cx.world)?.filter(|it: &PeerRemoval| !it.peer.is_empty());
         let PeerRemoval { peer } = request.ok_or(ApiError::BAD_REQUEST)?;
-        let old = self.catalog.named(account, &call.stream).ok_or(ApiError::STREAM_NOT_FOUND)?;
+        let old = self.catalog.shown(account, &call.stream).ok_or(ApiError::STREAM_NOT_FOUND)?;
         let is_meant = |name: &&String| **name == peer || peer_id(name) == peer;
         let server = old.hosts().find(is_meant).ok_or(NO_SUCH_PEER)?;
         let is_online = cx.world.cluster.is_online(server_id(server));
@@ -210,7 +210,7 @@ impl Leader {
     ) -> Result<&Arc<StreamRecord>, ApiError> {
         let is_known = world.policy.accounts.find(account).is_some();
         let error = if is_known { ApiError::STREAM_NOT_FOUND } else { NO_SUCH_ACCOUNT };
-        self.catalog.named(account, &call.stream).ok_or(error)
+        self.catalog.shown(account, &call.stream).ok_or(error)
     }
 }
 

@@ -1,0 +1,136 @@
+//! Reads a backup as its bytes come, in steps, holding one S2 block and one entry at most.
+
+use super::Item;
+use super::cursor::Cursor;
+use super::flaw::Flaw;
+use super::records::{self, Records};
+use super::tar::Tar;
+use crate::transport::s2::{self, Chunk};
+
+/// What a step counts for beside its bytes.
+const STEP_COST: usize = 64;
+
+pub struct Reader {
+    packed: Pipe,
+    plain: Pipe,
+    room: Vec<u8>,
+    has_begun: bool,
+    form: Form,
+    body_max: usize,
+}
+
+enum Form {
+    Unknown,
+    Records(Records),
+    Tar(Box<Tar>),
+}
+
+#[derive(Default)]
+struct Pipe {
+    bytes: Vec<u8>,
+    read: usize,
+}
+
+impl Pipe {
+    fn push(&mut self, more: &[u8]) {
+        if self.read >= self.unread().len() {
+            self.bytes.drain(..std::mem::take(&mut self.read));
+        }
+        self.bytes.extend_from_slice(more);
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.bytes[self.read..]
+    }
+}
+
+impl Reader {
+    /// `body_max` bounds a message's headers and payload.
+    pub fn new(body_max: usize) -> Self {
+        let (packed, plain, room) = Default::default();
+        Self { packed, plain, room, has_begun: false, form: Form::Unknown, body_max }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.packed.push(bytes);
+    }
+
+    /// What has been fed, and not yet unpacked.
+    pub fn backlog(&self) -> usize {
+        self.packed.unread().len()
+    }
+
+    /// Whether messages that it has given may yet turn out to have been removed.
+    pub fn may_remove(&self) -> bool {
+        matches!(self.form, Form::Tar(_))
+    }
+
+    /// Gives `take` an item at most. Returns about how many bytes that took, or `None` if it has to
+    /// be fed first.
+    pub fn step(
+        &mut self,
+        take: impl FnOnce(Item) -> Result<(), Flaw>,
+    ) -> Result<Option<usize>, Flaw> {
+        let mut input = Cursor(self.plain.unread());
+        match self.form.read(&mut input, self.body_max) {
+            Ok(item) => {
+                let length = self.plain.unread().len() - input.0.len();
+                item.map_or(Ok(()), take)?;
+                self.plain.read += length;
+                Ok(Some(STEP_COST + length))
+            }
+            Err(Flaw::Truncated) => self.unpack(),
+            Err(flaw) => Err(flaw),
+        }
+    }
+
+    /// No more will come, and no step is left.
+    pub fn finish(&self) -> Result<(), Flaw> {
+        let has_ended = match &self.form {
+            Form::Unknown => false,
+            Form::Records(records) => records.has_ended(),
+            Form::Tar(tar) => tar.has_ended(),
+        };
+        if has_ended && self.backlog() == 0 { Ok(()) } else { Err(Flaw::Truncated) }
+    }
+
+    fn unpack(&mut self) -> Result<Option<usize>, Flaw> {
+        let packed = self.packed.unread();
+        // Snappy's mark, which S2 takes too, differs from the fifth byte on.
+        if !self.has_begun && packed.iter().zip(&s2::STREAM_MARK[..4]).any(|(a, b)| a != b) {
+            return Err(Flaw::Foreign);
+        }
+        let Chunk::Whole(plain, length) = s2::unpack(packed, s2::BLOCK_MAX, &mut self.room)? else {
+            return Ok(None);
+        };
+        let cost = STEP_COST + plain.len();
+        self.plain.push(plain);
+        self.packed.read += length;
+        self.has_begun = true;
+        Ok(Some(cost))
+    }
+}
+
+impl Form {
+    /// Changes nothing if it finds `input` truncated.
+    fn read<'a>(
+        &mut self,
+        input: &mut Cursor<'a>,
+        body_max: usize,
+    ) -> Result<Option<Item<'a>>, Flaw> {
+        match self {
+            Self::Records(records) => records.read(input, body_max),
+            Self::Tar(tar) => tar.read(input, body_max),
+            Self::Unknown => {
+                let mut rest = *input;
+                *self = if rest.take(records::MAGIC.len())? == records::MAGIC {
+                    *input = rest;
+                    Self::Records(Records::default())
+                } else {
+                    Self::Tar(Box::default())
+                };
+                Ok(None)
+            }
+        }
+    }
+}
