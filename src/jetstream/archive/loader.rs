@@ -203,12 +203,14 @@ impl Loader {
         let Rules { charter: Charter { config: stream, .. }, server, account, now } = *rules;
         let name = it.name().to_owned();
         let refusal = |why: &str| Flaw::Consumer(name.clone(), why.into());
-        let mut limits = stream.max_consumers.try_into().into_iter().chain(account.max_consumers);
         if !it.outlives_its_server() {
             return Ok(());
         } else if self.consumers.contains(&name) {
             return Err(refusal("it is there twice"));
-        } else if limits.any(|limit: u64| (1..=self.consumers() as u64).contains(&limit)) {
+        } else if account
+            .max_consumers
+            .is_some_and(|it| (1..=self.consumers() as u64).contains(&it))
+        {
             return Err(refusal("maximum consumers limit reached"));
         }
         let settled = it.settle(stream, server, account);

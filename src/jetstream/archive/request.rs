@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::jetstream::StreamState;
 use crate::jetstream::api::{ApiError, Call, Verb};
-use crate::jetstream::config::StreamConfig;
+use crate::jetstream::config::{StreamConfig, check_level};
 use crate::jetstream::context::World;
 use crate::protocol::ClientInfo;
 
@@ -42,6 +42,7 @@ pub fn read_restore(call: &Call, world: &World) -> Result<(StreamConfig, u64), A
     if config.name.is_empty() {
         config.name.clone_from(&call.stream);
     }
+    check_level(&config.metadata)?;
     Ok((config, state.bytes))
 }
 

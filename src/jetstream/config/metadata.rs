@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::API_LEVEL;
 use crate::identity::NATS_VERSION;
+use crate::jetstream::api::ApiError;
 
 pub type Metadata = BTreeMap<String, String>;
 
@@ -19,6 +20,17 @@ pub fn settle(metadata: &mut Metadata, required_level: u32) {
     metadata.remove(SERVER_LEVEL);
     metadata.remove(SERVER_VERSION);
     metadata.insert(REQUIRED_LEVEL.into(), required_level.to_string());
+}
+
+/// For a configuration that another server has stored, and that may mean more than it shows here.
+pub fn check_level(metadata: &Metadata) -> Result<(), ApiError> {
+    match metadata.get(REQUIRED_LEVEL).and_then(|level| level.parse::<u32>().ok()) {
+        Some(level) if level > API_LEVEL => {
+            let why = format!("it requires API level {level}, and midge has level {API_LEVEL}");
+            Err(ApiError { description: why.into(), ..ApiError::NEEDS_LEVEL })
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn show(metadata: &mut Metadata) {

@@ -12,6 +12,7 @@ mod tests;
 pub use consumer::{
     AckPolicy, ConsumerConfig, DeliverPolicy, PriorityPolicy, ReplayPolicy, check_group_name,
 };
+pub use metadata::check_level;
 pub use stream::{
     Discard, PersistMode, Placement, REPLICAS_MAX, Retention, StorageKind, StreamConfig,
 };

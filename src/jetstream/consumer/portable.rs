@@ -8,7 +8,9 @@ use serde_json::value::RawValue;
 
 use super::state::{ConsumerSeq, Delivery, Phase, Position, State, Terms, write_state};
 use crate::jetstream::api::{ApiError, Moment, decode};
-use crate::jetstream::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Retention, StreamConfig};
+use crate::jetstream::config::{
+    AckPolicy, ConsumerConfig, DeliverPolicy, Retention, StreamConfig, check_level,
+};
 use crate::jetstream::limits::{ServerLimits, Tier};
 
 const CONFIG_MAX: usize = 1 << 20;
@@ -131,6 +133,7 @@ impl Portable {
         server: &ServerLimits,
         account: &Tier,
     ) -> Result<Self, ApiError> {
+        check_level(&self.config.metadata)?;
         let replicas = self.config.num_replicas;
         if self.config.replicas(stream.num_replicas, stream.retention) != replicas {
             self.config.num_replicas = 0;

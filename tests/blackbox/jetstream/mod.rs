@@ -1,5 +1,6 @@
 //! JetStream, through raw connections.
 
+mod archive;
 mod batches;
 mod borders;
 mod cluster;

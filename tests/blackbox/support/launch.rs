@@ -56,6 +56,11 @@ impl Launch {
         }
     }
 
+    /// nats-server 2.15, whose backups and stores differ from those of 2.14.
+    pub fn next_nats_server() -> Self {
+        Self::new(tool("nats-server-bench"))
+    }
+
     /// midge, left to choose its shards.
     pub fn midge() -> Self {
         Self::new(MIDGE.into())

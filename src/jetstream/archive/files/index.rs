@@ -83,22 +83,6 @@ impl IndexReader {
         Ok(())
     }
 
-    /// For a whole file that is at hand.
-    pub fn read_all(stream: &str, file: &[u8]) -> Result<Index, Flaw> {
-        let (mut reader, mut input) = (Self::new(stream, file.len() as u64), Cursor(file));
-        while !input.0.is_empty() {
-            reader.read(&mut input)?;
-        }
-        reader.finish()
-    }
-
-    /// The same, for one that was decrypted, and so has no checksum.
-    pub fn read_plain(stream: &str, contents: &[u8]) -> Result<Index, Flaw> {
-        let mut hasher = hasher(stream);
-        hasher.append(contents);
-        Self::read_all(stream, &[contents, &checksum(hasher)].concat())
-    }
-
     pub fn finish(self) -> Result<Index, Flaw> {
         require(checksum(self.hasher) == *self.sum, "it does not match its checksum")?;
         let Head { version, last, .. } = self.head.ok_or(Flaw::Truncated)?;

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::jetstream::{on_standalone_midge, standalone};
-use crate::support::{Kind, assert_contains, assert_fields, on_each};
+use crate::support::{Kind, assert_fields, on_each};
 
 #[test]
 fn a_create_may_be_repeated_but_not_varied() {
@@ -208,19 +208,6 @@ fn calls_are_counted_and_audited() {
 
         api.call("STREAM.INFO.T", Value::Null);
         assert_fields(&api.ok("INFO", Value::Null)["api"], json!({"total": 2, "errors": 1}));
-    });
-}
-
-#[test]
-fn what_is_not_built_is_refused_by_name() {
-    on_midge(|server| {
-        let mut api = Api::of(server);
-        for (verb, feature) in
-            [("STREAM.SNAPSHOT.S", "snapshots"), ("STREAM.RESTORE.S", "restoring")]
-        {
-            let answer = api.call(verb, Value::Null);
-            assert_contains(answer["error"]["description"].as_str().unwrap(), feature);
-        }
     });
 }
 

@@ -1,0 +1,75 @@
+//! Backups go from nats-server to midge and back.
+
+use serde_json::{Value, json};
+
+use super::sample::{STREAMS, assert_alike};
+use super::{Api, Backup, ENABLED, midge, nats};
+use crate::jetstream::on_midge;
+use crate::support::{Kind, Launch, Server, assert_contains};
+
+/// Fills a server, and backs up all of it.
+fn backups_of(server: &Server, log: Value) -> (Vec<Backup>, Vec<Value>) {
+    let mut api = Api { is_disguised: false, ..Api::of(server) };
+    api.fill(log);
+    (STREAMS.map(|stream| api.back_up(stream, json!({}))).into(), api.portraits())
+}
+
+fn expect_restored(server: &Server, (backups, portraits): &(Vec<Backup>, Vec<Value>)) {
+    let mut api = Api::of(server);
+    for (backup, portrait) in backups.iter().zip(portraits) {
+        let info = api.restore_whole(backup);
+        assert_eq!(info["type"], "io.nats.jetstream.api.v1.stream_create_response");
+        assert_eq!(info["state"]["messages"], portrait["state"]["messages"]);
+    }
+    api.expect_moved(portraits);
+}
+
+#[test]
+fn backups_of_both_releases_are_restored_whole() {
+    let releases = [Launch::of(Kind::NatsServer), Launch::next_nats_server()];
+    let [old, new] = releases.map(|it| backups_of(&it.config(ENABLED).start(), json!({})));
+    on_midge(|server| {
+        expect_restored(server, &old);
+        for stream in STREAMS {
+            Api::of(server).ok(&format!("STREAM.DELETE.{stream}"), Value::Null);
+        }
+        expect_restored(server, &new);
+    });
+}
+
+#[test]
+fn the_next_release_restores_our_backups() {
+    let ours = backups_of(&midge(), json!({}));
+    expect_restored(&Launch::next_nats_server().config(ENABLED).start(), &ours);
+}
+
+#[test]
+fn memory_streams_cross_too() {
+    let servers = [Launch::next_nats_server().config(ENABLED).start(), midge()];
+    let [mut theirs, mut ours] = servers.each_ref().map(Api::of);
+    theirs.fill_log(json!({"storage": "memory"}));
+    let portrait = theirs.portrait("LOG");
+    ours.restore_whole(&theirs.back_up("LOG", json!({})));
+    assert_alike(&ours.portrait("LOG"), &portrait);
+    theirs.ok("STREAM.DELETE.LOG", Value::Null);
+    theirs.restore_whole(&ours.back_up("LOG", json!({})));
+    assert_alike(&theirs.portrait("LOG"), &portrait);
+}
+
+#[test]
+fn the_command_line_backs_up_and_restores_streams_and_accounts() {
+    let (from, to) = (midge(), midge());
+    let mut api = Api::of(&from);
+    api.fill(json!({}));
+    let portraits = api.portraits();
+
+    nats(&from, &["stream", "backup", "LOG", "one", "--check", "--no-progress"]).expect_success();
+    assert_contains(&nats(&from, &["backup", "validate", "one"]).expect_success().output, "OK");
+    api.ok("STREAM.DELETE.LOG", Value::Null);
+    nats(&from, &["stream", "restore", "one", "--no-progress"]).expect_success();
+
+    let all = from.path("all").display().to_string();
+    nats(&from, &["account", "backup", &all, "--force"]).expect_success();
+    nats(&to, &["account", "restore", &all]).expect_success();
+    Api::of(&to).expect_moved(&portraits);
+}
