@@ -43,12 +43,17 @@ impl JournalId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position(pub u64);
 
-/// Whose entry it is. The journal only carries this.
+/// Whose entry it is. The journal only carries this, but for the mark of a group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Head {
     pub asset: u64,
     pub term: u64,
     pub index: u64,
+}
+
+impl Head {
+    /// In a term. The entries of a commit that share such a term are replayed all, or not at all.
+    const GROUPED: u64 = 1 << 63;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

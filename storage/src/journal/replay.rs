@@ -13,7 +13,7 @@ use super::commit::{ENTRY_MIN, Label};
 use super::names::{self, Role};
 use super::segments::FIRST;
 use super::survey::{Found, Survey};
-use super::{Entry, JournalId, Position};
+use super::{Entry, Head, JournalId, Position};
 use crate::disk::{Disk, SECTOR};
 use crate::files;
 use crate::frame::{Damage, Framing};
@@ -204,22 +204,48 @@ fn replay_commit(
              its {count} entries are dropped"
         );
     }
-    let mut lost = None;
-    for record in records() {
-        match record.map(Entry::decode) {
-            Ok(entry) => entry.into_iter().for_each(|entry| visit(Replayed::Entry(entry))),
+    let entries = records().filter_map(|record| record.map(Entry::decode).transpose());
+    let entries = without_broken_groups(entries);
+    let lost = count.saturating_sub(entries.iter().flatten().count() as u64);
+    for entry in entries {
+        match entry {
+            Ok(entry) => visit(Replayed::Entry(entry)),
             Err(damage) => {
                 let Range { start, end } = within(damage);
                 let (name, from, to) = (&survey.name, offset + start, offset + end);
                 let description =
                     format!("Journal segment {name} is damaged from byte {from} to {to}");
-                let lost = *lost.get_or_insert_with(|| {
-                    count.saturating_sub(records().flatten().count() as u64)
-                });
                 visit(loss(end - start + ENTRY_MIN, lost, description));
             }
         }
     }
+}
+
+/// Widens each damage over the groups that touch it, since it may have taken a part of them.
+fn without_broken_groups<'a>(
+    entries: impl Iterator<Item = Result<Entry<'a>, Damage>>,
+) -> Vec<Result<Entry<'a>, Damage>> {
+    let group_of = |entry: &Entry| Some(entry.head.term).filter(|term| term & Head::GROUPED != 0);
+    let (mut kept, mut entries) = (Vec::<Result<_, Damage>>::new(), entries.peekable());
+    while let Some(entry) = entries.next() {
+        let Err(Damage(mut extent)) = entry else {
+            kept.push(entry);
+            continue;
+        };
+        let before = kept.last().and_then(|it| group_of(it.as_ref().ok()?));
+        let after = entries.peek().and_then(|it| group_of(it.as_ref().ok()?));
+        let is_in = |group: Option<u64>, entry: &Result<Entry, Damage>| {
+            entry.as_ref().is_ok_and(|entry| Some(entry.head.term) == group)
+        };
+        while let Some(Ok(entry)) = kept.pop_if(|entry| is_in(before, entry)) {
+            extent.start = entry.position.0;
+        }
+        while let Some(Ok(entry)) = entries.next_if(|entry| is_in(after, entry)) {
+            extent.end = entry.position.0 + ENTRY_MIN + entry.bytes.len() as u64;
+        }
+        kept.push(Err(Damage(extent)));
+    }
+    kept
 }
 
 /// A write tears between sectors. So it did not, if each sector shows a label or the start of a good

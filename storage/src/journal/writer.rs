@@ -110,11 +110,15 @@ impl Journal {
     }
 
     /// The entries from here to [`Journal::end_group`], in this turn, go into one commit.
-    pub fn begin_group(&mut self) {
+    ///
+    /// Returns the term to give them. With a sync interval a power cut can tear any commit, and not
+    /// just the newest, so replay has to know which of its entries belong together.
+    pub fn begin_group(&mut self) -> u64 {
         if self.open.buffer.len() >= self.open_max {
             self.close_commit();
         }
         self.open_max = usize::MAX;
+        self.sync_interval.map_or(0, |_| Head::GROUPED | self.open.count)
     }
 
     pub fn end_group(&mut self) {

@@ -16,6 +16,14 @@ use crate::{Change, StreamSeq};
 
 pub(super) const NO_ANNEX: AnnexKey = AnnexKey(0);
 
+/// The group of proposals that is open, if there is one.
+#[derive(Default)]
+pub(super) struct Group {
+    depth: u32,
+    /// For the heads of its entries.
+    mark: u64,
+}
+
 impl Storage {
     /// Never refuses or waits: the caller watches [`Storage::backlog`].
     ///
@@ -35,12 +43,15 @@ impl Storage {
             return self.hold(key, Kind::Change, NO_ANNEX, |queue| change.encode(queue));
         }
         stream.proposed += 1;
-        let head = Head { asset: stream.files.asset, term: 0, index: stream.proposed };
+        let head =
+            Head { asset: stream.files.asset, term: self.group.mark, index: stream.proposed };
         self.journal.append_with(head, |out| Journalled::encode_change(durability, change, out));
         match change {
             // Behind an entry that waits, it has to wait as well.
             Change::Append(_) | Change::Remove(_) | Change::Expire(_)
-                if durability == Durability::Deferred && stream.awaited == 0 =>
+                if durability == Durability::Deferred
+                    && stream.awaited == 0
+                    && self.group.depth == 0 =>
             {
                 self.checkpoints.touch(key, stream);
                 self.tickets.issue(Ticket::Deferred);
@@ -59,15 +70,22 @@ impl Storage {
     }
 
     /// What is proposed from here to [`Storage::end_group`], with no poll or submit between, is
-    /// committed together or not at all. That does not hold for a [`Durability::Deferred`] stream.
+    /// committed together or not at all, so none of it is deferred. Groups may be nested.
     pub fn begin_group(&mut self) {
-        self.proposers.begin_group();
-        self.journal.begin_group();
+        self.group.depth += 1;
+        if self.group.depth == 1 {
+            self.proposers.begin_group();
+            self.group.mark = self.journal.begin_group();
+        }
     }
 
     pub fn end_group(&mut self) {
-        self.proposers.end_group();
-        self.journal.end_group();
+        self.group.depth -= 1;
+        if self.group.depth == 0 {
+            self.proposers.end_group();
+            self.journal.end_group();
+            self.group.mark = 0;
+        }
     }
 
     pub(super) fn write_annex(&mut self, key: AnnexKey, kind: Kind, entry: &[u8]) {
@@ -85,7 +103,7 @@ impl Storage {
         }
         annex.proposed += 1;
         let (asset, head) =
-            (stream.files.asset, Head { asset: id, term: 0, index: annex.proposed });
+            (stream.files.asset, Head { asset: id, term: self.group.mark, index: annex.proposed });
         self.journal.append_with(head, |out| Journalled::encode_annex(kind, asset, entry, out));
         self.tickets.issue(Ticket::Awaited { stream: owner, asset, kind, annex: key });
         if kind == Kind::Delete {
@@ -233,7 +251,7 @@ impl Storage {
         let Some(mut erase) = self.streams[key.0 as usize].erase.take() else { return };
         self.queued_bytes -= erase.held.bytes();
         // There may be groups among them.
-        self.journal.begin_group();
+        self.begin_group();
         erase.held.drain(|Entry { kind, annex, bytes }| {
             match (failure, kind) {
                 (Some(failure), _) => self.fail(key, kind, annex, failure),
@@ -244,7 +262,7 @@ impl Storage {
             }
             true
         });
-        self.journal.end_group();
+        self.end_group();
     }
 
     /// For a proposal that comes after an erase, or after a failure.

@@ -58,6 +58,7 @@ pub struct Storage {
     cache: Cache,
     exports: Exports,
     repairs: Repairs,
+    group: committing::Group,
     stop: Stop,
 }
 
@@ -90,6 +91,7 @@ impl Storage {
             cache: Cache::new(disk.clone(), root.clone(), settings.cache_bytes),
             exports: Exports::new(disk.clone(), root.clone()),
             repairs: Repairs::default(),
+            group: Default::default(),
             stop: Stop::No,
             disk,
             root,
