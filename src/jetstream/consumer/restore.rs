@@ -6,7 +6,7 @@ use midge_storage::AnnexKey;
 
 use super::state::{State, replay};
 use crate::jetstream::context::Context;
-use crate::jetstream::stream::Facts;
+use crate::jetstream::stream::{Facts, OwnAnnex};
 
 pub struct Restored {
     pub states: Vec<(AnnexKey, State)>,
@@ -18,7 +18,7 @@ pub struct Restored {
 pub fn restore(annexes: Vec<AnnexKey>, stream: &Facts, cx: &Context) -> Restored {
     let mut states = BTreeMap::<String, (AnnexKey, State)>::new();
     let (mut superseded, mut are_all_read) = (Vec::new(), true);
-    for annex in annexes {
+    for annex in annexes.into_iter().filter(|&annex| OwnAnnex::of(annex, cx.storage).is_none()) {
         let Some(state) = read(annex, stream, cx) else {
             are_all_read = false;
             continue;

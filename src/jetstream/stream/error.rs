@@ -29,10 +29,21 @@ pub enum StreamError {
     NotStored(Failure),
 
     CountersDisabled,
+    IncrementMissing,
+    IncrementWithPayload,
     IncrementInvalid,
+    /// Holds the limit.
+    CounterTooLong(usize),
+    CounterBroken,
     TtlDisabled,
     TtlInvalid,
     SchedulesDisabled,
+    ScheduleInvalid,
+    ScheduleZoneInvalid,
+    ScheduleTargetInvalid,
+    ScheduleSourceInvalid,
+    ScheduleTtlInvalid,
+    ScheduleRollupInvalid,
     SchedulerInvalid,
 
     LevelTooLow,
@@ -100,9 +111,26 @@ impl From<StreamError> for ApiError {
 
             CountersDisabled => Self::fixed(400, 10168, "message counters is disabled"),
             IncrementInvalid => Self::fixed(400, 10171, "message counter increment is invalid"),
+            IncrementMissing => Self::fixed(400, 10169, "message counter increment is missing"),
+            IncrementWithPayload => Self::fixed(400, 10170, "message counter has payload"),
+            CounterTooLong(max) => {
+                let why = format!("message counter increment is invalid: over {max} digits");
+                Self::new(400, 10171, why)
+            }
+            CounterBroken => Self::fixed(400, 10172, "message counter is broken"),
             TtlDisabled => Self::fixed(400, 10166, "per-message TTL is disabled"),
             TtlInvalid => Self::fixed(400, 10165, "invalid per-message TTL"),
             SchedulesDisabled => Self::fixed(400, 10188, "message schedules is disabled"),
+            ScheduleInvalid => Self::fixed(400, 10189, "message schedules pattern is invalid"),
+            ScheduleZoneInvalid => {
+                Self::fixed(400, 10223, "message schedules time zone is invalid")
+            }
+            ScheduleTargetInvalid => Self::fixed(400, 10190, "message schedules target is invalid"),
+            ScheduleSourceInvalid => Self::fixed(400, 10203, "message schedules source is invalid"),
+            ScheduleTtlInvalid => {
+                Self::fixed(400, 10191, "message schedules invalid per-message TTL")
+            }
+            ScheduleRollupInvalid => Self::fixed(400, 10192, "message schedules invalid rollup"),
             SchedulerInvalid => Self::fixed(400, 10212, "message schedules invalid scheduler"),
 
             LevelTooLow => Self::NEEDS_LEVEL,

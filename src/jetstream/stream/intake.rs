@@ -2,6 +2,7 @@
 //!
 //! Nearly all are decided at once. One that cannot be waits here, and so does all that follows it.
 
+use super::chores::Chore;
 use super::error::StreamError;
 use super::life::Transition;
 use super::publish::refusal;
@@ -20,6 +21,7 @@ pub enum Request {
     Publish(Envelope),
     Call(Box<Call>, Round),
     Transition(Transition),
+    Chore(Chore),
 }
 
 /// Its bytes are the subject, the reply subject and the body.
@@ -116,6 +118,7 @@ impl Stream {
                     }
                     Request::Call(call, round) => self.can_start(call, *round),
                     Request::Transition(_) => self.pipeline.is_empty() && self.calls.is_empty(),
+                    Request::Chore(_) => self.overlay.is_empty() && self.load(cx).admits_more(),
                 };
             if !can_go {
                 break;
@@ -123,6 +126,7 @@ impl Stream {
             match waiting.pop() {
                 Some((Request::Call(call, round), _)) => self.start_call(*call, round, cx),
                 Some((Request::Transition(transition), _)) => self.begin(transition, cx),
+                Some((Request::Chore(chore), _)) => self.do_chore(chore, cx),
                 _ => {}
             }
             taken += 1;
@@ -141,6 +145,7 @@ impl Stream {
                 }
                 Request::Call(call, _) => call.refuse(world, error.clone().into()),
                 Request::Transition(_) => self.life.report(Err(error.clone().into())),
+                Request::Chore(_) => {}
             }
         }
     }

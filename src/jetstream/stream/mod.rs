@@ -5,14 +5,17 @@
 //! hears of anything that a crash could undo. In a cluster all that is the leader's [`office`].
 
 mod backup;
+mod annexes;
 mod batch;
 mod calls;
 mod charter;
+mod chores;
 mod error;
 mod handover;
 mod info;
 mod intake;
 mod life;
+mod markers;
 mod office;
 mod pipeline;
 mod publish;
@@ -21,6 +24,7 @@ mod quota;
 mod read;
 mod removal;
 mod rules;
+mod schedules;
 mod stamp;
 #[cfg(test)]
 mod tests;
@@ -40,6 +44,7 @@ use super::meter::Meters;
 use super::{Inlet, Signal};
 use crate::auth::exchange::Peer;
 use crate::protocol::Message;
+pub use annexes::OwnAnnex;
 pub use batch::BatchTotals;
 pub use calls::vet;
 pub use charter::{Charter, Facts, Post};
@@ -78,6 +83,9 @@ pub struct Stream {
     pipeline: Queue<pipeline::Step>,
     overlay: publish::Overlay,
     batches: batch::Batches,
+    counters: publish::Counters,
+    schedules: schedules::Schedules,
+    chores: chores::Chores,
     unacknowledged: pipeline::Unacknowledged,
     calls: VecDeque<calls::Deferred>,
     listings: VecDeque<info::Listing>,
@@ -117,6 +125,9 @@ impl Stream {
             pipeline: Queue::default(),
             overlay: Default::default(),
             batches: batch::Batches::new(meters.batches.clone()),
+            counters: Default::default(),
+            schedules: Default::default(),
+            chores: Default::default(),
             unacknowledged: Default::default(),
             calls: VecDeque::new(),
             listings: VecDeque::new(),
@@ -178,6 +189,7 @@ impl Stream {
     #[inline]
     pub fn removed(&mut self, removal: Removal) {
         self.consumers.removed(removal);
+        self.schedules.removed(removal);
     }
 
     pub fn annex_settled(
@@ -186,11 +198,15 @@ impl Stream {
         outcome: Result<(), Failure>,
         world: &mut World,
     ) {
+        if self.schedules.owns(annex) {
+            return self.schedules_settled(outcome.is_ok(), world.now);
+        }
         self.consumers.annex_settled(annex, outcome, &self.facts, world);
     }
 
     pub fn readable(&mut self) {
         self.consumers.readable();
+        self.chores.readable();
     }
 
     /// Does what is due, after storage has been polled and before it is told to submit.
@@ -268,6 +284,10 @@ impl Stream {
             let due = self.expire(cx);
             self.wake_by(due);
         }
+        if self.rules.revises && self.facts.is_leading && self.life.phase == Phase::Open {
+            let due = self.queue_chores(cx);
+            self.wake_by(due);
+        }
         // Otherwise they wait for what is in flight, whose end brings the next turn. In a cluster
         // they have logs of their own, and removals follow what those have committed.
         let may_write = self.upkeep.spent.is_empty() || self.facts.post.is_some();
@@ -286,7 +306,9 @@ impl Stream {
             self.run_consumers(true, cx);
             (self.deadline, self.awaits_room) = (Instant::NEVER, false);
         }
-        let is_settled = self.pipeline.is_empty() && self.consumers.are_settled();
+        let is_settled = self.pipeline.is_empty()
+            && self.consumers.are_settled()
+            && self.schedules.are_settled();
         if is_settled && self.life.phase == Phase::Draining {
             self.end(false, &mut cx.world);
         }
@@ -299,6 +321,7 @@ impl Stream {
         self.waiting.tidy();
         self.pipeline.tidy();
         self.overlay.tidy();
+        self.tidy_counters(cx);
         self.reads.tidy();
         self.room.body.clear();
         self.room.body.shrink_to(KEPT_ROOM_MAX);

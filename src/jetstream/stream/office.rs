@@ -115,6 +115,7 @@ impl Stream {
         self.warrant = Warrant::new(true);
         self.holds_verdicts = false;
         self.batches.abandon();
+        (self.counters, self.schedules, self.chores) = Default::default();
         self.upkeep.abandon();
         self.throttle.release(world.host);
         if self.life.abandon() {

@@ -14,12 +14,19 @@ use crate::protocol::Message;
 pub enum Step {
     /// Its bytes are the reply subject.
     Append(StreamSeq),
+    /// The same for an increment. The counter's value follows the reply subject.
+    Count {
+        seq: StreamSeq,
+        value_len: u16,
+    },
     /// An append of an atomic batch, whose answer follows its last.
     Atomic {
         first: StreamSeq,
     },
     /// An append of a fast batch, which has no answer of its own.
     Fast(StreamSeq),
+    /// An append that the stream has made itself.
+    Own,
     /// No entry, but a verdict that stands if the entries before it are committed. Its bytes are
     /// the reply subject and the answer.
     Answer {
@@ -30,6 +37,8 @@ pub enum Step {
     Purge(Box<Purge>),
     Delete(Box<Deletion>),
     RemoveSpent,
+    /// The removal of schedules that have fired for good, or are stopped.
+    Unschedule,
     Expire {
         removes: bool,
     },
@@ -41,7 +50,11 @@ impl Step {
     fn removes(&self) -> bool {
         matches!(
             self,
-            Self::Purge(_) | Self::Delete(_) | Self::RemoveSpent | Self::Expire { removes: true }
+            Self::Purge(_)
+                | Self::Delete(_)
+                | Self::RemoveSpent
+                | Self::Unschedule
+                | Self::Expire { removes: true }
         )
     }
 }
@@ -82,17 +95,26 @@ impl Stream {
         self.release_verdicts(world);
         let (step, reply) = self.pipeline.pop().expect("it was proposed");
         let failure = outcome.as_ref().err().cloned();
-        if let Some(failure) = &failure
-            && let Step::Append(seq) | Step::Fast(seq) | Step::Atomic { first: seq } = step
-        {
-            self.batches.fail_fast(seq, failure);
+        if let Some(failure) = &failure {
+            self.schedules.doubt();
+            self.chores.back_off(world.now);
+            if let Step::Append(seq)
+            | Step::Count { seq, .. }
+            | Step::Fast(seq)
+            | Step::Atomic { first: seq } = step
+            {
+                self.batches.fail_fast(seq, failure);
+            }
         }
-        if let Step::Append(seq) = step {
+        if let Step::Append(seq) | Step::Count { seq, .. } = step {
             self.overlay.settle(failure.is_none());
+            let value_len = if let Step::Count { value_len, .. } = step { value_len } else { 0 };
+            let (reply, value) = reply.split_at(reply.len() - usize::from(value_len));
             let refused;
             let answer = match failure.clone() {
                 _ if reply.is_empty() => &[],
-                None => self.acks.stored(seq),
+                None if value.is_empty() => self.acks.stored(seq),
+                None => self.acks.counted(seq, value),
                 Some(failure) => {
                     let name = &self.facts.charter.config.name;
                     refused = refusal(name, StreamError::NotStored(failure));
@@ -109,11 +131,14 @@ impl Stream {
     fn finish(&mut self, step: Step, outcome: Result<u64, Failure>, world: &mut World) {
         self.overlay.removals -= usize::from(step.removes());
         match step {
-            Step::Append(_) | Step::Answer { .. } => unreachable!("publishes end elsewhere"),
-            Step::Atomic { .. } | Step::Fast(_) => self.overlay.settle(outcome.is_ok()),
+            Step::Append(_) | Step::Count { .. } | Step::Answer { .. } => {
+                unreachable!("publishes end elsewhere")
+            }
+            Step::Atomic { .. } | Step::Fast(_) | Step::Own => self.overlay.settle(outcome.is_ok()),
             Step::Skip => self.overlay.settle(false),
             Step::Purge(purge) => self.purge_settled(*purge, outcome, world),
             Step::Delete(deletion) => deletion.settled(outcome, world),
+            Step::Unschedule => {}
             Step::RemoveSpent if outcome.is_ok() => {}
             Step::RemoveSpent => self.consumers.removal_failed(),
             Step::Expire { .. } => self.upkeep.expiry_settled(outcome.is_err(), world.now),

@@ -11,6 +11,10 @@ pub struct Rules {
     pub max_message_size: usize,
     pub discards_new: bool,
     pub needs_interest: bool,
+    /// It has counters, delete markers or schedules, so a message may not be stored as it came.
+    pub revises: bool,
+    /// In seconds, if it places delete markers.
+    pub marker_ttl: Option<u64>,
     pub transform: Option<Mapping>,
     pub republish: Option<Mapping>,
 }
@@ -32,12 +36,15 @@ pub fn durability(config: &StreamConfig) -> Durability {
 impl Rules {
     pub fn new(config: &StreamConfig) -> Self {
         let (transform, republish) = (config.subject_transform.as_ref(), config.republish.as_ref());
+        let marker_ttl = config.subject_delete_marker_ttl.positive().filter(|_| !config.sealed);
         Self {
             durability: durability(config),
             limits: config.limits(),
             max_message_size: config.max_msg_size.try_into().unwrap_or(usize::MAX),
             discards_new: config.discard == Discard::New,
             needs_interest: config.retention == Retention::Interest,
+            revises: config.allow_msg_counter || config.allow_msg_schedules || marker_ttl.is_some(),
+            marker_ttl: marker_ttl.map(|ttl| ttl.as_secs()),
             transform: transform.and_then(|it| Mapping::new(&it.src, &it.dest)),
             republish: republish.and_then(|it| Mapping::new(&it.src, &it.dest)),
         }

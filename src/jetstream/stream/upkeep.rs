@@ -12,12 +12,12 @@ use super::pipeline::Step;
 use crate::jetstream::context::Context;
 
 /// Each expiry is a commit, so messages go in bunches.
-const EXPIRY_INTERVAL: Duration = Duration::from_millis(50);
+pub const EXPIRY_INTERVAL: Duration = Duration::from_millis(50);
 /// Forgetting ids only frees memory: an old one is no duplicate either way.
 const FORGETTING_INTERVAL: Duration = Duration::from_secs(1);
-const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+pub const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// Ages go by the wall clock, which may be set while we sleep.
-const SLEEP_MAX: Duration = Duration::from_secs(60);
+pub const SLEEP_MAX: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Upkeep {
@@ -46,7 +46,10 @@ impl Stream {
     /// Returns when it is next due.
     pub(super) fn expire(&mut self, cx: &mut Context) -> Instant {
         let (now, time) = (cx.world.now, cx.world.time);
-        let next = cx.storage.next_expiry(self.facts.key).filter(|_| !self.upkeep.is_expiring);
+        // With markers it is a chore, and an update in flight may be what brings them.
+        let is_ours = self.rules.marker_ttl.is_none() && self.life.is_steady();
+        let next = cx.storage.next_expiry(self.facts.key);
+        let next = next.filter(|_| is_ours && !self.upkeep.is_expiring);
         let Some(next) = next else { return Instant::NEVER };
         let due = self.upkeep.expiry_allowed.max(now + next.since(time).min(SLEEP_MAX));
         if due > now {

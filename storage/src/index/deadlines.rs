@@ -1,6 +1,7 @@
 //! The deadlines of the messages that have one. A stream without any pays one test for each removal.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::Index;
 use crate::{StreamSeq, Time};
@@ -31,6 +32,29 @@ impl Index {
     pub fn deadline(&self, seq: StreamSeq) -> Option<Time> {
         let by_seq = &self.deadlines.by_seq;
         if by_seq.is_empty() { None } else { by_seq.get(&seq).copied() }
+    }
+
+    /// What [`Change::Expire`](crate::Change::Expire) does as time goes on, in order: when it next
+    /// has work, and the message that goes then. Some work removes none.
+    pub fn expiries(
+        &self,
+        max_age: Option<Duration>,
+    ) -> impl Iterator<Item = (Time, Option<StreamSeq>)> {
+        let aged_at = move |seq| Some(self.time(seq)?.after(max_age?));
+        let ageing = self.live(self.deadlines.ageing_from.max(self.first_seq())..=StreamSeq::MAX);
+        let aged = ageing.map_while(move |seq| {
+            let due = aged_at(seq)?;
+            let goes = self.deadline(seq).is_none_or(|own| due < own && own != Time::NEVER);
+            Some((due, goes.then_some(seq)))
+        });
+        let own = self.deadlines.by_time.iter().map(move |&(due, seq)| {
+            (due, aged_at(seq).is_none_or(|aged| due <= aged).then_some(seq))
+        });
+        let (mut aged, mut own) = (aged.peekable(), own.peekable());
+        std::iter::from_fn(move || {
+            let next_own = own.peek().map_or(Time::NEVER, |(due, _)| *due);
+            aged.next_if(|(due, _)| *due <= next_own).or_else(|| own.next())
+        })
     }
 
     /// For a message that has just been pushed.

@@ -10,7 +10,10 @@ use super::Server;
 use super::cluster::Cluster;
 
 /// Parts of the names of tests.
-const SAMPLE: [&str; 4] = [
+const SAMPLE: [&str; 7] = [
+    "counters::increments_in_flight",
+    "markers::age_leaves",
+    "schedules::a_single_one",
     "streams::publishing::",
     "streams::removal::",
     "clients::nats_go",

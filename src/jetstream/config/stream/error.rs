@@ -31,6 +31,8 @@ pub enum StreamConfigError {
     RollupWithoutPurge,
     PerSubjectWithoutDiscardNew,
     PerSubjectWithoutLimit,
+    /// Holds why counters, markers or schedules cannot be had so.
+    Publishing(&'static str),
     AsyncInMemory,
     AsyncReplicated,
     AsyncAtomic,
@@ -94,6 +96,7 @@ impl From<StreamConfigError> for ApiError {
             PerSubjectWithoutLimit => {
                 invalid("discard new per subject requires max msgs per subject > 0")
             }
+            Publishing(why) => invalid(why),
             AsyncInMemory => invalid("async persist mode is only supported on file storage"),
             AsyncReplicated => invalid("async persist mode is not supported on replicated streams"),
             AsyncAtomic => invalid("async persist mode is not supported with atomic batch publish"),

@@ -2,6 +2,7 @@
 
 mod error;
 mod parts;
+mod publishing;
 mod settle;
 mod subjects;
 mod update;

@@ -42,6 +42,7 @@ impl StreamConfig {
             ensure(self.discard == Discard::New, PerSubjectWithoutDiscardNew)?;
             ensure(self.max_msgs_per_subject > 0, PerSubjectWithoutLimit)?;
         }
+        self.settle_publishing(is_pedantic)?;
         if is_async {
             ensure(self.storage == StorageKind::File, AsyncInMemory)?;
             ensure(self.num_replicas == 1, AsyncReplicated)?;
@@ -57,9 +58,13 @@ impl StreamConfig {
     fn required_level(&self) -> u32 {
         if self.allow_batched {
             4
-        } else if self.allow_atomic || self.persist_mode == PersistMode::Async {
+        } else if self.allow_atomic
+            || self.persist_mode == PersistMode::Async
+            || self.allow_msg_counter
+            || self.allow_msg_schedules
+        {
             2
-        } else if self.allow_msg_ttl {
+        } else if self.allow_msg_ttl || self.has_markers() {
             1
         } else {
             0
@@ -72,9 +77,6 @@ impl StreamConfig {
             ("mirror", self.mirror.is_some()),
             ("sources", !self.sources.is_empty()),
             ("compression", self.compression != Compression::None),
-            ("subject_delete_marker_ttl", self.subject_delete_marker_ttl.0 != 0),
-            ("allow_msg_counter", self.allow_msg_counter),
-            ("allow_msg_schedules", self.allow_msg_schedules),
         ])
     }
 

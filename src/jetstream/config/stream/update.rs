@@ -20,6 +20,7 @@ impl StreamConfig {
             return Err(Update(change).into());
         }
         ensure(self.allow_msg_ttl || !old.allow_msg_ttl, TtlWithdrawn)?;
+        self.check_publishing_update(old)?;
         ensure(self.persist_mode == old.persist_mode, Update("change persist mode"))?;
         if self.sealed {
             self.max_age = Nanos(0);

@@ -12,7 +12,7 @@ use crate::jetstream::context::Context;
 use crate::jetstream::stream::Stream;
 use crate::jetstream::stream::error::StreamError::{self, *};
 use crate::jetstream::stream::pipeline::Step;
-use crate::jetstream::stream::publish::{Admission, Ahead, Directives, Objection, SEQ_MAX};
+use crate::jetstream::stream::publish::{Admission, Ahead, Directives, Draft, Objection, SEQ_MAX};
 use crate::protocol::Message;
 
 /// What the messages so far will have done.
@@ -36,7 +36,12 @@ impl Stream {
         let (before, _) = self.overlay.last(cx.storage.index(self.facts.key));
         require(batch.len() as u64 <= SEQ_MAX.0.saturating_sub(before.0), OutOfSequences)?;
         let (mut earlier, mut admissions) = (Earlier::default(), Vec::with_capacity(batch.len()));
-        for message in batch.messages() {
+        let drafts = self.draft_members(batch, cx)?;
+        let messages = || {
+            let sent = batch.messages().enumerate();
+            sent.map(|(at, sent)| drafts.get(at).map_or(sent, |draft| draft.message(&sent)))
+        };
+        for message in messages() {
             admissions.push(self.admit_member(&message, before, &mut earlier, cx)?);
         }
         self.check_disk(cx)?;
@@ -45,11 +50,37 @@ impl Stream {
         // dropped whole, and a checkpoint takes no stream that has applied only a part of one. So
         // after a crash the batch is all there, or not at all.
         cx.storage.begin_group();
-        for (message, admission) in batch.messages().zip(admissions) {
-            self.append(&message, admission, |_| Step::Atomic { first: before.next() }, cx);
+        for (at, (message, admission)) in messages().zip(admissions).enumerate() {
+            let step = |_| Step::Atomic { first: before.next() };
+            match drafts.get(at) {
+                Some(draft) => self.append_draft(draft, &message, admission, step, cx),
+                None => self.append(&message, admission, step, cx),
+            };
         }
         cx.storage.end_group();
         Ok(StreamSeq(before.0 + batch.len() as u64))
+    }
+
+    /// One for each message, or none at all if the stream stores them as they come.
+    fn draft_members(&mut self, batch: &Staged, cx: &mut Context) -> Result<Vec<Draft>, Objection> {
+        let (mut drafts, mut latest, mut is_early) = (Vec::new(), AHashMap::new(), false);
+        if !self.rules.revises {
+            return Ok(drafts);
+        }
+        for message in batch.messages() {
+            let earlier = |subject: &[u8]| latest.get(subject).map(|&at| &drafts[at]);
+            match self.draft(&message, &Directives::read(&message), earlier, cx) {
+                Ok(draft) => {
+                    latest.insert(message.subject, drafts.len());
+                    drafts.push(draft);
+                }
+                // The rest may need the disk too, and can be read at the same time.
+                Err(Objection::TooEarly) => is_early = true,
+                Err(_) if is_early => break,
+                Err(objection) => return Err(objection),
+            }
+        }
+        if is_early { Err(Objection::TooEarly) } else { Ok(drafts) }
     }
 
     fn admit_member<'a>(

@@ -189,8 +189,7 @@ impl Exchange<'_> {
         if let Some(directives) = directives {
             self.stream.judge(message, cx).refuse_duplicate(directives.id)?;
         }
-        let admission = self.stream.admit(message, directives, cx)?;
-        Ok(self.stream.append(message, admission, Step::Fast, cx))
+        self.stream.store(message, directives, Step::Fast, cx)
     }
 
     fn conclude(&mut self, outcome: Result<StreamSeq, Objection>, world: &mut World) -> Then {

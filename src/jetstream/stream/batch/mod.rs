@@ -42,6 +42,10 @@ impl Batches {
         Self { atomic: Open::default(), undecided: None, fast: Open::default(), totals }
     }
 
+    pub fn has_undecided(&self) -> bool {
+        self.undecided.is_some()
+    }
+
     /// Their publishers find the next leader unaware of them.
     pub fn abandon(&mut self) {
         *self = Self::new(self.totals.clone());

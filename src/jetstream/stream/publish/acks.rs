@@ -27,6 +27,13 @@ impl Acks {
         self.ending_in(seq, b"}")
     }
 
+    pub fn counted(&mut self, seq: StreamSeq, value: &[u8]) -> &[u8] {
+        self.ending_in(seq, br#","val":""#);
+        self.text.extend_from_slice(value);
+        self.text.extend_from_slice(br#""}"#);
+        &self.text
+    }
+
     pub fn duplicate(&mut self, seq: StreamSeq) -> &[u8] {
         self.ending_in(seq, br#","duplicate": true}"#)
     }

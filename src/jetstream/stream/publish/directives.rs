@@ -25,11 +25,11 @@ pub struct Directives<'a> {
     pub batch_seq: &'a [u8],
     pub batch_commit: &'a [u8],
     pub required_level: &'a [u8],
-    increment: &'a [u8],
+    pub increment: &'a [u8],
     ttl: &'a [u8],
-    schedule: &'a [u8],
-    schedule_next: &'a [u8],
-    scheduler: &'a [u8],
+    pub schedule: &'a [u8],
+    pub schedule_next: &'a [u8],
+    pub scheduler: &'a [u8],
     pub request_info: &'a [u8],
 }
 
@@ -71,10 +71,7 @@ impl<'a> Directives<'a> {
             b"Request-Info" => &mut self.request_info,
             _ => return,
         };
-        *field = &line[colon + 1..];
-        while let [b' ', rest @ ..] = *field {
-            *field = rest;
-        }
+        *field = unindented(&line[colon + 1..]);
     }
 
     /// The message as it is stored: without a status, which a consumer would take for the server's,
@@ -123,11 +120,16 @@ impl<'a> Directives<'a> {
     pub fn refuse_counters(&self) -> Result<(), StreamError> {
         match self.increment {
             [] => Ok(()),
-            [b'+' | b'-', digits @ ..] | digits if is_number(digits) => {
-                Err(StreamError::CountersDisabled)
-            }
+            text if is_integer(text) => Err(StreamError::CountersDisabled),
             _ => Err(StreamError::IncrementInvalid),
         }
+    }
+
+    /// Whether it has a condition or a rollup, neither of which goes with an increment.
+    pub fn depends_on_order(&self) -> bool {
+        let on_subject = [self.expected_subject, self.expected_subject_seq, self.rollup];
+        let on_stream = [self.expected_stream, self.expected_last_id, self.expected_last_seq];
+        on_subject.iter().chain(&on_stream).any(|value| !value.is_empty())
     }
 
     pub fn ttl(&self) -> Result<Option<Ttl>, StreamError> {
@@ -146,8 +148,32 @@ impl<'a> Directives<'a> {
     }
 }
 
-fn is_number(text: &[u8]) -> bool {
-    !text.is_empty() && text.iter().all(u8::is_ascii_digit)
+/// For a header that few messages are asked for. Unlike a directive, it can be there and be empty.
+pub fn header<'a>(headers: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    header_lines(headers)
+        .find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":"))
+        .map(unindented)
+}
+
+/// Those after the version, without their endings.
+pub fn header_lines(headers: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let ends = memchr::memmem::find_iter(headers, b"\r\n").chain([headers.len()]);
+    let mut start = 0;
+    let lines = ends.map(move |end| &headers[std::mem::replace(&mut start, end + 2)..end]);
+    lines.skip(1).filter(|line| !line.is_empty())
+}
+
+#[inline]
+fn unindented(mut value: &[u8]) -> &[u8] {
+    while let [b' ', rest @ ..] = value {
+        value = rest;
+    }
+    value
+}
+
+pub fn is_integer(text: &[u8]) -> bool {
+    let ([b'+' | b'-', digits @ ..] | digits) = text;
+    !digits.is_empty() && digits.iter().all(u8::is_ascii_digit)
 }
 
 /// What is no number is a sequence that no message has.

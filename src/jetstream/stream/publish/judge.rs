@@ -110,12 +110,20 @@ impl Judge<'_> {
         Err(if self.overlay.is_empty() { error.into() } else { Objection::TooEarly })
     }
 
+    /// For a message of the stream's own, which only the account's and the server's limits hold up.
+    pub fn has_room(&self) -> bool {
+        self.bytes() < self.ceilings.server && self.bytes() + self.size <= self.ceilings.account
+    }
+
     pub fn refuse_duplicate(&mut self, id: &[u8]) -> Result<(), Objection> {
         self.duplicate(id).map_or(Ok(()), |seq| Err(Objection::Duplicate(seq)))
     }
 
     fn follow(&mut self, directives: &Directives) -> Result<Rollup, Objection> {
-        directives.refuse_counters()?;
+        // Where counters or schedules are allowed, the message's draft has seen to their headers.
+        if !self.config.allow_msg_counter {
+            directives.refuse_counters()?;
+        }
         let stream = directives.expected_stream;
         require(stream.is_empty() || stream == self.config.name.as_bytes(), || {
             StreamError::WrongStream
@@ -139,7 +147,9 @@ impl Judge<'_> {
             let (last, _) = self.overlay.last(self.index);
             require(last == expected, || StreamError::WrongLastSeq(last))?;
         }
-        directives.refuse_schedules(self.message.subject)?;
+        if !self.config.allow_msg_schedules {
+            directives.refuse_schedules(self.message.subject)?;
+        }
         self.refuse_duplicate(directives.id)?;
         self.expect_last_id(directives.expected_last_id)?;
         let may_roll_up = self.config.allow_rollup_hdrs && !self.config.deny_purge;
@@ -172,7 +182,8 @@ impl Judge<'_> {
         require(last == expected, || StreamError::WrongLastId(String::from_utf8_lossy(last).into()))
     }
 
-    fn last_on(&mut self, subject: &[u8]) -> Result<StreamSeq, Objection> {
+    /// Zero if there is none.
+    pub fn last_on(&mut self, subject: &[u8]) -> Result<StreamSeq, Objection> {
         let in_flight = self.overlay.on_subject(subject).map(|group| group.last.seq);
         self.if_it_stays(in_flight.or_else(|| self.index.last_on(subject, StreamSeq::MAX)))
     }
@@ -193,9 +204,26 @@ impl Judge<'_> {
     /// `last` is the last on its subject, so no limit or rollup of one subject removes it.
     fn if_it_stays(&self, last: Option<StreamSeq>) -> Result<StreamSeq, Objection> {
         match last {
-            Some(_) if self.may_lose_any() => Err(Objection::TooEarly),
+            Some(seq) if self.may_lose_any() && !self.is_safe_from_limits(seq) => {
+                Err(Objection::TooEarly)
+            }
             last => Ok(last.unwrap_or_default()),
         }
+    }
+
+    /// Limits take the oldest first, so a full stream still keeps a message that is recent enough.
+    fn is_safe_from_limits(&self, seq: StreamSeq) -> bool {
+        let (limits, committed) = (&self.rules.limits, self.index.last_seq());
+        let later = self.overlay.last(self.index).0.0 - seq.0;
+        let bytes_from_it = if seq > committed {
+            self.overlay.bytes
+        } else {
+            let older = self.index.messages().saturating_sub(committed.0 - seq.0 + 1);
+            self.bytes().saturating_sub(older * self.rules.durability.size(0, 0, 0))
+        };
+        self.overlay.removals == 0
+            && limits.max_messages.is_none_or(|max| later < max)
+            && limits.max_bytes.is_none_or(|max| bytes_from_it <= max)
     }
 
     /// A full stream still takes a message that displaces one on its subject, and no smaller one.

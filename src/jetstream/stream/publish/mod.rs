@@ -1,7 +1,9 @@
 //! Turns a publish into an append, or into an answer that says why not.
 
 mod acks;
+mod counter;
 mod directives;
+mod draft;
 mod judge;
 mod overlay;
 mod ttl;
@@ -18,10 +20,12 @@ use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
 use crate::subject::{is_gateways_own, is_literal};
 pub use acks::{Acks, refusal};
-pub use directives::Directives;
+pub use counter::Counters;
+pub use directives::{Directives, header, header_lines};
+pub use draft::Draft;
 pub use judge::{Ahead, Judge, Objection};
 pub use overlay::Overlay;
-use ttl::Ttl;
+pub use ttl::Ttl;
 
 /// One short of the largest, so that there is always a sequence after the last.
 pub const SEQ_MAX: StreamSeq = StreamSeq(u64::MAX - 1);
@@ -70,11 +74,8 @@ impl Stream {
             return Ok(());
         }
         let refused;
-        let answer = match self.admit(message, directives, cx) {
-            Ok(admission) => {
-                self.append(message, admission, Step::Append, cx);
-                return Ok(());
-            }
+        let answer = match self.store(message, directives, Step::Append, cx) {
+            Ok(_) => return Ok(()),
             Err(Objection::TooEarly) => return Err(TooEarly),
             Err(Objection::Duplicate(seq)) => self.acks.duplicate(seq),
             Err(Objection::Refused(error)) => {
@@ -87,6 +88,22 @@ impl Stream {
         self.pipeline.push(step, [reply, answer]);
         self.send_answers(None, &mut cx.world);
         Ok(())
+    }
+
+    /// Proposes it, if it passes its checks.
+    #[inline(always)]
+    pub(super) fn store(
+        &mut self,
+        message: &Message,
+        directives: Option<&Directives>,
+        step: fn(StreamSeq) -> Step,
+        cx: &mut Context,
+    ) -> Result<StreamSeq, Objection> {
+        if self.rules.revises {
+            return self.store_revised(message, directives, step, cx);
+        }
+        let admission = self.admit(message, directives, cx)?;
+        Ok(self.append(message, admission, step, cx))
     }
 
     #[inline(always)]
@@ -167,6 +184,19 @@ impl Stream {
         self.pipeline.push(step(seq), [reply]);
         cx.storage.propose(self.facts.key, &Change::Append(append));
         seq
+    }
+
+    /// Proposes a message that the stream has made itself.
+    pub(super) fn append_own(
+        &mut self,
+        message: &Message,
+        rollup: Rollup,
+        ttl: Option<Ttl>,
+        cx: &mut Context,
+    ) {
+        let (is_unwanted, size) = (self.is_unwanted(message.subject), self.judge(message, cx).size);
+        let admission = Admission { id: &[], rollup, ttl, is_unwanted, size };
+        self.append(message, admission, |_| Step::Own, cx);
     }
 
     /// Spends the sequences up to `last`, unless they are spent already.

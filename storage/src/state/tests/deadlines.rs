@@ -48,3 +48,18 @@ fn a_deadline_goes_with_its_message() {
     assert_eq!([1, 2].map(|seq| state.index().deadline(StreamSeq(seq))), [None; 2]);
     assert_eq!(state.next_expiry(), None);
 }
+
+#[test]
+fn expiries_foretell_what_goes_when() {
+    let deadlines = [Time::NEVER, Time(9 * SECOND), Time(2 * SECOND), Time(SECOND)];
+    let mut state = with_deadlines(5, |seq| deadlines.get(seq as usize - 1).copied());
+    let foretold: Vec<_> = state.index().expiries(state.limits().max_age).collect();
+    let seqs: Vec<_> = foretold.iter().filter_map(|(_, seq)| Some(seq.as_ref()?.0)).collect();
+    assert_eq!(seqs, [4, 3, 2, 5]);
+    for &(now, _) in &foretold {
+        expire(&mut state, now.0);
+        for (due, seq) in &foretold {
+            assert!(seq.is_none_or(|seq| state.index().contains(seq) == (*due > now)));
+        }
+    }
+}

@@ -206,3 +206,28 @@ fn names_and_sizes() {
         &[description(4096), description(4097), metadata(131_055), metadata(131_056)].join("\n"),
     );
 }
+
+#[test]
+fn counters_markers_and_schedules() {
+    let table = r#"
+        "allow_msg_counter":true => "allow_msg_counter":true,"max_msgs":5 => "max_msgs":5
+        "max_msgs":5 => "allow_msg_counter":true
+        "allow_msg_counter":true,"discard":"new"
+        "allow_msg_counter":true,"allow_msg_ttl":true
+        "allow_msg_counter":true,"allow_msg_schedules":true
+        "allow_msg_counter":true,"retention":"interest"
+        "subject_delete_marker_ttl":-1
+        "subject_delete_marker_ttl":999999999
+        "subject_delete_marker_ttl":1000000000,"deny_purge":true => "allow_msg_ttl":true
+        "subject_delete_marker_ttl":1000000000,"deny_purge":true,"allow_rollup_hdrs":true
+        "subject_delete_marker_ttl":1000000000,"pedantic":true
+        "subject_delete_marker_ttl":1000000000,"pedantic":true,"allow_msg_ttl":true
+        "deny_purge":true => "subject_delete_marker_ttl":1000000000,"deny_purge":true
+        "max_msgs":5 => "allow_msg_schedules":true => "max_msgs":5
+        "allow_msg_schedules":true,"deny_purge":true,"retention":"workqueue"
+        "allow_msg_schedules":true,"discard":"new"
+        "allow_msg_schedules":true,"pedantic":true
+        "allow_msg_schedules":true => "allow_msg_schedules":true,"sealed":true
+    "#;
+    compare("", table);
+}

@@ -16,8 +16,6 @@ fn assert_refused_by_name(answer: &Value, field: &str) {
 fn a_stream_field_that_is_not_built_is_refused_by_name() {
     let fields = json!({
         "mirror": {"name": "O"}, "sources": [{"name": "O"}], "compression": "s2",
-        "subject_delete_marker_ttl": 1_000_000_000, "allow_msg_counter": true,
-        "allow_msg_schedules": true,
     });
     on_midge(|server| {
         let mut api = Api::of(server);

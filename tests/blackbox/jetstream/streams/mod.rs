@@ -1,20 +1,24 @@
 //! What a stream does by itself: publishing, limits, removal and reads.
 
+mod counters;
 mod flood;
 mod info;
 mod life;
 mod limits;
+mod markers;
 mod pipelining;
 mod publishing;
 mod reads;
 mod removal;
+mod schedules;
 mod ttl;
 
 use serde_json::{Value, json};
 
 use super::{Api, everywhere};
-use crate::support::{Message, Server};
+use crate::support::{Connection, Message, Server};
 
+const SECOND: u64 = 1_000_000_000;
 const STORAGES: [&str; 2] = ["file", "memory"];
 
 /// The stream `S` on `s.>`, with direct gets, and with `extra` over that.
@@ -63,6 +67,34 @@ fn kept(api: &mut Api) -> Vec<u64> {
     let kept: Vec<u64> = all.filter(|seq| !deleted.contains(&json!(seq))).collect();
     assert_eq!(state["messages"], kept.len(), "{state}");
     kept
+}
+
+/// The [`gist`] of a message as it is stored. `request` is that of a get.
+#[track_caller]
+fn stored(api: &mut Api, request: Value) -> String {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let message = api.ok("STREAM.MSG.GET.S", request)["message"].take();
+    let [headers, payload] = ["hdrs", "data"]
+        .map(|field| BASE64_STANDARD.decode(message[field].as_str().unwrap_or_default()).unwrap());
+    gist(&Message { headers: String::from_utf8(headers).unwrap(), payload, ..Message::default() })
+}
+
+/// Hears of all that is stored from now on, however soon it goes again. The subjects start `copy.`.
+#[track_caller]
+fn overhear(api: &mut Api, server: &Server, pattern: &str) -> Connection {
+    let mut listener = server.client();
+    listener.send(format!("SUB {pattern} 1\r\n")).sync();
+    update(api, json!({"republish": {"src": "s.>", "dest": "copy.>"}}));
+    listener
+}
+
+/// The subject of the next that is overheard, and its own headers and payload.
+#[track_caller]
+fn overheard(listener: &mut Connection) -> String {
+    let message = listener.message();
+    let (own, _) = message.headers.split_once("Nats-Stream: ").unwrap();
+    let subject = message.subject.replace("copy.", "s.");
+    format!("{subject}: {}", gist(&Message { headers: own.into(), ..message }))
 }
 
 fn ack(seq: u64) -> Value {

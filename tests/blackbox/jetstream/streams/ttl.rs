@@ -6,8 +6,6 @@ use super::*;
 use crate::jetstream::ENABLED;
 use crate::support::{Kind, Launch, eventually};
 
-const SECOND: u64 = 1_000_000_000;
-
 /// Publishes a message for each of `ttls`. An empty one is sent without the header.
 #[track_caller]
 fn fill_for(api: &mut Api, ttls: &[&str]) {
