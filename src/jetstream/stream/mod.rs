@@ -4,8 +4,8 @@
 //! entries in flight. Its answer waits in the [`pipeline`] until those are committed, so nobody
 //! hears of anything that a crash could undo. In a cluster all that is the leader's [`office`].
 
-mod backup;
 mod annexes;
+mod backup;
 mod batch;
 mod calls;
 mod charter;
