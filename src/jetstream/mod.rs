@@ -141,6 +141,8 @@ impl JetStream {
 
         let is_clustered = cx.world.cluster.is_on();
         if is_clustered {
+            let is_reached = |most| cx.groups.replicated() as u64 >= most;
+            cx.world.cluster.set_full(cx.world.limits.max_ha_assets.is_some_and(is_reached));
             cx.world.cluster.receive(inbox, now, cx.world.host);
             Relays::tend(&mut cx.world);
             Foreign::take(inbox, &mut cx.world);

@@ -144,6 +144,12 @@ impl Cluster {
         self.servers.revise(|me| me.is_leaving = true);
     }
 
+    pub(super) fn set_full(&mut self, is_full: bool) {
+        if self.servers.me.is_full != is_full {
+            self.servers.revise(|me| me.is_full = is_full);
+        }
+    }
+
     pub(super) fn adopt_policy(&mut self, policy: &Policy, host: &mut dyn Host) {
         let Some(settings) = policy.options.jetstream.as_ref().filter(|_| self.is_on) else {
             return;

@@ -39,6 +39,9 @@ pub struct Server {
     pub is_leaf: bool,
     /// It is stopping.
     pub is_leaving: bool,
+    /// It has its `max_ha_assets`.
+    #[serde(default)]
+    pub is_full: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,8 +91,18 @@ fn nobody() -> ServerId {
 
 impl Default for Server {
     fn default() -> Self {
-        let (name, boot, cluster, tags, is_leaf, is_leaving) = Default::default();
-        Self { id: nobody(), name, boot, is_online: true, cluster, tags, is_leaf, is_leaving }
+        let (name, boot, cluster, tags, is_leaf, is_leaving, is_full) = Default::default();
+        Self {
+            id: nobody(),
+            name,
+            boot,
+            is_online: true,
+            cluster,
+            tags,
+            is_leaf,
+            is_leaving,
+            is_full,
+        }
     }
 }
 

@@ -34,9 +34,8 @@ pub fn first_seat(
         .filter(|_| stream.charter.config.retention == Retention::Limits);
     let servers = choose(config, &[], Some(caller.unwrap_or(cx.world.cluster.me().id)), stream, cx);
     let online = servers.iter().filter(|name| cx.world.cluster.is_online(server_id(name))).count();
-    // Only this server's count is at hand, and the stream's other servers have much the same.
-    let is_full = |most| servers.len() > 1 && cx.groups.replicated() as u64 >= most;
-    if 2 * online <= servers.len() || cx.world.limits.max_ha_assets.is_some_and(is_full) {
+    let lacks_room = servers.len() > 1 && servers.iter().any(|name| is_full(server_id(name), cx));
+    if 2 * online <= servers.len() || lacks_room {
         return Err(ConsumerError::NoServers);
     }
     Ok(Seat::new(servers, &mut cx.world))
@@ -50,6 +49,15 @@ pub fn adoptive_seat(config: &ConsumerConfig, stream: &Facts, cx: &mut Context) 
     Seat::new(if servers.is_empty() { vec![name] } else { servers }, &mut cx.world)
 }
 
+/// Whether a server has its `max_ha_assets`. Of the others that is known a moment late.
+fn is_full(id: ServerId, cx: &Context) -> bool {
+    if id == cx.world.cluster.me().id {
+        cx.world.limits.max_ha_assets.is_some_and(|most| cx.groups.replicated() as u64 >= most)
+    } else {
+        cx.world.cluster.server(id).is_some_and(|server| server.is_full)
+    }
+}
+
 /// The best come first. It stays where it is as far as it can.
 fn choose(
     config: &ConsumerConfig,
@@ -61,8 +69,8 @@ fn choose(
     let mut servers = stream.seat().map(|seat| seat.servers.clone()).unwrap_or_default();
     let count = config.replicas(servers.len() as i64, stream.charter.config.retention);
     let peers = cx.groups.status(stream.key).map(|status| status.peers).unwrap_or_default();
-    let cluster = &cx.world.cluster;
     cx.world.random.shuffle(&mut servers);
+    let cluster = &cx.world.cluster;
     servers.sort_by_cached_key(|name| {
         let id = server_id(name);
         let is_up = cluster.server(id).is_some_and(|it| it.is_online && !it.is_leaving);
@@ -70,7 +78,13 @@ fn choose(
             || peers
                 .iter()
                 .any(|it| it.member.server == id && it.is_reachable && it.lag <= LAG_MAX);
-        (!present.contains(name), !is_up, !is_current, Some(id) != preferred)
+        (
+            !present.contains(name),
+            !is_up,
+            count > 1 && is_full(id, cx),
+            !is_current,
+            Some(id) != preferred,
+        )
     });
     servers.truncate(count as usize);
     servers

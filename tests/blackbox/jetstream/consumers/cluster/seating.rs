@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::super::{assert_error, seqs, stream_config};
-use super::{Client, await_info, is_whole, servers, start};
+use super::{Client, await_info, is_whole, lead_from, servers, start};
 use crate::support::cluster::Cluster;
-use crate::support::eventually;
+use crate::support::{Kind, eventually};
 
 impl Client {
     #[track_caller]
@@ -85,4 +85,21 @@ fn consumers_go_where_their_stream_goes() {
             client.ack(&deliveries);
         }
     }
+}
+
+#[test]
+fn no_consumer_is_replicated_to_a_server_that_has_its_max_ha_assets() {
+    let limited = "jetstream { store_dir: store, limits { max_ha_assets: 1 } }";
+    let config = |at| if at == 2 { limited.into() } else { String::new() };
+    let cluster = Cluster::of(&[Kind::Midge(1), Kind::Midge(1), Kind::Midge(2)], config);
+    let mut client = Client::with_stream(&cluster[0], json!({"num_replicas": 3}), &[]);
+    lead_from(&mut client.api, "STREAM", "S", 0);
+    eventually("word that it is full", || {
+        let is_refused = client.try_add("C", json!({}))["error"]["err_code"] == 10023;
+        if !is_refused {
+            client.delete("C");
+        }
+        is_refused
+    });
+    assert!(!servers(&client.add("pair", json!({"num_replicas": 2}))).contains(&2));
 }
