@@ -23,6 +23,7 @@ struct Parameters {
     depth: Depth,
     shows_config: bool,
     shows_groups: bool,
+    shows_direct: bool,
     /// Only the metadata's leader is to answer.
     is_for_leader: bool,
     hides_followers: bool,
@@ -76,6 +77,8 @@ struct StreamDetail<'a> {
     state: &'a StreamState,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     consumer_detail: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    direct_consumer_detail: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_raft_group: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -127,8 +130,6 @@ pub fn respond(
 
 impl Parameters {
     fn read(request: &Request) -> Result<Self, String> {
-        // Only a mirror has such a consumer, so there are none to add.
-        request.switch("direct-consumers")?;
         let depth = match (request.switch("streams")?, request.switch("consumers")?) {
             (_, true) => Depth::Consumers,
             (true, false) => Depth::Streams,
@@ -142,6 +143,7 @@ impl Parameters {
             depth,
             shows_config: request.switch("config")?,
             shows_groups: request.switch("raft")?,
+            shows_direct: request.switch("direct-consumers")?,
             is_for_leader: request.switch("leader-only")?,
             hides_followers: request.switch("stream-leader-only")?,
             offset: request.number("offset")?,
@@ -210,7 +212,10 @@ impl<'a> StreamDetail<'a> {
             Some(&*cluster.as_ref()?.raft_group)
                 .filter(|it| parameters.shows_groups && !it.is_empty())
         };
-        let groups = stream.consumers.iter().filter_map(|consumer| {
+        let listed = || stream.consumers.iter().filter(|it| !it.config.direct);
+        let direct =
+            stream.consumers.iter().filter(|it| it.config.direct && parameters.shows_direct);
+        let groups = listed().filter_map(|consumer| {
             Some(json!({ "name": consumer.name, "raft_group": group(&consumer.cluster)? }))
         });
         let consumer = |info| {
@@ -231,7 +236,8 @@ impl<'a> StreamDetail<'a> {
             consumer_raft_groups: groups.collect(),
             config: parameters.shows_config.then(|| json!(info.config)),
             state: &info.state,
-            consumer_detail: stream.consumers.iter().map(consumer).collect(),
+            consumer_detail: listed().map(consumer).collect(),
+            direct_consumer_detail: direct.map(consumer).collect(),
         })
     }
 }

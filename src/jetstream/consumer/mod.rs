@@ -98,7 +98,7 @@ impl Consumers {
         }
     }
 
-    /// Of those on this server, by name.
+    /// Of those on this server, by name, the direct ones too.
     pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
         match self {
             Self::Standalone(it) => it.infos(stream, cx),

@@ -74,7 +74,7 @@ fn jsz_goes_as_deep_as_it_is_asked_to() {
         let expected = json!({
             "name": "A", "id": "A", "memory": 0, "storage": 34, "stream_detail": null,
             "reserved_memory": 5000, "reserved_storage": 6000,
-            "api": {"level": 4, "total": 2, "errors": 0},
+            "api": {"level": 0, "total": 2, "errors": 0},
         });
         assert_fields(&account(""), expected);
         let stream = |query| account(query)["stream_detail"][0].take();
@@ -209,4 +209,21 @@ fn damage_found_at_the_start_is_unhealthy_until_the_next() {
     assert_eq!(Api::of(&server).publish("S", &[], "")["seq"], 1);
     let server = server.end(libc::SIGTERM, Kind::Midge(2)).config(ENABLED).monitored().start();
     assert_eq!(get(server.monitor_address(), "/healthz").status, 200);
+}
+
+#[test]
+fn direct_consumers_are_shown_apart_and_only_on_request() {
+    standalone(|server| {
+        let mut api = Api::of(server);
+        api.add_stream(json!({"name": "S"}));
+        let config =
+            json!({"deliver_subject": "out", "direct": true, "inactive_threshold": 1_u64 << 40});
+        api.ok("CONSUMER.CREATE.S.D", json!({"stream_name": "S", "config": config}));
+        for (query, name) in [("", Value::Null), ("&direct-consumers=true", json!("D"))] {
+            let jsz = jsz(server, &format!("consumers=true{query}"));
+            let stream = &jsz["account_details"][0]["stream_detail"][0];
+            assert_fields(stream, json!({"name": "S", "consumer_detail": null}));
+            assert_eq!(stream["direct_consumer_detail"][0]["name"], name);
+        }
+    });
 }

@@ -97,7 +97,7 @@ impl Replicated {
                 }
             })
         });
-        let mut infos: Vec<_> = infos.filter(|info| !info.config.direct).collect();
+        let mut infos: Vec<_> = infos.collect();
         infos.sort_by(|one, other| one.name.cmp(&other.name));
         infos
     }

@@ -58,7 +58,7 @@ impl Standalone {
 
     pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
         self.catch_up(stream, cx);
-        let keys = self.crew.roster.listed();
+        let keys: Vec<_> = self.crew.roster.by_name().collect();
         keys.into_iter().map(|key| self.crew.wake(key).info(stream, cx)).collect()
     }
 
