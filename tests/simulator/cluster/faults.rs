@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use midge_shards::Instant;
 use midge_storage::disk::{Operation, SECTOR, Simulated};
 use tracing::info;
@@ -46,8 +46,6 @@ pub enum Mishap {
 pub struct Weather {
     /// The minority whose data may be lost.
     pub victims: Vec<usize>,
-    /// That of the clock that has been furthest ahead.
-    latest_epoch: Timestamp,
     random: Rng,
 }
 
@@ -83,7 +81,7 @@ impl Mishap {
 
 impl Weather {
     pub fn new(victims: Vec<usize>, random: Rng) -> Self {
-        Self { victims, latest_epoch: EPOCH, random }
+        Self { victims, random }
     }
 
     /// Returns how long there must be no other.
@@ -137,7 +135,6 @@ impl Weather {
                 let skew = SignedDuration::from_millis(self.random.i64(-furthest..furthest));
                 info!("FAULT sets its clock off by {skew:?}");
                 site.machines[one].clock.set_epoch(EPOCH + skew);
-                self.latest_epoch = self.latest_epoch.max(EPOCH + skew);
             }
             (Mishap::Kill, _) => site.end(one, Simulated::kill, until),
             (Mishap::CleanStop, Some(node)) => node.stop(now),
@@ -171,12 +168,12 @@ impl Weather {
         Duration::ZERO
     }
 
-    /// Ends every fault. Ack waits go by the wall clock, so all catch up with the one that was ahead.
+    /// Ends every fault.
     pub fn clear(&mut self, site: &mut Site) {
         info!("FAULTS END");
         site.switchboard.heal();
         for machine in &mut site.machines {
-            machine.clock.set_epoch(self.latest_epoch);
+            machine.clock.set_epoch(EPOCH);
             machine.down.iter_mut().for_each(|(_, until)| *until = Instant::ZERO);
         }
         for node in site.nodes() {

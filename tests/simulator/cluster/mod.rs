@@ -10,6 +10,7 @@ mod node;
 mod operator;
 mod register;
 mod site;
+mod steering;
 mod world;
 
 use std::collections::BTreeSet;

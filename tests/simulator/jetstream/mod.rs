@@ -22,6 +22,7 @@ mod disk;
 pub mod ledger;
 mod scenes;
 mod server;
+pub mod steering;
 pub mod store;
 pub mod verdict;
 pub mod workload;

@@ -41,6 +41,8 @@ pub struct Bench {
     pub consumers: Consumers,
     pub host: Recorder,
     pub elapsed: Duration,
+    /// What the wall clock showed at the start.
+    pub epoch: Time,
     storage: Storage,
     stream: Facts,
     policy: Policy,
@@ -53,7 +55,7 @@ impl Bench {
         Self::open(Simulated::new(seed), retention, Duration::ZERO)
     }
 
-    /// What a loss of power leaves.
+    /// What a loss of power leaves. The wall clock is then right.
     pub fn crash(&self) -> Self {
         Self::open(self.disk.crash(), self.stream.charter.config.retention, self.elapsed)
     }
@@ -82,6 +84,7 @@ impl Bench {
             consumers: Consumers::default(),
             host: Recorder::default(),
             elapsed,
+            epoch: Time(0),
             storage,
             stream: Facts::standalone(key, AccountId::GLOBAL, charter),
             policy: Policy { accounts, ..Policy::open(Arc::default()) },
@@ -113,7 +116,7 @@ impl Bench {
             policy: &self.policy,
             limits: &self.limits,
             domain: "",
-            time: Time(0).after(self.elapsed),
+            time: self.epoch.after(self.elapsed),
             random: &mut self.random,
         };
         work(

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 use midge_storage::disk::Operation;
-use midge_storage::{Change, Filter, StreamSeq};
+use midge_storage::{Change, Filter, StreamSeq, Time};
 use serde_json::json;
 
 use crate::jetstream::Signal;
@@ -249,4 +249,38 @@ fn a_restart_frees_what_only_a_consumer_in_memory_wanted() {
     let bench = bench.crash();
     assert_eq!((bench.consumers.count(), bench.index().messages()), (1, 1));
     assert!(bench.consumers.are_settled() && bench.annexes() == bench.consumers.count());
+}
+
+#[test]
+fn waits_keep_their_length_whatever_the_wall_clock_does() {
+    const HOUR: i64 = 3_600_000_000_000;
+    let seconds = Duration::from_secs;
+    for (before, after, restarts) in [(HOUR, 0, true), (0, -HOUR, false), (0, HOUR, false)] {
+        let mut bench = filled(Retention::Limits);
+        bench.epoch = Time(before);
+        bench.send(PULL, "2");
+        bench.settle();
+        let ack = bench.host.deliveries.pop().unwrap();
+        bench.wait(seconds(10));
+        bench.send(&ack, "-NAK 60s");
+        bench.send(PULL, "1");
+        bench.settle();
+        let ack = bench.host.deliveries.pop().unwrap();
+        bench.send(&ack, "");
+        bench.settle();
+        if restarts {
+            bench = bench.crash();
+        }
+        bench.epoch = Time(after);
+        bench.host.deliveries.clear();
+
+        // The first is due 20 s from now, and the second 60 s.
+        for (wait, expected) in [(19, None), (2, Some("2.1")), (38, None), (2, Some("2.2"))] {
+            bench.send(PULL, r#"{"expires": 100000000000}"#);
+            bench.wait(seconds(wait));
+            let ack = bench.host.deliveries.pop();
+            assert_eq!(ack.as_ref().map(|ack| &ack[12..15]), expected, "from {before} to {after}");
+            ack.inspect(|ack| bench.send(ack, ""));
+        }
+    }
 }
