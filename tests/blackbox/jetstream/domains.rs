@@ -7,11 +7,11 @@ use crate::clients::cli::run;
 use crate::support::links::{Port, on_every_pair, on_our_pairs, settle, start};
 use crate::support::{Kind, Server, assert_contains, assert_fields};
 
-fn domain(name: &str) -> String {
+pub fn domain(name: &str) -> String {
     format!("jetstream {{store_dir: store, domain: '{name}'}}")
 }
 
-fn link([hub_kind, leaf_kind]: [Kind; 2], hub: &str, leaf: &str) -> [Server; 2] {
+pub fn link([hub_kind, leaf_kind]: [Kind; 2], hub: &str, leaf: &str) -> [Server; 2] {
     let port = Port::reserve();
     let hub = start(hub_kind, &format!("{hub}\nleafnodes {{listen: {port}}}"));
     let leaf =

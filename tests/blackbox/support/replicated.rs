@@ -10,10 +10,12 @@ use super::Server;
 use super::cluster::Cluster;
 
 /// Parts of the names of tests.
-const SAMPLE: [&str; 7] = [
+const SAMPLE: [&str; 9] = [
     "counters::increments_in_flight",
     "markers::age_leaves",
     "schedules::a_single_one",
+    "consumers::feeding::a_direct",
+    "consumers::priority::a_pinned",
     "streams::publishing::",
     "streams::removal::",
     "clients::nats_go",

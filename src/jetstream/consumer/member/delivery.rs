@@ -219,5 +219,5 @@ fn rewrite(
     out.extend_from_slice(b"\r\n");
     let headers_len = out.len();
     out.extend_from_slice(payload);
-    (headers_len, headers_len - headers.len())
+    (headers_len, headers_len.saturating_sub(headers.len()))
 }

@@ -190,3 +190,77 @@ fn names_and_sizes() {
     let table = [description(4096), description(4097), metadata(131_055), metadata(131_056)];
     compare("", LIMITS, &table.join("\n"));
 }
+
+#[test]
+fn pauses_and_priority_groups() {
+    let table = r#"
+        "pause_until":"2100-01-01T00:00:00Z" => "pause_until":"2200-01-01T00:00:00Z" =>
+        "pause_until":"2000-01-01T00:00:00Z"
+        => "pause_until":"2100-01-01T00:00:00Z"
+        "priority_policy":"overflow","priority_groups":["a","A-z_0/9="]
+        "priority_policy":"prioritized","priority_groups":["a"],"priority_timeout":5
+        "priority_policy":"pinned_client","priority_groups":["a"],"priority_timeout":-1
+        => "priority_policy":"pinned_client","priority_groups":["a"] => "priority_policy":"overflow","priority_groups":["b"] =>
+        "priority_policy":"overflow"
+        "priority_policy":"overflow","priority_groups":[""]
+        "priority_policy":"overflow","priority_groups":["a.b"]
+        "priority_policy":"overflow","priority_groups":["seventeen_letters"]
+        "priority_policy":"overflow","priority_groups":["a"],"deliver_subject":"d"
+        "priority_groups":["a"]
+        "priority_timeout":1
+        ~"priority_policy":"random"
+        pedantic "priority_timeout":-1
+    "#;
+    compare("", LIMITS, table);
+}
+
+#[test]
+fn consumers_for_mirrors() {
+    let table = r#"
+        "ack_policy":"flow_control"
+        "ack_policy":"flow_control","deliver_subject":"d","idle_heartbeat":5
+        "ack_policy":"flow_control","deliver_subject":"d","max_ack_pending":-1
+        "ack_policy":"flow_control","deliver_subject":"d","ack_wait":1
+        "ack_policy":"flow_control","deliver_subject":"d","backoff":[1]
+        "ack_policy":"flow_control","deliver_subject":"d","max_deliver":1
+        pedantic "ack_policy":"flow_control","deliver_subject":"d"
+        pedantic "ack_policy":"flow_control","deliver_subject":"d","flow_control":true
+        pedantic "ack_policy":"flow_control","deliver_subject":"d","flow_control":true,"idle_heartbeat":1000000000
+        "direct":true
+        "direct":true,"deliver_subject":"d"
+        "direct":true,"deliver_subject":"d","durable_name":""
+        "sourcing":true => "sourcing":true,"deliver_policy":"new"
+    "#;
+    compare("", LIMITS, table);
+}
+
+#[test]
+fn the_streams_limits_are_defaults_and_bounds() {
+    let stream = |most: u32, seconds: u64| {
+        let limits = serde_json::json!({"max_ack_pending": most, "inactive_threshold": seconds * 1_000_000_000});
+        serde_json::json!({"name": "S", "consumer_limits": limits}).to_string()
+    };
+    let table = r#"
+        "ack_policy":"explicit"
+        "ack_policy":"none","durable_name":""
+        "ack_policy":"explicit","max_ack_pending":8
+        "ack_policy":"explicit","max_ack_pending":-1,"inactive_threshold":90000000000
+        "inactive_threshold":600000000001
+        pedantic "ack_policy":"explicit"
+        pedantic "ack_policy":"explicit","max_ack_pending":7
+    "#;
+    compare("", &stream(7, 600), table);
+    Pair::compare("", |pair| {
+        pair.ask("STREAM.CREATE.S", &stream(7, 600), true);
+        pair.ask(
+            "CONSUMER.CREATE.S.C",
+            r#"{"stream_name":"S","config":{"durable_name":"C"}}"#,
+            true,
+        );
+        for (most, seconds, is_allowed) in
+            [(6, 600, false), (7, 599, false), (8, 601, true), (0, 0, true)]
+        {
+            assert_eq!(pair.ask("STREAM.UPDATE.S", &stream(most, seconds), true), is_allowed);
+        }
+    });
+}

@@ -3,8 +3,12 @@
 mod acks;
 mod calls;
 mod cluster;
+mod feeding;
+mod pause;
+mod priority;
 mod pull;
 mod push;
+mod reset;
 mod restart;
 mod retention;
 mod start;
@@ -19,7 +23,8 @@ use crate::support::{Connection, Message, Server, assert_fields, poll};
 /// Where pulls ask for their messages, and push consumers send them.
 const INBOX: &str = "inbox";
 const SHORT: Duration = Duration::from_millis(200);
-/// Outlasts any test.
+/// Outlast any test.
+const FAR_OFF: &str = "2100-01-01T00:00:00Z";
 const LONG: Duration = Duration::from_secs(600);
 
 fn nanos(duration: Duration) -> u64 {
@@ -127,6 +132,12 @@ impl Client {
     #[track_caller]
     fn info(&mut self) -> Value {
         self.api.ok("CONSUMER.INFO.S.C", Value::Null)
+    }
+
+    /// `verb` is `PAUSE`, `RESET` or `UNPIN`.
+    #[track_caller]
+    fn order(&mut self, verb: &str, request: Value) -> Value {
+        self.api.call(&format!("CONSUMER.{verb}.S.C"), request)
     }
 
     /// Waits until the info has these fields. A position is given as `[consumer, stream]`.

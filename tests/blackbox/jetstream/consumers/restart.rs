@@ -120,3 +120,23 @@ fn an_interest_stream_drops_what_only_a_consumer_in_memory_needed() {
         |client| client.expect_stored(1),
     );
 }
+
+#[test]
+fn a_pause_and_a_reset_hold_and_a_direct_consumer_is_gone() {
+    across_a_restart(
+        |server| {
+            let mut client = Client::with_consumer(server, 1, json!({}));
+            client.order("RESET", json!({"seq": 3}));
+            client.order("PAUSE", json!({"pause_until": FAR_OFF}));
+            client.add(
+                "direct",
+                json!({"durable_name": "", "deliver_subject": "out", "direct": true}),
+            );
+        },
+        |client| {
+            client.store(&["s.a"; 2]);
+            client.expect_info(json!({"paused": true, "delivered": [0, 2], "num_pending": 1}));
+            assert_error(&client.api.call("CONSUMER.INFO.S.direct", Value::Null), 10014);
+        },
+    );
+}

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::super::{INBOX, SHORT, assert_error, expect_event, listen, nanos, seqs};
+use super::super::{
+    Delivery, FAR_OFF, INBOX, SHORT, assert_error, expect_event, listen, nanos, seqs,
+};
 use super::{Client, await_info, servers, start};
 use crate::support::{assert_fields, poll};
 
@@ -166,4 +168,43 @@ fn the_loss_of_its_only_server_ends_an_ephemeral_and_leaves_a_durable_offline() 
     assert_fields(&list, json!({"total": 2, "missing": ["C"]}));
     assert_eq!(list["consumers"][0]["name"], "R");
     client.delete("C");
+}
+
+#[test]
+fn a_successor_keeps_a_pause_and_a_reset_and_pins_anew() {
+    let (mut cluster, mut client) = start(json!({}), 3);
+    client.add("C", json!({"priority_policy": "pinned_client", "priority_groups": ["g"]}));
+    client.place_leaders(0, 1);
+    client.pull(json!({"group": "g"})).next();
+    let pin = client.info()["priority_groups"][0]["pinned_client_id"].take();
+    client.order("RESET", json!({"seq": 3}));
+    client.order("PAUSE", json!({"pause_until": FAR_OFF}));
+
+    cluster.kill(1);
+    assert_fields(&client.await_successor(1), json!({"paused": true, "num_pending": 1}));
+    client.order("PAUSE", Value::Null);
+    // The first pull may be among those that the successor has heard of.
+    client.inbox = listen(&cluster[0], "anew");
+    let refusal = client.pull_from("C", "anew", json!({"group": "g", "id": pin})).inbox.message();
+    assert!(refusal.headers.starts_with("NATS/1.0 423 "), "{refusal:?}");
+    assert_eq!(client.pull_from("C", "anew", json!({"group": "g"})).next().seq, 3);
+}
+
+#[test]
+fn a_mirror_that_asks_a_successor_again_gets_all_that_it_has_not_acknowledged() {
+    let (mut cluster, mut client) = start(json!({"retention": "workqueue"}), 2);
+    client.feed("first", 1);
+    client.place_leaders(0, 1);
+    client.inbox = listen(&cluster[0], "first");
+    client.past_heartbeats();
+    client.inbox = cluster[0].client();
+    client.expect_info(json!({"push_bound": null, "num_ack_pending": 2}));
+
+    cluster.kill(1);
+    client.await_successor(1);
+    let start = json!({"consumer_seq": 0, "stream_seq": 0});
+    assert_fields(&client.feed("second", 2), json!({"delivered": start, "num_pending": 2}));
+    client.inbox.send("SUB second 1\r\n");
+    let next = Delivery::of(client.past_heartbeats());
+    assert_eq!((next.seq, next.consumer_seq, next.count), (1, 1, 1));
 }
