@@ -18,7 +18,7 @@ pub use ledger::{Ledger, check};
 pub use mapping::{Mapped, check_mapping};
 pub use snapshot::{Account, Accounts};
 pub use stream_import::StreamImport;
-pub use switch::{Fabric, REPLY_PREFIX, Switch};
+pub use switch::{Fabric, REPLY_PREFIX, Served, Switch};
 
 /// Stays the same for an account's name for as long as the server runs, and is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

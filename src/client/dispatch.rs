@@ -7,14 +7,14 @@ use midge_shards::mesh::Port;
 use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Clients;
-use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Switch};
+use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Served, Switch};
 use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
 use crate::jetstream::{self, Memo, Want};
 use crate::links::gateway::is_mapped;
 use crate::protocol::{ClientInfo, Message};
 use crate::routing::{Crossing, Origin, Owner, Passage, Role, Router, Subscriber, SubscriptionId};
-use crate::subject::Pattern;
+use crate::subject::{Pattern, is_rafts_own};
 
 pub struct Dispatch {
     pub clients: Clients,
@@ -125,6 +125,9 @@ impl Dispatch {
         account: AccountId,
         message: &Message,
     ) -> bool {
+        if is_rafts_own(message.subject) {
+            return false;
+        }
         let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
         let wanted = self.switch.spread(&self.accounts, account, message, &mut wiring);
         self.pass_replies();
@@ -254,14 +257,21 @@ impl<'a> Wiring<'a> {
 
     /// It is taken here, with no subscription, so that an account costs nothing until it calls.
     #[inline(never)]
-    fn call(&mut self, account: AccountId, message: &Message, caller: Option<&ClientInfo>) -> bool {
-        let Some(settings) = &self.clients.policy.options.jetstream else { return false };
+    fn call(
+        &mut self,
+        account: AccountId,
+        message: &Message,
+        caller: Option<&ClientInfo>,
+    ) -> Served {
         // What the server publishes goes to subjects that clients chose, and might not use.
-        if jetstream::is_server(self.origin.socket)
-            || !jetstream::is_call(message.subject)
-            || !settings.cluster.is_on && jetstream::is_for_cluster(message.subject)
-        {
-            return false;
+        if jetstream::is_server(self.origin.socket) || !jetstream::is_call(message.subject) {
+            return Served::No;
+        }
+        let Some(settings) = &self.clients.policy.options.jetstream else {
+            return self.find_deputy(account).map_or(Served::No, Served::Elsewhere);
+        };
+        if !settings.cluster.is_on && jetstream::is_for_cluster(message.subject) {
+            return Served::No;
         }
         let client = caller.cloned().or_else(|| {
             // An auditor may listen from another account.
@@ -273,19 +283,13 @@ impl<'a> Wiring<'a> {
         });
         let (shard, memo) = Memo::call(account, message, client);
         self.send(shard, memo);
-        true
+        Served::Here
     }
 
     /// A server without JetStream passes calls on to those of its cluster that have it.
-    #[inline(never)]
-    fn find_deputy(&mut self, account: AccountId, request: &Message) -> Option<AccountId> {
-        let Policy { options, accounts, .. } = &*self.clients.policy;
-        let system = accounts.system().filter(|&system| system != account)?;
-        let is_referred = options.jetstream.is_none()
-            && !jetstream::is_server(self.origin.socket)
-            && jetstream::is_call(request.subject)
-            && self.router.has_interest(system, jetstream::ALL_CALLS, Want::Plain);
-        is_referred.then_some(system)
+    fn find_deputy(&mut self, account: AccountId) -> Option<AccountId> {
+        let system = self.clients.policy.accounts.system().filter(|&system| system != account)?;
+        self.router.has_interest(system, jetstream::ALL_CALLS, Want::Plain).then_some(system)
     }
 
     fn send(&mut self, shard: ShardId, memo: Memo) {
@@ -323,16 +327,11 @@ impl Fabric for Wiring<'_> {
         account: AccountId,
         request: &Message,
         caller: Option<&ClientInfo>,
-    ) -> bool {
-        request.subject.starts_with(jetstream::API_PREFIX) && self.call(account, request, caller)
-    }
-
-    #[inline(always)]
-    fn deputy(&mut self, account: AccountId, request: &Message) -> Option<AccountId> {
-        request
-            .subject
-            .starts_with(jetstream::API_PREFIX)
-            .then(|| self.find_deputy(account, request))?
+    ) -> Served {
+        match request.subject.starts_with(jetstream::API_PREFIX) {
+            true => self.call(account, request, caller),
+            false => Served::No,
+        }
     }
 
     fn is_silent(&self, account: AccountId) -> bool {

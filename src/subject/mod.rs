@@ -48,6 +48,13 @@ pub fn is_gateways_own(subject: &[u8]) -> bool {
     subject.starts_with(b"_GR_.") || subject.starts_with(b"$GR.")
 }
 
+/// Whether nats-server would take it for its peers' replication, which can ride any account. No user
+/// may publish to one, nor have the server do so.
+#[inline]
+pub fn is_rafts_own(subject: &[u8]) -> bool {
+    subject.starts_with(b"$NRG.")
+}
+
 /// A subject that can be subscribed to: no empty token, and `>` only at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern<'a>(&'a [u8]);

@@ -34,6 +34,14 @@ const ACK_PREFIX: &[u8] = b"$JS.ACK.";
 /// A buffer that a large request has grown past this is not kept.
 const SPARE_BYTES_MAX: usize = 64 * 1024;
 
+/// What the server's own services make of a request.
+pub enum Served {
+    No,
+    Here,
+    /// Another server takes it for this one, in this account, which is the system's.
+    Elsewhere(AccountId),
+}
+
 /// The shard around a switch.
 pub trait Fabric {
     /// Delivers within one account, on every shard. Returns whether anyone wanted it.
@@ -46,14 +54,14 @@ pub trait Fabric {
     fn feed(&mut self, importer: AccountId, message: &Message) -> bool {
         self.route(importer, message)
     }
-    /// Offers a request to the server's own services in the account. Returns whether one took it.
-    /// There is a `caller` if it came through an import.
-    fn serve(&mut self, account: AccountId, request: &Message, caller: Option<&ClientInfo>)
-    -> bool;
-    /// The system account, if the request is one that another server takes there for this one.
-    fn deputy(&mut self, _account: AccountId, _request: &Message) -> Option<AccountId> {
-        None
-    }
+    /// Offers a request to the server's own services in the account. There is a `caller` if it came
+    /// through an import.
+    fn serve(
+        &mut self,
+        account: AccountId,
+        request: &Message,
+        caller: Option<&ClientInfo>,
+    ) -> Served;
     /// Whether the account has no interest at all.
     fn is_silent(&self, account: AccountId) -> bool;
     fn has_interest(&mut self, account: AccountId, subject: &[u8]) -> bool;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::latency::{Measurement, Outcome};
 use super::replies::{Expectation, is_tracked};
-use super::{Fabric, Switch, ack_subject, charge_for_nothing, sampling};
+use super::{Fabric, Served, Switch, ack_subject, charge_for_nothing, sampling};
 use crate::accounts::snapshot::{Link, Permit};
 use crate::accounts::spec::{ResponseType, Service};
 use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
@@ -55,10 +55,13 @@ impl Switch {
         caller: Option<&ClientInfo>,
         fabric: &mut impl Fabric,
     ) -> bool {
-        fabric.serve(account, request, caller)
-            || (fabric.deputy(account, request)).is_some_and(|system| {
+        match fabric.serve(account, request, caller) {
+            Served::No => false,
+            Served::Here => true,
+            Served::Elsewhere(system) => {
                 self.refer((account, &home.name), system, request, caller, fabric)
-            })
+            }
+        }
     }
 
     /// As if `account` imported the service from the system account. A real import would take

@@ -49,8 +49,8 @@ impl Fabric for Network {
         returns || is_wanted
     }
 
-    fn serve(&mut self, _: AccountId, _: &Message, _: Option<&ClientInfo>) -> bool {
-        false
+    fn serve(&mut self, _: AccountId, _: &Message, _: Option<&ClientInfo>) -> Served {
+        Served::No
     }
 
     fn is_silent(&self, account: AccountId) -> bool {
