@@ -10,8 +10,8 @@ use crate::jetstream::config::{
     is_valid_subject, metadata,
 };
 use crate::jetstream::limits::{ServerLimits, Tier};
-use crate::subject::is_gateways_own;
 use crate::subject::overlap::contains;
+use crate::subject::{is_gateways_own, is_rafts_own};
 
 const HEARTBEAT_MIN: Nanos = Nanos(100_000_000);
 const MAX_EXPIRES_MIN: Nanos = Nanos(1_000_000);
@@ -70,6 +70,7 @@ impl ConsumerConfig {
         ensure(!subject.split('.').any(|token| matches!(token, "*" | ">")), DeliverToWildcard)?;
         ensure(is_valid_subject(subject), InvalidDeliverSubject)?;
         ensure(!is_gateways_own(subject.as_bytes()), InvalidDeliverSubject)?;
+        ensure(!is_rafts_own(subject.as_bytes()), InvalidDeliverSubject)?;
         ensure(is_affordable(subject, &stream.subjects), InvalidDeliverSubject)?;
         let is_stored =
             stream.subjects.iter().any(|it| contains(it.as_bytes(), subject.as_bytes()));

@@ -44,7 +44,7 @@ pub enum StreamConfigError {
     TransformSource(String),
     TransformDestination(TransformError),
     RepublishTooLong,
-    RepublishReserved,
+    RepublishReserved(&'static str),
     RepublishCycle,
     RepublishTransform(String, String),
     PreferredServer,
@@ -116,7 +116,9 @@ impl From<StreamConfigError> for ApiError {
                 Self::new(400, 10156, format!("stream transform: {error}"))
             }
             RepublishTooLong => invalid("republish destination is too long for so many subjects"),
-            RepublishReserved => invalid("republish destination is reserved for gateways"),
+            RepublishReserved(what) => {
+                invalid(format!("republish destination is reserved for {what}"))
+            }
             RepublishCycle => {
                 invalid("stream configuration for republish destination forms a cycle")
             }

@@ -5,7 +5,7 @@ use super::error::StreamConfigError::{self, *};
 use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
 use crate::jetstream::config::{ensure, is_valid_subject};
 use crate::subject::overlap::{contains, intersection};
-use crate::subject::{Transform, is_gateways_own};
+use crate::subject::{Transform, is_gateways_own, is_rafts_own};
 
 const ALL: &str = ">";
 
@@ -74,7 +74,8 @@ impl StreamConfig {
         if destination.is_empty() {
             return Ok(());
         }
-        ensure(!is_gateways_own(destination.as_bytes()), RepublishReserved)?;
+        ensure(!is_gateways_own(destination.as_bytes()), RepublishReserved("gateways"))?;
+        ensure(!is_rafts_own(destination.as_bytes()), RepublishReserved("replication"))?;
         ensure(is_affordable(destination, &self.subjects), RepublishTooLong)?;
         ensure(!self.subjects.iter().any(|it| overlap(it, destination)), RepublishCycle)?;
         let transform = Transform::new(source, destination);

@@ -18,7 +18,7 @@ use super::pipeline::Step;
 use super::stamp::Stamp;
 use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
-use crate::subject::{is_gateways_own, is_literal};
+use crate::subject::{is_gateways_own, is_literal, is_rafts_own};
 pub use acks::{Acks, refusal};
 pub use counter::Counters;
 pub use directives::{Directives, header, header_lines};
@@ -225,7 +225,7 @@ impl Stream {
         let Some(mapping) = &self.rules.republish else { return };
         let subject = mapping.apply(stored.subject, world.random, &mut room.subject);
         // Wildcards let the publisher choose some of it.
-        let is_allowed = |subject: &&[u8]| is_literal(subject) && !is_gateways_own(subject);
+        let is_allowed = |it: &&[u8]| is_literal(it) && !is_gateways_own(it) && !is_rafts_own(it);
         let Some(subject) = subject.filter(is_allowed) else { return };
         let payload = &stored.body[stored.headers_len..];
         let stamp = Stamp::new(&config.name, stored, &mut room.body);

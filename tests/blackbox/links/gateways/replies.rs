@@ -232,7 +232,7 @@ fn a_flood_of_unanswered_requests_takes_bounded_memory() {
 }
 
 #[test]
-fn no_stream_or_consumer_can_address_an_answer() {
+fn no_stream_or_consumer_can_speak_for_a_server() {
     on_each([MIDGE], "jetstream {store_dir: store}", |server| {
         let [mut client, mut reader] = server.clients();
         client.send("SUB inbox 1\r\n");
@@ -242,15 +242,18 @@ fn no_stream_or_consumer_can_address_an_answer() {
             serde_json::from_slice::<Value>(&client.message().payload).unwrap()["error"].take()
         };
         let stream = |to: &str| json!({"name": "S", "subjects": ["in.*"], "republish": {"src": "in.*", "dest": to}});
-        for prefix in ["_GR_", "$GR"] {
+        for (prefix, what) in [("_GR_", "gateways"), ("$GR", "gateways"), ("$NRG", "replication")] {
             let error =
                 call("$JS.API.STREAM.CREATE.S", stream(&format!("{prefix}.{{{{wildcard(1)}}}}")));
-            assert_eq!(error["description"], "republish destination is reserved for gateways");
+            assert_eq!(
+                error["description"],
+                format!("republish destination is reserved for {what}")
+            );
         }
         let chosen = stream("{{wildcard(1)}}.NUmM6c.server.out");
         assert_eq!(call("$JS.API.STREAM.CREATE.S", chosen), Value::Null);
         reader.send("SUB *.*.*.out 1\r\n").sync();
-        for token in ["_GR_", "$GR", "plain"] {
+        for token in ["_GR_", "$GR", "$NRG", "plain"] {
             assert_eq!(call(&format!("in.{token}"), Value::Null), Value::Null);
             let config = json!({"deliver_subject": format!("{token}.NUmM6c.server.pushed")});
             let error =
@@ -258,5 +261,11 @@ fn no_stream_or_consumer_can_address_an_answer() {
             assert_eq!(error["err_code"] == 10112, token != "plain", "{error}");
         }
         assert_eq!(reader.message().subject, "plain.NUmM6c.server.out");
+        for token in ["$NRG", "plain"] {
+            client.send(format!("PUB in.a {token}.a.b.out 0\r\n\r\n"));
+        }
+        let mut subjects = [(); 3].map(|()| reader.message().subject);
+        subjects.sort();
+        assert_eq!(subjects, ["a.NUmM6c.server.out", "a.NUmM6c.server.out", "plain.a.b.out"]);
     });
 }
