@@ -14,6 +14,10 @@ pub enum Letter {
     Ask(Ask),
     /// For this very replica's consumers.
     Consumers(consumer::Letter),
+    /// This server leads the stream or some of its consumers, and cannot serve them.
+    Unfit(ServerId),
+    /// Answers that. One that is not serving yet can take only the stream.
+    Fit { server: ServerId, is_serving: bool },
 }
 
 /// For the stream's info, once a revision of its charter is in force. Repeating it does no harm.

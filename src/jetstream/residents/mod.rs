@@ -3,6 +3,7 @@
 mod events;
 mod input;
 mod letter;
+mod relief;
 mod replica;
 mod resident;
 mod restoring;

@@ -11,10 +11,11 @@ use midge_raft::ServerId;
 use midge_shards::Instant;
 use midge_storage::{Storage, StreamKey};
 
+use super::relief::{self, Relief};
 use super::resident::{Resident, State};
 use super::{Ask, Letter, tell_directory};
 use crate::accounts::AccountId;
-use crate::jetstream::api::{ApiError, Call};
+use crate::jetstream::api::{ApiError, Call, Verb};
 use crate::jetstream::books::Books;
 use crate::jetstream::cluster;
 use crate::jetstream::context::{Context, World};
@@ -39,6 +40,7 @@ pub struct Replica {
     /// On a leader, each with its barrier.
     asks: VecDeque<(Ask, Option<Barrier>)>,
     vigil: Vigil,
+    relief: Relief,
     /// This leader has yet to say so.
     is_newly_elected: bool,
     /// The directory has heard that the assigned seat is reached.
@@ -58,6 +60,7 @@ impl Replica {
             refused: None,
             asks: VecDeque::new(),
             vigil: Vigil::default(),
+            relief: Relief::default(),
             is_newly_elected: false,
             is_seated: false,
             is_redescribed: false,
@@ -286,11 +289,25 @@ impl Resident {
     pub fn take_letter(&mut self, letter: Letter, cx: &mut Context) {
         match letter {
             Letter::Call(relayed) => {
-                if let Some(call) = relayed.into_call(&mut cx.world) {
-                    self.take_call(call, cx);
+                match relayed.into_call(&mut cx.world) {
+                    Some(call) if matches!(call.verb, Verb::Stream(_)) => self.take_call(call, cx),
+                    // Its sender is of another release, which makes something else of the subject.
+                    Some(call) => call.refuse(&mut cx.world, ApiError::UNAVAILABLE),
+                    None => {}
                 }
             }
             Letter::Ask(ask) => self.replica.iter_mut().for_each(|it| it.add_ask(ask)),
+            Letter::Unfit(leader) => {
+                let is_serving = self.served().is_some_and(|stream| stream.takes_input());
+                if self.books.served_in(&cx.world.policy.accounts).is_some() {
+                    relief::offer(self.key, leader, is_serving, cx);
+                }
+            }
+            Letter::Fit { server, is_serving } => {
+                if self.is_idle() {
+                    relief::accept(self.key, server, is_serving, cx);
+                }
+            }
             Letter::Consumers(letter) => {
                 if let Some(stream) = self.served().filter(|stream| stream.takes_input()) {
                     stream.consumers.handle_letter(letter, &stream.facts, cx);
@@ -315,16 +332,23 @@ impl Resident {
         }
     }
 
+    /// Its groups run, but neither its stream nor its consumers.
+    fn is_idle(&self) -> bool {
+        matches!(self.state, State::Dormant(_) | State::Blank)
+    }
+
     /// Follows the stream's run.
     pub(super) fn run_replica(&mut self, cx: &mut Context) {
+        let is_idle = self.is_idle();
         let Some(replica) = &mut self.replica else { return };
-        replica.deadline = Instant::NEVER;
+        replica.deadline = replica.relief.seek(self.key, is_idle, cx);
         match &mut self.state {
             State::Leaving | State::Gone => return,
             State::Served(stream) if stream.facts.is_leading => replica.lead(self.id, stream, cx),
             State::Dormant(_)
                 if cx.groups.is_leading(self.key)
                     && !cx.world.cluster.me().is_leaving
+                    && replica.relief.is_in_vain()
                     && self.books.served_in(&cx.world.policy.accounts).is_none() =>
             {
                 replica.end_asks(&Err(ApiError::NOT_ENABLED), cx);

@@ -2,6 +2,7 @@
 
 mod afar;
 mod failover;
+mod relief;
 mod seating;
 
 use serde_json::{Value, json};

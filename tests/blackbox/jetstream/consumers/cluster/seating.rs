@@ -103,3 +103,38 @@ fn no_consumer_is_replicated_to_a_server_that_has_its_max_ha_assets() {
     });
     assert!(!servers(&client.add("pair", json!({"num_replicas": 2}))).contains(&2));
 }
+
+#[test]
+fn consumers_keep_their_state_as_their_stream_leaves_all_of_its_servers() {
+    let cluster = Cluster::of(&[Kind::Midge(2); 4], |at| format!("server_tags: [t{}]", at / 2));
+    let mut client = Client::of(&cluster[0]);
+    for retention in ["limits", "interest"] {
+        let config = |tag: &str| {
+            let placement = json!({"tags": [tag]});
+            stream_config(
+                json!({"num_replicas": 2, "retention": retention, "placement": placement}),
+            )
+        };
+        client.api.add_stream(config("t0"));
+        let consumers = [("C", 2), ("lone", if retention == "limits" { 1 } else { 2 })];
+        for (name, count) in consumers {
+            client.add(name, json!({"num_replicas": count}));
+        }
+        client.store(&["s.a"; 3]);
+        for (name, _) in consumers {
+            let deliveries = client.fetch_from(name, 1);
+            client.ack(&deliveries);
+        }
+
+        client.api.ok("STREAM.UPDATE.S", config("t1"));
+        (0..2).for_each(|at| _ = cluster[at].expect_page("/jsz", |page| page["streams"] == 0));
+        for (name, count) in consumers {
+            assert!(client.await_replicas(name, count).iter().all(|&at| at >= 2), "{name}");
+            let deliveries = client.fetch_from(name, 2);
+            assert_eq!(seqs(&deliveries), [2, 3], "{name}");
+            client.ack(&deliveries);
+        }
+        assert_eq!(client.api.state("S")["messages"], if retention == "limits" { 3 } else { 0 });
+        client.api.ok("STREAM.DELETE.S", Value::Null);
+    }
+}
