@@ -1,5 +1,7 @@
 //! The names of groups and of places.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// The same on every server, and never reused.
@@ -16,6 +18,18 @@ pub struct Address {
     pub server: ServerId,
     /// `None` is all of them. The server may no longer have this one.
     pub shard: Option<u16>,
+}
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:016x}", self.0)
+    }
+}
+
+impl fmt::Display for ServerId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:016x}", self.0)
+    }
 }
 
 impl Address {

@@ -13,6 +13,8 @@ pub const ALL_CALLS: &[u8] = b"$JS.API.>";
 /// Where each such request is reported, with its client.
 pub const AUDIT_SUBJECT: &[u8] = b"$JS.EVENT.ADVISORY.API";
 
+/// The replicas of a stream share its direct gets.
+pub const DIRECT_QUEUE: &[u8] = b"_sys_";
 /// Publishes the answers that no subscriber can hold back.
 pub const ANSWERER: SocketId = SocketId { generation: 1, ..SocketId::NONE };
 /// Bits of a publisher's slot. No socket has a slot this high, and no stream a key.
@@ -154,6 +156,9 @@ pub trait Host {
     fn neighbours(&self) -> Vec<Neighbour> {
         Vec::new()
     }
+    /// From now on, routes to the servers with these boots get no share of [`DIRECT_QUEUE`]. They have
+    /// fallen silent, which a route takes a minute to find out.
+    fn shun(&mut self, _boots: &[u64]) {}
     /// A configured route or gateway that has not been reached, while there is one.
     fn awaited(&self) -> Option<String> {
         None

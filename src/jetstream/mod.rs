@@ -33,14 +33,14 @@ use crate::auth::exchange::Policy;
 pub use api::{ApiStats, Moment, is_call, is_for_cluster, names_its_client};
 use api::{Foreign, Relays};
 use cluster::Letter;
-pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX};
+pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX, boot_of};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::{Clustered, Directory};
 use groups::{Groups, Listener};
 pub use host::{
-    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, Host, Inlet, Neighbour, Signal, Tap, Want,
-    Watch, is_answerer, is_server,
+    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Inlet, Neighbour, Signal,
+    Tap, Want, Watch, is_answerer, is_server,
 };
 pub use inbox::Inbox;
 use limits::Settings;
@@ -143,6 +143,7 @@ impl JetStream {
         if is_clustered {
             let is_reached = |most| cx.groups.replicated() as u64 >= most;
             cx.world.cluster.set_full(cx.world.limits.max_ha_assets.is_some_and(is_reached));
+            cx.world.cluster.belong(cx.groups.founded_metadata());
             cx.world.cluster.receive(inbox, now, cx.world.host);
             Relays::tend(&mut cx.world);
             Foreign::take(inbox, &mut cx.world);
@@ -239,6 +240,7 @@ impl JetStream {
         let cx = &mut Context { world, storage, groups };
         if let Some(directory) = directory.as_ref().filter(|_| query.from == 0) {
             directory.report(query, &mut report, cx);
+            report.totals.replicated = cx.groups.replicated();
             report.metadata = cx.groups.metadata().and_then(|key| GroupReport::of(key, cx));
         }
         residents.survey(query, &mut report, cx);

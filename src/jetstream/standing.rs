@@ -26,8 +26,8 @@ impl GroupReport {
     pub(super) fn of(key: StreamKey, cx: &Context) -> Option<Self> {
         Some(Self {
             name: cx.groups.label(key)?.name(),
-            peer: format!("{:016x}", cx.world.cluster.me().id.0),
-            leader: cx.groups.leader(key).map(|leader| format!("{:016x}", leader.0)),
+            peer: cx.world.cluster.me().id.to_string(),
+            leader: cx.groups.leader(key).map(|leader| leader.to_string()),
             shard: cx.world.cluster.shard().index(),
             info: cx.groups.info(key, &cx.world)?,
             status: cx.groups.status(key),
@@ -46,7 +46,7 @@ impl GroupReport {
     }
 }
 
-/// Counts what a stream with `consumer_count` consumers leads and replicates here. Returns what
+/// Counts what a stream with `consumer_count` consumers leads here. Returns what
 /// keeps this server from standing in for the others, if anything does.
 pub(super) fn count(
     key: StreamKey,
@@ -55,8 +55,6 @@ pub(super) fn count(
     cx: &Context,
 ) -> Option<String> {
     let (groups, consumers) = (&cx.groups, consumers(key, cx));
-    let is_replicated = |key: &StreamKey| groups.seat(*key).is_some_and(|it| it.servers.len() > 1);
-    totals.replicated += consumers.iter().chain([&key]).filter(|key| is_replicated(key)).count();
     totals.streams_led += usize::from(groups.is_leading(key));
     totals.consumers_led += match groups.label(key) {
         Some(_) => consumers.iter().filter(|&&key| groups.is_leading(key)).count(),

@@ -29,6 +29,8 @@ pub struct World {
     pub memos: Vec<Memo>,
     /// For the server to publish.
     pub letters: Vec<Letter>,
+    /// See [`Host::shun`](crate::jetstream::Host::shun).
+    pub shunned: Vec<u64>,
 }
 
 impl World {

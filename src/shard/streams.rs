@@ -236,6 +236,10 @@ impl Host for Hosting<'_> {
         neighbours.map(describe).collect()
     }
 
+    fn shun(&mut self, boots: &[u64]) {
+        self.dispatch.clients.links.shun(boots);
+    }
+
     fn awaited(&self) -> Option<String> {
         let (view, options) = (self.dispatch.clients.links.view(), &self.policy.options.links);
         if options.cluster.is_some() && view.mesh.cluster.is_empty() {

@@ -17,6 +17,7 @@ use crate::jetstream::context::World;
 use crate::jetstream::memo::{DIRECTORY, Memo, Notice};
 use crate::jetstream::{Want, Watch};
 use crate::protocol::ClientInfo;
+use crate::subject::Pattern;
 
 /// How long a call may take, from its arrival. Clients have usually given up by half of it.
 pub const LIFETIME: Duration = Duration::from_secs(10);
@@ -153,7 +154,8 @@ impl Call {
         if let Some(home) = self.home {
             return home.tell(Some(answer), world);
         }
-        match answer.awaited.as_deref().map(str::as_bytes).filter(|_| world.cluster.is_on()) {
+        let awaited = answer.awaited.as_deref().map(str::as_bytes);
+        match awaited.filter(|it| world.cluster.is_on() && Pattern::parse(it).is_some()) {
             Some(pattern) if !world.host.has_interest(self.account, pattern, Want::Plain) => {
                 let watch = world.host.watch(self.account, pattern, cluster::ANSWERS);
                 let until = world.now + INTEREST_PATIENCE;

@@ -11,8 +11,9 @@ use midge_raft::ServerId;
 pub const HEAD_LEN: usize = 1 + 8 + 2 + 4 + 4;
 /// Room for the largest message that a client can publish, even in base64 within JSON.
 const WHOLE_LEN_MAX: usize = 128 << 20;
+const PARTIALS_LEN_MAX: usize = 4 * WHOLE_LEN_MAX;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Hello = 1,
     Batch = 2,
@@ -22,6 +23,9 @@ pub enum Kind {
     Letter = 5,
     /// For the shard that has relayed a call.
     Homeward = 6,
+    /// Follows a [burst](super::pacing), and wants an echo.
+    Probe = 7,
+    Echo = 8,
 }
 
 #[derive(Debug, PartialEq)]
@@ -47,9 +51,9 @@ impl Frame<&[u8]> {
 
 impl Frame {
     pub fn decode(mut data: Bytes) -> Option<Self> {
-        use Kind::{Batch, Hello, Homeward, Letter, Part, Receipt};
+        use Kind::{Batch, Echo, Hello, Homeward, Letter, Part, Probe, Receipt};
         let number = data.try_get_u8().ok()?;
-        let mut kinds = [Hello, Batch, Part, Receipt, Letter, Homeward].into_iter();
+        let mut kinds = [Hello, Batch, Part, Receipt, Letter, Homeward, Probe, Echo].into_iter();
         let kind = kinds.find(|&kind| kind as u8 == number)?;
         let (from, shard) = (ServerId(data.try_get_u64_le().ok()?), data.try_get_u16_le().ok()?);
         let whole_len = data.try_get_u32_le().ok()? as usize;
@@ -59,10 +63,14 @@ impl Frame {
     }
 }
 
-/// A shard sends one whole's pieces in a row, and links keep them in order. So there is one
-/// unfinished for each sender, and a gap spoils it.
+/// A shard begins no whole before it has ended the last of that kind, and links keep the pieces in
+/// order. So there is one unfinished for each sender and kind, and a gap spoils it.
 #[derive(Default)]
-pub struct Partials(BTreeMap<(ServerId, u16), (Kind, usize, Vec<u8>)>);
+pub struct Partials {
+    /// Each with the length that it is to have.
+    begun: BTreeMap<(ServerId, u16, Kind), (usize, Vec<u8>)>,
+    bytes: usize,
+}
 
 impl Partials {
     /// Returns the whole, once `piece` is its last. Only a known sender may leave anything here.
@@ -70,24 +78,28 @@ impl Partials {
         if piece.data.len() == piece.whole_len {
             return Some(piece);
         }
-        let sender = (piece.from, piece.shard);
-        let begun = self.0.remove(&sender).filter(|(kind, whole_len, start)| {
-            (*kind, *whole_len, start.len()) == (piece.kind, piece.whole_len, piece.offset)
-        });
+        let sender = (piece.from, piece.shard, piece.kind);
+        let begun = self.begun.remove(&sender).inspect(|(_, start)| self.bytes -= start.len());
         let mut data = match begun {
-            Some((.., start)) => start,
-            None if piece.offset == 0 && is_known => Vec::new(),
-            None => return None,
+            Some((len, start)) if (len, start.len()) == (piece.whole_len, piece.offset) => start,
+            _ if piece.offset == 0 && is_known => Vec::new(),
+            _ => return None,
         };
         data.extend_from_slice(&piece.data);
         if data.len() == piece.whole_len {
             return Some(Frame { data: data.into(), offset: 0, ..piece });
         }
-        self.0.insert(sender, (piece.kind, piece.whole_len, data));
+        if self.bytes + data.len() > PARTIALS_LEN_MAX {
+            // Most will never be finished, and the others are sent again.
+            *self = Self::default();
+        }
+        self.bytes += data.len();
+        self.begun.insert(sender, (piece.whole_len, data));
         None
     }
 
     pub fn forget(&mut self, server: ServerId) {
-        self.0.retain(|&(from, _), _| from != server);
+        let gone = self.begun.extract_if(.., |&(from, ..), _| from == server);
+        self.bytes -= gone.map(|(_, (_, start))| start.len()).sum::<usize>();
     }
 }

@@ -5,26 +5,30 @@
 
 mod frame;
 mod letter;
+mod pacing;
 mod post;
 mod servers;
 #[cfg(test)]
 mod tests;
 mod window;
+#[cfg(test)]
+pub mod wire;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use midge_raft::{Address, Lane, ServerId};
+use midge_raft::{Address, GroupId, Lane, ServerId};
 use midge_shards::{Instant, ShardId};
 use tracing::debug;
 
 use self::frame::{Frame, Kind, Partials};
 pub use self::letter::{Letter, base64};
+use self::pacing::Pacing;
 pub use self::post::PREFIX;
 use self::post::Post;
 use self::servers::Servers;
-pub use self::servers::{Server, server_id};
+pub use self::servers::{Server, boot_of, server_id};
 use self::window::Window;
 use super::api::{Foreign, Homeward, Relays};
 use super::memo::DIRECTORY;
@@ -43,6 +47,7 @@ pub struct Cluster {
     servers: Servers,
     partials: Partials,
     window: Window,
+    pacing: Pacing,
     /// By the part of their inlet, the servers whose links lag, and until when.
     lagging: Vec<(u32, Instant)>,
     batches: VecDeque<Bytes>,
@@ -104,7 +109,7 @@ impl Cluster {
             return;
         }
         let kind = if lane == Lane::CatchUp { Kind::Part } else { Kind::Batch };
-        if self.transmit(host, to, kind, batch) && kind == Kind::Part {
+        if self.pace(host, (to, kind, batch), lane == Lane::Control) && kind == Kind::Part {
             self.window.open(to.server, batch.len(), self.now);
         }
     }
@@ -139,6 +144,14 @@ impl Cluster {
         self.transmit(host, to, Kind::Homeward, &text);
     }
 
+    /// Tells the others whose metadata this server has.
+    pub fn belong(&mut self, metadata: Option<GroupId>) {
+        if self.me().metadata != metadata {
+            self.servers.revise(|me| me.metadata = metadata);
+            self.servers.stir();
+        }
+    }
+
     /// Tells the others that this server is about to stop.
     pub fn resign(&mut self) {
         self.servers.revise(|me| me.is_leaving = true);
@@ -156,6 +169,7 @@ impl Cluster {
         };
         self.post.adopt_policy(policy, host);
         self.window.limit(settings.cluster.max_outstanding_catchup, host.shard_count());
+        self.pacing.limit(policy.options.limits.max_pending, host.shard_count());
         self.servers.revise(|me| me.tags.clone_from(&policy.options.tags));
     }
 
@@ -184,7 +198,11 @@ impl Cluster {
             self.servers.revise(|me| me.is_leaf = false);
         }
         self.servers.tend(now, &mut self.post, host);
-        self.servers.lost.iter().for_each(|&server| self.partials.forget(server));
+        for &server in &self.servers.lost {
+            self.partials.forget(server);
+            self.pacing.forget(server);
+        }
+        self.pacing.tend(now, &mut self.post, host);
         self.window.expire(now);
     }
 
@@ -192,18 +210,18 @@ impl Cluster {
         if !self.is_on {
             return Instant::NEVER;
         }
-        self.servers.deadline().min(self.relays.deadline())
+        self.servers.deadline().min(self.relays.deadline()).min(self.pacing.deadline())
     }
 
     fn take(&mut self, Frame { kind, from, shard, data, .. }: Frame, host: &mut dyn Host) {
+        let sender = Address { server: from, shard: Some(shard) };
         let read = match kind {
             Kind::Hello => serde_json::from_slice(&data)
                 .map(|hello| self.servers.hear(hello, self.now, &self.post, host)),
             _ if self.servers.is_usurper() => Ok(()),
             Kind::Batch | Kind::Part => {
                 if kind == Kind::Part {
-                    let to = Address { server: from, shard: Some(shard) };
-                    self.transmit(host, to, Kind::Receipt, &(data.len() as u32).to_le_bytes());
+                    self.transmit(host, sender, Kind::Receipt, &(data.len() as u32).to_le_bytes());
                 }
                 self.batches.push_back(data);
                 Ok(())
@@ -211,6 +229,14 @@ impl Cluster {
             Kind::Receipt => {
                 let length = data.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
                 self.window.close(from, length as usize);
+                Ok(())
+            }
+            Kind::Probe => {
+                self.transmit(host, sender, Kind::Echo, b"!");
+                Ok(())
+            }
+            Kind::Echo => {
+                self.pacing.hear_echo(from);
                 Ok(())
             }
             Kind::Letter => {
@@ -223,9 +249,18 @@ impl Cluster {
         }
     }
 
-    /// Returns whether a link leads there.
-    fn transmit(&mut self, host: &mut dyn Host, to: Address, kind: Kind, data: &[u8]) -> bool {
-        !self.servers.is_usurper() && self.post.send(host, Some(to), kind, data)
+    fn transmit(&mut self, host: &mut dyn Host, to: Address, kind: Kind, data: &[u8]) {
+        self.pace(host, (to, kind, data), true);
+    }
+
+    /// Returns whether it is on its way.
+    fn pace(
+        &mut self,
+        host: &mut dyn Host,
+        whole: (Address, Kind, &[u8]),
+        is_urgent: bool,
+    ) -> bool {
+        !self.servers.is_usurper() && self.pacing.send(whole, is_urgent, &mut self.post, host)
     }
 }
 

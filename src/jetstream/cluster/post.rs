@@ -4,6 +4,7 @@
 //! of a server, and for every server.
 
 use std::io::Write;
+use std::ops::Range;
 
 use midge_raft::{Address, ServerId};
 use midge_shards::ShardId;
@@ -28,7 +29,7 @@ pub struct Post {
     domain: u32,
     /// `None` until the system account is known.
     account: Option<AccountId>,
-    piece_len: usize,
+    pub piece_len: usize,
     subject: Vec<u8>,
     body: Vec<u8>,
 }
@@ -68,11 +69,23 @@ impl Post {
         kind: Kind,
         whole: &[u8],
     ) -> bool {
+        self.send_part(host, to, kind, whole, 0..whole.len())
+    }
+
+    pub fn send_part(
+        &mut self,
+        host: &mut dyn Host,
+        to: Option<Address>,
+        kind: Kind,
+        whole: &[u8],
+        bytes: Range<usize>,
+    ) -> bool {
         let Some(account) = self.account else { return false };
         write_subject(&mut self.subject, self.domain, to);
         let inlet = to.map_or(SERVERS, |to| Inlet { part: part(to.server), ..SERVERS });
         let (from, shard, whole_len) = (self.server, self.shard.index() as u16, whole.len());
-        let mut pieces = whole.chunks(self.piece_len).zip((0..).step_by(self.piece_len));
+        let offsets = bytes.clone().step_by(self.piece_len);
+        let mut pieces = whole[bytes].chunks(self.piece_len).zip(offsets);
         pieces.all(|(data, offset)| {
             self.body.clear();
             Frame { kind, from, shard, whole_len, offset, data }.encode(&mut self.body);

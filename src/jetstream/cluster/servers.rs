@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use midge_raft::ServerId;
+use midge_raft::{GroupId, ServerId};
 use midge_shards::Instant;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -30,7 +30,8 @@ pub struct Server {
     pub name: String,
     /// Random, and new at each start.
     pub boot: u64,
-    /// A link leads to it, and it has been heard in the last few seconds.
+    /// A link leads to it, and it has been heard in the last few seconds. To the shard that has the
+    /// metadata, one with other metadata is never online.
     #[serde(skip)]
     pub is_online: bool,
     pub cluster: String,
@@ -42,6 +43,9 @@ pub struct Server {
     /// It has its `max_ha_assets`.
     #[serde(default)]
     pub is_full: bool,
+    /// The group of its metadata, once it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<GroupId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,18 +71,26 @@ pub struct Servers {
     is_stirred: bool,
     /// The beats for which to stay silent, since an older server has this one's name.
     silence: u32,
+    /// The boots of those that are no longer heard, as the host knows them.
+    unheard: Vec<u64>,
 }
 
 struct Other {
     server: Server,
     beats_missed: u32,
     is_reached: bool,
+    is_foreign: bool,
     watch: Option<Watch>,
 }
 
 /// A server is known by its name, which outlives its store.
 pub fn server_id(name: &str) -> ServerId {
     ServerId(hash(name))
+}
+
+/// Of the server that tells its links and its clients this id.
+pub fn boot_of(id: &str) -> u64 {
+    hash(id)
 }
 
 fn hash(text: &str) -> u64 {
@@ -91,18 +103,9 @@ fn nobody() -> ServerId {
 
 impl Default for Server {
     fn default() -> Self {
-        let (name, boot, cluster, tags, is_leaf, is_leaving, is_full) = Default::default();
-        Self {
-            id: nobody(),
-            name,
-            boot,
-            is_online: true,
-            cluster,
-            tags,
-            is_leaf,
-            is_leaving,
-            is_full,
-        }
+        let (name, boot, cluster, tags, is_leaf, is_leaving) = Default::default();
+        let (id, is_online, is_full, metadata) = (nobody(), true, false, None);
+        Self { id, name, boot, is_online, cluster, tags, is_leaf, is_leaving, is_full, metadata }
     }
 }
 
@@ -111,7 +114,7 @@ impl Server {
         Self {
             id: server_id(&identity.name),
             name: identity.name.clone(),
-            boot: hash(&identity.id),
+            boot: boot_of(&identity.id),
             // That is what a leaf without a cluster tells its hub.
             cluster: options.links.cluster_name.clone().unwrap_or_else(|| identity.name.clone()),
             is_leaf: options.jetstream.as_ref().is_some_and(|it| it.cluster.may_extend),
@@ -166,12 +169,13 @@ impl Servers {
             server: Server::default(),
             beats_missed: 0,
             is_reached: false,
+            is_foreign: false,
             watch: post.watch(server.id, host),
         });
         let is_new = other.server.id != server.id;
         server.is_online = !is_new && other.server.is_online;
         self.owes_hello |= other.server.boot != server.boot;
-        self.is_stirred |= !server.is_online;
+        self.is_stirred |= !server.is_online || other.server != server;
         self.changes += u64::from(other.server != server);
         (other.server, other.beats_missed) = (server, 0);
     }
@@ -212,6 +216,7 @@ impl Servers {
     }
 
     fn review(&mut self, post: &Post, host: &mut dyn Host) {
+        let mut unheard = Vec::new();
         for (&id, other) in &mut self.others {
             let is_reached = post.reaches(id, host);
             if std::mem::replace(&mut other.is_reached, is_reached) && !is_reached {
@@ -219,25 +224,40 @@ impl Servers {
                 other.beats_missed = u32::MAX;
                 self.lost.push_back(id);
             }
-            let is_online = is_reached && other.beats_missed <= BEATS_MISSED_MAX;
+            let is_heard = is_reached && other.beats_missed <= BEATS_MISSED_MAX;
+            unheard.extend((!is_heard).then_some(other.server.boot));
+            let is_foreign =
+                self.me.metadata.zip(other.server.metadata).is_some_and(|it| it.0 != it.1);
+            if !std::mem::replace(&mut other.is_foreign, is_foreign) && is_foreign {
+                error!(
+                    "The server {:?} has the metadata of another JetStream cluster, and is no peer. \
+                     Give each cluster a domain of its own, or empty the stores of one",
+                    other.server.name
+                );
+            }
+            let is_online = is_heard && !is_foreign;
             if std::mem::replace(&mut other.server.is_online, is_online) == is_online {
                 continue;
             }
             self.changes += 1;
             let Server { name, is_leaving, .. } = &other.server;
             match (is_online, is_leaving) {
-                _ if !self.speaks => {}
+                _ if !self.speaks || is_foreign => {}
                 (true, _) => info!("JetStream peer {name:?} is online"),
                 (false, true) => info!("JetStream peer {name:?} has stopped"),
                 (false, false) => warn!("JetStream peer {name:?} is offline"),
             }
+        }
+        if self.unheard != unheard {
+            host.shun(&unheard);
+            self.unheard = unheard;
         }
     }
 
     fn hear_namesake(&mut self, server: &Server, uptime: u64, now: Instant) {
         let own = self.started.map_or(0, |started| (now - started).as_millis() as u64);
         // A tie goes against both, and the one that speaks again first stays.
-        if server.boot == self.me.boot || uptime + (BEAT.as_millis() as u64) < own {
+        if server.boot == self.me.boot || uptime.saturating_add(BEAT.as_millis() as u64) < own {
             return;
         }
         if self.speaks && !self.is_usurper() {

@@ -3,23 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::wire::Wire;
 use super::*;
-use crate::accounts::{AccountId, Ledger, SYSTEM_NAME, spec::AccountSpec};
-use crate::auth::exchange::Peer;
-use crate::jetstream::{Memo, Tap, Want, Watch};
+use crate::accounts::{Ledger, SYSTEM_NAME, spec::AccountSpec};
 use crate::options::Options;
-use crate::protocol::Message;
 
 const TURN: Duration = Duration::from_millis(10);
-
-/// One server's way to the others.
-#[derive(Default)]
-struct Wire {
-    listens: BTreeSet<Vec<u8>>,
-    /// What the others listen to.
-    reaches: BTreeSet<Vec<u8>>,
-    sent: Vec<(Vec<u8>, Bytes)>,
-}
 
 struct Node {
     cluster: Cluster,
@@ -146,6 +135,43 @@ fn catch_up_waits_for_receipts_and_not_for_ever() {
 }
 
 #[test]
+fn more_than_a_link_holds_goes_in_bursts_that_heartbeats_overtake() {
+    let mut network = pair();
+    network.nodes[0].cluster.pacing.limit(4000, 1);
+    let long: Vec<_> = (0..5500).map(|at| (at % 251) as u8).collect();
+    network.nodes[1].is_frozen = true;
+    network.send(0, "b", Lane::Entries, &long);
+    network.send(0, "b", Lane::Entries, b"next");
+    network.run(TURN);
+    let sent: usize = network.nodes[0].wire.sent.iter().map(|(_, body)| body.len()).sum();
+    assert!((1000..1500).contains(&sent), "{sent}");
+    // The next burst waits for the echo of this one, which nobody will send.
+    network.run(10 * TURN);
+    assert!(network.nodes[0].wire.sent.iter().all(|(_, body)| body[0] == Kind::Hello as u8));
+    network.nodes[1].is_frozen = false;
+    network.run(Duration::from_secs(3));
+    assert_eq!(network.nodes[1].cluster.batches.drain(..).collect::<Vec<_>>(), [&b"next"[..]]);
+
+    network.send(0, "b", Lane::Entries, &long);
+    network.send(0, "b", Lane::Entries, b"next");
+    network.run(3 * TURN);
+    network.send(0, "b", Lane::Control, b"beat");
+    network.run(15 * TURN);
+    assert_eq!(Vec::from_iter(&network.nodes[1].cluster.batches), [b"beat", &long[..], b"next"]);
+}
+
+#[test]
+fn a_server_with_other_metadata_is_no_peer_until_it_has_none() {
+    let mut network = pair();
+    network.nodes[0].cluster.belong(Some(GroupId(1)));
+    for (metadata, is_peer) in [(Some(1), true), (Some(2), false), (None, true)] {
+        network.nodes[1].cluster.belong(metadata.map(GroupId));
+        network.run(10 * TURN);
+        assert_eq!([network.sees(0, "b"), network.sees(1, "a")], [is_peer; 2], "{metadata:?}");
+    }
+}
+
+#[test]
 fn the_younger_of_two_namesakes_keeps_out() {
     let mut network = pair();
     network.run(Duration::from_secs(5));
@@ -168,53 +194,11 @@ fn noise_is_ignored() {
         let mut bytes = Vec::new();
         Frame { kind: Kind::Hello, from, shard: 0, whole_len, offset, data: &data[..] }
             .encode(&mut bytes);
-        bytes[0] = random.u8(..8);
+        bytes[0] = random.u8(..10);
         bytes.truncate(random.usize(..40));
         network.nodes[1].inbox.frames.push(bytes.into());
     }
     network.run(TURN);
     assert_eq!(network.nodes[1].cluster.servers().count(), 2);
     assert!(network.nodes[1].cluster.next_letter().is_none());
-}
-
-impl Host for Wire {
-    fn shard(&self) -> ShardId {
-        DIRECTORY
-    }
-
-    fn server_name(&self) -> &str {
-        ""
-    }
-
-    fn subscribe(&mut self, _: AccountId, pattern: &[u8], _: Inlet) -> Tap {
-        self.listens.insert(pattern.into());
-        Tap(0)
-    }
-
-    fn publish(&mut self, _: AccountId, message: &Message) -> bool {
-        self.sent.push((message.subject.into(), Bytes::copy_from_slice(message.body)));
-        self.reaches.contains(message.subject)
-    }
-
-    fn deliver(&mut self, _: Inlet, account: AccountId, message: &Message) -> bool {
-        self.publish(account, message)
-    }
-
-    fn has_interest(&mut self, _: AccountId, subject: &[u8], _: Want) -> bool {
-        self.reaches.contains(subject)
-    }
-
-    fn watch(&mut self, _: AccountId, _: &[u8], _: Inlet) -> Watch {
-        Watch(0)
-    }
-
-    fn has_room(&mut self) -> bool {
-        true
-    }
-
-    fn unsubscribe(&mut self, _: Tap) {}
-    fn unwatch(&mut self, _: Watch) {}
-    fn hold(&mut self, _: Peer, _: usize) {}
-    fn release(&mut self, _: Peer) {}
-    fn send(&mut self, _: ShardId, _: Memo) {}
 }

@@ -124,6 +124,12 @@ impl Groups {
         self.table.metadata()
     }
 
+    /// Its group, unless its replica is blank and so could be of any cluster.
+    pub fn founded_metadata(&self) -> Option<GroupId> {
+        let replica = self.table.get(self.metadata()?)?;
+        (!replica.members.is_empty()).then_some(replica.label.group)
+    }
+
     #[inline]
     pub fn label(&self, key: StreamKey) -> Option<Label> {
         Some(self.table.get(key)?.label)
@@ -200,6 +206,13 @@ impl Groups {
     /// Its state is of no use until a snapshot is complete.
     pub fn is_importing(&self, key: StreamKey) -> bool {
         self.progress(key).is_importing
+    }
+
+    /// Whether most of its voters are online, as far as any are known.
+    pub fn has_quorum(&self, key: StreamKey, cluster: &Cluster) -> bool {
+        let voters = self.table.get(key).into_iter().flat_map(|replica| replica.voters());
+        let weights = voters.map(|voter| if cluster.is_online(voter) { 1 } else { -1 });
+        weights.reduce(|sum, weight| sum + weight).is_none_or(|sum: i32| sum > 0)
     }
 
     /// Its voters are exactly its seat's.

@@ -1,5 +1,5 @@
 //! What must hold of a whole server, whichever shard a group is on. Its lock is taken only as
-//! replicas come and go.
+//! replicas come and go or are counted, and never for a message.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};

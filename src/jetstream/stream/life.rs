@@ -17,10 +17,8 @@ use crate::jetstream::config::StreamConfig;
 use crate::jetstream::consumer::Consumers;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::meter::Meters;
-use crate::jetstream::{Inlet, Tap};
+use crate::jetstream::{DIRECT_QUEUE, Inlet, Tap};
 
-/// The replicas of a stream share its direct gets.
-const DIRECT_QUEUE: &[u8] = b"_sys_";
 const ADVISORY: &str = "io.nats.jetstream.advisory.v1.stream_action";
 
 pub enum Transition {

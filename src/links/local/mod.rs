@@ -65,6 +65,7 @@ impl Links {
                 random: fastrand::Rng::with_seed(seed),
                 memos: Vec::new(),
                 letters: Vec::new(),
+                shunned: Vec::new(),
             },
             timers: Timers::default(),
             post: Post::new(shard),
@@ -90,6 +91,10 @@ impl Links {
     pub fn rename(&mut self, identity: Arc<Identity>) {
         self.world.identity = identity;
         self.post.has_news = true;
+    }
+
+    pub fn shun(&mut self, boots: &[u64]) {
+        self.world.shunned = boots.into();
     }
 
     pub fn view(&self) -> &View {

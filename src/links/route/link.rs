@@ -8,6 +8,7 @@ use super::member::Member;
 use super::{DUPLICATE, Ending, Memo, Order, Purpose, REMOVED};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant, Peer};
+use crate::jetstream::DIRECT_QUEUE;
 use crate::links::exchange;
 use crate::links::party::{Context, Fault, Inbound, Outcome, Outlet, Party, World};
 use crate::links::report::LinkReport;
@@ -192,9 +193,11 @@ impl Party for Route {
         _: AccountId,
         message: &Message,
         queue: Option<&[u8]>,
-        _: &World,
+        world: &World,
     ) -> bool {
-        self.member().border.lets_out(message, queue)
+        let member = self.member();
+        let is_shunned = queue == Some(DIRECT_QUEUE) && world.shunned.contains(&member.boot);
+        !is_shunned && member.border.lets_out(message, queue)
     }
 
     #[inline]

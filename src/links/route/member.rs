@@ -12,6 +12,7 @@ use super::handshake::Agreement;
 use super::pool::Slot;
 use super::{Memo, REMOVED};
 use crate::accounts::AccountId;
+use crate::jetstream::boot_of;
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
 use crate::links::spec::{Cluster, Compression};
@@ -23,6 +24,8 @@ pub struct Member {
     pub border: Border,
     slot: Slot,
     pub server: String,
+    /// What JetStream knows that id by.
+    pub boot: u64,
     server_name: String,
     terms: Terms,
     /// As the router last knew them.
@@ -50,6 +53,7 @@ impl Member {
         Self {
             border: Border::new(terms.permissions.clone(), peer.permissions()),
             slot,
+            boot: boot_of(&peer.server_id),
             server: peer.server_id,
             server_name: peer.server_name,
             terms,

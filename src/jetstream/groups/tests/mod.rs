@@ -3,7 +3,6 @@
 mod chaos;
 mod node;
 mod site;
-mod wire;
 
 use std::time::Duration;
 

@@ -12,11 +12,11 @@ use midge_storage::{
     Storage, Stored, StreamKey, StreamSeq, Time, recover,
 };
 
-use super::wire::Wire;
 use crate::accounts::{Ledger, SYSTEM_NAME, spec::AccountSpec};
 use crate::auth::exchange::Policy;
 use crate::identity::Identity;
 use crate::jetstream::Inbox;
+use crate::jetstream::cluster::wire::Wire;
 use crate::jetstream::cluster::{self, Cluster};
 use crate::jetstream::context::World;
 use crate::jetstream::groups::{GroupId, Groups, Kind, Label, Listener, News, Register, Seat};

@@ -15,6 +15,8 @@ use crate::subject::{Pattern, is_literal};
 
 /// nats-server stores nothing larger in a file.
 const RECORD_SIZE_MAX: u64 = 32 << 20;
+/// For a memory stream in a cluster, whose entries and letters can hold little more.
+const LOGGED_SIZE_MAX: u64 = 72 << 20;
 const HEADERS_LEN_MAX: usize = u16::MAX as usize;
 /// How many appends in flight a wildcard is tried on, before waiting is the cheaper way.
 const SCAN_MAX: usize = 256;
@@ -56,10 +58,16 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
+    #[cold]
+    fn fits_in_memory(&self) -> bool {
+        !self.rules.uses_disk()
+            && (self.size <= LOGGED_SIZE_MAX || self.storage.label(self.key).is_none())
+    }
+
     /// The checks for any message, whether or not it will be kept.
     #[inline]
     pub fn admit(&mut self, directives: Option<&Directives>) -> Result<Rollup, Objection> {
-        require(self.size <= RECORD_SIZE_MAX || !self.rules.uses_disk(), || {
+        require(self.size <= RECORD_SIZE_MAX || self.fits_in_memory(), || {
             StreamError::RecordTooLarge
         })?;
         require(!self.config.sealed, || StreamError::Sealed)?;

@@ -243,3 +243,35 @@ fn followers_answer_direct_gets_while_they_have_a_leader() {
     cluster.kill(other);
     eventually("it to withdraw", || get().headers.starts_with("NATS/1.0 503"));
 }
+
+#[test]
+fn a_silent_server_gets_no_share_of_the_direct_gets() {
+    let mut cluster = Cluster::start(3, "");
+    let [leader, follower, _] = add_stream(&cluster, json!({"allow_direct": true}));
+    publish(&mut Api::of(&cluster[leader]), "s.a", &[]);
+    cluster.freeze(follower);
+    cluster[leader].expect_log("is offline");
+    eventually("every get to be answered", || {
+        let mut api = Api::over(cluster[leader].client().with_patience(Duration::from_secs(1)));
+        (0..50).all(|_| {
+            api.send("$JS.API.DIRECT.GET.S.s.a", &[], "").connection.try_message().is_some()
+        })
+    });
+    assert!(!cluster[leader].log().contains("Stale Connection"));
+}
+
+#[test]
+fn an_atomic_batch_may_be_longer_than_a_route_holds() {
+    const COUNT: usize = 12;
+    let cluster = Cluster::start(3, "max_pending: 4MB");
+    let [leader, ..] = add_stream(&cluster, json!({"allow_atomic": true}));
+    let mut api = Api::of(&cluster[leader]);
+    for number in 1..=COUNT {
+        let place = format!("Nats-Batch-Sequence: {number}");
+        let headers = ["Nats-Batch-Id: b", &place, "Nats-Batch-Commit: 1"];
+        api.send("s.a", &headers[..2 + number / COUNT], "x".repeat(MIB / 2));
+    }
+    (1..COUNT).for_each(|_| assert!(api.answer().payload.is_empty()));
+    assert_fields(&api.json(), json!({"seq": COUNT, "count": COUNT}));
+    cluster.running().for_each(|it| _ = it.expect_page("/jsz", |page| page["messages"] == COUNT));
+}

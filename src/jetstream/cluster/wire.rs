@@ -1,4 +1,4 @@
-//! One server's way to the others.
+//! For tests, one server's way to the others.
 
 use std::collections::BTreeSet;
 
