@@ -97,10 +97,7 @@ impl Group {
                     **import = Import { floor: point, stage: Stage::Writing(members) };
                     return self.writes.issue_part(cx.tick);
                 }
-                tracing::error!(
-                    "Raft group {:016x} was sent a snapshot that it cannot read",
-                    self.id.0
-                );
+                tracing::error!("Raft group {} was sent a snapshot that it cannot read", self.id);
                 // Asked for at once, it would only come again.
                 let Some(request) = request(self.id, import, cx, machine) else { return };
                 let (again_at, wait) = (cx.tick + PATIENCE, PATIENCE);

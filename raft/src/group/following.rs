@@ -67,9 +67,13 @@ impl Group {
         if self.import.is_some() {
             return;
         }
-        let held = self.log().point(previous.index).filter(|_| previous.index <= self.committed());
-        if held.is_some_and(|held| held.term / ERA != previous.term / ERA) {
-            tracing::error!("Raft group {:016x} has been founded again elsewhere", self.id.0);
+        let is_of_another_era = match self.log().point(previous.index) {
+            Some(held) => held.term / ERA != previous.term / ERA,
+            // Terms never fall along a log.
+            None => self.log().base().term / ERA < previous.term / ERA,
+        };
+        if previous.index <= self.committed() && is_of_another_era {
+            tracing::error!("Raft group {} has been founded again elsewhere", self.id);
             return self.give_up(Notice::Astray, cx);
         }
         // No leader lets so much go uncommitted, so it is our disk that is behind.
@@ -91,7 +95,7 @@ impl Group {
             && self.import.is_none()
             && !self.raft.raft_log.maybe_commit(acknowledged.index, acknowledged.term)
         {
-            tracing::error!("Raft group {:016x} lacks entries that it has acknowledged", self.id.0);
+            tracing::error!("Raft group {} lacks entries that it has acknowledged", self.id);
             return self.give_up(Notice::Lost, cx);
         }
         let last = self.log().last().index;

@@ -76,7 +76,7 @@ impl Groups {
                 offline,
                 active: peer.map_or(0, |peer| peer.silence.as_nanos() as u64),
                 lag: peer.map_or(0, |peer| peer.lag),
-                peer: format!("{:016x}", server.0),
+                peer: server.to_string(),
             }
         };
         let followers = servers.iter().filter(|&&server| Some(server) != leader);
@@ -110,7 +110,7 @@ impl Groups {
         match (world.cluster.server(server), seated) {
             (Some(server), _) => server.name.clone(),
             (None, Some((_, name))) => name.clone(),
-            (None, None) => format!("{:016x}", server.0),
+            (None, None) => server.to_string(),
         }
     }
 }

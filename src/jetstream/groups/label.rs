@@ -44,8 +44,8 @@ impl Label {
     pub fn name(self) -> String {
         match self.kind {
             Kind::Metadata => "_meta_".into(),
-            Kind::Stream => format!("S-{:016x}", self.group.0),
-            Kind::Consumer { .. } => format!("C-{:016x}", self.group.0),
+            Kind::Stream => format!("S-{}", self.group),
+            Kind::Consumer { .. } => format!("C-{}", self.group),
         }
     }
 }

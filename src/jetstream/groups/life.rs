@@ -11,7 +11,7 @@ use tracing::{error, warn};
 use super::replica::{Saving, Stage, Standing, Writes};
 use super::seat::ids;
 use super::survey::Word;
-use super::{Groups, Kind, Label, News, Seat};
+use super::{Barrier, Groups, Kind, Label, News, Seat};
 use crate::jetstream::context::World;
 
 /// After a write has failed.
@@ -244,7 +244,8 @@ impl Groups {
         }
         storage.abandon(key);
         (replica.actual, replica.handover) = (Standing::NONE, None);
-        replica.writes = Writes::default();
+        // The next may start from a lower term, whose barriers must not seem to have passed.
+        (replica.writes, replica.passed) = (Writes::default(), Barrier::PASSED);
         let told = replace(&mut replica.told, Standing::NONE);
         let role = (told.role != Role::Leaderless).then_some(News::Role(Role::Leaderless));
         let current = told.is_current.then_some(News::Current(false));

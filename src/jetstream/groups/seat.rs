@@ -18,6 +18,8 @@ pub struct Seat {
     /// It has been moved from these, which may still have replicas.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub leaving: Vec<String>,
+    /// It goes on without these, whose replicas may hold a history that it has left. None may be
+    /// seated again while it could still have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) given_up: Vec<String>,
     /// Rises with each change.
@@ -85,6 +87,12 @@ impl Seat {
 
     pub fn has_given_up(&self, name: &str) -> bool {
         self.given_up.iter().any(|other| other == name)
+    }
+
+    /// For a server that was given up, and has been found to have no replica.
+    pub fn pardon(&mut self, name: &str) {
+        self.given_up.retain(|other| other != name);
+        self.revise();
     }
 
     /// For when the group's leader has been found [settled](super::Groups::is_settled) on this seat.

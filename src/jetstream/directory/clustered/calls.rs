@@ -81,7 +81,7 @@ impl Clustered {
 
     /// Lets creates begin as earlier ones end.
     pub(super) fn take_creates(&mut self, cx: &mut Context) {
-        let has_quorum = self.has_quorum(&cx.world);
+        let has_quorum = self.has_quorum(cx);
         let Some(leader) = self.leader.as_mut().filter(|_| has_quorum) else {
             return self.queue.extend(self.creates.drain(..).map(|call| (call, Stage::Arrived)));
         };
@@ -105,7 +105,7 @@ impl Clustered {
     }
 
     fn route(&mut self, account: &str, call: Box<Call>, stage: Stage, cx: &mut Context) {
-        let world = &mut cx.world;
+        let (has_quorum, world) = (self.has_quorum(cx), &mut cx.world);
         if self.is_stopped {
             // Another server's call can find its way to the next leader.
             let patience = if call.home.is_some() { ELECTION } else { Duration::ZERO };
@@ -119,9 +119,7 @@ impl Clustered {
                 self.forward(call, record, world);
             }
             // The record may be out of date, which the leader will know.
-            (Verb::Stream(_), Some(_), _)
-                if stage == Stage::Confirmed || !self.has_quorum(world) =>
-            {
+            (Verb::Stream(_), Some(_), _) if stage == Stage::Confirmed || !has_quorum => {
                 hold(call, ABSENCE, OFFLINE, world);
             }
             (_, _, Stage::Arrived) => self.refer(call, cx),
@@ -165,7 +163,7 @@ impl Clustered {
         let deputy =
             voters.filter(|_| self.is_removed(&cx.world)).find(|&it| cluster.is_online(it));
         let to = deputy.or(leader).filter(|&it| it != cluster.me().id && cluster.is_online(it));
-        let has_quorum = self.has_quorum(&cx.world);
+        let has_quorum = self.has_quorum(cx);
         match (&mut self.leader, to) {
             (Some(_), _) if has_quorum && call.verb == Verb::StreamCreate => {
                 self.creates.push_back(call)
@@ -181,11 +179,9 @@ impl Clustered {
         }
     }
 
-    /// Whether most of the metadata's voters are online, as far as any are known.
-    fn has_quorum(&self, world: &World) -> bool {
-        let weigh = |name: &String| if world.cluster.is_online(server_id(name)) { 1 } else { -1 };
-        let roll = &self.catalog.roll;
-        roll.servers.is_empty() || roll.with(Standing::Voter).map(weigh).sum::<i32>() > 0
+    /// By the group's own voters. The roll's may include servers that never came to vote.
+    fn has_quorum(&self, cx: &Context) -> bool {
+        self.key.is_none_or(|key| cx.groups.has_quorum(key, cx.world.cluster))
     }
 
     /// Answers from metadata that is current.

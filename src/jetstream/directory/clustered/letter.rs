@@ -12,10 +12,12 @@ use crate::jetstream::stream::{Charter, StreamInfo};
 
 #[derive(Serialize, Deserialize)]
 pub enum Letter {
-    /// For the metadata's leader, as are the next two.
+    /// For the metadata's leader, as are the next three.
     Call(Relayed),
     /// From a stream's leader: it is on this seat's servers, and no others.
     Seated(Seat),
+    /// This seat has given up the sender, which has no replica any more.
+    Vacated(Seat),
     /// The sender has this stream from before it joined, and the metadata up to `applied`.
     Adopt {
         charter: Box<Charter>,

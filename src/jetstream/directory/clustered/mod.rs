@@ -75,6 +75,8 @@ pub struct Clustered {
     newcomers: BTreeMap<(String, String), Newcomer>,
     /// What the streams that are led here have reached.
     seated: BTreeMap<GroupId, Seat>,
+    /// Those that have given this server up.
+    estranged: BTreeSet<GroupId>,
     /// Those whose only replica was here, and was missing from a damaged store.
     casualties: Vec<GroupId>,
     early: Vec<Early>,
@@ -124,6 +126,7 @@ impl Clustered {
             groups: BTreeMap::new(),
             newcomers: BTreeMap::new(),
             seated: BTreeMap::new(),
+            estranged: BTreeSet::new(),
             casualties: Vec::new(),
             early: Vec::new(),
             gauges: Gauges::default(),
@@ -177,6 +180,9 @@ impl Clustered {
                     self.gauges.leaders.insert(seat.group, from);
                 }
                 self.leader.iter_mut().for_each(|leader| leader.settle(&seat, cx));
+            }
+            Letter::Vacated(seat) => {
+                self.leader.iter_mut().for_each(|leader| leader.pardon(from, &seat, cx));
             }
             Letter::Adopt { charter, applied } => {
                 if let Some(leader) = &mut self.leader {
@@ -293,6 +299,7 @@ impl Clustered {
         self.repeat_seated(cx);
         if self.is_current {
             self.offer_newcomers(cx);
+            self.tell_vacated(cx);
         }
         if let Some(leader) = &mut self.leader {
             leader.tend(&self.gauges, cx);

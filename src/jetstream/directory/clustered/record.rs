@@ -224,7 +224,11 @@ mod tests {
         }});
         let server = json!({"boot": 3, "cluster": "C", "tags": ["ssd"], "is_leaf": false, "standing": "voter"});
         let roll = json!({"roll": {"epoch": 7, "servers": {"a": server}}});
-        for (subject, stored) in [("stream.1f", stream), ("roll", roll), ("mark", json!("mark"))] {
+        let gaps = json!([{"start": 5, "end": 9}]);
+        let later = json!({"roll": {"epoch": 7, "era": 2, "gaps": gaps, "servers": {}}});
+        for (subject, stored) in
+            [("stream.1f", stream), ("roll", roll), ("roll", later), ("mark", json!("mark"))]
+        {
             let record: Record = serde_json::from_str(&stored.to_string()).unwrap();
             assert_eq!(record.check(subject), Ok(()));
             assert!(record.check("stream.20").is_err());

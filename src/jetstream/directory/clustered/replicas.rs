@@ -82,6 +82,7 @@ impl Clustered {
             return;
         };
         let me = &world.cluster.me().name;
+        self.estranged.extend(record.seat.has_given_up(me).then_some(group));
         if self.replicas.contains_key(&group) {
             if self.is_current || record.is_on(me) {
                 self.assign(&record, world);
@@ -131,6 +132,15 @@ impl Clustered {
                 .is_some_and(|it| it.passage.is_some() && it.seat == *seat)
         });
         self.seated.values().for_each(|seat| self.tell_leader(Letter::Seated(seat.clone()), cx));
+    }
+
+    /// Says which of the streams that have given this server up may have it back.
+    pub(super) fn tell_vacated(&mut self, cx: &mut Context) {
+        let (streams, me) = (&self.catalog.streams, &cx.world.cluster.me().name);
+        self.estranged.retain(|it| streams.get(it).is_some_and(|it| it.seat.has_given_up(me)));
+        for group in self.estranged.iter().filter(|it| !self.replicas.contains_key(it)) {
+            self.tell_leader(Letter::Vacated(streams[group].seat.clone()), cx);
+        }
     }
 
     /// Passes a letter from another server to the stream's shard.

@@ -1,21 +1,31 @@
 //! The servers that share the metadata, and which of them vote on it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use midge_storage::StreamSeq;
 use serde::{Deserialize, Serialize};
 
+use crate::jetstream::api::is_default;
 use crate::jetstream::cluster::Server;
 use crate::jetstream::groups::{GroupId, Seat};
 
 /// Enough for three clusters of three. More would make each change slower, and hardly safer.
 const VOTERS_MAX: usize = 9;
 const SEQ_BITS: u32 = 36;
+/// More records than a replica could lag by.
+const SKIP: u64 = 1 << 20;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roll {
     /// Drawn when the metadata is founded. It is zero only before that.
     pub epoch: u64,
+    /// That of the leader which last found it to be new.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub era: u64,
+    /// The sequences that an earlier era may have used, for records that are lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gaps: Vec<Range<u64>>,
     pub servers: BTreeMap<String, Enrolment>,
 }
 
@@ -48,7 +58,7 @@ impl Enrolment {
 
 impl Roll {
     pub fn founded(random: &mut fastrand::Rng) -> Self {
-        Self { epoch: random.u64(1..1 << (64 - SEQ_BITS)), servers: BTreeMap::new() }
+        Self { epoch: random.u64(1..1 << (64 - SEQ_BITS)), ..Self::default() }
     }
 
     /// For the stream whose first record will have this sequence.
@@ -59,7 +69,15 @@ impl Roll {
     /// Whether this very metadata had made the group by `seq`. Only then does the lack of its record
     /// say that it was deleted.
     pub fn had_made(&self, group: GroupId, seq: StreamSeq) -> bool {
-        self.epoch != 0 && (self.group_at(StreamSeq(0))..=self.group_at(seq)).contains(&group)
+        self.epoch != 0
+            && (self.group_at(StreamSeq(0))..=self.group_at(seq)).contains(&group)
+            && !self.gaps.iter().any(|gap| gap.contains(&(group.0 % (1 << SEQ_BITS))))
+    }
+
+    /// Leaves a gap after `last`, and returns the last of that.
+    pub fn skip(&mut self, last: StreamSeq) -> StreamSeq {
+        self.gaps.push(last.0 + 1..last.0 + 1 + SKIP);
+        StreamSeq(last.0 + SKIP)
     }
 
     pub fn is_active(&self, server: &str) -> bool {
@@ -160,5 +178,10 @@ mod tests {
         assert!(!roll.had_made(group, StreamSeq(6)));
         assert!(!other.had_made(group, StreamSeq(1000)));
         assert!(!Roll::default().had_made(GroupId(7), StreamSeq(1000)));
+
+        let mut refounded = roll.clone();
+        let next = refounded.skip(StreamSeq(7)).next();
+        let had_made = |seq| refounded.had_made(roll.group_at(StreamSeq(seq)), next);
+        assert_eq!([7, 8, next.0 - 1, next.0].map(had_made), [true, false, false, true]);
     }
 }

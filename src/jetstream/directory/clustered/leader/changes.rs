@@ -44,7 +44,7 @@ impl Leader {
         self.check_limits(account, call, &config, None, &cx.world)?;
 
         let caller = call.cluster(&cx.world).to_owned();
-        let (mut servers, cluster) = match self.place(&config, &caller, &[], gauges, &mut cx.world)
+        let (mut servers, cluster) = match self.place(&config, &caller, None, gauges, &mut cx.world)
         {
             Ok(place) => place,
             // Servers that start together are not enrolled at quite the same moment.
@@ -183,7 +183,7 @@ impl Leader {
             (true, true) => return Err(MOVED_AND_SCALED),
             (true, false) => {
                 let (servers, cluster) =
-                    self.place(config, &old.cluster, &old.seat.servers, gauges, world)?;
+                    self.place(config, &old.cluster, Some(&old.seat), gauges, world)?;
                 record.cluster = cluster;
                 record.reseat(servers);
                 record.moves_from(old.home());

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use midge_raft::{ERA, ServerId};
 use tracing::{info, warn};
 
 use super::Leader;
@@ -18,7 +19,7 @@ const MENDING_PERIOD: Duration = Duration::from_secs(2);
 
 impl Leader {
     pub fn tend(&mut self, gauges: &Gauges, cx: &mut Context) {
-        if self.catalog.roll.epoch == 0 || cx.groups.admits(self.key) {
+        if cx.groups.admits(self.key) {
             self.call_roll(self.catalog.roll.clone(), cx);
             if self.next_mending <= cx.world.now {
                 self.mend(gauges, cx);
@@ -36,12 +37,41 @@ impl Leader {
         }
     }
 
+    /// Lets a server that was given up have a replica again. Its old one could have passed for a part
+    /// of the stream's new history, or with others of its kind have led the stream back to the old.
+    pub fn pardon(&mut self, server: ServerId, seat: &Seat, cx: &mut Context) {
+        let record = self.catalog.streams.get(&seat.group);
+        // Until the stream has settled, that the server is given up spares it from waiting for it.
+        if let Some(record) = record.filter(|it| it.passage.is_none() && it.seat == *seat)
+            && let Some(server) = cx.world.cluster.server(server)
+        {
+            let mut record = (**record).clone();
+            record.seat.pardon(&server.name);
+            self.put(record, cx);
+            self.next_mending = cx.world.now;
+        }
+    }
+
+    /// Metadata that has been founded again may have lost its last records, whose streams some server
+    /// still has. Their groups must neither be made a second time, nor be taken for deleted.
+    pub(super) fn begin_era(&mut self, cx: &mut Context) {
+        let era = cx.groups.status(self.key).map_or(0, |status| status.term / ERA);
+        if self.catalog.roll.epoch != 0 && self.catalog.roll.era == era {
+            return;
+        }
+        let mut roll = Roll { era, ..self.catalog.roll.clone() };
+        if roll.epoch != 0 {
+            self.writer.last = roll.skip(self.writer.last);
+        }
+        self.call_roll(roll, cx);
+    }
+
     /// Brings `roll` up to date with the servers that are heard, and proposes it if that is a change.
     pub(super) fn call_roll(&mut self, mut roll: Roll, cx: &mut Context) {
         let World { cluster, random, now, .. } = &mut cx.world;
         let is_first = roll.epoch == 0;
         if is_first {
-            roll = Roll::founded(random);
+            roll = Roll { era: roll.era, ..Roll::founded(random) };
         }
         // A founder that has gone offline since must not lose its vote for that.
         cluster.servers().filter(|it| it.is_online || is_first).for_each(|it| roll.enrol(it));

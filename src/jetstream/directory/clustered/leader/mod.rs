@@ -86,7 +86,7 @@ impl Leader {
         let me = cx.world.cluster.me();
         let fields = json!({"leader": me.name, "replicas": replicas, "cluster": me.cluster});
         announce("DOMAIN.LEADER_ELECTED", fields, &mut cx.world);
-        Self {
+        let mut leader = Self {
             key,
             catalog,
             writer: Writer::new(key, reader, cx.storage),
@@ -95,7 +95,9 @@ impl Leader {
             stepping_down: Vec::new(),
             absences: BTreeMap::new(),
             next_mending: Instant::ZERO,
-        }
+        };
+        leader.begin_era(cx);
+        leader
     }
 
     pub fn decide(&mut self, mut call: Box<Call>, gauges: &Gauges, cx: &mut Context) {

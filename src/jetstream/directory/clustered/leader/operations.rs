@@ -162,7 +162,7 @@ impl Leader {
             return Ok(verdict);
         }
 
-        let mut sites = self.sites(old.config(), gauges, &mut cx.world);
+        let mut sites = self.sites(old.config(), Some(&old.seat), gauges, &mut cx.world);
         let kept: Vec<_> = old.seat.servers.iter().filter(|it| *it != source).cloned().collect();
         sites.retain(|it| {
             it.name != source && (it.is_online || kept.iter().any(|name| name == it.name))
@@ -216,5 +216,5 @@ impl Leader {
 
 /// As infos show it.
 fn peer_id(server: &str) -> String {
-    format!("{:016x}", server_id(server).0)
+    server_id(server).to_string()
 }

@@ -8,6 +8,7 @@ use crate::jetstream::context::World;
 use crate::jetstream::directory::clustered::gauges::Gauges;
 use crate::jetstream::directory::clustered::record::StreamRecord;
 use crate::jetstream::directory::clustered::siting::{Site, Wish};
+use crate::jetstream::groups::Seat;
 
 impl Leader {
     /// All of a stream's servers, and their cluster: the one that its placement names, or else
@@ -16,11 +17,12 @@ impl Leader {
         &self,
         config: &StreamConfig,
         near: &str,
-        incumbents: &[String],
+        old: Option<&Seat>,
         gauges: &Gauges,
         world: &mut World,
     ) -> Result<(Vec<String>, String), ApiError> {
-        let sites = self.sites(config, gauges, world);
+        let sites = self.sites(config, old, gauges, world);
+        let incumbents = old.map_or(&[][..], |seat| &seat.servers);
         let wish = Wish { incumbents, ..wish(config, world) };
         Ok(match config.placement.as_ref().filter(|it| !it.cluster.is_empty()) {
             Some(placement) => {
@@ -39,7 +41,7 @@ impl Leader {
         gauges: &Gauges,
         world: &mut World,
     ) -> Result<Vec<String>, ApiError> {
-        let mut sites = self.sites(record.config(), gauges, world);
+        let mut sites = self.sites(record.config(), Some(&record.seat), gauges, world);
         sites.retain(|site| Some(site.name) != shunned);
         let wish = Wish { kept, incumbents: &record.seat.leaving, ..wish(record.config(), world) };
         Ok(wish.within(&record.cluster, &sites)?)
@@ -63,14 +65,17 @@ impl Leader {
         world.cluster.servers().any(|it| it.is_online && is_unknown(&it.name))
     }
 
-    /// In any order, so that ties are broken by chance.
+    /// In any order, so that ties are broken by chance. None that `seat` has given up is among them.
     pub(super) fn sites(
         &self,
         config: &StreamConfig,
+        seat: Option<&Seat>,
         gauges: &Gauges,
         world: &mut World,
     ) -> Vec<Site<'_>> {
-        let active = self.catalog.roll.servers.iter().filter(|(_, it)| it.is_active());
+        let is_given_up = |name| seat.is_some_and(|seat| seat.has_given_up(name));
+        let servers = self.catalog.roll.servers.iter();
+        let active = servers.filter(|(name, it)| it.is_active() && !is_given_up(name));
         let sites = active.map(|(name, it)| {
             let (id, burden) = (server_id(name), self.catalog.burden(name));
             let consumers = gauges.servers.get(&id).map_or(0, |gauge| gauge.consumers);

@@ -1,6 +1,7 @@
 //! The directory of a cluster: the API through any server, placement, limits and operations.
 
 mod calls;
+mod histories;
 mod limits;
 mod operations;
 mod placement;
