@@ -332,9 +332,9 @@ impl Resident {
         }
     }
 
-    /// Its groups run, but neither its stream nor its consumers.
+    /// Its groups run, but neither its stream and its consumers nor a restore.
     fn is_idle(&self) -> bool {
-        matches!(self.state, State::Dormant(_) | State::Blank)
+        matches!(self.state, State::Dormant(_) | State::Blank) && self.restore.is_none()
     }
 
     /// Follows the stream's run.

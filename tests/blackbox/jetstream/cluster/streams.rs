@@ -275,3 +275,12 @@ fn an_atomic_batch_may_be_longer_than_a_route_holds() {
     assert_fields(&api.json(), json!({"seq": COUNT, "count": COUNT}));
     cluster.running().for_each(|it| _ = it.expect_page("/jsz", |page| page["messages"] == COUNT));
 }
+
+#[test]
+fn a_message_that_no_entry_could_hold_is_refused() {
+    let cluster = Cluster::start(3, "max_payload: 80MB, max_pending: 80MB");
+    let [leader, ..] = add_stream(&cluster, json!({"storage": "memory"}));
+    let mut api = Api::of(&cluster[leader]);
+    assert!(api.publish("s.a", &[], vec![0; 73 * MIB])["error"].is_object());
+    assert_eq!(publish(&mut api, "s.a", &[])["seq"], 1);
+}
