@@ -1,8 +1,8 @@
 //! What must hold of a whole server, whichever shard a group is on. Its lock is taken only as
-//! replicas come and go or are counted, and never for a message.
+//! replicas come and go.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use midge_raft::GroupId;
@@ -18,6 +18,8 @@ pub struct Register(Arc<Shared>);
 struct Shared {
     book: Mutex<Book>,
     has_seen_metadata: AtomicBool,
+    /// As the book has them, for those who ask in every turn.
+    replicated: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -50,15 +52,17 @@ impl Register {
             Some(count @ 2..) => _ = hosted.insert(group, count - 1),
             _ => _ = replicated.remove(&group),
         }
+        self.0.replicated.store(replicated.len(), Ordering::Relaxed);
     }
 
     pub(super) fn set_replicated(&self, group: GroupId, is_replicated: bool) {
         let replicated = &mut self.book().replicated;
         _ = if is_replicated { replicated.insert(group) } else { replicated.remove(&group) };
+        self.0.replicated.store(replicated.len(), Ordering::Relaxed);
     }
 
     pub(super) fn replicated(&self) -> usize {
-        self.book().replicated.len()
+        self.0.replicated.load(Ordering::Relaxed)
     }
 
     /// Returns whether the group's ticket was still good.
