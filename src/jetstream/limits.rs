@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use midge_storage::Cipher;
+
 use super::config::StorageKind;
+use crate::protocol::Secret;
 
 /// The `jetstream` block, and the flags.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +24,15 @@ pub struct Settings {
     pub cluster: ClusterSettings,
     /// By `NAME` or `ACCOUNT/NAME`, the shard that a stream must live on.
     pub pins: BTreeMap<String, usize>,
+    /// `None` leaves the store unencrypted.
+    pub keys: Option<Keys>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Keys {
+    pub key: Secret,
+    pub previous: Option<Secret>,
+    pub cipher: Cipher,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

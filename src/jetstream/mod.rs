@@ -10,6 +10,7 @@ mod config;
 mod consumer;
 mod context;
 mod directory;
+mod findings;
 mod groups;
 mod host;
 mod inbox;
@@ -37,6 +38,7 @@ pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX, boot_of};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::{Clustered, Directory};
+pub use findings::Findings;
 use groups::{Groups, Listener};
 pub use host::{
     ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Inlet, Neighbour, Signal,

@@ -61,10 +61,6 @@ pub(super) fn only_zero(field: &Field) -> Result<(), Problem> {
     if matches!(field.value.data, Data::Integer(0)) { Ok(()) } else { Err(refusal(field)) }
 }
 
-pub(super) fn only_empty(field: &Field) -> Result<(), Problem> {
-    if matches!(field.expect_string(), Ok("")) { Ok(()) } else { Err(refusal(field)) }
-}
-
 pub(super) fn refusal(field: &Field) -> Problem {
     Problem::new(field.key_position, format!("{:?} is not supported yet", field.name))
 }

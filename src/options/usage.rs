@@ -4,6 +4,7 @@ pub(crate) fn usage(program: &str) -> String {
     format!(
         "\
 Usage: {program} [options]
+       {program} check [-c <file>] <dir>   Verify a store that no server has open
 
 Server:
     -c, --config <file>              Configuration file; flags override it

@@ -1,6 +1,7 @@
 //! The server as a program: its command line, log, files, signals and exit status.
 
 mod arguments;
+mod check;
 mod control;
 mod files;
 mod log;
@@ -26,6 +27,10 @@ pub fn run() -> ExitCode {
     let mut args = env::args_os();
     let run_as = args.next().unwrap_or_default();
     let program = Path::new(&run_as).file_name().unwrap_or("midge".as_ref()).to_string_lossy();
+    let mut args = args.peekable();
+    if args.next_if(|word| word == "check").is_some() {
+        return check::run(&program, args.collect());
+    }
     match options::invocation(args) {
         Ok(Invocation::Serve(options)) => serve::serve(&program, options),
         Ok(Invocation::Check(options)) => check(&program, &options),

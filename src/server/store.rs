@@ -9,13 +9,14 @@ use std::rc::Rc;
 
 use midge_storage::disk::Blocking;
 use midge_storage::jobs::block_on;
-use midge_storage::{Recovered, recover};
+use midge_storage::{Encryption, Key, Recovered, Tuning, recover_with};
 use tracing::{error, info, warn};
 
 use super::{StartError, entropy};
 use crate::auth::exchange::Policy;
-use crate::jetstream::limits::Settings;
+use crate::jetstream::limits::{Keys, Settings};
 use crate::jetstream::{self, Capacity};
+use crate::protocol::Secret;
 use crate::shard::Allotment;
 
 /// For blocks that have been read, on all shards together. Each has at least its minimum.
@@ -48,10 +49,11 @@ pub fn open(
     }
     info!("Starting JetStream");
     let (directory, seed) = (&settings.store_dir, || u64::from_le_bytes(entropy()));
+    let (disk, encryption) = (Rc::new(Blocking), settings.encryption());
     let Recovered { root, streams, damage, is_buffered } =
-        block_on(recover(Rc::new(Blocking), directory, seed())).map_err(|error| {
-            StartError(format!("Can't start JetStream in {directory:?}: {error}"))
-        })?;
+        block_on(recover_with(disk, directory, seed(), Tuning::default(), encryption)).map_err(
+            |error| StartError(format!("Can't start JetStream in {directory:?}: {error}")),
+        )?;
     damage.iter().for_each(|sentence| error!("{sentence}"));
     jetstream::check_store(settings, &streams)
         .map_err(|why| StartError(format!("Can't start JetStream in {directory:?}: {why}")))?;
@@ -67,6 +69,9 @@ pub fn open(
     info!("  Store Directory: {directory:?}");
     if !settings.domain.is_empty() {
         info!("  Domain:          {}", settings.domain);
+    }
+    if let Some(keys) = &settings.keys {
+        info!("  Encryption:      {}", keys.cipher);
     }
     if let Some(interval) = settings.sync_interval {
         warn!("With sync_interval set, a power cut can lose the last {interval:?} of writes");
@@ -87,6 +92,16 @@ pub fn open(
         seeds: [seed(), seed()],
     };
     Ok(shares.map(allot).collect())
+}
+
+impl Settings {
+    /// For one opening of the store.
+    pub fn encryption(&self) -> Option<Encryption> {
+        let Keys { key, previous, cipher } = self.keys.as_ref()?;
+        let derive = |secret: &Secret| Key::new(secret.expose().as_bytes());
+        let (key, previous) = (derive(key), previous.as_ref().map(derive));
+        Some(Encryption { key, previous, cipher: *cipher, entropy: entropy() })
+    }
 }
 
 /// The machine's, or what its cgroups allow if that is less.

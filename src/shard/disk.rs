@@ -107,6 +107,7 @@ mod tests {
     use std::time::Duration;
 
     use midge_shards::{Bell, Completions, Instant, Launch, Sockets, Threads};
+    use midge_storage::Keyring;
     use midge_storage::journal::{Event, Head, Journal, JournalId, Replayed, replay};
 
     use super::*;
@@ -131,8 +132,13 @@ mod tests {
             let directory = tempfile::tempdir().unwrap();
             let (path, id) = (directory.path().to_owned(), JournalId { opening: 1, writer: 2 });
             let main = async move |mut core: Core| {
-                let mut journal =
-                    Journal::new(Rc::new(Direct::new(&core)), path, id, sync_interval);
+                let mut journal = Journal::new(
+                    Rc::new(Direct::new(&core)),
+                    path,
+                    id,
+                    Keyring::default(),
+                    sync_interval,
+                );
                 for byte in 0..20 {
                     journal.append(Head::default(), &[&[byte; 50_000]]);
                     while turn(&mut core, &mut journal).await == 0 {}
@@ -150,7 +156,7 @@ mod tests {
                 Replayed::Entry(entry) => found.push(entry.bytes.into_owned()),
                 Replayed::Damage(loss) => panic!("{}", loss.description),
             };
-            block_on(replay(&Blocking, directory.path(), visit)).unwrap();
+            block_on(replay(&Blocking, directory.path(), &Keyring::default(), visit)).unwrap();
             assert!(found.into_iter().eq((0..20).map(|byte| vec![byte; 50_000])));
         }
     }

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::disk::{Buffer, Disk, File, Open, Pending, SECTOR};
-use crate::frame::{FileHeader, Framing};
+use crate::frame::{Encoder, FileHeader, Framing};
 use crate::jobs::yield_now;
+use crate::keys::Keyring;
 use crate::root::MARK;
 
 pub(crate) const EXISTING: Open = Open { create: false, direct: true };
@@ -48,7 +49,10 @@ impl Overlap {
 pub(crate) struct Writer {
     files: Vec<Rc<dyn File>>,
     framing: Framing,
+    encoder: Encoder,
     chunk: Buffer,
+    /// What has been appended in this slice, however small it has become.
+    sliced: usize,
     writes: Overlap,
 }
 
@@ -58,6 +62,7 @@ impl Writer {
         disk: &dyn Disk,
         paths: &[PathBuf],
         header: FileHeader,
+        keys: &Keyring,
         expected: usize,
     ) -> io::Result<Self> {
         let mut files = Vec::new();
@@ -65,17 +70,22 @@ impl Writer {
             files.push(disk.open(path, NEW).await?);
         }
         let mut chunk = Self::chunk(expected.min(CHUNK_BYTES));
-        chunk.extend(&header.encode());
-        Ok(Self { files, framing: header.framing(), chunk, writes: Overlap::default() })
+        chunk.extend(&FileHeader { stamp: keys.stamp(header.salt), ..header }.encode());
+        let (framing, encoder) = (header.framing(), Encoder::new(keys, header.is_packed));
+        Ok(Self { files, framing, encoder, chunk, sliced: 0, writes: Overlap::default() })
     }
 
     /// Returns where the record lies.
     pub async fn append(&mut self, parts: &[&[u8]]) -> io::Result<Range<u64>> {
         if self.chunk.len() >= CHUNK_BYTES {
             self.write_chunk(Self::chunk(CHUNK_BYTES)).await?;
+        }
+        if self.sliced >= CHUNK_BYTES {
+            self.sliced = 0;
             yield_now().await;
         }
-        let start = self.framing.append(&mut self.chunk, parts);
+        self.sliced += parts.iter().map(|part| part.len()).sum::<usize>();
+        let start = self.encoder.append(self.framing, &mut self.chunk, parts);
         Ok(start..self.framing.base + self.chunk.len() as u64)
     }
 

@@ -12,6 +12,7 @@ pub mod frame;
 mod index;
 pub mod jobs;
 pub mod journal;
+mod keys;
 pub mod log;
 mod memory;
 mod numbers;
@@ -23,8 +24,9 @@ mod tuning;
 
 pub use change::{Append, Change, Limits, Rollup};
 pub use index::{Filter, Index, Summary, Tally, Unfinished};
+pub use keys::{Cipher, Encryption, Key, Keyring};
 pub use numbers::{StreamSeq, Time};
-pub use recovery::{Recovered, StreamImage, recover, recover_tuned};
+pub use recovery::{Checked, CheckedStream, Recovered, StreamImage, check, recover, recover_with};
 pub use root::Root;
 pub use store::{
     AnnexKey, Durability, Failure, Lost, Observer, Pace, Read, Removal, Settings, Storage, Stored,

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
@@ -11,13 +11,17 @@ use crate::Tuning;
 use crate::checkpoint::Postponed;
 use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
-use crate::frame::FileHeader;
+use crate::frame::format;
+use crate::jobs::yield_now;
+use crate::keys::Keyring;
 
 /// Just a header, whose version is the store's.
 pub(crate) const MARK: &str = "midge.store";
 pub(crate) const JOURNALS: &str = "journal";
 pub(crate) const CHECKPOINTS: &str = "checkpoints";
 pub(crate) const BLOCKS: &str = "blocks";
+/// How the name of a file of entries that no stream explains starts.
+pub(crate) const UNEXPLAINED: &str = "unexplained-";
 
 pub(crate) type Lock = Box<dyn Any + Send + Sync>;
 
@@ -32,7 +36,9 @@ struct Shared {
     opening: Opening,
     next_number: AtomicU64,
     is_base_claimed: AtomicBool,
-    holds_logs: AtomicBool,
+    keys: Keyring,
+    format: AtomicU16,
+    is_mark_claimed: AtomicBool,
     postponed: Mutex<Option<Arc<Postponed>>>,
     _lock: Lock,
 }
@@ -45,22 +51,12 @@ pub(crate) struct Opening {
     pub base: u64,
 }
 
-/// The right to rewrite the base checkpoint, which holds streams of every shard, or the mark.
+/// The right to rewrite the base checkpoint, which holds streams of every shard.
 pub(crate) struct BaseClaim(Root);
 
 impl BaseClaim {
     pub fn postpone(&self, base: Option<Postponed>) {
         *self.0.0.postponed.lock().expect("nothing panics with it") = base.map(Arc::new);
-    }
-
-    /// Marks the store as one that holds logs, for good.
-    pub async fn admit_logs(&self, disk: &dyn Disk, salt: u64) -> io::Result<()> {
-        if !self.0.holds_logs() {
-            write_mark(disk, self.0.path(), FileHeader::mark(true, salt)).await?;
-            disk.flush_directory(self.0.path()).await?;
-            self.0.set_holds_logs();
-        }
-        Ok(())
     }
 }
 
@@ -70,15 +66,32 @@ impl Drop for BaseClaim {
     }
 }
 
+/// The same for the mark.
+struct MarkClaim<'a>(&'a AtomicBool);
+
+impl Drop for MarkClaim<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Release);
+    }
+}
+
 impl Root {
-    pub(crate) fn new(path: &Path, tuning: Tuning, opening: Opening, lock: Lock) -> Self {
+    pub(crate) fn new(
+        path: &Path,
+        tuning: Tuning,
+        opening: Opening,
+        keys: Keyring,
+        lock: Lock,
+    ) -> Self {
         Self(Arc::new(Shared {
             path: path.into(),
             tuning,
             opening,
             next_number: AtomicU64::new(opening.base + 1),
             is_base_claimed: AtomicBool::new(false),
-            holds_logs: AtomicBool::new(false),
+            keys,
+            format: AtomicU16::new(format::FIRST),
+            is_mark_claimed: AtomicBool::new(false),
             postponed: Mutex::default(),
             _lock: lock,
         }))
@@ -97,13 +110,36 @@ impl Root {
         self.0.next_number.fetch_add(1, Relaxed)
     }
 
-    /// Whether its mark says so, durably.
-    pub(crate) fn holds_logs(&self) -> bool {
-        self.0.holds_logs.load(Acquire)
+    pub(crate) fn keys(&self) -> &Keyring {
+        &self.0.keys
     }
 
-    pub(crate) fn set_holds_logs(&self) {
-        self.0.holds_logs.store(true, Release);
+    /// What its mark says, durably.
+    pub(crate) fn format(&self) -> u16 {
+        self.0.format.load(Acquire)
+    }
+
+    pub(crate) fn set_format(&self, format: u16) {
+        self.0.format.store(format, Release);
+    }
+
+    /// Keeps out the releases that know only earlier formats, for good.
+    pub(crate) async fn raise(&self, disk: &dyn Disk, format: u16, salt: u64) -> io::Result<()> {
+        while self.format() < format {
+            if self.0.is_mark_claimed.swap(true, Acquire) {
+                // Another shard's release wakes nobody. This does, after about as long.
+                disk.flush_directory(self.path()).await?;
+                yield_now().await;
+                continue;
+            }
+            let _claim = MarkClaim(&self.0.is_mark_claimed);
+            if self.format() < format {
+                write_mark(disk, self.path(), self.keys(), format, salt).await?;
+                disk.flush_directory(self.path()).await?;
+                self.set_format(format);
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn claim_base(&self) -> Option<BaseClaim> {
@@ -120,7 +156,7 @@ impl Root {
     }
 
     pub(crate) fn unexplained(&self) -> PathBuf {
-        self.0.path.join(format!("unexplained-{:016x}", self.0.opening.base))
+        self.0.path.join(format!("{UNEXPLAINED}{:016x}", self.0.opening.base))
     }
 
     pub(crate) fn directory(&self, name: &str) -> PathBuf {
@@ -154,11 +190,14 @@ impl fmt::Debug for Root {
 pub(crate) async fn write_mark(
     disk: &dyn Disk,
     store: &Path,
-    header: FileHeader,
+    keys: &Keyring,
+    format: u16,
+    salt: u64,
 ) -> io::Result<()> {
     let (mark, mut flushes) = (store.join(MARK), Overlap::default());
     let writing = async {
-        Writer::create(disk, &[draft(&mark)], header, 0).await?.finish(&mut flushes).await?;
+        let header = keys.mark(format, salt);
+        Writer::create(disk, &[draft(&mark)], header, keys, 0).await?.finish(&mut flushes).await?;
         flushes.finish().await?;
         disk.rename(&draft(&mark), &mark).await
     };

@@ -2,6 +2,7 @@
 
 pub(super) mod account;
 pub(super) mod cluster;
+mod encryption;
 pub(super) mod reload;
 
 use std::collections::BTreeMap;
@@ -9,12 +10,13 @@ use std::path::PathBuf;
 
 use midge_conf::{Data, Position};
 
+use self::encryption::KeysDraft;
 use super::Options;
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::limits::if_positive;
 use super::reader::{Field, Key, key, name, set, unless_zero};
-use super::unbuilt::{only_empty, only_false, only_zero, refusal};
+use super::unbuilt::{only_false, only_zero, refusal};
 use crate::jetstream::limits::{BatchLimits, ServerLimits, Settings, Tier};
 
 /// Of the top level.
@@ -62,14 +64,13 @@ const BLOCK: &[Key<JetStreamDraft>] = &[
         ..0 => Err(f.invalid("cannot be negative")),
         bytes => set(&mut j.settings.cluster.max_outstanding_catchup, if_positive(bytes)),
     }),
-    key(OFF_WHEN_EMPTY, |_, f| only_empty(f)),
+    key(&["key", "ek", "encryption_key"], |j, f| j.keys.read_key(f)),
+    key(&["prev_key", "prev_ek", "prev_encryption_key"], |j, f| j.keys.read_previous(f)),
+    key(&["cipher"], |j, f| j.keys.read_cipher(f)),
     key(OFF_WHEN_ZERO, |_, f| only_zero(f)),
     key(&["meta_compact_sync"], |_, f| only_false(f)),
-    key(&["cipher", "tpm", "max_concurrent_io"], |_, f| Err(refusal(f))),
+    key(&["tpm", "max_concurrent_io"], |_, f| Err(refusal(f))),
 ];
-
-const OFF_WHEN_EMPTY: &[&str] =
-    &["key", "ek", "encryption_key", "prev_key", "prev_ek", "prev_encryption_key"];
 
 const OFF_WHEN_ZERO: &[&str] = &["info_queue_limit", "meta_compact", "meta_compact_size"];
 
@@ -96,6 +97,7 @@ pub(super) struct JetStreamDraft {
     /// As it was given. The store is a directory within it.
     pub store_dir: Option<PathBuf>,
     settings: Settings,
+    keys: KeysDraft,
     /// `extension_hint`.
     pub will_extend: Option<bool>,
     pins: BTreeMap<String, (usize, Position)>,
@@ -132,6 +134,7 @@ impl JetStreamDraft {
         Some(Settings {
             store_dir: parent.join("jetstream"),
             pins: self.pins.into_iter().map(|(stream, (shard, _))| (stream, shard)).collect(),
+            keys: self.keys.finish(report),
             ..self.settings
         })
     }

@@ -1,6 +1,6 @@
 //! What a reload may not change of JetStream's settings.
 
-use crate::jetstream::limits::Settings;
+use crate::jetstream::limits::{Keys, Settings};
 
 /// Names each such change.
 pub(in crate::options) fn refused(
@@ -22,11 +22,13 @@ pub(in crate::options) fn refused(
         sync_interval,
         pins,
         cluster,
+        keys,
         limits: _,
     } = old;
     // Streams hold reservations against these, and the machine is measured only at the start.
     let may_follow =
         |old: Option<u64>, new: Option<u64>| old.is_some() == new.is_some() && old <= new;
+    let in_use = |keys: &Option<Keys>| keys.as_ref().map(|it| (it.key.clone(), it.cipher));
     let fixed = [
         ("jetstream store_dir", *store_dir != new.store_dir),
         (
@@ -38,6 +40,8 @@ pub(in crate::options) fn refused(
         ("jetstream domain", *domain != new.domain),
         // It decides how the journals are opened.
         ("jetstream sync_interval", *sync_interval != new.sync_interval),
+        // The store is converted as it is opened. From then on `prev_key` does not matter.
+        ("jetstream key or cipher", in_use(keys) != in_use(&new.keys)),
         // They decide which metadata group the store belongs to.
         (
             "jetstream extension_hint, or a remote of the system account",

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use roaring::RoaringTreemap;
@@ -11,8 +12,9 @@ use super::{BlockFile, BlockId, Copies, Extent, Run, Runs};
 use crate::Root;
 use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
-use crate::frame::FileKind;
+use crate::frame::{FileHeader, FileKind};
 use crate::jobs::yield_now;
+use crate::keys::Keyring;
 
 /// How much is sifted in one slice.
 const SLICE_BYTES: usize = 256 << 10;
@@ -44,6 +46,7 @@ pub(crate) struct Build {
     pub bytes: u64,
     /// What is damaged can be had from a peer, so it fails with [`Spoilt`] rather than lose that.
     pub is_strict: bool,
+    pub is_packed: bool,
 }
 
 pub(crate) struct Built {
@@ -63,7 +66,7 @@ impl Build {
         root: &Root,
         flushes: &mut Overlap,
     ) -> io::Result<Built> {
-        let Self { id, source, live, bytes, is_strict } = self;
+        let Self { id, source, live, bytes, is_strict, is_packed } = self;
         let is_from_memory = matches!(source, Source::Memory(_));
         let mut sieve = Sieve { missing: live, kept: Runs::default(), root, sifted: 0 };
         match source {
@@ -87,17 +90,25 @@ impl Build {
         sieve.kept.close();
         let mut runs = sieve.kept.take_closed();
 
-        let header = id.header(FileKind::Block, root.opening().count);
-        let mut block = Writer::create(disk, &[root.block(id.name)], header, bytes as _).await?;
+        let header = |kind| FileHeader { is_packed, ..id.header(kind, root.opening().count) };
+        let (path, keys) = (root.block(id.name), root.keys());
+        let mut block =
+            Writer::create(disk, &[path], header(FileKind::Block), keys, bytes as _).await?;
         let (mut extents, mut records) = (Vec::new(), Vec::new());
         for run in &runs {
             let place = block.append(&[run.bytes()]).await?;
             let (start, end) = (place.start as u32, place.end as u32);
-            extents.push(Extent { first: run.first(), start, end });
+            extents.push(Extent {
+                first: run.first(),
+                start,
+                end,
+                length: run.bytes().len() as u32,
+            });
             records.push(index_record(run, place));
         }
         block.finish(flushes).await?;
-        write_index(disk, root, id, &records, flushes).await?;
+        write_index(disk, root.index(id.name), header(FileKind::Index), keys, &records, flushes)
+            .await?;
 
         if !is_from_memory {
             runs.clear();
@@ -109,14 +120,14 @@ impl Build {
 
 pub(crate) async fn write_index(
     disk: &dyn Disk,
-    root: &Root,
-    id: BlockId,
+    path: PathBuf,
+    header: FileHeader,
+    keys: &Keyring,
     records: &[Vec<u8>],
     flushes: &mut Overlap,
 ) -> io::Result<()> {
-    let header = id.header(FileKind::Index, root.opening().count);
     let expected = records.iter().map(Vec::len).sum();
-    let mut index = Writer::create(disk, &[root.index(id.name)], header, expected).await?;
+    let mut index = Writer::create(disk, &[path], header, keys, expected).await?;
     for record in records {
         index.append(&[record]).await?;
     }

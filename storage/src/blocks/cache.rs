@@ -149,7 +149,7 @@ impl Cache {
                     let runs = run..run + block.window(run, window).take_while(is_lacking).count();
                     return self.request(Request { stream, block: block.clone(), runs });
                 }
-                distance += (block.extents[run].end - block.extents[run].start) as usize;
+                distance += block.extents[run].length as usize;
             }
         }
     }

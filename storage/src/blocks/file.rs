@@ -11,11 +11,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
-use super::run::{HAS_DEADLINE, marked_headers_len};
+use super::run::{HAS_DEADLINE, length_of, marked_headers_len};
 use crate::disk::{Disk, File, SECTOR};
 use crate::fields::{Fields, Put};
 use crate::files::read_sectors;
-use crate::frame::{FileHeader, FileKind, Framing};
+use crate::frame::{Decoder, FileHeader, FileKind, Framing};
+use crate::keys::Keyring;
 use crate::root::BlockName;
 use crate::{Durability, Root, StreamSeq, Time};
 
@@ -45,6 +46,16 @@ pub(crate) struct Extent {
     pub first: u64,
     pub start: u32,
     pub end: u32,
+    /// Of the run in memory, which is more than it takes of the block if it is compressed.
+    pub length: u32,
+}
+
+impl Extent {
+    /// From `bytes` of its block. `None` if it is damaged.
+    pub fn run(&self, framing: Framing, bytes: &[u8], decoder: &mut Decoder) -> Option<Run> {
+        let record = framing.record_at(bytes, self.start.into())?;
+        Run::parse(decoder.decode_within(record, self.length as usize)?.bytes.into_owned())
+    }
 }
 
 pub(crate) struct BlockFile {
@@ -65,11 +76,14 @@ impl BlockFile {
         self.extents[run].first..=next.map_or(self.id.name.last, |next| next.first - 1)
     }
 
-    /// As many runs from `run` on as lie within `bytes`, and at least that one.
+    /// As many runs from `run` on as come to `bytes` in memory, and at least that one.
     pub fn window(&self, run: usize, bytes: usize) -> Range<usize> {
-        let start = self.extents[run].start;
-        let rest = &self.extents[run + 1..];
-        run..run + 1 + rest.partition_point(|extent| (extent.end - start) as usize <= bytes)
+        let mut total = 0;
+        let fitting = self.extents[run..].iter().take_while(|extent| {
+            total += extent.length as usize;
+            total <= bytes
+        });
+        run..run + fitting.count().max(1)
     }
 
     /// Gives `None` for a run that is damaged, or whose `file` is missing.
@@ -86,12 +100,23 @@ impl BlockFile {
         let end = u64::from(extents[extents.len() - 1].end).next_multiple_of(SECTOR as u64);
         let (bytes, _) = read_sectors(disk, &root.block(self.id.name), file, start..end).await?;
         let framing = Framing { salt: self.id.salt, base: start };
-        let parse = |extent: &Extent| {
-            let record = framing.record_at(&bytes, extent.start.into())?;
-            Run::parse(record.bytes.into_owned()).map(Arc::new)
-        };
-        Ok(extents.iter().map(parse).collect())
+        let mut decoder = Decoder::new(root.keys(), framing);
+        Ok(extents.iter().map(|it| it.run(framing, &bytes, &mut decoder).map(Arc::new)).collect())
     }
+}
+
+/// Those that can be found in a whole block without its index, and their places.
+pub(crate) fn runs(
+    id: BlockId,
+    block: &[u8],
+    keys: &Keyring,
+) -> impl Iterator<Item = (Run, Range<u64>)> {
+    let framing = id.framing(FileKind::Block);
+    let mut decoder = Decoder::new(keys, framing);
+    framing.records(block, FileHeader::LENGTH as u64).flatten().filter_map(move |record| {
+        let record = decoder.decode(record)?;
+        Some((Run::parse(record.bytes.into_owned())?, record.offset..record.end))
+    })
 }
 
 /// A message without its body.
@@ -119,11 +144,24 @@ pub(crate) fn index_record(run: &Run, place: Range<u64>) -> Vec<u8> {
     record
 }
 
+/// An index's record, for the same run in another place.
+pub(crate) fn moved_record(record: &[u8], place: Range<u64>) -> Vec<u8> {
+    let (mut fields, mut moved) = (Fields(record), Vec::new());
+    _ = (fields.number(), fields.number());
+    moved.number(place.start).number(place.end).extend_from_slice(fields.0);
+    moved
+}
+
 /// Those of a whole index. `None` unless they are all there.
-pub(crate) fn index_records(id: BlockId, index: &[u8]) -> Option<Vec<Cow<'_, [u8]>>> {
-    let mut records = Vec::new();
-    for record in id.framing(FileKind::Index).records(index, FileHeader::LENGTH as u64) {
-        match record.ok()?.bytes {
+pub(crate) fn index_records<'a>(
+    id: BlockId,
+    index: &'a [u8],
+    keys: &Keyring,
+) -> Option<Vec<Cow<'a, [u8]>>> {
+    let framing = id.framing(FileKind::Index);
+    let (mut decoder, mut records) = (Decoder::new(keys, framing), Vec::new());
+    for record in framing.records(index, FileHeader::LENGTH as u64) {
+        match decoder.decode(record.ok()?)?.bytes {
             end if end.is_empty() => return Some(records),
             bytes => records.push(bytes),
         }
@@ -139,7 +177,7 @@ pub(crate) fn visit_index_record<'a>(
     let mut fields = Fields(record);
     let short = |fields: &mut Fields| u32::try_from(fields.number()?).ok();
     let (start, end) = (short(&mut fields)?, short(&mut fields)?);
-    let (mut first, mut seq, mut time) = (None, 0u64, 0i64);
+    let (mut first, mut seq, mut time, mut length) = (None, 0u64, 0i64, 0);
     while !fields.0.is_empty() {
         seq = seq.checked_add(fields.number()?).filter(|next| seq < *next && *next < u64::MAX)?;
         time = time.wrapping_add(fields.number()? as i64);
@@ -150,8 +188,9 @@ pub(crate) fn visit_index_record<'a>(
             _ => Some(Time(time.wrapping_add(fields.number()? as i64))),
         };
         let size = Durability::File.size(subject.len(), headers_len as usize, body_len as usize);
+        length += length_of(subject.len(), body_len as usize, deadline);
         first.get_or_insert(seq);
         visit(Indexed { seq: StreamSeq(seq), time: Time(time), subject, size, deadline });
     }
-    (start < end).then_some(Extent { first: first?, start, end })
+    (start < end).then_some(Extent { first: first?, start, end, length: length.try_into().ok()? })
 }

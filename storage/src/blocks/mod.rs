@@ -14,7 +14,8 @@ use std::sync::Arc;
 pub(crate) use self::build::{Build, Built, Source, Spoilt, write_index};
 pub(crate) use self::cache::{Cache, Fetched};
 pub(crate) use self::file::{
-    BlockFile, BlockId, Extent, Indexed, index_record, index_records, visit_index_record,
+    BlockFile, BlockId, Extent, Indexed, index_record, index_records, moved_record, runs,
+    visit_index_record,
 };
 pub(crate) use self::flaws::{Copies, Flaws};
 pub(crate) use self::live::Live;

@@ -153,7 +153,12 @@ impl Runs {
 
 #[inline]
 fn length(message: &Stored) -> usize {
-    HEAD + message.subject.len() + message.body.len() + message.deadline.map_or(0, |_| DEADLINE)
+    length_of(message.subject.len(), message.body.len(), message.deadline)
+}
+
+#[inline]
+pub(super) fn length_of(subject_len: usize, body_len: usize, deadline: Option<Time>) -> usize {
+    HEAD + subject_len + body_len + deadline.map_or(0, |_| DEADLINE)
 }
 
 #[inline]

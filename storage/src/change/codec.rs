@@ -34,7 +34,8 @@ const HAS_MAX_MESSAGES: u64 = 1;
 const HAS_MAX_BYTES: u64 = 1 << 1;
 const HAS_MAX_PER_SUBJECT: u64 = 1 << 2;
 const HAS_MAX_AGE: u64 = 1 << 3;
-const DESCRIBE_FLAGS: u64 = (1 << 4) - 1;
+const IS_COMPRESSED: u64 = 1 << 4;
+const DESCRIBE_FLAGS: u64 = (1 << 5) - 1;
 
 const HAS_HEADERS: u64 = 1;
 const HAS_ID: u64 = 1 << 1;
@@ -76,7 +77,8 @@ impl<'a> Change<'a> {
                     flag(limits.max_messages.is_some(), HAS_MAX_MESSAGES)
                         | flag(limits.max_bytes.is_some(), HAS_MAX_BYTES)
                         | flag(limits.max_per_subject.is_some(), HAS_MAX_PER_SUBJECT)
-                        | flag(limits.max_age.is_some(), HAS_MAX_AGE),
+                        | flag(limits.max_age.is_some(), HAS_MAX_AGE)
+                        | flag(limits.is_compressed, IS_COMPRESSED),
                 );
                 out.number(first_seq.0).duration(limits.duplicate_window);
                 let counts = [limits.max_messages, limits.max_bytes, limits.max_per_subject];
@@ -203,6 +205,7 @@ impl<'a> Reader<'a> {
             max_per_subject: count(HAS_MAX_PER_SUBJECT)?,
             max_age: (flags & HAS_MAX_AGE != 0).then(|| self.duration()).transpose()?,
             duplicate_window,
+            is_compressed: flags & IS_COMPRESSED != 0,
         };
         Ok(Change::Describe { description: self.rest(), limits, first_seq })
     }

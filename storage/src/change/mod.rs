@@ -77,4 +77,6 @@ pub struct Limits {
     pub max_per_subject: Option<u64>,
     pub max_age: Option<Duration>,
     pub duplicate_window: Duration,
+    /// The blocks that are written from now on are.
+    pub is_compressed: bool,
 }

@@ -33,6 +33,7 @@ fn stored() -> Vec<(Change<'static>, &'static [u8])> {
         max_per_subject: Some(3),
         max_age: Some(Duration::new(4, 5)),
         duplicate_window: Duration::new(6, 7),
+        is_compressed: false,
     };
     let describe =
         |limits| Change::Describe { description: b"{}", limits, first_seq: StreamSeq(9) };
@@ -79,7 +80,7 @@ fn the_format_is_stable() {
 
 #[test]
 fn what_a_later_version_adds_is_told_from_damage() {
-    for unknown in [&b"\0"[..], b"\x08", b"\x01\x10\0\0\0", b"\x02\x40\x01\0\0\0\0\0\0\0\0\x01a"] {
+    for unknown in [&b"\0"[..], b"\x08", b"\x01\x40\0\0\0", b"\x02\x40\x01\0\0\0\0\0\0\0\0\x01a"] {
         assert_eq!(Change::decode(unknown), Err(DecodeError::Unknown), "{unknown:?}");
     }
     for (what, malformed) in [

@@ -85,9 +85,10 @@ impl Capture<'_> {
             self.plan.scrubbed.push(asset);
         }
         files.ids.remove_below(state.ids().next().map_or(u64::MAX, |(_, seq, _)| seq.0));
-        let is_strict = stream.replica.is_some();
+        let (is_strict, is_packed) = (stream.replica.is_some(), limits.is_compressed);
         let mut shelf = |kind, shelf: &mut Shelf, erased| {
-            let mut capture = ShelfCapture { capture: self, asset, kind, is_whole, is_strict };
+            let mut capture =
+                ShelfCapture { capture: self, asset, kind, is_whole, is_strict, is_packed };
             let tidying = capture.blocks(shelf, erased);
             capture.batches(shelf);
             tidying
@@ -124,6 +125,7 @@ struct ShelfCapture<'a, 'b> {
     is_whole: bool,
     /// As [`Build::is_strict`].
     is_strict: bool,
+    is_packed: bool,
 }
 
 impl ShelfCapture<'_, '_> {
@@ -242,7 +244,8 @@ impl ShelfCapture<'_, '_> {
         let id = BlockId { name, first, salt: self.capture.random.u64(..) };
         let (bytes, live) = (live.bytes(), live.compact().clone());
         self.record_block(id, live.clone());
-        let build = Build { id, source, live, bytes, is_strict: self.is_strict };
+        let Self { is_strict, is_packed, .. } = *self;
+        let build = Build { id, source, live, bytes, is_strict, is_packed };
         self.capture.plan.builds.push((self.kind, build));
     }
 

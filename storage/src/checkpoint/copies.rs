@@ -8,8 +8,9 @@ use super::Record;
 use crate::Root;
 use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
-use crate::frame::{FileHeader, FileKind, HeaderError};
+use crate::frame::{Decoder, FileHeader, FileKind, HeaderError};
 use crate::jobs::yield_now;
+use crate::keys::{KeyError, Keyring};
 use crate::root::{CHECKPOINTS, draft};
 
 /// A shard reads the base for an erase, while it serves.
@@ -23,7 +24,11 @@ pub(crate) struct Contents {
     pub is_whole: bool,
 }
 
-pub(crate) async fn read(disk: &dyn Disk, paths: &[PathBuf; 2]) -> io::Result<Contents> {
+pub(crate) async fn read(
+    disk: &dyn Disk,
+    paths: &[PathBuf; 2],
+    keys: &Keyring,
+) -> io::Result<Contents> {
     let mut records = BTreeMap::new();
     let mut counts = [0; 2];
     for (path, count) in paths.iter().zip(&mut counts) {
@@ -35,7 +40,11 @@ pub(crate) async fn read(disk: &dyn Disk, paths: &[PathBuf; 2]) -> io::Result<Co
                 return Err(files::at(path, io::Error::new(io::ErrorKind::Unsupported, error)));
             }
         };
+        let mut decoder = Decoder::new(keys, framing);
         for record in framing.records(&bytes, FileHeader::LENGTH as u64).flatten() {
+            // Its checksum holds, so this is no accident, and to go on would give up what it says.
+            let unauthentic = || files::at(path, KeyError::Unauthentic.into());
+            let record = decoder.decode(record).ok_or_else(unauthentic)?;
             if let Some((ordinal, record)) = record.bytes.split_first_chunk() {
                 records.entry(u32::from_le_bytes(*ordinal)).or_insert_with(|| record.to_vec());
                 *count += 1;
@@ -59,12 +68,13 @@ pub(super) async fn write_drafts(
     disk: &dyn Disk,
     paths: &[PathBuf; 2],
     header: FileHeader,
+    keys: &Keyring,
     records: &[Vec<u8>],
     flushes: &mut Overlap,
 ) -> io::Result<()> {
     let drafts = paths.each_ref().map(|path| draft(path));
     let expected = records.iter().map(Vec::len).sum();
-    let mut writer = Writer::create(disk, &drafts, header, expected).await?;
+    let mut writer = Writer::create(disk, &drafts, header, keys, expected).await?;
     for (ordinal, record) in (0u32..).zip(records) {
         writer.append(&[&ordinal.to_le_bytes(), record]).await?;
     }

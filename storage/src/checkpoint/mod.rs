@@ -18,7 +18,7 @@ use crate::Root;
 use crate::blocks::{Build, Built};
 use crate::disk::{Disk, SECTOR};
 use crate::files::{self, Overlap};
-use crate::frame::{FileHeader, FileKind};
+use crate::frame::{FileHeader, FileKind, format};
 use crate::root::{BLOCKS, BaseClaim, BlockName, CHECKPOINTS, draft};
 
 pub(crate) struct Plan {
@@ -91,6 +91,9 @@ impl Plan {
         paths: &[PathBuf; 2],
         flushes: &mut Overlap,
     ) -> io::Result<Vec<(ShelfKind, Built)>> {
+        if self.builds.iter().any(|(_, build)| build.is_packed) {
+            root.raise(disk, format::EXTENDED, self.salt).await?;
+        }
         let mut built = Vec::new();
         for (shelf, build) in std::mem::take(&mut self.builds) {
             built.push((shelf, build.write(disk, root, flushes).await?));
@@ -100,7 +103,7 @@ impl Plan {
         }
         self.record(&Record::End);
         let header = FileHeader::new(FileKind::Checkpoint, root.opening().count, self.salt);
-        copies::write_drafts(disk, paths, header, &self.records, flushes).await?;
+        copies::write_drafts(disk, paths, header, root.keys(), &self.records, flushes).await?;
         Ok(built)
     }
 
@@ -110,7 +113,7 @@ impl Plan {
             return Ok(());
         }
         let paths = root.checkpoint(root.opening().base);
-        let mut base = copies::read(disk, &paths).await?;
+        let mut base = copies::read(disk, &paths, root.keys()).await?;
         if !base.is_whole {
             return Err(files::at(&paths[0], io::Error::other("both copies are damaged")));
         }
@@ -126,7 +129,8 @@ impl Plan {
         }
         files::remove_all(disk, paths.iter().map(|path| draft(path))).await?;
         let header = FileHeader::new(FileKind::Checkpoint, root.opening().count, !self.salt);
-        copies::write_drafts(disk, &paths, header, &base.records, &mut Overlap::default()).await?;
+        let flushes = &mut Overlap::default();
+        copies::write_drafts(disk, &paths, header, root.keys(), &base.records, flushes).await?;
         copies::publish(disk, root, &paths).await
     }
 }

@@ -32,7 +32,9 @@ impl Postponed {
         let (opening, mut flushes) = (root.opening(), Overlap::default());
         let paths = root.checkpoint(opening.base);
         let header = FileHeader::new(FileKind::Checkpoint, opening.count, base.salt);
-        let written = copies::write_drafts(disk, &paths, header, &base.records, &mut flushes).await;
+        let written =
+            copies::write_drafts(disk, &paths, header, root.keys(), &base.records, &mut flushes)
+                .await;
         if written.is_err() {
             _ = flushes.finish().await;
             _ = files::remove_all(disk, paths.iter().map(|path| draft(path))).await;

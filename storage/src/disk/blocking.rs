@@ -24,11 +24,15 @@ impl Descriptor {
     pub fn open(path: &Path, how: Open) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         let file = options.read(true).write(true).create(how.create).mode(0o600).open(path)?;
+        Ok(Self::of(file, how))
+    }
+
+    pub(super) fn of(file: fs::File, how: Open) -> Self {
         let is_direct = how.direct
             && !only_pretends(&file)
             // SAFETY: The call takes no pointer. It fails where there is no O_DIRECT.
             && unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_DIRECT) } == 0;
-        Ok(Self { file, is_direct })
+        Self { file, is_direct }
     }
 }
 
@@ -54,7 +58,7 @@ fn only_pretends(file: &fs::File) -> bool {
         || (status[MASK] & STATX_DIOALIGN != 0 && !is_aligned)
 }
 
-fn done<T: 'static>(operation: impl FnOnce() -> io::Result<T>) -> Pending<T> {
+pub(super) fn done<T: 'static>(operation: impl FnOnce() -> io::Result<T>) -> Pending<T> {
     Box::pin(std::future::ready(operation()))
 }
 

@@ -6,6 +6,7 @@
 
 mod blocking;
 mod buffer;
+mod read_only;
 mod simulated;
 
 use std::any::Any;
@@ -16,6 +17,7 @@ use std::rc::Rc;
 
 pub use blocking::{Blocking, Descriptor};
 pub use buffer::Buffer;
+pub use read_only::ReadOnly;
 pub use simulated::{Operation, Simulated};
 
 /// Offsets, lengths and memory are aligned to this. A crash may tear a write only between sectors.

@@ -8,18 +8,20 @@
 //! | 4 | CRC-32C of the rest, XOR a hash of the file's salt and the fragment's offset |
 //! | 2 | length of the data |
 //! | 1 | whole record (1), first (2), middle (3) or last part (4), or padding to the sector's end (5) |
-//! | 1 | zero |
+//! | 1 | the record's form: as it is (0), or compressed or encrypted |
 //! | | data |
 //!
 //! Stale or misplaced bytes fail the checksum, and so do zeroes. No fragment starts in the last
 //! eight bytes of a sector.
 
+mod form;
 mod header;
 mod read;
 #[cfg(test)]
 mod tests;
 
-pub use header::{FileHeader, FileKind, HeaderError};
+pub(crate) use form::{Decoder, Encoder, Sealer};
+pub use header::{FileHeader, FileKind, Former, HeaderError, Stamp, format};
 pub use read::{Damage, Reader, Record};
 
 use crate::disk::{Buffer, SECTOR};
@@ -53,6 +55,11 @@ impl Framing {
     /// The same, for a record that `write` adds to the end of the buffer.
     #[inline]
     pub fn append_with(self, buffer: &mut Buffer, write: impl FnOnce(&mut Buffer)) -> u64 {
+        self.append_as(0, buffer, write)
+    }
+
+    #[inline]
+    fn append_as(self, form: u8, buffer: &mut Buffer, write: impl FnOnce(&mut Buffer)) -> u64 {
         let start = fragment_start(buffer.len());
         if start > buffer.len() {
             buffer.resize(start);
@@ -61,9 +68,9 @@ impl Framing {
         write(buffer);
         let page_end = self.page_end(start);
         if buffer.len() <= page_end {
-            self.seal(&mut buffer[start..], start, WHOLE);
+            self.seal(&mut buffer[start..], start, WHOLE, form);
         } else {
-            self.split(buffer, start, page_end);
+            self.split(buffer, start, page_end, form);
         }
         self.base + start as u64
     }
@@ -73,12 +80,12 @@ impl Framing {
         let start = fragment_start(buffer.len());
         buffer.pad();
         if start < buffer.len() {
-            self.seal(&mut buffer[start..start + OVERHEAD], start, PADDING);
+            self.seal(&mut buffer[start..start + OVERHEAD], start, PADDING, 0);
         }
     }
 
     /// Makes room for a fragment's head at the start of each later page, working from the back.
-    fn split(self, buffer: &mut Buffer, start: usize, page_end: usize) {
+    fn split(self, buffer: &mut Buffer, start: usize, page_end: usize, form: u8) {
         const ROOM: usize = PAGE - OVERHEAD;
         let rest = buffer.len() - page_end;
         let pages = rest.div_ceil(ROOM);
@@ -88,15 +95,15 @@ impl Framing {
             let length = ROOM.min(rest - page * ROOM);
             buffer.copy_within(from..from + length, to + OVERHEAD);
             let kind = if page + 1 == pages { LAST } else { MIDDLE };
-            self.seal(&mut buffer[to..to + OVERHEAD + length], to, kind);
+            self.seal(&mut buffer[to..to + OVERHEAD + length], to, kind, form);
         }
-        self.seal(&mut buffer[start..page_end], start, FIRST);
+        self.seal(&mut buffer[start..page_end], start, FIRST, form);
     }
 
     #[inline]
-    fn seal(self, fragment: &mut [u8], at: usize, kind: u8) {
+    fn seal(self, fragment: &mut [u8], at: usize, kind: u8, form: u8) {
         let [low, high] = ((fragment.len() - OVERHEAD) as u16).to_le_bytes();
-        fragment[4..OVERHEAD].copy_from_slice(&[low, high, kind, 0]);
+        fragment[4..OVERHEAD].copy_from_slice(&[low, high, kind, form]);
         let checksum = self.checksum(&fragment[4..], at);
         fragment[..4].copy_from_slice(&checksum.to_le_bytes());
     }

@@ -12,6 +12,8 @@ pub struct Record<'a> {
     pub offset: u64,
     /// The offset after its last byte.
     pub end: u64,
+    /// Zero if `bytes` are neither compressed nor encrypted.
+    pub form: u8,
     /// Copied only if it crosses a page.
     pub bytes: Cow<'a, [u8]>,
 }
@@ -105,7 +107,8 @@ impl<'a> Reader<'a> {
             Some(Fragment { end, .. }) => return Err(fragment_start(end)),
             None => return Err(self.after_damage(at)),
         };
-        Ok(Record { offset: self.offset(at), end: self.offset(end), bytes })
+        let form = self.bytes[at + OVERHEAD - 1];
+        Ok(Record { offset: self.offset(at), end: self.offset(end), form, bytes })
     }
 
     fn join(&self, first: Fragment<'a>) -> Result<(Cow<'a, [u8]>, usize), usize> {

@@ -88,9 +88,9 @@ fn a_newer_header_is_told_from_a_damaged_one() {
     let decode = |bytes: &[u8]| FileHeader::decode(bytes, FileKind::Block);
     assert_eq!(decode(&header.encode()), Ok(header));
     assert_eq!(FileHeader::decode(&header.encode(), FileKind::Index), Err(HeaderError::Damaged));
-    for (at, error) in [(8, HeaderError::Newer { version: 3 }), (11, HeaderError::Unsupported)] {
+    for (at, error) in [(8, HeaderError::Newer { version: 4 }), (11, HeaderError::Unsupported)] {
         let mut bytes = header.encode();
-        bytes[at] += 2;
+        bytes[at] += 3;
         assert_eq!(decode(&bytes), Err(HeaderError::Damaged));
         let checksum = crc_fast::crc32_iscsi(&bytes[..60]);
         bytes[60..].copy_from_slice(&checksum.to_le_bytes());

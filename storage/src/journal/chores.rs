@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::names::{self, Name, Role, SegmentId};
 use super::{JournalId, Position};
 use crate::disk::{Buffer, Disk, File, Open, SECTOR};
-use crate::frame::{FileHeader, FileKind};
+use crate::frame::{FileHeader, FileKind, Stamp};
 
 /// Small enough that a commit does not wait long behind one.
 pub const ZEROES: u64 = 512 * 1024;
@@ -28,8 +28,13 @@ impl Folder<'_> {
         self.directory.join(Name(self.id, role).to_string())
     }
 
-    pub async fn make_segment(self, segment: SegmentId, direct: bool) -> io::Result<Rc<dyn File>> {
-        let made = self.try_make_segment(segment, direct).await;
+    pub async fn make_segment(
+        self,
+        segment: SegmentId,
+        stamp: Option<Stamp>,
+        direct: bool,
+    ) -> io::Result<Rc<dyn File>> {
+        let made = self.try_make_segment(segment, stamp, direct).await;
         if made.is_err() {
             // If this fails too, what stays holds no commit, and goes with the journal.
             let _ = self.remove_segment(segment).await;
@@ -37,14 +42,19 @@ impl Folder<'_> {
         made
     }
 
-    async fn try_make_segment(self, segment: SegmentId, direct: bool) -> io::Result<Rc<dyn File>> {
+    async fn try_make_segment(
+        self,
+        segment: SegmentId,
+        stamp: Option<Stamp>,
+        direct: bool,
+    ) -> io::Result<Rc<dyn File>> {
         let path = self.path(Role::Segment(segment));
         let file = self.disk.open(&path, Open { create: true, direct }).await?;
-        let mut header = Buffer::with_capacity(SECTOR);
-        header
-            .extend(&FileHeader::new(FileKind::Journal, self.id.opening, self.id.salt()).encode());
-        header.pad();
-        file.write(0, Rc::new(header)).await?;
+        let header = FileHeader::new(FileKind::Journal, self.id.opening, self.id.salt());
+        let mut sector = Buffer::with_capacity(SECTOR);
+        sector.extend(&FileHeader { stamp, ..header }.encode());
+        sector.pad();
+        file.write(0, Rc::new(sector)).await?;
         if segment.number == 0 {
             // A full disk may refuse a new file, and still allow a rename.
             self.create(Role::Released(Position(0))).await?;

@@ -2,13 +2,16 @@
 //!
 //! A record's offset, for its checksum and its page, is its position in the journal and not in its
 //! file. So it is encoded before a segment is chosen, and a recycled segment's bytes never pass. It
-//! holds the asset, the term and the index, eight bytes each, and then the entry.
+//! holds the asset, the term and the index, eight bytes each, and then the entry. In an encrypted
+//! store all of that is sealed, and the labels are not.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::{Entry, Head, Position};
 use crate::disk::{Buffer, SECTOR};
-use crate::frame::{Framing, OVERHEAD, Record};
+use crate::frame::{Framing, OVERHEAD, Record, Sealer};
+use crate::keys::Keyring;
 
 const HEAD_LENGTH: usize = 24;
 /// The least room that an entry takes.
@@ -23,13 +26,35 @@ pub struct Commit {
     pub(super) must_flush: bool,
     /// Where the entries end, once it is closed.
     used: usize,
+    sealed: Option<Box<Sealed>>,
+}
+
+/// An encrypted commit keeps its entries in the clear too, to be applied once it is written.
+struct Sealed {
+    sealer: Sealer,
+    clear: Buffer,
+    /// Each entry's position, and where it is in `clear`.
+    places: Vec<(Position, Range<usize>)>,
+}
+
+impl Sealed {
+    fn entry(&self, place: usize) -> Option<Entry<'_>> {
+        let (position, range) = self.places.get(place)?;
+        Entry::parse(*position, Cow::Borrowed(&self.clear[range.clone()]))
+    }
 }
 
 impl Commit {
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let first = self.framing.base + Label::LENGTH as u64;
-        let records = self.framing.trusted_records(&self.buffer[..self.used], first);
-        records.map(|record| record.ok().and_then(Entry::decode).expect("we encoded it"))
+        let mut records = self.framing.trusted_records(&self.buffer[..self.used], first);
+        (0..self.count as usize).map(move |place| {
+            let entry = match &self.sealed {
+                None => records.next().and_then(Result::ok).and_then(Entry::decode),
+                Some(sealed) => sealed.entry(place),
+            };
+            entry.expect("we encoded it")
+        })
     }
 
     /// Of its entries.
@@ -42,7 +67,7 @@ impl Commit {
         Position(self.framing.base + self.buffer.len() as u64)
     }
 
-    pub(super) fn open(mut buffer: Buffer, salt: u64, start: Position) -> Self {
+    pub(super) fn open(mut buffer: Buffer, salt: u64, start: Position, keys: &Keyring) -> Self {
         buffer.resize(0);
         buffer.resize(Label::LENGTH);
         Self {
@@ -51,6 +76,9 @@ impl Commit {
             count: 0,
             must_flush: false,
             used: 0,
+            sealed: Sealer::new(keys).map(|sealer| {
+                Box::new(Sealed { sealer, clear: Buffer::default(), places: Vec::new() })
+            }),
         }
     }
 
@@ -61,10 +89,18 @@ impl Commit {
     #[inline]
     pub(super) fn append(&mut self, head: Head, write: impl FnOnce(&mut Buffer)) -> Position {
         self.count += 1;
-        Position(self.framing.append_with(&mut self.buffer, |buffer| {
+        let write = |buffer: &mut Buffer| {
             buffer.extend([head.asset, head.term, head.index].map(u64::to_le_bytes).as_flattened());
             write(buffer);
-        }))
+        };
+        let Some(Sealed { sealer, clear, places }) = self.sealed.as_deref_mut() else {
+            return Position(self.framing.append_with(&mut self.buffer, write));
+        };
+        let start = clear.len();
+        write(clear);
+        let position = Position(sealer.append(self.framing, &mut self.buffer, &[&clear[start..]]));
+        places.push((position, start..clear.len()));
+        position
     }
 
     pub(super) fn close(&mut self) {
@@ -85,15 +121,20 @@ impl Commit {
 impl<'a> Entry<'a> {
     #[inline]
     pub(super) fn decode(record: Record<'a>) -> Option<Self> {
-        let [asset, term, index] = words(record.bytes.get(..HEAD_LENGTH)?);
-        let bytes = match record.bytes {
+        Self::parse(Position(record.offset), record.bytes)
+    }
+
+    #[inline]
+    fn parse(position: Position, record: Cow<'a, [u8]>) -> Option<Self> {
+        let [asset, term, index] = words(record.get(..HEAD_LENGTH)?);
+        let bytes = match record {
             Cow::Borrowed(bytes) => Cow::Borrowed(&bytes[HEAD_LENGTH..]),
             Cow::Owned(mut bytes) => {
                 bytes.drain(..HEAD_LENGTH);
                 Cow::Owned(bytes)
             }
         };
-        Some(Self { position: Position(record.offset), head: Head { asset, term, index }, bytes })
+        Some(Self { position, head: Head { asset, term, index }, bytes })
     }
 }
 

@@ -16,7 +16,8 @@ use super::survey::{Found, Survey};
 use super::{Entry, Head, JournalId, Position};
 use crate::disk::{Disk, SECTOR};
 use crate::files;
-use crate::frame::{Damage, Framing};
+use crate::frame::{Damage, Decoder, Framing};
+use crate::keys::{KeyError, Keyring};
 
 pub enum Replayed<'a> {
     Entry(Entry<'a>),
@@ -38,10 +39,11 @@ pub struct Loss {
 /// Reads every journal in `directory`, each from where it was released, and changes nothing.
 ///
 /// A commit that was torn was never acknowledged, and is dropped whole. A newer format is an error
-/// of the kind [`io::ErrorKind::Unsupported`].
+/// of the kind [`io::ErrorKind::Unsupported`]. An entry that `keys` do not open is an error too.
 pub async fn replay(
     disk: &dyn Disk,
     directory: &Path,
+    keys: &Keyring,
     mut visit: impl FnMut(JournalId, Replayed<'_>),
 ) -> io::Result<()> {
     for (id, roles) in names::journals(&disk.list(directory).await?) {
@@ -63,7 +65,8 @@ pub async fn replay(
             }
             surveys.push(survey);
         }
-        replay_one(id, released, &surveys, &mut |replayed| visit(id, replayed));
+        replay_one(id, released, &surveys, keys, &mut |replayed| visit(id, replayed))
+            .map_err(|error| files::at(directory, error.into()))?;
     }
     Ok(())
 }
@@ -126,8 +129,9 @@ fn replay_one(
     id: JournalId,
     released: Position,
     surveys: &[Survey],
+    keys: &Keyring,
     visit: &mut impl FnMut(Replayed<'_>),
-) {
+) -> Result<(), KeyError> {
     let found = surveys.iter().flat_map(|survey| {
         survey.commits.iter().map(move |(start, found)| (*start, (survey, found)))
     });
@@ -151,7 +155,7 @@ fn replay_one(
             );
             visit(loss(after.end.0 - end.0, after.entries.saturating_sub(entries), description));
         }
-        replay_commit(id, survey, found, index == 0, visit);
+        replay_commit(id, survey, found, index == 0, keys, visit)?;
         (end, entries) = (found.label.tip().end, found.label.tip().entries);
     }
 
@@ -172,6 +176,7 @@ fn replay_one(
         let bytes = if may_hide { survey.size.saturating_sub(next) } else { 0 };
         visit(loss(bytes, u64::MAX, format!("Journal segment {} {fault}", survey.name)));
     }
+    Ok(())
 }
 
 fn replay_commit(
@@ -179,15 +184,17 @@ fn replay_commit(
     survey: &Survey,
     found: &Found,
     is_newest: bool,
+    keys: &Keyring,
     visit: &mut impl FnMut(Replayed<'_>),
-) {
+) -> Result<(), KeyError> {
     let Label { start, offset, used, count, .. } = found.label;
     let present = |at: u64| (at as usize).min(survey.bytes.len());
     let bytes = &survey.bytes[present(offset)..present(offset + used)];
     let first = start.0 + Label::LENGTH as u64;
     let cut = first.max(start.0 + bytes.len() as u64)..start.0 + used;
+    let framing = Framing { salt: id.salt(), base: start.0 };
     let records = || {
-        let records = Framing { salt: id.salt(), base: start.0 }.records(bytes, first);
+        let records = framing.records(bytes, first);
         records.chain((!cut.is_empty()).then(|| Err(Damage(cut.clone()))))
     };
     let within = |Damage(extent): Damage| extent.start - start.0..extent.end - start.0;
@@ -199,13 +206,22 @@ fn replay_commit(
             .any(|damage| may_be_torn(found, within(damage), starts()))
     {
         let name = &survey.name;
-        return tracing::warn!(
+        tracing::warn!(
             "Journal segment {name} ends in a torn commit, as after a power cut: \
              its {count} entries are dropped"
         );
+        return Ok(());
     }
-    let entries = records().filter_map(|record| record.map(Entry::decode).transpose());
-    let entries = without_broken_groups(entries);
+    let (mut decoder, mut entries) = (Decoder::new(keys, framing), Vec::new());
+    for record in records() {
+        entries.extend(match record {
+            Ok(record) => {
+                Entry::decode(decoder.decode(record).ok_or(KeyError::Unauthentic)?).map(Ok)
+            }
+            Err(damage) => Some(Err(damage)),
+        });
+    }
+    let entries = without_broken_groups(entries.into_iter());
     let lost = count.saturating_sub(entries.iter().flatten().count() as u64);
     for entry in entries {
         match entry {
@@ -219,6 +235,7 @@ fn replay_commit(
             }
         }
     }
+    Ok(())
 }
 
 /// Widens each damage over the groups that touch it, since it may have taken a part of them.

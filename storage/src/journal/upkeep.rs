@@ -13,6 +13,7 @@ use super::{JournalId, Position};
 use crate::Failure;
 use crate::disk::{Disk, File};
 use crate::jobs::Job;
+use crate::keys::Keyring;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -20,6 +21,7 @@ pub struct Home {
     pub disk: Rc<dyn Disk>,
     pub directory: PathBuf,
     pub id: JournalId,
+    pub keys: Keyring,
     pub is_direct: bool,
 }
 
@@ -175,7 +177,12 @@ impl Upkeep {
         Job::new(async move {
             match chore {
                 Chore::Make { segment, .. } => {
-                    return home.folder().make_segment(segment, home.is_direct).await.map(Some);
+                    let stamp = home.keys.stamp(home.id.salt());
+                    return home
+                        .folder()
+                        .make_segment(segment, stamp, home.is_direct)
+                        .await
+                        .map(Some);
                 }
                 Chore::SaveReleased(position) => {
                     home.folder().save_released(saved, position).await?

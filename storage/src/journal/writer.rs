@@ -13,6 +13,7 @@ use super::{Commit, Event, Head, JournalId, Position};
 use crate::Failure;
 use crate::disk::{Buffer, Disk};
 use crate::jobs::Job;
+use crate::keys::Keyring;
 
 /// A commit takes no more entries once it is this long, but for the rest of a group.
 const COMMIT_MAX: usize = 1 << 20;
@@ -67,10 +68,11 @@ impl Journal {
         disk: Rc<dyn Disk>,
         directory: PathBuf,
         id: JournalId,
+        keys: Keyring,
         sync_interval: Option<Duration>,
     ) -> Self {
         Self {
-            open: Commit::open(Buffer::default(), id.salt(), Position(0)),
+            open: Commit::open(Buffer::default(), id.salt(), Position(0), &keys),
             open_max: COMMIT_MAX,
             queue: VecDeque::new(),
             writing: None,
@@ -78,7 +80,13 @@ impl Journal {
             committed: Position(0),
             usual_length: 0,
             buffers: Vec::new(),
-            upkeep: Upkeep::new(Home { disk, directory, id, is_direct: sync_interval.is_none() }),
+            upkeep: Upkeep::new(Home {
+                disk,
+                directory,
+                id,
+                keys,
+                is_direct: sync_interval.is_none(),
+            }),
             vouch_at: None,
             sync_interval,
             flush_at: None,
@@ -127,8 +135,8 @@ impl Journal {
 
     fn close_commit(&mut self) {
         self.open.close();
-        let (buffer, salt) = (self.buffers.pop().unwrap_or_default(), self.upkeep.home.id.salt());
-        let next = Commit::open(buffer, salt, self.open.end());
+        let (buffer, home) = (self.buffers.pop().unwrap_or_default(), &self.upkeep.home);
+        let next = Commit::open(buffer, home.id.salt(), self.open.end(), &home.keys);
         self.queue.push_back(mem::replace(&mut self.open, next));
         self.is_stirred = true;
     }

@@ -12,6 +12,7 @@ use crate::blocks::{BlockId, Run};
 use crate::checkpoint::{Head, Record, Scope, Start, copies};
 use crate::disk::Disk;
 use crate::journal::{JournalId, Position};
+use crate::keys::Keyring;
 use crate::root::{BlockName, checkpoint_paths, draft};
 use crate::store::{Annex, Log};
 use crate::{Durability, Lost, StreamSeq, Time, files};
@@ -63,13 +64,14 @@ impl Catalog {
         disk: &dyn Disk,
         path: &Path,
         listing: &Listing,
+        keys: &Keyring,
         damage: &mut Vec<String>,
     ) -> io::Result<Self> {
         let mut catalog = Self::default();
         let (mut needed, mut restarted) = (Vec::new(), BTreeSet::new());
         for &number in listing.checkpoints.iter().rev() {
             let paths = checkpoint_paths(path, number);
-            let contents = copies::read(disk, &paths).await?;
+            let contents = copies::read(disk, &paths, keys).await?;
             let start = match contents.records.first().and_then(|record| Record::decode(record)) {
                 Some(Record::Start(start)) if restarted.contains(&start.journal) => continue,
                 Some(Record::Start(start)) => Some(start),
@@ -114,6 +116,11 @@ impl Catalog {
             }
         }
         Ok(catalog)
+    }
+
+    pub fn salt(&self, block: BlockName) -> Option<u64> {
+        let shelves = &self.streams.get(&block.asset)?.shelves;
+        shelves.iter().find_map(|shelf| shelf.blocks.get(&block.number)).map(|(id, _)| id.salt)
     }
 
     /// Where a journal's entries start to matter. `None` if none do.

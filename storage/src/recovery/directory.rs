@@ -7,38 +7,49 @@ use std::path::{Path, PathBuf};
 use crate::disk::{Buffer, Disk, SECTOR};
 use crate::files::{self, EXISTING, at};
 use crate::frame::{FileHeader, FileKind, HeaderError};
+use crate::keys::Keyring;
 use crate::root::{BLOCKS, BlockName, CHECKPOINTS, JOURNALS, Lock, MARK, parse_number, write_mark};
 
-/// Locks the directory, and returns its mark if that is sound. A refusal leaves it untouched.
+/// Locks the directory, and returns its mark if that is sound. It changes nothing.
 pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, Option<FileHeader>)> {
-    disk.make_directory(path).await.map_err(|error| at(path, error))?;
     let lock = disk.lock(path).await.map_err(|error| match error.kind() {
         ErrorKind::WouldBlock => refusal(path, error.kind(), "another server has this store open"),
         _ => at(path, error),
     })?;
-    let mark = read_mark(disk, &path.join(MARK)).await?;
-    let mark = match FileHeader::decode(&mark, FileKind::Store) {
-        Ok(header) => Some(header),
-        Err(HeaderError::Damaged) => None,
-        Err(error) => return Err(refusal(path, ErrorKind::Unsupported, error)),
-    };
+    let mark = read_header(disk, &path.join(MARK), FileKind::Store).await?;
     if is_nats_servers(disk, path).await || is_nats_servers(disk, &path.join("jetstream")).await {
         let reason =
             "it holds nats-server's streams, which midge cannot read: use another directory";
         return Err(refusal(path, ErrorKind::Unsupported, reason));
     }
-    for name in [JOURNALS, CHECKPOINTS, BLOCKS] {
-        disk.make_directory(&path.join(name)).await.map_err(|error| at(path, error))?;
-    }
     Ok((lock, mark))
 }
 
-/// Empty if it is missing, or its sector is bad.
-async fn read_mark(disk: &dyn Disk, path: &Path) -> io::Result<Buffer> {
-    let Some(file) = files::open(disk, path).await? else { return Ok(Buffer::default()) };
-    match file.read(0, Buffer::zeroed(SECTOR)).await {
-        Err(error) if files::is_bad_sector(&error) => Ok(Buffer::default()),
-        result => result.map_err(|error| at(path, error)),
+pub(super) async fn furnish(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+    for name in [JOURNALS, CHECKPOINTS, BLOCKS] {
+        disk.make_directory(&path.join(name)).await.map_err(|error| at(path, error))?;
+    }
+    Ok(())
+}
+
+/// `None` if the file is missing, or the header is damaged or on a bad sector.
+pub(super) async fn read_header(
+    disk: &dyn Disk,
+    path: &Path,
+    kind: FileKind,
+) -> io::Result<Option<FileHeader>> {
+    let Some(file) = files::open(disk, path).await? else { return Ok(None) };
+    let read = || file.read(0, Buffer::zeroed(SECTOR));
+    let sector = match read().await {
+        Err(_) => read().await,
+        sector => sector,
+    };
+    match sector.map(|sector| FileHeader::decode(&sector, kind)) {
+        Ok(Ok(header)) => Ok(Some(header)),
+        Ok(Err(HeaderError::Damaged)) => Ok(None),
+        Ok(Err(error)) => Err(refusal(path, ErrorKind::Unsupported, error)),
+        Err(error) if files::is_bad_sector(&error) => Ok(None),
+        Err(error) => Err(at(path, error)),
     }
 }
 
@@ -58,14 +69,16 @@ async fn is_nats_servers(disk: &dyn Disk, path: &Path) -> bool {
     false
 }
 
-/// Makes the directories and the mark durable. Returns whether the filesystem lacks O_DIRECT.
+/// Makes the directories and the mark durable, after writing that with a format and a salt if it is
+/// `missing`. Returns whether the filesystem lacks O_DIRECT.
 pub(super) async fn mark(
     disk: &dyn Disk,
     path: &Path,
-    missing: Option<FileHeader>,
+    keys: &Keyring,
+    missing: Option<(u16, u64)>,
 ) -> io::Result<bool> {
-    if let Some(header) = missing {
-        write_mark(disk, path, header).await?;
+    if let Some((format, salt)) = missing {
+        write_mark(disk, path, keys, format, salt).await?;
     }
     disk.flush_directory(path).await?;
     if missing.is_none() {
@@ -126,6 +139,9 @@ impl Listing {
         for name in disk.list(&directory).await? {
             match BlockName::parse(&name) {
                 Some(name) => _ = listing.blocks.insert(name),
+                None if name.strip_suffix(".draft").and_then(BlockName::parse).is_some() => {
+                    listing.scraps.push(directory.join(name));
+                }
                 None => stranger(directory.join(name)),
             }
         }

@@ -13,6 +13,7 @@ use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
 use crate::frame::{FileHeader, FileKind};
 use crate::journal::{self, JournalId, Loss, Replayed};
+use crate::keys::Keyring;
 use crate::log::Health;
 use crate::root::JOURNALS;
 use crate::store::{Annex, Files, Journalled, Kind, Step, Stream};
@@ -44,6 +45,7 @@ impl Tails {
         disk: &dyn Disk,
         path: &Path,
         catalog: &Catalog,
+        keys: &Keyring,
         damage: &mut Vec<String>,
     ) -> io::Result<Self> {
         let (mut tails, mut is_known) = (Self::default(), true);
@@ -83,7 +85,7 @@ impl Tails {
                 (tail.journal, tail.losses_before) = (journal, tails.losses.len());
             }
         };
-        journal::replay(disk, &directory, visit).await?;
+        journal::replay(disk, &directory, keys, visit).await?;
         if !is_known {
             let error = unknown("it has an entry that this version of midge does not know");
             return Err(files::at(&directory, error));
@@ -308,7 +310,7 @@ pub(super) async fn keep(
     damage.push(format!("{count} entries of unknown streams are kept in {}", path.display()));
     let header = FileHeader::new(FileKind::Journal, root.opening().count, salt);
     let (mut file, mut flushes) =
-        (Writer::create(disk, &[path], header, 0).await?, Overlap::default());
+        (Writer::create(disk, &[path], header, root.keys(), 0).await?, Overlap::default());
     for orphan in orphans {
         file.append(&[orphan]).await?;
     }

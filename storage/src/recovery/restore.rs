@@ -19,7 +19,7 @@ use crate::state::State;
 use crate::store::{Files, Replica, Stream};
 use crate::{AnnexKey, Change, Root, Stored, StreamSeq};
 
-type Indexes = Vec<(BlockId, Vec<Vec<u8>>)>;
+pub(super) type Indexes = Vec<(BlockId, Vec<Vec<u8>>)>;
 
 pub(super) struct Restorer<'a> {
     disk: &'a dyn Disk,
@@ -109,7 +109,7 @@ impl<'a> Restorer<'a> {
         {
             return Err(files::at(&path, unknown(error)));
         }
-        let records = match blocks::index_records(id, &index) {
+        let records = match blocks::index_records(id, &index, self.root.keys()) {
             Some(records) => records,
             None => self.rebuild_index(id).await?.into_iter().map(Cow::Owned).collect(),
         };
@@ -150,16 +150,11 @@ impl<'a> Restorer<'a> {
 
     async fn rebuild_index(&mut self, id: BlockId) -> io::Result<Vec<Vec<u8>>> {
         let path = self.root.index(id.name);
-        self.damage.push(format!("{} was damaged or missing, and is made again", path.display()));
+        self.damage
+            .push(format!("{} is damaged or missing, and its block is used", path.display()));
         let block = files::read_whole(self.disk, &self.root.block(id.name)).await?;
-        let records = id.framing(FileKind::Block).records(&block, FileHeader::LENGTH as u64);
-        let records: Vec<_> = records
-            .flatten()
-            .filter_map(|record| {
-                let run = Run::parse(record.bytes.into_owned())?;
-                Some(blocks::index_record(&run, record.offset..record.end))
-            })
-            .collect();
+        let runs = blocks::runs(id, &block, self.root.keys());
+        let records: Vec<_> = runs.map(|(run, place)| blocks::index_record(&run, place)).collect();
         self.indexes.push((id, records.clone()));
         Ok(records)
     }
@@ -180,8 +175,10 @@ pub(super) async fn write_indexes(
 ) -> io::Result<()> {
     let mut flushes = Overlap::default();
     for (id, records) in indexes {
-        files::remove_all(disk, [root.index(id.name)]).await?;
-        blocks::write_index(disk, root, id, &records, &mut flushes).await?;
+        let (path, header) =
+            (root.index(id.name), id.header(FileKind::Index, root.opening().count));
+        files::remove_all(disk, [path.clone()]).await?;
+        blocks::write_index(disk, path, header, root.keys(), &records, &mut flushes).await?;
         flushes.add(disk.flush_directory(&root.directory(BLOCKS))).await?;
     }
     flushes.finish().await

@@ -83,7 +83,13 @@ impl Storage {
             annexes: Slab::new(),
             ready: VecDeque::new(),
             queued_bytes: 0,
-            journal: Journal::new(disk.clone(), directory, id, settings.sync_interval),
+            journal: Journal::new(
+                disk.clone(),
+                directory,
+                id,
+                root.keys().clone(),
+                settings.sync_interval,
+            ),
             tickets: Tickets::default(),
             proposers: Proposers::default(),
             writers: Writers::new(disk.clone()),
@@ -251,7 +257,9 @@ impl Storage {
     /// Ends a turn: starts a commit of what has been proposed, unless one is under way.
     pub fn submit(&mut self, now: Duration) {
         self.tickets.echo(&mut self.journal);
-        self.journal.submit(now);
+        if !self.writers.holds_commits() {
+            self.journal.submit(now);
+        }
     }
 
     /// When to poll next, if the disk does not wake the shard first. Zero if there is work now.
@@ -260,7 +268,8 @@ impl Storage {
             return Some(Duration::ZERO);
         }
         let checkpoints = self.checkpoints.deadline(self.tickets.resolved());
-        let (journal, writers) = (self.journal.deadline(), self.writers.deadline());
+        let journal = self.journal.deadline().filter(|_| !self.writers.holds_commits());
+        let writers = self.writers.deadline();
         let reads = [self.cache.deadline(), self.exports.deadline(), self.repairs.deadline()];
         [journal, writers, checkpoints].into_iter().chain(reads).flatten().min()
     }

@@ -41,8 +41,8 @@ fn crash_everywhere(
 
 #[test]
 fn a_power_cut_at_any_point_loses_nothing_settled() {
-    seeds(1).for_each(|seed| {
-        crash_everywhere(seed, 700, Setup::default(), &[File], Simulated::crash).unwrap()
+    seeds(2).for_each(|seed| {
+        crash_everywhere(seed, 700, Setup::varied(seed), &[File], Simulated::crash).unwrap()
     });
 }
 
@@ -74,13 +74,13 @@ fn with_a_sync_interval_a_kill_at_any_point_loses_nothing_settled() {
 #[test]
 fn a_power_cut_at_any_point_of_recovery_is_harmless() {
     for seed in seeds(2) {
-        let mut workload = Workload::new(seed, Setup { shards: 3, ..Setup::default() }, &[File]);
+        let mut workload = Workload::new(seed, Setup { shards: 3, ..Setup::varied(seed) }, &[File]);
         (0..1500).for_each(|_| workload.step());
         let disk = if seed % 2 == 0 { workload.rig.disk.crash() } else { workload.rig.disk.kill() };
-        let mut recovery = Job::new(rig::recovery(&disk, TINY));
+        let mut recovery = Job::new(rig::recovery(&disk, Setup::varied(seed)));
         while recovery.poll().map(Result::unwrap).is_none() {
             if disk.step() {
-                workload.check(disk.crash(), Setup::default()).unwrap();
+                workload.check(disk.crash(), Setup::varied(seed)).unwrap();
             }
         }
     }
@@ -89,7 +89,7 @@ fn a_power_cut_at_any_point_of_recovery_is_harmless() {
 #[test]
 fn long_runs_with_clean_stops_and_crashes_keep_to_the_model() {
     for seed in seeds(3) {
-        let mut workload = Workload::new(seed, Setup::default(), &[File, Deferred]);
+        let mut workload = Workload::new(seed, Setup::varied(seed), &[File, Deferred]);
         for round in 0..6 {
             (0..2000).for_each(|_| workload.step());
             let disk = if round % 2 == 0 {
@@ -102,7 +102,7 @@ fn long_runs_with_clean_stops_and_crashes_keep_to_the_model() {
                 );
                 disk
             };
-            workload.restart(disk, Setup { shards: 1 + round % 3, ..Setup::default() }).unwrap();
+            workload.restart(disk, Setup { shards: 1 + round % 3, ..Setup::varied(seed) }).unwrap();
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::workload::Workload;
 fn failures_never_pass_for_success_and_cost_nothing_settled() {
     let operations = [Operation::Write, Operation::Flush, Operation::Directory];
     for seed in seeds(3) {
-        let setup = Setup { shards: 2, ..Setup::default() };
+        let setup = Setup { shards: 2, ..Setup::varied(seed) };
         let mut workload = Workload::new(seed, setup, &[Durability::File]);
         for _ in 0..3 {
             operations.into_iter().for_each(|it| workload.rig.disk.set_failure_rate(it, 0.02));

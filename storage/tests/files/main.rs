@@ -1,8 +1,11 @@
 //! The file store on a simulated disk. `MIDGE_SEEDS=100` tries more seeds than the usual few.
 
+mod checking;
+mod compression;
 mod crashes;
 mod damage;
 mod deadlines;
+mod encryption;
 mod faults;
 mod forgetful;
 mod model;

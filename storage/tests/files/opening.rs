@@ -1,21 +1,24 @@
 //! Directories that are refused, and what a start costs.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use midge_storage::disk::{Buffer, Disk, Open, Simulated};
 use midge_storage::{Change, StreamImage};
 
-use crate::rig::{self, PATH, Rig, Setup, TINY};
+use crate::rig::{self, PATH, Rig, Setup};
 
-fn assert_refused(disk: &Simulated, kind: ErrorKind, words: &str) {
-    let contents =
-        || disk.files().into_iter().map(|path| (disk.bytes(&path), path)).collect::<Vec<_>>();
-    let before = contents();
-    let error = disk.run(rig::recovery(disk, TINY)).err().expect("it is refused");
+pub fn contents(disk: &Simulated) -> Vec<(Vec<u8>, PathBuf)> {
+    disk.files().into_iter().map(|path| (disk.bytes(&path), path)).collect()
+}
+
+#[track_caller]
+pub fn assert_refused(disk: &Simulated, setup: Setup, kind: ErrorKind, words: &str) {
+    let before = contents(disk);
+    let error = disk.run(rig::recovery(disk, setup)).err().expect("it is refused");
     assert!(error.kind() == kind && error.to_string().contains(words), "{error}");
-    assert!(contents() == before);
+    assert!(contents(disk) == before);
 }
 
 #[test]
@@ -23,7 +26,7 @@ fn a_store_that_is_open_is_refused() {
     let mut rig = Rig::new(1);
     rig.stream();
     rig.rest();
-    assert_refused(&rig.disk, ErrorKind::WouldBlock, "another server");
+    assert_refused(&rig.disk, Setup::default(), ErrorKind::WouldBlock, "another server");
 }
 
 #[test]
@@ -35,11 +38,11 @@ fn a_newer_format_is_refused() {
     for kind in ["store", "b", "index"] {
         let disk = whole.crash();
         disk.tamper(&rig::files(&disk, kind)[0], |bytes| {
-            bytes[8] = 3;
+            bytes[8] = 4;
             let checksum = crc_fast::crc32_iscsi(&bytes[..60]);
             bytes[60..64].copy_from_slice(&checksum.to_le_bytes());
         });
-        assert_refused(&disk, ErrorKind::Unsupported, "newer midge");
+        assert_refused(&disk, Setup::default(), ErrorKind::Unsupported, "newer midge");
     }
 }
 
@@ -51,7 +54,7 @@ fn a_directory_of_nats_servers_is_refused() {
         let file =
             disk.run(disk.open(&stream.join("meta.inf"), Open { create: true, direct: true }));
         disk.run(file.unwrap().write(0, Rc::new(Buffer::zeroed(4096)))).unwrap();
-        assert_refused(&disk, ErrorKind::Unsupported, "nats-server");
+        assert_refused(&disk, Setup::default(), ErrorKind::Unsupported, "nats-server");
     }
 }
 
@@ -74,7 +77,7 @@ fn a_stream_that_no_shard_adopts_is_kept() {
     let mut rig = rig.crashed();
     rig.commit(rig.adopted[0], Change::Delete);
     let disk = rig.close();
-    drop(disk.run(rig::recovery(&disk, TINY)).unwrap());
+    drop(disk.run(rig::recovery(&disk, Setup::default())).unwrap());
     let mut rig = Rig::open(disk, Setup::default());
     assert_eq!((rig.adopted.len(), rig.readable(rig.adopted[0]).len()), (1, 100));
 }

@@ -1,5 +1,6 @@
 //! A store and its shards, turned by hand.
 
+use std::cell::RefCell;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -33,11 +34,53 @@ pub struct Setup {
     pub sync_interval: Option<Duration>,
     /// The shards' flushes of paths that end so are left out.
     pub unflushed: Option<&'static str>,
+    pub keys: Option<Keys>,
+    /// Workloads compress every other stream.
+    pub compresses: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub key: &'static str,
+    pub previous: Option<&'static str>,
+    pub cipher: Cipher,
+    /// Stands in for that which each opening draws.
+    pub entropy: Option<u128>,
+}
+
+thread_local! {
+    static ENTROPY: RefCell<fastrand::Rng> = RefCell::new(fastrand::Rng::with_seed(0));
+}
+
+impl Setup {
+    /// With an odd seed it is encrypted and compressed.
+    pub fn varied(seed: u64) -> Self {
+        let cipher = if seed % 4 == 1 { Cipher::Aes } else { Cipher::ChaChaPoly };
+        let keys =
+            (seed % 2 == 1).then_some(Keys { key: "key", previous: None, cipher, entropy: None });
+        Self { keys, compresses: keys.is_some(), ..Self::default() }
+    }
+
+    pub fn encryption(&self) -> Option<Encryption> {
+        let Keys { key, previous, cipher, entropy } = self.keys?;
+        let entropy = entropy.unwrap_or_else(|| ENTROPY.with_borrow_mut(|it| it.u128(..)));
+        let (key, previous) =
+            (Key::new(key.as_bytes()), previous.map(|it| Key::new(it.as_bytes())));
+        Some(Encryption { key, previous, cipher, entropy: entropy.to_le_bytes() })
+    }
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { shards: 1, seed: 0, tuning: TINY, sync_interval: None, unflushed: None }
+        Self {
+            shards: 1,
+            seed: 0,
+            tuning: TINY,
+            sync_interval: None,
+            unflushed: None,
+            keys: None,
+            compresses: false,
+        }
     }
 }
 
@@ -58,6 +101,7 @@ pub enum Event {
 
 pub struct Rig {
     pub disk: Simulated,
+    pub setup: Setup,
     pub shards: Vec<Storage>,
     pub now: Duration,
     pub events: Vec<Event>,
@@ -68,9 +112,15 @@ pub struct Rig {
 
 pub fn recovery(
     disk: &Simulated,
-    tuning: Tuning,
+    setup: Setup,
 ) -> impl Future<Output = io::Result<Recovered>> + use<> {
-    recover_tuned(Rc::new(disk.clone()), Path::new(PATH), disk.points(), tuning)
+    recover_with(
+        Rc::new(disk.clone()),
+        Path::new(PATH),
+        disk.points(),
+        setup.tuning,
+        setup.encryption(),
+    )
 }
 
 impl Rig {
@@ -79,7 +129,7 @@ impl Rig {
     }
 
     pub fn open(disk: Simulated, setup: Setup) -> Self {
-        let recovered = disk.run(recovery(&disk, setup.tuning)).expect("the store opens");
+        let recovered = disk.run(recovery(&disk, setup)).expect("the store opens");
         let settings = Settings { sync_interval: setup.sync_interval, cache_bytes: CACHE_BYTES };
         let shared: Rc<dyn Disk> = match setup.unflushed {
             None => Rc::new(disk.clone()),
@@ -91,12 +141,12 @@ impl Rig {
         let places = (0..setup.shards).cycle().zip(recovered.streams);
         let adopted = places.map(|(shard, image)| (shard, shards[shard].adopt(image))).collect();
         let (now, events, damage) = (Duration::ZERO, Vec::new(), recovered.damage);
-        Self { disk, shards, now, events, adopted, damage }
+        Self { disk, setup, shards, now, events, adopted, damage }
     }
 
     /// After a power cut.
     pub fn crashed(&self) -> Self {
-        Self::open(self.disk.crash(), Setup::default())
+        Self::open(self.disk.crash(), Setup { keys: self.setup.keys, ..Setup::default() })
     }
 
     /// Stops cleanly.

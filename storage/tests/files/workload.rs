@@ -158,6 +158,7 @@ impl Workload {
             max_messages: (name[0] % 3 == 1).then_some(25),
             max_per_subject: (name[0] % 3 == 2).then_some(1),
             duplicate_window: Duration::from_secs(60),
+            is_compressed: self.rig.setup.compresses && name[0].is_multiple_of(2),
             ..Limits::default()
         };
         let durability = *self.random.choice(self.durabilities).unwrap();

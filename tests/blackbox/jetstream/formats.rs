@@ -2,7 +2,7 @@
 //!
 //! Those in `tests/stores` are never changed. Each is a standalone server's, or has one for each
 //! server of a cluster. A release that changes the format adds one of the kind that it changes:
-//! `MIDGE_KEEP_STORE=tests/stores/N cargo test --test blackbox formats::so_does`, or `so_do_`.
+//! `MIDGE_KEEP_STORE=tests/stores/N cargo test --test blackbox formats::so_does`, `so_do_` or `and_`.
 //! Its `.reserve` files are only zeroes, and are left out.
 
 use std::fs;
@@ -20,12 +20,15 @@ const CENTURY: u64 = 100 * 365 * 86_400 * 1_000_000_000;
 /// Enough for a block.
 const LOGGED: usize = 200;
 const SERVERS: usize = 3;
+const ENCRYPTED: &str = "jetstream { store_dir: store, key: pinned }\n";
 
 #[test]
 fn every_earlier_store_opens_whole() {
     for store in stores(true) {
         for shards in [1, 3] {
-            let launch = Launch::of(Kind::Midge(shards)).config(ENABLED);
+            let has_key = fs::read(store.join("jetstream/midge.store")).unwrap()[12..16] != [0; 4];
+            let config = if has_key { ENCRYPTED } else { ENABLED };
+            let launch = Launch::of(Kind::Midge(shards)).config(config);
             copy(&store, &launch.path("store"));
             check_standalone(&launch.start());
         }
@@ -34,13 +37,22 @@ fn every_earlier_store_opens_whole() {
 
 #[test]
 fn so_does_one_written_now() {
+    write_standalone(ENABLED, "none", 1);
+}
+
+#[test]
+fn and_one_that_is_compressed_and_encrypted() {
+    write_standalone(ENCRYPTED, "s2", 3);
+}
+
+fn write_standalone(config: &str, compression: &str, expected: u8) {
     // A clean stop leaves blocks and checkpoints, and then a kill leaves journals.
-    let server = Launch::of(Kind::Midge(2)).config(ENABLED).start();
-    fill_first(&mut Api::of(&server), 1);
-    let server = server.end(libc::SIGTERM, Kind::Midge(2)).config(ENABLED).start();
+    let server = Launch::of(Kind::Midge(2)).config(config).start();
+    fill_first(&mut Api::of(&server), 1, compression);
+    let server = server.end(libc::SIGTERM, Kind::Midge(2)).config(config).start();
     fill_second(&mut Api::of(&server));
-    let launch = server.end(libc::SIGKILL, Kind::Midge(1)).config(ENABLED);
-    assert_eq!(format(&launch.path("store/jetstream")), 1);
+    let launch = server.end(libc::SIGKILL, Kind::Midge(1)).config(config);
+    assert_eq!(format(&launch.path("store/jetstream")), expected);
     if let Some(place) = std::env::var_os("MIDGE_KEEP_STORE") {
         copy(&launch.path("store"), Path::new(&place));
     }
@@ -59,7 +71,7 @@ fn the_stores_of_every_earlier_cluster_open_whole() {
 #[test]
 fn so_do_those_of_one_that_runs_now() {
     let mut cluster = Cluster::of(&[1, 2, 1].map(Kind::Midge), |_| String::new());
-    fill_first(&mut Api::of(&cluster[0]), SERVERS);
+    fill_first(&mut Api::of(&cluster[0]), SERVERS, "none");
     (0..SERVERS).for_each(|at| cluster.stop(at));
     // One is given snapshots, which its journal then holds.
     fs::remove_dir_all(cluster.store(2)).unwrap();
@@ -92,9 +104,10 @@ fn copy(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-rT").args([from, to]).status().unwrap().success());
 }
 
-fn fill_first(api: &mut Api, replicas: usize) {
+pub fn fill_first(api: &mut Api, replicas: usize, compression: &str) {
     api.add_stream(json!({
         "name": "LOG", "subjects": ["log.*"], "first_seq": 1000, "num_replicas": replicas,
+        "compression": compression,
     }));
     for number in 0..LOGGED {
         api.publish(&format!("log.{}", number % 3), &[], numbered(number, 1000));
@@ -116,7 +129,7 @@ fn fill_first(api: &mut Api, replicas: usize) {
     api.add_stream(json!({ "name": "GONE", "num_replicas": replicas }));
 }
 
-fn fill_second(api: &mut Api) {
+pub fn fill_second(api: &mut Api) {
     api.publish("log.0", &[], numbered(LOGGED, 40_000));
     api.ok("STREAM.PURGE.LOG", json!({ "seq": 1005 }));
     api.publish("key.a", &[], "new");
@@ -148,7 +161,7 @@ fn check_cluster(mut cluster: Cluster) {
     }
 }
 
-fn check(server: &Server) {
+pub fn check(server: &Server) {
     let mut api = Api::of(server);
     assert_eq!(api.ok("STREAM.NAMES", Value::Null)["streams"], json!(["JOBS", "KEYS", "LOG"]));
 

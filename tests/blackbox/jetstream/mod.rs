@@ -1,6 +1,7 @@
 //! JetStream, through raw connections.
 
 mod archive;
+mod at_rest;
 mod batches;
 mod borders;
 mod cluster;

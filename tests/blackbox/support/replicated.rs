@@ -10,7 +10,8 @@ use super::Server;
 use super::cluster::Cluster;
 
 /// Parts of the names of tests.
-const SAMPLE: [&str; 9] = [
+const SAMPLE: [&str; 10] = [
+    "at_rest::compression_is_switched",
     "counters::increments_in_flight",
     "markers::age_leaves",
     "schedules::a_single_one",

@@ -159,6 +159,9 @@ impl Stream {
         config["description"] = json!(self.life.description());
         config["subjects"] = json!([self.subject(None)]);
         config["allow_direct"] = json!(true);
+        if (self.life.id + self.life.revision).is_multiple_of(3) {
+            config["compression"] = json!("s2");
+        }
         config
     }
 

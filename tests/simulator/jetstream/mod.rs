@@ -19,6 +19,7 @@ pub mod audit;
 pub mod clients;
 pub mod connection;
 mod disk;
+mod keys;
 pub mod ledger;
 mod scenes;
 mod server;

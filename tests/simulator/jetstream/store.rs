@@ -8,7 +8,7 @@ use fastrand::Rng;
 use midge_shards::ShardId;
 use midge_storage::disk::Simulated;
 use midge_storage::jobs::Job;
-use midge_storage::{Recovered, Storage, Tuning, recover_tuned};
+use midge_storage::{Recovered, Storage, Tuning, recover_with};
 
 pub use super::disk::Flushing;
 use super::disk::{Alarm, Watched};
@@ -64,7 +64,9 @@ impl Store {
         mut before_point: impl FnMut(&Simulated) -> Outcome,
     ) -> Outcome<(Self, Vec<Option<JetStream>>)> {
         let (path, seed) = (Path::new("/store"), random.u64(..));
-        let mut recovery = Job::new(recover_tuned(Rc::new(disk.clone()), path, seed, setup.tuning));
+        let (tuning, encryption) = (setup.tuning, super::keys::encryption(&disk, seed));
+        let mut recovery =
+            Job::new(recover_with(Rc::new(disk.clone()), path, seed, tuning, encryption));
         let Recovered { root, streams, damage, .. } = loop {
             if let Some(result) = recovery.poll() {
                 break result.map_err(|error| Violation(Fault::Recovery, error.to_string()))?;

@@ -113,6 +113,7 @@ impl StreamConfig {
             max_per_subject: limit(self.max_msgs_per_subject),
             max_age: self.max_age.positive(),
             duplicate_window: self.duplicate_window.positive().unwrap_or_default(),
+            is_compressed: self.compression == Compression::S2,
         }
     }
 }

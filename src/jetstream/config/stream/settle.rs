@@ -1,7 +1,7 @@
 //! A stream's defaults and checks, in the order in which nats-server finds fault.
 
 use super::error::StreamConfigError::{self, *};
-use super::{Compression, Discard, PersistMode, StorageKind, StreamConfig};
+use super::{Discard, PersistMode, StorageKind, StreamConfig};
 use crate::jetstream::api::{ApiError, Nanos, is_default};
 use crate::jetstream::config::{
     DESCRIPTION_LEN_MAX, NAME_LEN_MAX, ensure, first, is_valid_name, metadata,
@@ -73,11 +73,7 @@ impl StreamConfig {
 
     /// A field that asks for what midge lacks.
     fn unbuilt(&self) -> Option<&'static str> {
-        first([
-            ("mirror", self.mirror.is_some()),
-            ("sources", !self.sources.is_empty()),
-            ("compression", self.compression != Compression::None),
-        ])
+        first([("mirror", self.mirror.is_some()), ("sources", !self.sources.is_empty())])
     }
 
     fn settle_limits(&mut self, is_pedantic: bool) -> Result<(), StreamConfigError> {

@@ -175,6 +175,15 @@ impl Simulated {
         self.0.borrow_mut().volume.capacity = bytes;
     }
 
+    /// Tells the offset and the bytes of every write that is tried, here and on later copies.
+    pub fn watch_writes(&self, watch: impl Fn(u64, &[u8]) + 'static) {
+        self.0.borrow_mut().volume.watcher = Some(Rc::new(watch));
+    }
+
+    pub fn capacity(&self) -> Option<u64> {
+        self.0.borrow().volume.capacity
+    }
+
     /// The bytes of all the sectors that have been written, in files that have a name.
     pub fn used(&self) -> u64 {
         self.0.borrow().volume.used()

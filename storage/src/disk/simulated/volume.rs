@@ -24,7 +24,10 @@ pub struct Volume {
     /// The operations that have ended.
     pub points: u64,
     pub random: Rng,
+    pub watcher: Option<Watcher>,
 }
+
+type Watcher = Rc<dyn Fn(u64, &[u8])>;
 
 pub fn error<T>(code: i32) -> io::Result<T> {
     Err(io::Error::from_raw_os_error(code))
@@ -32,8 +35,17 @@ pub fn error<T>(code: i32) -> io::Result<T> {
 
 impl Volume {
     pub fn new(random: Rng) -> Self {
-        let (names, files, bad_sectors) = Default::default();
-        Self { names, files, bad_sectors, files_made: 0, capacity: None, points: 0, random }
+        let (names, files, bad_sectors, watcher) = Default::default();
+        Self {
+            names,
+            files,
+            bad_sectors,
+            watcher,
+            files_made: 0,
+            capacity: None,
+            points: 0,
+            random,
+        }
     }
 
     pub fn contents(&mut self, file: u64) -> &mut Contents {
@@ -110,6 +122,7 @@ impl Volume {
 
     /// A write that is torn leaves out some of its sectors.
     pub fn write(&mut self, file: u64, offset: u64, bytes: &[u8], is_torn: bool) -> io::Result<()> {
+        self.watcher.iter().for_each(|watch| watch(offset, bytes));
         let mut room = self.capacity.map_or(u64::MAX, |total| total.saturating_sub(self.used()));
         let point = self.points;
         for (index, sector) in (offset as usize / SECTOR..).zip(bytes.chunks(SECTOR)) {

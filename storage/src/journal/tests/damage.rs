@@ -105,10 +105,12 @@ fn a_read_error_costs_nothing_if_it_passes_and_is_damage_if_it_stays() {
 fn a_newer_format_is_refused() {
     let Owner { disk, .. } = filled();
     disk.tamper(&segments(&disk)[0], |bytes| {
-        bytes[8] = 3;
+        bytes[8] = 4;
         let checksum = crc_fast::crc32_iscsi(&bytes[..60]);
         bytes[60..64].copy_from_slice(&checksum.to_le_bytes());
     });
-    let error = disk.run(replay(&disk, DIRECTORY.as_ref(), |_, _| panic!())).unwrap_err();
+    let error = disk
+        .run(replay(&disk, DIRECTORY.as_ref(), &Keyring::default(), |_, _| panic!()))
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }

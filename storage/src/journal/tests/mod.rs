@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::*;
+use crate::Keyring;
 use crate::disk::{Disk, Simulated};
 
 const DIRECTORY: &str = "/journal";
@@ -42,7 +43,13 @@ impl Owner {
         disk.run(disk.make_directory(DIRECTORY.as_ref())).unwrap();
         disk.run(disk.flush_directory("/".as_ref())).unwrap();
         Self {
-            journal: Journal::new(Rc::new(disk.clone()), DIRECTORY.into(), ID, sync_interval),
+            journal: Journal::new(
+                Rc::new(disk.clone()),
+                DIRECTORY.into(),
+                ID,
+                Keyring::default(),
+                sync_interval,
+            ),
             disk,
             now: Duration::from_secs(1),
             lengths: Vec::new(),
@@ -143,7 +150,7 @@ impl Owner {
             }
             Replayed::Damage(loss) => losses.push(loss),
         };
-        disk.run(replay(disk, DIRECTORY.as_ref(), visit)).unwrap();
+        disk.run(replay(disk, DIRECTORY.as_ref(), &Keyring::default(), visit)).unwrap();
         assert!(indexes.is_sorted_by(|earlier, later| earlier < later));
         (indexes, losses)
     }

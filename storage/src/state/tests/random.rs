@@ -178,6 +178,7 @@ impl History {
             max_per_subject: limit(4).or(limit(600)),
             max_age: limit(20_000).map(Duration::from_nanos),
             duplicate_window: WINDOW,
+            is_compressed: false,
         };
         let first_seq = StreamSeq([0, 1, 1000, u64::MAX - (1 << 50)][rng.usize(..4)]);
         self.apply(&Change::Describe { description: b"{}", limits, first_seq });

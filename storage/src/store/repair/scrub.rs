@@ -115,7 +115,7 @@ async fn check(
     let mut is_damaged = !seqs.is_empty();
     if !is_damaged && places.start == 0 {
         let index = files::read_whole(&*disk, &root.index(block.id.name)).await?;
-        is_damaged = blocks::index_records(block.id, &index).is_none();
+        is_damaged = blocks::index_records(block.id, &index, root.keys()).is_none();
     }
     Ok(is_damaged.then_some(Spoilt { block: block.id, seqs }))
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{Replica, Step, Work, entry};
 use crate::disk::Disk;
+use crate::frame::format;
 use crate::jobs::Job;
 use crate::journal::Head;
 use crate::log::{Entry, EntryKind, Part, Write};
@@ -17,8 +18,6 @@ use crate::store::{Durability, Journalled, Kind, Stop, Storage, StreamKey};
 
 /// After a failure.
 const RETRY: Duration = Duration::from_secs(1);
-/// While another shard has the claim that marking the store needs.
-const SOON: Duration = Duration::from_millis(5);
 
 /// What a shard's replicas share as they write.
 pub(crate) struct Writers {
@@ -28,22 +27,40 @@ pub(crate) struct Writers {
     stalled: Vec<StreamKey>,
     retry_at: Duration,
     marking: Option<Job<'static, io::Result<()>>>,
+    raising: Raising,
+}
+
+/// How far [`Storage::raise_format`] has come.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Raising {
+    #[default]
+    Needless,
+    /// Commits wait for it.
+    Awaited,
+    /// It has failed, and commits go on: they may be what frees the room for it.
+    Owed,
 }
 
 impl Writers {
     pub fn new(disk: Rc<dyn Disk>) -> Self {
-        let (written, stalled, retry_at, marking) = Default::default();
-        Self { disk, written, stalled, retry_at, marking }
+        let (written, stalled, retry_at, marking, raising) = Default::default();
+        Self { disk, written, stalled, retry_at, marking, raising }
     }
 
     pub fn is_marking(&self) -> bool {
-        self.marking.is_some()
+        self.marking.is_some() || self.holds_commits()
+    }
+
+    pub fn holds_commits(&self) -> bool {
+        self.raising == Raising::Awaited
     }
 
     pub fn deadline(&self) -> Option<Duration> {
         match &self.marking {
             _ if !self.written.is_empty() => Some(Duration::ZERO),
             Some(job) => job.has_work().then_some(Duration::ZERO),
+            None if self.holds_commits() => Some(Duration::ZERO),
+            None if self.raising == Raising::Owed => Some(self.retry_at),
             None => (!self.stalled.is_empty()).then_some(self.retry_at),
         }
     }
@@ -137,7 +154,7 @@ impl Storage {
     fn append_steps(&mut self, key: StreamKey) {
         let stream = &mut self.streams[key.0 as usize];
         let (asset, replica) = (stream.files.asset, stream.replica_mut());
-        if replica.pending.is_stalled || !self.root.holds_logs() {
+        if replica.pending.is_stalled || self.root.format() < format::LOGS {
             return self.stall(key);
         }
         let is_private = replica.pending.steps.back().is_some_and(|it| replica.is_private(&it.0));
@@ -214,6 +231,14 @@ impl Storage {
         self.writers.written.extend(pending.steps.drain(..).map(|_| (key, false)));
     }
 
+    /// Keeps out the releases that would misread what is about to be proposed. It is free once done.
+    #[inline]
+    pub fn raise_format(&mut self) {
+        if self.root.format() < format::EXTENDED && self.writers.raising == Raising::Needless {
+            self.writers.raising = Raising::Awaited;
+        }
+    }
+
     /// No log is written until the store's mark keeps out the versions that know of none.
     pub(in crate::store) fn poll_stalled(&mut self, now: Duration) {
         let writers = &mut self.writers;
@@ -221,26 +246,36 @@ impl Storage {
             let Some(outcome) = job.poll() else { return };
             writers.marking = None;
             if let Err(error) = outcome {
-                tracing::error!("The store cannot be made ready for replicas yet: {error}");
+                tracing::error!("The store's format cannot be raised yet: {error}");
                 writers.retry_at = now + RETRY;
+                if writers.holds_commits() {
+                    writers.raising = Raising::Owed;
+                }
             }
         }
-        if !matches!(self.stop, Stop::No | Stop::Asked) {
+        let is_stopping = !matches!(self.stop, Stop::No | Stop::Asked);
+        if is_stopping {
             writers.stalled.clear();
         }
-        if writers.stalled.is_empty() || now < writers.retry_at {
-            return;
+        if is_stopping || self.root.format() >= format::EXTENDED {
+            writers.raising = Raising::Needless;
         }
-        if self.root.holds_logs() {
-            for key in take(&mut writers.stalled) {
+        let needed = match writers.raising {
+            Raising::Awaited => format::EXTENDED,
+            _ if now < writers.retry_at => return,
+            Raising::Owed => format::EXTENDED,
+            Raising::Needless if writers.stalled.is_empty() => return,
+            Raising::Needless => format::LOGS,
+        };
+        if self.root.format() < needed {
+            let (disk, root, salt) = (writers.disk.clone(), self.root.clone(), self.random.u64(..));
+            writers.marking = Some(Job::new(async move { root.raise(&*disk, needed, salt).await }));
+        }
+        if self.root.format() >= format::LOGS {
+            for key in take(&mut self.writers.stalled) {
                 self.streams[key.0 as usize].replica_mut().pending.is_stalled = false;
                 self.append_steps(key);
             }
-        } else if let Some(claim) = self.root.claim_base() {
-            let (disk, salt) = (writers.disk.clone(), self.random.u64(..));
-            writers.marking = Some(Job::new(async move { claim.admit_logs(&*disk, salt).await }));
-        } else {
-            writers.retry_at = now + SOON;
         }
     }
 }

@@ -68,5 +68,6 @@ fn limits(random: &mut Rng) -> Limits {
         max_per_subject: sometimes(1..5),
         max_age: sometimes(100..1000).map(Duration::from_nanos),
         duplicate_window: Duration::from_nanos(random.u64(..600)),
+        is_compressed: true,
     }
 }

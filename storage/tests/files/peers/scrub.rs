@@ -40,8 +40,10 @@ fn a_pass_is_slow_evicts_nothing_and_is_followed_by_a_long_rest() {
 #[test]
 fn any_damage_to_blocks_and_indexes_is_found_and_repaired() {
     for seed in seeds(6) {
-        let [mut peer, mut other] = [1, 2].map(|peer| Peer::blank(2 * seed + peer, File));
-        let limits = Limits { duplicate_window: MINUTE, ..Limits::default() };
+        let peer = |at| Peer::tuned(2 * seed + at, File, rig::Setup::varied(seed + at));
+        let [mut peer, mut other] = [1, 2].map(peer);
+        let is_compressed = seed % 3 == 0;
+        let limits = Limits { duplicate_window: MINUTE, is_compressed, ..Limits::default() };
         peer.commit(rig::describe(b"stream", limits), &mut [&mut other]);
         for seq in 1..=400 {
             let (id, body) = (&model::id(seq), rig::body(seq));

@@ -7,7 +7,7 @@ use midge_storage::disk::{Operation, Simulated};
 use midge_storage::jobs::Job;
 
 use super::workload::Workload;
-use crate::rig::{self, Rig, Setup, TINY};
+use crate::rig::{self, Rig, Setup};
 use crate::seeds;
 
 /// Cuts the power of a copy of the disk at each I/O point, and goes on from some of the copies.
@@ -37,7 +37,7 @@ fn crash_everywhere(seed: u64, setup: Setup, failure_rate: f64) -> Result<Worklo
 
 #[test]
 fn a_power_cut_at_any_point_loses_nothing_written() {
-    seeds(1).for_each(|seed| _ = crash_everywhere(seed, Setup::default(), 0.0).unwrap());
+    seeds(2).for_each(|seed| _ = crash_everywhere(seed, Setup::varied(seed), 0.0).unwrap());
 }
 
 #[test]
@@ -63,13 +63,13 @@ fn writes_that_fail_leave_no_gap_and_can_be_made_again() {
 #[test]
 fn a_power_cut_at_any_point_of_recovery_is_harmless() {
     for seed in seeds(2) {
-        let mut workload = Workload::new(seed, Setup { shards: 3, ..Setup::default() });
+        let mut workload = Workload::new(seed, Setup { shards: 3, ..Setup::varied(seed) });
         (0..1500).for_each(|_| workload.step());
         let disk = if seed % 2 == 0 { workload.rig.disk.crash() } else { workload.rig.disk.kill() };
-        let mut recovery = Job::new(rig::recovery(&disk, TINY));
+        let mut recovery = Job::new(rig::recovery(&disk, Setup::varied(seed)));
         while recovery.poll().map(Result::unwrap).is_none() {
             if disk.step() {
-                workload.check(disk.crash(), Setup::default()).unwrap();
+                workload.check(disk.crash(), Setup::varied(seed)).unwrap();
             }
         }
     }
@@ -116,7 +116,7 @@ fn a_lone_deferred_replica_falls_back_to_an_earlier_log_at_worst() {
 #[test]
 fn long_runs_with_clean_stops_and_crashes_keep_to_the_model() {
     for seed in seeds(3) {
-        let mut workload = Workload::new(seed, Setup::default());
+        let mut workload = Workload::new(seed, Setup::varied(seed));
         let mut has_blocks = false;
         for round in 0..6 {
             (0..2000).for_each(|_| workload.step());
@@ -127,7 +127,7 @@ fn long_runs_with_clean_stops_and_crashes_keep_to_the_model() {
                 std::mem::replace(&mut workload.rig, Rig::new(0)).close()
             };
             has_blocks |= !rig::files(&disk, "block").is_empty();
-            workload.restart(disk, Setup { shards: 1 + round % 3, ..Setup::default() }).unwrap();
+            workload.restart(disk, Setup { shards: 1 + round % 3, ..Setup::varied(seed) }).unwrap();
         }
         assert!(has_blocks);
     }

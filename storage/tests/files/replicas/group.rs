@@ -72,6 +72,7 @@ impl Group {
             max_messages: (name % 3 == 1).then_some(25),
             max_per_subject: (name % 3 == 2).then_some(1),
             duplicate_window: Duration::from_secs(60),
+            is_compressed: rig.setup.compresses && name.is_multiple_of(2),
             ..Limits::default()
         };
         let (place, stage, latest, keys) =

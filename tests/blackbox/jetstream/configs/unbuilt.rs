@@ -15,7 +15,7 @@ fn assert_refused_by_name(answer: &Value, field: &str) {
 #[test]
 fn a_stream_field_that_is_not_built_is_refused_by_name() {
     let fields = json!({
-        "mirror": {"name": "O"}, "sources": [{"name": "O"}], "compression": "s2",
+        "mirror": {"name": "O"}, "sources": [{"name": "O"}],
     });
     on_midge(|server| {
         let mut api = Api::of(server);
