@@ -2,7 +2,7 @@
 //! The base checkpoint, which every opening writes, does the same for all the rest.
 //!
 //! A block is replaced before its index, and the two are made from whatever either holds. So a
-//! crash can stop this anywhere: a block is done once its index is, and is otherwise done again.
+//! crash can stop this anywhere: a block is done once both are, and is otherwise done again.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -69,10 +69,11 @@ impl Conversion<'_> {
         let Self { disk, keys, opening, .. } = *self;
         let (block_path, index_path) = (name.block(self.path), name.index(self.path));
         let index_header = read_header(disk, &index_path, FileKind::Index).await?;
-        if index_header.is_some_and(|header| self.is_done(&header)) {
+        let block_header = read_header(disk, &block_path, FileKind::Block).await?;
+        let is_done = |header: FileHeader| self.is_done(&header);
+        if index_header.is_some_and(is_done) && block_header.is_none_or(is_done) {
             return Ok(());
         }
-        let block_header = read_header(disk, &block_path, FileKind::Block).await?;
         let salt = salt.or(block_header.map(|it| it.salt)).or(index_header.map(|it| !it.salt));
         // Nothing can read it. Recovery removes it if a crash left it, and otherwise reports it.
         let Some(salt) = salt else { return Ok(()) };
