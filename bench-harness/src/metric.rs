@@ -39,6 +39,8 @@ pub enum Metric {
     Outage,
     #[serde(rename = "idle_cpu_percent")]
     IdleCpu,
+    #[serde(rename = "groups_with_new_leaders")]
+    Elections,
 }
 
 impl Metric {

@@ -72,6 +72,10 @@ pub enum Measure {
     },
     /// The time without acknowledgements, when this befalls such a stream's leader.
     Failover(Fault),
+    /// How many groups change their leader, under a flood and with this many threads spinning.
+    Saturation {
+        spinners: usize,
+    },
     /// What idle replicas cost, and then how long all take to get over a kill and a restart.
     ManyGroups {
         streams: usize,
@@ -117,6 +121,7 @@ impl Measure {
             Self::Consumers(count) => streams::footprint::consumers(trial, count),
             Self::ReplicatedStore { in_flight } => replicated::store(trial, in_flight),
             Self::Failover(fault) => replicated::failover(trial, fault),
+            Self::Saturation { spinners } => replicated::saturated(trial, spinners),
             Self::ManyGroups { streams, consumers_each } => {
                 replicated::many(trial, streams, consumers_each)
             }

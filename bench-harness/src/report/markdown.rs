@@ -65,6 +65,7 @@ impl Display for Report {
                     Metric::ReconnectCpu => footprint.push(row(": CPU for each reconnect")),
                     Metric::Outage => footprint.push(row(": time without acks")),
                     Metric::IdleCpu => footprint.push(row(": CPU")),
+                    Metric::Elections => footprint.push(row(": groups with a new leader")),
                 }
             }
         }
@@ -111,6 +112,7 @@ fn quantity(metric: Metric, mut value: f64) -> String {
             (1024.0, [" B", " KiB", " MiB"])
         }
         Metric::IdleCpu => return format!("{value:.3}%"),
+        Metric::Elections => return value.to_string(),
     };
     let mut unit = 0;
     while value >= step && unit + 1 < units.len() {

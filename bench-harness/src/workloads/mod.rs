@@ -16,7 +16,7 @@ pub static GROUPS: [(&str, &[Workload]); 6] = [
     ("jetstream", jetstream::WORKLOADS),
     ("jetstream-smaller", jetstream::SMALLER),
     ("replicated", replicated::WORKLOADS),
-    ("replicated-many", replicated::MANY),
+    ("replicated-many", replicated::SLOW),
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Workload> {

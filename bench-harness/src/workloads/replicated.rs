@@ -3,7 +3,7 @@
 use super::{PLAIN, Setup, Workload};
 use crate::load::{Fault, Measure};
 use crate::metric::Goal::{Ratio, Under};
-use crate::metric::Metric::{IdleCpu, Outage, Rate};
+use crate::metric::Metric::{Elections, IdleCpu, Outage, Rate};
 
 const DEFAULTS: Setup =
     Setup { servers: 3, jetstream: true, midge_config: "shards {pin: false}", ..PLAIN };
@@ -39,11 +39,20 @@ pub static WORKLOADS: &[Workload] = &[
     },
 ];
 
-/// A round takes nats-server minutes.
-pub static MANY: &[Workload] = &[Workload {
-    name: "r3-many",
-    title: "1,000 replicated streams and 5,000 consumers",
-    setup: DEFAULTS,
-    measure: Measure::ManyGroups { streams: 1000, consumers_each: 5 },
-    goals: &[(IdleCpu, Under(5.0))],
-}];
+/// A round takes minutes.
+pub static SLOW: &[Workload] = &[
+    Workload {
+        name: "r3-saturated",
+        title: "201 groups, with a flood and 32 spinning threads",
+        setup: DEFAULTS,
+        measure: Measure::Saturation { spinners: 32 },
+        goals: &[(Elections, Under(1.0))],
+    },
+    Workload {
+        name: "r3-many",
+        title: "1,000 replicated streams and 5,000 consumers",
+        setup: DEFAULTS,
+        measure: Measure::ManyGroups { streams: 1000, consumers_each: 5 },
+        goals: &[(IdleCpu, Under(5.0))],
+    },
+];

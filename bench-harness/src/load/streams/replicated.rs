@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -19,6 +22,8 @@ const PROBE_PAUSE: Duration = Duration::from_millis(20);
 /// What a round may hold, so that probing is not itself the load.
 const PROBES_MAX: usize = 250;
 const IDLE_WINDOW: Duration = Duration::from_secs(5);
+/// Several times either server's longest election timeout.
+const SATURATION: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -43,15 +48,7 @@ pub fn failover(trial: &Trial, fault: Fault) -> Result<Sample> {
 pub fn many(trial: &Trial, streams: usize, consumers_each: usize) -> Result<Sample> {
     create_and_find(trial)?;
     let mut api = trial.connect()?;
-    let subjects: Vec<_> = (0..streams).map(|index| format!("many{index}")).collect();
-    for name in &subjects {
-        api.call(&format!("STREAM.CREATE.{name}"), json!({"name": name, "num_replicas": 3}))?;
-        for index in 0..consumers_each {
-            let config = json!({"durable_name": format!("c{index}"), "ack_policy": "explicit"});
-            let request = json!({"stream_name": name, "config": config});
-            api.call(&format!("CONSUMER.CREATE.{name}.c{index}"), request)?;
-        }
-    }
+    let subjects = create_many(&mut api, streams, consumers_each)?;
     trial.cluster.iter().try_for_each(Server::await_health)?;
     interrupt::sleep(IDLE_WINDOW)?;
     let each = |read: &dyn Fn(&Server) -> Result<f64>| {
@@ -73,6 +70,56 @@ pub fn many(trial: &Trial, streams: usize, consumers_each: usize) -> Result<Samp
         (Metric::Outage, outage),
         (Metric::Restart, start.elapsed().as_nanos() as f64),
     ]))
+}
+
+/// One stream is flooded through its leader, and the others are idle, each with a consumer.
+pub fn saturated(trial: &Trial, spinners: usize) -> Result<Sample> {
+    let server = &trial.cluster[create_and_find(trial)?];
+    let trial = Trial { server, duration: SATURATION, ..*trial };
+    let mut api = trial.connect()?;
+    let mut infos = vec![format!("STREAM.INFO.{STREAM}")];
+    for name in create_many(&mut api, 100, 1)? {
+        infos.extend([format!("STREAM.INFO.{name}"), format!("CONSUMER.INFO.{name}.c0")]);
+    }
+    trial.cluster.iter().try_for_each(Server::await_health)?;
+    let leaders = || -> Result<Vec<_>> {
+        let mut api = trial.connect()?;
+        let leader = |info: &String| {
+            let group = api.call(info, Value::Null)?["cluster"].take();
+            ensure!(group["leader_since"].is_string(), "{info} has no leader: {group}");
+            Ok([group["leader"].clone(), group["leader_since"].clone()])
+        };
+        infos.iter().map(leader).collect()
+    };
+    let (before, is_over) = (leaders()?, AtomicBool::new(false));
+    thread::scope(|scope| {
+        for _ in 0..spinners {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+        }
+        let flood = Publishers::new(&trial, SUBJECT, 1, 500).and_then(|load| trial.time(load));
+        is_over.store(true, Relaxed);
+        flood
+    })?;
+    let changed = leaders()?.iter().zip(&before).filter(|(now, before)| now != before).count();
+    Ok(Sample::from([(Metric::Elections, changed as f64)]))
+}
+
+/// Returns the streams' names, which are their subjects too.
+fn create_many(api: &mut Connection, streams: usize, consumers_each: usize) -> Result<Vec<String>> {
+    let names: Vec<_> = (0..streams).map(|index| format!("many{index}")).collect();
+    for name in &names {
+        api.call(&format!("STREAM.CREATE.{name}"), json!({"name": name, "num_replicas": 3}))?;
+        for index in 0..consumers_each {
+            let config = json!({"durable_name": format!("c{index}"), "ack_policy": "explicit"});
+            let request = json!({"stream_name": name, "config": config});
+            api.call(&format!("CONSUMER.CREATE.{name}.c{index}"), request)?;
+        }
+    }
+    Ok(names)
 }
 
 /// Returns the place of the stream's leader, once its followers are current.
