@@ -249,9 +249,20 @@ impl JetStream {
         report
     }
 
+    /// Has its leaders make way, and seeks no lead again.
+    pub fn resign(&mut self) {
+        if self.phase == Phase::Serving {
+            self.phase = Phase::AskedToResign;
+        }
+    }
+
+    pub fn is_resigning(&self) -> bool {
+        matches!(self.phase, Phase::AskedToResign | Phase::Withdrawing(_) | Phase::HandingOver(..))
+    }
+
     /// Starts a clean stop: what has come is committed and answered, and then the store is closed.
     pub fn stop(&mut self) {
-        if self.phase == Phase::Serving {
+        if matches!(self.phase, Phase::Serving | Phase::Resigned) {
             self.phase = Phase::AskedToStop;
         }
     }

@@ -1,4 +1,4 @@
-//! The steps of a clean stop.
+//! The steps of a clean stop. Leaders resign first, while the server still hears its peers.
 
 use std::time::Duration;
 
@@ -17,11 +17,14 @@ const RELIEF: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Serving,
-    AskedToStop,
+    AskedToResign,
     /// Leaders take the last publishes that are on their way to them.
     Withdrawing(Instant),
     /// Leaders commit what they have, and make way for others. With how many had done so.
     HandingOver(Instant, u64),
+    Resigned,
+    /// The server takes no more input.
+    AskedToStop,
     /// Calls that have come may still be on their way between the shards.
     Draining(Instant),
     /// What has been proposed is committed and answered. Only the wait for a quorum has an end.
@@ -35,7 +38,7 @@ impl Phase {
     pub fn advance(self, is_quiet: bool, residents: &mut Residents, cx: &mut Context) -> Self {
         let now = cx.world.now;
         match self {
-            Self::AskedToStop if cx.world.cluster.is_on() => {
+            Self::AskedToResign if cx.world.cluster.is_on() => {
                 residents.withdraw(&mut cx.world);
                 Self::Withdrawing(now + WITHDRAWAL)
             }
@@ -54,7 +57,8 @@ impl Phase {
             {
                 self
             }
-            Self::AskedToStop | Self::HandingOver(..) => Self::Draining(now + GRACE),
+            Self::AskedToResign | Self::HandingOver(..) => Self::Resigned,
+            Self::AskedToStop => Self::Draining(now + GRACE),
             Self::Draining(until) if is_quiet || now >= until => {
                 residents.close(cx);
                 Self::Suspending(now + GRACE)
@@ -81,8 +85,8 @@ impl Phase {
     #[inline]
     pub fn deadline(self, is_idle: impl FnOnce() -> bool) -> Instant {
         match self {
-            Self::Serving | Self::Closing => Instant::NEVER,
-            Self::AskedToStop => Instant::ZERO,
+            Self::Serving | Self::Resigned | Self::Closing => Instant::NEVER,
+            Self::AskedToResign | Self::AskedToStop => Instant::ZERO,
             Self::Draining(_) if is_idle() => Instant::ZERO,
             Self::Withdrawing(until)
             | Self::HandingOver(until, _)

@@ -25,14 +25,14 @@ use crate::identity::{Identity, host_and_port};
 use crate::links::spec::Kind;
 use crate::monitor::{Current, Monitor, Site};
 use crate::options::{Listen, Options};
-use crate::shard::{Mailbox, Word};
+use crate::shard::{Command, Mailbox, Word};
 use acceptor::{Acceptor, Cids};
 pub(crate) use addresses::covered;
 use addresses::{Bound, identity};
 use dialler::Dialler;
 use handshakes::Handshakes;
 use links::{Harbour, Listeners};
-use shards::{Wiring, inquire, inspect, stop_jetstream, survey};
+use shards::{Wiring, command, inquire, inspect, survey};
 
 /// How long monitoring waits for the shards before it calls the server unhealthy.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -212,11 +212,12 @@ impl Drop for Server {
         self.dialler = None;
         self.monitor = None;
         if let Some(shards) = self.shards.take() {
+            command(&self.mailboxes, Command::Resign);
             self.authority.iter().for_each(Authority::resign);
             // No shard may close its subscribers while another could still take a publish for them.
             self.mailboxes.iter().for_each(|shard| shard.tell(Word::StopInput));
             survey(&self.mailboxes, None);
-            stop_jetstream(&self.mailboxes);
+            command(&self.mailboxes, Command::StopJetStream);
             self.mailboxes.iter().for_each(|shard| shard.tell(Word::Stop));
             shards.join();
         }

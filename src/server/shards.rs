@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use midge_shards::mesh::mesh;
 use midge_shards::{Bell, Launch, Threads};
 use tracing::info;
@@ -71,10 +71,10 @@ impl Wiring {
     }
 }
 
-/// Returns when every shard has committed what it had, and closed its store.
-pub fn stop_jetstream(shards: &[Mailbox]) {
+/// Returns when every shard has carried it out.
+pub fn command(shards: &[Mailbox], command: fn(Sender<()>) -> Command) {
     let (waiter, ends) = crossbeam_channel::bounded(0);
-    shards.iter().for_each(|shard| shard.send(Command::StopJetStream(waiter.clone())));
+    shards.iter().for_each(|shard| shard.send(command(waiter.clone())));
     drop(waiter);
     ends.iter().for_each(drop);
 }

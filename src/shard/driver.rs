@@ -29,7 +29,9 @@ pub enum Command {
     Inspect(Query, Sender<Report>),
     /// The same, with its links.
     Survey(Inquiry, Sender<Survey>),
-    /// Answered, by being dropped, once JetStream has closed its store.
+    /// Answered, by being dropped, once JetStream's leaders have made way.
+    Resign(Sender<()>),
+    /// The same, once JetStream has closed its store.
     StopJetStream(Sender<()>),
 }
 
@@ -124,7 +126,7 @@ impl Driver {
         let mut machine = Machine { core, bells, errands };
         let mut meter = LoadMeter::new(Instant::now());
         let (mut askers, mut inspectors, mut stopper) = (Vec::new(), Vec::new(), None);
-        let mut surveyors = Vec::new();
+        let (mut surveyors, mut resigner) = (Vec::new(), None);
         loop {
             for &step in &steps {
                 shard.step(step, &mut machine);
@@ -137,6 +139,10 @@ impl Driver {
                             Command::Report(asker) => askers.push(asker),
                             Command::Inspect(query, asker) => inspectors.push((query, asker)),
                             Command::Survey(inquiry, asker) => surveyors.push((inquiry, asker)),
+                            Command::Resign(waiter) => {
+                                shard.hear(Word::Resign);
+                                resigner = Some(waiter);
+                            }
                             Command::StopJetStream(waiter) => {
                                 shard.hear(Word::StopJetStream);
                                 stopper = Some(waiter);
@@ -157,6 +163,7 @@ impl Driver {
             for (inquiry, asker) in surveyors.drain(..) {
                 let _ = asker.send(shard.survey(inquiry));
             }
+            resigner.take_if(|_| shard.has_resigned());
             stopper.take_if(|_| shard.has_jetstream_stopped());
             if shard.has_stopped() {
                 return;

@@ -92,6 +92,8 @@ pub enum Word<Stream> {
     Rename(Arc<Identity>),
     /// Closes that many clients, as `max_connections` has been lowered.
     Shed(usize),
+    /// JetStream's leaders make way, for which they must still hear their peers.
+    Resign,
     /// Handles no more input, while still delivering what other shards have handled.
     StopInput,
     /// JetStream finishes what it has begun, and closes its store.
@@ -215,6 +217,7 @@ impl<E: Edge> Shard<E> {
                     dispatch.clients.identity = identity;
                 }
                 Word::Shed(count) => dispatch.clients.shed(count),
+                Word::Resign => self.streams.iter_mut().for_each(|it| it.jetstream.resign()),
                 Word::StopInput => {
                     links.stop();
                     self.intake.stop();
@@ -341,6 +344,10 @@ impl<E: Edge> Shard<E> {
     /// Between turns.
     pub fn survey(&mut self, inquiry: links::Inquiry) -> links::Survey {
         self.dispatch.clients.links.survey(inquiry, &self.dispatch.router)
+    }
+
+    pub fn has_resigned(&self) -> bool {
+        self.streams.as_ref().is_none_or(|streams| !streams.jetstream.is_resigning())
     }
 
     pub fn has_jetstream_stopped(&self) -> bool {

@@ -1,7 +1,7 @@
-//! A leader that makes way, and leaves no publish in doubt.
+//! A leader that makes way, and leaves as few publishes in doubt as it can.
 //!
 //! It unsubscribes first, so that publishers hear from their own servers that nobody is there, and
-//! try again. It goes on leading for what was already on its way. It cannot turn those away itself,
+//! try again. It goes on leading for what it already has. It could not turn publishes away itself,
 //! since one that it has not stored may have reached its successor as well.
 
 use std::mem;
@@ -16,7 +16,7 @@ use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::succession;
 
-/// For the other servers to hear of the withdrawal, and their last publishes to come.
+/// For what it has taken to be decided, and for the other servers to hear of the withdrawal.
 pub const WITHDRAWAL: Duration = Duration::from_millis(20);
 const FAILED: ApiError = ApiError::fixed(500, 10041, "no replica took over as leader");
 
@@ -61,7 +61,7 @@ fn succeed(call: Call, world: &mut World) {
 
 /// Whoever calls any of these calls [`Stream::run`] later in the turn.
 impl Stream {
-    /// Takes no more publishes than are on their way, until its role changes.
+    /// Takes no more publishes, until its role changes.
     pub fn withdraw(&mut self, world: &mut World) {
         if self.facts.is_leading && self.life.is_established() {
             self.handover.withdrawn.get_or_insert(world.now);

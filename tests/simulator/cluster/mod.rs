@@ -49,6 +49,14 @@ fn a_cluster_loses_nothing_and_recovers() {
 }
 
 #[test]
+fn a_clean_stop_is_prompt_and_keeps_no_publisher_waiting() {
+    for seed in seeds(2) {
+        log::follow(|| World::roll(seed))
+            .unwrap_or_else(|violation| panic!("MIDGE_SEED={seed}: {violation:?}"));
+    }
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in seeds(1) {
         let [first, second] = [(); 2].map(|()| World::run(seed, Plan::default()).unwrap());

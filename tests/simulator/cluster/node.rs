@@ -30,6 +30,7 @@ pub struct Node {
     disk_pace: Duration,
     /// When it was told to stop.
     pub stopping_since: Option<Instant>,
+    has_resigned: bool,
 }
 
 /// One for each kind of client.
@@ -65,6 +66,7 @@ impl Node {
             disk_due: Instant::ZERO,
             disk_pace: Duration::from_micros(2500 * random.u64(..3)),
             stopping_since: None,
+            has_resigned: false,
         })
     }
 
@@ -84,7 +86,8 @@ impl Node {
             (0..random.u8(1..8)).for_each(|_| self.store.step(&self.server.shards));
             self.disk_due = now + self.disk_pace;
         }
-        self.server.shards.move_all(random) | is_disk_due
+        // Shards that cannot move have heard all that they were told.
+        (self.server.shards.move_all(random) || self.finish_stop()) | is_disk_due
     }
 
     /// When its disk is next to end an operation.
@@ -95,10 +98,22 @@ impl Node {
     pub fn stop(&mut self, now: Instant) {
         self.stopping_since.get_or_insert(now);
         let shards = &mut self.server.shards;
-        for shard in 0..shards.count() {
+        (0..shards.count()).for_each(|shard| shards.tell(shard, Word::Resign));
+    }
+
+    /// Takes a stop's second step, once every shard has taken the first. Returns whether it did.
+    fn finish_stop(&mut self) -> bool {
+        let shards = &mut self.server.shards;
+        let is_due = self.stopping_since.is_some()
+            && !self.has_resigned
+            && !shards.is_any_frozen()
+            && shards.iter().all(|shard| shard.has_resigned());
+        for shard in (0..shards.count()).filter(|_| is_due) {
             shards.tell(shard, Word::StopInput);
             shards.tell(shard, Word::StopJetStream);
         }
+        self.has_resigned |= is_due;
+        is_due
     }
 
     pub fn has_stopped(&self) -> bool {

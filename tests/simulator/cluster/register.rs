@@ -101,6 +101,10 @@ impl Register {
         self.operations[write].seq.is_some()
     }
 
+    pub fn is_in_doubt(&self, write: usize) -> bool {
+        !self.is_stored(write) && !self.operations[write].is_refused
+    }
+
     pub fn read_all(&mut self, connection: &Connection) {
         (0..KEYS).for_each(|key| self.ask(Action::Get, key, true, connection));
     }

@@ -29,6 +29,8 @@ const CALM_MOVES: usize = 40;
 const CALL_LIFETIME: Duration = Duration::from_secs(10);
 /// For silent links to be given up, and for every group to be whole again.
 const RECOVERY: Duration = Duration::from_secs(60);
+/// Between two servers, at most.
+const ROUND_TRIP: Duration = Duration::from_millis(20);
 /// For an answer, while there are no faults.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -91,6 +93,32 @@ impl World {
         let (sights, length) = (&sights | &register.sights, site.clock.tick() - Instant::ZERO);
         streams.iter().try_for_each(Stream::check_expectations)?;
         Ok(Run { sights, transcript: transcript.finish(), length })
+    }
+
+    /// Stops each server in turn while a client of another writes, and starts it again.
+    pub fn roll(seed: u64) -> Outcome {
+        let mut world = Self::new(seed, Plan::default());
+        world.await_health()?;
+        let count = world.site.machines.len();
+        world.register.create(count, &connections(&mut world.site, 0).register);
+        world.await_answers()?;
+        for server in 0..count {
+            world.await_health()?;
+            let (start, mut writes) = (world.site.clock.tick(), Vec::new());
+            world.site.machines[server].node.iter_mut().for_each(|node| node.stop(start));
+            while world.site.machines[server].node.is_some() {
+                let other = connections(&mut world.site, (server + 1) % count);
+                let write = world.register.put(&other.register);
+                // The first may cross the leader's withdrawal on their way.
+                writes.extend((world.site.clock.tick() > start + ROUND_TRIP).then_some(write));
+                world.pass(Duration::from_millis(2))?;
+                ensure!(world.site.clock.tick() < start + PATIENCE, Stuck, "s{server} lingers");
+            }
+            world.pass(PATIENCE)?;
+            writes.retain(|&write| world.register.is_in_doubt(write));
+            ensure!(writes.is_empty(), Stuck, "s{server} has left {writes:?} without an answer");
+        }
+        world.register.check()
     }
 
     fn new(seed: u64, plan: Plan) -> Self {
