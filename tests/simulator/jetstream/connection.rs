@@ -109,8 +109,7 @@ fn parse(text: &str) -> Option<(usize, Option<Frame>)> {
     let (line, rest) = text.split_once('\n')?;
     let words: Vec<_> = line.trim_end().split(' ').collect();
     let (subject, sid, reply, headers_len, len) = match words[..] {
-        // A server that is slow to stop has ceased to read pongs.
-        ["INFO", ..] | ["PING"] | ["-ERR", "'Stale", ..] => return Some((line.len() + 1, None)),
+        ["INFO", ..] | ["PING"] => return Some((line.len() + 1, None)),
         ["MSG", subject, sid, ref reply @ .., len] => (subject, sid, reply, "0", len),
         ["HMSG", subject, sid, ref reply @ .., headers_len, len] => {
             (subject, sid, reply, headers_len, len)
