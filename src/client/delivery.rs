@@ -143,11 +143,14 @@ impl Clients {
         let letter = || Letter::new(to.account, message);
         match to.owner {
             Owner::Switch => self.replies.push((origin, letter())),
+            Owner::JetStream(inlet) if inlet.takes_answers() => {
+                self.inbox.add(inlet, origin, message);
+            }
             // Or whoever may read one stream could write to any, by naming it as a reply subject.
             _ if is_answerer(origin.socket) => return false,
             Owner::JetStream(inlet) => self.inbox.add(inlet, origin, message),
             // What it asks of a queue group is for another server to answer.
-            _ if origin.socket == SocketId::NONE => return false,
+            _ if origin.socket.slot == SocketId::NONE.slot => return false,
             _ => self.errands.push(Errand::Authority(Request::Message(letter()))),
         }
         true

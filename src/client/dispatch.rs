@@ -117,6 +117,19 @@ impl Dispatch {
         wanted
     }
 
+    /// The same, after the account's mappings.
+    pub fn map_and_publish(
+        &mut self,
+        origin: Origin,
+        account: AccountId,
+        message: &Message,
+    ) -> bool {
+        match self.map(account, message.subject, &mut Vec::new()) {
+            Mapped::To(subject) => self.publish(origin, account, &Message { subject, ..*message }),
+            _ => false,
+        }
+    }
+
     /// Publishes to a subject that someone named who may have no right to publish there.
     #[inline]
     pub fn publish_answer(
@@ -263,8 +276,9 @@ impl<'a> Wiring<'a> {
         message: &Message,
         caller: Option<&ClientInfo>,
     ) -> Served {
-        // What the server publishes goes to subjects that clients chose, and might not use.
-        if jetstream::is_server(self.origin.socket) || !jetstream::is_call(message.subject) {
+        if !jetstream::may_call(self.origin.socket, message.subject)
+            || !jetstream::is_call(message.subject)
+        {
             return Served::No;
         }
         let Some(settings) = &self.clients.policy.options.jetstream else {

@@ -13,10 +13,12 @@ pub const ALL_CALLS: &[u8] = b"$JS.API.>";
 /// Where each such request is reported, with its client.
 pub const AUDIT_SUBJECT: &[u8] = b"$JS.EVENT.ADVISORY.API";
 
-/// The replicas of a stream share its direct gets.
+/// The replicas and the mirrors of a stream share its direct gets.
 pub const DIRECT_QUEUE: &[u8] = b"_sys_";
 /// Publishes the answers that no subscriber can hold back.
 pub const ANSWERER: SocketId = SocketId { generation: 1, ..SocketId::NONE };
+/// Publishes the calls by which a stream looks after its consumers at its origins.
+pub const REQUESTER: SocketId = SocketId { generation: 2, ..SocketId::NONE };
 /// Bits of a publisher's slot. No socket has a slot this high, and no stream a key.
 const SERVER: u32 = 1 << 31;
 const ANSWER: u32 = 1 << 30;
@@ -26,16 +28,39 @@ const ANSWER: u32 = 1 << 30;
 pub struct Inlet {
     /// The number in the stream's key.
     pub stream: u32,
-    /// Below [`Inlet::CONSUMERS`] the stream's to interpret, and from there on its consumers'.
+    /// Below [`Inlet::CONSUMERS`] the stream's to interpret, from there on its consumers', and from
+    /// [`Inlet::ORIGINS`] on its mirror's or its sources'.
     pub part: u32,
 }
 
 impl Inlet {
     pub const CONSUMERS: u32 = 16;
+    /// Each origin has two: for its deliveries, and then for its API's answers.
+    pub const ORIGINS: u32 = 1 << 31;
     /// In place of a stream, for what other servers send.
     pub const CLUSTER: u32 = ANSWER - 2;
     /// The same, for what the directory subscribes to.
     pub const DIRECTORY: u32 = ANSWER - 3;
+
+    /// Those that a stream has for its origins' deliveries.
+    pub fn origins(stream: u32) -> impl Iterator<Item = Self> {
+        (Self::ORIGINS..u32::MAX).step_by(2).map(move |part| Self { stream, part })
+    }
+
+    #[inline]
+    pub fn for_deliveries(self) -> Self {
+        Self { part: self.part & !1, ..self }
+    }
+
+    pub fn for_answers(self) -> Self {
+        Self { part: self.part | 1, ..self }
+    }
+
+    /// Whether it is the inbox of a [request](Host::request). Nothing that comes there is stored.
+    #[inline]
+    pub fn takes_answers(self) -> bool {
+        self.part >= Self::ORIGINS && self.part & 1 == 1
+    }
 
     /// Names it as a publisher, which a subscriber that lags can hold back like any other.
     #[inline]
@@ -54,14 +79,21 @@ impl Inlet {
 
 /// Whether a publisher is the server itself.
 #[inline]
-pub fn is_server(publisher: SocketId) -> bool {
+fn is_server(publisher: SocketId) -> bool {
     publisher.slot & SERVER != 0
 }
 
 /// Whether a publisher is JetStream, writing to the reply subject of a request.
 #[inline]
 pub fn is_answerer(publisher: SocketId) -> bool {
-    is_server(publisher) && publisher.slot & ANSWER != 0 && publisher != SocketId::NONE
+    publisher == ANSWERER || Inlet::of(publisher).is_some() && publisher.slot & ANSWER != 0
+}
+
+/// Whether the API takes a call from a publisher. The server publishes to subjects that clients
+/// chose, and might not use, so from itself it takes only what mirrors and sources need.
+#[inline]
+pub fn may_call(publisher: SocketId, subject: &[u8]) -> bool {
+    !is_server(publisher) || publisher == REQUESTER && subject.starts_with(b"$JS.API.CONSUMER.")
 }
 
 /// One of JetStream's subscriptions.
@@ -137,6 +169,10 @@ pub trait Host {
     /// The same, for a frame to another server, which does not count as a delivery.
     fn carry(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
         self.push(from, account, message)
+    }
+    /// Publishes as a client of the account would, to an API here or elsewhere.
+    fn request(&mut self, account: AccountId, message: &Message) -> bool {
+        self.announce(account, message)
     }
     /// Whether deliveries may go on in this turn. Replies need not ask.
     fn has_room(&mut self) -> bool;

@@ -119,5 +119,7 @@ impl Memo {
 fn weight(config: &StreamConfig) -> usize {
     let metadata = config.metadata.iter().flat_map(|(name, value)| [name, value]);
     let texts = config.subjects.iter().chain(metadata).chain([&config.name, &config.description]);
-    size_of::<StreamInfo>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+    let origins = config.origins().map(|it| size_of_val(it) + it.identity().len());
+    let texts = texts.map(|text| size_of::<String>() + text.len());
+    size_of::<StreamInfo>() + texts.chain(origins).sum::<usize>()
 }

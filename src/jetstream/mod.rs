@@ -41,8 +41,8 @@ use directory::{Clustered, Directory};
 pub use findings::Findings;
 use groups::{Groups, Listener};
 pub use host::{
-    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Inlet, Neighbour, Signal,
-    Tap, Want, Watch, is_answerer, is_server,
+    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Inlet, Neighbour,
+    REQUESTER, Signal, Tap, Want, Watch, is_answerer, may_call,
 };
 pub use inbox::Inbox;
 use limits::Settings;
@@ -51,7 +51,7 @@ use report::{GroupReport, Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
 pub use share::{Capacity, Share, check_store, share_out};
 use stop::Phase;
-pub use stream::StreamState;
+pub use stream::{SourceInfo, StreamState};
 
 /// The moment of a turn.
 #[derive(Clone, Copy)]

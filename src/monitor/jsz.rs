@@ -13,7 +13,7 @@ use super::{Current, Site};
 use crate::accounts::Account;
 use crate::jetstream::limits::AccountLimits;
 use crate::jetstream::report::{ClusterInfo, Depth, Query, Report, StreamReport};
-use crate::jetstream::{ApiStats, Moment, StreamState};
+use crate::jetstream::{ApiStats, Moment, SourceInfo, StreamState};
 
 const ACCOUNTS_PER_PAGE: i64 = 1024;
 
@@ -79,6 +79,10 @@ struct StreamDetail<'a> {
     consumer_detail: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     direct_consumer_detail: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mirror: Option<&'a SourceInfo>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    sources: &'a [SourceInfo],
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_raft_group: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -236,6 +240,8 @@ impl<'a> StreamDetail<'a> {
             consumer_raft_groups: groups.collect(),
             config: parameters.shows_config.then(|| json!(info.config)),
             state: &info.state,
+            mirror: info.mirror.as_deref(),
+            sources: &info.sources,
             consumer_detail: listed().map(consumer).collect(),
             direct_consumer_detail: direct.map(consumer).collect(),
         })

@@ -12,7 +12,7 @@ use crate::auth::exchange::{Peer, Policy, Request};
 use crate::client::{Dispatch, Errand};
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{
-    ANSWERER, Clock, Host, Inbox, Inlet, JetStream, Memo, Neighbour, Tap, Want, Watch,
+    ANSWERER, Clock, Host, Inbox, Inlet, JetStream, Memo, Neighbour, REQUESTER, Tap, Want, Watch,
 };
 use crate::links::route;
 use crate::protocol::Message;
@@ -185,6 +185,11 @@ impl Host for Hosting<'_> {
     fn carry(&mut self, from: Inlet, account: AccountId, message: &Message) -> bool {
         let origin = self.origin(from.as_socket(false));
         self.uncounted(|dispatch| dispatch.publish(origin, account, message))
+    }
+
+    fn request(&mut self, account: AccountId, message: &Message) -> bool {
+        let origin = self.origin(REQUESTER);
+        self.uncounted(|dispatch| dispatch.map_and_publish(origin, account, message))
     }
 
     fn has_room(&mut self) -> bool {

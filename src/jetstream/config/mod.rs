@@ -16,6 +16,7 @@ pub use metadata::check_level;
 pub use stream::{
     Discard, PersistMode, Placement, REPLICAS_MAX, Retention, StorageKind, StreamConfig,
 };
+pub use stream::{External, Source, SubjectTransform, short_hash};
 
 /// The level of the JetStream API, which is nats-server 2.14's. Clients gate features on it.
 pub const API_LEVEL: u32 = 4;

@@ -65,10 +65,14 @@ pub fn check_name(call: &Call, is_same: bool) -> Result<(), ApiError> {
     }
 }
 
-/// The configuration, settled but for what depends on the old one.
-pub fn read_update(call: &Call, world: &World) -> Result<StreamConfig, ApiError> {
+/// The configuration, settled but for what depends on the old one. `find` knows the account's streams.
+pub fn read_update<'a>(
+    call: &Call,
+    find: impl Fn(&str) -> Option<&'a StreamConfig>,
+    world: &World,
+) -> Result<StreamConfig, ApiError> {
     let (config, is_pedantic) = StreamConfig::read(&call.body, world.limits.is_strict)?;
-    let config = config.settle(is_pedantic, world.limits)?;
+    let config = config.settle(is_pedantic, world.limits)?.settle_origins(is_pedantic, find)?;
     if let Ok(tier) = tier(call, config.num_replicas, world) {
         check_size(tier, &config)?;
     }

@@ -104,7 +104,8 @@ impl Resident {
     pub(super) fn outline(charter: &Charter) -> Box<StreamInfo> {
         let (config, created) = (charter.config.clone(), charter.created);
         let state = StreamState::default();
-        Box::new(StreamInfo { config, created, state, cluster: None, ts: created })
+        let (cluster, mirror, sources) = Default::default();
+        Box::new(StreamInfo { config, created, state, cluster, mirror, sources, ts: created })
     }
 
     fn report_founding(&mut self, cx: &mut Context) {

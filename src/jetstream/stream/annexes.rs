@@ -6,10 +6,11 @@ use midge_storage::{AnnexKey, Storage, StreamKey};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OwnAnnex {
     Schedules = b'S' as isize,
+    Origins = b'O' as isize,
 }
 
 impl OwnAnnex {
-    const ALL: [Self; 1] = [Self::Schedules];
+    const ALL: [Self; 2] = [Self::Schedules, Self::Origins];
 
     pub fn of(annex: AnnexKey, storage: &Storage) -> Option<Self> {
         let mark = *storage.annex_entries(annex).next()?.first()?;

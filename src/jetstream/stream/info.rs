@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use midge_storage::{Filter, Index, StreamSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Stream;
+use super::{SourceInfo, Stream};
 use crate::jetstream::api::{Call, Moment, is_default};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::Context;
@@ -25,6 +25,10 @@ pub struct StreamInfo {
     pub state: StreamState,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterInfo>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Box<SourceInfo>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceInfo>,
     pub ts: Moment,
 }
 
@@ -147,7 +151,8 @@ impl Stream {
         let (config, created) = (self.config().shown(), self.facts.charter.created);
         let cluster =
             self.facts.post.as_ref().and_then(|_| cx.groups.info(self.facts.key, &cx.world));
-        StreamInfo { config, created, state, cluster, ts: cx.world.time.into() }
+        let (mirror, sources) = self.origin_infos(cx.world.now);
+        StreamInfo { config, created, state, cluster, mirror, sources, ts: cx.world.time.into() }
     }
 
     fn state(&self, cx: &Context) -> StreamState {
@@ -161,7 +166,10 @@ impl Stream {
             first_seq: if is_untouched { 0 } else { first.0 },
             first_ts: index.time(first).map(Moment::from).unwrap_or_default(),
             last_seq: last.0,
-            last_ts: index.last_time().map(Moment::from).unwrap_or_default(),
+            // A mirror that has only skipped has no time yet.
+            last_ts: (index.last_time().filter(|time| !is_default(time)))
+                .map(Moment::from)
+                .unwrap_or_default(),
             num_subjects: index.subject_count(),
             subjects: Vec::new(),
             num_deleted: last.next().0.saturating_sub(first.0).saturating_sub(index.messages()),

@@ -128,6 +128,7 @@ impl Stream {
     pub fn suspend(&mut self, cx: &mut Context) {
         if self.life.phase == Phase::Open {
             self.life.phase = Phase::Suspending;
+            self.sourcing.iter_mut().for_each(|sourcing| sourcing.hang_up(&mut cx.world));
             self.listen(&mut cx.world);
         }
     }
@@ -205,6 +206,7 @@ impl Stream {
             }
             (Transition::Delete, true) => {
                 self.end(true, &mut cx.world);
+                self.leave_origins(None, &mut cx.world);
                 self.announce("DELETED", "delete", &mut cx.world);
             }
             (Transition::Update(_) | Transition::Delete, false) => {}
@@ -212,6 +214,9 @@ impl Stream {
     }
 
     pub(super) fn amend(&mut self, charter: Charter, cx: &mut Context) {
+        if self.facts.is_leading {
+            self.leave_origins(Some(&charter), &mut cx.world);
+        }
         self.rules = Rules::new(&charter.config);
         self.facts.charter = charter;
         self.drop_forbidden_batches();
@@ -226,6 +231,7 @@ impl Stream {
             StreamError::Offline
         };
         self.life.phase = Phase::Ended;
+        self.stop_sourcing(world);
         self.listen(world);
         self.end_backups("the stream is deleted or offline", world);
         self.consumers.end(&self.facts, is_deleted, world);
@@ -243,8 +249,10 @@ impl Stream {
             if self.facts.is_leading && !self.handover.is_withdrawn() {
                 wanted.extend(config.subjects.iter().map(|it| (part::PUBLISH, it.clone())));
             }
-            if config.allow_direct && (self.facts.is_leading || self.office.is_current) {
-                let subject = format!("{}{}", super::read::DIRECT_PREFIX, config.name);
+            let is_current = self.facts.is_leading || self.office.is_current;
+            let own = (config.allow_direct && is_current).then_some(&*config.name);
+            for name in own.into_iter().chain(self.stands_in_for()) {
+                let subject = format!("{}{name}", super::read::DIRECT_PREFIX);
                 wanted.push((part::DIRECT, format!("{subject}.>")));
                 wanted.push((part::DIRECT, subject));
             }
@@ -255,7 +263,7 @@ impl Stream {
                 old.remove(key).unwrap_or_else(|| {
                     let inlet = Inlet { stream: self.facts.key.0, part: *part };
                     let (account, pattern) = (self.facts.account, pattern.as_bytes());
-                    if *part == part::DIRECT && self.facts.post.is_some() {
+                    if *part == part::DIRECT {
                         world.host.subscribe_in_queue(account, pattern, DIRECT_QUEUE, inlet)
                     } else {
                         world.host.subscribe(account, pattern, inlet)

@@ -25,6 +25,7 @@ mod read;
 mod removal;
 mod rules;
 mod schedules;
+mod sourcing;
 mod stamp;
 #[cfg(test)]
 mod tests;
@@ -55,6 +56,7 @@ pub use publish::{Directives, SEQ_MAX};
 use queue::Queue;
 pub use quota::Quota;
 pub use rules::durability;
+pub use sourcing::SourceInfo;
 
 /// The stream's own parts of its inlets.
 mod part {
@@ -91,6 +93,8 @@ pub struct Stream {
     listings: VecDeque<info::Listing>,
     reads: read::Reads,
     backups: backup::Backups,
+    /// While it leads, if it has a mirror or sources.
+    sourcing: Option<Box<sourcing::Sourcing>>,
     quota: quota::Quota,
     throttle: throttle::Throttle,
     upkeep: upkeep::Upkeep,
@@ -133,6 +137,7 @@ impl Stream {
             listings: VecDeque::new(),
             reads: Default::default(),
             backups: Default::default(),
+            sourcing: None,
             quota: quota::Quota::new(meters),
             throttle: Default::default(),
             upkeep: Default::default(),
@@ -156,6 +161,11 @@ impl Stream {
         }
         match part {
             part::PUBLISH => self.take_publish(from, message, cx),
+            Inlet::ORIGINS.. => {
+                if let Some(sourcing) = &mut self.sourcing {
+                    sourcing.handle_message(part, message, &self.facts, &mut cx.world);
+                }
+            }
             Inlet::CONSUMERS.. => self.consumers.handle_message(part, message, &self.facts, cx),
             part::BACKUP => self.backups.take_ack(message.subject, cx.world.now),
             _ => self.take_direct_get(from, message, cx),
@@ -167,6 +177,10 @@ impl Stream {
             self.backups.handle_signal(signal, cx.world.now);
         } else if part < Inlet::CONSUMERS {
             self.reads.handle_signal(signal, cx.world.now);
+        } else if part >= Inlet::ORIGINS {
+            if let Some(sourcing) = &mut self.sourcing {
+                sourcing.interest_changed(part, &self.facts, &mut cx.world);
+            }
         } else if self.takes_input() {
             self.consumers.handle_signal(part, signal, cx);
         }
@@ -201,6 +215,9 @@ impl Stream {
         if self.schedules.owns(annex) {
             return self.schedules_settled(outcome.is_ok(), world.now);
         }
+        if let Some(sourcing) = self.sourcing.as_mut().filter(|it| it.owns(annex)) {
+            return sourcing.settle(outcome.is_ok(), world.now);
+        }
         self.consumers.annex_settled(annex, outcome, &self.facts, world);
     }
 
@@ -233,6 +250,9 @@ impl Stream {
             // A request may be waiting for all in flight to settle, which it never would if
             // removals kept coming. So they take turns.
             let may_remove = self.waiting.is_empty() || was_idle || taken > 0;
+            if self.config().has_origins() {
+                self.run_sourcing(may_remove, cx);
+            }
             // Whoever goes first may use up all the room.
             self.consumers_go_first ^= cx.world.host.has_room();
             if self.life.phase != Phase::Open {
@@ -308,7 +328,8 @@ impl Stream {
         }
         let is_settled = self.pipeline.is_empty()
             && self.consumers.are_settled()
-            && self.schedules.are_settled();
+            && self.schedules.are_settled()
+            && self.sourcing.as_ref().is_none_or(|sourcing| sourcing.is_settled());
         if is_settled && self.life.phase == Phase::Draining {
             self.end(false, &mut cx.world);
         }

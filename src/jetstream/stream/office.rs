@@ -93,6 +93,7 @@ impl Stream {
         self.life.phase = Phase::Draining;
         self.end(is_deleted, world);
         if is_deleted && was_leading {
+            self.leave_origins(None, world);
             self.announce("DELETED", "delete", world);
         }
     }
@@ -116,6 +117,7 @@ impl Stream {
         self.holds_verdicts = false;
         self.batches.abandon();
         (self.counters, self.schedules, self.chores) = Default::default();
+        self.stop_sourcing(world);
         self.upkeep.abandon();
         self.throttle.release(world.host);
         if self.life.abandon() {

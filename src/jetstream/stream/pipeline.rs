@@ -27,6 +27,8 @@ pub enum Step {
     Fast(StreamSeq),
     /// An append that the stream has made itself.
     Own,
+    /// An append that a mirror or a source has brought.
+    Copy,
     /// No entry, but a verdict that stands if the entries before it are committed. Its bytes are
     /// the reply subject and the answer.
     Answer {
@@ -135,6 +137,10 @@ impl Stream {
                 unreachable!("publishes end elsewhere")
             }
             Step::Atomic { .. } | Step::Fast(_) | Step::Own => self.overlay.settle(outcome.is_ok()),
+            Step::Copy => {
+                self.overlay.settle(outcome.is_ok());
+                self.sourcing.iter_mut().for_each(|it| it.settle(outcome.is_ok(), world.now));
+            }
             Step::Skip => self.overlay.settle(false),
             Step::Purge(purge) => self.purge_settled(*purge, outcome, world),
             Step::Delete(deletion) => deletion.settled(outcome, world),

@@ -58,7 +58,7 @@ impl Rules {
 
 impl Mapping {
     /// Both have been validated. Without a destination there is nothing to do.
-    fn new(source: &str, destination: &str) -> Option<Self> {
+    pub fn new(source: &str, destination: &str) -> Option<Self> {
         if destination.is_empty() {
             return None;
         }

@@ -11,8 +11,6 @@ use crate::subject::TransformError;
 
 #[derive(Debug)]
 pub enum StreamConfigError {
-    /// Holds the field.
-    Unbuilt(&'static str),
     /// Holds what the server would have had to change.
     Pedantic(&'static str),
     PedanticLimit(&'static str),
@@ -60,7 +58,6 @@ impl From<StreamConfigError> for ApiError {
     fn from(error: StreamConfigError) -> Self {
         use StreamConfigError::*;
         match error {
-            Unbuilt(field) => invalid(format!("{field} is not supported yet")),
             Pedantic(why) => Self::new(400, 10157, format!("pedantic mode: {why}")),
             PedanticLimit(field) => {
                 Self::new(400, 10157, format!("pedantic mode: {field} must be set to -1"))

@@ -1,24 +1,26 @@
 //! A stream's configuration, as it is on the wire. Once settled, -1 stands for no limit.
 
 mod error;
+mod lineage;
 mod parts;
 mod publishing;
 mod settle;
+mod source;
 mod subjects;
 mod update;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use self::parts::{
     Compression, ConsumerLimits, Discard, PersistMode, Placement, Republish, Retention,
     StorageKind, SubjectTransform,
 };
 pub use self::settle::REPLICAS_MAX;
+pub use self::source::{External, Source, short_hash};
 use super::metadata::{self, Metadata};
 use crate::jetstream::api::{ApiError, Nanos, decode_beside, is_default};
 
-/// The fields are in nats-server's order. Those of features that midge lacks settle only at zero.
+/// The fields are in nats-server's order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StreamConfig {
@@ -45,9 +47,9 @@ pub struct StreamConfig {
     #[serde(skip_serializing_if = "is_default")]
     pub placement: Option<Placement>,
     #[serde(skip_serializing_if = "is_default")]
-    pub mirror: Option<Value>,
+    pub mirror: Option<Source>,
     #[serde(skip_serializing_if = "is_default")]
-    pub sources: Vec<Value>,
+    pub sources: Vec<Source>,
     pub compression: Compression,
     #[serde(skip_serializing_if = "is_default")]
     pub first_seq: u64,

@@ -4,7 +4,7 @@ use super::error::StreamConfigError::{self, *};
 use super::{Discard, PersistMode, StorageKind, StreamConfig};
 use crate::jetstream::api::{ApiError, Nanos, is_default};
 use crate::jetstream::config::{
-    DESCRIPTION_LEN_MAX, NAME_LEN_MAX, ensure, first, is_valid_name, metadata,
+    DESCRIPTION_LEN_MAX, NAME_LEN_MAX, ensure, is_valid_name, metadata,
 };
 use crate::jetstream::limits::ServerLimits;
 
@@ -29,9 +29,6 @@ impl StreamConfig {
         ensure(self.name.len() <= NAME_LEN_MAX, NameTooLong)?;
         ensure(self.description.len() <= DESCRIPTION_LEN_MAX, DescriptionTooLong)?;
         ensure(metadata::fits(&self.metadata), MetadataTooLarge)?;
-        if let Some(field) = self.unbuilt() {
-            return Err(Unbuilt(field).into());
-        }
         ensure(self.num_replicas <= REPLICAS_MAX, TooManyReplicas)?;
         ensure(self.num_replicas >= 0, NegativeReplicas)?;
         self.num_replicas = self.num_replicas.max(1);
@@ -48,6 +45,7 @@ impl StreamConfig {
             ensure(self.num_replicas == 1, AsyncReplicated)?;
             ensure(!self.allow_atomic, AsyncAtomic)?;
         }
+        self.check_origins()?;
         self.settle_subjects(is_pedantic)?;
         self.placement.take_if(|placement| is_default(placement));
         ensure(self.placement.iter().all(|it| it.preferred.is_empty()), PreferredServer)?;
@@ -71,11 +69,6 @@ impl StreamConfig {
         }
     }
 
-    /// A field that asks for what midge lacks.
-    fn unbuilt(&self) -> Option<&'static str> {
-        first([("mirror", self.mirror.is_some()), ("sources", !self.sources.is_empty())])
-    }
-
     fn settle_limits(&mut self, is_pedantic: bool) -> Result<(), StreamConfigError> {
         let limit = |field, value: i64| match value {
             1.. => Ok(value),
@@ -96,6 +89,10 @@ impl StreamConfig {
         is_pedantic: bool,
         server: &ServerLimits,
     ) -> Result<(), StreamConfigError> {
+        // Its origins have taken out the duplicates.
+        if self.duplicate_window.0 == 0 && self.has_origins() {
+            return Ok(());
+        }
         let (max_age, limit) = (self.max_age.positive(), server.max_duplicate_window);
         let window = &mut self.duplicate_window;
         if window.0 == 0 {

@@ -18,7 +18,7 @@ const APIS: [(&str, &[&str], &str); 2] = [
 
 impl StreamConfig {
     pub(super) fn settle_subjects(&mut self, is_pedantic: bool) -> Result<(), StreamConfigError> {
-        if self.subjects.is_empty() {
+        if self.subjects.is_empty() && !self.has_origins() {
             self.subjects.push(self.name.clone());
         }
         self.check_subjects()?;

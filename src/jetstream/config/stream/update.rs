@@ -19,6 +19,7 @@ impl StreamConfig {
         ]) {
             return Err(Update(change).into());
         }
+        self.check_mirror_update(old)?;
         ensure(self.allow_msg_ttl || !old.allow_msg_ttl, TtlWithdrawn)?;
         self.check_publishing_update(old)?;
         ensure(self.persist_mode == old.persist_mode, Update("change persist mode"))?;

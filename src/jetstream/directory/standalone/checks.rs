@@ -24,7 +24,7 @@ impl Standalone {
     ) -> Result<StreamConfig, ApiError> {
         let (config, is_pedantic) = rules::read_create(call, world)?;
         let tier = tier(call, config.num_replicas, world)?;
-        let old = tenant.names.get(&config.name).map(|id| &self.entries[id].config);
+        let old = self.config_of(tenant, &config.name);
         let others = tenant.names.len() as u64 - u64::from(old.is_some());
         if tier.max_streams.is_some_and(|max| others >= max) {
             return Err(TOO_MANY_STREAMS);
@@ -32,6 +32,7 @@ impl Standalone {
         self.check_room(tenant, tier, &config, old, reservation(&config))?;
 
         let config = config.settle(is_pedantic, world.limits)?;
+        let config = config.settle_origins(is_pedantic, |name| self.config_of(tenant, name))?;
         check_size(tier, &config)?;
         if config.num_replicas > 1 {
             return Err(REPLICATED);
@@ -52,7 +53,7 @@ impl Standalone {
         call: &Call,
         world: &World,
     ) -> Result<(StreamId, StreamConfig), ApiError> {
-        let config = rules::read_update(call, world)?;
+        let config = rules::read_update(call, |name| self.config_of(tenant, name), world)?;
         let id = *tenant.names.get(&config.name).ok_or(ApiError::STREAM_NOT_FOUND)?;
         let old = &self.entries[&id].config;
         let config = config.settle_update(old)?;
@@ -63,6 +64,10 @@ impl Standalone {
         self.check_room(tenant, tier, &config, Some(old), reservation(&config))?;
         self.check_subjects(tenant, &config, Some(id))?;
         Ok((id, config))
+    }
+
+    fn config_of(&self, tenant: &Tenant, name: &str) -> Option<&StreamConfig> {
+        tenant.names.get(name).map(|id| &self.entries[id].config)
     }
 
     /// Whether `wanted` bytes can be reserved in place of what `old` has.

@@ -96,6 +96,24 @@ impl Stream {
         Ok(draft)
     }
 
+    /// For a message that a source has brought. A counter's comes with the value that it had there.
+    pub(in crate::jetstream::stream) fn draft_sourced(
+        &mut self,
+        sent: &Message,
+        directives: &Directives,
+        cx: &mut Context,
+    ) -> Result<Draft, Objection> {
+        let mut draft = Draft::default();
+        if self.config().allow_msg_counter {
+            if directives.increment.is_empty() {
+                return Err(StreamError::IncrementMissing.into());
+            }
+            self.draft_count(&mut draft, sent, directives, None, cx)?;
+        }
+        self.draft_ttl(&mut draft, sent, directives.ttl().unwrap_or(None));
+        Ok(draft)
+    }
+
     /// Raises a TTL to that of the markers, or a message could go before an earlier marker on its
     /// subject, and leave none of its own. Returns the TTL that holds.
     pub(in crate::jetstream::stream) fn draft_ttl(

@@ -168,7 +168,7 @@ impl Judge<'_> {
     }
 
     fn duplicate(&mut self, id: &[u8]) -> Option<StreamSeq> {
-        if id.is_empty() {
+        if id.is_empty() || self.rules.limits.duplicate_window.is_zero() {
             return None;
         }
         let Some(group) = self.overlay.with_id(id) else {

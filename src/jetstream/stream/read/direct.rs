@@ -17,7 +17,7 @@ pub enum Direct<'a> {
 
 impl<'a> Direct<'a> {
     /// The error is the status to answer with.
-    pub fn parse(message: &Message<'a>, stream: &str) -> Result<Self, &'static str> {
+    pub fn parse(message: &Message<'a>) -> Result<Self, &'static str> {
         if message.headers_len > 0 && needs_higher_level(message) {
             return Err(LEVEL_TOO_LOW);
         }
@@ -27,7 +27,9 @@ impl<'a> Direct<'a> {
             _ => decode::<GetRequest>(payload, false).map_err(|_| MALFORMED)?,
         };
         let is_bare = request.no_hdr;
-        if let Some(subject) = message.subject.get(DIRECT_PREFIX.len() + stream.len() + 1..) {
+        // The name is the stream's, or its origin's.
+        let rest = message.subject.get(DIRECT_PREFIX.len()..).unwrap_or_default();
+        if let Some(subject) = memchr::memchr(b'.', rest).map(|dot| &rest[dot + 1..]) {
             let plain =
                 GetRequest { no_hdr: is_bare, max_bytes: request.max_bytes, ..Default::default() };
             let lookup = Lookup::Last(subject.into());

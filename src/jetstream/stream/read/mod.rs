@@ -87,7 +87,7 @@ impl Reads {
         if reply.is_empty() {
             return;
         }
-        let direct = match Direct::parse(message, &stream.charter.config.name) {
+        let direct = match Direct::parse(message) {
             Ok(direct) => direct,
             Err(status) => return send_status(reply, status, stream, room, &mut cx.world),
         };

@@ -5,7 +5,6 @@
 
 mod consumers;
 mod streams;
-mod unbuilt;
 
 use serde_json::{Deserializer, Value};
 

@@ -32,6 +32,7 @@ impl Leader {
     ) -> Result<Verdict, ApiError> {
         let (config, is_pedantic) = rules::read_create(call, &cx.world)?;
         let config = config.settle(is_pedantic, cx.world.limits)?;
+        let config = config.settle_origins(is_pedantic, |name| self.config_of(account, name))?;
         let tier = rules::tier(call, config.num_replicas, &cx.world)?;
         rules::check_size(tier, &config)?;
         config.subjects.first().into_iter().for_each(|subject| call.await_interest(subject));
@@ -69,7 +70,7 @@ impl Leader {
         gauges: &Gauges,
         cx: &mut Context,
     ) -> Result<Verdict, ApiError> {
-        let config = rules::read_update(call, &cx.world)?;
+        let config = rules::read_update(call, |name| self.config_of(account, name), &cx.world)?;
         let old = self.catalog.shown(account, &config.name).ok_or(ApiError::STREAM_NOT_FOUND)?;
         if let Some(verdict) = wait_for(old, cx) {
             return Ok(verdict);
@@ -159,6 +160,10 @@ impl Leader {
         let mut record = StreamRecord::new(charter, self.seat(holders.clone(), cx), cluster);
         record.passage = Some(Passage { holders, origin: None, is_adoption: true });
         self.put(record, cx);
+    }
+
+    fn config_of(&self, account: &str, name: &str) -> Option<&StreamConfig> {
+        self.catalog.named(account, name).map(|record| record.config())
     }
 
     /// For the next record.
