@@ -5,6 +5,8 @@ pub(crate) fn usage(program: &str) -> String {
         "\
 Usage: {program} [options]
        {program} check [-c <file>] <dir>   Verify a store that no server has open
+       {program} import [-c <file>] [--skip-damage] <from> <to>
+                                     Make a store from that of a stopped nats-server
 
 Server:
     -c, --config <file>              Configuration file; flags override it

@@ -4,6 +4,7 @@ mod arguments;
 mod check;
 mod control;
 mod files;
+mod import;
 mod log;
 mod ports_file;
 mod reload;
@@ -30,6 +31,8 @@ pub fn run() -> ExitCode {
     let mut args = args.peekable();
     if args.next_if(|word| word == "check").is_some() {
         return check::run(&program, args.collect());
+    } else if args.next_if(|word| word == "import").is_some() {
+        return import::run(&program, args.collect());
     }
     match options::invocation(args) {
         Ok(Invocation::Serve(options)) => serve::serve(&program, options),

@@ -229,7 +229,7 @@ fn lock(current: &Mutex<Current>) -> MutexGuard<'_, Current> {
     current.lock().expect("nothing that holds it can panic")
 }
 
-fn entropy<const N: usize>() -> [u8; N] {
+pub(crate) fn entropy<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("every kernel with io_uring has getrandom");
     bytes

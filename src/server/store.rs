@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use midge_storage::disk::Blocking;
 use midge_storage::jobs::block_on;
-use midge_storage::{Encryption, Key, Recovered, Tuning, recover_with};
+use midge_storage::{Encryption, Key, Recovered, Tuning, recover_with, refuse_nats_servers};
 use tracing::{error, info, warn};
 
 use super::{StartError, entropy};
@@ -49,6 +49,11 @@ pub fn open(
     }
     info!("Starting JetStream");
     let (directory, seed) = (&settings.store_dir, || u64::from_le_bytes(entropy()));
+    // A new store would hide that the `store_dir` is nats-server's own `jetstream`.
+    if let Some(parent) = directory.parent().filter(|_| !directory.exists()) {
+        block_on(refuse_nats_servers(&Blocking, parent))
+            .map_err(|error| StartError(format!("Can't start JetStream: {error}")))?;
+    }
     let (disk, encryption) = (Rc::new(Blocking), settings.encryption());
     let Recovered { root, streams, damage, is_buffered } =
         block_on(recover_with(disk, directory, seed(), Tuning::default(), encryption)).map_err(

@@ -26,7 +26,10 @@ pub use change::{Append, Change, Limits, Rollup};
 pub use index::{Filter, Index, Summary, Tally, Unfinished};
 pub use keys::{Cipher, Encryption, Key, Keyring};
 pub use numbers::{StreamSeq, Time};
-pub use recovery::{Checked, CheckedStream, Recovered, StreamImage, check, recover, recover_with};
+pub use recovery::{
+    Checked, CheckedStream, Recovered, StreamImage, check, recover, recover_with,
+    refuse_nats_servers,
+};
 pub use root::Root;
 pub use store::{
     AnnexKey, Durability, Failure, Lost, Observer, Pace, Read, Removal, Settings, Storage, Stored,

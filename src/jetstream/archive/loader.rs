@@ -59,6 +59,17 @@ impl Loader {
         }
     }
 
+    /// For a stream that storage does not have yet, and that will have no log.
+    pub fn create(charter: &Charter, storage: &mut Storage) -> Self {
+        let mut loader = Self::new(storage.create(durability(&charter.config)));
+        loader.found(charter, storage);
+        loader
+    }
+
+    pub fn key(&self) -> StreamKey {
+        self.key
+    }
+
     /// The stream's first entry. Nothing may follow it before it is settled.
     pub fn found(&mut self, charter: &Charter, storage: &mut Storage) {
         let limits = Limits {

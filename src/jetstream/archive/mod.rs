@@ -12,6 +12,8 @@ mod records;
 mod request;
 mod restore;
 mod tar;
+#[cfg(test)]
+mod tests;
 mod upload;
 mod writer;
 
@@ -19,7 +21,8 @@ use std::ops::RangeInclusive;
 
 use midge_storage::{Stored, StreamSeq, Time};
 
-use super::consumer::Portable;
+pub use super::consumer::Portable;
+pub use cursor::Cursor;
 pub use flaw::Flaw;
 pub use loader::{Loader, Rules};
 pub use request::{Invitation, invite, read_restore};

@@ -17,11 +17,8 @@ pub(super) async fn claim(disk: &dyn Disk, path: &Path) -> io::Result<(Lock, Opt
         _ => at(path, error),
     })?;
     let mark = read_header(disk, &path.join(MARK), FileKind::Store).await?;
-    if is_nats_servers(disk, path).await || is_nats_servers(disk, &path.join("jetstream")).await {
-        let reason =
-            "it holds nats-server's streams, which midge cannot read: use another directory";
-        return Err(refusal(path, ErrorKind::Unsupported, reason));
-    }
+    refuse_nats_servers(disk, path).await?;
+    refuse_nats_servers(disk, &path.join("jetstream")).await?;
     Ok((lock, mark))
 }
 
@@ -55,6 +52,15 @@ pub(super) async fn read_header(
 
 fn refusal(path: &Path, kind: ErrorKind, reason: impl ToString) -> io::Error {
     at(path, io::Error::new(kind, reason.to_string()))
+}
+
+/// Fails if nats-server has its accounts in this very directory.
+pub async fn refuse_nats_servers(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+    let reason = "it holds nats-server's streams: `midge import` makes a store from them";
+    if is_nats_servers(disk, path).await {
+        return Err(refusal(path, ErrorKind::Unsupported, reason));
+    }
+    Ok(())
 }
 
 /// It keeps `ACCOUNT/streams/STREAM`, and `ACCOUNT/_js_/GROUP` in a cluster.

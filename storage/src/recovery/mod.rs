@@ -23,6 +23,7 @@ use fastrand::Rng;
 
 use self::base::Base;
 pub use self::check::{Checked, CheckedStream, check};
+pub use self::directory::refuse_nats_servers;
 use self::found::{Assembled, Found, unconverted};
 use crate::disk::Disk;
 use crate::frame::format;

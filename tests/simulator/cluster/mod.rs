@@ -9,6 +9,7 @@ mod log;
 mod node;
 mod operator;
 mod register;
+mod restores;
 mod site;
 mod steering;
 mod world;

@@ -53,6 +53,13 @@ impl Connection {
         self.write(&format!("HPUB {address} {headers_len} {len}\r\n{headers}{payload}\r\n"));
     }
 
+    /// For a payload that is no text.
+    pub fn upload(&self, subject: &str, reply: &str, payload: &[u8]) {
+        debug!("{} > {subject} {reply} {} bytes", self.inbox, payload.len());
+        self.write(&format!("PUB {subject} {reply} {}\r\n", payload.len()));
+        self.wire.borrow_mut().to_server.extend(payload.iter().chain(b"\r\n"));
+    }
+
     pub fn call(&self, number: usize, verb: &str, request: &str) {
         self.publish(&format!("$JS.API.{verb}"), &self.inbox(number), "", request);
     }

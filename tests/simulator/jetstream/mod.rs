@@ -21,6 +21,8 @@ pub mod connection;
 mod disk;
 mod keys;
 pub mod ledger;
+pub mod restorer;
+mod restores;
 mod scenes;
 mod server;
 pub mod steering;

@@ -31,11 +31,13 @@ pub struct IndexReader {
 
 struct Head {
     version: u8,
+    is_empty: bool,
     last: (StreamSeq, Option<Time>),
     subjects_left: u64,
 }
 
 pub struct Index {
+    is_empty: bool,
     last: (StreamSeq, Option<Time>),
     gaps: Vec<Gap>,
     tip: (u32, Checksum),
@@ -83,9 +85,25 @@ impl IndexReader {
         Ok(())
     }
 
+    /// For a whole file that is at hand.
+    pub fn read_all(stream: &str, file: &[u8]) -> Result<Index, Flaw> {
+        let (mut reader, mut input) = (Self::new(stream, file.len() as u64), Cursor(file));
+        while !input.0.is_empty() {
+            reader.read(&mut input)?;
+        }
+        reader.finish()
+    }
+
+    /// The same, for one that was decrypted, and so has no checksum.
+    pub fn read_plain(stream: &str, contents: &[u8]) -> Result<Index, Flaw> {
+        let mut hasher = hasher(stream);
+        hasher.append(contents);
+        Self::read_all(stream, &[contents, &checksum(hasher)].concat())
+    }
+
     pub fn finish(self) -> Result<Index, Flaw> {
         require(checksum(self.hasher) == *self.sum, "it does not match its checksum")?;
-        let Head { version, last, .. } = self.head.ok_or(Flaw::Truncated)?;
+        let Head { version, is_empty, last, .. } = self.head.ok_or(Flaw::Truncated)?;
         let (mut input, mut gaps, mut next) = (Cursor(&self.rest), Vec::new(), 1);
         for _ in 0..input.number()? {
             let [_number, _bytes, first, _, block_last, _, deleted] = numbers(&mut input)?;
@@ -100,7 +118,7 @@ impl IndexReader {
             }
         }
         gaps.push(Gap::Run(next..=last.0.0));
-        Ok(Index { last, gaps, tip: (input.number()? as u32, input.array()?) })
+        Ok(Index { is_empty, last, gaps, tip: (input.number()? as u32, input.array()?) })
     }
 }
 
@@ -108,9 +126,10 @@ impl Head {
     fn read(input: &mut Cursor) -> Result<Self, Flaw> {
         let [magic, version] = input.array()?;
         require(magic == MAGIC && VERSIONS.contains(&version), "it is of an unknown version")?;
-        let [_messages, _bytes, _first, _first_time, last] = numbers(input)?;
+        let [messages, _bytes, _first, _first_time, last] = numbers(input)?;
         let time = Some(Time(input.signed()?)).filter(|time| time.0 != 0);
-        Ok(Self { version, last: (StreamSeq(last), time), subjects_left: input.number()? })
+        let (is_empty, last) = (messages == 0, (StreamSeq(last), time));
+        Ok(Self { version, is_empty, last, subjects_left: input.number()? })
     }
 
     fn pass_subject(&mut self, input: &mut Cursor) -> Result<(), Flaw> {
@@ -150,13 +169,15 @@ fn read_set(input: &mut Cursor, gaps: &mut Vec<Gap>) -> Result<(), Flaw> {
 }
 
 impl Index {
-    /// Once all `blocks` have been read.
-    ///
+    /// Once all `blocks` have been read, as for the next. A sequence can be spent without a record.
+    pub fn is_ahead_of(&self, blocks: &Blocks) -> bool {
+        !self.is_empty && self.last.0 > blocks.reached && self.tip != blocks.tip
+    }
+
     /// An index that is behind them is right as far as it goes. One that is ahead, as in the backup
     /// of a busy stream, may have dropped a message for a successor that the blocks lack.
     pub fn removals(self, blocks: &Blocks) -> Removals {
-        let is_ahead = self.last.0 > blocks.reached && self.tip != blocks.tip;
-        let gaps = if is_ahead { Vec::new() } else { self.gaps };
+        let gaps = if self.is_ahead_of(blocks) { Vec::new() } else { self.gaps };
         Removals { last: Some(self.last), gaps: gaps.into_iter(), bits: (0, 0) }
     }
 }

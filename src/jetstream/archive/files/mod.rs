@@ -3,6 +3,7 @@
 mod blocks;
 mod consumers;
 mod index;
+mod stored;
 
 use highway::{HighwayHash, HighwayHasher, Key};
 use serde::Deserialize;
@@ -12,6 +13,7 @@ use super::flaw::Flaw;
 pub use blocks::Blocks;
 pub use consumers::consumer;
 pub use index::{IndexReader, Removals};
+pub use stored::{charter, has_sum, inflate, is_amid_batch, without_checksum};
 
 pub const CONFIG: &str = "meta.inf";
 pub const MESSAGES: &str = "msgs";
@@ -38,12 +40,12 @@ pub fn stream_name(config: &[u8]) -> Result<String, Flaw> {
 }
 
 /// Checksums are HighwayHash, keyed by the name of what they cover.
-fn hasher(name: &str) -> HighwayHasher {
+pub(super) fn hasher(name: &str) -> HighwayHasher {
     let digest = Sha256::digest(name);
     let (words, _) = digest.as_chunks();
     HighwayHasher::new(Key(std::array::from_fn(|at| u64::from_le_bytes(words[at]))))
 }
 
-fn checksum(hasher: HighwayHasher) -> Checksum {
+pub(super) fn checksum(hasher: HighwayHasher) -> Checksum {
     hasher.finalize64().to_le_bytes()
 }

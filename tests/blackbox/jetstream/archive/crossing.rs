@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::sample::{STREAMS, assert_alike};
 use super::{Api, Backup, ENABLED, midge, nats};
 use crate::jetstream::on_midge;
-use crate::support::{Kind, Launch, Server, assert_contains};
+use crate::support::{Kind, Launch, Server, assert_contains, eventually};
 
 /// Fills a server, and backs up all of it.
 fn backups_of(server: &Server, log: Value) -> (Vec<Backup>, Vec<Value>) {
@@ -54,6 +54,24 @@ fn memory_streams_cross_too() {
     theirs.ok("STREAM.DELETE.LOG", Value::Null);
     theirs.restore_whole(&ours.back_up("LOG", json!({})));
     assert_alike(&theirs.portrait("LOG"), &portrait);
+}
+
+#[test]
+fn counters_and_schedules_go_on() {
+    let stock = Launch::of(Kind::NatsServer).config(ENABLED).start();
+    let mut api = Api::of(&stock);
+    api.add_stream(json!({"name": "SUM", "allow_msg_counter": true}));
+    api.store("SUM", &["Nats-Incr: +40"], "");
+    api.add_stream(json!({"name": "BELL", "subjects": ["bell.*"], "allow_msg_schedules": true}));
+    api.store("bell.plan", &["Nats-Schedule: @every 1s", "Nats-Schedule-Target: bell.ring"], "");
+    let [sum, bell] = ["SUM", "BELL"].map(|stream| api.back_up(stream, json!({})));
+
+    let server = midge();
+    let mut api = Api::of(&server);
+    api.restore_whole(&sum);
+    assert_eq!(api.publish("SUM", &["Nats-Incr: +2"], "")["val"], "42");
+    let last = api.restore_whole(&bell)["state"]["last_seq"].take();
+    eventually("the bell to ring", || api.state("BELL")["last_seq"] != last);
 }
 
 #[test]

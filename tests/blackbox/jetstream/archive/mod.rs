@@ -4,6 +4,8 @@
 
 mod backups;
 mod crossing;
+mod import;
+mod manual;
 mod refusals;
 mod sample;
 
@@ -82,7 +84,7 @@ impl Api {
 
     #[track_caller]
     fn upload(&mut self, subject: &str, bytes: &[u8]) -> Result<(), Value> {
-        bytes.chunks(64 << 10).try_for_each(|chunk| {
+        bytes.chunks(16 << 10).try_for_each(|chunk| {
             let answer = self.send(subject, &[], chunk).answer();
             assert!(!answer.is_no_responders());
             serde_json::from_slice(&answer.payload).map_or(Ok(()), Err)

@@ -51,7 +51,7 @@ impl Api {
     /// With several of nats-server's blocks, which `max_bytes` makes small.
     pub(super) fn fill_log(&mut self, extra: Value) {
         let mut config = json!({
-            "name": "LOG", "subjects": ["log.>"], "max_bytes": 1_000_000, "allow_msg_ttl": true,
+            "name": "LOG", "subjects": ["log.>"], "max_bytes": 125_000, "allow_msg_ttl": true,
             "duplicate_window": 3_600_000_000_000_u64, "metadata": {"owner": "tests"},
         });
         config.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
@@ -59,7 +59,7 @@ impl Api {
         for n in 1..=40 {
             let id = format!("Nats-Msg-Id: id-{n}");
             match n % 4 {
-                0 => self.store("log.large", &[], noise(n, 60 * KIB)),
+                0 => self.store("log.large", &[], [noise(n, 8 * KIB), vec![0; 2 * KIB]].concat()),
                 1 => self.store("log.a", &[&id, "Colour: red"], "text ".repeat(n as usize)),
                 2 => self.store("log.b.c", &["Nats-TTL: 100h"], ""),
                 _ => self.store("log.a", &[], n.to_string()),
