@@ -24,6 +24,8 @@ const BACKLOG_MAX: usize = 32 << 20;
 const UNANSWERED_MAX: usize = 4096;
 /// Over `max_payload`, for the headers that a server adds to what it stores.
 const HEADROOM: usize = 64 << 10;
+/// Whatever `max_payload` is. A log's entry could not hold much more.
+const BODY_MAX: usize = 64 << 20;
 
 pub struct Upload {
     pub reader: Reader,
@@ -49,7 +51,7 @@ impl Upload {
         world: &mut World,
     ) -> Self {
         let upload = Self {
-            reader: Reader::new(world.policy.options.limits.max_payload + HEADROOM),
+            reader: Reader::new(world.policy.options.limits.max_payload.min(BODY_MAX) + HEADROOM),
             account,
             title: format!("{} > {}", charter.account, charter.config.name),
             stream: charter.config.name.clone(),
