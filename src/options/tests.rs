@@ -241,7 +241,7 @@ fn an_unbuilt_feature_may_only_be_switched_off() {
         assert_eq!(serve(args, file).listen.port, 4222);
     }
     for (args, file, name) in [
-        ("", "jetstream { key: secret }", "key"),
+        ("", "jetstream { tpm { srk_password: secret } }", "tpm"),
         ("", "jetstream { meta_compact: 1 }", "meta_compact"),
         ("", "websocket { authorization { password: secret } }", "websocket"),
         ("", "remote_syslog: d, pid_file: $remote_syslog", "remote_syslog"),
