@@ -304,6 +304,7 @@ impl Host {
         self.allowance = self.allowance.saturating_add(share).min(share);
         self.has_more_to_export = !self.exporters.is_empty() && self.allowance > 0;
         for (server, shard) in self.cx.neighbours.take_silent(self.cx.tick) {
+            tracing::info!("Shard {shard} of JetStream peer {server} has fallen silent");
             self.stir_if(|group, cx| group.lose(Address { server, shard: Some(shard) }, cx));
         }
         if self.cx.tick.is_multiple_of(TICKS_PER_SECOND) {

@@ -123,6 +123,7 @@ impl Group {
         let Standing::Following(leader) = &self.standing else { return };
         let silence = if leader.is_resting { 0 } else { cx.tick - leader.heard };
         if silence >= PATIENCE {
+            tracing::info!("Raft group {} no longer hears its leader", self.id);
             self.forget_leader(cx);
         } else if silence > BEAT && silence.is_multiple_of(2 * BEAT) {
             // It may think that we rest, or have made way for a replica on another shard.

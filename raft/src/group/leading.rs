@@ -110,7 +110,12 @@ impl Group {
     pub(super) fn tick_lead(&mut self, cx: &mut Context) {
         self.outlive_partner(cx);
         let is_hindrance = self.writes.is_stalled(cx.tick) && self.other_voters().next().is_some();
-        if is_hindrance || !self.is_quorum(|contact| contact.is_present(cx.tick)) {
+        if is_hindrance {
+            tracing::warn!("Raft group {} gives up the lead, as its disk is stalled", self.id);
+            return self.step_down(cx);
+        }
+        if !self.is_quorum(|contact| contact.is_present(cx.tick)) {
+            tracing::info!("Raft group {} gives up the lead, as it hears no quorum", self.id);
             return self.step_down(cx);
         }
         self.review_members(cx);
