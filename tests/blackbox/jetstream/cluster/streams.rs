@@ -261,6 +261,22 @@ fn a_silent_server_gets_no_share_of_the_direct_gets() {
 }
 
 #[test]
+fn an_atomic_batch_may_be_longer_than_a_route_holds() {
+    const COUNT: usize = 12;
+    let cluster = Cluster::start(3, "max_pending: 4MB");
+    let [leader, ..] = add_stream(&cluster, json!({"allow_atomic": true}));
+    let mut api = Api::of(&cluster[leader]);
+    for number in 1..=COUNT {
+        let place = format!("Nats-Batch-Sequence: {number}");
+        let headers = ["Nats-Batch-Id: b", &place, "Nats-Batch-Commit: 1"];
+        api.send("s.a", &headers[..2 + number / COUNT], "x".repeat(MIB / 2));
+    }
+    (1..COUNT).for_each(|_| assert!(api.answer().payload.is_empty()));
+    assert_fields(&api.json(), json!({"seq": COUNT, "count": COUNT}));
+    cluster.running().for_each(|it| _ = it.expect_page("/jsz", |page| page["messages"] == COUNT));
+}
+
+#[test]
 fn a_message_that_no_entry_could_hold_is_refused() {
     let cluster = Cluster::start(3, "max_payload: 80MB, max_pending: 80MB");
     let [leader, ..] = add_stream(&cluster, json!({"storage": "memory"}));
