@@ -15,6 +15,7 @@ mod domains;
 mod faults;
 mod formats;
 mod monitoring;
+mod origins;
 mod setup;
 mod streams;
 

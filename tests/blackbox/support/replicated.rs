@@ -10,10 +10,12 @@ use super::Server;
 use super::cluster::Cluster;
 
 /// Parts of the names of tests.
-const SAMPLE: [&str; 10] = [
+const SAMPLE: &[&str] = &[
     "at_rest::compression_is_switched",
     "counters::increments_in_flight",
     "markers::age_leaves",
+    "origins::copies::sources_are_merged",
+    "origins::durable::a_work_queue",
     "schedules::a_single_one",
     "consumers::feeding::a_direct",
     "consumers::priority::a_pinned",

@@ -3,6 +3,7 @@
 //! Storms of faults alternate with calms. After each storm the cluster must become well by itself,
 //! hold all that it has acknowledged, and answer every request.
 
+mod copies;
 mod faults;
 mod health;
 mod log;

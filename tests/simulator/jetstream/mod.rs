@@ -18,6 +18,7 @@ mod answers;
 pub mod audit;
 pub mod clients;
 pub mod connection;
+pub mod copies;
 mod disk;
 mod keys;
 pub mod ledger;

@@ -4,6 +4,7 @@
 //! second. After a leading `~`, a refusal may be worded differently.
 
 mod consumers;
+mod origins;
 mod streams;
 
 use serde_json::{Deserializer, Value};

@@ -1,7 +1,16 @@
 use super::{Case, Pair, cases, object};
 
 fn compare(settings: &str, table: &str) {
+    compare_beside(&[], settings, table);
+}
+
+/// `others` are the names and fields of streams that are made first.
+pub fn compare_beside(others: &[(&str, &str)], settings: &str, table: &str) {
     Pair::compare(settings, |pair| {
+        for (name, fields) in others {
+            let body = object(&format!(r#""name":"{name}""#), fields);
+            assert!(pair.ask(&format!("STREAM.CREATE.{name}"), &body, true));
+        }
         // A sealed stream cannot be deleted, so each case has a name of its own.
         for (number, Case { steps, is_worded_alike }) in cases(table).enumerate() {
             let name = format!("S{number}");
