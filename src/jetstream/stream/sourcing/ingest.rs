@@ -73,16 +73,26 @@ impl Stream {
         {
             *allowance = allowance.saturating_sub(ARRIVAL_BYTES + bytes.len());
             match *arrival {
-                Arrival::Message { at, .. } if self.has_taken(at, feed, cx) => {}
+                Arrival::Message { at, .. } if self.has_taken(at, feed, cx) => {
+                    // Its origin uses a sequence again, and would take our answer for an ack.
+                    let (last, terms) = (self.last_position(cx), &feed.terms);
+                    if terms.is_mirror && terms.source.consumer.is_some() && !last.covers(at) {
+                        return Err(StreamError::WrongLastSeq(last.seq).into());
+                    }
+                }
                 Arrival::Message { at, subject_len, headers_len } => {
                     let (subject, body) = bytes.split_at(subject_len as usize);
                     let headers_len = headers_len as usize;
                     let message = Message { subject, body, headers_len, ..Message::default() };
+                    let expected = self.overlay.bytes + (ARRIVAL_BYTES + bytes.len()) as u64;
                     match self.store_copy(&message, at, &feed.terms, &mut sourcing.rooms, cx) {
                         Ok(()) => sourcing.proposed += 1,
                         Err(Objection::Duplicate(_)) => {}
                         Err(objection) => return Err(objection),
                     }
+                    // A counter's message can grow by a header of all its sources.
+                    let growth = self.overlay.bytes.saturating_sub(expected);
+                    *allowance = allowance.saturating_sub(growth as usize);
                     feed.advance(at);
                 }
                 Arrival::FlowRequest(last) => {
