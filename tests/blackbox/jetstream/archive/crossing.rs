@@ -75,6 +75,32 @@ fn counters_and_schedules_go_on() {
 }
 
 #[test]
+fn mirrors_and_sources_go_on_without_a_repeat() {
+    let expect_count = |api: &mut Api, count: u64| {
+        for stream in ["COPY", "ALL"] {
+            eventually("it to catch up", || api.state(stream)["last_seq"].as_u64() >= Some(count));
+            let last = api.ok(&format!("STREAM.MSG.GET.{stream}"), json!({ "seq": count }));
+            let first = api.ok("STREAM.MSG.GET.S", json!({ "seq": count }));
+            assert_eq!(last["message"]["data"], first["message"]["data"], "{stream}");
+        }
+    };
+    let stock = Launch::of(Kind::NatsServer).config(ENABLED).start();
+    let mut api = Api::of(&stock);
+    api.add_stream(json!({"name": "S"}));
+    (0..3).for_each(|n| api.store("S", &[], n.to_string()));
+    api.add_stream(json!({"name": "COPY", "mirror": {"name": "S"}}));
+    api.add_stream(json!({"name": "ALL", "sources": [{"name": "S"}]}));
+    expect_count(&mut api, 3);
+    let backups = ["S", "COPY", "ALL"].map(|stream| api.back_up(stream, json!({})));
+
+    let server = midge();
+    let mut api = Api::of(&server);
+    backups.iter().for_each(|backup| drop(api.restore_whole(backup)));
+    api.store("S", &[], "next");
+    expect_count(&mut api, 4);
+}
+
+#[test]
 fn the_command_line_backs_up_and_restores_streams_and_accounts() {
     let (from, to) = (midge(), midge());
     let mut api = Api::of(&from);
