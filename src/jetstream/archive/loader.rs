@@ -20,6 +20,8 @@ use crate::subject::tokens;
 
 /// In one entry.
 const REMOVALS_MAX: usize = 1024;
+/// Beside an account's limit on consumers, for those of mirrors and sources.
+const FEEDERS_MAX: u64 = 10_000;
 
 pub struct Loader {
     key: StreamKey,
@@ -27,12 +29,15 @@ pub struct Loader {
     unsettled: VecDeque<u64>,
     unsettled_bytes: u64,
     unsettled_consumers: usize,
+    /// Of the consumers since none was last under way.
+    consumer_bytes: usize,
     has_committed: bool,
     failure: Option<Failure>,
     last: (StreamSeq, Option<Time>),
     reached: (StreamSeq, Option<Time>),
     removals: Vec<RangeInclusive<StreamSeq>>,
     consumers: BTreeSet<String>,
+    feeders: usize,
 }
 
 /// What items are held to.
@@ -50,6 +55,8 @@ impl Loader {
             unsettled: VecDeque::new(),
             unsettled_bytes: 0,
             unsettled_consumers: 0,
+            consumer_bytes: 0,
+            feeders: 0,
             has_committed: false,
             failure: None,
             last: Default::default(),
@@ -159,6 +166,7 @@ impl Loader {
         self.unsettled_bytes > 4 << 20
             || self.unsettled.len() > 32 << 10
             || self.unsettled_consumers > 64
+            || self.unsettled_consumers > 0 && self.consumer_bytes > 4 << 20
     }
 
     pub fn has_committed(&self) -> bool {
@@ -214,20 +222,26 @@ impl Loader {
         let Rules { charter: Charter { config: stream, .. }, server, account, now } = *rules;
         let name = it.name().to_owned();
         let refusal = |why: &str| Flaw::Consumer(name.clone(), why.into());
+        let is_feeder = it.feeds_stream();
+        let (peers, limit) = match is_feeder {
+            true => (self.feeders, account.max_consumers.map(|limit| limit.max(FEEDERS_MAX))),
+            false => (self.consumers() - self.feeders, account.max_consumers),
+        };
         if !it.outlives_its_server() {
             return Ok(());
         } else if self.consumers.contains(&name) {
             return Err(refusal("it is there twice"));
-        } else if account
-            .max_consumers
-            .is_some_and(|it| (1..=self.consumers() as u64).contains(&it))
-        {
+        } else if limit.is_some_and(|limit| (1..=peers as u64).contains(&limit)) {
             return Err(refusal("maximum consumers limit reached"));
         }
         let settled = it.settle(stream, server, account);
         let it = settled.map_err(|error| refusal(&error.description))?;
         let annex = storage.create_annex(self.key, it.is_written(stream));
-        storage.replace_annex(annex, &it.into_record(now));
+        let record = it.into_record(now);
+        storage.replace_annex(annex, &record);
+        let earlier = if self.unsettled_consumers > 0 { self.consumer_bytes } else { 0 };
+        self.consumer_bytes = earlier + record.len();
+        self.feeders += usize::from(is_feeder);
         self.unsettled_consumers += 1;
         self.consumers.insert(name);
         Ok(())

@@ -106,6 +106,10 @@ impl Portable {
         &self.config.name
     }
 
+    pub fn feeds_stream(&self) -> bool {
+        self.config.feeds_stream()
+    }
+
     /// A direct one is some mirror's own, which makes another.
     pub fn outlives_its_server(&self) -> bool {
         !self.config.direct
