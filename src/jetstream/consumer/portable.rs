@@ -57,6 +57,8 @@ struct Extras {
     created: Option<Moment>,
     latest_up_to: Option<u64>,
     filtered_from: u64,
+    /// See [`State::placed_after`].
+    placed_after: u64,
 }
 
 impl Portable {
@@ -98,6 +100,7 @@ impl Portable {
             created: Some((*created).into()),
             latest_up_to: Some(latest_up_to.0),
             filtered_from: filtered_from.0,
+            placed_after: state.placed_after().0,
         };
         Self { config: config.clone(), state: progress, midge }
     }
@@ -122,7 +125,7 @@ impl Portable {
 
     /// Forgets the messages after `last`, which came too late for the backup.
     pub fn cut_at(&mut self, last: StreamSeq) {
-        let last = last.0.max(self.config.opt_start_seq.saturating_sub(1));
+        let last = last.0.max(self.midge.placed_after);
         let Progress { delivered, ack_floor, pending, redelivered } = &mut self.state;
         delivered.stream_seq = delivered.stream_seq.min(last);
         ack_floor.stream_seq = ack_floor.stream_seq.min(last);
@@ -170,15 +173,22 @@ impl Portable {
             (config.ack_policy != AckPolicy::None, config.max_deliver > 0);
         let spent = config.max_deliver.saturating_sub(1).max(0) as u64;
         let exhausted = redelivered.iter().filter(|&(_, &count)| has_limit && count >= spent);
+        let ack_wait = config.ack_wait.0;
         let pending = pending.iter().filter(|_| takes_acks).map(|(seq, sent)| {
             let repeats = redelivered.get(seq).map_or(0, |&it| it.try_into().unwrap_or(u32::MAX));
+            // A wait that has yet to begin is a nak's delay, and must not set the consumer's clock.
+            // The others count as renewed, since the times of first deliveries must rise.
+            let (phase, time) = if sent.timestamp > now.0 {
+                (Phase::Naked, Time(sent.timestamp.saturating_add(ack_wait)))
+            } else {
+                (Phase::Renewed, Time(sent.timestamp))
+            };
             Delivery {
                 seq: StreamSeq(*seq),
                 consumer_seq: ConsumerSeq(sent.sequence),
                 count: repeats.saturating_add(1),
-                // The times of first deliveries must rise, and these need not.
-                phase: Phase::Renewed,
-                time: Time(sent.timestamp),
+                phase,
+                time,
             }
         });
         let terms = Terms {
@@ -189,7 +199,9 @@ impl Portable {
             filtered_from: StreamSeq(midge.filtered_from),
             revision: 0,
         };
-        let state = State::assemble(terms, delivered, floor, pending, exhausted.map(|it| *it.0));
+        let mut state =
+            State::assemble(terms, delivered, floor, pending, exhausted.map(|it| *it.0));
+        state.place_after(StreamSeq(midge.placed_after));
         let mut record = Vec::new();
         write_state(&state, &mut record);
         record

@@ -29,4 +29,11 @@ impl State {
         }
         state
     }
+
+    /// Takes over what [`State::placed_after`] gave elsewhere.
+    pub fn place_after(&mut self, seq: StreamSeq) {
+        if seq > self.placed_after() {
+            self.notes.reset_after = seq.0;
+        }
+    }
 }

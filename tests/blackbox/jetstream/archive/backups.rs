@@ -94,6 +94,29 @@ fn a_backup_of_a_busy_bucket_has_every_key_and_ends_with_its_stream() {
 }
 
 #[test]
+fn a_restore_keeps_the_delay_of_a_nak_and_a_reset_beyond_the_end() {
+    on_midge(|server| {
+        let mut api = Api::of(server);
+        api.add_stream(json!({"name": "S"}));
+        (0..2).for_each(|_| api.store("S", &[], "work"));
+        ["slow", "ahead"].iter().for_each(|name| api.add_reader("S", name, json!({})));
+        // That is longer than the ack wait of the other, which must not be cut short by it.
+        let ack = api.take("S", "slow", 2).remove(0);
+        api.confirm(&ack, "-NAK 10h");
+        api.ok("CONSUMER.RESET.S.ahead", json!({"seq": 100}));
+
+        let backup = api.back_up("S", json!({}));
+        api.ok("STREAM.DELETE.S", Value::Null);
+        api.restore_whole(&backup);
+        assert_eq!(api.ok("CONSUMER.INFO.S.ahead", Value::Null)["delivered"]["stream_seq"], 99);
+        assert_eq!(api.ok("CONSUMER.INFO.S.slow", Value::Null)["num_ack_pending"], 2);
+        api.store("S", &[], "more");
+        let next = api.take("S", "slow", 1).remove(0);
+        assert_contains(&next, ".slow.1.3.");
+    });
+}
+
+#[test]
 fn a_kill_keeps_a_restore_that_was_acknowledged_and_nothing_of_another() {
     let server = midge();
     let mut api = Api::of(&server);
