@@ -131,6 +131,10 @@ impl<M: Member> Roster<M> {
                 return Err(Exists.into());
             }
             self.check_update(key, &config, stream, world)?;
+            // Or one that came in as a mirror's could stay as any other, past every limit.
+            if config.feeds_stream() != self[key].config().feeds_stream() {
+                self.check_admission(&config, stream_config, &tier)?;
+            }
             return Ok(Decision::Update(key, config.into()));
         }
         if action == Action::Update {

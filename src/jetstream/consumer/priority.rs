@@ -9,7 +9,7 @@ use crate::jetstream::config::{ConsumerConfig, PriorityPolicy};
 use crate::jetstream::context::World;
 
 /// As long as nats-server's, which are NUIDs.
-const PIN_ID_LEN: usize = 22;
+pub const PIN_ID_LEN: usize = 22;
 
 /// What a pull says of its place among the others.
 #[derive(Debug, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::priority::Claim;
+use super::priority::{Claim, PIN_ID_LEN};
 use super::send::Status;
 use crate::jetstream::api::{Nanos, decode};
 use crate::jetstream::config::{ConsumerConfig, PriorityPolicy};
@@ -63,7 +63,12 @@ impl Request {
                 group: std::mem::take(&mut self.group),
                 min_pending: self.min_pending.max(0) as u64,
                 min_ack_pending: self.min_ack_pending.max(0) as u64,
-                id: std::mem::take(&mut self.id),
+                // One that is too long for a pin is not worth keeping while its pull waits.
+                id: if self.id.len() > PIN_ID_LEN {
+                    "?".into()
+                } else {
+                    std::mem::take(&mut self.id)
+                },
                 priority: self.priority as u8,
             })
         })

@@ -89,7 +89,7 @@ impl Consumer {
         let left = self.cursor.count(index).saturating_sub(u64::from(count == 1));
         let new_pin = match self.config().priority_policy {
             PriorityPolicy::None => None,
-            _ => self.choose_pull(left, world)?,
+            _ => self.choose_pull(left, turn, world)?,
         };
         let stored = match storage.read(turn.stream.key, seq) {
             Read::Ready(stored) => stored,

@@ -2,7 +2,7 @@
 
 use midge_shards::Instant;
 
-use super::{Consumer, Halt, Outlet};
+use super::{Consumer, Halt, Outlet, Turn};
 use crate::jetstream::config::PriorityPolicy;
 use crate::jetstream::consumer::events::Event;
 use crate::jetstream::consumer::priority::{Backlog, Claim, Pin};
@@ -11,15 +11,20 @@ use crate::jetstream::consumer::send::Status;
 use crate::jetstream::context::World;
 use crate::jetstream::stream::Facts;
 
+/// To look through so many pulls counts as one step of a turn.
+const PULLS_PER_STEP: usize = 256;
+
 impl Consumer {
     /// Gives the turn to the pull that is to have a message, after which `left` are to come.
     /// Returns the pin that it gets with the message, if it is the first to have one.
     pub(super) fn choose_pull(
         &mut self,
         left: u64,
+        turn: &mut Turn,
         world: &mut World,
     ) -> Result<Option<Box<Pin>>, Halt> {
         let Outlet::Pull(pulls) = &mut self.outlet else { return Ok(None) };
+        *turn.budget = turn.budget.saturating_sub(pulls.len() / PULLS_PER_STEP);
         let (config, pin) = (self.state.config(), self.pin.as_deref());
         let pins = config.priority_policy == PriorityPolicy::PinnedClient;
         if pins && pin.is_none() {

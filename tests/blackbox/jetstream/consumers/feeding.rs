@@ -139,6 +139,18 @@ fn a_work_queue_waits_for_its_worker_and_its_mirror_alike() {
 }
 
 #[test]
+fn an_update_is_no_way_round_the_limit_on_consumers() {
+    on_midge(|server| {
+        let mut client = Client::with_stream(server, json!({"max_consumers": 1}), &[]);
+        client.add("plain", json!({}));
+        client.add("C", json!({"sourcing": true}));
+        assert_error(&client.try_add("C", json!({})), 10026);
+        client.delete("plain");
+        assert_eq!(client.add("C", json!({}))["config"]["sourcing"], Value::Null);
+    });
+}
+
+#[test]
 fn nats_server_mirrors_and_sources_streams_of_each_retention() {
     let [hub, leaf] = link([Kind::Midge(2), Kind::NatsServer], &domain("hub"), &domain("edge"));
     let (mut origin, mut edge) = (Client::of(&hub), Api::of(&leaf));

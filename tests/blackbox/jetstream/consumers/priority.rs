@@ -78,7 +78,9 @@ fn a_pinned_client_gets_everything_until_it_is_unpinned() {
         expect_event(&mut pinned, "advisory.v1.consumer_group_pinned", fields);
         assert_eq!(client.info()["priority_groups"][0]["pinned_client_id"], pin);
 
-        client.pull_as("wrong", json!({"id": "x"})).expect_status("423 Nats-Pin-Id mismatch");
+        for (name, id) in [("wrong", "x".into()), ("long", format!("{pin}x"))] {
+            client.pull_as(name, json!({"id": id})).expect_status("423 Nats-Pin-Id mismatch");
+        }
         client.pull_as("standby", json!({})).expect_info(json!({"num_waiting": 1}));
         client.api.publish("s.a", &["Colour: red"], "body");
         let next = client.pull_as("again", json!({"id": pin})).next();

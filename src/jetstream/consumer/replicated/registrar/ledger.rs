@@ -1,5 +1,6 @@
 //! A consumer as the stream's leader sees it: its enrolment as proposed, and how far it has got as
-//! its own log has committed here. That may be behind, which only keeps messages for longer.
+//! its own log has committed here. That may be behind, which keeps messages for longer, but for
+//! those that a reset has just gone back to.
 
 use midge_shards::Instant;
 use midge_storage::{AnnexKey, Filter, Index, StreamSeq};
