@@ -135,6 +135,9 @@ pub struct Neighbour {
 pub trait Host {
     fn shard(&self) -> ShardId;
     fn server_name(&self) -> &str;
+    fn server_id(&self) -> &str {
+        self.server_name()
+    }
     fn shard_count(&self) -> usize {
         1
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use midge_raft::ServerId;
 use midge_shards::ShardId;
 
+use super::alerts::Alert;
 use super::api::{ApiError, Call};
 use super::archive::Invitation;
 use super::books::Books;
@@ -27,6 +28,7 @@ pub struct StreamId(pub u64);
 pub enum Memo {
     ToDirectory(Notice),
     ToResidents(Order),
+    Alert(Alert),
 }
 
 pub enum Notice {

@@ -2,6 +2,7 @@
 //!
 //! It sees the rest of the server only as a [`Host`], and the disk only as a [`Storage`].
 
+mod alerts;
 mod api;
 pub mod archive;
 mod books;
@@ -31,6 +32,7 @@ use midge_shards::Instant;
 use midge_storage::{Change, Storage, Time};
 
 use crate::auth::exchange::Policy;
+use alerts::Alerts;
 pub use api::{ApiStats, Moment, is_call, is_for_cluster, names_its_client};
 use api::{Foreign, Relays};
 use cluster::Letter;
@@ -72,6 +74,7 @@ pub struct JetStream {
     settings: Settings,
     random: fastrand::Rng,
     phase: Phase,
+    alerts: Alerts,
 }
 
 impl JetStream {
@@ -113,6 +116,7 @@ impl JetStream {
             settings,
             random,
             phase: Phase::Serving,
+            alerts: Alerts::default(),
         }
     }
 
@@ -132,7 +136,16 @@ impl JetStream {
             self.cluster.adopt_policy(policy, host);
         }
         let Self {
-            storage, cluster, groups, residents, directory, settings, random, phase, ..
+            storage,
+            cluster,
+            groups,
+            residents,
+            directory,
+            settings,
+            random,
+            phase,
+            alerts,
+            ..
         } = self;
         let (limits, domain) = (&settings.limits, &settings.domain);
         let world = World { host, cluster, policy, limits, domain, now, time, random };
@@ -168,6 +181,7 @@ impl JetStream {
             for memo in inbox.memos.drain(..) {
                 match (memo, &mut *directory) {
                     (Memo::ToResidents(order), _) => residents.orders.push_back(order),
+                    (Memo::Alert(alert), _) => alerts.hear(alert, &mut cx.world),
                     (Memo::ToDirectory(notice), Some(it)) => it.hear(notice, cx),
                     (Memo::ToDirectory(_), None) => unreachable!("it was sent to the wrong shard"),
                 }
@@ -203,6 +217,9 @@ impl JetStream {
         }
         residents.run(cx);
         phase.finish(residents, cx);
+        if *phase == Phase::Serving {
+            alerts.tend(cx);
+        }
         if is_clustered {
             cx.groups.flush(cx.storage, &mut cx.world);
             spread_news(residents, directory, cx);
@@ -217,7 +234,15 @@ impl JetStream {
         let stop = self.phase.deadline(|| self.directory.as_ref().is_none_or(Directory::is_idle));
         let storage = self.storage.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
         let peers = self.cluster.deadline().min(self.groups.deadline());
-        self.residents.deadline(has_room).min(storage).min(stop).min(peers).min(directory)
+        let alerts =
+            if self.phase == Phase::Serving { self.alerts.deadline() } else { Instant::NEVER };
+        self.residents
+            .deadline(has_room)
+            .min(storage)
+            .min(stop)
+            .min(peers)
+            .min(directory)
+            .min(alerts)
     }
 
     /// One slice of the answer, as of the last turn, whose `policy` this must be.

@@ -139,6 +139,10 @@ impl Host for Hosting<'_> {
         &self.dispatch.clients.identity.name
     }
 
+    fn server_id(&self) -> &str {
+        &self.dispatch.clients.identity.id
+    }
+
     fn shard_count(&self) -> usize {
         self.dispatch.router.outbound.port.peer_ids().count() + 1
     }

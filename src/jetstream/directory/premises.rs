@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::placement::Placement;
 use crate::accounts::AccountId;
+use crate::jetstream::alerts::Alert;
 use crate::jetstream::api::{ApiError, Call, Operation, Tally, Ticket, Verb};
 use crate::jetstream::books::{Books, ByKind};
 use crate::jetstream::context::World;
@@ -15,7 +16,7 @@ use crate::jetstream::stream::BatchTotals;
 
 const NEEDS_CLUSTER: ApiError =
     ApiError::fixed(503, 10010, "JetStream clustering support required");
-pub const OVERLOADED: ApiError = ApiError::fixed(
+const OVERLOADED: ApiError = ApiError::fixed(
     503,
     10008,
     "JetStream system temporarily unavailable: too many API requests are waiting",
@@ -37,6 +38,12 @@ pub struct Premises {
     capacity: Capacity,
     /// What was found at the start, and belongs to no stream.
     pub damage: Vec<String>,
+}
+
+/// Refuses a call because too many wait.
+pub fn turn_away(call: Call, world: &mut World) {
+    call.refuse(world, OVERLOADED);
+    Alert::RefusedCall.raise(world);
 }
 
 impl Premises {
@@ -86,7 +93,10 @@ impl Premises {
             _ if is_for_operators && !is_system => NOT_OPERATOR,
             _ if call.needs_higher_level => ApiError::NEEDS_LEVEL,
             _ if !is_enabled && !is_for_operators => ApiError::NOT_ENABLED,
-            _ if self.tally.is_over(world.limits.max_queued_requests) => OVERLOADED,
+            _ if self.tally.is_over(world.limits.max_queued_requests) => {
+                turn_away(*call, world);
+                return None;
+            }
             _ => return Some(call),
         };
         call.refuse(world, error);

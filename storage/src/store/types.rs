@@ -89,6 +89,13 @@ pub enum Removal<'a> {
 #[error("{0}")]
 pub struct Failure(pub Arc<io::Error>);
 
+impl Failure {
+    /// Whether it is for want of room on the disk.
+    pub fn is_full(&self) -> bool {
+        crate::files::is_full(&self.0)
+    }
+}
+
 /// Acknowledged messages that damage has cost a stream. It outlives a restart.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lost {

@@ -12,7 +12,7 @@ use super::{Clustered, Letter};
 use crate::jetstream::api::{ApiError, Call, LIFETIME, Verb};
 use crate::jetstream::cluster::{self, server_id};
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::directory::premises::{CALL_COST, OVERLOADED, TURN_COST};
+use crate::jetstream::directory::premises::{CALL_COST, TURN_COST, turn_away};
 use crate::jetstream::directory::replies::{INFOS_MAX, NAMES_MAX, Page};
 use crate::jetstream::directory::rules::vet;
 use crate::jetstream::groups::GroupId;
@@ -94,7 +94,7 @@ impl Clustered {
         }
         // A refusal is of more use than a stream that is made after its caller has given up.
         while let Some(call) = self.creates.pop_front_if(|it| has_waited(it, ELECTION, &cx.world)) {
-            call.refuse(&mut cx.world, OVERLOADED);
+            turn_away(*call, &mut cx.world);
         }
     }
 

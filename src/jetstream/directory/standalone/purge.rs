@@ -7,7 +7,7 @@ use super::Standalone;
 use super::changes::{Asker, Intent};
 use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::context::World;
-use crate::jetstream::directory::premises::OVERLOADED;
+use crate::jetstream::directory::premises::turn_away;
 
 /// Each holds a place at every stream of its account.
 const PURGES_MAX: usize = 64;
@@ -21,7 +21,7 @@ pub struct Purge {
 impl Standalone {
     pub(super) fn purge(&mut self, account: &str, call: Box<Call>, world: &mut World) {
         if self.purges.len() == PURGES_MAX {
-            return call.refuse(world, OVERLOADED);
+            return turn_away(*call, world);
         }
         let tenant = self.tenant_by_name.get(account).map(|&tenant| &self.tenants[tenant]);
         let streams: Vec<_> = tenant.iter().flat_map(|it| it.names.values().copied()).collect();

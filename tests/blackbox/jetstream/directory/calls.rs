@@ -226,9 +226,11 @@ fn a_burst_of_calls_is_answered_over_many_turns() {
 
 #[test]
 fn calls_beyond_the_queue_are_refused_and_none_is_lost() {
-    let config = "jetstream { store_dir: store, request_queue_limit: 4 }";
+    let config = "jetstream { store_dir: store, request_queue_limit: 4, domain: hub }
+        accounts { $SYS { users: [{user: sys, password: p}] } }";
     on_each([Kind::Midge(1), Kind::Midge(4)], config, |server| {
-        let mut api = Api::of(server);
+        let (mut api, mut system) = (Api::of(server), log_in(server, "sys").connection);
+        system.send("SUB $JS.EVENT.ADVISORY.API.LIMIT_REACHED 1\r\n").sync();
         let frame =
             format!("PUB $JS.API.STREAM.CREATE.S {} 12\r\n{{\"name\":\"S\"}}\r\n", api.inbox);
         api.connection.send(frame.repeat(200));
@@ -237,5 +239,15 @@ fn calls_beyond_the_queue_are_refused_and_none_is_lost() {
         assert!(done.len() >= 4 && !refused.is_empty(), "{} were done", done.len());
         refused.iter().for_each(|answer| assert_error(answer, 10008));
         assert_eq!(names(&mut api), json!(["S"]));
+
+        let kind = "io.nats.jetstream.advisory.v1.api_limit_reached";
+        let expected = json!({"type": kind, "server": system.info["server_name"], "domain": "hub"});
+        let mut dropped = 0;
+        while dropped < refused.len() as u64 {
+            let advisory: Value = serde_json::from_slice(&system.message().payload).unwrap();
+            assert_fields(&advisory, expected.clone());
+            dropped += advisory["dropped"].as_u64().unwrap();
+        }
+        assert_eq!(dropped, refused.len() as u64);
     });
 }

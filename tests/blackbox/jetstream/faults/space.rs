@@ -6,8 +6,10 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::{Api, STREAM, add_stream, contents, fill, mark, start};
-use crate::support::{Confinement, KIB, Kind, Launch, Server, assert_contains, eventually, get};
+use super::{Api, ENABLED, STREAM, add_stream, contents, fill, mark, start};
+use crate::support::{
+    Confinement, KIB, Kind, Launch, Server, assert_contains, assert_fields, eventually, get,
+};
 
 /// Notes what was acknowledged, to hold the stream to it later.
 #[derive(Default)]
@@ -79,8 +81,13 @@ fn small_disk() -> Confinement {
 #[test]
 fn a_full_disk_gives_errors_while_reads_go_on_and_writes_resume() {
     for shards in [1, 4] {
-        let (server, mut api) = start(Launch::of(Kind::Midge(shards)).confined(small_disk()));
-        let mut publisher = Publisher::default();
+        let config =
+            format!("{ENABLED}accounts {{ $SYS {{ users: [{{user: sys, password: p}}] }} }}");
+        let launch = Launch::of(Kind::Midge(shards)).confined(small_disk());
+        let server = launch.config(&config).monitored().start();
+        let mut system = server.client_with(json!({"user": "sys", "pass": "p"}));
+        system.send("SUB $JS.EVENT.ADVISORY.SERVER.OUT_OF_STORAGE 1\r\n").sync();
+        let (mut api, mut publisher) = (Api::of(&server), Publisher::default());
         add_stream(&mut api);
         assert_eq!(publisher.publish(&mut api, 100), [] as [Value; 0]);
 
@@ -93,6 +100,11 @@ fn a_full_disk_gives_errors_while_reads_go_on_and_writes_resume() {
         let health = || get(server.monitor_address(), "/healthz");
         eventually("/healthz to fail", || health().status == 503);
         assert_contains(&health().body, "No space left");
+        let expected = json!({
+            "type": "io.nats.jetstream.advisory.v1.server_out_of_space", "cluster": "",
+            "server": system.info["server_name"], "server_id": system.info["server_id"],
+        });
+        assert_fields(&serde_json::from_slice(&system.message().payload).unwrap(), expected);
 
         fs::remove_file(server.process.sees("store/ballast")).unwrap();
         publisher.until_accepted(&mut api);
