@@ -10,6 +10,7 @@ use midge_shards::Instant;
 
 use super::Stream;
 use super::intake::Request;
+use super::stash::Stash;
 use super::upkeep::{EXPIRY_INTERVAL, RETRY_INTERVAL, SLEEP_MAX};
 use crate::jetstream::context::Context;
 
@@ -40,6 +41,7 @@ struct Turn {
     is_queued: bool,
     awaits_read: bool,
     allowed: Instant,
+    stash: Stash,
 }
 
 impl Chores {
@@ -65,11 +67,20 @@ impl Stream {
         let expiry = self.rules.marker_ttl.and_then(|_| cx.storage.next_expiry(self.facts.key));
         for (chore, next) in [(Chore::Markers, expiry), (Chore::Schedules, self.next_firing(cx))] {
             let turn = &mut self.chores.0[chore as usize];
-            let Some(next) = next.filter(|_| !turn.is_queued) else { continue };
-            let due = turn.allowed.max(now + next.since(time).min(SLEEP_MAX));
-            if due <= now {
+            if turn.is_queued {
+                continue;
+            }
+            let Some(next) = next else {
+                turn.stash = Stash::default();
+                continue;
+            };
+            let mut due = turn.allowed.max(now + next.since(time).min(SLEEP_MAX));
+            if due <= now && turn.stash.collect(self.facts.key, cx.storage) {
                 turn.is_queued = true;
                 self.waiting.push(Request::Chore(chore), []);
+            } else if due <= now {
+                due = now + RETRY_INTERVAL;
+                (turn.awaits_read, turn.allowed) = (true, due);
             }
             earliest = earliest.min(due);
         }
@@ -78,22 +89,26 @@ impl Stream {
 
     /// Nothing is in flight.
     pub(super) fn do_chore(&mut self, chore: Chore, cx: &mut Context) {
+        let mut stash = std::mem::take(&mut self.chores.0[chore as usize].stash);
         let (outcome, interval) = match chore {
-            Chore::Markers => (self.expire_with_markers(cx), EXPIRY_INTERVAL),
-            Chore::Schedules => (self.tend_schedules(cx), FIRING_INTERVAL),
+            Chore::Markers => (self.expire_with_markers(&mut stash, cx), EXPIRY_INTERVAL),
+            Chore::Schedules => (self.tend_schedules(&mut stash, cx), FIRING_INTERVAL),
         };
-        let pause = match outcome {
-            Outcome::Done => interval,
-            Outcome::Unfinished => Duration::ZERO,
-            Outcome::AwaitsRead | Outcome::AwaitsRoom => RETRY_INTERVAL,
-        };
-        let (awaits_read, allowed) = (matches!(outcome, Outcome::AwaitsRead), cx.world.now + pause);
-        self.chores.0[chore as usize] = Turn { is_queued: false, awaits_read, allowed };
+        let turn = &mut self.chores.0[chore as usize];
+        *turn = Turn::default();
+        match outcome {
+            Outcome::Done => turn.allowed = cx.world.now + interval,
+            Outcome::Unfinished => {}
+            Outcome::AwaitsRoom => turn.allowed = cx.world.now + RETRY_INTERVAL,
+            Outcome::AwaitsRead => {
+                stash.begin_wait();
+                turn.stash = stash;
+            }
+        }
     }
 
-    /// How many more messages it may make in this chore.
-    pub(super) fn own_seqs_left(&self, cx: &Context) -> u64 {
-        let (last, _) = self.overlay.last(cx.storage.index(self.facts.key));
-        super::publish::SEQ_MAX.0.saturating_sub(last.0)
+    /// Whether there is a sequence for one more message.
+    pub(super) fn has_seq_left(&self, cx: &Context) -> bool {
+        self.overlay.last(cx.storage.index(self.facts.key)).0 < super::publish::SEQ_MAX
     }
 }

@@ -6,12 +6,13 @@
 use std::time::Duration;
 
 use ahash::AHashMap;
-use midge_storage::{Change, Index, Read, Rollup, StreamSeq, Time};
+use midge_storage::{Change, Index, Rollup, StreamSeq, Time};
 
 use super::Stream;
 use super::chores::{Outcome, SLICE};
 use super::pipeline::Step;
 use super::publish::{Ttl, header};
+use super::stash::Stash;
 use crate::jetstream::context::Context;
 use crate::options::format_duration;
 use crate::protocol::Message;
@@ -23,7 +24,7 @@ struct Emptied {
 }
 
 impl Stream {
-    pub(super) fn expire_with_markers(&mut self, cx: &mut Context) -> Outcome {
+    pub(super) fn expire_with_markers(&mut self, stash: &mut Stash, cx: &mut Context) -> Outcome {
         let Some(ttl) = self.rules.marker_ttl else { return Outcome::Done };
         let (key, now) = (self.facts.key, cx.world.time);
         let (emptied, mut until) = foresee(cx.storage.index(key), self.rules.limits.max_age, now);
@@ -37,15 +38,14 @@ impl Stream {
         cx.storage.begin_group();
         for Emptied { at, last } in emptied {
             // Those behind one that is pending are read only to have them ready next time.
-            let is_marked = match cx.storage.read(key, last) {
-                Read::Ready(stored) => is_marker(&stored.body[..stored.headers_len]),
-                Read::Gone => false,
-                Read::Pending => {
-                    (outcome, until) = (Outcome::AwaitsRead, until.min(Time(at.0 - 1)));
-                    continue;
-                }
+            let Some(stored) = stash.read(key, last, cx.storage) else {
+                (outcome, until) = (Outcome::AwaitsRead, until.min(Time(at.0 - 1)));
+                continue;
             };
-            if !is_marked && at <= until && self.own_seqs_left(cx) > 0 {
+            if !is_marker(&stored.body[..stored.headers_len])
+                && at <= until
+                && self.has_seq_left(cx)
+            {
                 let subject = &cx.storage.index(key).subject(last).unwrap_or_default().to_vec();
                 let marker = Message { subject, body, headers_len, ..Message::default() };
                 self.append_own(&marker, Rollup::Subject, Some(Ttl::Seconds(ttl)), cx);

@@ -27,6 +27,7 @@ mod rules;
 mod schedules;
 mod sourcing;
 mod stamp;
+mod stash;
 #[cfg(test)]
 mod tests;
 mod throttle;

@@ -10,28 +10,29 @@ use crate::jetstream::stream::Stream;
 use crate::jetstream::stream::chores::{Outcome, SLICE};
 use crate::jetstream::stream::pipeline::Step;
 use crate::jetstream::stream::publish::{Draft, header_lines};
+use crate::jetstream::stream::stash::Stash;
 use crate::protocol::Message;
 
 /// A chore makes no more once it has made this much.
 const SLICE_BYTES: u64 = 1 << 20;
-/// How many of the next schedules are read while one is waited for.
-const READ_AHEAD: usize = 64;
 /// The headers that start so were about the message that is copied.
 const DROPPED: [&str; 5] =
     ["Nats-Schedule", "Nats-Expected-", "Nats-Msg-Id:", "Nats-TTL:", "Nats-Rollup:"];
 
 impl Stream {
     /// In the order that they are due.
-    pub(super) fn fire_schedules(&mut self, cx: &mut Context) -> Outcome {
+    pub(super) fn fire_schedules(&mut self, stash: &mut Stash, cx: &mut Context) -> Outcome {
         let due = self.schedules.table.due().take_while(|(due, _)| *due <= cx.world.time);
         let slice: Vec<_> = due.take(SLICE).collect();
         for (at, &(due, seq)) in slice.iter().enumerate() {
             if self.overlay.bytes >= SLICE_BYTES {
                 return Outcome::Unfinished;
             }
-            if let Err(outcome) = self.fire(due, seq, cx) {
-                for &(_, seq) in slice[at..].iter().take(READ_AHEAD) {
-                    cx.storage.read(self.facts.key, seq);
+            if let Err(outcome) = self.fire(due, seq, stash, cx) {
+                if let Outcome::AwaitsRead = outcome {
+                    for &(_, seq) in &slice[at + 1..] {
+                        stash.read(self.facts.key, seq, cx.storage);
+                    }
                 }
                 return outcome;
             }
@@ -39,9 +40,15 @@ impl Stream {
         if slice.len() == SLICE { Outcome::Unfinished } else { Outcome::Done }
     }
 
-    fn fire(&mut self, due: Time, seq: StreamSeq, cx: &mut Context) -> Result<(), Outcome> {
-        let (now, max_age) = (cx.world.time, self.rules.limits.max_age);
-        let stored = self.consult(seq, cx).map_err(|_| Outcome::AwaitsRead)?;
+    fn fire(
+        &mut self,
+        due: Time,
+        seq: StreamSeq,
+        stash: &mut Stash,
+        cx: &mut Context,
+    ) -> Result<(), Outcome> {
+        let (key, now, max_age) = (self.facts.key, cx.world.time, self.rules.limits.max_age);
+        let stored = stash.read(key, seq, cx.storage).ok_or(Outcome::AwaitsRead)?;
         let aged = max_age.filter(|_| stored.deadline != Some(Time::NEVER));
         let end = aged.map(|age| stored.time.after(age)).into_iter().chain(stored.deadline).min();
         let (scheduler, body) = (stored.subject.to_vec(), stored.body.to_vec());
@@ -55,15 +62,15 @@ impl Stream {
 
         let next = terms.timing.next(due, now);
         let added = added_headers(&terms, &scheduler, next);
-        let (body, headers_len) =
-            match cx.storage.index(self.facts.key).last_on(terms.source, StreamSeq::MAX) {
-                Some(sample) => {
-                    let sample = self.consult(sample, cx).map_err(|_| Outcome::AwaitsRead)?;
-                    let (headers, payload) = sample.body.split_at(sample.headers_len);
-                    compose(headers, &added, payload)
-                }
-                None => compose(headers, &added, payload),
-            };
+        let (body, headers_len) = match cx.storage.index(key).last_on(terms.source, StreamSeq::MAX)
+        {
+            Some(sample) => {
+                let sample = stash.read(key, sample, cx.storage).ok_or(Outcome::AwaitsRead)?;
+                let (headers, payload) = sample.body.split_at(sample.headers_len);
+                compose(headers, &added, payload)
+            }
+            None => compose(headers, &added, payload),
+        };
         let (transform, mut room) = (self.rules.transform.as_ref(), Vec::new());
         let mapped = transform.and_then(|it| it.apply(terms.target, cx.world.random, &mut room));
         let subject = mapped.unwrap_or(terms.target);
@@ -71,7 +78,7 @@ impl Stream {
         let mut draft = Draft::default();
         let ttl = self.draft_ttl(&mut draft, &made, terms.ttl);
         let made = draft.message(&made);
-        let has_room = self.judge(&made, cx).has_room() && self.own_seqs_left(cx) > 0;
+        let has_room = self.judge(&made, cx).has_room() && self.has_seq_left(cx);
         if !has_room || self.check_disk(cx).is_err() {
             return Err(Outcome::AwaitsRoom);
         }

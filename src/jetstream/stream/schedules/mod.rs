@@ -13,6 +13,7 @@ use midge_shards::Instant;
 use midge_storage::{AnnexKey, Removal, StreamSeq, Time};
 
 use super::chores::Outcome;
+use super::stash::Stash;
 use super::{OwnAnnex, Stream};
 use crate::jetstream::context::Context;
 pub use plan::Plan;
@@ -101,19 +102,19 @@ impl Stream {
     }
 
     /// Nothing is in flight.
-    pub(super) fn tend_schedules(&mut self, cx: &mut Context) -> Outcome {
+    pub(super) fn tend_schedules(&mut self, stash: &mut Stash, cx: &mut Context) -> Outcome {
         if self.config().sealed {
             return Outcome::Done;
         }
         self.recall_schedules(cx);
         if let Knowledge::UpTo(after) = &mut self.schedules.knowledge {
             let after = after.take();
-            return self.survey_schedules(after, cx);
+            return self.survey_schedules(after, stash, cx);
         }
         if self.is_annex_wasteful() {
             self.record_schedules(cx);
         }
-        self.fire_schedules(cx)
+        self.fire_schedules(stash, cx)
     }
 
     fn recall_schedules(&mut self, cx: &Context) {

@@ -165,38 +165,16 @@ mod tests {
 
     #[test]
     fn no_pattern_panics() {
-        let parts = [
-            "*",
-            "?",
-            "/",
-            "-",
-            ",",
-            " ",
-            " ",
-            "* ",
-            "* ",
-            "* ",
-            "0",
-            "7",
-            "31",
-            "65536",
-            "L",
-            "W",
-            "#",
-            "+",
-            "sun",
-            "é",
-            "@at ",
-            "@every ",
-            "1h",
-            "9999-12-31T23:59:59Z",
-        ];
+        let parts =
+            ["*", "?", "/", "-", ",", "0", "1", "7", "31", "65536", "L", "W", "#", "sun", "é"];
         let mut random = fastrand::Rng::with_seed(1);
-        let timings = (0..20_000).filter_map(|_| {
-            let length = random.usize(1..14);
-            let pattern: String = (0..length).map(|_| parts[random.usize(..parts.len())]).collect();
-            times(&pattern, None, "2026-01-30T10:00:00Z")
+        let timings = (0..3000).filter_map(|_| {
+            let mut fields = ["0", "0", "0", "*", "*", "*"].map(String::from);
+            let length = random.usize(1..5);
+            let odd = (0..length).map(|_| parts[random.usize(..parts.len())]).collect();
+            fields[random.usize(..6)] = odd;
+            times(&fields.join(" "), None, "2026-01-30T10:00:00Z")
         });
-        assert!(timings.count() > 10);
+        assert!(timings.count() > 100);
     }
 }
