@@ -200,6 +200,21 @@ fn bucket_ttl() {
 }
 
 #[test]
+fn a_watcher_hears_of_a_key_that_expires() {
+    with_contexts(async |a, _| {
+        let (second, limit_markers) = (Duration::from_secs(1), Some(Duration::from_secs(3600)));
+        let config = kv::Config { bucket: "marked".into(), limit_markers, ..<_>::default() };
+        let config = kv::Config { num_replicas: replicas(), ..config };
+        let bucket = a.create_key_value(config).await.unwrap();
+        let mut watcher = bucket.watch("lease").await.unwrap();
+        bucket.purge_with_ttl("purged", second).await.unwrap();
+        bucket.create_with_ttl("lease", "mine".into(), second).await.unwrap();
+        while watcher.next().await.unwrap().unwrap().operation != Operation::Purge {}
+        assert_eq!(bucket.create("lease", "yours".into()).await.unwrap(), 4);
+    });
+}
+
+#[test]
 fn object_store() {
     with_contexts(async |a, b| {
         let config = object_store::Config { bucket: "files".into(), ..<_>::default() };

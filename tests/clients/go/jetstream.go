@@ -176,6 +176,23 @@ func bucketTTL(a, _ jetstream.JetStream) {
 		time.Sleep(20 * time.Millisecond)
 	}
 	equal(must(bucket.Create(ctx, "key", nil)), 2)
+
+	config = jetstream.KeyValueConfig{Bucket: "marked", LimitMarkerTTL: time.Hour, Replicas: replicas}
+	bucket = must(a.CreateKeyValue(ctx, config))
+	watcher := must(bucket.Watch(ctx, "lease", jetstream.UpdatesOnly()))
+	ok(bucket.Purge(ctx, "purged", jetstream.PurgeTTL(time.Second)))
+	must(bucket.Create(ctx, "lease", nil, jetstream.KeyTTL(time.Second)))
+	for entry := range watcher.Updates() {
+		if entry.Operation() == jetstream.KeyValuePurge {
+			equal(entry.Revision(), 3)
+			break
+		}
+	}
+	ok(watcher.Stop())
+	equal(must(bucket.Create(ctx, "lease", nil)), 4)
+	for must(bucket.Status(ctx)).Values() > 1 {
+		time.Sleep(20 * time.Millisecond)
+	}
 }
 
 func objectStore(a, b jetstream.JetStream) {

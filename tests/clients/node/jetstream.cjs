@@ -141,6 +141,11 @@ const checks = {
     assert.equal(await bucket.put("key", "value"), 1);
     while ((await bucket.get("key")) !== null) await sleep(20);
     assert.equal(await bucket.create("key", "again"), 2);
+
+    const marked = await new Kvm(a).create("marked", { markerTTL: 3_600_000, replicas });
+    assert.equal(await marked.create("lease", "value", "1s"), 1);
+    while ((await marked.get("lease"))?.operation !== "PURGE") await sleep(20);
+    assert.equal(await marked.create("lease", "again"), 3);
   },
 
   async "object store"(a, b) {

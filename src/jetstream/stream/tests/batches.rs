@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use midge_storage::disk::Operation;
 use midge_storage::recover;
@@ -115,4 +116,21 @@ fn a_long_atomic_batch_is_whole_or_absent_after_a_power_cut_even_behind_an_erase
             is_acknowledged
         });
     }
+}
+
+#[test]
+fn so_is_any_batch_under_a_sync_interval_whose_commit_is_not_the_last() {
+    const COUNT: u64 = 20;
+    let mut rig = Rig::syncing(Some(Duration::from_secs(60)), json!({"allow_atomic": true}));
+    let mut holes = 0;
+    for _ in 0..20 {
+        send_batch(&mut rig, "A: b", COUNT as usize, &[1; 1000]);
+        rig.answers(1);
+        let disk = rig.outside.disk.crash();
+        let found = disk.run(recover(Rc::new(disk.clone()), Path::new("/store"), 1)).unwrap();
+        let kept = found.streams.first().map_or(0, |stream| stream.index().messages());
+        assert!(kept.is_multiple_of(COUNT), "{kept} are kept");
+        holes += found.damage.len();
+    }
+    assert!(holes > 0);
 }

@@ -1,6 +1,7 @@
 //! What only a slow or failing disk can show.
 
 mod batches;
+mod publishing;
 mod rig;
 
 use midge_storage::disk::Operation;

@@ -75,10 +75,14 @@ impl Outside {
 
 impl Rig {
     /// A file stream on `s.>`, with `config` for the rest.
-    pub fn new(mut config: Value) -> Self {
+    pub fn new(config: Value) -> Self {
+        Self::syncing(None, config)
+    }
+
+    pub fn syncing(sync_interval: Option<Duration>, mut config: Value) -> Self {
         let disk = Simulated::new(1);
         let root = disk.run(recover(Rc::new(disk.clone()), Path::new("/store"), 1)).unwrap().root;
-        let settings = Settings { sync_interval: None, cache_bytes: 1 << 20 };
+        let settings = Settings { sync_interval, cache_bytes: 1 << 20 };
         let mut outside = Outside {
             storage: Storage::new(Rc::new(disk.clone()), root, settings, 1),
             disk,
@@ -192,6 +196,11 @@ impl Rig {
         cx.storage.submit(elapsed);
         self.outside.commits += usize::from(has_settled);
         self.outside.host.delivered = 0;
+    }
+
+    /// Neither the stream nor the disk moves meanwhile.
+    pub fn skip(&mut self, time: Duration) {
+        self.outside.elapsed += time;
     }
 
     pub fn run_until(&mut self, mut holds: impl FnMut(&mut Self) -> bool) {

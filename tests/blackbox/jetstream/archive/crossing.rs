@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::sample::{STREAMS, assert_alike};
+use super::sample::{STREAMS, assert_alike, noise};
 use super::{Api, Backup, ENABLED, midge, nats};
 use crate::jetstream::on_midge;
 use crate::support::{Kind, Launch, Server, assert_contains, eventually};
@@ -116,4 +116,29 @@ fn the_command_line_backs_up_and_restores_streams_and_accounts() {
     nats(&from, &["account", "backup", &all, "--force"]).expect_success();
     nats(&to, &["account", "restore", &all]).expect_success();
     Api::of(&to).expect_moved(&portraits);
+}
+
+#[test]
+fn a_restored_stream_finds_its_schedules() {
+    let (source, target) = (Launch::of(Kind::NatsServer).config(ENABLED).start(), midge());
+    let mut api = Api::of(&source);
+    api.add_stream(json!({"name": "S", "subjects": ["s.>"], "allow_msg_schedules": true}));
+    // More subjects than are surveyed at once come before them.
+    (0..1100).for_each(|at| api.store(&format!("s.{at}"), &[], noise(at, 1000)));
+    for name in ["ended", "kept"] {
+        let target = format!("Nats-Schedule-Target: s.out.{name}");
+        api.store(&format!("s.{name}"), &["Nats-Schedule: @every 1s", &target], "");
+    }
+    api.store("s.ended", &[], "");
+    let backup = api.back_up("S", json!({}));
+
+    let mut api = Api::of(&target);
+    api.restore_whole(&backup);
+    let mut made = || {
+        let info = api.ok("STREAM.INFO.S", json!({"subjects_filter": "s.out.*"}));
+        ["s.out.ended", "s.out.kept"].map(|it| info["state"]["subjects"][it].as_u64().unwrap_or(0))
+    };
+    let [ended, kept] = made();
+    eventually("the schedule to fire", || made()[1] >= kept + 2);
+    assert_eq!(made()[0], ended);
 }
