@@ -16,6 +16,7 @@ mod history;
 mod links;
 mod model;
 mod network;
+mod publishers;
 mod shards;
 mod world;
 

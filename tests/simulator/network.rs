@@ -36,6 +36,10 @@ impl Clock {
         Self { now: self.now.clone(), epoch: Rc::new(self.epoch.get().into()) }
     }
 
+    pub fn wall(&self) -> Timestamp {
+        self.epoch.get() + (self.now.get() - Instant::ZERO)
+    }
+
     pub fn set_epoch(&self, epoch: Timestamp) {
         self.epoch.set(epoch);
     }

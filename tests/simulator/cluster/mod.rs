@@ -9,6 +9,7 @@ mod health;
 mod log;
 mod node;
 mod operator;
+mod publishing;
 mod register;
 mod restores;
 mod site;

@@ -13,6 +13,7 @@ use super::faults::{Mishap, Weather};
 use super::health::States;
 use super::node::Connections;
 use super::operator::{Choices, Operator};
+use super::publishing::forgetful;
 use super::register::Register;
 use super::site::Site;
 use crate::simulator::jetstream::audit::Audit;
@@ -21,6 +22,7 @@ use crate::simulator::jetstream::ledger::{ACK_WAIT, Stream};
 use crate::simulator::jetstream::store::Flushing;
 use crate::simulator::jetstream::workload::Move;
 use crate::simulator::jetstream::{Fault, Outcome, Violation, verdict};
+use crate::simulator::publishers::Publishers;
 
 /// Of clients.
 const STORM_MOVES: usize = 200;
@@ -40,12 +42,14 @@ pub struct Plan<'a> {
     pub mishaps: &'a [Mishap],
     pub flushing: Flushing,
     pub trusts_direct_gets: bool,
+    /// They take the place of the ledger's clients.
+    pub has_publishers: bool,
 }
 
 impl Default for Plan<'_> {
     fn default() -> Self {
         let (mishaps, flushing) = (&Mishap::ALL, Flushing::Honest);
-        Self { mishaps, flushing, trusts_direct_gets: false }
+        Self { mishaps, flushing, trusts_direct_gets: false, has_publishers: false }
     }
 }
 
@@ -63,6 +67,7 @@ pub struct World {
     weather: Weather,
     clients: Clients,
     register: Register,
+    publishers: Option<Publishers>,
     operator: Operator,
     states: States,
 }
@@ -85,6 +90,7 @@ impl World {
             world.storm(&mishaps, moves_per_mishap)?;
             world.recover()?;
             world.audit()?;
+            world.audit_publishers()?;
             world.calm()?;
         }
         world.await_health()?;
@@ -142,6 +148,7 @@ impl World {
             random,
             clients,
             register,
+            publishers: plan.has_publishers.then(|| Publishers::new(replica_counts[0], false)),
             operator: Operator::default(),
             states: States::default(),
         }
@@ -206,6 +213,7 @@ impl World {
         if let Some(node) = &site.machines[server].node {
             operator.act(mishap, &node.connections, choices, random);
         }
+        self.publishers.iter_mut().for_each(|it| it.forget(forgetful(mishap, site.machines.len())));
         match weather.inflict(mishap, site) {
             Duration::ZERO => Ok(()),
             respite => self.pass(respite),
@@ -225,6 +233,7 @@ impl World {
         self.await_health()?;
         self.hang_up()?;
         self.clients.are_faults_about = false;
+        self.publishers.iter_mut().for_each(Publishers::recover);
         self.register.check()
     }
 
@@ -259,6 +268,19 @@ impl World {
         self.hang_up()
     }
 
+    fn audit_publishers(&mut self) -> Outcome {
+        let Self { site, clients, publishers: Some(publishers), .. } = self else { return Ok(()) };
+        let (server, wall) =
+            (self.random.usize(..site.machines.len()), site.machines[0].clock.wall());
+        let mut reading = publishers.read(true, &connections(site, server).auditor, wall);
+        let end = site.clock.tick() + PATIENCE;
+        while !(reading.is_answered() || site.advance(end)?) {
+            reading.listen(&mut connections(site, server).auditor)?;
+        }
+        clients.sights.extend(publishers.check(&reading)?);
+        Ok(())
+    }
+
     fn move_a_client(&mut self, server: usize) {
         let Self { site, clients, register, random, .. } = self;
         let Some(node) = &site.machines[server].node else { return };
@@ -267,6 +289,9 @@ impl World {
             for _ in 0..random.u8(1..4) {
                 register.act(&node.connections.register, is_calm, random);
             }
+        } else if let Some(publishers) = &mut self.publishers {
+            let wall = site.machines[server].clock.wall();
+            publishers.act(&node.connections.ledger, wall, clients.are_faults_about, random);
         } else {
             let (connection, now) = (&node.connections.ledger, site.clock.tick());
             Move { clients, connection, random, now }.make();
@@ -278,7 +303,10 @@ impl World {
         for node in machines.iter_mut().filter_map(|machine| machine.node.as_mut()) {
             let connections = &mut node.connections;
             for frame in std::mem::take(&mut connections.ledger.frames) {
-                clients.hear(&frame, &connections.ledger, clock.tick())?;
+                match &mut self.publishers {
+                    Some(publishers) => publishers.hear(&frame, clients.are_faults_about)?,
+                    None => clients.hear(&frame, &connections.ledger, clock.tick())?,
+                }
             }
             for frame in std::mem::take(&mut connections.register.frames) {
                 (&frame, clock.tick() - Instant::ZERO).hash(&mut clients.transcript);
@@ -290,7 +318,10 @@ impl World {
     }
 
     fn await_answers(&mut self) -> Outcome {
-        let is_done = |it: &Self| it.clients.owed().next().is_none() && it.register.owed.is_empty();
+        let is_done = |it: &Self| {
+            let is_served = it.publishers.iter().all(|publishers| publishers.owed.is_empty());
+            it.clients.owed().next().is_none() && it.register.owed.is_empty() && is_served
+        };
         self.pass_until(PATIENCE, is_done)?;
         let owed: Vec<_> = self.clients.owed().collect();
         ensure!(is_done(self), Stuck, "no answer to {owed:?}, or to {:?}", self.register.owed);

@@ -22,10 +22,11 @@ pub mod copies;
 mod disk;
 mod keys;
 pub mod ledger;
+mod publishing;
 pub mod restorer;
 mod restores;
 mod scenes;
-mod server;
+pub mod server;
 pub mod steering;
 pub mod store;
 pub mod verdict;
@@ -52,6 +53,8 @@ pub enum Fault {
     Lost,
     /// Something is there that was refused, or whose removal was confirmed.
     Returned,
+    /// Of a batch, an atomic one is there in part, or a fast one with a gap.
+    Torn,
     SequenceReused,
     IdForgotten,
     Redelivered,

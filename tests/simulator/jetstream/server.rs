@@ -41,7 +41,7 @@ impl Server {
         let policy = Arc::new(Policy::open(Arc::new(options)));
         let (store, jetstreams) =
             Store::open(disk, setup, (&policy, &lone_identity()), &mut random, before_point)?;
-        ensure!(store.damage.is_empty(), Recovery, "{:?}", store.damage);
+        ensure!(store.damage.is_empty() || setup.expects_damage, Recovery, "{:?}", store.damage);
         let shards =
             Shards::new(jetstreams, &policy, setup.credit, clock.clone(), &mut random, |_| {});
         let mut server = Self { shards, store, clock, connections: Vec::new(), random };

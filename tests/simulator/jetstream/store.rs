@@ -26,6 +26,8 @@ pub struct Setup {
     pub cache_bytes: usize,
     pub sync_interval: Option<Duration>,
     pub flushing: Flushing,
+    /// Its recovery may report some.
+    pub expects_damage: bool,
 }
 
 pub struct Store {
@@ -50,7 +52,7 @@ impl Setup {
         };
         let (shards, credit) = (random.usize(1..=5), 1 << random.u8(..14));
         let (cache_bytes, flushing) = (1024 << random.u8(..8), Flushing::Honest);
-        Self { shards, credit, tuning, cache_bytes, sync_interval, flushing }
+        Self { shards, credit, tuning, cache_bytes, sync_interval, expects_damage: false, flushing }
     }
 }
 

@@ -17,6 +17,7 @@ use super::workload::Move;
 use super::{Fault, Outcome, Violation, verdict};
 use crate::shard::Word;
 use crate::simulator::network::Clock;
+use crate::simulator::publishers::Publishers;
 
 /// Longer than any timer that tries the disk again.
 const PATIENCE: Duration = Duration::from_millis(2500);
@@ -33,6 +34,10 @@ pub struct Plan {
     pub sync_interval: Option<Duration>,
     /// The disk fails to wake the shards.
     pub is_disk_silent: bool,
+    /// They take the place of the ledger's clients.
+    pub has_publishers: bool,
+    /// A cut may cost them acknowledged writes, and be reported as damage.
+    pub expects_loss: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +49,15 @@ pub enum Cut {
 impl Default for Plan {
     fn default() -> Self {
         let (cut, sync_interval) = (Cut::Power, None);
-        Self { operations: 120, points_per_cut: 100, cut, sync_interval, is_disk_silent: false }
+        Self {
+            operations: 120,
+            points_per_cut: 100,
+            cut,
+            sync_interval,
+            is_disk_silent: false,
+            has_publishers: false,
+            expects_loss: false,
+        }
     }
 }
 
@@ -69,6 +82,8 @@ struct Cutter {
     plan: Plan,
     random: Rng,
     cuts: usize,
+    /// Each copy is held against them too.
+    publishers: Option<Publishers>,
 }
 
 impl Cut {
@@ -93,9 +108,13 @@ impl Cutter {
         // What the audit writes is of no interest.
         (setup.credit, setup.tuning.checkpoint_bytes) = (usize::MAX, 1 << 30);
         setup.tuning.checkpoint_delay = Duration::from_secs(60);
+        setup.expects_damage = self.plan.expects_loss;
         clock.skip_to(now);
         Server::start(self.plan.cut.apply(disk), setup, clock, self.random.fork(), |_| Ok(()))
-            .and_then(|mut server| verdict::check(ledger, &audit(&mut server, ledger)?))
+            .and_then(|mut server| match &self.publishers {
+                Some(publishers) => publishers.audit(&mut server, false).map(drop),
+                None => verdict::check(ledger, &audit(&mut server, ledger)?),
+            })
             .map_err(|Violation(fault, detail)| {
                 Violation(fault, format!("{detail}, after a cut at point {}", disk.points()))
             })
@@ -105,7 +124,8 @@ impl Cutter {
 impl World {
     pub fn run(seed: u64, plan: Plan) -> Outcome<Run> {
         let mut random = Rng::with_seed(seed);
-        let mut cutter = Cutter { plan, random: random.fork(), cuts: 0 };
+        let publishers = plan.has_publishers.then(|| Publishers::new(0, plan.expects_loss));
+        let mut cutter = Cutter { plan, random: random.fork(), cuts: 0, publishers };
         let disk = Simulated::new(random.u64(..));
         let server = start(disk, Clock::default(), &[], &mut cutter, &mut random)?;
         let mut world = Self { plan, random, server, clients: Clients::default(), cutter };
@@ -174,6 +194,15 @@ impl World {
                 let Self { clients, random, server, .. } = self;
                 let (connection, now) = (random.choice(&server.connections), server.clock.tick());
                 let connection = connection.expect("there are some");
+                if let Some(publishers) = &mut self.cutter.publishers {
+                    publishers.act(
+                        connection,
+                        server.clock.wall(),
+                        clients.are_faults_about,
+                        random,
+                    );
+                    return Ok(true);
+                }
                 return Ok(Move { clients, connection, random, now }.make().is_some());
             }
         }
@@ -184,7 +213,10 @@ impl World {
         self.server.read();
         for connection in &mut self.server.connections {
             for frame in std::mem::take(&mut connection.frames) {
-                self.clients.hear(&frame, connection, self.server.clock.tick())?;
+                match &mut self.cutter.publishers {
+                    Some(publishers) => publishers.hear(&frame, self.clients.are_faults_about)?,
+                    None => self.clients.hear(&frame, connection, self.server.clock.tick())?,
+                }
             }
         }
         Ok(())
@@ -221,7 +253,9 @@ impl World {
     }
 
     fn await_answers(&mut self) -> Outcome {
-        self.wait(|world| world.clients.owed().next().is_none())?;
+        let is_served = |world: &Self| world.cutter.publishers.iter().all(|it| it.owed.is_empty());
+        self.wait(|world| world.clients.owed().next().is_none() && is_served(world))?;
+        ensure!(is_served(self), Stuck, "a publisher has no answer");
         let owed: Vec<_> = self.clients.owed().collect();
         ensure!(owed.is_empty(), Stuck, "no answer to {owed:?}");
         Ok(())
@@ -254,9 +288,12 @@ impl World {
             self.stop()?;
         }
         self.read()?;
-        let cut = if self.random.u8(..4) == 0 { Cut::Process } else { self.plan.cut };
+        // Clients could not tell which of their streams are left.
+        let is_kill = self.random.u8(..4) == 0 || self.plan.expects_loss;
+        let cut = if is_kill { Cut::Process } else { self.plan.cut };
         let (disk, clock) = (cut.apply(&self.server.store.disk), self.server.clock.clone());
         self.clients.hang_up(clock.tick());
+        self.cutter.publishers.iter_mut().for_each(Publishers::restart);
         self.clients.are_faults_about = false;
         self.server =
             start(disk, clock, &self.clients.streams, &mut self.cutter, &mut self.random)?;
@@ -288,6 +325,9 @@ impl World {
         self.await_answers()?;
         self.server.connections.drain(..).for_each(|connection| connection.close());
         let Clients { streams, mut sights, transcript, .. } = self.clients;
+        if let Some(publishers) = &self.cutter.publishers {
+            sights.extend(publishers.audit(&mut self.server, true)?);
+        }
         verdict::check(&streams, &audit(&mut self.server, &streams)?)?;
         streams.iter().try_for_each(Stream::check_expectations)?;
 
@@ -311,6 +351,7 @@ fn start(
     cutter: &mut Cutter,
     random: &mut Rng,
 ) -> Outcome<Server> {
-    let (setup, now) = (Setup::random(cutter.plan.sync_interval, random), clock.tick());
+    let (mut setup, now) = (Setup::random(cutter.plan.sync_interval, random), clock.tick());
+    setup.expects_damage = cutter.plan.expects_loss;
     Server::start(disk, setup, clock, random.fork(), |disk| cutter.before_point(disk, ledger, now))
 }
