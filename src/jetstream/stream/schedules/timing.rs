@@ -14,9 +14,13 @@ use crate::options::parse_duration;
 const SECOND: i64 = 1_000_000_000;
 /// A cron pattern that matches nothing in so many years is taken to match nothing.
 const YEARS_AHEAD_MAX: i16 = 5;
+/// It is read again at every firing. This lets every field list all of its values.
+const PATTERN_LEN_MAX: usize = 1024;
 
 /// Not the host's, so that no shard waits for a file, and every leader has the same rules.
 static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+/// The exception: it is the host's, and is read once.
+static LOCAL: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
 
 pub enum Timing {
     At(Time),
@@ -28,7 +32,8 @@ pub enum Timing {
 impl Timing {
     pub fn parse(pattern: &[u8], zone: Option<&[u8]>) -> Result<Self, StreamError> {
         let zone = zone.map(|name| find_zone(name).ok_or(ScheduleZoneInvalid)).transpose()?;
-        let pattern = str::from_utf8(pattern).map_err(|_| ScheduleInvalid)?;
+        let pattern = str::from_utf8(pattern).ok().filter(|it| it.len() <= PATTERN_LEN_MAX);
+        let pattern = pattern.ok_or(ScheduleInvalid)?;
         let timing = if let Some(moment) = pattern.strip_prefix("@at ") {
             parse_moment(moment).filter(|_| zone.is_none()).map(Self::At)
         } else if let Some(interval) = pattern.strip_prefix("@every ") {
@@ -94,7 +99,7 @@ impl Timing {
 
 fn find_zone(name: &[u8]) -> Option<TimeZone> {
     match str::from_utf8(name).ok()? {
-        "Local" => Some(TimeZone::system()),
+        "Local" => Some(LOCAL.clone()),
         name => ZONES.get(name).ok().filter(|zone| zone.iana_name() == Some(name)),
     }
 }
@@ -161,6 +166,13 @@ mod tests {
             let timing = Timing::parse(pattern.as_bytes(), None).unwrap();
             assert_eq!(timing.next(Time(0), Time(3600 * SECOND)), Some(Time(3660 * SECOND)));
         }
+    }
+
+    #[test]
+    fn a_long_pattern_is_refused() {
+        let with = |seconds| format!("{}1 * * * * *", "1,".repeat(seconds));
+        assert!(Timing::parse(with(500).as_bytes(), None).is_ok());
+        assert!(Timing::parse(with(512).as_bytes(), None).is_err());
     }
 
     #[test]
