@@ -33,6 +33,8 @@ const CALL_LIFETIME: Duration = Duration::from_secs(10);
 const RECOVERY: Duration = Duration::from_secs(60);
 /// Between two servers, at most.
 const ROUND_TRIP: Duration = Duration::from_millis(20);
+/// For a stream that sleeps to notice that its clock has been set forward.
+const CLOCK_NOTICE: Duration = Duration::from_secs(62);
 /// For an answer, while there are no faults.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -214,6 +216,10 @@ impl World {
             operator.act(mishap, &node.connections, choices, random);
         }
         self.publishers.iter_mut().for_each(|it| it.forget(forgetful(mishap, site.machines.len())));
+        // A memory stream that starts from nothing a second time comes to the same points again.
+        if self.publishers.is_some() && forgetful(mishap, 1) > 0 {
+            self.states = States::default();
+        }
         match weather.inflict(mishap, site) {
             Duration::ZERO => Ok(()),
             respite => self.pass(respite),
@@ -269,6 +275,9 @@ impl World {
     }
 
     fn audit_publishers(&mut self) -> Outcome {
+        if self.publishers.is_some() {
+            self.pass(CLOCK_NOTICE)?;
+        }
         let Self { site, clients, publishers: Some(publishers), .. } = self else { return Ok(()) };
         let (server, wall) =
             (self.random.usize(..site.machines.len()), site.machines[0].clock.wall());
