@@ -17,6 +17,14 @@ pub fn fields<'a>(message: &Message<'a>) -> impl Iterator<Item = (&'a [u8], &'a 
     })
 }
 
+/// The other subjects on which a message has a stream store or remove something.
+pub fn destinations<'a>(message: &Message<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let is_stop = fields(message).any(|it| it == (b"Nats-Schedule-Next", b"purge"));
+    let names_one =
+        move |name| name == b"Nats-Schedule-Target" || is_stop && name == b"Nats-Scheduler";
+    fields(message).filter(move |&(name, _)| names_one(name)).map(|(_, subject)| subject)
+}
+
 /// The message without any header called `name`, or `None` if it has none.
 #[inline]
 pub fn without<'a>(

@@ -369,3 +369,26 @@ fn a_reply_subject_is_no_way_round_a_deny() {
         root.sync();
     });
 }
+
+#[test]
+fn a_schedule_needs_the_right_to_the_subject_that_it_names() {
+    on_each([Kind::Midge(2)], &config(r#"publish: "mine.*""#), |server| {
+        let [mut ann, mut root] = log_in(server, ["ann", "root"]);
+        root.send("SUB > 1\r\n").sync();
+        let mut publish = |lines: &str, is_refused| {
+            let headers = format!("NATS/1.0\r\n{lines}\r\n\r\n");
+            ann.send(format!("HPUB mine.a {0} {0}\r\n{headers}\r\n", headers.len()));
+            if is_refused {
+                ann.expect_error(r#"Permissions Violation for Publish to "theirs""#);
+            }
+            ann.sync();
+            assert_eq!(subjects_received(&mut root).is_empty(), is_refused, "{lines}");
+        };
+        publish("Nats-Schedule-Target: mine.b", false);
+        publish("Nats-Schedule-Target: theirs", true);
+        publish("Nats-Schedule-Target: mine.b\r\nNats-Schedule-Target:theirs", true);
+        publish("Nats-Scheduler: theirs\r\nNats-Schedule-Next: purge", true);
+        // A fired message that is passed on.
+        publish("Nats-Scheduler: theirs\r\nNats-Schedule-Next: 2030-01-01T00:00:00Z", false);
+    });
+}

@@ -90,6 +90,13 @@ impl Session<'_> {
         if starts_with_any(message.reply, &RESERVED_REPLIES) {
             return Err(ClientError::ReplyDenied(message.reply.into()));
         }
+        if let Some(permissions) =
+            self.grant.permissions.as_ref().filter(|_| message.headers_len > 0)
+            && let Some(denied) =
+                headers::destinations(message).find(|it| !permissions.may_publish(it))
+        {
+            return Err(ClientError::PublishDenied(denied.into()));
+        }
         if self.is_fussy {
             self.acknowledge();
         }
