@@ -54,6 +54,8 @@ pub struct Feed {
     patience: Duration,
     /// The origin has fewer sequences than we have taken, so only times compare.
     is_origin_behind: bool,
+    /// Its consumer ignores the start that we ask for, unless it has to be made again.
+    is_durable: bool,
     /// The next call is to be one that a server before 2.14 takes.
     is_origin_old: bool,
 }
@@ -92,6 +94,7 @@ impl Feed {
             pause: PAUSE_MIN,
             patience: PATIENCE_MIN,
             is_origin_behind: false,
+            is_durable: false,
             is_origin_old: false,
         }
     }
@@ -192,7 +195,10 @@ impl Feed {
     fn start(&self) -> Start {
         match self.position {
             last if last.seq == StreamSeq::ZERO => Start::AsConfigured,
-            last if self.is_origin_behind && self.goes_by_time() => Start::AfterTime(last),
+            // A durable consumer that is gone may have gone with its stream.
+            last if (self.is_origin_behind || self.is_durable) && self.goes_by_time() => {
+                Start::AfterTime(last)
+            }
             last => Start::AfterSeq(last),
         }
     }
@@ -244,6 +250,22 @@ impl Feed {
         if !mem::replace(&mut self.is_origin_behind, is_behind) && is_behind && self.goes_by_time()
         {
             return self.hang_up(world);
+        }
+        self.is_durable = config.ack_policy == "flow_control";
+        let is_new = delivered.consumer_seq == 0
+            && config.opt_start_seq == self.position.seq.0.saturating_add(1);
+        if self.is_durable
+            && is_new
+            && self.terms.source.consumer.is_none()
+            && self.position.seq > StreamSeq::ZERO
+        {
+            let (name, origin, last) =
+                (&stream.charter.config.name, &self.terms.source.name, self.position.seq);
+            warn!(
+                "Stream '{} > {name}' has a new consumer on '{origin}'. If that stream was made again, its \
+                 messages up to {last} are passed over",
+                stream.charter.account
+            );
         }
         let Link::Asking { deliver_subject, .. } = &self.link else { return };
         let tap = world.host.subscribe(stream.account, deliver_subject.as_bytes(), self.inlet);

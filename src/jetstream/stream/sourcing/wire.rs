@@ -27,6 +27,7 @@ pub struct Answer {
 #[serde(default)]
 pub struct AnsweredConfig {
     pub ack_policy: String,
+    pub opt_start_seq: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -64,3 +64,26 @@ fn a_consumer_that_the_user_has_made_is_reset_and_kept() {
         api.ok("CONSUMER.INFO.Q.C", Value::Null);
     });
 }
+
+#[test]
+fn a_source_follows_a_queue_that_is_made_again_and_a_mirror_warns() {
+    crate::jetstream::on_standalone_midge(|server| {
+        let mut api = Api::of(server);
+        let queue = json!({"name": "Q", "retention": "interest"});
+        api.add_stream(queue.clone());
+        api.add_stream(json!({"name": "M", "mirror": {"name": "Q"}}));
+        api.add_stream(json!({"name": "S", "sources": [{"name": "Q"}]}));
+        api.expect_consumers("Q", 2);
+        api.count("Q", 1..=3, 1);
+        api.expect_last("M", 3);
+        api.expect_last("S", 3);
+
+        api.ok("STREAM.DELETE.Q", Value::Null);
+        api.add_stream(queue);
+        api.expect_consumers("Q", 2);
+        api.count("Q", 4..=5, 1);
+        api.expect_last("S", 5);
+        assert_eq!(api.numbers("S"), [1, 2, 3, 4, 5]);
+        server.expect_log("Stream '$G > M' has a new consumer on 'Q'");
+    });
+}
