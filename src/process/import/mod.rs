@@ -65,7 +65,7 @@ fn import(Arguments { config, skips_damage, source, target }: Arguments) -> Resu
     let options = config.map(|file| Options::from_args(["-js".into(), "-c".into(), file]));
     let settings = options.transpose()?.and_then(|options| options.jetstream).unwrap_or_default();
     let (keys, source) = (Keys::of(&settings), Source::survey(&source)?);
-    let mut target = Target::begin(&target, &source.given, &settings)?;
+    let mut target = Target::begin(&target, &source.places, &settings)?;
     let mut progress = Progress::new(source.bytes());
 
     let (mut summary, mut totals) = (String::new(), [0; 3]);

@@ -15,8 +15,8 @@ pub const FILE_MAX: usize = 1 << 30;
 const PURGED: &str = "__new_msgs__";
 
 pub struct Source {
-    /// As it was given, without links.
-    pub given: PathBuf,
+    /// As it was given, and where the streams are, without links.
+    pub places: [PathBuf; 2],
     root: PathBuf,
     pub streams: Vec<Folder>,
 }
@@ -44,7 +44,8 @@ impl Source {
         for root in [given.join("jetstream"), given.clone()] {
             let streams = streams(&root)?;
             if !streams.is_empty() {
-                return Ok(Self { given, root, streams });
+                let places = [given, root.canonicalize().map_err(|error| at(&root, error))?];
+                return Ok(Self { places, root, streams });
             }
         }
         Err(format!("{} holds no streams of nats-server", path.display()).into())

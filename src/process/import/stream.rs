@@ -91,10 +91,14 @@ impl Import<'_> {
             let file = messages.join(format!("{number}.blk"));
             let mut block = source::read(&file)?.unwrap_or_default();
             let asset = format!("{name}:{number}");
-            if !block.is_empty()
-                && let Some(key) = self.keys.open(&file.with_extension("key"), account, &asset)?
-            {
-                key.decrypt_block(&mut block);
+            if !block.is_empty() {
+                match self.keys.open(&file.with_extension("key"), account, &asset) {
+                    Ok(key) => key.into_iter().for_each(|key| key.decrypt_block(&mut block)),
+                    Err(why) => {
+                        self.damage(&file, why)?;
+                        block.clear();
+                    }
+                }
             }
             if let Some((file, _)) = torn.take_if(|_| !block.is_empty()) {
                 self.damage(&messages.join(file), Flaw::Truncated)?;
@@ -120,6 +124,15 @@ impl Import<'_> {
         });
         if index.as_ref().is_some_and(|index| index.is_ahead_of(&blocks)) {
             self.damage(messages, "its index has messages that its blocks lack")?;
+        }
+        let has = |number: &u32| numbers.get(number).is_some_and(|&(size, _)| size > 0);
+        let first = numbers.keys().copied().find(has);
+        for number in index.iter().flat_map(|it| it.expected(&blocks)).filter(|it| !has(it)) {
+            if first.is_some_and(|first| *number < first) {
+                self.notes.push(format!("{number}.blk is gone, as when its messages have expired"));
+            } else {
+                self.damage(&messages.join(format!("{number}.blk")), "it is missing or empty")?;
+            }
         }
         if let Some((file, left)) = torn {
             self.notes
@@ -148,11 +161,23 @@ impl Import<'_> {
             match blocks.read(&mut input, FILE_MAX) {
                 Ok(item) => item.map_or(Ok(()), |item| sink.take(item))?,
                 Err(flaw @ Flaw::Message(..)) => self.damage(file, flaw)?,
-                Err(Flaw::Truncated) => return Ok(rest.len()),
                 Err(_) if rest.iter().all(|&byte| byte == 0) => return Ok(rest.len()),
                 Err(flaw) => {
-                    let why = format!("its last {} bytes cannot be read: {flaw}", rest.len());
-                    return self.damage(file, why).map(|()| 0);
+                    // A write that was torn has no sound record after it.
+                    let next = (1..rest.len()).find_map(|skipped| {
+                        input = Cursor(&rest[skipped..]);
+                        Some((skipped, blocks.read(&mut input, FILE_MAX).ok()?))
+                    });
+                    let (skipped, item) = match next {
+                        None if matches!(flaw, Flaw::Truncated) => return Ok(rest.len()),
+                        None => (rest.len(), None),
+                        Some(next) => next,
+                    };
+                    self.damage(file, format!("{skipped} bytes cannot be read: {flaw}"))?;
+                    if skipped == rest.len() {
+                        return Ok(0);
+                    }
+                    item.map_or(Ok(()), |item| sink.take(item))?;
                 }
             }
         }
@@ -163,7 +188,14 @@ impl Import<'_> {
         let Folder { account, name: stream, path, consumers, .. } = self.folder;
         for name in consumers.keys() {
             let folder = path.join(files::CONSUMERS).join(name);
-            let key = self.keys.open(&folder.join(KEY), account, &format!("{stream}.{name}"))?;
+            let key = match self.keys.open(&folder.join(KEY), account, &format!("{stream}.{name}"))
+            {
+                Ok(key) => key,
+                Err(why) => {
+                    self.damage(&folder, why)?;
+                    continue;
+                }
+            };
             let read = |file| -> Result<_> {
                 let contents = source::read(&folder.join(file))?.unwrap_or_default();
                 Ok(unseal(contents, key.as_ref(), file))

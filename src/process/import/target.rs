@@ -39,7 +39,7 @@ struct Draft {
 
 impl Target {
     /// `given` is to be a `store_dir`. It may exist, as a mount point must, but not have a store.
-    pub fn begin(given: &Path, source: &Path, settings: &Settings) -> Result<Self> {
+    pub fn begin(given: &Path, source: &[PathBuf], settings: &Settings) -> Result<Self> {
         let is_there = given.try_exists().map_err(|error| at(given, error))?;
         let destination = if is_there { given.join("jetstream") } else { given.into() };
         let destination = std::path::absolute(destination)?;
@@ -47,7 +47,7 @@ impl Target {
             return Err(format!("{} cannot be made", given.display()).into());
         };
         let destination = parent.canonicalize().map_err(|error| at(parent, error))?.join(name);
-        if destination.starts_with(source) {
+        if source.iter().any(|place| destination.starts_with(place)) {
             return Err(format!("{} lies within the source", given.display()).into());
         } else if !names(&destination)?.is_empty() {
             return Err(format!("{} has a store already", given.display()).into());
@@ -112,10 +112,10 @@ const STORE: &str = "unfinished";
 
 impl Draft {
     /// Takes over what an import that was killed has left.
-    fn claim(destination: PathBuf, source: &Path) -> io::Result<Self> {
+    fn claim(destination: PathBuf, source: &[PathBuf]) -> io::Result<Self> {
         let path = destination.with_added_extension("importing");
         let claiming = || {
-            if source.starts_with(&path) {
+            if source.iter().any(|place| place.starts_with(&path)) {
                 return Err(io::Error::other("it holds the source"));
             }
             fs::create_dir_all(&path)?;

@@ -37,6 +37,8 @@ struct Head {
 }
 
 pub struct Index {
+    /// The numbers of those that had messages.
+    blocks: Vec<u32>,
     is_empty: bool,
     last: (StreamSeq, Option<Time>),
     gaps: Vec<Gap>,
@@ -105,8 +107,10 @@ impl IndexReader {
         require(checksum(self.hasher) == *self.sum, "it does not match its checksum")?;
         let Head { version, is_empty, last, .. } = self.head.ok_or(Flaw::Truncated)?;
         let (mut input, mut gaps, mut next) = (Cursor(&self.rest), Vec::new(), 1);
+        let mut blocks = Vec::new();
         for _ in 0..input.number()? {
-            let [_number, _bytes, first, _, block_last, _, deleted] = numbers(&mut input)?;
+            let [number, bytes, first, _, block_last, _, deleted] = numbers(&mut input)?;
+            blocks.extend((bytes > 0).then_some(number as u32));
             // Later versions count the messages with a TTL, and then the schedules.
             (1..version.min(3)).try_for_each(|_| input.number().map(drop))?;
             if first > next {
@@ -118,7 +122,7 @@ impl IndexReader {
             }
         }
         gaps.push(Gap::Run(next..=last.0.0));
-        Ok(Index { is_empty, last, gaps, tip: (input.number()? as u32, input.array()?) })
+        Ok(Index { is_empty, last, gaps, blocks, tip: (input.number()? as u32, input.array()?) })
     }
 }
 
@@ -172,6 +176,11 @@ impl Index {
     /// Once all `blocks` have been read, as for the next. A sequence can be spent without a record.
     pub fn is_ahead_of(&self, blocks: &Blocks) -> bool {
         !self.is_empty && self.last.0 > blocks.reached && self.tip != blocks.tip
+    }
+
+    /// The blocks that should have had messages. An index that is behind them cannot tell.
+    pub fn expected(&self, blocks: &Blocks) -> &[u32] {
+        if self.tip == blocks.tip { &self.blocks } else { &[] }
     }
 
     /// An index that is behind them is right as far as it goes. One that is ahead, as in the backup

@@ -187,6 +187,31 @@ fn damage_is_refused_unless_it_is_to_be_skipped() {
 }
 
 #[test]
+fn a_missing_block_or_a_damaged_length_is_not_taken_for_nothing() {
+    let server = Launch::of(Kind::NatsServer).config(ENABLED).start();
+    let mut api = Api::of(&server);
+    // With such a limit its blocks are of 32,000 bytes.
+    api.add_stream(json!({"name": "S", "max_bytes": 120_000}));
+    (0..11).for_each(|_| _ = api.publish("S", &[], "x".repeat(10_000)));
+    let folder = server.end(libc::SIGTERM, MIDGE);
+    let file = |name: &str| folder.path(&format!("store/jetstream/$G/streams/S/msgs/{name}"));
+
+    fs::rename(file("2.blk"), file("aside")).unwrap();
+    expect_refusal(&folder, &["store", "new"], &["2.blk: it is missing or empty"]);
+    fs::rename(file("aside"), file("2.blk")).unwrap();
+
+    // As after a kill, only the records themselves say where the stream ends.
+    fs::remove_file(file("index.db")).unwrap();
+    let mut last = fs::read(file("4.blk")).unwrap();
+    last[2] ^= 1;
+    fs::write(file("4.blk"), last).unwrap();
+    expect_refusal(&folder, &["store", "new"], &["4.blk", "bytes cannot be read"]);
+    let finished = import(&folder, &["--skip-damage", "store", "new"]).expect_success();
+    assert_contains(&finished.stdout, "$G > S: 10 messages");
+    assert_contains(&finished.stdout, "last sequence 11");
+}
+
+#[test]
 fn a_server_leaves_the_store_alone_and_names_the_command() {
     let server = Launch::of(Kind::NatsServer).config(ENABLED).start();
     Api::of(&server).add_stream(json!({"name": "S"}));
