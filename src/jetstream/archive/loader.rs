@@ -256,6 +256,7 @@ impl Loader {
 
     fn describe(&mut self, charter: &Charter, limits: Limits, storage: &mut Storage) {
         let (description, first_seq) = (&charter.encode(), StreamSeq(1));
+        charter.mark_store(storage);
         self.propose(&Change::Describe { description, limits, first_seq }, 0, storage);
     }
 

@@ -1,7 +1,7 @@
 //! Who a stream is.
 
 use midge_raft::ServerId;
-use midge_storage::StreamKey;
+use midge_storage::{Storage, StreamKey};
 use serde::{Deserialize, Serialize};
 
 use crate::accounts::AccountId;
@@ -26,6 +26,16 @@ pub struct Charter {
 }
 
 impl Charter {
+    /// Keeps out the releases that would open such a stream as a plain one.
+    pub fn mark_store(&self, storage: &mut Storage) {
+        let config = &self.config;
+        let has_duties =
+            config.allow_msg_counter || config.allow_msg_schedules || config.has_markers();
+        if has_duties || config.origins().next().is_some() {
+            storage.raise_format();
+        }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("it is plain data")
     }

@@ -101,6 +101,7 @@ impl Stream {
     /// Goes on with one that storage has, and with its consumers.
     pub fn resume(facts: Facts, meters: Meters, cx: &mut Context) -> Self {
         let mut stream = Self::new(facts, meters, &cx.world);
+        stream.facts.charter.mark_store(cx.storage);
         stream.office.is_current = cx.groups.is_current(stream.facts.key);
         stream.consumers = Consumers::resume(&stream.facts, cx);
         stream.quota.report(cx.storage.index(stream.facts.key).bytes());
@@ -171,6 +172,7 @@ impl Stream {
 
     fn describe(&mut self, charter: &Charter, cx: &mut Context) {
         let (config, description) = (&charter.config, &charter.encode());
+        charter.mark_store(cx.storage);
         let (limits, first_seq) =
             (config.discarding_limits(), StreamSeq(config.first_seq.max(1)).min(SEQ_MAX));
         self.propose(&Change::Describe { description, limits, first_seq }, Step::Transition, cx);
@@ -217,6 +219,7 @@ impl Stream {
         if self.facts.is_leading {
             self.leave_origins(Some(&charter), &mut cx.world);
         }
+        charter.mark_store(cx.storage);
         self.rules = Rules::new(&charter.config);
         self.facts.charter = charter;
         self.drop_forbidden_batches();

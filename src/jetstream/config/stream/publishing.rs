@@ -51,7 +51,7 @@ impl StreamConfig {
         ensure(is_kept, Publishing("message schedules can not be disabled"))
     }
 
-    pub(super) fn has_markers(&self) -> bool {
+    pub fn has_markers(&self) -> bool {
         self.subject_delete_marker_ttl.0 > 0
     }
 
