@@ -12,12 +12,14 @@ use crate::protocol::Secret;
 #[derive(Default)]
 pub(super) struct KeysDraft {
     key: Secret,
+    key_position: Option<Position>,
     previous: Option<(Secret, Position)>,
     cipher: Option<(Cipher, Position)>,
 }
 
 impl KeysDraft {
     pub fn read_key(&mut self, field: &Field) -> Result<(), Problem> {
+        self.key_position = Some(field.key_position.clone());
         set(&mut self.key, field.secret()?)
     }
 
@@ -36,7 +38,7 @@ impl KeysDraft {
     }
 
     pub fn finish(self, report: &mut Report) -> Option<Keys> {
-        let Self { key, previous, cipher } = self;
+        let Self { key, key_position, previous, cipher } = self;
         if !key.is_empty() {
             let cipher = cipher.map(|(cipher, _)| cipher).unwrap_or_default();
             return Some(Keys { key, previous: previous.map(|(key, _)| key), cipher });
@@ -46,6 +48,8 @@ impl KeysDraft {
         } else if let Some((_, position)) = cipher {
             let message = "cipher is set, but there is no key: the store is not encrypted";
             report.advise(Problem::new(&position, message));
+        } else if let Some(position) = key_position {
+            report.advise(Problem::new(&position, "the key is empty: the store is not encrypted"));
         }
         None
     }

@@ -74,9 +74,16 @@ impl Conversion<'_> {
         if index_header.is_some_and(is_done) && block_header.is_none_or(is_done) {
             return Ok(());
         }
+        // Under a third key it would seem to hold nothing, and be replaced by nothing.
+        if let Some(header) = &block_header {
+            keys.admit(header).map_err(|error| files::at(&block_path, error.into()))?;
+        }
         let salt = salt.or(block_header.map(|it| it.salt)).or(index_header.map(|it| !it.salt));
-        // Nothing can read it. Recovery removes it if a crash left it, and otherwise reports it.
-        let Some(salt) = salt else { return Ok(()) };
+        // Recovery removes it if a crash left it, and otherwise reports it.
+        let Some(salt) = salt else {
+            tracing::warn!("{} cannot be read, and so is not encrypted anew", block_path.display());
+            return Ok(());
+        };
         let is_packed = index_header.or(block_header).is_some_and(|header| header.is_packed);
         let id = blocks::BlockId { name, first: 0, salt };
 

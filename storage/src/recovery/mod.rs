@@ -138,7 +138,9 @@ pub async fn recover_with(
             return Err(unconverted(io::ErrorKind::StorageFull.into()));
         }
         directory::mark(disk, path, root.keys(), Some((format::EXTENDED, salt))).await?;
-        tracing::info!("The whole store is under the configured key, and needs no other");
+        tracing::info!(
+            "All that can be read of the store is under the configured key, and needs no other"
+        );
     }
 
     for (asset, stream) in streams.iter().filter(|(_, stream)| !stream.lost.seqs.is_empty()) {
