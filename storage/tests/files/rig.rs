@@ -49,7 +49,7 @@ pub struct Keys {
 }
 
 thread_local! {
-    static ENTROPY: RefCell<fastrand::Rng> = RefCell::new(fastrand::Rng::with_seed(0));
+    static ENTROPY: RefCell<fastrand::Rng> = const { RefCell::new(fastrand::Rng::with_seed(0)) };
 }
 
 impl Setup {

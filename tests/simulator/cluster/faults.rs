@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use midge_shards::Instant;
 use midge_storage::disk::{Operation, SECTOR, Simulated};
 use tracing::info;
@@ -46,6 +46,8 @@ pub enum Mishap {
 pub struct Weather {
     /// The minority whose data may be lost.
     pub victims: Vec<usize>,
+    /// That of the clock that has been furthest ahead.
+    pub latest_epoch: Timestamp,
     random: Rng,
 }
 
@@ -81,7 +83,7 @@ impl Mishap {
 
 impl Weather {
     pub fn new(victims: Vec<usize>, random: Rng) -> Self {
-        Self { victims, random }
+        Self { victims, latest_epoch: EPOCH, random }
     }
 
     /// Returns how long there must be no other.
@@ -135,6 +137,7 @@ impl Weather {
                 let skew = SignedDuration::from_millis(self.random.i64(-furthest..furthest));
                 info!("FAULT sets its clock off by {skew:?}");
                 site.machines[one].clock.set_epoch(EPOCH + skew);
+                self.latest_epoch = self.latest_epoch.max(EPOCH + skew);
             }
             (Mishap::Kill, _) => site.end(one, Simulated::kill, until),
             (Mishap::CleanStop, Some(node)) => node.stop(now),

@@ -229,6 +229,10 @@ impl World {
     /// After it, no request of the storm's can take effect any more.
     fn recover(&mut self) -> Outcome {
         self.weather.clear(&mut self.site);
+        // A time to live counts from its message's time, which may be of a clock that was ahead.
+        for machine in self.site.machines.iter_mut().filter(|_| self.publishers.is_some()) {
+            machine.clock.set_epoch(self.weather.latest_epoch);
+        }
         self.pass(CALL_LIFETIME)?;
         for server in std::mem::take(&mut self.operator.removed) {
             info!("s{server} may have been removed, and is restarted");

@@ -196,7 +196,7 @@ fn run(seed: u64) -> Outcome<usize> {
                     }
                     server.store.step(&server.shards);
                 }
-                _ => _ = server.shards.move_one(&mut random),
+                _ => server.shards.move_one(&mut random),
             }
         }
         if rate > 0.0 && random.bool() {
