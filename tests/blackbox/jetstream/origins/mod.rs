@@ -59,7 +59,9 @@ impl Api {
     #[track_caller]
     fn count(&mut self, subject: &str, numbers: impl Iterator<Item = u64>, size: usize) {
         for numbers in Vec::from_iter(numbers).chunks(100) {
-            numbers.iter().for_each(|it| _ = self.send(subject, &[], format!("{it:0size$}")));
+            for digits in numbers.iter().map(u64::to_string) {
+                self.send(subject, &[], "0".repeat(size.saturating_sub(digits.len())) + &digits);
+            }
             for _ in numbers {
                 let ack = self.json();
                 assert!(ack.get("error").is_none(), "{ack}");

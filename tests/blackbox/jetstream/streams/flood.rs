@@ -40,13 +40,16 @@ fn what_cannot_even_wait_is_refused() {
     const COUNT: u64 = 500;
     on_each([Kind::Midge(1)], "jetstream { store_dir: store, max_buffered_msgs: 10 }", |server| {
         let mut api = Api::of(server);
-        api.add_stream(config("file", &json!({"max_msgs": 1})));
-        // Each may push the other out, so the condition after them cannot be decided at once.
-        let headers = "NATS/1.0\r\nNats-Expected-Last-Subject-Sequence: 2\r\n\r\n";
-        let (inbox, size) = (&api.inbox, headers.len());
+        api.add_stream(config("file", &json!({"allow_rollup_hdrs": true})));
+        let inbox = &api.inbox;
+        let with = |line| {
+            let headers = format!("NATS/1.0\r\n{line}\r\n\r\n");
+            format!("HPUB s.a {inbox} {0} {0}\r\n{headers}\r\n", headers.len())
+        };
         let plain = format!("PUB s.a {inbox} 0\r\n\r\n");
-        let conditional = format!("HPUB s.a {inbox} {size} {size}\r\n{headers}\r\n");
-        api.connection.send(plain.repeat(2) + &conditional + &plain.repeat(COUNT as usize - 3));
+        // While a removal is in flight, the condition after it cannot be decided.
+        let start = with("Nats-Rollup: all") + &with("Nats-Expected-Last-Subject-Sequence: 1");
+        api.connection.send(start + &plain.repeat(COUNT as usize - 2));
         let mut stored = 0;
         for _ in 0..COUNT {
             let answer = api.answer();
@@ -59,7 +62,7 @@ fn what_cannot_even_wait_is_refused() {
                 assert_error(&body, 10167);
             }
         }
-        assert!((12..COUNT).contains(&stored), "{stored} were stored");
+        assert!((11..COUNT).contains(&stored), "{stored} were stored");
         assert_eq!(api.state("S")["last_seq"], stored);
     });
 }
