@@ -148,13 +148,15 @@ impl<'a> Contents<'a> {
 
     /// Each firing names the next one's time, and no other comes before that.
     fn check_repeats(&self, schedule: Option<&Found>, made: &[&Found]) -> Outcome {
-        let mut next = schedule.map_or(Timestamp::MIN, |it| it.time);
+        // The schedule's own time may be ahead of its leader's clock, since times never fall.
+        let mut next = Timestamp::MIN;
         for message in made {
             let after =
                 message.header("Nats-Schedule-Next").and_then(|it| it.parse().ok()).unwrap();
             ensure!(message.time >= next && after > next, Redelivered, "{message:?} before {next}");
             next = after;
         }
+        let next = schedule.map_or(next, |it| next.max(it.time));
         ensure!(schedule.is_none() || next + SETTLING > self.wall, Stuck, "{schedule:?} at {next}");
         Ok(())
     }
