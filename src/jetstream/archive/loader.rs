@@ -117,17 +117,7 @@ impl Loader {
             seq = seq.max(StreamSeq(charter.config.first_seq).previous());
         }
         if seq > self.last.0 {
-            let append = Append {
-                seq,
-                time: time.or(self.last.1).unwrap_or(charter.created.time()),
-                subject: b"_",
-                body: &[],
-                headers_len: 0,
-                id: &[],
-                rollup: Rollup::None,
-                deadline: None,
-                is_unwanted: true,
-            };
+            let append = Append::skip(seq, time.or(self.last.1).unwrap_or(charter.created.time()));
             self.propose(&Change::Append(append), 0, storage);
         }
     }

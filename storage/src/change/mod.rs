@@ -60,6 +60,23 @@ pub struct Append<'a> {
     pub is_unwanted: bool,
 }
 
+impl Append<'_> {
+    /// Spends the sequences up to `seq`, and stores nothing.
+    pub fn skip(seq: StreamSeq, time: Time) -> Self {
+        Self {
+            seq,
+            time,
+            subject: b"_",
+            body: &[],
+            headers_len: 0,
+            id: &[],
+            rollup: Rollup::None,
+            deadline: None,
+            is_unwanted: true,
+        }
+    }
+}
+
 /// Which earlier messages a message replaces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rollup {

@@ -203,17 +203,7 @@ impl Stream {
     pub(super) fn skip_to(&mut self, last: StreamSeq, cx: &mut Context) {
         let (last_seq, last_time) = self.overlay.last(cx.storage.index(self.facts.key));
         if last.min(SEQ_MAX) > last_seq {
-            let append = Append {
-                seq: last.min(SEQ_MAX),
-                time: last_time.unwrap_or(cx.world.time),
-                subject: b"_",
-                body: &[],
-                headers_len: 0,
-                id: &[],
-                rollup: Rollup::None,
-                deadline: None,
-                is_unwanted: true,
-            };
+            let append = Append::skip(last.min(SEQ_MAX), last_time.unwrap_or(cx.world.time));
             self.overlay.add(&append, 0);
             self.propose(&Change::Append(append), Step::Skip, cx);
         }

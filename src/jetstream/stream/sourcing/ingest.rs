@@ -3,7 +3,7 @@
 //! The origin has judged each message already, so only this stream's own limits apply. One that they
 //! refuse stays first in its queue until they take it, and flow control holds the origin meanwhile.
 
-use midge_storage::{Append, Change, Rollup, StreamSeq};
+use midge_storage::{Append, Change, StreamSeq};
 
 use super::feed::{Arrival, Feed};
 use super::ledger::Position;
@@ -220,17 +220,7 @@ impl Stream {
     fn skip_with_origin(&mut self, seq: StreamSeq, cx: &mut Context) -> bool {
         let (last, seq) = (self.last_position(cx), seq.min(SEQ_MAX));
         if seq > last.seq {
-            let append = Append {
-                seq,
-                time: last.time,
-                subject: b"_",
-                body: &[],
-                headers_len: 0,
-                id: &[],
-                rollup: Rollup::None,
-                deadline: None,
-                is_unwanted: true,
-            };
+            let append = Append::skip(seq, last.time);
             self.overlay.add(&append, 0);
             self.propose(&Change::Append(append), Step::Copy, cx);
         }
