@@ -152,6 +152,11 @@ impl fmt::Debug for Accounts {
 }
 
 impl Account {
+    /// The name that its JWT gives it, or else its own.
+    pub fn shown_name(&self) -> &str {
+        if self.name_tag.is_empty() { &self.name } else { &self.name_tag }
+    }
+
     /// The patterns on which a message leads somewhere though nobody subscribes.
     pub fn entrances(&self) -> impl Iterator<Item = &[u8]> {
         let api = self.jetstream.as_ref().map(|_| &b"$JS.API.>"[..]);

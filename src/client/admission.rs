@@ -134,6 +134,9 @@ impl Clients {
 
     fn apply(&mut self, socket: SocketId, credentials: Credentials, meanwhile: Standing) {
         let client = client(&mut self.slots, socket.slot);
+        if meanwhile.grant().is_none() {
+            self.figures.leave(client);
+        }
         (client.standing, client.has_applied, client.link.paused) = (meanwhile, true, true);
         client.responses = None;
         let login = Login {
@@ -256,7 +259,9 @@ impl Dispatch {
     /// Puts a grant in force, and ends the subscriptions that it does not allow.
     fn enforce(&mut self, socket: SocketId, grant: Arc<Grant>) {
         self.clients.touch(socket);
-        let (client, permissions) = (self.clients.client(socket), grant.permissions.as_deref());
+        let client = client(&mut self.clients.slots, socket.slot);
+        self.clients.figures.join(client, grant.account);
+        let permissions = grant.permissions.as_deref();
         let grants_responses =
             permissions.is_some_and(|permissions| permissions.grants_responses());
         client.standing = Standing::Member(grant.clone());

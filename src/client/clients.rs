@@ -15,6 +15,7 @@ use tracing::{Level, debug, error};
 
 use super::burst::Burst;
 use super::events::Happening;
+use super::figures::{Activity, Figures};
 use super::{Client, Errand, Greeting, Seat, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
 use crate::identity::Identity;
@@ -84,6 +85,7 @@ pub struct Clients {
     /// The start of the turn.
     pub now: Instant,
     pub counters: Counters,
+    pub figures: Figures,
     /// Publishers to hold back, each with the size of its message, and those to let go, wherever
     /// they are. The shard empties both.
     pub holds: Vec<(Origin, usize)>,
@@ -117,6 +119,7 @@ impl Clients {
             closing: 0,
             now: Instant::ZERO,
             counters: Counters::default(),
+            figures: Figures::default(),
             holds: Vec::new(),
             releases: Vec::new(),
             resumed: Vec::new(),
@@ -145,10 +148,12 @@ impl Clients {
             is_guarded: false,
             received: Traffic::default(),
             sent: Traffic::default(),
+            activity: Activity::new(self.wall_clock),
             started: self.wall_clock,
             nonce,
             credentials: None,
             tls: None,
+            is_tls_first: false,
             has_applied: false,
             responses: None,
             connect: Connect::default(),
@@ -244,6 +249,7 @@ impl Clients {
             (self.open, self.closing) = (self.open - 1, self.closing + 1);
             self.withdrawing.push(socket);
             self.happenings.push((socket, Happening::Closed(reason)));
+            self.figures.departed.push((socket, reason));
             if client.has_applied {
                 let peer = Peer { shard: self.shard, socket };
                 self.errands.push(Errand::Authority(Request::Logout(peer)));
@@ -291,6 +297,7 @@ impl Clients {
 
     /// Does a turn's share of withdrawing subscriptions.
     pub fn sweep(&mut self, router: &mut Router) {
+        self.record_departures(router);
         let mut budget = WITHDRAWALS_PER_TURN;
         while let Some(&socket) = self.withdrawing.last() {
             if let Some(client) = self.get(socket) {
@@ -341,12 +348,14 @@ impl Clients {
         let Outbox { pool, listed } = &mut self.outbox;
         for slot in listed.drain(..) {
             let client = client(&mut self.slots, slot);
+            client.note_activity(self.wall_clock);
             let link = &mut client.link;
             let flushed = link.write(sockets, pool, self.now, self.limits.write_deadline);
             let is_done = flushed && link.is_closing() && client.subscriptions.is_empty();
             if is_done && link.may_close(sockets, self.now, self.limits.write_deadline) {
                 let socket = link.socket;
                 self.timers.cancel(slot, &mut link.alarm);
+                self.figures.leave(client);
                 self.slots[slot as usize] = None;
                 sockets.close(socket);
                 self.closing -= 1;

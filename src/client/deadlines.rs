@@ -65,6 +65,7 @@ impl Clients {
              {written} of {flush_len} bytes written."
         );
         self.counters.slow_consumers += 1;
+        self.figures.count_slow(client);
         let retries = self.limits.write_timeout == WriteTimeout::Retry;
         if !retries || written == 0 || client.link.is_closing() {
             self.close(socket, Closed::WriteDeadline);
@@ -81,6 +82,8 @@ impl Clients {
             .is_some_and(|publisher| publisher.link.pace.hold(bytes, now, max_pending))
         {
             self.counters.stalled_clients += 1;
+            let stalls = &mut self.client(socket).activity.stalls;
+            *stalls = stalls.saturating_add(1);
             self.touch(socket);
         }
     }

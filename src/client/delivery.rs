@@ -206,8 +206,9 @@ impl Clients {
 
     pub(super) fn cut_off(&mut self, socket: SocketId) {
         let limit = self.limits.max_pending;
-        let client = self.client(socket);
+        let client = client(&mut self.slots, socket.slot);
         info!("{client} - Slow Consumer Detected: MaxPending of {limit} Exceeded");
+        self.figures.count_slow(client);
         self.counters.slow_consumers += 1;
         self.close(socket, Closed::TooMuchPending);
     }

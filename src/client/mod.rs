@@ -8,7 +8,9 @@ mod deadlines;
 mod delivery;
 mod dispatch;
 mod events;
+mod figures;
 mod greeting;
+mod history;
 mod linking;
 mod seat;
 mod securing;
@@ -43,6 +45,7 @@ pub struct Client {
     connect: Connect,
     received: Traffic,
     sent: Traffic,
+    activity: figures::Activity,
     /// Unique in the server, where a socket's id is unique only in its shard.
     cid: u64,
     address: SocketAddr,
@@ -53,6 +56,7 @@ pub struct Client {
     /// What its CONNECTs have offered, as a later one changes only the fields that it names.
     credentials: Option<Box<Credentials>>,
     tls: Option<Box<TlsFacts>>,
+    is_tls_first: bool,
     /// The authority has had a login from it, and must be told when it leaves.
     has_applied: bool,
     greeting: Greeting,

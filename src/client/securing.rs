@@ -129,7 +129,7 @@ impl Clients {
             Ok(Some(Shook { facts, mut plaintext, held, has_greeted })) => {
                 let client = self.client(socket);
                 debug!("{client} - TLS version {}, cipher suite {}", facts.version, facts.cipher);
-                client.tls = Some(Box::new(facts));
+                (client.tls, client.is_tls_first) = (Some(Box::new(facts)), !has_greeted);
                 if !has_greeted {
                     self.send_info(socket);
                 }

@@ -106,15 +106,14 @@ pub enum Opening {
     Dialled(Purpose, Option<Secret>),
 }
 
-/// What monitoring asks a shard about its links.
+/// What monitoring asks about links.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Inquiry {
     /// `None` lists no link, and so asks for the view alone.
     pub kind: Option<Kind>,
-    pub with_subscriptions: bool,
 }
 
-/// A shard's answer. Only links that have finished their handshake are in it.
+/// The answer. Only links that have finished their handshake are in it.
 #[derive(Debug, Default)]
 pub struct Survey {
     pub links: Vec<LinkReport>,

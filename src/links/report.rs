@@ -1,17 +1,20 @@
 //! What monitoring is told of a link.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use midge_shards::SocketId;
 
-use crate::auth::exchange::TlsFacts;
+use crate::auth::exchange::{Grant, TlsFacts};
 use crate::auth::spec::PermissionsSpec;
 use crate::system::Traffic;
 
 #[derive(Clone, Debug)]
 pub struct LinkReport {
     pub shard: usize,
+    pub socket: SocketId,
     pub cid: u64,
     pub address: SocketAddr,
     pub was_dialled: bool,
@@ -24,8 +27,6 @@ pub struct LinkReport {
     pub compression: &'static str,
     pub tls: Option<TlsFacts>,
     pub subscription_count: usize,
-    /// Account, pattern and queue, if they were asked for.
-    pub subscriptions: Vec<(String, String, Option<String>)>,
 
     /// From here on, its kind's to fill in.
     pub server_id: String,
@@ -39,4 +40,12 @@ pub struct LinkReport {
     pub is_spoke: bool,
     pub is_isolated: bool,
     pub permissions: Option<PermissionsSpec>,
+    /// A leaf's.
+    pub grant: Option<Arc<Grant>>,
+}
+
+impl LinkReport {
+    pub fn last_active(&self, now: Timestamp) -> Timestamp {
+        now.checked_sub(self.idle).unwrap_or(now).max(self.started)
+    }
 }

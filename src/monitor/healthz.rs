@@ -3,17 +3,40 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::Serialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
-use super::Site;
 use super::http::{Request, Response, Status};
 use super::jetstream::enabled_accounts;
+use super::json::is_zero;
+use super::{Failure, Observer};
 use crate::auth::exchange::Policy;
 use crate::jetstream::report::{Depth, Query, Report, Trouble};
 
-/// Each leaves out the checks on the store and the streams.
-const NARROWING_SWITCHES: [&str; 3] = ["js-enabled", "js-enabled-only", "js-server-only"];
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct HealthzOptions {
+    /// Each of these three leaves out the checks on the store and the streams.
+    pub js_enabled: bool,
+    pub js_enabled_only: bool,
+    pub js_server_only: bool,
+    pub js_meta_only: bool,
+    pub account: String,
+    pub stream: String,
+    pub consumer: String,
+    pub details: bool,
+}
+
+#[derive(Serialize)]
+pub struct Health {
+    pub status: &'static str,
+    /// Left out over HTTP, which has its own place for it.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub status_code: u16,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub error: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<Ailment>,
+}
 
 /// What is to be checked, where the request names it.
 #[derive(Default, Serialize)]
@@ -27,7 +50,7 @@ struct Subject {
 }
 
 #[derive(Serialize)]
-struct Failure {
+pub struct Ailment {
     #[serde(rename = "type")]
     kind: &'static str,
     #[serde(flatten)]
@@ -35,64 +58,102 @@ struct Failure {
     error: String,
 }
 
-pub fn respond(request: &Request, policy: &Policy, site: &Site, shards_answered: bool) -> Response {
-    let (is_narrow, skips_streams, details) = match switches(request) {
-        Ok(switches) => switches,
-        Err(reason) => return Response::text(Status::BadRequest, &reason),
+impl Observer {
+    pub fn healthz(&self, options: &HealthzOptions) -> Health {
+        self.examine(options).unwrap_or_else(|failure| Health::silent(&failure, options.details))
+    }
+
+    fn examine(&self, options: &HealthzOptions) -> Result<Health, Failure> {
+        let HealthzOptions { account, stream, consumer, details, .. } = options;
+        for (parent, child, is_orphan) in [
+            ("account", "stream", account.is_empty() && !stream.is_empty()),
+            ("stream", "consumer", stream.is_empty() && !consumer.is_empty()),
+        ] {
+            if is_orphan {
+                let reason = format!("{parent:?} must not be empty when checking {child} health");
+                return Ok(Health::ill(
+                    400,
+                    "error",
+                    vec![general("BAD_REQUEST", reason)],
+                    *details,
+                ));
+            }
+        }
+        self.survey()?;
+        let policy = self.current().policy;
+        let is_narrow = options.js_enabled || options.js_enabled_only || options.js_server_only;
+        if policy.options.jetstream.is_some() && !is_narrow {
+            let [account, stream, consumer] =
+                [account, stream, consumer].map(|name| (!name.is_empty()).then(|| name.clone()));
+            let subject = Subject { account, stream, consumer };
+            let report = self.inspect(subject.query())?;
+            // It narrows the checks only in a cluster, and probes send it regardless.
+            let skips_streams = options.js_meta_only && report.metadata.is_some();
+            let troubles =
+                report.troubles.iter().filter(|it| it.stream.is_none() || !skips_streams);
+            let ailments: Vec<_> = troubles.filter_map(|it| subject.hit_by(it)).collect();
+            if !ailments.is_empty() {
+                return Ok(Health::ill(503, "unavailable", ailments, *details));
+            } else if let Some(gap) = subject.missing(&policy, &report).filter(|_| !skips_streams) {
+                return Ok(Health::ill(404, "unavailable", vec![gap], *details));
+            }
+        }
+        Ok(Health { status: "ok", status_code: 200, error: String::new(), errors: Vec::new() })
+    }
+}
+
+pub(super) fn respond(server: &Observer, request: &Request) -> Result<Response, Failure> {
+    let options = HealthzOptions {
+        js_enabled: request.switch("js-enabled")?,
+        js_enabled_only: request.switch("js-enabled-only")?,
+        js_server_only: request.switch("js-server-only")?,
+        js_meta_only: request.switch("js-meta-only")?,
+        account: request.text("account"),
+        stream: request.text("stream"),
+        consumer: request.text("consumer"),
+        details: request.switch("details")?,
     };
-    for (parent, child) in [("account", "stream"), ("stream", "consumer")] {
-        if request.parameter(child).is_some() && request.parameter(parent).is_none() {
-            let reason = format!("{parent:?} must not be empty when checking {child} health");
-            return fail(Status::BadRequest, "error", &[general("BAD_REQUEST", reason)], details);
+    Ok(server.healthz(&options).into_response())
+}
+
+/// What any page gives when a shard is silent.
+pub(super) fn unavailable() -> Response {
+    Health::silent(&Failure::Unavailable, false).into_response()
+}
+
+impl Health {
+    /// Without `details`, only the first is told, under `status`.
+    fn ill(
+        status_code: u16,
+        status: &'static str,
+        mut errors: Vec<Ailment>,
+        details: bool,
+    ) -> Self {
+        match details {
+            true => Self { status: "error", status_code, error: String::new(), errors },
+            false => {
+                Self { status, status_code, error: errors.remove(0).error, errors: Vec::new() }
+            }
         }
     }
-    if !shards_answered {
-        return unavailable(details);
+
+    fn silent(failure: &Failure, details: bool) -> Self {
+        Self::ill(503, "error", vec![general("CONNECTION", failure.to_string())], details)
     }
-    if policy.options.jetstream.is_some() && !is_narrow {
-        let [account, stream, consumer] =
-            ["account", "stream", "consumer"].map(|name| request.parameter(name).map(String::from));
-        let subject = Subject { account, stream, consumer };
-        let Some(report) = (site.inspect)(subject.query()) else { return unavailable(details) };
-        // It narrows the checks only in a cluster, and probes send it regardless.
-        let skips_streams = skips_streams && report.metadata.is_some();
-        let troubles = report.troubles.iter().filter(|it| it.stream.is_none() || !skips_streams);
-        let failures: Vec<_> = troubles.filter_map(|it| subject.hit_by(it)).collect();
-        if !failures.is_empty() {
-            return fail(Status::Unavailable, "unavailable", &failures, details);
-        } else if let Some(failure) = subject.missing(policy, &report).filter(|_| !skips_streams) {
-            return fail(Status::NotFound, "unavailable", &[failure], details);
-        }
+
+    fn into_response(self) -> Response {
+        let status = match self.status_code {
+            200 => Status::Ok,
+            400 => Status::BadRequest,
+            404 => Status::NotFound,
+            _ => Status::Unavailable,
+        };
+        Response::json(status, &Self { status_code: 0, ..self })
     }
-    Response::json(Status::Ok, &json!({ "status": "ok" }))
 }
 
-pub fn unavailable(details: bool) -> Response {
-    let failure = general("CONNECTION", "a shard did not answer in time".into());
-    fail(Status::Unavailable, "error", &[failure], details)
-}
-
-/// Whether JetStream's checks are left out, whether the streams' are, and whether details are wanted.
-fn switches(request: &Request) -> Result<(bool, bool, bool), String> {
-    let mut is_narrow = false;
-    for name in NARROWING_SWITCHES {
-        is_narrow |= request.switch(name)?;
-    }
-    Ok((is_narrow, request.switch("js-meta-only")?, request.switch("details")?))
-}
-
-fn general(kind: &'static str, error: String) -> Failure {
-    Failure { kind, subject: Subject::default(), error }
-}
-
-/// Without `details`, only the first is told, under `word`.
-fn fail(status: Status, word: &str, failures: &[Failure], details: bool) -> Response {
-    let body = if details {
-        json!({ "status": "error", "errors": failures })
-    } else {
-        json!({ "status": word, "error": failures[0].error })
-    };
-    Response::json(status, &body)
+fn general(kind: &'static str, error: String) -> Ailment {
+    Ailment { kind, subject: Subject::default(), error }
 }
 
 impl Subject {
@@ -107,7 +168,7 @@ impl Subject {
     }
 
     /// Trouble with the whole store concerns every stream.
-    fn hit_by(&self, trouble: &Trouble) -> Option<Failure> {
+    fn hit_by(&self, trouble: &Trouble) -> Option<Ailment> {
         let Some((account, stream)) = &trouble.stream else {
             return Some(general("JETSTREAM", trouble.sentence.clone()));
         };
@@ -115,23 +176,23 @@ impl Subject {
         (is_asked(&self.account, account) && is_asked(&self.stream, stream)).then(|| {
             let (account, stream) = (Some(account.clone()), Some(stream.clone()));
             let subject = Self { account, stream, consumer: None };
-            Failure { kind: "STREAM", subject, error: trouble.sentence.clone() }
+            Ailment { kind: "STREAM", subject, error: trouble.sentence.clone() }
         })
     }
 
     /// The first of those named that is not there.
-    fn missing(mut self, policy: &Policy, report: &Report) -> Option<Failure> {
+    fn missing(mut self, policy: &Policy, report: &Report) -> Option<Ailment> {
         let account = self.account.as_ref()?;
         if !enabled_accounts(policy).any(|it| it.name == *account) {
             let error = format!("JetStream account {account:?} not found");
             (self.stream, self.consumer) = (None, None);
-            return Some(Failure { kind: "ACCOUNT", subject: self, error });
+            return Some(Ailment { kind: "ACCOUNT", subject: self, error });
         }
         let stream = self.stream.as_ref()?;
         let Some(found) = report.streams.first() else {
             let error = format!("JetStream stream {stream:?} not found on account {account:?}");
             self.consumer = None;
-            return Some(Failure { kind: "STREAM", subject: self, error });
+            return Some(Ailment { kind: "STREAM", subject: self, error });
         };
         let consumer = self.consumer.as_ref()?;
         if found.consumers.iter().any(|info| info.name == *consumer) {
@@ -140,6 +201,6 @@ impl Subject {
         let error = format!(
             "JetStream consumer {consumer:?} not found for stream {stream:?} on account {account:?}"
         );
-        Some(Failure { kind: "CONSUMER", subject: self, error })
+        Some(Ailment { kind: "CONSUMER", subject: self, error })
     }
 }

@@ -7,6 +7,8 @@ use jiff::fmt::rfc2822::DateTimePrinter;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
+use super::json::{finish, indent};
+
 /// Room for the cookies and tokens that a proxy may pass on.
 pub const REQUEST_BYTES_MAX: usize = 32 << 10;
 const HEADERS_MAX: usize = 128;
@@ -122,6 +124,17 @@ impl<'a> Request<'a> {
         (!value.is_empty()).then_some(value)
     }
 
+    /// Empty unless it is given.
+    pub fn text(&self, name: &str) -> String {
+        self.parameter(name).unwrap_or_default().into()
+    }
+
+    /// Whether `subs` asks for subjects, and whether for details.
+    pub fn listing(&self) -> Result<(bool, bool), String> {
+        let is_detailed = self.text("subs").eq_ignore_ascii_case("detail");
+        Ok((!is_detailed && self.switch("subs")?, is_detailed))
+    }
+
     /// Spelled as Go allows, and off unless it is given. The error is for the client.
     pub fn switch(&self, name: &str) -> Result<bool, String> {
         match self.parameter(name).as_deref() {
@@ -165,13 +178,26 @@ impl Response {
         Self { status: Status::Ok, content_type: "text/html; charset=utf-8", body }
     }
 
-    pub fn json(status: Status, value: &serde_json::Value) -> Self {
-        Self { status, content_type: Self::JSON, body: value.to_string() }
+    pub fn json(status: Status, value: &impl Serialize) -> Self {
+        Self { status, content_type: Self::JSON, body: finish(value).to_string() }
     }
 
     pub fn indented_json(value: &impl Serialize) -> Self {
-        let body = serde_json::to_string_pretty(value).expect("every key is a string");
-        Self { status: Status::Ok, content_type: Self::JSON, body }
+        let compact = serde_json::to_string(value).expect("every key is a string");
+        Self { status: Status::Ok, content_type: Self::JSON, body: indent(&compact) }
+    }
+
+    /// As JSONP, if it is JSON. Only a name will do as the callback, or a link could make the port
+    /// serve any script.
+    pub fn padded(self, callback: &str) -> Self {
+        if self.content_type != Self::JSON {
+            self
+        } else if callback.bytes().all(|it| it.is_ascii_alphanumeric() || b"_$.".contains(&it)) {
+            let body = format!("{callback}({})", self.body);
+            Self { content_type: "application/javascript", body, ..self }
+        } else {
+            Self::text(Status::BadRequest, "'callback' must be the name of a function")
+        }
     }
 
     fn head(&self, now: Timestamp, closing: bool) -> String {

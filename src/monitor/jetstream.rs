@@ -40,6 +40,9 @@ pub struct Metadata<'a> {
     cluster_size: usize,
     /// The entries that are not yet applied.
     pending: u64,
+    pending_requests: u64,
+    /// A request that changes nothing makes no entry.
+    pending_infos: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -111,13 +114,16 @@ impl<'a> Section<'a> {
 
 impl<'a> Metadata<'a> {
     pub fn new(group @ GroupReport { info, leader, status, .. }: &'a GroupReport) -> Self {
+        let pending = status.as_ref().map_or(0, |it| it.last.saturating_sub(it.applied.index));
         Self {
             name: &info.name,
             leader: &info.leader,
             peer: leader.as_deref(),
             replicas: if group.is_leading() { &info.replicas } else { &[] },
             cluster_size: info.replicas.len() + usize::from(leader.is_some()),
-            pending: status.as_ref().map_or(0, |it| it.last.saturating_sub(it.applied.index)),
+            pending,
+            pending_requests: pending,
+            pending_infos: 0,
         }
     }
 }

@@ -4,12 +4,13 @@ use std::ops::Not;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::http::{Request, Response, Status};
+use super::http::Request;
 use super::jetstream::{Config, Limits, Metadata, Stats, enabled_accounts};
-use super::{Current, Site};
+use super::json::{Json, finish};
+use super::{Current, Failure, Observer};
 use crate::accounts::Account;
 use crate::jetstream::limits::AccountLimits;
 use crate::jetstream::report::{ClusterInfo, Depth, Query, Report, StreamReport};
@@ -17,18 +18,21 @@ use crate::jetstream::{ApiStats, Moment, SourceInfo, StreamState};
 
 const ACCOUNTS_PER_PAGE: i64 = 1024;
 
-struct Parameters {
-    account: Option<String>,
-    lists_accounts: bool,
-    depth: Depth,
-    shows_config: bool,
-    shows_groups: bool,
-    shows_direct: bool,
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct JszOptions {
+    pub account: String,
+    pub accounts: bool,
+    pub streams: bool,
+    pub consumer: bool,
+    pub direct_consumer: bool,
+    pub config: bool,
     /// Only the metadata's leader is to answer.
-    is_for_leader: bool,
-    hides_followers: bool,
-    offset: i64,
-    limit: i64,
+    pub leader_only: bool,
+    pub offset: i64,
+    pub limit: i64,
+    pub raft: bool,
+    pub stream_leader_only: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -89,77 +93,95 @@ struct StreamDetail<'a> {
     consumer_raft_groups: Vec<Value>,
 }
 
-/// `None` if a shard did not answer.
-pub fn respond(
-    request: &Request,
-    current: &Current,
-    now: Timestamp,
-    site: &Site,
-) -> Option<Response> {
-    let parameters = match Parameters::read(request) {
-        Ok(parameters) => parameters,
-        Err(reason) => return Some(Response::text(Status::BadRequest, &reason)),
-    };
-    let blank = Jsz { server_id: &current.identity.id, now: now.to_string(), ..Jsz::default() };
-    let Some(settings) = &current.policy.options.jetstream else {
-        return Some(Response::indented_json(&Jsz { disabled: true, ..blank }));
-    };
-    let enabled: Vec<_> = enabled_accounts(&current.policy).collect();
-    let total = enabled.len();
-    let chosen = parameters.choose(enabled);
-    let accounts = Some(Arc::new(chosen.iter().map(|account| account.name.clone()).collect()));
-    let report = (site.inspect)(Query { depth: parameters.depth, accounts, ..Query::default() })?;
-    let (server, totals) = (report.server.as_ref()?, report.totals);
-    if parameters.is_for_leader && report.metadata.as_ref().is_some_and(|it| !it.is_leading()) {
-        return Some(Response::text(Status::BadRequest, "filtered: not leader"));
+impl Observer {
+    pub fn jsz(&self, options: &JszOptions) -> Result<Json, Failure> {
+        let (current, now) = (&self.current(), Timestamp::now().to_string());
+        let blank = Jsz { server_id: &current.identity.id, now, ..Jsz::default() };
+        let not_leader = || Err(Failure::Skipped("not leader".into()));
+        let settings = match &current.policy.options.jetstream {
+            Some(settings) => settings,
+            None if options.leader_only => return not_leader(),
+            None => return Ok(finish(&Jsz { disabled: true, ..blank })),
+        };
+        let enabled: Vec<_> = enabled_accounts(&current.policy).collect();
+        let total = enabled.len();
+        let chosen = options.choose(enabled);
+        let report = self.inspect(options.query(&chosen))?;
+        let (server, totals) = (report.server.as_ref().ok_or(Failure::Unavailable)?, report.totals);
+        if options.leader_only && report.metadata.as_ref().is_some_and(|it| !it.is_leading()) {
+            return not_leader();
+        }
+        let led = |count| Some(count).filter(|&count| count > 0 && options.raft);
+        let detail = |account| AccountDetail::new(account, &report, options, current);
+        Ok(finish(&Jsz {
+            stats: Stats::new(server, &report, total),
+            config: Config::new(settings, server),
+            limits: Some(Limits::new(settings)),
+            streams: totals.streams,
+            streams_leader: led(totals.streams_led),
+            consumers: totals.consumers,
+            consumers_leader: led(totals.consumers_led),
+            messages: totals.messages,
+            bytes: totals.bytes,
+            meta_cluster: report.metadata.as_ref().map(Metadata::new),
+            account_details: chosen.into_iter().map(detail).collect(),
+            total,
+            ..blank
+        }))
     }
-    let led = |count| Some(count).filter(|&count| count > 0 && parameters.shows_groups);
-    let detail = |account| AccountDetail::new(account, &report, &parameters, current);
-    Some(Response::indented_json(&Jsz {
-        stats: Stats::new(server, &report, total),
-        config: Config::new(settings, server),
-        limits: Some(Limits::new(settings)),
-        streams: totals.streams,
-        streams_leader: led(totals.streams_led),
-        consumers: totals.consumers,
-        consumers_leader: led(totals.consumers_led),
-        messages: totals.messages,
-        bytes: totals.bytes,
-        meta_cluster: report.metadata.as_ref().map(Metadata::new),
-        account_details: chosen.into_iter().map(detail).collect(),
-        total,
-        ..blank
-    }))
+
+    /// One account's details, and nothing of the server's.
+    pub fn jsz_account(&self, options: &JszOptions, name: &str) -> Result<Json, Failure> {
+        let current = self.current();
+        let accounts = &current.policy.accounts;
+        let refusal = match accounts.find(name).and_then(|id| accounts.get(id)) {
+            _ if current.policy.options.jetstream.is_none() => "jetstream not enabled".into(),
+            None => format!("account {name:?} not found"),
+            Some(Account { jetstream: None, .. }) => {
+                format!("account {name:?} not jetstream enabled")
+            }
+            Some(account) => {
+                let report = self.inspect(options.query(&[account]))?;
+                return Ok(finish(&AccountDetail::new(account, &report, options, &current)));
+            }
+        };
+        Err(Failure::BadRequest(refusal))
+    }
 }
 
-impl Parameters {
-    fn read(request: &Request) -> Result<Self, String> {
-        let depth = match (request.switch("streams")?, request.switch("consumers")?) {
+impl JszOptions {
+    pub(super) fn read(request: &Request) -> Result<Self, String> {
+        Ok(Self {
+            account: request.text("acc"),
+            accounts: request.switch("accounts")?,
+            streams: request.switch("streams")?,
+            consumer: request.switch("consumers")?,
+            direct_consumer: request.switch("direct-consumers")?,
+            config: request.switch("config")?,
+            leader_only: request.switch("leader-only")?,
+            offset: request.number("offset")?,
+            limit: request.number("limit")?,
+            raft: request.switch("raft")?,
+            stream_leader_only: request.switch("stream-leader-only")?,
+        })
+    }
+
+    fn query(&self, accounts: &[&Account]) -> Query {
+        let depth = match (self.streams, self.consumer) {
             (_, true) => Depth::Consumers,
             (true, false) => Depth::Streams,
             (false, false) => Depth::Totals,
         };
-        let account = request.parameter("acc").map(String::from);
-        Ok(Self {
-            lists_accounts: request.switch("accounts")?
-                || depth > Depth::Totals && account.is_none(),
-            account,
-            depth,
-            shows_config: request.switch("config")?,
-            shows_groups: request.switch("raft")?,
-            shows_direct: request.switch("direct-consumers")?,
-            is_for_leader: request.switch("leader-only")?,
-            hides_followers: request.switch("stream-leader-only")?,
-            offset: request.number("offset")?,
-            limit: request.number("limit")?,
-        })
+        let names = accounts.iter().map(|account| account.name.clone());
+        Query { depth, accounts: Some(Arc::new(names.collect())), ..Query::default() }
     }
 
     /// Those to show in detail, by name.
     fn choose<'a>(&self, mut accounts: Vec<&'a Account>) -> Vec<&'a Account> {
-        if let Some(&named) = accounts.iter().find(|it| self.account.as_ref() == Some(&it.name)) {
+        let needs_accounts = (self.streams || self.consumer) && self.account.is_empty();
+        if let Some(&named) = accounts.iter().find(|it| self.account == it.name) {
             return vec![named];
-        } else if !self.lists_accounts {
+        } else if !self.accounts && !needs_accounts {
             return Vec::new();
         }
         accounts.sort_by_key(|account| &account.name);
@@ -176,7 +198,7 @@ impl<'a> AccountDetail<'a> {
     fn new(
         account: &'a Account,
         report: &'a Report,
-        parameters: &Parameters,
+        options: &JszOptions,
         current: &Current,
     ) -> Self {
         let id = account.name.as_str();
@@ -191,9 +213,9 @@ impl<'a> AccountDetail<'a> {
         };
         let first = report.streams.partition_point(|stream| stream.account.as_str() < id);
         let streams = report.streams[first..].iter().take_while(|stream| stream.account == id);
-        let detail = |stream| StreamDetail::new(stream, parameters, current);
+        let detail = |stream| StreamDetail::new(stream, options, current);
         Self {
-            name: if account.name_tag.is_empty() { id } else { &account.name_tag },
+            name: account.shown_name(),
             id,
             stats: Stats {
                 memory: usage.bytes.memory,
@@ -209,22 +231,21 @@ impl<'a> AccountDetail<'a> {
 }
 
 impl<'a> StreamDetail<'a> {
-    fn new(stream: &'a StreamReport, parameters: &Parameters, current: &Current) -> Option<Self> {
+    fn new(stream: &'a StreamReport, options: &JszOptions, current: &Current) -> Option<Self> {
         let info =
-            stream.info.as_ref().filter(|_| stream.is_leading || !parameters.hides_followers)?;
+            stream.info.as_ref().filter(|_| stream.is_leading || !options.stream_leader_only)?;
         let group = |cluster: &'a Option<ClusterInfo>| {
-            Some(&*cluster.as_ref()?.raft_group)
-                .filter(|it| parameters.shows_groups && !it.is_empty())
+            Some(&*cluster.as_ref()?.raft_group).filter(|it| options.raft && !it.is_empty())
         };
         let listed = || stream.consumers.iter().filter(|it| !it.config.direct);
         let direct =
-            stream.consumers.iter().filter(|it| it.config.direct && parameters.shows_direct);
+            stream.consumers.iter().filter(|it| it.config.direct && options.direct_consumer);
         let groups = listed().filter_map(|consumer| {
             Some(json!({ "name": consumer.name, "raft_group": group(&consumer.cluster)? }))
         });
         let consumer = |info| {
             let mut detail = json!(info);
-            if let Some(fields) = detail.as_object_mut().filter(|_| !parameters.shows_config) {
+            if let Some(fields) = detail.as_object_mut().filter(|_| !options.config) {
                 fields.remove("config");
             }
             detail
@@ -238,7 +259,7 @@ impl<'a> StreamDetail<'a> {
                 .map_or_else(|| json!({ "leader": current.identity.name }), |it| json!(it)),
             stream_raft_group: group(&info.cluster),
             consumer_raft_groups: groups.collect(),
-            config: parameters.shows_config.then(|| json!(info.config)),
+            config: options.config.then(|| json!(info.config)),
             state: &info.state,
             mirror: info.mirror.as_deref(),
             sources: &info.sources,

@@ -1,16 +1,26 @@
-//! The monitoring port. It has a thread of its own, so that a request is never a shard's
-//! connection, and costs a shard no more than its report.
+//! Monitoring: the pages, and the port that serves them.
+//!
+//! A page is a method of [`Observer`], so the port and the system account give the same answers. The
+//! port has a thread of its own, so that a request is never a shard's connection.
 
+mod accountz;
+mod accstatz;
+mod bureau;
+mod connz;
 mod healthz;
 mod http;
+mod ipqueuesz;
 mod jetstream;
+mod json;
 mod jsz;
 mod links;
+mod observer;
 mod port;
 mod raftz;
 mod report;
 mod routes;
 mod shardz;
+mod subsz;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -19,41 +29,27 @@ mod wire;
 
 use std::io;
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::SystemTime;
 
 use mio::Waker;
 
-use crate::auth::exchange::Policy;
-use crate::identity::Identity;
-use crate::jetstream::report::{Query, Report};
-use crate::links::exchange::{Inquiry, Survey};
+pub use accountz::AccountzOptions;
+pub use accstatz::{AccountStat, Accstatz, AccstatzOptions, DataStats};
+pub use bureau::{Bureau, Opening};
+pub use connz::{ConnInfo, Connz, ConnzOptions};
+pub use healthz::{Health, HealthzOptions};
+pub use ipqueuesz::IpqueueszOptions;
+pub use json::Json;
+pub use jsz::JszOptions;
+pub use links::gatewayz::GatewayzOptions;
+pub use links::leafz::LeafzOptions;
+pub use links::routez::RoutezOptions;
+pub use observer::{Current, Failure, Observer, PATIENCE, Site, Visit};
 use port::{Bounds, Port};
-pub use report::{Counters, ShardReport};
-use routes::Routes;
-
-/// The server that is monitored.
-pub struct Site {
-    pub current: Box<dyn Fn() -> Current + Send>,
-    /// Asks every shard for its report, and waits briefly. `None` if one did not answer in time.
-    pub survey: Box<dyn Fn() -> Option<Vec<ShardReport>> + Send>,
-    /// The same for JetStream, if the server has it.
-    pub inspect: Box<dyn Fn(Query) -> Option<Report> + Send>,
-    /// The same for links.
-    pub inquire: Box<dyn Fn(Inquiry) -> Option<Survey> + Send>,
-    /// By [`Kind`](crate::links::spec::Kind). Zero where there is no listener.
-    pub link_ports: [u16; 3],
-}
-
-/// What a reload may change.
-#[derive(Clone)]
-pub struct Current {
-    pub policy: Arc<Policy>,
-    pub identity: Arc<Identity>,
-    /// When the configuration was read.
-    pub loaded: SystemTime,
-}
+pub use raftz::RaftzOptions;
+pub use report::*;
+pub use subsz::SubszOptions;
+pub use usage::Usage;
 
 /// Serves until it is dropped.
 pub struct Monitor {
@@ -62,13 +58,12 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn start(listener: TcpListener, site: Site) -> io::Result<Self> {
-        Self::start_within(Bounds::default(), listener, site)
+    pub fn start(listener: TcpListener, server: Observer) -> io::Result<Self> {
+        Self::start_within(Bounds::default(), listener, server)
     }
 
-    fn start_within(bounds: Bounds, listener: TcpListener, site: Site) -> io::Result<Self> {
-        let routes = Routes::new(site, listener.local_addr()?);
-        let (port, stop) = Port::new(listener, routes, bounds)?;
+    fn start_within(bounds: Bounds, listener: TcpListener, server: Observer) -> io::Result<Self> {
+        let (port, stop) = Port::new(listener, server, bounds)?;
         let thread = thread::Builder::new().name("monitor".into()).spawn(|| port.serve())?;
         Ok(Self { stop, thread: Some(thread) })
     }

@@ -13,9 +13,9 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 use slab::Slab;
 
-use super::http::{Need, Session};
-use super::routes::{Routes, Survey};
+use super::http::{Need, Request, Session};
 use super::wire::Wire;
+use super::{Observer, routes};
 
 const LISTENER: Token = Token(usize::MAX - 1);
 const STOP: Token = Token(usize::MAX - 2);
@@ -40,7 +40,7 @@ impl Default for Bounds {
 pub struct Port {
     poll: Poll,
     listener: TcpListener,
-    routes: Routes,
+    server: Observer,
     bounds: Bounds,
     connections: Slab<Connection>,
     /// Given up when descriptors run out, which is just when an operator wants to look.
@@ -54,7 +54,7 @@ impl Port {
     /// Returns the port, and the waker that stops it.
     pub fn new(
         listener: std::net::TcpListener,
-        routes: Routes,
+        server: Observer,
         bounds: Bounds,
     ) -> io::Result<(Self, Waker)> {
         listener.set_nonblocking(true)?;
@@ -64,7 +64,7 @@ impl Port {
         let stop = Waker::new(poll.registry(), STOP)?;
         let (connections, spare) = (Slab::new(), spare());
         let (resume, failing) = (None, false);
-        Ok((Self { poll, listener, routes, bounds, connections, spare, resume, failing }, stop))
+        Ok((Self { poll, listener, server, bounds, connections, spare, resume, failing }, stop))
     }
 
     pub fn serve(mut self) {
@@ -85,13 +85,11 @@ impl Port {
     }
 
     fn turn(&mut self, events: &Events, now: Instant) {
-        // Every request is read before any is answered, so one survey is fresh enough for all.
-        self.for_each_ready(events, |connection, _, _| connection.read());
-        let survey = Survey::new();
-        self.for_each_ready(events, |connection, routes, poll| {
+        self.for_each_ready(events, |connection, server, poll| {
+            connection.read()?;
             if connection.need() == Need::Answer {
-                let now = Timestamp::now();
-                connection.session.answer(now, |request| routes.respond(request, now, &survey));
+                let respond = |request: &Request| routes::respond(server, request);
+                connection.session.answer(Timestamp::now(), respond);
             }
             connection.write()?;
             connection.arm(poll)
@@ -112,11 +110,11 @@ impl Port {
     fn for_each_ready(
         &mut self,
         events: &Events,
-        step: impl Fn(&mut Connection, &mut Routes, &Poll) -> io::Result<()>,
+        step: impl Fn(&mut Connection, &Observer, &Poll) -> io::Result<()>,
     ) {
         for Token(key) in events.iter().map(|event| event.token()) {
             if let Some(connection) = self.connections.get_mut(key)
-                && step(connection, &mut self.routes, &self.poll).is_err()
+                && step(connection, &self.server, &self.poll).is_err()
             {
                 self.connections.remove(key);
             }
@@ -153,7 +151,7 @@ impl Port {
         let token = Token(slot.key());
         stream.set_nodelay(true)?;
         self.poll.registry().register(&mut stream, token, Interest::READABLE)?;
-        let wire = Wire::new(self.routes.handshake());
+        let wire = Wire::new(routes::handshake(&self.server));
         slot.insert(Connection { stream, token, session: Session::default(), wire, since: now });
         Ok(())
     }

@@ -5,14 +5,21 @@ use std::ops::Not;
 use std::time::Duration;
 
 use midge_raft::Role;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::Site;
-use super::http::{Request, Response, Status};
-use crate::auth::exchange::Policy;
+use super::http::Request;
+use super::json::{Json, finish};
+use super::{Failure, Observer};
 use crate::jetstream::Moment;
 use crate::jetstream::report::{GroupReport, Query};
 use crate::options::format_duration;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RaftzOptions {
+    pub account: String,
+    pub group: String,
+}
 
 #[derive(Default, Serialize)]
 struct Group<'a> {
@@ -37,6 +44,12 @@ struct Group<'a> {
     pindex: u64,
     system_account: bool,
     traffic_account: &'a str,
+    /// A leader's entries that are not yet committed.
+    ipq_proposal_len: u64,
+    /// Entries and answers are handled in the turn that brings them, so none ever waits.
+    ipq_entry_len: u64,
+    ipq_resp_len: u64,
+    ipq_apply_len: u64,
     peers: BTreeMap<&'a str, Peer<'a>>,
     shard: usize,
     quiet: bool,
@@ -53,20 +66,29 @@ struct Peer<'a> {
     last_seen: Option<String>,
 }
 
-/// `None` if a shard did not answer.
-pub fn respond(request: &Request, policy: &Policy, site: &Site) -> Option<Response> {
-    if !policy.options.jetstream.as_ref().is_some_and(|settings| settings.cluster.is_on) {
-        return Some(Response::text(Status::NotFound, "No Raft nodes registered"));
+impl Observer {
+    pub fn raftz(&self, options: &RaftzOptions) -> Result<Json, Failure> {
+        let policy = self.current().policy;
+        let is_clustered = policy.options.jetstream.as_ref().is_some_and(|it| it.cluster.is_on);
+        let system = policy.accounts.system().and_then(|id| policy.accounts.name_of(id));
+        let Some(system) = system.filter(|_| is_clustered) else {
+            return Err(Failure::NotFound("No Raft nodes registered".into()));
+        };
+        let report = self.inspect(Query { with_groups: true, ..Query::default() })?;
+        // As on nats-server, a group's account is the one that carries its traffic.
+        let is_asked = |asked: &str, name: &str| asked.is_empty() || asked == name;
+        let all = report.metadata.iter().chain(&report.groups);
+        let chosen = all
+            .filter(|it| is_asked(&options.account, system) && is_asked(&options.group, &it.name));
+        let groups: BTreeMap<_, _> = chosen.map(|it| (&it.name, Group::new(it, system))).collect();
+        Ok(finish(&BTreeMap::from_iter((!groups.is_empty()).then_some((system, groups)))))
     }
-    let system = &policy.accounts.get(policy.accounts.system()?)?.name;
-    let report = (site.inspect)(Query { with_groups: true, ..Query::default() })?;
-    // As on nats-server, a group's account is the one that carries its traffic.
-    let is_asked = |name, value: &str| request.parameter(name).is_none_or(|asked| asked == value);
-    let all = report.metadata.iter().chain(&report.groups);
-    let chosen = all.filter(|group| is_asked("acc", system) && is_asked("group", &group.name));
-    let groups: BTreeMap<_, _> = chosen.map(|it| (&it.name, Group::new(it, system))).collect();
-    let accounts = BTreeMap::from_iter((!groups.is_empty()).then_some((system, groups)));
-    Some(Response::indented_json(&accounts))
+}
+
+impl RaftzOptions {
+    pub(super) fn read(request: &Request) -> Self {
+        Self { account: request.text("acc"), group: request.text("group") }
+    }
 }
 
 impl<'a> Group<'a> {
@@ -114,6 +136,8 @@ impl<'a> Group<'a> {
             ever_had_leader: status.term > 0 && status.commit > 0,
             term: status.term,
             pindex: status.last,
+            ipq_proposal_len: commit.map_or(0, |commit| status.last.saturating_sub(commit)),
+            ipq_apply_len: status.commit.saturating_sub(status.applied.index),
             quiet: status.is_quiet,
             ..closed
         }

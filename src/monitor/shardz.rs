@@ -5,9 +5,9 @@ use std::ops::Not;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::http::Response;
-use super::{Current, ShardReport};
-use crate::jetstream::report::StreamReport;
+use super::json::{Json, finish};
+use super::{Failure, Observer, ShardReport};
+use crate::jetstream::report::{Depth, Query, StreamReport};
 use crate::links::spec::Kind;
 
 #[derive(Serialize)]
@@ -55,22 +55,18 @@ struct Stream<'a> {
     dormant: bool,
 }
 
-pub fn respond(
-    current: &Current,
-    now: Timestamp,
-    reports: &[ShardReport],
-    streams: &[StreamReport],
-) -> Response {
-    let mut shards: Vec<_> = reports.iter().map(Shard::new).collect();
-    shards.sort_by_key(|shard| shard.id);
-    for StreamReport { account, name, shard, is_dormant, .. } in streams {
-        shards[*shard].streams.push(Stream { account, name, dormant: *is_dormant });
+impl Observer {
+    pub fn shardz(&self) -> Result<Json, Failure> {
+        let reports = self.survey()?;
+        let jetstream = self.inspect(Query { depth: Depth::Names, ..Query::default() })?;
+        let mut shards: Vec<_> = reports.iter().map(Shard::new).collect();
+        shards.sort_by_key(|shard| shard.id);
+        for StreamReport { account, name, shard, is_dormant, .. } in &jetstream.streams {
+            shards[*shard].streams.push(Stream { account, name, dormant: *is_dormant });
+        }
+        let now = Timestamp::now().to_string();
+        Ok(finish(&Shardz { server_id: &self.current().identity.id, now, shards }))
     }
-    Response::indented_json(&Shardz {
-        server_id: &current.identity.id,
-        now: now.to_string(),
-        shards,
-    })
 }
 
 impl Shard<'_> {

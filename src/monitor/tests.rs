@@ -2,11 +2,13 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
 use super::*;
+use crate::auth::exchange::Policy;
+use crate::identity::Identity;
 use crate::links::exchange::Tally;
 use crate::options::Options;
 
@@ -66,10 +68,14 @@ fn start(
         current: Box::new(move || current.clone()),
         survey: Box::new(survey),
         inspect: Box::new(|_| None),
-        inquire: Box::new(|_| None),
+        shards: 2,
+        visit: Box::new(|_, _| ()),
+        dossier: Box::new(|_| crossbeam_channel::never()),
+        queues: Box::new(Vec::new),
+        monitor: Some(address),
         link_ports: [0; 3],
     };
-    (Monitor::start_within(bounds, listener, site).unwrap(), address)
+    (Monitor::start_within(bounds, listener, Observer::new(site)).unwrap(), address)
 }
 
 fn start_plain() -> (Monitor, SocketAddr) {

@@ -1,35 +1,22 @@
 //! `/varz`: settings and totals, under nats-server's names and in its order.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::ops::Not;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Number;
+use serde_json::{Number, Value};
 
-use super::http::Response;
 use super::jetstream::Section;
+use super::json::{Json, claims, finish};
 use super::links::settings::Sections;
-use super::usage::Usage;
-use super::{Counters, Current, ShardReport};
+use super::{Counters, Current, Failure, Observer, ShardReport};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
-use crate::jetstream::report::Report;
+use crate::jetstream::report::{Query, Report};
 use crate::links::exchange::{Tally, View};
 use crate::links::spec::Kind;
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
-
-/// What neither the options nor the shards know.
-pub struct Process<'a> {
-    pub monitor: SocketAddr,
-    pub link_ports: [u16; 3],
-    pub start: Timestamp,
-    pub now: Timestamp,
-    pub uptime: Duration,
-    pub usage: Usage,
-    pub requests: &'a BTreeMap<&'static str, u64>,
-}
 
 #[derive(Serialize)]
 struct Varz<'a> {
@@ -104,6 +91,8 @@ struct Varz<'a> {
     metadata: &'a BTreeMap<String, String>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     trusted_operators_jwt: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    trusted_operators_claim: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system_account: Option<&'a str>,
     slow_consumer_stats: ByKind,
@@ -124,18 +113,23 @@ struct ByKind {
     leafs: u64,
 }
 
-pub fn respond(
-    current: &Current,
-    process: &Process,
-    shards: &[ShardReport],
-    jetstream: &Report,
-    view: &View,
-) -> Response {
-    let Current { policy, identity, loaded } = current;
+impl Observer {
+    pub fn varz(&self) -> Result<Json, Failure> {
+        let (shards, jetstream) = (self.survey()?, self.inspect(Query::default())?);
+        let is_clustered = self.current().policy.options.links.cluster.is_some();
+        let view = if is_clustered { self.view()? } else { View::default() };
+        Ok(page(self, &shards, &jetstream, &view))
+    }
+}
+
+fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &View) -> Json {
+    let Current { policy, identity, loaded } = &server.current();
+    let (site, usage, requests) = (server.site(), server.usage(), server.requests().clone());
     let options = &policy.options;
     let tls = options.tls.as_ref();
     let system = policy.accounts.system().and_then(|id| policy.accounts.get(id));
-    let port_if = |served: bool| if served { process.monitor.port() } else { 0 };
+    let port_if = |served: bool| site.monitor.filter(|_| served).map_or(0, |it| it.port());
+    let operators = options.security.operators.as_ref().map_or(&[][..], |it| &it.operators);
     let limits = &options.limits;
     let total = |count: fn(&Counters) -> u64| -> u64 {
         shards.iter().map(|shard| count(&shard.counters)).sum()
@@ -146,7 +140,7 @@ pub fn respond(
     let stale_connections = total(|c| c.stale_connections);
     let of_clients = |total, count| ByKind::split(total, shards, count).clients;
     let link_count = |kind: Kind| shards.iter().map(|shard| shard.links[kind as usize].count).sum();
-    Response::indented_json(&Varz {
+    finish(&Varz {
         server_id: &identity.id,
         server_name: &identity.name,
         version: NATS_VERSION,
@@ -167,7 +161,7 @@ pub fn respond(
         ping_max: limits.ping_max,
         http_host: match &options.monitor {
             Some(listen) => listen.host.clone(),
-            None => process.monitor.ip().to_string(),
+            None => site.monitor.map(|it| it.ip().to_string()).unwrap_or_default(),
         },
         http_port: port_if(!options.monitor_tls),
         http_base_path: &options.http_base_path,
@@ -176,20 +170,20 @@ pub fn respond(
         max_control_line: limits.max_control_line,
         max_payload: limits.max_payload,
         max_pending: limits.max_pending,
-        links: Sections::new(options, &view.mesh.cluster, process.link_ports),
+        links: Sections::new(options, &view.mesh.cluster, site.link_ports),
         mqtt: Off {},
         websocket: Off {},
         jetstream: Section::new(policy, jetstream),
         tls_timeout: seconds(tls.map_or(TlsOptions::DEFAULT_TIMEOUT, |tls| tls.timeout)),
         write_deadline: limits.write_deadline.as_nanos(),
         write_timeout: (limits.write_timeout == WriteTimeout::Retry).then_some("retry"),
-        start: process.start.to_string(),
-        now: process.now.to_string(),
-        uptime: uptime(process.uptime),
-        mem: process.usage.resident_bytes,
-        cores: process.usage.cores,
+        start: server.start().to_string(),
+        now: Timestamp::now().to_string(),
+        uptime: uptime(server.uptime()),
+        mem: usage.resident_bytes,
+        cores: usage.cores,
         gomaxprocs: shards.len(),
-        cpu: process.usage.cpu_percent,
+        cpu: usage.cpu_percent,
         connections: shards.iter().map(|shard| shard.connections).sum(),
         total_connections: total(|c| c.total_connections),
         routes: link_count(Kind::Route),
@@ -207,12 +201,13 @@ pub fn respond(
         stale_connections,
         stalled_clients: total(|c| c.stalled_clients),
         subscriptions: shards.iter().map(|shard| shard.subscriptions).sum(),
-        http_req_stats: process.requests,
-        config_load_time: Timestamp::try_from(*loaded).unwrap_or(process.start).to_string(),
+        http_req_stats: &requests,
+        config_load_time: Timestamp::try_from(*loaded).unwrap_or(server.start()).to_string(),
         config_digest: options.config_digest.as_deref().unwrap_or_default(),
         tags: &options.tags,
         metadata: &options.metadata,
-        trusted_operators_jwt: options.security.operators.as_ref().map_or(&[], |it| &it.operators),
+        trusted_operators_jwt: operators,
+        trusted_operators_claim: operators.iter().filter_map(|jwt| claims(jwt)).collect(),
         system_account: system.map(|account| account.name.as_str()),
         slow_consumer_stats: ByKind::split(slow_consumers, shards, |it| it.slow_consumers),
         stale_connection_stats: ByKind::split(stale_connections, shards, |it| it.stale_connections),

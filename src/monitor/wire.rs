@@ -13,6 +13,8 @@ pub struct Wire {
     layer: Layer,
     /// For the socket.
     output: Vec<u8>,
+    /// How much of that has gone. An answer can be too long to shift after each write.
+    sent: usize,
     /// Whether `output` ends with an answer.
     answering: bool,
 }
@@ -27,7 +29,7 @@ enum Layer {
 impl Wire {
     pub fn new(handshake: Option<Handshake>) -> Self {
         let layer = handshake.map_or(Layer::Plain, Layer::Shaking);
-        Self { layer, output: Vec::new(), answering: false }
+        Self { layer, output: Vec::new(), sent: 0, answering: false }
     }
 
     /// After an error, the output holds our last words.
@@ -93,12 +95,15 @@ impl Wire {
     }
 
     pub fn output(&self) -> &[u8] {
-        &self.output
+        &self.output[self.sent..]
     }
 
     /// Returns whether that was the end of an answer.
     pub fn sent(&mut self, count: usize) -> bool {
-        self.output.drain(..count);
+        self.sent += count;
+        if self.sent == self.output.len() {
+            (self.output, self.sent) = (Vec::new(), 0);
+        }
         self.output.is_empty() && mem::take(&mut self.answering)
     }
 }

@@ -30,6 +30,9 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     key(&["max_sub_tokens", "max_subscription_tokens"], |d, f| {
         set(&mut d.options.limits.max_sub_tokens, Some(f.integer_in(1..=255)?))
     }),
+    key(&["max_closed_clients"], |d, f| {
+        or_default(d, f.integer_in(0..=I32_MAX)?, |limits| &mut limits.max_closed_clients)
+    }),
     key(&["write_deadline"], |d, f| {
         or_default(d, f.duration_or_seconds()?, |limits| &mut limits.write_deadline)
     }),

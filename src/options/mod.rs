@@ -181,6 +181,8 @@ pub(crate) struct Limits {
     pub max_connections: usize,
     pub max_subscriptions: Option<usize>,
     pub max_sub_tokens: Option<usize>,
+    /// How many closed connections monitoring remembers.
+    pub max_closed_clients: usize,
     pub max_pending: usize,
     pub write_deadline: Duration,
     pub write_timeout: WriteTimeout,
@@ -265,6 +267,7 @@ impl Default for Limits {
             max_connections: 65_536,
             max_subscriptions: None,
             max_sub_tokens: None,
+            max_closed_clients: 10_000,
             max_pending: 64 << 20,
             write_deadline: Duration::from_secs(10),
             write_timeout: WriteTimeout::Close,

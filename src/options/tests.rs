@@ -65,6 +65,7 @@ fn every_key_reaches_its_setting() {
         logfile: log, logtime: false, logtime_utc: true, debug: true
         trace_headers: true, trace: false, max_traced_msg_len: 80
         max_payload: 2MB, max_control_line: 1k, max_conn: 3, max_subs: 4, max_sub_tokens: 5
+        max_closed_clients: 7
         max_pending: 3MB, write_deadline: "1.5s", write_timeout: retry, ping_interval: 1m30s
         ping_max: 6, no_fast_producer_stall: true
         lame_duck_duration: "30s", lame_duck_grace_period: "29s"
@@ -97,6 +98,7 @@ fn every_key_reaches_its_setting() {
         max_connections: 3,
         max_subscriptions: Some(4),
         max_sub_tokens: Some(5),
+        max_closed_clients: 7,
         max_pending: 3 << 20,
         write_deadline: Duration::from_millis(1500),
         write_timeout: WriteTimeout::Retry,

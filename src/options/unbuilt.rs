@@ -26,7 +26,7 @@ const OFF_WHEN_ZERO: &[&str] = &[
 const ALWAYS_REFUSED: &[&str] = &[
     "proxies",
     "websocket", "ws", "mqtt",
-    "remote_syslog", "max_closed_clients", "feature_flags",
+    "remote_syslog", "feature_flags",
 ];
 
 /// The features asked for so far, by name. Refusing them waits for the end, since a flag such as

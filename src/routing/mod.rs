@@ -4,6 +4,7 @@ mod crossing;
 mod fanout;
 mod far;
 mod interest;
+mod listing;
 mod outbound;
 mod watch;
 
@@ -24,6 +25,8 @@ pub use crossing::{Crossing, Notice};
 pub use far::{Advert, Consignment, Far, Passage, Profile, Role, Telling};
 use far::{Audience, Linkage, Place, Source};
 use interest::{Interest, Members};
+use listing::Churn;
+pub use listing::Listed;
 use outbound::Outbound;
 use watch::Watchlist;
 
@@ -102,6 +105,7 @@ struct Subscription {
 struct Table {
     index: SubjectIndex<Interest>,
     matches: Matches,
+    churn: Churn,
     /// How many takers links have here. Without any, routing need not think of them.
     takers: usize,
     audience: Option<Box<Audience>>,
@@ -150,6 +154,7 @@ impl Router {
             self.tables.push(Table {
                 index: SubjectIndex::default(),
                 matches: Matches::new(self.match_cache),
+                churn: Churn::default(),
                 takers: 0,
                 audience: None,
                 imports: None,
@@ -162,7 +167,8 @@ impl Router {
     pub fn subscribe(&mut self, subscriber: Subscriber, pattern: Pattern) -> SubscriptionId {
         let id = SubscriptionId(self.subscriptions.vacant_key() as u32);
         let (account, queue) = (subscriber.account, subscriber.queue.as_deref());
-        let index = &mut self.open_table(account).index;
+        let Table { index, churn, .. } = self.open_table(account);
+        churn.subscribed += u64::from(matches!(subscriber.owner, Owner::Client(_)));
         let entry = index.entry(pattern);
         let count = index[entry].change(queue, |members| {
             members.local.push(id);
@@ -217,9 +223,11 @@ impl Router {
 
     pub fn unsubscribe(&mut self, id: SubscriptionId) {
         self.version += 1;
-        let Subscription { subscriber: Subscriber { account, queue, .. }, entry, position, .. } =
+        let Subscription { subscriber, entry, position, .. } =
             self.subscriptions.remove(id.0 as usize);
-        let (index, queue) = (&mut self.tables[account.index()].index, queue.as_deref());
+        let (account, queue) = (subscriber.account, subscriber.queue.as_deref());
+        let Table { index, churn, .. } = &mut self.tables[account.index()];
+        churn.unsubscribed += u64::from(matches!(subscriber.owner, Owner::Client(_)));
         let count = index[entry].change(queue, |members| {
             members.local.swap_remove(position as usize);
             if let Some(moved) = members.local.get(position as usize) {

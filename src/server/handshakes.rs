@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 use midge_shards::Instant;
 
 use crate::shard::{Mailbox, Word};
@@ -18,6 +18,7 @@ const NICENESS: i32 = 5;
 pub struct Handshakes {
     /// Bounded by the connections, which have one step away at a time.
     pub queue: Sender<Shake>,
+    waiting: Receiver<Shake>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -35,7 +36,12 @@ impl Handshakes {
             })
         };
         let threads = (0..shards.len().min(THREADS_MAX)).map(start).collect::<io::Result<_>>()?;
-        Ok(Self { queue, threads })
+        Ok(Self { queue, waiting: shakes, threads })
+    }
+
+    /// For monitoring, to read its length. Unlike the other end, it keeps no thread alive.
+    pub fn waiting(&self) -> Receiver<Shake> {
+        self.waiting.clone()
     }
 
     pub fn stop(self) {

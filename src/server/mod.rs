@@ -8,12 +8,13 @@ mod links;
 mod listen;
 mod reload;
 mod shards;
+mod site;
 mod store;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 use midge_shards::{Threads, cpus};
 use tracing::info;
@@ -23,7 +24,7 @@ use crate::auth::exchange::{Order, Policy};
 use crate::client::{Arrival, Errand, Seating};
 use crate::identity::{Identity, host_and_port};
 use crate::links::spec::Kind;
-use crate::monitor::{Current, Monitor, Site};
+use crate::monitor::{Bureau, Current, Monitor, Observer, Opening};
 use crate::options::{Listen, Options};
 use crate::shard::{Command, Mailbox, Word};
 use acceptor::{Acceptor, Cids};
@@ -32,10 +33,7 @@ use addresses::{Bound, identity};
 use dialler::Dialler;
 use handshakes::Handshakes;
 use links::{Harbour, Listeners};
-use shards::{Wiring, command, inquire, inspect, survey};
-
-/// How long monitoring waits for the shards before it calls the server unhealthy.
-const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
+use shards::{Wiring, command, survey};
 
 /// A running server. Dropping it stops it.
 ///
@@ -60,6 +58,9 @@ pub struct Server {
     dialler: Option<Dialler>,
     acceptors: Vec<Acceptor>,
     monitor: Option<Monitor>,
+    bureau: Bureau,
+    /// Set once the shards run.
+    observer: Option<(Observer, Opening)>,
 }
 
 /// Why a server could not start.
@@ -103,6 +104,8 @@ impl Server {
             dialler: None,
             acceptors: Vec::new(),
             monitor: None,
+            bureau: Bureau::new(),
+            observer: None,
         };
         let no_thread = |error| StartError(format!("cannot start a helper thread: {error}"));
 
@@ -132,13 +135,14 @@ impl Server {
         server.shards = Some(wiring.start(&policy, &identity, allotments, errands)?);
         // So that every shard knows what the authority and the streams listen to before the first client does.
         survey(&mailboxes, None);
+        server.start_observer().map_err(no_thread)?;
 
         if let (Some(listener), Some(address), Some(at)) =
             (monitor_listener, monitor_address, &options.monitor)
         {
             let scheme = if options.monitor_tls { "https" } else { "http" };
             info!("Starting {scheme} monitor on {}", host_and_port(&at.host, address.port()));
-            server.monitor = Some(Monitor::start(listener, server.site()).map_err(no_thread)?);
+            server.monitor = Some(Monitor::start(listener, server.observer()).map_err(no_thread)?);
         }
         server.acceptors =
             link_listeners.accept(&harbour, &options.links, &identity).map_err(no_thread)?;
@@ -175,18 +179,6 @@ impl Server {
         Ok(policy)
     }
 
-    fn site(&self) -> Site {
-        let [surveyed, inspected, inquired] = [(); 3].map(|()| self.mailboxes.clone());
-        let (current, deadline) = (self.current.clone(), || Instant::now() + SURVEY_PATIENCE);
-        Site {
-            current: Box::new(move || lock(&current).clone()),
-            survey: Box::new(move || survey(&surveyed, Some(deadline()))),
-            inspect: Box::new(move |query| inspect(&inspected, &query, deadline())),
-            inquire: Box::new(move |inquiry| inquire(&inquired, inquiry, deadline())),
-            link_ports: self.link_addresses.map(|address| address.map_or(0, |it| it.port())),
-        }
-    }
-
     pub(crate) fn route_address(&self) -> Option<SocketAddr> {
         self.link_addresses[Kind::Route as usize]
     }
@@ -211,6 +203,7 @@ impl Drop for Server {
         self.acceptors.clear();
         self.dialler = None;
         self.monitor = None;
+        self.observer = None;
         if let Some(shards) = self.shards.take() {
             command(&self.mailboxes, Command::Resign);
             self.authority.iter().for_each(Authority::resign);

@@ -14,7 +14,6 @@ use crate::auth::exchange::Policy;
 use crate::client::Errand;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
-use crate::links::exchange::{Inquiry, Survey};
 use crate::monitor::ShardReport;
 use crate::shard::{self, Allotment, Command, Driver, Mailbox};
 
@@ -44,7 +43,7 @@ impl Wiring {
         let Self { commands, bells, cpus, .. } = self;
         let (count, pin) = (cpus.len(), policy.options.shards.pin);
         let ports = mesh(count, shard::sizing(count, &policy.options.limits));
-        let mut allotments = allotments.into_iter();
+        let (mut allotments, closures) = (allotments.into_iter(), Arc::default());
         let launches = ports.into_iter().zip(commands).enumerate().map(|(id, (port, commands))| {
             let cpu = pin.then_some(cpus[id]);
             let driver = Driver {
@@ -55,6 +54,7 @@ impl Wiring {
                 policy: policy.clone(),
                 identity: identity.clone(),
                 seed: entropy(),
+                closures: Arc::clone(&closures),
                 jetstream: allotments.next(),
                 errands: Box::new(errands.clone()),
             };
@@ -90,18 +90,6 @@ pub fn survey(shards: &[Mailbox], deadline: Option<Instant>) -> Option<Vec<Shard
     let mut reports: Vec<_> = shards.iter().map(answer).collect::<Option<_>>()?;
     reports.sort_by_key(|report| report.id);
     Some(reports)
-}
-
-/// The links of all shards, oldest first. `None` if one has not answered by the deadline.
-pub fn inquire(shards: &[Mailbox], inquiry: Inquiry, deadline: Instant) -> Option<Survey> {
-    let (asker, answers) = crossbeam_channel::bounded(shards.len());
-    shards.iter().for_each(|shard| shard.send(Command::Survey(inquiry, asker.clone())));
-    let mut whole = answers.recv_deadline(deadline).ok()?;
-    for _ in 1..shards.len() {
-        whole.links.extend(answers.recv_deadline(deadline).ok()?.links);
-    }
-    whole.links.sort_by_key(|link| link.cid);
-    Some(whole)
 }
 
 /// Asks every shard's JetStream, slice by slice. `None` if that is not over by the deadline.

@@ -3,6 +3,7 @@
 use std::net::TcpStream;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use crossbeam_channel::{Receiver, Sender};
 use midge_shards::mesh::Port;
@@ -16,8 +17,7 @@ use crate::client::Errand;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Cluster, JetStream, Share};
-use crate::links::exchange::{Inquiry, Survey};
-use crate::monitor::ShardReport;
+use crate::monitor::{ShardReport, Visit};
 use crate::routing::Crossing;
 
 /// What other threads ask of a shard.
@@ -27,8 +27,8 @@ pub enum Command {
     Report(Sender<ShardReport>),
     /// The same, with one slice of what JetStream has to say.
     Inspect(Query, Sender<Report>),
-    /// The same, with its links.
-    Survey(Inquiry, Sender<Survey>),
+    /// Run at the end of the next turn.
+    Visit(Visit),
     /// Answered, by being dropped, once JetStream's leaders have made way.
     Resign(Sender<()>),
     /// The same, once JetStream has closed its store.
@@ -54,6 +54,10 @@ impl Mailbox {
         self.send(Command::Hear(word));
     }
 
+    pub fn backlog(&self) -> usize {
+        self.commands.len()
+    }
+
     /// Does nothing if the shard has stopped.
     pub fn send(&self, command: Command) {
         if self.commands.send(command).is_ok() {
@@ -71,6 +75,8 @@ pub struct Driver {
     pub policy: Arc<Policy>,
     pub identity: Arc<Identity>,
     pub seed: [u8; 40],
+    /// Counts the closed connections of all shards.
+    pub closures: Arc<AtomicUsize>,
     pub jetstream: Option<Allotment>,
     /// Hands an errand to its thread, without blocking.
     pub errands: Box<dyn Fn(Errand) + Send>,
@@ -116,17 +122,19 @@ impl Edge for Machine {
 
 impl Driver {
     pub async fn run(self, core: Core) {
-        let Self { port, commands, bells, cpu, policy, identity, seed, jetstream, errands } = self;
+        let Self { port, commands, bells, cpu, policy, identity, seed, jetstream, errands, .. } =
+            self;
         let (steps, busy_poll) = (turn(&port), policy.options.shards.busy_poll);
         let jetstream = jetstream.map(|Allotment { root, settings, share, seeds }| {
             let storage = Storage::new(Rc::new(Direct::new(&core)), root, settings, seeds[0]);
             JetStream::new(storage, share, Cluster::new(&policy, &identity, port.id()), seeds[1])
         });
         let mut shard = Shard::new(port, policy, identity, jetstream, seed);
+        shard.dispatch().clients.figures.history.closures = self.closures;
         let mut machine = Machine { core, bells, errands };
         let mut meter = LoadMeter::new(Instant::now());
         let (mut askers, mut inspectors, mut stopper) = (Vec::new(), Vec::new(), None);
-        let (mut surveyors, mut resigner) = (Vec::new(), None);
+        let (mut visits, mut resigner) = (Vec::new(), None);
         loop {
             for &step in &steps {
                 shard.step(step, &mut machine);
@@ -138,7 +146,7 @@ impl Driver {
                             Command::Hear(word) => shard.hear(word),
                             Command::Report(asker) => askers.push(asker),
                             Command::Inspect(query, asker) => inspectors.push((query, asker)),
-                            Command::Survey(inquiry, asker) => surveyors.push((inquiry, asker)),
+                            Command::Visit(visit) => visits.push(visit),
                             Command::Resign(waiter) => {
                                 shard.hear(Word::Resign);
                                 resigner = Some(waiter);
@@ -160,9 +168,7 @@ impl Driver {
             for (query, asker) in inspectors.drain(..) {
                 let _ = asker.send(shard.inspect(&query));
             }
-            for (inquiry, asker) in surveyors.drain(..) {
-                let _ = asker.send(shard.survey(inquiry));
-            }
+            visits.drain(..).for_each(|visit| visit(shard.dispatch()));
             resigner.take_if(|_| shard.has_resigned());
             stopper.take_if(|_| shard.has_jetstream_stopped());
             if shard.has_stopped() {

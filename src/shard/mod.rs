@@ -342,8 +342,8 @@ impl<E: Edge> Shard<E> {
     }
 
     /// Between turns.
-    pub fn survey(&mut self, inquiry: links::Inquiry) -> links::Survey {
-        self.dispatch.clients.links.survey(inquiry, &self.dispatch.router)
+    pub fn dispatch(&mut self) -> &mut Dispatch {
+        &mut self.dispatch
     }
 
     pub fn has_resigned(&self) -> bool {

@@ -145,6 +145,21 @@ impl Ledger {
         self.ids.get(name).copied().filter(|id| self.entries[id.index()].source.is_some())
     }
 
+    /// For each of an account's imports, whether it worked in the last snapshot.
+    pub fn working_imports(&self, id: AccountId) -> Vec<bool> {
+        let entry = &self.entries[id.index()];
+        // The links are in the order of their imports.
+        let mut links = entry.links.iter().peekable();
+        let works = |import: &Import| {
+            let is_its = |link: &&Arc<Link>| {
+                (link.exporter, &link.remote) == (self.ids[&import.account], &import.subject)
+                    && link.service.is_some() == (import.kind == Kind::Service)
+            };
+            links.next_if(is_its).is_some()
+        };
+        entry.source.iter().flat_map(|source| &source.spec.imports).map(works).collect()
+    }
+
     /// The Unix time at which an activation runs out, and a new snapshot is due.
     pub fn next_expiry(&self) -> Option<i64> {
         self.expiries.first().map(|&(expiry, _)| expiry)

@@ -13,11 +13,14 @@ use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
 use crate::auth::spec::Security;
 use crate::jetstream::limits::{AccountLimits, Settings};
+use crate::monitor::Dossier;
 use crate::options::Options;
 
 pub struct Catalog {
     ledger: Ledger,
     entries: BTreeMap<String, Entry>,
+    /// Those that have changed since the last snapshot.
+    unstamped: BTreeSet<String>,
     system: Option<String>,
     /// As at the start. A reload changes nothing of it that matters here.
     jetstream: Option<Settings>,
@@ -31,6 +34,8 @@ pub struct Catalog {
 pub struct Entry {
     pub id: AccountId,
     pub spec: AccountSpec,
+    /// When the first snapshot with this `spec` was taken.
+    updated: Option<Timestamp>,
 }
 
 impl Entry {
@@ -56,6 +61,7 @@ impl Catalog {
         let mut catalog = Self {
             ledger: Ledger::new(system.as_deref()),
             entries: BTreeMap::new(),
+            unstamped: BTreeSet::new(),
             system,
             jetstream: options.jetstream.clone(),
             default_domains: options.links.default_js_domain.clone(),
@@ -90,7 +96,8 @@ impl Catalog {
         let spec = spec.defaulting_to(default_domain);
         if self.get(&spec.name).is_none_or(|entry| entry.spec != spec) {
             let id = self.ledger.insert(spec.clone());
-            self.entries.insert(spec.name.clone(), Entry { id, spec });
+            self.unstamped.insert(spec.name.clone());
+            self.entries.insert(spec.name.clone(), Entry { id, spec, updated: None });
             self.touch();
         }
     }
@@ -104,6 +111,17 @@ impl Catalog {
 
     pub fn get(&self, name: &str) -> Option<&Entry> {
         self.entries.get(name)
+    }
+
+    pub fn dossier(&self, name: &str, jwt: Option<String>) -> Option<Dossier> {
+        let Entry { id, spec, updated } = self.get(name)?;
+        let imports_work = self.ledger.working_imports(*id);
+        Some(Dossier {
+            spec: spec.clone(),
+            imports_work,
+            updated: updated.unwrap_or_default(),
+            jwt,
+        })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -130,6 +148,9 @@ impl Catalog {
     /// An import is not at fault while its exporter is among the `awaited`.
     pub fn snapshot(&mut self, awaited: &BTreeSet<String>, now: Now) -> Arc<Accounts> {
         let (accounts, complaints) = self.ledger.snapshot(now.wall.as_second());
+        for name in std::mem::take(&mut self.unstamped) {
+            self.entries.entry(name).and_modify(|entry| entry.updated = Some(now.wall));
+        }
         let is_premature = |complaint: &str| complaint.split('"').any(|it| awaited.contains(it));
         complaints.iter().filter(|it| !is_premature(it)).for_each(|complaint| warn!("{complaint}"));
         let expiry = self.ledger.next_expiry();

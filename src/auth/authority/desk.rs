@@ -11,6 +11,7 @@ use tracing::warn;
 use super::archive::Stored;
 use super::hashes::Hashed;
 use crate::auth::exchange::{Letter, Request};
+use crate::monitor::Dossier;
 use crate::options::Options;
 
 /// Messages that arrive while this much waits are dropped, and their senders time out.
@@ -23,6 +24,8 @@ pub(super) enum Input {
     Reload(Arc<Options>, Sender<Result<(), String>>),
     /// Accounts, by name.
     Load(BTreeSet<String>),
+    /// About the account with that name.
+    Ask(String, Sender<Option<Dossier>>),
     Resign(Sender<()>),
     Stop,
 }
@@ -62,6 +65,16 @@ impl Desk {
             }
         }
         self.post(Input::Request(request));
+    }
+
+    pub fn ask_about(&self, account: &str) -> Receiver<Option<Dossier>> {
+        let (asker, answer) = crossbeam_channel::bounded(1);
+        self.post(Input::Ask(account.into(), asker));
+        answer
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.inputs.len()
     }
 
     pub(super) fn post(&self, input: Input) {

@@ -189,6 +189,7 @@ impl Clerk {
                         Err(error) => drop(done.send(Err(error))),
                     },
                     Input::Load(accounts) => accounts.iter().for_each(|it| self.court.load(it)),
+                    Input::Ask(account, asker) => drop(asker.send(self.court.dossier(&account))),
                     Input::Resign(done) => resigned = Some(done),
                     Input::Stop => return,
                 }

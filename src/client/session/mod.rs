@@ -89,6 +89,7 @@ impl Dispatch {
             Ok(flow) => (link.reader, link.paused) = (reader, flow == Flow::Pause),
             Err(error) => clients.fail(socket, &error),
         }
+        self::client(&mut clients.slots, socket.slot).note_activity(clients.wall_clock);
         wait
     }
 }

@@ -253,6 +253,7 @@ impl Bond {
         report.is_configured = !self.was_accepted();
         report.is_spoke = self.role == Role::Spoke;
         report.is_isolated = self.is_isolated;
+        report.grant = Some(self.grant.clone());
         report.permissions = self.rights.spec().cloned();
     }
 }

@@ -37,7 +37,12 @@ impl Links {
         holds: &mut Vec<(Origin, usize)>,
     ) -> bool {
         let Some((party, wire, world)) = self.open(link) else { return false };
+        let (kind, account) = (wire.connection.kind, consignment.account);
+        let length = consignment.message.body.len();
         let went = party.get().forward(consignment, &mut Outlet { wire, world });
+        if went {
+            self.figures.flow(account, kind).outbound.add(length);
+        }
         while let Some(hold) = self.common.holds.pop() {
             if holds.last().is_none_or(|(last, _)| *last != hold.0) {
                 holds.push(hold);

@@ -192,12 +192,14 @@ impl<H: Host> Session<'_, H> {
         wire.common.tallies[wire.connection.kind as usize].inbound.add(frame.message.body.len());
         wire.connection.link.pace.spend(length, world.now, wire.common.limits.max_pending);
 
+        let kind = wire.connection.kind;
         let cx = &mut Context { wire, world, router };
         let mut inbound = party.get().receive(frame, &mut self.room, cx)?;
         if let Some(mapped) = inbound.take_if(|it| gateway::is_mapped(it.message.subject)) {
             inbound = gateway::bring_back(mapped, cx.world);
         }
         if let Some(inbound) = &inbound {
+            links.figures.flow(inbound.account, kind).inbound.add(frame.message.body.len());
             self.host.let_in(self.origin, inbound);
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::links::report::LinkReport;
 use crate::links::route::Route;
 use crate::links::spec::Kind;
 use crate::links::wire::Connection;
-use crate::routing::{Advert, Router};
+use crate::routing::Router;
 
 pub struct Member {
     pub connection: Connection,
@@ -41,22 +41,11 @@ impl Member {
         Self { connection, party, _berth: berth }
     }
 
-    pub fn report(
-        &mut self,
-        shard: ShardId,
-        with_subscriptions: bool,
-        world: &World,
-        router: &Router,
-    ) -> LinkReport {
+    pub fn report(&mut self, shard: ShardId, world: &World, router: &Router) -> LinkReport {
         let connection = &self.connection;
-        let heard = || router.heard(connection.link.socket);
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let spell = |Advert { account, pattern, queue, .. }| {
-            let account = world.policy.accounts.get(account).map(|account| account.name.clone());
-            (account.unwrap_or_default(), text(pattern.as_bytes()), queue.map(text))
-        };
         let mut report = LinkReport {
             shard: shard.index(),
+            socket: connection.link.socket,
             cid: connection.cid,
             address: connection.address,
             was_dialled: connection.was_dialled,
@@ -68,12 +57,7 @@ impl Member {
             outbound: connection.outbound,
             compression: connection.compression(),
             tls: connection.tls.as_deref().cloned(),
-            subscription_count: heard().count(),
-            subscriptions: if with_subscriptions {
-                heard().map(spell).collect()
-            } else {
-                Vec::new()
-            },
+            subscription_count: router.heard_count(connection.link.socket),
             server_id: String::new(),
             server_name: String::new(),
             cluster: String::new(),
@@ -82,6 +66,7 @@ impl Member {
             is_spoke: false,
             is_isolated: false,
             permissions: None,
+            grant: None,
         };
         self.party.get().report(&mut report, world);
         report

@@ -4,6 +4,7 @@
 
 mod deadlines;
 mod far;
+mod figures;
 mod intake;
 mod member;
 mod post;
@@ -16,7 +17,7 @@ use jiff::Timestamp;
 use midge_shards::{Instant, Sent, ShardId, SocketId, Sockets, Timers};
 use tracing::{error, info};
 
-use super::exchange::{Arrival, Inquiry, Survey, Tally, View};
+use super::exchange::{Arrival, Tally, View};
 use super::gateway::{self, Way};
 use super::party::{Context, Fault, Outcome, World};
 use super::spec::Kind;
@@ -30,6 +31,7 @@ use crate::protocol::Reader;
 use crate::routing::{Origin, Router};
 use crate::system::ClientEnd;
 use crate::transport::State;
+use figures::Figures;
 pub use intake::{Host, resume, take_input};
 use member::{AnyParty, Member};
 use post::Post;
@@ -42,6 +44,7 @@ pub struct Links {
     world: World,
     timers: Timers<u32>,
     post: Post,
+    figures: Figures,
     /// For whichever link is being read: a chunk's contents, and what its party needs to borrow.
     unpacked: Vec<u8>,
     room: Vec<u8>,
@@ -69,6 +72,7 @@ impl Links {
             },
             timers: Timers::default(),
             post: Post::new(shard),
+            figures: Figures::default(),
             unpacked: Vec::new(),
             room: Vec::new(),
             is_stopping: false,
@@ -195,6 +199,7 @@ impl Links {
     }
 
     fn close(&mut self, socket: SocketId, fault: Fault, router: &mut Router) {
+        self.note_departure(socket, fault.reason, router);
         let Some((party, mut wire, world)) = self.open(socket) else { return };
         if let Some(cause) = &fault.cause {
             error!("{wire} - {cause}");
@@ -311,15 +316,5 @@ impl Links {
             kind: "Leafnode".into(),
             ..outline
         }
-    }
-
-    pub fn survey(&mut self, inquiry: Inquiry, router: &Router) -> Survey {
-        let asked_for = self.slots.iter_mut().flatten().filter(|member| {
-            let Connection { kind, is_established, link, .. } = &member.connection;
-            Some(*kind) == inquiry.kind && *is_established && !link.is_closing()
-        });
-        let (shard, world) = (self.common.shard, &self.world);
-        let links = asked_for.map(|it| it.report(shard, inquiry.with_subscriptions, world, router));
-        Survey { links: links.collect(), view: world.view.clone() }
     }
 }

@@ -2,12 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Connection, Failure, Listing, Subscription, Subscriptions, Times, Visit, is_zero};
-use crate::links::report::LinkReport;
+use super::Subscriptions;
+use crate::accounts::Accounts;
 use crate::links::spec::{Kind, Url};
-use crate::monitor::http::Response;
+use crate::monitor::http::Request;
+use crate::monitor::json::{Json, finish, is_zero};
+use crate::monitor::subsz::SubDetail;
+use crate::monitor::{ConnInfo, ConnectionReport, Failure, Observer, SubscriptionReport};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct GatewayzOptions {
+    /// A cluster's.
+    pub name: String,
+    pub accounts: bool,
+    pub account_name: String,
+    pub subscriptions: bool,
+    pub subscriptions_detail: bool,
+}
 
 #[derive(Serialize)]
 struct Gatewayz<'a> {
@@ -29,25 +44,9 @@ struct Own<'a> {
 #[derive(Serialize)]
 struct Remote<'a> {
     configured: bool,
-    connection: Details<'a>,
+    connection: ConnInfo,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     accounts: Vec<Account<'a>>,
-}
-
-#[derive(Serialize)]
-struct Details<'a> {
-    cid: u64,
-    kind: &'static str,
-    #[serde(flatten)]
-    connection: Connection,
-    #[serde(flatten)]
-    times: Times,
-    pending_bytes: usize,
-    name: &'a str,
-    #[serde(skip_serializing_if = "is_zero")]
-    tls_version: Option<&'a str>,
-    #[serde(skip_serializing_if = "is_zero")]
-    tls_cipher_suite: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -59,70 +58,81 @@ struct Account<'a> {
     #[serde(skip_serializing_if = "is_zero")]
     num_queue_subs: usize,
     #[serde(flatten)]
-    subscriptions: Subscriptions<'a>,
+    subscriptions: Subscriptions,
 }
 
-pub fn respond(visit: &Visit) -> Result<Response, Failure> {
-    let [cluster, account] = ["gw_name", "acc_name"].map(|name| visit.request.parameter(name));
-    let (listing, lists_accounts) = (visit.listing()?, visit.switch("accs")? || account.is_some());
-    let links = visit.links(Kind::Gateway, lists_accounts)?;
-    let (identity, policy) = (&visit.current.identity, &visit.current.policy);
-    let accounts = policy.accounts.iter().map(|(_, account)| account.name.as_str());
-    let accounts: Vec<_> = accounts.filter(|_| lists_accounts).collect();
-
-    let address = identity.addresses.gateways.as_ref().and_then(|it| Url::parse(it, 0).ok());
-    let own = policy.options.links.gateway.as_ref().zip(address);
-    let mut page = Gatewayz {
-        server_id: &identity.id,
-        now: visit.now.to_string(),
-        own: own.map(|(gateway, url)| Own { name: &gateway.name, host: url.host, port: url.port }),
-        outbound_gateways: BTreeMap::new(),
-        inbound_gateways: BTreeMap::new(),
-    };
-    for link in links.iter().filter(|link| cluster.as_ref().is_none_or(|it| *it == link.cluster)) {
-        let mut remote = Remote {
-            configured: link.was_dialled && link.is_configured,
-            connection: Details::of(link, visit),
-            accounts: Account::list(link, &accounts, listing),
+impl Observer {
+    pub fn gatewayz(&self, options: &GatewayzOptions) -> Result<Json, Failure> {
+        let (links, current, now) = (self.links(Kind::Gateway)?, self.current(), Timestamp::now());
+        let (identity, policy) = (&current.identity, &current.policy);
+        let address = identity.addresses.gateways.as_ref().and_then(|it| Url::parse(it, 0).ok());
+        let own = policy.options.links.gateway.as_ref().zip(address);
+        let mut page = Gatewayz {
+            server_id: &identity.id,
+            now: now.to_string(),
+            own: own.map(|(it, url)| Own { name: &it.name, host: url.host, port: url.port }),
+            outbound_gateways: BTreeMap::new(),
+            inbound_gateways: BTreeMap::new(),
         };
-        remote.accounts.retain(|it| account.as_ref().is_none_or(|name| name == it.name));
-        match link.was_dialled {
-            true => _ = page.outbound_gateways.insert(&link.cluster, remote),
-            false => page.inbound_gateways.entry(&link.cluster).or_default().push(remote),
+        for link in links.iter().filter(|it| options.name.is_empty() || options.name == it.cluster)
+        {
+            let report = ConnectionReport::of_link(link, "Gateway", now);
+            let remote = Remote {
+                configured: link.was_dialled && link.is_configured,
+                connection: ConnInfo {
+                    name: link.server_id.clone(),
+                    ..ConnInfo::new(&report, now)
+                },
+                accounts: match options.accounts || !options.account_name.is_empty() {
+                    true => Account::list(self.interest_of(link)?, &policy.accounts, options),
+                    false => Vec::new(),
+                },
+            };
+            match link.was_dialled {
+                true => _ = page.outbound_gateways.insert(&link.cluster, remote),
+                false => page.inbound_gateways.entry(&link.cluster).or_default().push(remote),
+            }
         }
+        Ok(finish(&page))
     }
-    Ok(Response::indented_json(&page))
 }
 
-impl<'a> Details<'a> {
-    fn of(link: &'a LinkReport, visit: &Visit) -> Self {
-        Self {
-            cid: link.cid,
-            kind: "Gateway",
-            connection: Connection::of(link),
-            times: Times::of(link, visit.now),
-            pending_bytes: link.pending_bytes,
-            name: &link.server_id,
-            tls_version: link.tls.as_ref().map(|tls| tls.version),
-            tls_cipher_suite: link.tls.as_ref().map(|tls| tls.cipher),
-        }
+impl GatewayzOptions {
+    pub(in crate::monitor) fn read(request: &Request) -> Result<Self, String> {
+        let (subscriptions, subscriptions_detail) = request.listing()?;
+        Ok(Self {
+            name: request.text("gw_name"),
+            accounts: request.switch("accs")?,
+            account_name: request.text("acc_name"),
+            subscriptions,
+            subscriptions_detail,
+        })
     }
 }
 
 impl<'a> Account<'a> {
     /// This server's accounts, and any other in which the peer has interest.
-    fn list(link: &'a LinkReport, own: &[&'a str], listing: Listing) -> Vec<Self> {
-        let mut interest: BTreeMap<_, Vec<&Subscription>> =
-            own.iter().map(|&name| (name, Vec::new())).collect();
-        for subscription in &link.subscriptions {
-            interest.entry(&subscription.0).or_default().push(subscription);
+    fn list(
+        all: Vec<SubscriptionReport>,
+        own: &'a Accounts,
+        options: &GatewayzOptions,
+    ) -> Vec<Self> {
+        let mut interest: BTreeMap<_, Vec<_>> =
+            own.iter().map(|(_, account)| (account.name.as_str(), Vec::new())).collect();
+        for wish in all {
+            interest.entry(own.name_of(wish.account).unwrap_or_default()).or_default().push(wish);
         }
-        let account = |(name, all): (_, Vec<&'a Subscription>)| Self {
+        interest.retain(|&name, _| options.account_name.is_empty() || options.account_name == name);
+        let account = |(name, all): (_, Vec<SubscriptionReport>)| Self {
             name,
             interest_mode: "Interest-Only",
             num_subs: all.len(),
-            num_queue_subs: all.iter().filter(|(_, _, queue)| queue.is_some()).count(),
-            subscriptions: Subscriptions::list(listing, link.cid, all),
+            num_queue_subs: all.iter().filter(|wish| wish.queue.is_some()).count(),
+            subscriptions: match (options.subscriptions, options.subscriptions_detail) {
+                (true, _) => Subscriptions::subjects(all),
+                (false, true) => Subscriptions::details(all, |wish| SubDetail::new(wish, own)),
+                (false, false) => Subscriptions::default(),
+            },
         };
         interest.into_iter().map(account).collect()
     }

@@ -1,10 +1,20 @@
 //! `/leafz`: each leaf link, whichever end this is.
 
-use serde::Serialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Connection, Failure, Listing, Subscriptions, Visit, is_zero};
+use super::{Connection, Subscriptions};
 use crate::links::spec::Kind;
-use crate::monitor::http::Response;
+use crate::monitor::http::Request;
+use crate::monitor::json::{Json, finish, is_zero};
+use crate::monitor::{Failure, Observer};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct LeafzOptions {
+    pub subscriptions: bool,
+    pub account: String,
+}
 
 #[derive(Serialize)]
 struct Leafz<'a> {
@@ -25,30 +35,45 @@ struct Leaf<'a> {
     #[serde(flatten)]
     connection: Connection,
     #[serde(flatten)]
-    subscriptions: Subscriptions<'a>,
+    subscriptions: Subscriptions,
     #[serde(skip_serializing_if = "is_zero")]
     compression: &'a str,
 }
 
-pub fn respond(visit: &Visit) -> Result<Response, Failure> {
-    let mut links = visit.links(Kind::Leaf, visit.switch("subs")?)?;
-    if let Some(account) = visit.request.parameter("acc") {
-        links.retain(|link| link.account == account);
+impl Observer {
+    /// A `scope` is the only account that can be seen, whatever `options` ask for.
+    pub fn leafz(&self, options: &LeafzOptions, scope: Option<&str>) -> Result<Json, Failure> {
+        let mut links = self.links(Kind::Leaf)?;
+        if let Some(account) = scope.or(Some(&*options.account).filter(|name| !name.is_empty())) {
+            links.retain(|link| link.account == account);
+        }
+        let mut leafs = Vec::new();
+        for link in &links {
+            leafs.push(Leaf {
+                id: link.cid,
+                name: &link.server_name,
+                is_spoke: link.is_spoke,
+                is_isolated: link.is_isolated,
+                account: &link.account,
+                connection: Connection::of(link),
+                subscriptions: match options.subscriptions {
+                    true => Subscriptions::subjects(self.interest_of(link)?),
+                    false => Subscriptions::default(),
+                },
+                compression: link.compression,
+            });
+        }
+        Ok(finish(&Leafz {
+            server_id: &self.current().identity.id,
+            now: Timestamp::now().to_string(),
+            leafnodes: leafs.len(),
+            leafs,
+        }))
     }
-    let leafs = links.iter().map(|link| Leaf {
-        id: link.cid,
-        name: &link.server_name,
-        is_spoke: link.is_spoke,
-        is_isolated: link.is_isolated,
-        account: &link.account,
-        connection: Connection::of(link),
-        subscriptions: Subscriptions::list(Listing::Subjects, link.cid, &link.subscriptions),
-        compression: link.compression,
-    });
-    Ok(Response::indented_json(&Leafz {
-        server_id: &visit.current.identity.id,
-        now: visit.now.to_string(),
-        leafnodes: links.len(),
-        leafs: leafs.collect(),
-    }))
+}
+
+impl LeafzOptions {
+    pub(in crate::monitor) fn read(request: &Request) -> Result<Self, String> {
+        Ok(Self { subscriptions: request.switch("subs")?, account: request.text("acc") })
+    }
 }

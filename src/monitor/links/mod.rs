@@ -5,48 +5,19 @@ pub mod leafz;
 pub mod routez;
 pub mod settings;
 
-use std::net::IpAddr;
-
-use jiff::Timestamp;
 use serde::Serialize;
 
-use super::http::{Request, Response, Status};
-use super::varz::uptime;
-use super::{Current, Site};
-use crate::links::exchange::Inquiry;
+use super::json::{host, round_trip};
+use super::subsz::SubDetail;
+use super::{Failure, Observer, SubscriptionReport};
+use crate::links::exchange::{Inquiry, Survey, View};
 use crate::links::report::LinkReport;
 use crate::links::spec::Kind;
-use crate::options::format_duration;
 
-/// One request for one of these pages.
-pub struct Visit<'a> {
-    pub request: &'a Request<'a>,
-    pub current: &'a Current,
-    pub site: &'a Site,
-    pub now: Timestamp,
-}
-
-pub enum Failure {
-    BadParameter(String),
-    /// A shard did not answer.
-    Unavailable,
-}
-
-/// How much to say of what a peer subscribes to.
-#[derive(Clone, Copy, PartialEq)]
-enum Listing {
-    Count,
-    Subjects,
-    Detail,
-}
-
-/// An account, a pattern and a queue.
-type Subscription = (String, String, Option<String>);
-
-/// What every page says of a connection.
+/// What `/routez` and `/leafz` both say of a connection.
 #[derive(Serialize)]
 struct Connection {
-    ip: IpAddr,
+    ip: String,
     port: u16,
     rtt: String,
     in_msgs: u64,
@@ -57,67 +28,71 @@ struct Connection {
     shard: usize,
 }
 
-#[derive(Serialize)]
-struct Times {
-    start: String,
-    last_activity: String,
-    uptime: String,
-    idle: String,
-}
-
 #[derive(Default, Serialize)]
-struct Subscriptions<'a> {
+struct Subscriptions {
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    subscriptions_list: Vec<&'a str>,
+    subscriptions_list: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    subscriptions_list_detail: Vec<Detail<'a>>,
+    subscriptions_list_detail: Vec<SubDetail>,
 }
 
-#[derive(Serialize)]
-struct Detail<'a> {
-    account: &'a str,
-    subject: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    qgroup: Option<&'a str>,
-    cid: u64,
-}
+impl Observer {
+    /// What the topology last told the shards.
+    pub fn view(&self) -> Result<View, Failure> {
+        self.visit(0, |shard| shard.clients.links.view().clone())
+    }
 
-impl Visit<'_> {
-    /// `None` if a shard did not answer.
-    pub fn answer(&self, page: fn(&Visit) -> Result<Response, Failure>) -> Option<Response> {
-        match page(self) {
-            Ok(response) => Some(response),
-            Err(Failure::BadParameter(reason)) => Some(Response::text(Status::BadRequest, &reason)),
-            Err(Failure::Unavailable) => None,
+    pub fn inquire(&self, inquiry: Inquiry) -> Result<Survey, Failure> {
+        let links = inquiry.kind.map(|kind| self.links(kind)).transpose()?.unwrap_or_default();
+        Ok(Survey { links, view: self.view()? })
+    }
+
+    /// Those that have finished their handshake, oldest first.
+    pub fn links(&self, kind: Kind) -> Result<Vec<LinkReport>, Failure> {
+        let mut links = Vec::new();
+        self.sweep(
+            move |shard, from| shard.clients.links.list(kind, from, &shard.router),
+            |slice| links.extend(slice),
+        )?;
+        links.sort_by_key(|link: &LinkReport| link.cid);
+        Ok(links)
+    }
+
+    /// What the peer wants. That has no id of its own, and no counter.
+    pub(super) fn interest_of(
+        &self,
+        link: &LinkReport,
+    ) -> Result<Vec<SubscriptionReport>, Failure> {
+        let (socket, cid) = (link.socket, link.cid);
+        let (mut interest, mut next) = (Vec::new(), (link.subscription_count > 0).then_some(None));
+        while let Some(from) = next {
+            let (slice, bookmark) = self.visit(link.shard, move |shard| {
+                let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+                let (adverts, bookmark) = shard.router.heard_from(socket, from);
+                let reports = adverts.into_iter().map(|advert| SubscriptionReport {
+                    cid,
+                    account: advert.account,
+                    subject: text(advert.pattern.as_bytes()),
+                    queue: advert.queue.map(text),
+                    sid: String::new(),
+                    delivered: 0,
+                    max: None,
+                });
+                (reports.collect::<Vec<_>>(), bookmark)
+            })?;
+            interest.extend(slice);
+            next = bookmark.map(Some);
         }
-    }
-
-    fn links(&self, kind: Kind, with_subscriptions: bool) -> Result<Vec<LinkReport>, Failure> {
-        let survey = (self.site.inquire)(Inquiry { kind: Some(kind), with_subscriptions });
-        Ok(survey.ok_or(Failure::Unavailable)?.links)
-    }
-
-    fn switch(&self, name: &str) -> Result<bool, Failure> {
-        self.request.switch(name).map_err(Failure::BadParameter)
-    }
-
-    fn listing(&self) -> Result<Listing, Failure> {
-        if self.request.parameter("subs").is_some_and(|it| it.eq_ignore_ascii_case("detail")) {
-            return Ok(Listing::Detail);
-        }
-        Ok(if self.switch("subs")? { Listing::Subjects } else { Listing::Count })
+        Ok(interest)
     }
 }
 
 impl Connection {
     fn of(link: &LinkReport) -> Self {
         Self {
-            ip: link.address.ip(),
+            ip: host(link.address),
             port: link.address.port(),
-            rtt: match link.round_trip.is_zero() {
-                true => "0s".into(),
-                false => format_duration(link.round_trip),
-            },
+            rtt: round_trip(link.round_trip),
             in_msgs: link.inbound.msgs,
             out_msgs: link.outbound.msgs,
             in_bytes: link.inbound.bytes,
@@ -128,34 +103,18 @@ impl Connection {
     }
 }
 
-impl Times {
-    fn of(link: &LinkReport, now: Timestamp) -> Self {
-        let last_activity = now.checked_sub(link.idle).unwrap_or(now).max(link.started);
+impl Subscriptions {
+    fn subjects(all: Vec<SubscriptionReport>) -> Self {
         Self {
-            start: link.started.to_string(),
-            last_activity: last_activity.to_string(),
-            uptime: uptime(now.duration_since(link.started).try_into().unwrap_or_default()),
-            idle: uptime(link.idle),
+            subscriptions_list: all.into_iter().map(|it| it.subject).collect(),
+            ..Self::default()
         }
     }
-}
 
-impl<'a> Subscriptions<'a> {
-    fn list(listing: Listing, cid: u64, all: impl IntoIterator<Item = &'a Subscription>) -> Self {
-        let mut lists = Self::default();
-        for (account, subject, queue) in all {
-            let detail = Detail { account, subject, qgroup: queue.as_deref(), cid };
-            match listing {
-                Listing::Count => break,
-                Listing::Subjects => lists.subscriptions_list.push(subject),
-                Listing::Detail => lists.subscriptions_list_detail.push(detail),
-            }
-        }
-        lists
+    fn details(
+        all: Vec<SubscriptionReport>,
+        detail: impl Fn(SubscriptionReport) -> SubDetail,
+    ) -> Self {
+        Self { subscriptions_list_detail: all.into_iter().map(detail).collect(), ..Self::default() }
     }
-}
-
-/// What Go's `omitempty` leaves out.
-fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

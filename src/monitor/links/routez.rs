@@ -1,11 +1,23 @@
 //! `/routez`: each connection to another server of the cluster.
 
-use serde::Serialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Connection, Failure, Listing, Subscriptions, Times, Visit, is_zero};
+use super::{Connection, Subscriptions};
 use crate::auth::spec::{self, PermissionsSpec};
 use crate::links::spec::Kind;
-use crate::monitor::http::Response;
+use crate::monitor::http::Request;
+use crate::monitor::json::{Json, between, finish, is_zero};
+use crate::monitor::subsz::SubDetail;
+use crate::monitor::varz::uptime;
+use crate::monitor::{Failure, Observer};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RoutezOptions {
+    pub subscriptions: bool,
+    pub subscriptions_detail: bool,
+}
 
 #[derive(Serialize)]
 struct Routez<'a> {
@@ -27,14 +39,16 @@ struct Route<'a> {
     is_configured: bool,
     #[serde(flatten)]
     connection: Connection,
-    #[serde(flatten)]
-    times: Times,
+    start: String,
+    last_activity: String,
+    uptime: String,
+    idle: String,
     /// The peer's.
     #[serde(flatten)]
     permissions: Option<Permissions<'a>>,
     pending_size: usize,
     #[serde(flatten)]
-    subscriptions: Subscriptions<'a>,
+    subscriptions: Subscriptions,
     #[serde(skip_serializing_if = "is_zero")]
     account: &'a str,
     #[serde(skip_serializing_if = "is_zero")]
@@ -57,32 +71,51 @@ struct Rules<'a> {
     deny: &'a [String],
 }
 
-pub fn respond(visit: &Visit) -> Result<Response, Failure> {
-    let listing = visit.listing()?;
-    let links = visit.links(Kind::Route, listing != Listing::Count)?;
-    let routes = links.iter().map(|link| Route {
-        rid: link.cid,
-        remote_id: &link.server_id,
-        remote_name: &link.server_name,
-        did_solicit: link.was_dialled,
-        is_configured: link.is_configured,
-        connection: Connection::of(link),
-        times: Times::of(link, visit.now),
-        permissions: link.permissions.as_ref().map(Permissions::of),
-        pending_size: link.pending_bytes,
-        subscriptions: Subscriptions::list(listing, link.cid, &link.subscriptions),
-        account: &link.account,
-        compression: link.compression,
-    });
-    let cluster = visit.current.policy.options.links.cluster.as_ref();
-    Ok(Response::indented_json(&Routez {
-        server_id: &visit.current.identity.id,
-        server_name: &visit.current.identity.name,
-        now: visit.now.to_string(),
-        permissions: cluster.and_then(|it| it.permissions.as_ref()).map(Permissions::of),
-        num_routes: links.len(),
-        routes: routes.collect(),
-    }))
+impl Observer {
+    pub fn routez(&self, options: &RoutezOptions) -> Result<Json, Failure> {
+        let (links, current, now) = (self.links(Kind::Route)?, self.current(), Timestamp::now());
+        let detail = |wish| SubDetail::new(wish, &current.policy.accounts);
+        let mut routes = Vec::new();
+        for link in &links {
+            routes.push(Route {
+                rid: link.cid,
+                remote_id: &link.server_id,
+                remote_name: &link.server_name,
+                did_solicit: link.was_dialled,
+                is_configured: link.is_configured,
+                connection: Connection::of(link),
+                start: link.started.to_string(),
+                last_activity: link.last_active(now).to_string(),
+                uptime: uptime(between(link.started, now)),
+                idle: uptime(link.idle),
+                permissions: link.permissions.as_ref().map(Permissions::of),
+                pending_size: link.pending_bytes,
+                subscriptions: match (options.subscriptions_detail, options.subscriptions) {
+                    (true, _) => Subscriptions::details(self.interest_of(link)?, detail),
+                    (false, true) => Subscriptions::subjects(self.interest_of(link)?),
+                    (false, false) => Subscriptions::default(),
+                },
+                account: &link.account,
+                compression: link.compression,
+            });
+        }
+        let cluster = current.policy.options.links.cluster.as_ref();
+        Ok(finish(&Routez {
+            server_id: &current.identity.id,
+            server_name: &current.identity.name,
+            now: now.to_string(),
+            permissions: cluster.and_then(|it| it.permissions.as_ref()).map(Permissions::of),
+            num_routes: routes.len(),
+            routes,
+        }))
+    }
+}
+
+impl RoutezOptions {
+    pub(in crate::monitor) fn read(request: &Request) -> Result<Self, String> {
+        let (subscriptions, subscriptions_detail) = request.listing()?;
+        Ok(Self { subscriptions, subscriptions_detail })
+    }
 }
 
 impl<'a> Permissions<'a> {

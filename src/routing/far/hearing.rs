@@ -1,6 +1,7 @@
 //! What links want: it goes in their shard's tables, and by class to the other shards'.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Bound;
 use std::time::Duration;
 
 use midge_shards::{ShardId, SocketId};
@@ -25,6 +26,12 @@ pub struct Place<'a> {
     pub entry: EntryId,
     pub queue: Option<&'a [u8]>,
 }
+
+const ADVERTS_PER_SLICE: usize = 1024;
+
+/// A place among a link's adverts, which stays good while they change.
+#[derive(Clone, Copy)]
+pub struct Bookmark(Wish);
 
 impl Router {
     pub fn join(&mut self, socket: SocketId, profile: Profile) {
@@ -87,7 +94,25 @@ impl Router {
         unwanted.into_iter().for_each(|wish| self.grant(id, wish, 0));
     }
 
-    /// The adverts that a link has standing.
+    /// How many adverts a link has standing.
+    pub fn heard_count(&self, socket: SocketId) -> usize {
+        self.far.roster.find(socket).map_or(0, |id| self.far.roster[id].wishes.len())
+    }
+
+    /// A slice of them, and where the next one starts.
+    pub fn heard_from(
+        &self,
+        socket: SocketId,
+        from: Option<Bookmark>,
+    ) -> (Vec<Advert<'_>>, Option<Bookmark>) {
+        let Some(id) = self.far.roster.find(socket) else { return (Vec::new(), None) };
+        let start = from.map_or(Bound::Unbounded, |Bookmark(wish)| Bound::Included(wish));
+        let mut wishes = self.far.roster[id].wishes.range((start, Bound::Unbounded)).copied();
+        let slice = wishes.by_ref().take(ADVERTS_PER_SLICE).map(|wish| self.recall(id, wish));
+        (slice.collect(), wishes.next().map(Bookmark))
+    }
+
+    #[cfg(test)]
     pub fn heard(&self, socket: SocketId) -> impl Iterator<Item = Advert<'_>> {
         self.far.roster.find(socket).into_iter().flat_map(move |id| {
             self.far.roster[id].wishes.iter().map(move |&wish| self.recall(id, wish))

@@ -14,6 +14,7 @@ mod handshake;
 mod keys;
 mod names;
 mod path;
+mod peer;
 mod records;
 mod session;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use error::TlsError;
 pub use handshake::{Handshake, Progress, TlsFacts};
 pub use keys::{KeyPair, read_chain, read_key};
 pub use names::{UserNames, map_user, names_a_host};
+pub use peer::PeerCertificate;
 pub use records::Flow;
 pub use session::Session;
 pub use trust::Roots;

@@ -77,6 +77,19 @@ pub fn names_a_host<'a>(leaf_der: &[u8], mut hosts: impl Iterator<Item = &'a str
     })
 }
 
+/// As Go prints it, so that it can be pasted in as a user's name.
+pub(super) fn printed_subject(certificate: &X509Certificate) -> String {
+    let known: Vec<_> = certificate.subject().iter_attributes().filter_map(attribute).collect();
+    let escape = |it: char| format!("{}{it}", if ",+\"\\<>;".contains(it) { "\\" } else { "" });
+    let parts = ATTRIBUTES.iter().map(|(kind, _)| {
+        let values = known.iter().filter(|(it, _)| it == kind);
+        let values = values.map(|(_, text)| text.chars().map(escape).collect::<String>());
+        let pairs: Vec<_> = values.map(|value| format!("{kind}={value}")).collect();
+        pairs.join(if *kind == DOMAIN { "," } else { "+" })
+    });
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(",")
+}
+
 fn by_alternative_name(leaf: &X509Certificate, users: &UserNames) -> Option<usize> {
     let ranked = certificate::alternative_names(leaf).iter().filter_map(|name| match *name {
         GeneralName::RFC822Name(text) if text.contains('@') && !text.contains(':') => {

@@ -12,7 +12,7 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::{Grant, Order, Policy, Request};
 use crate::client::Errand;
 use crate::identity::{Addresses, Identity};
-use crate::links::exchange::{Arrival, Dial, Inquiry, Opening};
+use crate::links::exchange::{Arrival, Dial, Opening};
 use crate::links::report::LinkReport;
 use crate::links::spec::Kind;
 use crate::options::Options;
@@ -107,9 +107,19 @@ impl Server {
     pub fn links(&mut self) -> Vec<LinkReport> {
         let mut links = Vec::new();
         for (shard, kind) in (0..self.shards.count()).flat_map(|it| KINDS.map(|kind| (it, kind))) {
-            let inquiry = Inquiry { kind: Some(kind), with_subscriptions: true };
-            links.extend(self.shards.get(shard).survey(inquiry).links);
+            let dispatch = self.shards.get(shard).dispatch();
+            links.extend(dispatch.clients.links.list(kind, 0, &dispatch.router).0);
         }
         links
+    }
+
+    /// The patterns that its links have standing.
+    pub fn wanted(&mut self) -> Vec<String> {
+        let mut patterns = Vec::new();
+        for link in self.links() {
+            let heard = self.shards.get(link.shard).dispatch().router.heard(link.socket);
+            patterns.extend(heard.map(|it| String::from_utf8_lossy(it.pattern.as_bytes()).into()));
+        }
+        patterns
     }
 }

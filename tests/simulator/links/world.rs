@@ -167,8 +167,7 @@ impl World {
         }
         self.pass(CROSSING)?;
         for (number, server) in self.servers.iter_mut().enumerate() {
-            let mut wanted = server.links().into_iter().flat_map(|link| link.subscriptions);
-            if let Some((_, what, _)) = wanted.find(|it| !it.1.starts_with(['$', '_'])) {
+            if let Some(what) = server.wanted().into_iter().find(|it| !it.starts_with(['$', '_'])) {
                 return Err(Violation::Leaked { server: number, what });
             }
         }

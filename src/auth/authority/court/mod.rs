@@ -25,6 +25,7 @@ use super::sync::StoreSync;
 use super::verdict::{Ground, Halt, Need, Refusal, Terms, Who, quoted};
 use crate::auth::exchange::{Denial, Door, Grant, Order, Peer, Policy, Request};
 use crate::identity::Identity;
+use crate::monitor::Dossier;
 use crate::options::Options;
 use crate::protocol::ClientInfo;
 
@@ -79,6 +80,12 @@ impl Court {
             self.sync = StoreSync::of(library, now);
         }
         self.policy(now)
+    }
+
+    pub fn dossier(&self, account: &str) -> Option<Dossier> {
+        let claims = self.charter.library.as_ref().and_then(|library| library.get(account));
+        let jwt = claims.map(|it| it.text.expose().to_owned()).filter(|text| !text.is_empty());
+        self.charter.catalog.dossier(account, jwt)
     }
 
     pub fn handle(&mut self, request: Request, now: Now) {
