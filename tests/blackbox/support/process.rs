@@ -1,11 +1,12 @@
 //! A child process whose output is kept, and which does not outlive its test.
 
-use std::fs;
+use std::cell::RefCell;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
+use std::sync::Once;
 use std::time::Duration;
+use std::{fs, panic, thread};
 
 use tempfile::NamedTempFile;
 
@@ -21,6 +22,7 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
+        remember_failures();
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdin(Stdio::null());
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
@@ -124,8 +126,25 @@ impl Drop for Process {
                     eprintln!("    {line:.300}");
                 }
             }
+            FAILURE.with_borrow(|failure| eprintln!("--- the test {failure:.2000}"));
         }
     }
+}
+
+thread_local! {
+    /// Repeated after the children's output, since a long log is read from its end.
+    static FAILURE: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
+fn remember_failures() {
+    static HOOKED: Once = Once::new();
+    HOOKED.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |failure| {
+            FAILURE.set(failure.to_string());
+            print(failure);
+        }));
+    });
 }
 
 #[derive(Debug)]
