@@ -36,6 +36,8 @@ impl Groups {
         self.take_written(storage, world);
         self.inquire(storage, world);
         self.repair(storage, world);
+        // The poll may begin a handover, which would leave these undone and unanswered.
+        self.propose_all(storage);
         self.poll(storage, world);
         storage.deadline() == Some(Duration::ZERO)
     }
@@ -71,9 +73,7 @@ impl Groups {
 
     /// Makes entries of the turn's proposals. They leave for the followers as they are written here.
     pub fn flush(&mut self, storage: &mut Storage, world: &mut World) {
-        while let Some(key) = storage.next_proposed() {
-            self.propose(key, storage);
-        }
+        self.propose_all(storage);
         for key in take(&mut self.stirred) {
             if self.table.get(key).is_some() {
                 self.attend(key, storage, world);
@@ -118,6 +118,12 @@ impl Groups {
         for (key, legacy) in hands.spoiled {
             warn!("The replica of {} is rebuilt from its peers", self.table[key]);
             self.renew(key, legacy, storage);
+        }
+    }
+
+    fn propose_all(&mut self, storage: &mut Storage) {
+        while let Some(key) = storage.next_proposed() {
+            self.propose(key, storage);
         }
     }
 

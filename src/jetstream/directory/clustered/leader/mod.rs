@@ -63,6 +63,9 @@ struct Due {
     sequel: Sequel,
     seq: StreamSeq,
     barrier: Option<Barrier>,
+    /// The first record proposed since the call came, whose commit is as good as the barrier. A
+    /// handover waits for commits, and not for barriers.
+    witness: StreamSeq,
     /// Something was proposed for it.
     has_written: bool,
 }
@@ -132,13 +135,14 @@ impl Leader {
             Err(error) => Sequel::Answer(call, Err(error)),
         };
         let (seq, barrier) = (self.writer.last, cx.groups.barrier(self.key));
-        self.dues.push_back(Due { sequel, seq, barrier, has_written: seq != before });
+        let (witness, has_written) = (before.next(), seq != before);
+        self.dues.push_back(Due { sequel, seq, barrier, witness, has_written });
     }
 
     /// Until all that has been proposed is committed.
     pub fn defer(&mut self, sequel: Sequel, cx: &mut Context) {
         let (seq, barrier) = (self.writer.last, cx.groups.barrier(self.key));
-        self.dues.push_back(Due { sequel, seq, barrier, has_written: true });
+        self.dues.push_back(Due { sequel, seq, barrier, witness: seq.next(), has_written: true });
     }
 
     #[inline]
@@ -147,7 +151,7 @@ impl Leader {
         due.barrier = due.barrier.or_else(|| cx.groups.barrier(self.key));
         let is_due = due.seq <= applied
             && cx.groups.is_leading(self.key)
-            && cx.groups.has_passed(self.key, due.barrier?);
+            && (due.witness <= applied || cx.groups.has_passed(self.key, due.barrier?));
         self.dues.pop_front_if(|_| is_due).map(|due| due.sequel)
     }
 

@@ -1,5 +1,9 @@
 //! What an operator does to a cluster.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
 use super::*;
 
 fn tagged(size: usize) -> Cluster {
@@ -22,6 +26,37 @@ fn the_leader_steps_down_for_the_server_that_is_asked_for() {
     let advisory: Value = serde_json::from_slice(&watcher.message().payload).unwrap();
     assert_fields(&advisory, json!({"leader": next, "cluster": "C"}));
     Api::of(&cluster[1]).add_stream(json!({"name": "S", "num_replicas": 3}));
+}
+
+#[test]
+fn a_leader_that_steps_down_or_is_removed_answers_every_call() {
+    let cluster = tagged(5);
+    let (mut api, mut system) = (Api::of(&cluster[0]), operator(&cluster[0]));
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let caller = scope.spawn(|| {
+            for number in (0..500).take_while(|_| !is_done.load(Relaxed)) {
+                let answer = ask(&mut api, "CREATE", json!({"name": format!("S{number}")}));
+                if answer["error"].is_null() {
+                    let delete = format!("STREAM.DELETE.S{number}");
+                    eventually("a delete", || api.call(&delete, Value::Null)["success"] == true);
+                }
+            }
+        });
+        for name in ["s1", "s2", "s1", "s4", "s3", "s1"] {
+            let request = json!({"placement": {"preferred": name}});
+            eventually("the leader that is asked for", || {
+                system.call("META.LEADER.STEPDOWN", request.clone());
+                leader(&cluster[0]) == Cluster::place(name)
+            });
+            let removal = json!({"peer": name});
+            eventually("its removal", || {
+                name < "s3" || system.call("SERVER.REMOVE", removal.clone())["success"] == true
+            });
+        }
+        is_done.store(true, Relaxed);
+        caller.join().unwrap();
+    });
 }
 
 #[test]
