@@ -18,6 +18,7 @@ mod server;
 mod shard;
 mod subject;
 mod system;
+mod trace;
 mod transport;
 
 pub use options::{Options, OptionsError};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::mapping::Mappings;
 use super::names::Names;
 use super::pages::Pages;
-use super::spec::Service;
+use super::spec::{Service, Tracing};
 use super::{AccountId, GLOBAL_NAME, StreamImport};
 use crate::jetstream::limits::AccountLimits;
 use crate::subject::{Selector, Transform};
@@ -27,6 +27,7 @@ pub struct Account {
     pub name_tag: String,
     /// `None` if it may not use JetStream.
     pub jetstream: Option<AccountLimits>,
+    pub trace: Option<Tracing>,
     /// Its imports of streams.
     pub streams: Arc<[StreamImport]>,
     pub(super) mappings: Arc<Mappings>,
@@ -70,6 +71,8 @@ pub(super) struct Link {
     /// `None` for a stream.
     pub service: Option<Arc<Service>>,
     pub share: bool,
+    /// By the word of the account that messages go to.
+    pub allows_trace: bool,
     /// For a service's [`Permit`].
     pub serial: u64,
 }

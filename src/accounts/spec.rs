@@ -30,6 +30,14 @@ pub struct AccountSpec {
     pub exports: Vec<Export>,
     pub imports: Vec<Import>,
     pub mappings: Vec<Mapping>,
+    pub trace: Option<Tracing>,
+}
+
+/// Traces the messages whose `traceparent` says that they are sampled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tracing {
+    pub destination: String,
+    pub percent: u8,
 }
 
 impl AccountSpec {
@@ -118,6 +126,8 @@ pub struct Service {
     /// How long a reply may take. `None` is two minutes.
     pub response_threshold: Option<Duration>,
     pub latency: Option<Latency>,
+    /// A request's trace may show what becomes of it in the exporter's account.
+    pub allows_trace: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -151,6 +161,8 @@ pub struct Import {
     pub local: LocalSubject,
     /// Tells a service who is asking, and not just from which account.
     pub share: bool,
+    /// For a stream: a message's trace may show the importer's subscribers.
+    pub allows_trace: bool,
     pub activation: Option<Activation>,
 }
 

@@ -24,6 +24,7 @@ pub fn import(kind: Kind, account: &str, subject: &str, local: &str) -> Import {
         subject: subject.into(),
         local: LocalSubject::Renamed(local.into()),
         share: false,
+        allows_trace: false,
         activation: None,
     }
 }

@@ -1,10 +1,11 @@
 //! Answers on their way back across a gateway. Clients never see the prefix that takes them there.
 
+use super::traced::Routing;
 use super::{Clients, Dispatch};
 use crate::accounts::AccountId;
 use crate::links::gateway::{self, Way};
 use crate::protocol::Message;
-use crate::routing::{Consignment, Origin, Owner, Router, Subscriber};
+use crate::routing::{Consignment, Origin, Owner, Recipients, Router, Subscriber};
 
 impl Clients {
     /// For a message whose subject or reply is mapped.
@@ -40,20 +41,34 @@ impl Clients {
         account: AccountId,
         message: &Message,
     ) -> bool {
-        match self.links.way(message.subject, account) {
-            Some(Way::Link(link)) => {
-                let consignment =
-                    Consignment { account, message, origin: b"", queues: b"", publisher: origin };
-                router.consign(link, consignment, self);
-                true
-            }
-            Some(Way::Home) => {
-                let message = Message { subject: gateway::bare(message.subject), ..*message };
-                router.publish(origin, account, &message, self)
-            }
-            Some(Way::Interest) => router.publish(origin, account, message, self),
-            None => false,
+        if self.traces.trail.is_some() {
+            return self.route_traced(router, Routing::Route, (origin, None), account, message);
         }
+        send_back(self.links.way(message.subject, account), router, origin, account, message, self)
+    }
+}
+
+pub(super) fn send_back(
+    way: Option<Way>,
+    router: &mut Router,
+    origin: Origin,
+    account: AccountId,
+    message: &Message,
+    recipients: &mut impl Recipients,
+) -> bool {
+    match way {
+        Some(Way::Link(link)) => {
+            let consignment =
+                Consignment { account, message, origin: b"", queues: b"", publisher: origin };
+            router.consign(link, consignment, recipients.far());
+            true
+        }
+        Some(Way::Home) => {
+            let message = Message { subject: gateway::bare(message.subject), ..*message };
+            router.publish(origin, account, &message, recipients)
+        }
+        Some(Way::Interest) => router.publish(origin, account, message, recipients),
+        None => false,
     }
 }
 

@@ -16,6 +16,7 @@ use tracing::{Level, debug, error};
 use super::burst::Burst;
 use super::events::Happening;
 use super::figures::{Activity, Figures};
+use super::traced::Traces;
 use super::{Client, Errand, Greeting, Seat, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
 use crate::identity::Identity;
@@ -78,6 +79,7 @@ pub struct Clients {
     pub inbox: Inbox,
     pub links: Links,
     pub(super) returns: Returns,
+    pub(super) traces: Traces,
     pub wall_clock: Timestamp,
     pub errands: Vec<Errand>,
     open: usize,
@@ -99,6 +101,7 @@ impl Clients {
         Self {
             links: Links::new(shard, policy.clone(), identity.clone(), seed),
             returns: Returns::default(),
+            traces: Traces::default(),
             shard,
             limits: policy.options.limits.clone(),
             policy,

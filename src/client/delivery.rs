@@ -72,7 +72,13 @@ impl Recipients for Clients {
 
 impl Client {
     /// Holds the real subject against the deny rules, whatever pattern or import it came by.
-    fn may_take(&mut self, to: &Subscriber, message: &Message, is_own: bool, now: Instant) -> bool {
+    pub(super) fn may_take(
+        &mut self,
+        to: &Subscriber,
+        message: &Message,
+        is_own: bool,
+        now: Instant,
+    ) -> bool {
         // Subscriptions on their way out were made under an earlier login.
         let Some(grant) = self.standing.grant().filter(|_| !self.withdrawing) else { return false };
         let Some(permissions) = &grant.permissions else { return true };

@@ -7,6 +7,7 @@ use midge_shards::mesh::Port;
 use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Clients;
+use super::traced::Routing;
 use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Served, Switch};
 use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
@@ -15,6 +16,7 @@ use crate::links::gateway::is_mapped;
 use crate::protocol::{ClientInfo, Message};
 use crate::routing::{Crossing, Origin, Owner, Passage, Role, Router, Subscriber, SubscriptionId};
 use crate::subject::{Pattern, is_rafts_own};
+use crate::trace::Trail;
 
 pub struct Dispatch {
     pub clients: Clients,
@@ -102,10 +104,12 @@ impl Dispatch {
         subject: &'a [u8],
         room: &'a mut Vec<u8>,
     ) -> Mapped<'a> {
-        match self.accounts.get(account) {
-            Some(account) => self.switch.map(account, subject, room),
-            None => Mapped::To(subject),
+        let Some(account) = self.accounts.get(account) else { return Mapped::To(subject) };
+        let mapped = self.switch.map(account, subject, room);
+        if let (Some(trail), Mapped::To(to)) = (&self.clients.traces.trail, &mapped) {
+            trail.note_mapping(subject, to);
         }
+        mapped
     }
 
     /// Publishes with all that the account's exports and imports bring about.
@@ -230,8 +234,11 @@ impl Dispatch {
     #[inline(never)]
     fn pass_reply(&mut self) {
         let (origin, letter) = self.clients.replies.remove(0);
+        // A reply's trace ends at the border.
+        let trail = self.clients.traces.trail.take();
         let mut wiring = Wiring::new(&mut self.clients, &mut self.router, origin);
         self.switch.reply(&self.accounts, letter.account, &letter.message(), &mut wiring);
+        self.clients.traces.trail = trail;
     }
 
     pub fn handle_timeouts(&mut self) {
@@ -260,8 +267,16 @@ impl<'a> Wiring<'a> {
         Self { clients, router, origin, passage: None }
     }
 
+    fn route_traced(&mut self, routing: Routing, account: AccountId, message: &Message) -> bool {
+        let from = (self.origin, self.passage);
+        self.clients.route_traced(self.router, routing, from, account, message)
+    }
+
     #[inline(never)]
     fn publish(&mut self, account: AccountId, message: &Message) -> bool {
+        if self.trail().is_some() {
+            return self.route_traced(Routing::Route, account, message);
+        }
         match self.passage {
             None => self.router.publish(self.origin, account, message, self.clients),
             Some(passage) => self.router.pass(self.origin, account, message, passage, self.clients),
@@ -280,6 +295,10 @@ impl<'a> Wiring<'a> {
             || !jetstream::is_call(message.subject)
         {
             return Served::No;
+        }
+        if let Some(trail) = self.trail().filter(|trail| trail.trace.is_only) {
+            trail.is_wanted = true;
+            return Served::Here;
         }
         let Some(settings) = &self.clients.policy.options.jetstream else {
             return self.find_deputy(account).map_or(Served::No, Served::Elsewhere);
@@ -327,11 +346,17 @@ impl Fabric for Wiring<'_> {
 
     fn export(&mut self, account: AccountId, message: &Message) -> bool {
         self.clients.work += message.frame_len_max(b"") as u64;
+        if self.trail().is_some() {
+            return self.route_traced(Routing::Export, account, message);
+        }
         self.router.export(self.origin, account, message, self.passage, self.clients)
     }
 
-    fn feed(&mut self, importer: AccountId, message: &Message) -> bool {
+    fn feed(&mut self, importer: AccountId, message: &Message, allows_trace: bool) -> bool {
         self.clients.work += message.frame_len_max(b"") as u64;
+        if self.trail().is_some() {
+            return self.route_traced(Routing::Feed { allows_trace }, importer, message);
+        }
         self.router.feed(self.origin, importer, message, self.passage, self.clients)
     }
 
@@ -380,9 +405,14 @@ impl Fabric for Wiring<'_> {
     fn as_server(&mut self, work: impl FnOnce(&mut Self)) {
         let server = Origin { shard: self.clients.shard, socket: SocketId::NONE };
         let publisher = std::mem::replace(&mut self.origin, server);
-        let passage = self.passage.take();
+        let (passage, trail) = (self.passage.take(), self.clients.traces.trail.take());
         work(self);
-        (self.origin, self.passage) = (publisher, passage);
+        (self.origin, self.passage, self.clients.traces.trail) = (publisher, passage, trail);
+    }
+
+    #[inline(always)]
+    fn trail(&mut self) -> Option<&mut Trail> {
+        self.clients.traces.trail.as_deref_mut()
     }
 
     fn now(&self) -> Instant {

@@ -29,6 +29,23 @@ impl Dispatch {
         self.clients.links.take_releases(&mut self.clients.releases);
     }
 
+    #[inline(always)]
+    pub(super) fn send_on_course(&mut self, origin: Origin, inbound: &Inbound) {
+        let Inbound { account, ref message, ref course } = *inbound;
+        match *course {
+            Course::Publish(passage) => self.pass(origin, account, message, passage),
+            Course::Afresh => _ = self.publish(origin, account, message),
+            Course::Relay(to, queues) => {
+                let relayed =
+                    Consignment { account, message, origin: b"", queues, publisher: origin };
+                if self.clients.traces.trail.is_some() {
+                    return self.clients.relay_traced(&mut self.router, to, relayed);
+                }
+                self.router.consign(to, relayed, &mut self.clients);
+            }
+        }
+    }
+
     /// Does a turn's share of telling links what is wanted here.
     #[inline]
     pub fn tell_links(&mut self) {
@@ -64,16 +81,10 @@ impl Host for Dispatch {
 
     #[inline]
     fn let_in(&mut self, origin: Origin, inbound: &Inbound) {
-        let Inbound { account, ref message, ref course } = *inbound;
-        match *course {
-            Course::Publish(passage) => self.pass(origin, account, message, passage),
-            Course::Afresh => _ = self.publish(origin, account, message),
-            Course::Relay(to, queues) => {
-                let relayed =
-                    Consignment { account, message, origin: b"", queues, publisher: origin };
-                self.router.consign(to, relayed, &mut self.clients);
-            }
+        if self.is_trace_asked(inbound.account, &inbound.message) {
+            return self.let_in_traced(origin, inbound);
         }
+        self.send_on_course(origin, inbound);
     }
 
     #[inline(always)]

@@ -16,6 +16,7 @@ mod seat;
 mod securing;
 mod session;
 mod trace;
+mod traced;
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -2,7 +2,8 @@
 
 use midge_shards::{ShardId, SocketId};
 
-use super::Memo;
+use super::stream::part;
+use super::{Memo, Verdict};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
 use crate::protocol::Message;
@@ -54,6 +55,13 @@ impl Inlet {
 
     pub fn for_answers(self) -> Self {
         Self { part: self.part | 1, ..self }
+    }
+
+    /// If a stream stores what comes here: where it only says what it would do with a message,
+    /// whose publisher's generation is a ticket.
+    pub fn for_verdicts(self) -> Option<Self> {
+        (self.part == part::PUBLISH && self.stream < Self::DIRECTORY)
+            .then_some(Self { part: part::VERDICT, ..self })
     }
 
     /// Whether it is the inbox of a [request](Host::request). Nothing that comes there is stored.
@@ -189,6 +197,8 @@ pub trait Host {
     fn release(&mut self, publisher: Peer);
     /// One for this shard itself is in the inbox of the next turn, which follows at once.
     fn send(&mut self, shard: ShardId, memo: Memo);
+    /// For a message that came to [`Inlet::for_verdicts`].
+    fn note_verdict(&mut self, _ticket: u32, _verdict: Verdict) {}
     /// Asks for an account that the policy lacks. If a resolver has it, a later policy will.
     fn load_account(&mut self, _name: &str) {}
     /// The other servers of this cluster that a route leads to.

@@ -53,7 +53,7 @@ use report::{GroupReport, Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
 pub use share::{Capacity, Share, check_store, share_out};
 use stop::Phase;
-pub use stream::{SourceInfo, StreamState};
+pub use stream::{SourceInfo, StreamState, Verdict};
 
 /// The moment of a turn.
 #[derive(Clone, Copy)]

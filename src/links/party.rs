@@ -64,6 +64,7 @@ pub struct Inbound<'a> {
     pub course: Course<'a>,
 }
 
+#[derive(Clone, Copy)]
 pub enum Course<'a> {
     /// Through the account's mappings and imports, as far as its passage allows.
     Publish(Passage<'a>),
@@ -155,6 +156,11 @@ pub trait Party {
         room: &'a mut Vec<u8>,
         cx: &mut Context,
     ) -> Outcome<Option<Inbound<'a>>>;
+
+    /// Whether the peer may have this server publish to `subject`, as a trace's destination.
+    fn may_name(&mut self, _subject: &[u8]) -> bool {
+        true
+    }
 
     /// As in [`Far`](crate::routing::Far).
     fn accepts(

@@ -17,6 +17,7 @@ use crate::jetstream::Memo;
 use crate::links::exchange::Mail;
 use crate::protocol::Message;
 use crate::subject::Pattern;
+use crate::trace::Leg;
 
 /// Room that a batch may keep while it waits for a sleeping shard.
 const IDLE_CAPACITY: usize = 4096;
@@ -36,6 +37,8 @@ pub struct Crossing {
     large_bodies: Vec<Bytes>,
     /// For the messages that are each for one link.
     links: Vec<SocketId>,
+    /// For the messages that are traced, each with its place among them all.
+    legs: Vec<(usize, Leg)>,
     notices: Vec<Notice>,
     memos: Vec<Memo>,
     mail: Vec<Mail>,
@@ -307,6 +310,21 @@ impl Crossing {
         })
     }
 
+    /// Marks the last message as traced.
+    #[cold]
+    pub fn add_leg(&mut self, leg: &Leg) {
+        self.legs.push((self.envelopes.len() - 1, leg.clone()));
+    }
+
+    #[inline]
+    pub fn has_legs(&self) -> bool {
+        !self.legs.is_empty()
+    }
+
+    pub fn take_legs(&mut self) -> Vec<(usize, Leg)> {
+        std::mem::take(&mut self.legs)
+    }
+
     pub fn add_notice(&mut self, notice: Notice) {
         self.notices.push(notice);
         self.weight += size_of::<Notice>();
@@ -365,6 +383,7 @@ impl Cargo for Crossing {
         self.names.clear();
         self.ranks.clear();
         self.links.clear();
+        self.legs.clear();
         self.envelopes.clear();
         self.bytes.clear();
         self.large_bodies.clear();

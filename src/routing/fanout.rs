@@ -183,9 +183,10 @@ impl<R: Recipients> Offer<'_, R> {
     #[inline(always)]
     fn make_to(&mut self, id: SubscriptionId, cutoff: Instant) -> bool {
         let subscription = &mut self.subscriptions[id.0 as usize];
+        self.recipients.consider(subscription.entry);
         let taken = subscription.stamp <= cutoff
             && self.recipients.deliver(&subscription.subscriber, self.message, self.origin);
-        if taken && subscription.count_delivery() {
+        if taken && !self.recipients.is_rehearsal() && subscription.count_delivery() {
             self.spent.push(id);
         }
         taken

@@ -86,6 +86,14 @@ pub trait Recipients {
     fn try_deliver(&mut self, to: &Subscriber, stencil: &Stencil) -> bool;
     /// The subscription has had all the messages that it asked for, and is gone.
     fn spent(&mut self, subscriber: &Subscriber);
+    /// Comes before each `deliver`, with the pattern of its subscription.
+    #[inline(always)]
+    fn consider(&mut self, _entry: EntryId) {}
+    /// Whether messages are only said to be taken, and so count towards no subscription's limit.
+    #[inline(always)]
+    fn is_rehearsal(&self) -> bool {
+        false
+    }
     /// This shard's links.
     fn far(&mut self) -> &mut impl Far;
 }
@@ -300,6 +308,19 @@ impl Router {
         let local = index.matching(subject, matches).iter().flat_map(|&id| &index[id].plain.local);
         let mut subscribers = local.map(|id| &self.subscriptions[id.0 as usize].subscriber);
         subscribers.find(|subscriber| subscriber.owner == Owner::Client(socket))
+    }
+
+    pub fn patterns_matching(
+        &mut self,
+        account: AccountId,
+        subject: &[u8],
+    ) -> Vec<(EntryId, String)> {
+        let Some(Table { index, matches, .. }) = self.tables.get_mut(account.index()) else {
+            return Vec::new();
+        };
+        let spell =
+            |&entry| (entry, String::from_utf8_lossy(index.pattern(entry).as_bytes()).into());
+        index.matching(subject, matches).iter().map(spell).collect()
     }
 
     /// Whether nobody, on any shard, subscribes to anything in `account`.

@@ -15,12 +15,15 @@ use crate::auth::exchange::Peer;
 use crate::jetstream::Memo;
 use crate::links::exchange::Mail;
 use crate::protocol::Message;
+use crate::trace::Leg;
 
 pub struct Outbound {
     pub port: Port<Crossing>,
     /// A destination that has run out of credit since this was last cleared.
     pub overdrawn: Option<ShardId>,
     pub messages_sent: u64,
+    /// That of the message being routed, if it is traced.
+    pub leg: Option<Leg>,
     /// The shards that want the message being routed. Each gets one copy, whatever it wants it for.
     addressed: Vec<ShardId>,
     wants: Box<[Wants]>,
@@ -40,7 +43,15 @@ impl Outbound {
     pub fn new(port: Port<Crossing>) -> Self {
         let wants: Box<[_]> = (0..=port.peer_ids().count()).map(|_| Wants::default()).collect();
         let watching = vec![false; wants.len()].into();
-        Self { port, overdrawn: None, messages_sent: 0, addressed: Vec::new(), wants, watching }
+        Self {
+            port,
+            overdrawn: None,
+            messages_sent: 0,
+            leg: None,
+            addressed: Vec::new(),
+            wants,
+            watching,
+        }
     }
 
     pub fn announce(&mut self, change: Change) {
@@ -117,13 +128,9 @@ impl Outbound {
             let purpose = if wants.plain { Purpose::All } else { Purpose::Queues };
             let refusals = Refusals::default();
             let audience = Audience { purpose, queues: &wants.queues, refusals, provenance };
-            self.port.cargo(shard).add_message(
-                origin,
-                account,
-                message,
-                audience,
-                wants.deliveries,
-            );
+            let cargo = self.port.cargo(shard);
+            cargo.add_message(origin, account, message, audience, wants.deliveries);
+            self.leg.iter().for_each(|leg| cargo.add_leg(leg));
             (wants.plain, wants.deliveries) = (false, 0);
             wants.queues.clear();
             self.messages_sent += 1;
@@ -164,7 +171,9 @@ impl Outbound {
         (origin, account, message): (Origin, AccountId, &Message),
         audience: Audience,
     ) {
-        self.port.cargo(shard).add_message(origin, account, message, audience, 1);
+        let cargo = self.port.cargo(shard);
+        cargo.add_message(origin, account, message, audience, 1);
+        self.leg.iter().for_each(|leg| cargo.add_leg(leg));
         self.messages_sent += 1;
         self.check_credit(shard);
     }

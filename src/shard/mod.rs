@@ -238,11 +238,15 @@ impl<E: Edge> Shard<E> {
             self.dispatch.router.apply_changes(batch.source(), &batch.cargo);
         }
         for mut batch in batches.drain(..) {
-            let messages = batch.cargo.messages();
-            self.messages_taken += messages.len() as u64;
-            for message in messages {
-                self.dispatch.router.deliver(message, batch.cutoff, &mut self.dispatch.clients);
-                self.dispatch.pass_replies();
+            let cutoff = batch.cutoff;
+            self.messages_taken += batch.cargo.messages().len() as u64;
+            if batch.cargo.has_legs() {
+                self.dispatch.deliver_traced(&mut batch.cargo, cutoff);
+            } else {
+                for message in batch.cargo.messages() {
+                    self.dispatch.router.deliver(message, cutoff, &mut self.dispatch.clients);
+                    self.dispatch.pass_replies();
+                }
             }
             for &notice in batch.cargo.notices() {
                 self.heed(notice);

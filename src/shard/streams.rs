@@ -12,7 +12,8 @@ use crate::auth::exchange::{Peer, Policy, Request};
 use crate::client::{Dispatch, Errand};
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{
-    ANSWERER, Clock, Host, Inbox, Inlet, JetStream, Memo, Neighbour, REQUESTER, Tap, Want, Watch,
+    ANSWERER, Clock, Host, Inbox, Inlet, JetStream, Memo, Neighbour, REQUESTER, Tap, Verdict, Want,
+    Watch,
 };
 use crate::links::route;
 use crate::protocol::Message;
@@ -81,6 +82,7 @@ impl Streams {
         self.jetstream.turn(clock, &self.policy, &mut self.inbox, &mut host);
         let Hosting { holds, .. } = host;
         dispatch.clients.holds.extend(holds);
+        dispatch.end_judged_traces();
         self.awaited = dispatch.router.outbound.overdrawn.or(self.awaited);
     }
 
@@ -229,6 +231,10 @@ impl Host for Hosting<'_> {
 
     fn send(&mut self, shard: ShardId, memo: Memo) {
         self.dispatch.send_memo(shard, memo);
+    }
+
+    fn note_verdict(&mut self, ticket: u32, verdict: Verdict) {
+        self.dispatch.note_verdict(ticket, verdict);
     }
 
     fn load_account(&mut self, name: &str) {

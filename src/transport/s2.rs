@@ -116,6 +116,17 @@ impl Packer {
     }
 }
 
+/// Adds a whole stream to `out`, within what Snappy's own readers take.
+pub fn pack_as_snappy(plain: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(b"\xff\x06\x00\x00sNaPpY");
+    let mut encoder = minlz::Encoder::default();
+    for block in plain.chunks(BLOCK) {
+        let packed = encoder.encode_snappy(block);
+        out.extend(header(PACKED, packed.len(), block));
+        out.extend(packed);
+    }
+}
+
 /// Reads the first chunk of `input`, which may hold `limit` bytes. Lengths are checked before
 /// anything is waited for or inflated.
 pub fn unpack<'a>(

@@ -18,4 +18,5 @@ mod shards;
 mod slow_consumers;
 mod support;
 mod tls;
+mod traces;
 mod transcripts;

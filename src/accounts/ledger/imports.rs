@@ -53,6 +53,7 @@ impl Ledger {
             export: offer.place,
             service: offer.service.clone(),
             share: import.share,
+            allows_trace: offer.service.as_ref().map_or(import.allows_trace, |it| it.allows_trace),
             serial: 0,
         };
         for other in self.entries[importer.index()].links.iter().filter(|l| l.exporter == exporter)

@@ -289,6 +289,7 @@ impl Ledger {
             name: source.spec.name.clone(),
             name_tag: source.spec.name_tag.clone(),
             jetstream: source.spec.jetstream.clone(),
+            trace: source.spec.trace.clone(),
             mappings: source.mappings.clone(),
             streams,
             feeds,

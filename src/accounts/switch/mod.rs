@@ -12,6 +12,7 @@ mod sampling;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod traces;
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -22,6 +23,7 @@ use super::{Account, AccountId, Accounts, Mapped};
 use crate::links::gateway;
 use crate::protocol::{ClientInfo, Message};
 use crate::subject::Search;
+use crate::trace::Trail;
 use fed::Fed;
 use pending::Pending;
 use secrets::Secrets;
@@ -51,7 +53,7 @@ pub trait Fabric {
         self.route(account, message)
     }
     /// The same, for an importer's clients and leaves alone.
-    fn feed(&mut self, importer: AccountId, message: &Message) -> bool {
+    fn feed(&mut self, importer: AccountId, message: &Message, _allows_trace: bool) -> bool {
         self.route(importer, message)
     }
     /// Offers a request to the server's own services in the account. There is a `caller` if it came
@@ -72,6 +74,10 @@ pub trait Fabric {
     fn publisher(&self, detailed: bool) -> ClientInfo;
     /// Does `work` with the server itself as the publisher.
     fn as_server(&mut self, work: impl FnOnce(&mut Self));
+    /// If the message is traced.
+    fn trail(&mut self) -> Option<&mut Trail> {
+        None
+    }
     fn now(&self) -> Instant;
     fn wall_clock(&self) -> jiff::Timestamp;
 }
@@ -221,7 +227,8 @@ impl Switch {
                     |out: &mut _| feed.to_local.apply(message.subject, &mut self.random, out);
                 match self.fed.add(rename) {
                     Some(subject) => {
-                        wanted |= fabric.feed(feed.importer, &Message { subject, ..*message });
+                        let message = &Message { subject, ..*message };
+                        wanted |= fabric.feed(feed.importer, message, feed.allows_trace);
                     }
                     None => charge_for_nothing(message, fabric),
                 }

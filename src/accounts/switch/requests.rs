@@ -181,12 +181,14 @@ impl Switch {
                 && let Mapped::To(subject) = switch.map(exporter, renamed, mapped)
             {
                 serde_json::to_writer(&mut *info, &caller.info).expect("it is plain data");
-                let request = Message { subject, reply, ..*request };
-                let request = headers::with(&request, REQUEST_INFO, info, body);
-                wanted = fabric.route(link.exporter, &request);
-                wanted |=
-                    switch.serve(link.exporter, exporter, &request, Some(&caller.info), fabric);
-                wanted |= switch.leave(exporter, &request, Some(caller), journey, fabric);
+                let (from, request) = (request.subject, Message { subject, reply, ..*request });
+                let request = &headers::with(&request, REQUEST_INFO, info, body);
+                let (border, info) = ((link, &exporter.name[..]), Some(&caller.info));
+                wanted = switch.enter(border, from, request, fabric, |switch, request, fabric| {
+                    fabric.route(link.exporter, request)
+                        | switch.serve(link.exporter, exporter, request, info, fabric)
+                        | switch.leave(exporter, request, Some(caller), journey, fabric)
+                });
             } else {
                 charge_for_nothing(request, fabric);
             }
@@ -206,6 +208,9 @@ impl Switch {
         fabric: &mut impl Fabric,
     ) -> Option<Box<Measurement>> {
         let latency = service.latency.as_ref()?;
+        if fabric.trail().is_some_and(|trail| trail.trace.is_only) {
+            return None;
+        }
         let trace = sampling::sample(latency.sampling, request, &mut self.random)?;
         let is_awaited = fabric.has_interest(link.importer, request.reply);
         let requester = fabric.publisher(caller.is_shared);

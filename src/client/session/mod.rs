@@ -1,6 +1,7 @@
 //! Carries out a member's operations, each within what its grant allows.
 
 mod publish;
+mod traced;
 
 use std::mem;
 use std::sync::Arc;

@@ -59,7 +59,11 @@ impl Session<'_> {
             let error = ClientError::InvalidPublishSubject(message.subject.into());
             self.dispatch.clients.fail(self.origin.socket, &error);
         }
-        self.map_and_publish(message)?;
+        if self.dispatch.is_trace_asked(self.grant.account, message) {
+            self.publish_traced(message)?;
+        } else {
+            self.map_and_publish(message)?;
+        }
         let (now, max_pending) =
             (self.dispatch.clients.now, self.dispatch.clients.limits.max_pending);
         self.client().link.pace.spend(message.frame_len_max(b""), now, max_pending);
@@ -67,7 +71,7 @@ impl Session<'_> {
     }
 
     #[inline]
-    fn map_and_publish(&mut self, message: &Message) -> Result<(), ClientError> {
+    pub(super) fn map_and_publish(&mut self, message: &Message) -> Result<(), ClientError> {
         self.sent.add(message.body.len());
         let mut room = mem::take(&mut self.dispatch.subject_room);
         let (subject, is_lost) =
@@ -151,7 +155,7 @@ impl Session<'_> {
     }
 
     #[inline(never)]
-    fn report_no_responders(&mut self, request: &Message) {
+    pub(super) fn report_no_responders(&mut self, request: &Message) {
         if self.client().connect.no_responders {
             let body = &[b"NATS/1.0 503\r\nNats-Subject: ", request.subject, b"\r\n\r\n"].concat();
             let headers_len = body.len();

@@ -14,7 +14,7 @@ use crate::jetstream::books::{Books, Finder};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::Context;
 use crate::jetstream::memo::{Assignment, Change, Notice, Order, StreamId};
-use crate::jetstream::stream::{Charter, Stream};
+use crate::jetstream::stream::{Charter, Stream, part};
 
 /// How often the directory hears of a shard's traffic, at most.
 const TRAFFIC_PERIOD: Duration = Duration::from_secs(1);
@@ -38,7 +38,9 @@ impl Residents {
             if let Some(stream) = resident.served() {
                 stream.handle_message(to.part, from, &message, cx);
                 messages += 1;
-            } else if let Some(restore) = &mut resident.restore {
+            } else if let Some(restore) = &mut resident.restore
+                && to.part != part::VERDICT
+            {
                 restore.take_chunk(&message);
             }
         }

@@ -53,6 +53,7 @@ pub use charter::{Charter, Facts, Post};
 pub use handover::WITHDRAWAL;
 pub use info::{StreamInfo, StreamState};
 use life::Phase;
+pub use publish::Verdict;
 pub use publish::{Directives, SEQ_MAX};
 use queue::Queue;
 pub use quota::Quota;
@@ -60,10 +61,11 @@ pub use rules::durability;
 pub use sourcing::SourceInfo;
 
 /// The stream's own parts of its inlets.
-mod part {
+pub(super) mod part {
     pub const PUBLISH: u32 = 0;
     pub const DIRECT: u32 = 1;
     pub const BACKUP: u32 = 8;
+    pub const VERDICT: u32 = 15;
 }
 
 /// Scratch room beyond this is given back after each turn.
@@ -169,6 +171,7 @@ impl Stream {
             }
             Inlet::CONSUMERS.. => self.consumers.handle_message(part, message, &self.facts, cx),
             part::BACKUP => self.backups.take_ack(message.subject, cx.world.now),
+            part::VERDICT => self.give_verdict(from.socket.generation, message, cx),
             _ => self.take_direct_get(from, message, cx),
         }
     }

@@ -11,13 +11,12 @@ use super::{Lead, faults, options};
 use crate::identity::NATS_VERSION;
 use crate::links::party::{Fault, Outcome, World};
 use crate::links::spec::Url;
+use crate::trace::PROTOCOL_LEVEL;
 
 /// How many of a cluster's URLs are taken from a peer.
 pub const URLS_MAX: usize = 64;
 /// For the name of a cluster, a server or a host.
 const NAME_BYTES_MAX: usize = 256;
-/// The next level would promise message tracing.
-const PROTOCOL_LEVEL: u8 = 2;
 
 /// An INFO that describes its sender has no command.
 pub const GOSSIP: u8 = 1;
@@ -30,6 +29,7 @@ pub struct Info {
     pub server_id: String,
     pub server_name: String,
     pub headers: bool,
+    pub proto: i64,
     pub gateway: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     gateway_urls: Option<Vec<String>>,
@@ -51,7 +51,6 @@ pub struct OwnInfo<'a> {
     #[serde(flatten)]
     info: Info,
     version: &'static str,
-    proto: u8,
     host: String,
     port: u16,
     gateway_url: &'a str,
@@ -106,6 +105,7 @@ impl<'a> OwnInfo<'a> {
             server_id: identity.id.clone(),
             server_name: identity.name.clone(),
             headers: world.policy.options.headers,
+            proto: PROTOCOL_LEVEL,
             gateway: options.name.clone(),
             gateway_urls: Some(urls),
             gateway_nrp: true,
@@ -115,7 +115,6 @@ impl<'a> OwnInfo<'a> {
         Self {
             info,
             version: NATS_VERSION,
-            proto: PROTOCOL_LEVEL,
             host,
             port,
             gateway_url,

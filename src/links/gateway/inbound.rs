@@ -129,6 +129,7 @@ impl Party for Inbound {
         info.vet(cx.world)?;
         let (peer, Info { gateway, server_id, .. }) = (cx.wire.peer(), &info);
         info!("{} - Inbound gateway connection from {gateway:?} ({server_id}) registered", cx.wire);
+        cx.wire.set_peer(&info.server_name, info.proto);
         cx.wire.set_alarm(Instant::NEVER);
         cx.join(Profile::trunk(Role::Gateway));
         cx.world.memos.push(exchange::Memo::Gateway(Memo::Entered(peer, info.lead())));

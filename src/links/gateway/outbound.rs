@@ -98,6 +98,7 @@ impl Outbound {
         self.mapped_reply = Prefix::new(&options.name, &cx.world.identity.id).as_bytes().into();
         cx.wire.send_json("CONNECT", &connect);
         cx.wire.send_json("INFO", &OwnInfo::new(cx.world));
+        cx.wire.set_peer(&info.server_name, info.proto);
         cx.wire.set_headers(info.headers);
         cx.wire.set_alarm(Instant::NEVER);
         cx.join(Profile::trunk(Role::Gateway));

@@ -165,6 +165,7 @@ impl Acceptor {
         let guest = Arc::new(Guest { account: grant.account, card: card.clone(), role, link, cid });
         cx.world.memos.push(exchange::Memo::Leaf(Memo::Arrived(guest.clone())));
         self.step = Step::Joined { guest, view: cx.world.view.leaves.clone() };
+        cx.wire.set_peer(&card.name, connect.protocol);
         let (takes_headers, wants_isolation) = (connect.headers, connect.isolate);
         Ok(Bond::join(Terms { grant, card, role, rights, takes_headers, wants_isolation }, cx))
     }

@@ -209,6 +209,10 @@ impl Bond {
         Ok(Some(Inbound { account: self.grant.account, message, course }))
     }
 
+    pub fn may_name(&self, subject: &[u8]) -> bool {
+        self.fence.lets_in(subject) && self.rights.may_name(subject)
+    }
+
     #[inline]
     pub fn accepts(&self, message: &Message, queue: Option<&[u8]>, world: &World) -> bool {
         self.fence.lets_out(bare(message.subject), world) && self.rights.may_send(message, queue)

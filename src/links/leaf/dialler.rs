@@ -8,7 +8,7 @@ use std::time::Duration;
 use midge_shards::Instant;
 
 use super::bond::{Bond, Terms, recompress};
-use super::forms::{Card, Connect, Info, PROTOCOL_LEVEL};
+use super::forms::{Card, Connect, Info};
 use super::registry::Memo;
 use super::rights::Rights;
 use super::schedule::{Purpose, keeps_link};
@@ -20,6 +20,7 @@ use crate::links::exchange;
 use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::{Credentials, Secret};
 use crate::routing::Role;
+use crate::trace::PROTOCOL_LEVEL;
 use crate::transport::tls::HandshakeFirst;
 
 /// A hub may have thousands of logins to check before ours.
@@ -227,6 +228,7 @@ impl Dialler {
         // Only the welcome is sure to have come by TLS.
         self.learn(welcome.leafnode_urls, cx);
 
+        cx.wire.set_peer(&card.name, greeting.proto);
         let remote = &self.purpose.remote;
         let terms = Terms {
             grant,

@@ -9,9 +9,7 @@ use crate::auth::spec::Rules;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
 use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::{self, Credentials};
-
-/// The next level would promise message tracing.
-pub const PROTOCOL_LEVEL: i64 = 2;
+use crate::trace::PROTOCOL_LEVEL;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

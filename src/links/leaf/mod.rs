@@ -177,6 +177,10 @@ impl Party for Leaf {
         self.bond.as_ref().is_some_and(|bond| bond.accepts(message, queue, world))
     }
 
+    fn may_name(&mut self, subject: &[u8]) -> bool {
+        self.bond.as_ref().is_some_and(|bond| bond.may_name(subject))
+    }
+
     #[inline]
     fn forward(&mut self, consignment: Consignment, to: &mut Outlet) -> bool {
         self.bond.as_mut().is_some_and(|bond| bond.forward(consignment, to))

@@ -96,6 +96,16 @@ impl Rights {
         }
     }
 
+    /// Whether the peer could publish to `subject` at any time.
+    pub fn may_name(&self, subject: &[u8]) -> bool {
+        match self {
+            Self::Granted { user, .. } => user.as_ref().is_none_or(|it| it.may_publish(subject)),
+            Self::Announced(rules) => {
+                rules.as_ref().is_none_or(|rules| rules.may_subscribe(subject, None))
+            }
+        }
+    }
+
     /// Whether a message may go to the peer, for this group or for its plain subscribers.
     #[inline]
     pub fn may_send(&self, message: &Message, queue: Option<&[u8]>) -> bool {

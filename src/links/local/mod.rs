@@ -9,6 +9,7 @@ mod intake;
 mod member;
 mod post;
 mod securing;
+mod traced;
 
 use std::mem;
 use std::sync::Arc;

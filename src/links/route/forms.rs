@@ -10,9 +10,7 @@ use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
 use crate::links::party::{Fault, Outcome, World};
 use crate::links::spec::{Cluster, Compression, Url};
 use crate::protocol::object;
-
-/// Peers at this level name accounts in their lines. The next level promises message tracing.
-const PROTOCOL_LEVEL: i64 = 2;
+use crate::trace::PROTOCOL_LEVEL;
 
 /// A server's word of itself, of another server, or of an account that is being pinned.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

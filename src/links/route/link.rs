@@ -205,6 +205,10 @@ impl Party for Route {
         self.member().forward(consignment, to)
     }
 
+    fn may_name(&mut self, subject: &[u8]) -> bool {
+        self.member().border.lets_in(subject)
+    }
+
     fn carries(&self, account: AccountId, world: &World) -> bool {
         self.member().carries(account, world)
     }

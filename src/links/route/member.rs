@@ -45,6 +45,7 @@ impl Member {
             None => debug!("{} - Registering remote route {id:?}", cx.wire),
         }
         cx.wire.set_alarm(Instant::NEVER);
+        cx.wire.set_peer(&peer.server_name, peer.proto);
         cx.wire.set_headers(peer.headers && cx.world.policy.options.headers);
         let names_origin_in_withdrawal = peer.lnocu;
         cx.wire.set_dialect(Dialect::Route { names_account, names_origin_in_withdrawal });

@@ -43,6 +43,9 @@ pub struct Connection {
     pub tls: Option<Box<TlsFacts>>,
     pub(super) nonce: [u8; 11],
     pub(super) label: String,
+    pub peer_name: Box<str>,
+    /// The level of the protocol that it speaks.
+    pub(super) peer_level: i64,
     pub patience: Patience,
     pub pulse: Pulse,
     /// The party's.
@@ -127,6 +130,8 @@ impl Connection {
             tls: None,
             nonce: arrival.nonce,
             label: String::new(),
+            peer_name: Box::default(),
+            peer_level: 0,
             patience: Patience { ping_interval, ping_max, write_deadline, write_timeout },
             pulse: Pulse::default(),
             alarm: Instant::NEVER,
@@ -158,6 +163,10 @@ impl Connection {
             outbound: Traffic::default(),
             last_used: now,
         }
+    }
+
+    pub fn can_trace(&self) -> bool {
+        self.takes_headers && self.peer_level >= crate::trace::PROTOCOL_LEVEL
     }
 
     pub fn syntax(&self, limits: &Limits) -> Syntax {

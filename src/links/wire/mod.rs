@@ -67,6 +67,11 @@ impl Wire<'_> {
         self.connection.label = label.replace(char::is_control, "?");
     }
 
+    /// The server at its other end, and its level of the protocol.
+    pub fn set_peer(&mut self, name: &str, level: i64) {
+        (self.connection.peer_name, self.connection.peer_level) = (name.into(), level);
+    }
+
     pub fn set_dialect(&mut self, dialect: Dialect) {
         self.connection.dialect = dialect;
     }

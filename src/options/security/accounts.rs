@@ -4,17 +4,16 @@ use std::collections::HashSet;
 
 use midge_conf::{Data, Position};
 
-use super::exports::ExportEntry;
+use super::exports::{ExportEntry, results_subject};
 use super::imports::ImportEntry;
 use super::users::Users;
-use super::{exports, imports, mappings, permissions, public_key};
-use crate::accounts::spec::{AccountLimits, AccountSpec};
+use super::{exports, imports, mappings, percent, permissions, public_key};
+use crate::accounts::spec::{AccountLimits, AccountSpec, Tracing};
 use crate::accounts::{GLOBAL_NAME, STRAY_NAME};
 use crate::options::draft::Draft;
 use crate::options::error::Problem;
 use crate::options::jetstream;
 use crate::options::reader::{Field, Key, key, name, set};
-use crate::options::unbuilt::refusal;
 
 #[derive(Default)]
 struct Account {
@@ -39,7 +38,7 @@ const KEYS: &[Key<Account>] = &[
         a.spec.jetstream = jetstream::account::read(f)?;
         set(&mut a.jetstream_position, a.spec.jetstream.as_ref().map(|_| f.key_position.clone()))
     }),
-    key(&["msg_trace", "trace_dest"], |_, f| Err(refusal(f))),
+    key(&["msg_trace", "trace_dest"], |a, f| set(&mut a.spec.trace, tracing(f)?)),
 ];
 
 const LIMITS: &[Key<AccountLimits>] = &[
@@ -48,6 +47,26 @@ const LIMITS: &[Key<AccountLimits>] = &[
     key(&["max_payload", "max_pay"], |l, f| set(&mut l.max_payload, limit(f)?)),
     key(&["max_leafnodes", "max_leafs"], |l, f| set(&mut l.max_leaves, limit(f)?)),
 ];
+
+const TRACING: &[Key<Tracing>] = &[
+    key(&["dest"], |t, f| set(&mut t.destination, f.string_as(results_subject)?)),
+    key(&["sampling"], |t, f| set(&mut t.percent, percent(f, 1)?)),
+];
+
+/// A subject alone traces all that is sampled.
+fn tracing(field: &mut Field) -> Result<Option<Tracing>, Problem> {
+    let mut tracing = Tracing { destination: String::new(), percent: 100 };
+    match field.value.data {
+        Data::String(_) => tracing.destination = field.string_as(results_subject)?,
+        Data::Map(_) => field.whole_block(TRACING, &mut tracing)?,
+        _ => return Err(field.wrong_type("a subject or a block")),
+    }
+    if tracing.destination.is_empty() {
+        field.warn("has no dest, so nothing is traced");
+        return Ok(None);
+    }
+    Ok(Some(tracing))
+}
 
 /// Unlike the server's limits, zero means zero. -1 is no limit.
 fn limit(field: &Field) -> Result<Option<usize>, Problem> {

@@ -6,7 +6,6 @@ use super::{Named, percent, subject};
 use crate::accounts::spec::{Access, Export, Kind, Latency, ResponseType, Sampling, Service};
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
-use crate::options::unbuilt::only_false;
 
 pub(super) struct ExportEntry {
     pub export: Export,
@@ -44,7 +43,10 @@ const KEYS: &[Key<Parts>] = &[
         set(&mut p.service(f)?.response_threshold, unless_zero(f.duration()?))
     }),
     key(&["latency"], |p, f| set(&mut p.service(f)?.latency, Some(latency(f)?))),
-    key(&["allow_trace"], |_, f| only_false(f)),
+    key(&["allow_trace"], |p, f| match f.expect_bool()? {
+        true => set(&mut p.service(f)?.allows_trace, true),
+        false => Ok(()),
+    }),
 ];
 
 const LATENCY: &[Key<Latency>] = &[
@@ -114,7 +116,7 @@ fn latency(field: &mut Field) -> Result<Latency, Problem> {
     if latency.subject.is_empty() { Err(field.invalid("needs a subject")) } else { Ok(latency) }
 }
 
-fn results_subject(text: &str) -> Result<String, String> {
+pub(super) fn results_subject(text: &str) -> Result<String, String> {
     let valid = subject(text)?;
     let is_literal = crate::subject::is_literal(text.as_bytes());
     if is_literal { Ok(valid) } else { Err("cannot have wildcards".into()) }

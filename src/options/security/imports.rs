@@ -6,7 +6,6 @@ use super::{Named, subject};
 use crate::accounts::spec::{Import, Kind, LocalSubject};
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
-use crate::options::unbuilt::only_false;
 
 pub(super) struct ImportEntry {
     pub import: Import,
@@ -19,6 +18,7 @@ struct Parts {
     prefix: Option<String>,
     to: Option<String>,
     share: bool,
+    allows_trace: Option<bool>,
 }
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ const KEYS: &[Key<Parts>] = &[
     key(&["prefix"], |p, f| set(&mut p.prefix, unless_zero(f.expect_string()?.into()))),
     key(&["to"], |p, f| set(&mut p.to, unless_zero(f.expect_string()?.into()))),
     key(&["share"], |p, f| set(&mut p.share, f.expect_bool()?)),
-    key(&["allow_trace"], |_, f| only_false(f)),
+    key(&["allow_trace"], |p, f| set(&mut p.allows_trace, Some(f.expect_bool()?))),
 ];
 
 const SOURCE: &[Key<Source>] = &[
@@ -69,11 +69,16 @@ pub(super) fn read_all(field: &mut Field) -> Result<Vec<ImportEntry>, Problem> {
 fn read(field: &mut Field) -> Result<ImportEntry, Problem> {
     let mut parts = Parts::default();
     field.whole_block(KEYS, &mut parts)?;
-    let Parts { sources, mut prefix, to, share } = parts;
+    let Parts { sources, mut prefix, to, share, allows_trace } = parts;
     let Ok([(kind, exporter, subject)]) = <[_; 1]>::try_from(sources) else {
         return Err(field.invalid("must each have either a stream or a service"));
     };
     match kind {
+        Kind::Service if allows_trace == Some(true) => {
+            return Err(
+                field.invalid("of services take no allow_trace: it is for the exporter to say")
+            );
+        }
         Kind::Service if prefix.take().is_some() => field.advise("of services take no prefix"),
         Kind::Stream if share => field.advise("of streams have nothing to share"),
         _ => {}
@@ -85,6 +90,7 @@ fn read(field: &mut Field) -> Result<ImportEntry, Problem> {
         (None, None) => LocalSubject::Same,
     };
     let (account, share) = (exporter.name.clone(), share && kind == Kind::Service);
-    let import = Import { kind, account, subject, local, share, activation: None };
+    let allows_trace = allows_trace.unwrap_or_default();
+    let import = Import { kind, account, subject, local, share, allows_trace, activation: None };
     Ok(ImportEntry { import, exporter })
 }

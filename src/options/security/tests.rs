@@ -53,6 +53,7 @@ fn an_account_is_read_whole() {
         response_type: ResponseType::Singleton,
         response_threshold: Some(Duration::from_secs(5)),
         latency: Some(Latency { sampling: Sampling::Percent(40), subject: "l".into() }),
+        allows_trace: false,
     };
     let private = export("q", Some(service), Access::Accounts(strings(&["B"])), None);
     assert_eq!(a.exports, [export("s.*", None, Access::Public, Some(2)), private]);
@@ -68,6 +69,7 @@ fn an_account_is_read_whole() {
         subject: subject.into(),
         local,
         share,
+        allows_trace: false,
         activation: None,
     };
     let stream = import(Kind::Stream, "s.B", LocalSubject::Prefixed("p".into()), false);
@@ -172,8 +174,8 @@ fn each_mistake_gets_one_line_with_its_position_and_no_secret() {
         ("authorization { users: [{ nkey: SUhunter2 }] }", "1:33: nkey is not a valid public"),
         ("authorization { users: [{ user: a }, { user: a }] }", "1:38: Duplicate user"),
         ("authorization { proxy_required: true }", r#"1:17: "proxy_required" is not supported"#),
-        ("accounts { A { msg_trace: on } }", r#"1:16: "msg_trace" is not supported yet"#),
-        ("accounts { A { msg_trace: a } }", r#"1:16: "msg_trace" is not supported yet"#),
+        ("accounts { A { msg_trace: on } }", "1:27: msg_trace must be a subject or a block"),
+        ("accounts { A { msg_trace: a.* } }", "1:27: msg_trace cannot have wildcards"),
         ("accounts { 'a b' {} }", "1:12: an account's name cannot contain spaces"),
         ("accounts { A { user: [] } }", r#"1:16: unknown field "user"; did you mean "users"?"#),
         ("accounts { A { exports: [{ stream: a..b }] } }", "1:36: stream is not a valid subject"),

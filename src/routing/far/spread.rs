@@ -108,6 +108,11 @@ impl Router {
         self.spread(origin, account, message, course, task, recipients)
     }
 
+    /// Whether some shard has had a link.
+    pub fn is_linked(&self) -> bool {
+        self.far.is_linked
+    }
+
     /// Sends a message to one link, on any shard, whatever its interest.
     pub fn consign(&mut self, to: Peer, consignment: Consignment, far: &mut impl Far) {
         if to.shard == self.outbound.port.id() {

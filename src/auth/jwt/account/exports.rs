@@ -105,6 +105,7 @@ impl WrittenExport {
             response_threshold: (self.response_threshold > 0)
                 .then(|| Duration::from_nanos(self.response_threshold)),
             latency: self.service_latency.as_ref().map(WrittenLatency::spec).transpose()?,
+            allows_trace: self.allow_trace,
         })
     }
 }

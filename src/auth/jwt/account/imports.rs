@@ -89,6 +89,7 @@ impl WrittenImport {
             subject: subject.clone(),
             local,
             share: self.share,
+            allows_trace: self.allow_trace,
             activation: None,
         };
         if !self.token.is_empty() {

@@ -9,7 +9,7 @@ use super::exports::{Info, WrittenExport, exports};
 use super::imports::{WrittenImport, imports};
 use super::jetstream::{self, WrittenTier};
 use super::{Account, AccountClaims, ExternalAuthorization};
-use crate::accounts::spec::{AccountLimits, AccountSpec, Destination, Mapping};
+use crate::accounts::spec::{AccountLimits, AccountSpec, Destination, Mapping, Tracing};
 use crate::auth::jwt::keys::KeyKind;
 use crate::auth::jwt::subjects;
 use crate::auth::jwt::terms::{Permissions, Terms, limit};
@@ -104,6 +104,10 @@ impl Jwt<WrittenAccount> {
                 exports: exports(&written.exports)?,
                 imports: imports(&written.imports, &name)?,
                 mappings: written.mappings.into_iter().map(mapping).collect::<Result<_, _>>()?,
+                trace: written.trace.map(|Trace { dest, sampling }| Tracing {
+                    destination: dest,
+                    percent: if sampling == 0 { 100 } else { sampling as u8 },
+                }),
                 name,
                 name_tag,
             };

@@ -32,6 +32,7 @@ fn limits_exports_and_mappings_reach_the_spec() {
             response_type: ResponseType::Chunked,
             response_threshold: Some(Duration::from_nanos(1500)),
             latency: Some(Latency { sampling: Sampling::Headers, subject: "times".into() }),
+            allows_trace: false,
         }),
         access: Access::Activation,
         account_token_position: Some(2),

@@ -7,6 +7,7 @@ mod draft;
 mod judge;
 mod overlay;
 mod ttl;
+mod verdict;
 
 use midge_storage::{Append, Change, Rollup, Stored, StreamSeq, Time};
 
@@ -26,6 +27,7 @@ pub use draft::Draft;
 pub use judge::{Ahead, Judge, Objection};
 pub use overlay::Overlay;
 pub use ttl::Ttl;
+pub use verdict::Verdict;
 
 /// One short of the largest, so that there is always a sequence after the last.
 pub const SEQ_MAX: StreamSeq = StreamSeq(u64::MAX - 1);
