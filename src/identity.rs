@@ -29,6 +29,11 @@ pub struct Identity {
 pub struct Addresses {
     /// One for each interface, if it listens on all and advertises none.
     pub clients: Vec<String>,
+    /// The same, for the WebSocket port.
+    pub websockets: Vec<String>,
+    /// Those that were bound, or 0.
+    pub websocket_port: u16,
+    pub mqtt_port: u16,
     pub leaves: Option<String>,
     pub gateways: Option<String>,
     /// The host may be unspecified, and a peer then takes the one that it sees.

@@ -134,6 +134,22 @@ impl Output {
         self.queue.push_back(Chunk::Shared(bytes.clone()));
     }
 
+    /// Takes the first `count` chunks out of another output's parcel, where they stay pending until
+    /// it is settled. Only those that fit in the chunk being filled are copied.
+    pub fn adopt(&mut self, pool: &mut ChunkPool, parcel: &mut Parcel, count: usize) {
+        for chunk in parcel.0.drain(..count) {
+            let length = chunk.bytes().len();
+            if length <= self.tail.len() - self.filled {
+                self.append(pool, chunk.bytes());
+                pool.give(chunk);
+            } else {
+                self.seal(pool);
+                self.sealed += length;
+                self.queue.push_back(chunk);
+            }
+        }
+    }
+
     /// The first bytes, as far as they lie together. This and the next two are for an output that
     /// feeds another, and is never sent itself.
     pub fn front(&self) -> &[u8] {

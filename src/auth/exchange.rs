@@ -132,6 +132,9 @@ pub struct Policy {
     pub auth_required: bool,
     pub sends_nonce: bool,
     pub auth_timeout: Duration,
+    /// The same for clients of these kinds, which may have logins of their own.
+    pub websocket: Reception,
+    pub mqtt: Reception,
     /// The public curve key that INFO shows.
     pub xkey: String,
     /// The name that events give, which a cluster with none configured can change. Or empty.
@@ -160,12 +163,39 @@ impl Policy {
             admission: Admission::Open,
             auth_required: false,
             sends_nonce: false,
-            auth_timeout: Duration::from_secs(2),
+            auth_timeout: Reception::OPEN.auth_timeout,
+            websocket: Reception::OPEN,
+            mqtt: Reception::OPEN,
             xkey: String::new(),
             cluster: String::new(),
             listens: Vec::new(),
         }
     }
+
+    pub fn reception(&self, kind: ConnectionType) -> Reception {
+        let Self { admission, auth_required, auth_timeout, .. } = *self;
+        match kind {
+            ConnectionType::Websocket => self.websocket,
+            ConnectionType::Mqtt | ConnectionType::MqttWs => self.mqtt,
+            _ => Reception { admission, auth_required, auth_timeout },
+        }
+    }
+}
+
+/// What is asked of one kind of client.
+#[derive(Clone, Copy, Debug)]
+pub struct Reception {
+    pub admission: Admission,
+    pub auth_required: bool,
+    pub auth_timeout: Duration,
+}
+
+impl Reception {
+    const OPEN: Self = Self {
+        admission: Admission::Open,
+        auth_required: false,
+        auth_timeout: Duration::from_secs(2),
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::resolver::Url;
 use crate::accounts::spec::AccountSpec;
+use crate::options::Entrance;
 use crate::protocol::Secret;
 use crate::transport::tls::TlsOptions;
 
@@ -108,6 +109,41 @@ impl ConnectionType {
             "IN_PROCESS" => Self::InProcess,
             _ => return None,
         })
+    }
+
+    /// The port for clients that it comes by. A plain leaf has one of its own instead.
+    pub fn entrance(self) -> Entrance {
+        match self {
+            Self::Standard | Self::InProcess | Self::Leafnode => Entrance::Client,
+            Self::Websocket | Self::LeafnodeWs | Self::MqttWs => Entrance::WebSocket,
+            Self::Mqtt => Entrance::Mqtt,
+        }
+    }
+
+    #[inline]
+    pub fn is_mqtt(self) -> bool {
+        matches!(self, Self::Mqtt | Self::MqttWs)
+    }
+
+    /// A client's, as events and monitoring spell it.
+    pub fn client_type(self) -> &'static str {
+        match self {
+            Self::Mqtt | Self::MqttWs => "mqtt",
+            Self::Websocket => "websocket",
+            _ => "nats",
+        }
+    }
+
+    /// What the log puts before its number.
+    pub fn tag(self) -> &'static str {
+        match self {
+            Self::Standard | Self::InProcess => "cid",
+            Self::Websocket => "wid",
+            Self::Leafnode => "lid",
+            Self::LeafnodeWs => "lid_ws",
+            Self::Mqtt => "mid",
+            Self::MqttWs => "mid_ws",
+        }
     }
 }
 

@@ -8,11 +8,18 @@ use midge_shards::SocketId;
 
 use super::clients::client;
 use super::events::Happening;
-use super::{Clients, Closed, Dispatch, Errand, Greeting, Standing, trace};
+use super::{Client, Clients, Closed, Dispatch, Errand, Greeting, Standing, trace};
 use crate::auth::exchange::{Admission, Denial, Door, Grant, Login, Peer, Policy, Request};
 use crate::auth::spec::ConnectionType;
 use crate::identity::PROTOCOL_LEVEL;
 use crate::protocol::{ClientError, Credentials, Flow, Handler, Interest, Message, OK, Op, Syntax};
+
+const CLIENT_TYPES: [ConnectionType; 4] = [
+    ConnectionType::Standard,
+    ConnectionType::Websocket,
+    ConnectionType::Mqtt,
+    ConnectionType::MqttWs,
+];
 
 /// Takes a stranger's CONNECT, and stops there.
 struct Doorstep {
@@ -38,9 +45,9 @@ impl Handler for Doorstep {
 }
 
 /// Pins need no login, but a reload can withdraw one only from clients that the authority knows.
-fn admission(policy: &Policy) -> Admission {
-    let has_pins = policy.options.tls.as_ref().is_some_and(|tls| tls.has_pins());
-    match policy.admission {
+pub(super) fn admission(policy: &Policy, kind: ConnectionType) -> Admission {
+    let has_pins = policy.options.tls_at(kind.entrance()).is_some_and(|tls| tls.has_pins());
+    match policy.reception(kind).admission {
         Admission::Open if has_pins => Admission::Optional,
         admission => admission,
     }
@@ -49,10 +56,11 @@ fn admission(policy: &Policy) -> Admission {
 impl Clients {
     /// The client has been greeted, and can now speak the protocol.
     pub(super) fn await_login(&mut self, socket: SocketId) {
-        self.client(socket).standing = match admission(&self.policy) {
+        let kind = self.client(socket).kind;
+        self.client(socket).standing = match admission(&self.policy, kind) {
             Admission::Open => Standing::Member(Arc::new(Grant::anonymous())),
             Admission::Optional | Admission::Required => {
-                Standing::Stranger(self.now + self.policy.auth_timeout)
+                Standing::Stranger(self.now + self.policy.reception(kind).auth_timeout)
             }
         };
         self.touch(socket);
@@ -60,12 +68,17 @@ impl Clients {
 
     /// Handles a stranger's input.
     pub(super) fn knock(&mut self, socket: SocketId, input: &[u8]) -> Result<(), ClientError> {
+        let Client { kind, greeting, .. } = *self.client(socket);
+        if greeting == Greeting::AwaitsUpgrade {
+            self.upgrade(socket, input);
+            return Ok(());
+        }
         let syntax = Syntax {
             max_control_line: self.limits.max_control_line,
             max_payload: 0,
             headers: false,
         };
-        let admission = admission(&self.policy);
+        let admission = admission(&self.policy, kind);
         let link = &mut self.client(socket).link;
         link.paused = false;
         // The first byte settles it, so nothing else that a stranger sends is ever parsed.
@@ -115,8 +128,9 @@ impl Clients {
             client.greeting = Greeting::AwaitsPing;
             client.link.keepalive.saw_answer(self.now);
         }
-        let is_anonymous = admission(&self.policy) == Admission::Open
+        let is_anonymous = admission(&self.policy, client.kind) == Admission::Open
             && client.credentials.is_none()
+            && client.visit.as_ref().is_none_or(|it| it.cookies == Credentials::default())
             && !client.has_applied
             && client.standing.grant().is_some();
         // A later login starts afresh, as it may be somebody else's.
@@ -132,11 +146,12 @@ impl Clients {
         Ok(if starts_afresh { Flow::Pause } else { Flow::Continue })
     }
 
-    fn apply(&mut self, socket: SocketId, credentials: Credentials, meanwhile: Standing) {
+    fn apply(&mut self, socket: SocketId, mut credentials: Credentials, meanwhile: Standing) {
         let client = client(&mut self.slots, socket.slot);
         if meanwhile.grant().is_none() {
             self.figures.leave(client);
         }
+        client.visit.iter().for_each(|visit| visit.complete(&mut credentials));
         (client.standing, client.has_applied, client.link.paused) = (meanwhile, true, true);
         client.responses = None;
         let login = Login {
@@ -144,7 +159,7 @@ impl Clients {
             cid: client.cid,
             address: client.address,
             door: Door::Client,
-            kind: ConnectionType::Standard,
+            kind: client.kind,
             credentials,
             // A nonce that the client was never shown is as good as none: nobody has signed it.
             nonce: self.policy.sends_nonce.then(|| client.nonce()),
@@ -168,7 +183,9 @@ impl Clients {
         if client.connect.no_responders && !client.connect.headers {
             return Err(ClientError::NoRespondersWithoutHeaders);
         }
-        client.link.keepalive.connected(self.now, &self.limits, client.cid);
+        let limits =
+            if client.link.framing.is_some() { &self.websocket_limits } else { &self.limits };
+        client.link.keepalive.connected(self.now, limits, client.cid);
         client.link.list(&mut self.outbox);
         if client.connect.verbose {
             self.send(socket, OK);
@@ -193,18 +210,25 @@ impl Clients {
 
     pub(super) fn adopt_policy(&mut self, policy: Arc<Policy>) {
         self.limits = policy.options.limits.clone();
-        let was_open = admission(&self.policy) == Admission::Open;
+        self.websocket_limits = policy.options.websocket_limits();
+        let has_shut = |kind: &ConnectionType| {
+            admission(&self.policy, *kind) == Admission::Open
+                && admission(&policy, *kind) != Admission::Open
+        };
+        let shut: Vec<_> = CLIENT_TYPES.into_iter().filter(has_shut).collect();
         self.policy = policy;
-        if !was_open || admission(&self.policy) == Admission::Open {
+        if shut.is_empty() {
             return;
         }
         for socket in self.sockets() {
             let client = client(&mut self.slots, socket.slot);
             let Standing::Member(grant) = &client.standing else { continue };
             let has_certificate = client.tls.as_ref().is_some_and(|tls| !tls.chain.is_empty());
-            if client.has_applied {
-                // The authority has its credentials, and will say.
-            } else if admission(&self.policy) == Admission::Required && !has_certificate {
+            if client.has_applied || !shut.contains(&client.kind) {
+                // The authority has its credentials and will say, or nothing has changed for it.
+            } else if admission(&self.policy, client.kind) == Admission::Required
+                && !has_certificate
+            {
                 self.deny(socket, Denial::Violation(String::new()));
             } else {
                 let meanwhile = Standing::Reviewed(grant.clone());

@@ -19,12 +19,13 @@ use super::figures::{Activity, Figures};
 use super::traced::Traces;
 use super::{Client, Errand, Greeting, Seat, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
+use crate::auth::spec::ConnectionType;
 use crate::identity::Identity;
 use crate::jetstream::Inbox;
 use crate::links::Links;
 use crate::links::gateway::Returns;
 use crate::monitor::Counters;
-use crate::options::Limits;
+use crate::options::{Entrance, Limits};
 use crate::protocol::{ClientError, Connect, Reader, Then};
 use crate::routing::{Origin, Router};
 use crate::system::Traffic;
@@ -37,6 +38,7 @@ const WITHDRAWALS_PER_TURN: usize = 2048;
 pub struct Arrival {
     pub cid: u64,
     pub address: SocketAddr,
+    pub entrance: Entrance,
     /// `None` if the server is full, and the client is only to be told so.
     pub seat: Option<Seat>,
     /// Unpredictable, as the logic has no entropy of its own.
@@ -61,6 +63,8 @@ pub struct Clients {
     pub identity: Arc<Identity>,
     /// A copy of the options' own, one pointer closer to each delivery.
     pub(super) limits: Limits,
+    /// The same, with the WebSocket port's ping interval.
+    pub(super) websocket_limits: Limits,
     /// By socket slot.
     pub(super) slots: Vec<Option<Client>>,
     pub(super) outbox: Outbox,
@@ -72,6 +76,8 @@ pub struct Clients {
     pub work: u64,
     /// Clients whose subscriptions are all to go.
     withdrawing: Vec<SocketId>,
+    /// Those that have turned out to be leaves, and wait to become links.
+    pub(super) leaves: Vec<SocketId>,
     /// What the system account has yet to be told.
     pub(super) happenings: Vec<(SocketId, Happening)>,
     /// Replies to service imports, which go on once the routing that met them is over.
@@ -104,6 +110,7 @@ impl Clients {
             traces: Traces::default(),
             shard,
             limits: policy.options.limits.clone(),
+            websocket_limits: policy.options.websocket_limits(),
             policy,
             identity,
             slots: Vec::new(),
@@ -113,6 +120,7 @@ impl Clients {
             tracing: false,
             work: 0,
             withdrawing: Vec::new(),
+            leaves: Vec::new(),
             happenings: Vec::new(),
             replies: Vec::new(),
             inbox: Inbox::default(),
@@ -136,14 +144,24 @@ impl Clients {
         self.counters.turns += 1;
     }
 
-    pub fn admit(&mut self, socket: SocketId, Arrival { cid, address, seat, nonce }: Arrival) {
-        let admitted = seat.is_some();
+    pub fn admit(&mut self, socket: SocketId, arrival: Arrival) {
+        let Arrival { cid, address, entrance, seat, nonce } = arrival;
+        // At the other ports, it cannot be told anything until it has shown what it speaks.
+        let admitted = seat.is_some() || entrance != Entrance::Client;
+        let (kind, greeting, limits) = match entrance {
+            Entrance::Client => (ConnectionType::Standard, Greeting::AwaitsConnect, &self.limits),
+            Entrance::Mqtt => (ConnectionType::Mqtt, Greeting::AwaitsConnect, &self.limits),
+            Entrance::WebSocket => {
+                (ConnectionType::Websocket, Greeting::AwaitsUpgrade, &self.websocket_limits)
+            }
+        };
         let slot = socket.slot as usize;
         if slot >= self.slots.len() {
             self.slots.resize_with(slot + 1, || None);
         }
         let client = self.slots[slot].insert(Client {
-            link: Link::new(socket, Keepalive::new(self.now, &self.limits)),
+            link: Link::new(socket, Keepalive::new(self.now, limits)),
+            kind,
             cid,
             address,
             seat,
@@ -157,17 +175,18 @@ impl Clients {
             credentials: None,
             tls: None,
             is_tls_first: false,
+            visit: None,
             has_applied: false,
             responses: None,
             connect: Connect::default(),
-            greeting: Greeting::AwaitsConnect,
+            greeting,
             subscriptions: IndexMap::default(),
             withdrawing: false,
             holding: BTreeSet::new(),
         });
         debug!("{client} - Client connection created");
         self.open += 1;
-        self.counters.total_connections += 1;
+        self.counters.total_connections += u64::from(greeting != Greeting::AwaitsUpgrade);
         if admitted {
             self.open_link(socket);
         } else {
@@ -251,8 +270,11 @@ impl Clients {
             client.seat = None;
             (self.open, self.closing) = (self.open - 1, self.closing + 1);
             self.withdrawing.push(socket);
-            self.happenings.push((socket, Happening::Closed(reason)));
-            self.figures.departed.push((socket, reason));
+            client.link.explain_close(reason.describe());
+            if client.greeting != Greeting::AwaitsUpgrade {
+                self.happenings.push((socket, Happening::Closed(reason)));
+                self.figures.departed.push((socket, reason));
+            }
             if client.has_applied {
                 let peer = Peer { shard: self.shard, socket };
                 self.errands.push(Errand::Authority(Request::Logout(peer)));
@@ -261,7 +283,7 @@ impl Clients {
         let link = &mut client.link;
         let can_flush = matches!(link.state, State::Open | State::Flushing)
             && match reason {
-                Closed::ReadError => link.layer.owes_alert(),
+                Closed::ReadError => link.owes_alert(),
                 Closed::TooMuchPending | Closed::WriteDeadline => false,
                 _ => true,
             };
@@ -270,6 +292,16 @@ impl Clients {
             link.write_clock = WriteClock::IDLE;
         }
         link.list(&mut self.outbox);
+    }
+
+    /// Forgets a connection that has done nothing as a client, unless it is closing.
+    pub(super) fn give_up(&mut self, socket: SocketId) -> Option<Client> {
+        self.get(socket).filter(|client| !client.link.is_closing())?;
+        let mut client = self.slots[socket.slot as usize].take()?;
+        self.timers.cancel(socket.slot, &mut client.link.alarm);
+        client.link.unlist(&mut self.outbox);
+        self.open -= 1;
+        Some(client)
     }
 
     /// The clients that are not yet closing.

@@ -4,7 +4,7 @@ use midge_shards::SocketId;
 use tracing::info;
 
 use super::clients::client;
-use super::{Client, Clients, Closed, Standing};
+use super::{Client, Clients, Closed, Greeting, Standing};
 use crate::options::WriteTimeout;
 use crate::protocol::{ClientError, PING};
 use crate::transport::{Missed, Pace, PingAction};
@@ -26,11 +26,14 @@ impl Clients {
                 self.miss_negotiation_deadline(socket);
             }
 
-            let Client { link, standing, .. } = client(&mut self.slots, slot);
+            let Client { link, standing, greeting, .. } = client(&mut self.slots, slot);
             match *standing {
                 _ if link.is_closing() => continue,
                 Standing::Stranger(deadline) if deadline <= self.now => {
-                    self.fail(socket, &ClientError::LoginTimeout);
+                    match greeting {
+                        Greeting::AwaitsUpgrade => self.miss_upgrade_deadline(socket),
+                        _ => self.fail(socket, &ClientError::LoginTimeout),
+                    }
                     continue;
                 }
                 // A PING before the answer to their own would confuse clients, or break a handshake.
@@ -46,7 +49,8 @@ impl Clients {
             if was_held && !link.pace.is_held() {
                 self.resumed.push(socket);
             }
-            match link.keepalive.handle_timeout(self.now, &self.limits) {
+            let limits = if link.framing.is_some() { &self.websocket_limits } else { &self.limits };
+            match link.keepalive.handle_timeout(self.now, limits) {
                 Some(PingAction::Send) => self.send(socket, PING),
                 Some(PingAction::CloseStale) => {
                     self.counters.stale_connections += 1;

@@ -101,7 +101,7 @@ impl Client {
             shard,
             cid: self.cid,
             kind: "Client",
-            client_type: "nats",
+            client_type: self.kind.client_type(),
             address: self.address,
             started: self.started,
             last_active: self.activity.last,

@@ -18,12 +18,16 @@ impl Clients {
     /// Tells those that take INFO at any time of a change in the cluster. One that has yet to send
     /// its first PING is told in the answer to that.
     pub(super) fn hear_of_view(&mut self, before: &View) {
-        if before.mesh.client_urls == self.links.view().mesh.client_urls {
+        let (before, now) = (&before.mesh, &self.links.view().mesh);
+        let (for_plain, for_websocket) =
+            (before.client_urls != now.client_urls, before.websocket_urls != now.websocket_urls);
+        if !for_plain && !for_websocket {
             return;
         }
         for socket in self.sockets() {
             let client = self.client(socket);
-            if client.greeting == Greeting::Done && client.connect.protocol >= 1 {
+            let has_news = if client.link.framing.is_some() { for_websocket } else { for_plain };
+            if has_news && client.greeting == Greeting::Done && client.connect.protocol >= 1 {
                 self.send_info(socket);
             }
         }
@@ -31,14 +35,15 @@ impl Clients {
 
     pub(super) fn send_info(&mut self, socket: SocketId) {
         let (client, policy) = (client(&mut self.slots, socket.slot), &*self.policy);
-        let (tls, is_answer) = (policy.options.tls.as_ref(), client.greeting == Greeting::Done);
+        let tls = policy.options.tls_at(client.kind.entrance());
+        let is_answer = client.greeting == Greeting::Done;
         // One that came by TLS first is told that it is required, as it could not have come without.
         let came_by_tls = !is_answer && matches!(client.link.layer, Layer::Secured(_));
         let tls_required = tls.is_some() && !policy.options.allow_non_tls || came_by_tls;
         let account = client.standing.grant().filter(|_| is_answer).map(|grant| grant.account);
         let nonce = (policy.sends_nonce && !is_answer).then(|| client.nonce());
         let mesh = &self.links.view().mesh;
-        let line = Info {
+        let mut info = Info {
             server_id: &self.identity.id,
             server_name: &self.identity.name,
             version: NATS_VERSION,
@@ -48,7 +53,7 @@ impl Clients {
             host: &self.identity.host,
             port: self.identity.port,
             headers: policy.options.headers,
-            auth_required: policy.auth_required,
+            auth_required: policy.reception(client.kind).auth_required,
             tls_required,
             tls_verify: tls.is_some_and(|tls| tls.verify),
             tls_available: tls.is_some() && policy.options.allow_non_tls,
@@ -65,8 +70,16 @@ impl Clients {
             remote_account: account.map(|account| account_name(policy, account)),
             acc_is_sys: account.is_some() && account == policy.accounts.system(),
             xkey: &policy.xkey,
+        };
+        if let Some(settings) =
+            policy.options.websocket.as_ref().filter(|_| client.link.framing.is_some())
+        {
+            (info.host, info.port) =
+                (&settings.port.listen.host, self.identity.addresses.websocket_port);
+            (info.tls_required, info.tls_available) = (tls.is_some(), tls.is_some());
+            info.connect_urls = &mesh.websocket_urls;
         }
-        .line();
+        let line = info.line();
         self.queue(socket, &line);
     }
 }
@@ -97,7 +110,7 @@ impl Client {
             lang: self.connect.lang.clone(),
             ver: self.connect.version.clone(),
             kind: "Client".into(),
-            client_type: "nats".into(),
+            client_type: self.kind.client_type().into(),
             ..self.outline(policy)
         };
         if let Some(grant) = self.standing.grant() {

@@ -13,6 +13,9 @@ impl Dispatch {
     /// Does what the links have waiting, besides their input.
     #[inline]
     pub fn tend_links(&mut self) {
+        if !self.clients.leaves.is_empty() {
+            self.hand_over_leaves();
+        }
         if self.clients.links.needs_tending() {
             self.tend_links_now();
         }

@@ -17,6 +17,7 @@ mod securing;
 mod session;
 mod trace;
 mod traced;
+mod upgrade;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -29,11 +30,13 @@ use midge_shards::Instant;
 
 use crate::auth::ResponseGrants;
 use crate::auth::exchange::{Grant, TlsFacts};
+use crate::auth::spec::ConnectionType;
 pub use crate::errand::Errand;
 use crate::protocol::{Connect, Credentials, Quoted};
 use crate::routing::{Origin, Sid, SubscriptionId};
 use crate::system::Traffic;
 use crate::transport::Link;
+use crate::transport::websocket::Visit;
 pub use clients::{Arrival, Clients, Closed};
 pub use dispatch::Dispatch;
 pub use seat::{Seat, Seating};
@@ -41,6 +44,7 @@ pub use seat::{Seat, Seating};
 pub struct Client {
     pub link: Link,
     standing: Standing,
+    pub kind: ConnectionType,
     /// Deliveries need a second look: it may answer them, or it is not the user it was.
     is_guarded: bool,
     connect: Connect,
@@ -58,6 +62,8 @@ pub struct Client {
     credentials: Option<Box<Credentials>>,
     tls: Option<Box<TlsFacts>>,
     is_tls_first: bool,
+    /// What its upgrade to WebSocket said of it, if anything.
+    visit: Option<Box<Visit>>,
     /// The authority has had a login from it, and must be told when it leaves.
     has_applied: bool,
     greeting: Greeting,
@@ -96,6 +102,8 @@ impl Standing {
 /// How far a client has come through CONNECT, PING, PONG and the INFO that ends them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Greeting {
+    /// It has come to the WebSocket port, and may turn out to be no client at all.
+    AwaitsUpgrade,
     AwaitsConnect,
     AwaitsPing,
     Done,
@@ -128,7 +136,10 @@ impl Client {
 /// How the log names a client.
 impl fmt::Display for Client {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} - cid:{}", self.address, self.cid)?;
+        if let Some(address) = self.visit.as_ref().and_then(|visit| visit.forwarded_for) {
+            write!(out, "{address}/")?;
+        }
+        write!(out, "{} - {}:{}", self.address, self.kind.tag(), self.cid)?;
         let Connect { version, lang, name, .. } = &self.connect;
         let version = if version.is_empty() { String::new() } else { format!("v{version}") };
         let parts: Vec<&str> =

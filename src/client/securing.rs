@@ -4,7 +4,9 @@ use midge_shards::SocketId;
 use tracing::{debug, error};
 
 use super::clients::client;
-use super::{Clients, Closed, Errand};
+use super::{Clients, Closed, Errand, Greeting, Standing};
+use crate::options::Entrance;
+use crate::protocol::ClientError;
 use crate::transport::tls::{Handshake, HandshakeFirst, TlsError};
 use crate::transport::{Layer, Negotiation, Shaken, Shook, Stage};
 
@@ -15,11 +17,17 @@ impl Clients {
     /// Starts a new client on its way, by what the options say of TLS.
     pub(super) fn open_link(&mut self, socket: SocketId) {
         let policy = self.policy.clone();
-        let Some(tls) = &policy.options.tls else {
-            self.send_info(socket);
-            return self.await_login(socket);
+        let entrance = self.client(socket).kind.entrance();
+        if let (Entrance::WebSocket, Some(settings)) = (entrance, &policy.options.websocket) {
+            self.client(socket).standing = Standing::Stranger(self.now + settings.patience());
+            self.touch(socket);
+        }
+        let Some(tls) = policy.options.tls_at(entrance) else { return self.begin(socket) };
+        let first = match entrance {
+            Entrance::Client => tls.handshake_first,
+            Entrance::WebSocket | Entrance::Mqtt => HandshakeFirst::Always,
         };
-        let (stage, patience) = match tls.handshake_first {
+        let (stage, patience) = match first {
             HandshakeFirst::Fallback(delay) => (Stage::Inviting, delay),
             HandshakeFirst::Always | HandshakeFirst::No => (Stage::Shaking, tls.timeout),
         };
@@ -32,9 +40,31 @@ impl Clients {
         };
         self.client(socket).link.layer = Layer::Negotiating(Box::new(negotiation));
         self.touch(socket);
-        if matches!(tls.handshake_first, HandshakeFirst::No) {
+        if first == HandshakeFirst::No {
             self.greet_in_the_clear(socket);
         }
+    }
+
+    /// A layer is in place. If it is the last, the client's own protocol starts.
+    pub(super) fn begin(&mut self, socket: SocketId) {
+        let client = self.client(socket);
+        let (is_mqtt, has_seat) = (client.kind.is_mqtt(), client.seat.is_some());
+        if client.greeting == Greeting::AwaitsUpgrade {
+            return;
+        }
+        if !is_mqtt {
+            self.send_info(socket);
+        }
+        match (has_seat, is_mqtt) {
+            (false, _) => self.fail(socket, &ClientError::TooManyConnections),
+            (true, true) => self.open_mqtt(socket),
+            (true, false) => self.await_login(socket),
+        }
+    }
+
+    fn open_mqtt(&mut self, socket: SocketId) {
+        error!("{} - MQTT is not supported yet", self.client(socket));
+        self.close(socket, Closed::AtFault("Protocol Violation"));
     }
 
     fn greet_in_the_clear(&mut self, socket: SocketId) {
@@ -78,12 +108,13 @@ impl Clients {
         input: &'a [u8],
         scratch: &'a mut Vec<u8>,
     ) -> &'a [u8] {
-        match self.client(socket).link.layer {
-            Layer::Plain => input,
+        let link = &self.client(socket).link;
+        match link.layer {
+            Layer::Plain if link.framing.is_none() => input,
             Layer::Negotiating(_) => self.negotiate(socket, input),
-            Layer::Secured(_) => {
+            Layer::Plain | Layer::Secured(_) => {
                 scratch.clear();
-                self.decrypt(socket, input, scratch);
+                self.decode(socket, input, scratch);
                 scratch
             }
         }
@@ -130,11 +161,12 @@ impl Clients {
                 let client = self.client(socket);
                 debug!("{client} - TLS version {}, cipher suite {}", facts.version, facts.cipher);
                 (client.tls, client.is_tls_first) = (Some(Box::new(facts)), !has_greeted);
-                if !has_greeted {
-                    self.send_info(socket);
+                if has_greeted {
+                    self.await_login(socket)
+                } else {
+                    self.begin(socket)
                 }
-                self.await_login(socket);
-                self.decrypt(socket, &held, &mut plaintext);
+                self.decode(socket, &held, &mut plaintext);
                 let link = &mut self.client(socket).link;
                 link.reader.hold(&plaintext);
                 link.paused = !link.is_closing();
@@ -143,10 +175,10 @@ impl Clients {
         }
     }
 
-    fn decrypt(&mut self, socket: SocketId, input: &[u8], plaintext: &mut Vec<u8>) {
+    fn decode(&mut self, socket: SocketId, input: &[u8], plaintext: &mut Vec<u8>) {
         let client = client(&mut self.slots, socket.slot);
-        if let Err(error) = client.link.decrypt(input, plaintext, &mut self.outbox) {
-            debug!("{client} - TLS error: {error}");
+        if let Err(error) = client.link.decode(input, plaintext, &mut self.outbox) {
+            debug!("{client} - {error}");
         }
     }
 

@@ -130,6 +130,10 @@ pub trait Party {
     fn open(&mut self, cx: &mut Context) -> Outcome;
     /// A TLS handshake that the wire was asked for has ended well.
     fn secured(&mut self, cx: &mut Context) -> Outcome;
+    /// More has come of the answer to [`Wire::request`].
+    fn head(&mut self, _cx: &mut Context) -> Outcome {
+        Ok(())
+    }
     /// The time that the wire's alarm was set to has come.
     fn alarm(&mut self, cx: &mut Context) -> Outcome;
     fn info(&mut self, json: &[u8], cx: &mut Context) -> Outcome;

@@ -8,9 +8,11 @@ use super::address::Address;
 use super::error::{Problem, Report};
 use super::jetstream::{JetStreamDraft, cluster};
 use super::links::LinksDraft;
+use super::mqtt::MqttDraft;
 use super::operators::OperatorsDraft;
 use super::tls::TlsDraft;
 use super::unbuilt::Switches;
+use super::websocket::WebSocketDraft;
 use super::{DEFAULT_HOST, DEFAULT_PORT, Listen, Options, security};
 
 const LAME_DUCK_DURATION: Duration = Duration::from_secs(120);
@@ -29,6 +31,8 @@ pub(super) struct Draft {
     pub operators: OperatorsDraft,
     pub jetstream: JetStreamDraft,
     pub links: LinksDraft,
+    pub websocket: WebSocketDraft,
+    pub mqtt: MqttDraft,
     pub unbuilt: Switches,
     /// Where to report a clash between `max_payload` and `max_pending`.
     pub sizes_position: Option<Position>,
@@ -45,6 +49,8 @@ impl Draft {
         self.options.jetstream = self.jetstream.finish(&self.options, report);
         self.options.links = self.links.finish(&self.options, report);
         cluster::settle(&mut self.options, will_extend, report);
+        self.options.websocket = self.websocket.finish(&self.options.security, report);
+        self.options.mqtt = self.mqtt.finish(&self.options.security, report);
         self.options.tls = self.tls.finish(report);
         self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);
         let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.into());

@@ -35,6 +35,8 @@ pub(super) fn read(
         tls::KEYS,
         jetstream::KEYS,
         links::KEYS,
+        super::websocket::KEYS,
+        super::mqtt::KEYS,
         unbuilt::KEYS,
     ];
     read_block(&root, &tables, draft, report);

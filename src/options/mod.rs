@@ -4,6 +4,7 @@
 //! `Draft`. The flags overwrite parts of that, and what involves several settings is checked last.
 
 mod address;
+mod client_port;
 mod draft;
 mod duration;
 mod error;
@@ -12,6 +13,7 @@ mod flags;
 mod jetstream;
 mod limits;
 mod links;
+mod mqtt;
 mod operators;
 mod reader;
 mod reload;
@@ -22,6 +24,7 @@ mod tests;
 mod tls;
 mod unbuilt;
 mod usage;
+mod websocket;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -30,13 +33,16 @@ use std::time::Duration;
 
 use midge_conf::{Sources, System};
 
+pub(crate) use self::client_port::{ClientPort, Entrance};
 use self::draft::Draft;
 pub(crate) use self::duration::{format as format_duration, parse as parse_duration};
 pub use self::error::OptionsError;
 use self::error::Report;
 use self::flags::Flags;
+pub(crate) use self::mqtt::MqttOptions;
 pub(crate) use self::tls::HELP as TLS_HELP;
 pub(crate) use self::usage::usage;
+pub(crate) use self::websocket::WebSocketOptions;
 pub(crate) use crate::transport::tls::{HandshakeFirst, TlsOptions};
 
 const DEFAULT_HOST: &str = "0.0.0.0";
@@ -96,6 +102,8 @@ pub struct Options {
     pub(crate) tls: Option<TlsOptions>,
     /// Clients may do without `tls`.
     pub(crate) allow_non_tls: bool,
+    pub(crate) websocket: Option<WebSocketOptions>,
+    pub(crate) mqtt: Option<MqttOptions>,
     pub(crate) monitor: Option<Listen>,
     /// `monitor` serves HTTPS, with the certificates of `tls`.
     pub(crate) monitor_tls: bool,
@@ -228,6 +236,8 @@ impl Default for Options {
             client_advertise: None,
             tls: None,
             allow_non_tls: false,
+            websocket: None,
+            mqtt: None,
             monitor: None,
             monitor_tls: false,
             http_base_path: String::new(),

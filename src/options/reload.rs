@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use midge_conf::System;
 
-use super::{Options, OptionsError, duration, jetstream, links};
+use super::{Options, OptionsError, duration, jetstream, links, mqtt, websocket};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::spec::{Operators, Proof, Security, SharedLogin, SystemAccount, User};
 use crate::protocol::Secret;
@@ -28,6 +28,7 @@ impl Options {
         let Options {
             listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
             headers, match_cache, limits, security, jetstream, links,
+            websocket, mqtt,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
             metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
         } = self;
@@ -39,6 +40,8 @@ impl Options {
             ("the monitoring address", *monitor != new.monitor),
             ("https", *monitor_tls != new.monitor_tls),
             ("allow_non_tls", *allow_non_tls != new.allow_non_tls),
+            ("websocket", !websocket::may_follow(websocket.as_ref(), new.websocket.as_ref())),
+            ("mqtt", !mqtt::may_follow(mqtt.as_ref(), new.mqtt.as_ref())),
             ("http_base_path", *http_base_path != new.http_base_path),
             ("server_name", *server_name != new.server_name),
             ("shards", *shards != new.shards),
@@ -89,6 +92,7 @@ impl Options {
             changes.lines.push(format!("tls = {state}"));
         }
         changes.name("client_advertise", |it| &it.client_advertise);
+        changes.name("websocket tls", |it| &it.websocket);
         changes.name("tags", |it| &it.tags);
         changes.name("metadata", |it| &it.metadata);
         changes.name("authorization username", |it| password(it).map(|(user, _)| user));

@@ -222,12 +222,12 @@ fn a_bad_setting_is_named_with_its_position() {
 
 #[test]
 fn all_errors_are_reported_in_the_order_of_the_file() {
-    let file = "syslog: true\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nMQTT {}";
+    let file = "syslog: true\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nWS {x: 1}";
     let expected = [
         r#"f:1:1: "syslog" is not supported yet"#,
         r#"f:2:1: unknown field "max_paylod"; did you mean "max_payload"?"#,
         r#"f:4:1: unknown field "zzzzzz""#,
-        r#"f:5:1: "mqtt" is not supported yet"#,
+        r#"f:5:5: unknown field "x""#,
     ];
     assert_eq!(refusal("", file), expected.join("\n"));
 }
@@ -245,7 +245,6 @@ fn an_unbuilt_feature_may_only_be_switched_off() {
     for (args, file, name) in [
         ("", "jetstream { tpm { srk_password: secret } }", "tpm"),
         ("", "jetstream { meta_compact: 1 }", "meta_compact"),
-        ("", "websocket { authorization { password: secret } }", "websocket"),
         ("", "remote_syslog: d, pid_file: $remote_syslog", "remote_syslog"),
         ("", "prof_port: 1", "prof_port"),
         ("-s", "syslog: false", "-s"),

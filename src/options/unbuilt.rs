@@ -25,7 +25,6 @@ const OFF_WHEN_ZERO: &[&str] = &[
 #[rustfmt::skip]
 const ALWAYS_REFUSED: &[&str] = &[
     "proxies",
-    "websocket", "ws", "mqtt",
     "remote_syslog", "feature_flags",
 ];
 

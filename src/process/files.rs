@@ -18,7 +18,14 @@ pub fn write_pid(options: &Options) -> Result<(), String> {
 pub fn write_ports(program: &str, options: &Options, server: &Server) -> Option<PortsFile> {
     let path = PortsFile::path(options.ports_file_dir.as_ref()?, program);
     let (client, monitor) = (server.client_address(), server.monitor_address());
-    PortsFile::write(&path, Schemes::of(options), client, monitor, server.route_address())
-        .inspect_err(|error| error!("Error writing ports file ({}): {error}", path.display()))
-        .ok()
+    PortsFile::write(
+        &path,
+        Schemes::of(options),
+        client,
+        monitor,
+        server.route_address(),
+        server.websocket_address(),
+    )
+    .inspect_err(|error| error!("Error writing ports file ({}): {error}", path.display()))
+    .ok()
 }

@@ -7,7 +7,7 @@ use std::{fs, io, process};
 use serde::Serialize;
 
 use crate::links::spec::Kind;
-use crate::options::Options;
+use crate::options::{Entrance, Options};
 use crate::server::covered;
 
 /// Removes the file when dropped.
@@ -20,6 +20,8 @@ struct Ports {
     monitoring: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cluster: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    websocket: Option<Vec<String>>,
 }
 
 /// The start of each port's URLs.
@@ -28,6 +30,7 @@ pub struct Schemes {
     client: &'static str,
     monitor: &'static str,
     cluster: &'static str,
+    websocket: &'static str,
 }
 
 impl Schemes {
@@ -38,6 +41,7 @@ impl Schemes {
             client: if requires_tls { "tls" } else { "nats" },
             monitor: if options.monitor_tls { "https" } else { "http" },
             cluster: if routes_use_tls { "tls" } else { "nats" },
+            websocket: if options.tls_at(Entrance::WebSocket).is_some() { "wss" } else { "ws" },
         }
     }
 }
@@ -53,11 +57,13 @@ impl PortsFile {
         client: SocketAddr,
         monitor: Option<SocketAddr>,
         cluster: Option<SocketAddr>,
+        websocket: Option<SocketAddr>,
     ) -> io::Result<Self> {
         let ports = Ports {
             nats: urls(schemes.client, client),
             monitoring: monitor.map(|monitor| urls(schemes.monitor, monitor)),
             cluster: cluster.map(|cluster| urls(schemes.cluster, cluster)),
+            websocket: websocket.map(|websocket| urls(schemes.websocket, websocket)),
         };
         // Launchers poll for the file, and must not find half of it.
         let draft = path.with_extension("tmp");
@@ -95,7 +101,8 @@ mod tests {
         for (monitor, rest) in [(None, ""), (Some(8), r#","monitoring":["http://127.0.0.1:8"]"#)] {
             let schemes = Schemes::of(&Options::default());
             let file =
-                PortsFile::write(&path, schemes, address(7), monitor.map(address), None).unwrap();
+                PortsFile::write(&path, schemes, address(7), monitor.map(address), None, None)
+                    .unwrap();
             let expected = format!(r#"{{"nats":["nats://127.0.0.1:7"]{rest}}}"#);
             assert_eq!(fs::read_to_string(&path).unwrap(), expected);
             drop(file);

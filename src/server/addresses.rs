@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use super::entrances;
 use crate::identity::{Addresses, Identity, host_and_port};
 use crate::links::spec::Kind;
 use crate::options::{Listen, Options};
@@ -10,7 +11,12 @@ use crate::options::{Listen, Options};
 /// The addresses that the links' listeners have, by [`Kind`].
 pub type Bound = [Option<SocketAddr>; 3];
 
-pub fn identity(id: String, options: &Options, client_port: u16, bound: &Bound) -> Identity {
+pub fn identity(
+    id: String,
+    options: &Options,
+    entrances: &entrances::Bound,
+    bound: &Bound,
+) -> Identity {
     let interfaces = interfaces();
     let shown = |kind: Kind| {
         let (port, bound) = (options.links.port(kind)?, bound[kind as usize]?);
@@ -20,10 +26,20 @@ pub fn identity(id: String, options: &Options, client_port: u16, bound: &Bound) 
     let first = |(host, port): (String, u16)| {
         host_and_port(reachable(&host, &interfaces).first().unwrap_or(&host), port)
     };
-    let (host, port) = advertised(&options.listen, &options.client_advertise, client_port);
-    let clients = reachable(&host, &interfaces);
+    let (host, port) =
+        advertised(&options.listen, &options.client_advertise, entrances.client.port());
+    let all = |(host, port): (String, u16)| {
+        Vec::from_iter(reachable(&host, &interfaces).iter().map(|host| host_and_port(host, port)))
+    };
+    let [websocket_port, mqtt_port] =
+        [entrances.websocket, entrances.mqtt].map(|bound| bound.map_or(0, |it| it.port()));
+    let websocket = options.websocket.as_ref();
+    let websocket = websocket.map(|it| advertised(&it.port.listen, &it.advertise, websocket_port));
     let addresses = Addresses {
-        clients: clients.iter().map(|host| host_and_port(host, port)).collect(),
+        clients: all((host.clone(), port)),
+        websockets: websocket.map(all).unwrap_or_default(),
+        websocket_port,
+        mqtt_port,
         leaves: shown(Kind::Leaf).map(first),
         gateways: shown(Kind::Gateway).map(first),
         routes: shown(Kind::Route),

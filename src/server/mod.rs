@@ -3,6 +3,7 @@
 mod acceptor;
 mod addresses;
 mod dialler;
+mod entrances;
 mod handshakes;
 mod links;
 mod listen;
@@ -21,7 +22,7 @@ use tracing::info;
 
 use crate::auth::Authority;
 use crate::auth::exchange::{Order, Policy};
-use crate::client::{Arrival, Errand, Seating};
+use crate::client::{Errand, Seating};
 use crate::identity::{Identity, host_and_port};
 use crate::links::spec::Kind;
 use crate::monitor::{Bureau, Current, Monitor, Observer, Opening};
@@ -31,6 +32,7 @@ use acceptor::{Acceptor, Cids};
 pub(crate) use addresses::covered;
 use addresses::{Bound, identity};
 use dialler::Dialler;
+use entrances::Entrances;
 use handshakes::Handshakes;
 use links::{Harbour, Listeners};
 use shards::{Wiring, command, survey};
@@ -45,7 +47,7 @@ use shards::{Wiring, command, survey};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Server {
-    client_address: SocketAddr,
+    entrances: entrances::Bound,
     monitor_address: Option<SocketAddr>,
     link_addresses: Bound,
     mailboxes: Arc<[Mailbox]>,
@@ -74,7 +76,7 @@ impl Server {
         let options = Arc::new(options);
         let plan = cpus::plan(options.shards.count, options.shards.cpus.as_deref())
             .map_err(|error| StartError(error.to_string()))?;
-        let (listener, client_address) = open("Error listening on port", &options.listen)?;
+        let entrances = Entrances::open(&options)?;
         let monitor =
             options.monitor.as_ref().map(|at| open("Can't listen to the monitor port", at));
         let (monitor_listener, monitor_address) = monitor.transpose()?.unzip();
@@ -83,7 +85,7 @@ impl Server {
 
         let key = nkeys::KeyPair::new_server();
         let identity =
-            Arc::new(identity(key.public_key(), &options, client_address.port(), &link_addresses));
+            Arc::new(identity(key.public_key(), &options, &entrances.bound, &link_addresses));
         info!("  Name:     {}", identity.name);
         info!("  ID:       {}", identity.id);
         let wiring = Wiring::new(plan)?;
@@ -92,7 +94,7 @@ impl Server {
         let current = Current { policy, identity: identity.clone(), loaded: SystemTime::now() };
         // From here on, an early return stops whatever has started.
         let mut server = Self {
-            client_address,
+            entrances: entrances.bound,
             monitor_address,
             link_addresses,
             mailboxes: mailboxes.clone(),
@@ -146,15 +148,9 @@ impl Server {
         }
         server.acceptors =
             link_listeners.accept(&harbour, &options.links, &identity).map_err(no_thread)?;
-        let mut seating = Seating::new(mailboxes.len(), server.max_connections.clone());
-        let acceptor = Acceptor::start("Client", listener, move |stream, address| {
-            let (shard, seat) = seating.seat();
-            let arrival = Arrival { cid: cids.next(), address, seat, nonce: entropy() };
-            mailboxes[shard.index()].tell(Word::Place(stream, arrival));
-        });
-        server.acceptors.push(acceptor.map_err(no_thread)?);
-        let address = host_and_port(&options.listen.host, client_address.port());
-        info!("Listening for client connections on {address}");
+        let seating = Seating::new(mailboxes.len(), server.max_connections.clone());
+        let acceptors = entrances.accept(&options, &mailboxes, seating, &cids);
+        server.acceptors.extend(acceptors.map_err(no_thread)?);
         Ok(server)
     }
 
@@ -183,9 +179,13 @@ impl Server {
         self.link_addresses[Kind::Route as usize]
     }
 
+    pub(crate) fn websocket_address(&self) -> Option<SocketAddr> {
+        self.entrances.websocket
+    }
+
     /// Where it listens for clients.
     pub fn client_address(&self) -> SocketAddr {
-        self.client_address
+        self.entrances.client
     }
 
     /// Where it serves monitoring, if it does.

@@ -19,7 +19,7 @@ impl Server {
 
         let mut current = lock(&self.current);
         let Identity { id, sequence, .. } = (*current.identity).clone();
-        let renamed = identity(id, &options, self.client_address.port(), &self.link_addresses);
+        let renamed = identity(id, &options, &self.entrances, &self.link_addresses);
         let renamed = Arc::new(Identity { sequence, ..renamed });
         (current.identity, current.loaded) = (renamed.clone(), SystemTime::now());
         drop(current);

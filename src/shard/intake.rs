@@ -14,7 +14,7 @@ use crate::transport::{Layer, Wait};
 pub struct Intake {
     /// In the order that they paused. Those that wait for time or a subscriber are not here.
     waiting: Vec<(SocketId, Wait)>,
-    /// Room for any one connection's input, decrypted.
+    /// Room for any one connection's input, out of its records and frames.
     plaintext: Vec<u8>,
     stopped: bool,
 }
@@ -55,7 +55,8 @@ impl Intake {
             link.reader.hold(bytes);
             dispatch.clients.touch(socket);
         } else if !matches!(link.layer, Layer::Negotiating(_)) {
-            self.waiting.extend(serve(dispatch, socket, bytes));
+            let wait = dispatch.serve(socket, bytes);
+            self.waiting.extend(conclude(dispatch, socket, wait));
         }
     }
 
@@ -75,7 +76,13 @@ impl Intake {
                 && !self.stopped
                 && dispatch.clients.get(socket).is_some_and(|client| client.can_resume())
             {
-                self.waiting.extend(serve(dispatch, socket, &[]));
+                let mut wait = dispatch.serve(socket, &[]);
+                let link = &dispatch.clients.client(socket).link;
+                if link.is_behind() && !link.paused && !link.is_closing() {
+                    let bytes = dispatch.clients.unwrap(socket, &[], &mut self.plaintext);
+                    wait = dispatch.serve(socket, bytes);
+                }
+                self.waiting.extend(conclude(dispatch, socket, wait));
                 dispatch.clients.touch(socket);
             }
             !is_over
@@ -89,10 +96,17 @@ impl Intake {
     }
 }
 
-fn serve(dispatch: &mut Dispatch, socket: SocketId, bytes: &[u8]) -> Option<(SocketId, Wait)> {
-    let wait = dispatch.serve(socket, bytes);
+/// What follows when a client has been served: a wait, its close, or nothing.
+fn conclude(
+    dispatch: &mut Dispatch,
+    socket: SocketId,
+    mut wait: Option<Wait>,
+) -> Option<(SocketId, Wait)> {
     let clients = &mut dispatch.clients;
-    let link = &clients.client(socket).link;
+    let link = &mut clients.client(socket).link;
+    if link.is_behind() && !link.paused && !link.is_closing() {
+        (link.paused, wait) = (true, Some(Wait::NextTurn));
+    }
     match link.input_ended {
         _ if link.paused => clients.touch(socket),
         Some(true) => clients.close(socket, Closed::ByClient),

@@ -61,6 +61,34 @@ impl Layer {
     pub fn has_output(&self) -> bool {
         matches!(self, Self::Secured(tls) if tls.wire.pending() > 0)
     }
+
+    /// The next bytes for the socket, which come of `plain`.
+    #[inline]
+    pub(super) fn take_parcel(
+        &mut self,
+        plain: &mut Output,
+        pool: &mut ChunkPool,
+        is_closing: bool,
+    ) -> Option<Parcel> {
+        match self {
+            Self::Secured(tls) => tls.take_parcel(plain, pool, is_closing),
+            _ => plain.take_parcel(pool),
+        }
+    }
+
+    #[inline]
+    pub(super) fn settle(
+        &mut self,
+        plain: &mut Output,
+        pool: &mut ChunkPool,
+        parcel: Parcel,
+        written: usize,
+    ) {
+        match self {
+            Self::Secured(tls) => tls.settle(plain, pool, parcel, written),
+            _ => plain.settle(pool, parcel, written),
+        }
+    }
 }
 
 impl Secured {

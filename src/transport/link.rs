@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use midge_shards::{Alarm, ChunkPool, Instant, Output, Parcel, SocketId, Sockets};
 
+use super::websocket::{Close, Framing};
 use super::{Keepalive, Layer, Linger, Pace, WriteClock};
 use crate::protocol::Reader;
 
@@ -14,7 +15,9 @@ pub struct Link {
     pub socket: SocketId,
     pub state: State,
     pub layer: Layer,
-    /// What the connection is sent, before any encryption.
+    /// WebSocket, which lies above the layer.
+    pub framing: Option<Box<Framing>>,
+    /// What the connection is sent, before any framing or encryption.
     pub output: Output,
     pub reader: Reader,
     /// Parsing has stopped, and input is held until it goes on.
@@ -54,6 +57,7 @@ impl Link {
             socket,
             state: State::Open,
             layer: Layer::Plain,
+            framing: None,
             output: Output::default(),
             reader: Reader::default(),
             paused: false,
@@ -82,7 +86,28 @@ impl Link {
     }
 
     pub fn is_writing(&self) -> bool {
-        self.output.pending() > 0 || self.layer.has_output()
+        self.output.pending() > 0
+            || self.layer.has_output()
+            || self.framing.as_ref().is_some_and(|framing| framing.outgoing.has_output())
+    }
+
+    /// A bad record or frame leaves the socket good for saying so.
+    pub fn owes_alert(&self) -> bool {
+        self.layer.owes_alert() || self.framing.as_ref().is_some_and(|it| it.has_failed())
+    }
+
+    /// Gives the reason for closing, as the log has it, to a layer that can tell the peer.
+    pub fn explain_close(&mut self, reason: &'static str) {
+        if let Some(framing) = &mut self.framing {
+            framing.close_with(Close::because(reason));
+        }
+    }
+
+    /// Takes it off a list that will no longer be its own.
+    pub fn unlist(&mut self, outbox: &mut Outbox) {
+        if std::mem::take(&mut self.listed) {
+            outbox.listed.retain(|&slot| slot != self.socket.slot);
+        }
     }
 
     /// Gives the socket what it can take now. Returns whether there is nothing left to write.
@@ -112,20 +137,24 @@ impl Link {
         self.listed = false;
         // A closing link keeps receiving: unread input would turn its close into a reset, and the
         // kernel would throw away output that it has yet to send.
-        let held =
-            self.layer.backlog() + if self.paused { self.reader.backlog() + unread } else { 0 };
+        let held = self.layer.backlog() + if self.paused { self.backlog() + unread } else { 0 };
         sockets.set_receiving(self.socket, held < BACKLOG_MAX || self.is_closing());
-        let parcel = match &mut self.layer {
+        let is_closing = self.state == State::Flushing;
+        let parcel = match &mut self.framing {
             _ if matches!(self.state, State::Deaf | State::Aborted) => return true,
-            Layer::Secured(tls) => {
-                tls.take_parcel(&mut self.output, pool, self.state == State::Flushing)
+            None => self.layer.take_parcel(&mut self.output, pool, is_closing),
+            Some(framing) => {
+                take_frames(framing, &mut self.layer, &mut self.output, pool, is_closing)
             }
-            _ => self.output.take_parcel(pool),
         };
         if let Some(parcel) = parcel {
             sockets.send(self.socket, parcel);
         }
         !self.is_writing()
+    }
+
+    fn backlog(&self) -> usize {
+        self.reader.backlog() + self.framing.as_ref().map_or(0, |framing| framing.backlog())
     }
 
     /// For a closing link with nothing left to write: whether the peer has had its chance to read.
@@ -151,13 +180,36 @@ impl Link {
     #[inline]
     pub fn settle(&mut self, pool: &mut ChunkPool, parcel: Parcel, written: usize) {
         let before = self.output.pending();
-        match &mut self.layer {
-            Layer::Secured(tls) => tls.settle(&mut self.output, pool, parcel, written),
-            _ => self.output.settle(pool, parcel, written),
+        match &mut self.framing {
+            None => self.layer.settle(&mut self.output, pool, parcel, written),
+            Some(framing) => {
+                self.layer.settle(&mut framing.outgoing.wire, pool, parcel, written);
+                framing.outgoing.settle(&mut self.output, pool);
+            }
         }
         self.write_clock.wrote(before - self.output.pending());
         if !self.is_writing() {
             self.write_clock = WriteClock::IDLE;
+        }
+    }
+}
+
+#[inline(never)]
+fn take_frames(
+    Framing { outgoing, .. }: &mut Framing,
+    layer: &mut Layer,
+    plain: &mut Output,
+    pool: &mut ChunkPool,
+    is_closing: bool,
+) -> Option<Parcel> {
+    loop {
+        outgoing.stage(plain, pool, is_closing);
+        let had_frames = outgoing.wire.pending() > 0;
+        let parcel = layer.take_parcel(&mut outgoing.wire, pool, is_closing);
+        // A TLS session that has failed drops what it is given, and no send will bring us back.
+        let were_dropped = had_frames && parcel.is_none() && outgoing.wire.pending() == 0;
+        if !were_dropped {
+            return parcel;
         }
     }
 }

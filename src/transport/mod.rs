@@ -1,5 +1,6 @@
 //! What every kind of connection needs, whatever it speaks: buffers, deadlines, pings and pace.
 
+mod decoding;
 mod keepalive;
 mod layer;
 mod linger;
@@ -9,6 +10,7 @@ pub mod s2;
 mod securing;
 pub mod tls;
 mod turn;
+pub mod websocket;
 mod write_clock;
 
 pub use keepalive::{Keepalive, PingAction};

@@ -90,7 +90,7 @@ impl Link {
     }
 
     /// An error ends the input. What was decrypted before it is genuine, and still counts.
-    pub fn decrypt(
+    pub(super) fn decrypt(
         &mut self,
         input: &[u8],
         plaintext: &mut Vec<u8>,

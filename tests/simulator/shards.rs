@@ -120,7 +120,13 @@ impl Shards {
         let wire = Rc::new(RefCell::new(Wire { capacity, ..Wire::default() }));
         let (shard, seat) = self.seating.seat();
         let address = ([127, 0, 0, 1], 1).into();
-        let arrival = Arrival { cid: self.connections, address, seat, nonce: [0; 11] };
+        let arrival = Arrival {
+            cid: self.connections,
+            address,
+            entrance: crate::options::Entrance::Client,
+            seat,
+            nonce: [0; 11],
+        };
         self.connections += 1;
         self.tell(shard.index(), Word::Place(wire.clone(), arrival));
         wire

@@ -90,7 +90,7 @@ impl Case {
     /// Its `kind` and its `type`, as events and callouts spell them.
     pub fn kind(&self) -> (&'static str, &'static str) {
         match self.login.door {
-            Door::Client => ("Client", "nats"),
+            Door::Client => ("Client", self.login.kind.client_type()),
             Door::Leaf | Door::Remote(_) => ("Leafnode", ""),
             Door::Route => ("Router", ""),
             Door::Gateway => ("Gateway", ""),
@@ -161,8 +161,7 @@ impl Case {
 impl fmt::Display for Case {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tag = match self.login.door {
-            Door::Client => "cid",
-            Door::Leaf | Door::Remote(_) => "lid",
+            Door::Client | Door::Leaf | Door::Remote(_) => self.login.kind.tag(),
             Door::Route => "rid",
             Door::Gateway => "gid",
         };

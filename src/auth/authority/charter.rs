@@ -16,9 +16,9 @@ use super::users::Users;
 use super::verdict::{Ground, Terms, Verdict, Who, quoted, refuse};
 use super::{Now, callout, claims, operator, peers, roster};
 use crate::accounts::SYSTEM_NAME;
-use crate::auth::exchange::{Admission, Door, Listen, Policy};
+use crate::auth::exchange::{Admission, Door, Listen, Policy, Reception};
 use crate::auth::jwt::{AccountClaims, KeyKind};
-use crate::auth::spec::{LeafLogins, Operators, Security, SystemAccount};
+use crate::auth::spec::{ConnectionType, LeafLogins, Operators, Security, SystemAccount};
 use crate::options::Options;
 
 pub struct Charter {
@@ -80,15 +80,17 @@ impl Charter {
     }
 
     pub fn judge(&self, case: &mut Case, now: Now) -> Verdict {
-        let tls = doors::tls(&self.options, &case.login.door);
+        let tls = doors::tls(&self.options, &case.login);
         if let Some((tls, facts)) = tls.zip(case.login.tls.as_ref())
             && !tls.is_pinned(facts.chain.first().map_or(&[], Vec::as_slice))
         {
             return refuse("The certificate is not pinned");
         }
-        let terms = match (&case.login.door, &self.doors.leaves, &self.options.security.leaves) {
-            (Door::Client, ..) => self.judge_user(&self.doors.clients, case, now)?,
-            (Door::Leaf, Some(users), LeafLogins::AsClients(_)) => {
+        let users = self.doors.get(case.login.kind);
+        let terms = match (&case.login.door, users, &self.options.security.leaves) {
+            (Door::Client, None, _) => return refuse("This server has no port for such a client"),
+            (Door::Client, Some(users), _)
+            | (Door::Leaf, Some(users), LeafLogins::AsClients(_)) => {
                 self.judge_user(users, case, now)?
             }
             (Door::Leaf, Some(users), _) => self.bind(users.judge(case)?, case, now)?,
@@ -136,12 +138,20 @@ impl Charter {
             .map_or(Instant::NEVER, |it| now.when(it))
     }
 
-    pub fn timeout(&self, door: &Door) -> Duration {
-        doors::timeout(&self.options, door)
+    pub fn timeout(&self, door: &Door, kind: ConnectionType) -> Duration {
+        doors::timeout(&self.options, door, kind)
+    }
+
+    /// At a further port, INFO asks for credentials even where a `no_auth_user` will do.
+    fn reception(&self, kind: ConnectionType) -> Reception {
+        let users = self.doors.get(kind).filter(|_| self.library.is_none());
+        let admission = users.map_or(Admission::Required, Users::admission);
+        let auth_timeout = self.timeout(&Door::Client, kind);
+        Reception { admission, auth_required: admission != Admission::Open, auth_timeout }
     }
 
     pub fn policy(&mut self, xkey: String, outbox: &Outbox, now: Now) -> Arc<Policy> {
-        let (has_operators, users) = (self.library.is_some(), &self.doors.clients);
+        let (has_operators, users) = (self.library.is_some(), self.doors.clients());
         let awaited = self.library.as_ref().map(|library| library.fetches.imports());
         Arc::new(Policy {
             options: self.options.clone(),
@@ -149,7 +159,9 @@ impl Charter {
             admission: if has_operators { Admission::Required } else { users.admission() },
             auth_required: has_operators || users.asks_for_credentials(),
             sends_nonce: has_operators || users.has_nkeys(),
-            auth_timeout: self.timeout(&Door::Client),
+            auth_timeout: self.timeout(&Door::Client, ConnectionType::Standard),
+            websocket: self.reception(ConnectionType::Websocket),
+            mqtt: self.reception(ConnectionType::Mqtt),
             xkey,
             cluster: outbox.cluster().into(),
             listens: self.listens(outbox).into_iter().collect(),

@@ -9,6 +9,7 @@ use super::verdict::{Halt, Rights, Terms, Verdict, Who, refuse};
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::Admission;
 use crate::auth::spec::{ConnectionType, Proof, Security, SharedLogin, User};
+use crate::options::ClientPort;
 use crate::protocol::Secret;
 use crate::transport::tls::UserNames;
 
@@ -23,11 +24,10 @@ pub struct Users {
 }
 
 /// The types of connection whose certificates pick one of these users.
-#[derive(Clone, Copy)]
 pub struct Mapping {
     pub here: Option<ConnectionType>,
-    /// At another port.
-    pub elsewhere: Option<ConnectionType>,
+    /// At any port.
+    pub anywhere: Vec<ConnectionType>,
 }
 
 struct Member {
@@ -52,11 +52,12 @@ enum Guest {
 
 impl Users {
     pub fn new(security: &Security, system: Option<&str>, mapping: Mapping) -> Self {
+        let here = mapping.here;
         Self {
             shared: security.shared_login.clone(),
-            guest: Guest::of(security, system, mapping.here.is_some()),
+            guest: Guest::of(security, system, here.is_some()),
             mapping,
-            ..Self::only(&security.users, mapping.here)
+            ..Self::only(&security.users, here)
         }
     }
 
@@ -79,7 +80,7 @@ impl Users {
             };
             index.insert(member.who.name().to_owned(), member);
         }
-        let mapping = Mapping { here, elsewhere: None };
+        let mapping = Mapping { here, anywhere: Vec::from_iter(here) };
         let mapped = by_name.iter().filter(|(_, member)| member.may_come_as(here));
         let names: Vec<String> = mapped.map(|(name, _)| name.clone()).collect();
         let index = UserNames::new(names.iter().map(String::as_str));
@@ -96,6 +97,19 @@ impl Users {
     /// Lets in no guest where `other` does not.
     pub fn no_laxer_than(self, other: &Self) -> Self {
         if other.guest == Guest::Refused { Self { guest: Guest::Refused, ..self } } else { self }
+    }
+
+    /// A port's own login and `no_auth_user`, if it has either, replace both of the server's.
+    pub fn at(self, port: &ClientPort) -> Self {
+        if port.shared_login.is_none() && port.no_auth_user.is_none() {
+            return self;
+        }
+        Self { shared: port.shared_login.clone(), guest: Guest::Refused, ..self }.hosting(port)
+    }
+
+    /// Takes only the port's `no_auth_user`.
+    pub fn hosting(self, port: &ClientPort) -> Self {
+        Self { guest: port.no_auth_user.clone().map_or(self.guest, Guest::Named), ..self }
     }
 
     pub fn welcoming_into(mut self, account: Option<&str>) -> Self {
@@ -127,7 +141,7 @@ impl Users {
             _ => None,
         };
         let mut passwords = self.by_name.values().map(|member| &member.password).chain(shared);
-        let is_mapped = self.mapping.here.or(self.mapping.elsewhere).is_some();
+        let is_mapped = !self.mapping.anywhere.is_empty();
         passwords.any(|it| !(is_bcrypt(it) || it.is_empty() && is_mapped))
     }
 
@@ -183,7 +197,7 @@ impl Users {
     fn belongs_to_a_certificate(&self, member: &Member) -> bool {
         self.mapping.here.is_none()
             && member.password.is_empty()
-            && member.may_come_as(self.mapping.elsewhere)
+            && self.mapping.anywhere.iter().any(|&kind| member.may_come_as(Some(kind)))
             && !self.is_guest(member)
     }
 

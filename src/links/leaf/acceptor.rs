@@ -16,7 +16,8 @@ use crate::auth::spec::ConnectionType;
 use crate::links::exchange;
 use crate::links::party::{Context, Fault, Outcome, World};
 use crate::links::spec::{Compression, Port};
-use crate::options::Options;
+use crate::links::wire::Wire;
+use crate::options::{Entrance, Options};
 use crate::protocol::ClientError;
 use crate::routing::Role;
 use crate::transport::tls::HandshakeFirst;
@@ -51,7 +52,8 @@ enum Step {
 impl Acceptor {
     pub fn open(&mut self, cx: &mut Context) -> Outcome {
         let options = self.options.insert(cx.world.policy.options.clone());
-        let Some(tls) = &port(options)?.tls else {
+        // The WebSocket port has seen to its own TLS.
+        let Some(tls) = port(options)?.tls.as_ref().filter(|_| !cx.wire.is_websocket()) else {
             greet(cx);
             return self.await_connect(cx);
         };
@@ -77,7 +79,7 @@ impl Acceptor {
     fn await_connect(&mut self, cx: &mut Context) -> Outcome {
         let options = &cx.world.policy.options;
         cx.wire.set_alarm(cx.world.now + port(options)?.auth_timeout);
-        let takes_info = options.links.leaves.compression != Compression::Off;
+        let takes_info = *compression(&cx.wire, cx.world) != Compression::Off;
         self.step = Step::AwaitsConnect { takes_info };
         Ok(())
     }
@@ -119,7 +121,11 @@ impl Acceptor {
             cid: cx.wire.cid(),
             address: cx.wire.address(),
             door: Door::Leaf,
-            kind: ConnectionType::Leafnode,
+            kind: if cx.wire.is_websocket() {
+                ConnectionType::LeafnodeWs
+            } else {
+                ConnectionType::Leafnode
+            },
             credentials: connect.take_credentials(),
             nonce: Some(cx.wire.nonce()),
             name: connect.name.clone(),
@@ -174,6 +180,7 @@ impl Acceptor {
         let options = cx.world.policy.options.clone();
         if let Some(before) = self.options.replace(options.clone())
             && before.links.leaves.compression != options.links.leaves.compression
+            && !cx.wire.is_websocket()
         {
             let is_joined = matches!(self.step, Step::Joined { .. });
             let may_start = self.knows_compression || !is_joined;
@@ -181,7 +188,9 @@ impl Acceptor {
         }
         if let Step::Joined { view, .. } = &mut self.step {
             let told = mem::replace(view, cx.world.view.leaves.clone());
-            if told.neighbour_urls != view.neighbour_urls {
+            if told.neighbour_urls != view.neighbour_urls
+                || told.websocket_urls != view.websocket_urls
+            {
                 let info = port_info(cx);
                 cx.wire.send_json("INFO", &info);
             }
@@ -218,8 +227,14 @@ fn vet(connect: &Connect, world: &World) -> Outcome {
     }
 }
 
+/// nats-server would wrap the frames in S2, which no proxy could then take for WebSocket.
+fn compression<'a>(wire: &Wire, world: &'a World) -> &'a Compression {
+    static OFF: Compression = Compression::Off;
+    if wire.is_websocket() { &OFF } else { &world.policy.options.links.leaves.compression }
+}
+
 fn greet(cx: &mut Context) {
-    let compression = cx.world.policy.options.links.leaves.compression.name().into();
+    let compression = compression(&cx.wire, cx.world).name().into();
     let info = Info { nonce: cx.wire.nonce(), compression, ..port_info(cx) };
     cx.wire.send_json("INFO", &info);
 }
@@ -227,6 +242,7 @@ fn greet(cx: &mut Context) {
 fn port_info(cx: &Context) -> Info {
     let World { policy, identity, view, .. } = &*cx.world;
     let tls = policy.options.links.leaves.port.as_ref().and_then(|port| port.tls.as_ref());
+    let tls = if cx.wire.is_websocket() { policy.options.tls_at(Entrance::WebSocket) } else { tls };
     let own = identity.addresses.leaves.as_deref().unwrap_or_default();
     let (host, port) = own.rsplit_once(':').unwrap_or_default();
     let others = view.leaves.neighbour_urls.iter().filter(|url| *url != own).cloned();
@@ -237,6 +253,7 @@ fn port_info(cx: &Context) -> Info {
         tls_required: tls.is_some(),
         tls_verify: tls.is_some_and(|tls| tls.verify),
         leafnode_urls: [own.to_owned()].into_iter().chain(others).collect(),
+        ws_connect_urls: view.leaves.websocket_urls.clone(),
         info_on_connect: true,
         ..Info::ours(cx)
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
+use super::approach::Approach;
 use super::bond::{Bond, Terms, recompress};
 use super::forms::{Card, Connect, Info};
 use super::registry::Memo;
@@ -21,7 +22,6 @@ use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::{Credentials, Secret};
 use crate::routing::Role;
 use crate::trace::PROTOCOL_LEVEL;
-use crate::transport::tls::HandshakeFirst;
 
 /// A hub may have thousands of logins to check before ours.
 const WELCOME_TIMEOUT_MIN: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ pub struct Dialler {
 /// Each holds the peer's greeting, once there is one.
 #[derive(Default)]
 enum Step {
-    SecuringFirst,
+    Approaching(Approach),
     AwaitsGreeting,
     Securing(Box<Info>),
     /// The peer greets again, in S2.
@@ -59,12 +59,25 @@ impl Dialler {
     pub fn open(&mut self, cx: &mut Context) -> Outcome {
         // There may have been a reload while it was dialled.
         self.follow(cx)?;
-        let tls = self.purpose.remote.tls.as_ref();
-        if tls.is_some_and(|tls| tls.handshake_first != HandshakeFirst::No) {
-            self.secure(Step::SecuringFirst, cx);
-        } else {
-            self.await_greeting(Step::AwaitsGreeting, cx);
+        self.approach(Approach::begin(&self.purpose, cx), cx);
+        Ok(())
+    }
+
+    fn approach(&mut self, next: Option<Approach>, cx: &mut Context) {
+        match next {
+            Some(approach) => self.step = Step::Approaching(approach),
+            None => {
+                super::set_patience(cx);
+                self.await_greeting(Step::AwaitsGreeting, cx);
+            }
         }
+    }
+
+    pub fn head(&mut self, cx: &mut Context) -> Outcome {
+        let Step::Approaching(approach) = mem::take(&mut self.step) else {
+            unreachable!("only an approach makes requests");
+        };
+        self.approach(approach.hear(&self.purpose, cx)?, cx);
         Ok(())
     }
 
@@ -82,13 +95,14 @@ impl Dialler {
     pub fn secured(&mut self, cx: &mut Context) -> Outcome {
         match mem::take(&mut self.step) {
             Step::Securing(greeting) => return self.negotiate(greeting, cx),
-            _ => self.await_greeting(Step::AwaitsGreeting, cx),
+            _ => self.approach(Approach::upgrade(&self.purpose, cx), cx),
         }
         Ok(())
     }
 
     pub fn timeout(&self) -> Fault {
-        let cause = match self.step {
+        let cause = match &self.step {
+            Step::Approaching(approach) => return approach.timeout(),
             Step::AwaitsWelcome(..) => "The remote did not answer the CONNECT in time",
             _ => "The remote sent no INFO within first_info_timeout",
         };
@@ -114,7 +128,14 @@ impl Dialler {
             return Err(Fault::new("Incorrect Port").because("attempted to connect to wrong port"));
         }
         let wants_tls = self.purpose.url.wants_tls || self.purpose.remote.tls.is_some();
-        if cx.wire.tls().is_some() || !(wants_tls || greeting.tls_required) {
+        if let Ok(max @ 1..) = usize::try_from(greeting.max_payload) {
+            cx.wire.limit_messages(max);
+        }
+        // Over WebSocket, what the greeting says of TLS is about another port.
+        if cx.wire.tls().is_some()
+            || cx.wire.is_websocket()
+            || !(wants_tls || greeting.tls_required)
+        {
             return self.negotiate(greeting, cx);
         }
         if !greeting.tls_required {
@@ -226,7 +247,7 @@ impl Dialler {
         let memo = Memo::Linked { remote, link, account, card: card.clone() };
         cx.world.memos.push(exchange::Memo::Leaf(memo));
         // Only the welcome is sure to have come by TLS.
-        self.learn(welcome.leafnode_urls, cx);
+        self.learn(welcome.leafnode_urls, welcome.ws_connect_urls, cx);
 
         cx.wire.set_peer(&card.name, greeting.proto);
         let remote = &self.purpose.remote;
@@ -243,13 +264,14 @@ impl Dialler {
 
     /// An INFO after the handshake.
     pub fn news(&self, info: Info, bond: &mut Bond, cx: &mut Context) {
-        self.learn(info.leafnode_urls, cx);
+        self.learn(info.leafnode_urls, info.ws_connect_urls, cx);
         if info.export.is_some() || info.import.is_some() {
             bond.replace_rights(Rights::announced(info.export, info.import, &self.purpose.remote));
         }
     }
 
-    fn learn(&self, urls: Vec<String>, cx: &mut Context) {
+    fn learn(&self, plain: Vec<String>, websocket: Vec<String>, cx: &mut Context) {
+        let urls = if cx.wire.is_websocket() { websocket } else { plain };
         if !urls.is_empty() {
             let memo = Memo::Learned { remote: self.purpose.id, urls };
             cx.world.memos.push(exchange::Memo::Leaf(memo));

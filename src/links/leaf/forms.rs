@@ -46,6 +46,8 @@ pub struct Info {
     pub compression: String,
     #[serde(skip_serializing_if = "is_default")]
     pub leafnode_urls: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ws_connect_urls: Vec<String>,
     /// A CONNECT will be answered by an INFO with `connect_info` and the fields after it.
     #[serde(skip_serializing_if = "is_default")]
     pub info_on_connect: bool,

@@ -4,6 +4,7 @@
 //! unless its remote says `hub: true`.
 
 mod acceptor;
+mod approach;
 mod bond;
 mod dialler;
 mod faults;
@@ -70,7 +71,7 @@ impl Leaf {
 impl Party for Leaf {
     fn open(&mut self, cx: &mut Context) -> Outcome {
         cx.wire.set_dialect(Dialect::Leaf);
-        cx.wire.set_patience(cx.world.policy.options.links.leaves.patience);
+        set_patience(cx);
         match &mut self.end {
             End::Acceptor(acceptor) => acceptor.open(cx),
             End::Dialler(dialler) => dialler.open(cx),
@@ -81,6 +82,13 @@ impl Party for Leaf {
         match &mut self.end {
             End::Acceptor(acceptor) => acceptor.secured(cx),
             End::Dialler(dialler) => dialler.secured(cx),
+        }
+    }
+
+    fn head(&mut self, cx: &mut Context) -> Outcome {
+        match &mut self.end {
+            End::Acceptor(_) => Ok(()),
+            End::Dialler(dialler) => dialler.head(cx),
         }
     }
 
@@ -136,7 +144,7 @@ impl Party for Leaf {
     }
 
     fn follow(&mut self, cx: &mut Context) -> Outcome {
-        cx.wire.set_patience(cx.world.policy.options.links.leaves.patience);
+        set_patience(cx);
         match &mut self.end {
             End::Acceptor(acceptor) => acceptor.follow(cx)?,
             End::Dialler(dialler) => dialler.follow(cx)?,
@@ -201,6 +209,16 @@ impl Party for Leaf {
             bond.report(report, world);
         }
     }
+}
+
+fn set_patience(cx: &mut Context) {
+    let options = &cx.world.policy.options;
+    let mut patience = options.links.leaves.patience;
+    let own = options.websocket.as_ref().and_then(|it| it.ping_interval);
+    if let Some(interval) = own.filter(|_| cx.wire.is_websocket()) {
+        patience.ping_interval = interval;
+    }
+    cx.wire.set_patience(patience);
 }
 
 /// Empty for one that has just been removed.

@@ -57,6 +57,8 @@ pub struct Guest {
 pub struct View {
     /// Where the cluster's other servers accept leaves, sorted.
     pub(super) neighbour_urls: Vec<String>,
+    /// Where those of them that take leaves have a WebSocket port.
+    pub(super) websocket_urls: Vec<String>,
     /// The names that hubs have for our accounts, where they differ.
     pub(super) aliases: BTreeMap<String, String>,
     /// The system account's link has led to a hub that does not share its JetStream with us.
@@ -95,9 +97,12 @@ impl Registry {
         let mut urls: Vec<_> = neighbours.flat_map(|it| it.leaf_urls.iter().cloned()).collect();
         urls.sort();
         urls.dedup();
-        if urls != world.view.leaves.neighbour_urls {
+        let hubs = world.view.mesh.neighbours.iter().filter(|it| !it.leaf_urls.is_empty());
+        let websocket_urls: Vec<_> = hubs.flat_map(|it| it.websocket_urls.clone()).collect();
+        let told = &world.view.leaves;
+        if urls != told.neighbour_urls || websocket_urls != told.websocket_urls {
             world.view.leaves =
-                Arc::new(View { neighbour_urls: urls, ..View::clone(&world.view.leaves) });
+                Arc::new(View { neighbour_urls: urls, websocket_urls, ..View::clone(told) });
         }
         self.handle_timeout(desk);
     }
@@ -188,10 +193,14 @@ impl Registry {
             let Some(purpose) = schedule.dial(id, desk.world.now) else { continue };
             let Purpose { url, remote, .. } = &purpose;
             tracing::debug!("Trying to connect as leafnode to remote server on \"{url}\"");
+            let (host, port, timeout) = match &remote.proxy {
+                Some(proxy) => (&proxy.host, proxy.port, proxy.timeout),
+                None => (&url.host, url.port, None),
+            };
             desk.dials.push(Dial {
-                host: url.host.clone(),
-                port: url.port,
-                timeout: remote.dial_timeout,
+                host: host.clone(),
+                port,
+                timeout: timeout.unwrap_or(remote.dial_timeout),
                 credentials: remote.credentials.clone(),
                 purpose: exchange::Purpose::Leaf(purpose),
             });

@@ -51,7 +51,9 @@ struct Target {
 /// Whether a link that was made under `before` can stay.
 pub fn keeps_link(before: &Remote, after: &Remote) -> bool {
     let terms = |it: &Remote| (it.is_hub, it.isolates, it.requests_isolation, it.tls.is_some());
+    let way = |it: &Remote| (it.ws_compression, it.ws_no_masking, it.proxy.clone());
     terms(before) == terms(after)
+        && way(before) == way(after)
         && (&before.deny_imports, &before.deny_exports)
             == (&after.deny_imports, &after.deny_exports)
 }
@@ -107,13 +109,20 @@ impl Schedule {
         let configured = &self.remote.urls;
         let model = configured.iter().find(|url| !url.user.is_empty()).cloned().unwrap_or_default();
         let wants_tls = configured.iter().any(|url| url.wants_tls);
+        let path = configured.first().and_then(|url| url.websocket_path.as_ref());
         let mut all = configured.clone();
         for text in urls.iter().take(if self.remote.learns_urls { LEARNED_MAX } else { 0 }) {
             if let Ok(Url { host, port, .. }) = Url::parse(text, LEAF_PORT)
                 && !host.contains(|it: char| it.is_control() || it.is_whitespace())
                 && !all.iter().any(|url| (&url.host, url.port) == (&host, port))
             {
-                all.push(Url { host, port, wants_tls, ..model.clone() });
+                all.push(Url {
+                    host,
+                    port,
+                    wants_tls,
+                    websocket_path: path.cloned(),
+                    ..model.clone()
+                });
             }
         }
         // The one in use stays first until it fails, even if its server no longer names it.

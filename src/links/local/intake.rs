@@ -54,11 +54,11 @@ pub fn take_input(
     connection.pulse.saw_input();
     connection.has_heard = true;
     match connection.link.layer {
-        Layer::Plain => {}
+        Layer::Plain if connection.link.framing.is_none() => {}
         Layer::Negotiating(_) => return links.shake(socket, bytes, router),
-        Layer::Secured(_) => {
+        Layer::Plain | Layer::Secured(_) => {
             plaintext.clear();
-            wire.decrypt(bytes, plaintext);
+            wire.decode(bytes, plaintext);
             bytes = plaintext;
         }
     }
@@ -103,6 +103,9 @@ pub fn resume(host: &mut impl Host) {
 fn serve(host: &mut impl Host, socket: SocketId, input: &[u8]) {
     let work_from = host.work();
     let (links, router) = host.parts();
+    if links.wire(socket.slot).connection.awaits_head {
+        return links.read_head(socket, input, router);
+    }
     router.outbound.overdrawn = None;
     let (mut room, mut unpacked) = (mem::take(&mut links.room), mem::take(&mut links.unpacked));
     room.clear();
@@ -142,6 +145,14 @@ fn serve(host: &mut impl Host, socket: SocketId, input: &[u8]) {
             wire.common.waiting.extend(wait.map(|wait| (socket, wait)));
             wire.touch();
             links.finish_switch(socket, router);
+        }
+        // What it inflates next is held, and so waits for the next turn.
+        (Flow::Continue, _) if connection.link.is_behind() => {
+            let mut inflated = Vec::new();
+            wire.decode(&[], &mut inflated);
+            wire.connection.hold(&inflated);
+            wire.wake();
+            wire.touch();
         }
         (Flow::Continue, Some(true)) => links.close(socket, Fault::new("Client Closed"), router),
         (Flow::Continue, Some(false)) => links.close(socket, Fault::new("Read Error"), router),

@@ -24,14 +24,14 @@ use super::party::{Context, Fault, Outcome, World};
 use super::spec::Kind;
 use super::wire::{Common, Connection, Wire};
 use crate::accounts::AccountId;
-use crate::auth::exchange::{Denial, Grant, Letter, Policy, Request};
+use crate::auth::exchange::{Denial, Grant, Letter, Policy, Request, TlsFacts};
 use crate::errand::Errand;
 use crate::identity::Identity;
 use crate::protocol::ClientInfo;
 use crate::protocol::Reader;
 use crate::routing::{Origin, Router};
 use crate::system::ClientEnd;
-use crate::transport::State;
+use crate::transport::{Keepalive, Link, State};
 use figures::Figures;
 pub use intake::{Host, resume, take_input};
 use member::{AnyParty, Member};
@@ -116,11 +116,23 @@ impl Links {
     }
 
     pub fn admit(&mut self, socket: SocketId, arrival: Arrival, router: &mut Router) {
-        let slot = socket.slot as usize;
+        let link = Link::new(socket, Keepalive::new(self.common.now, &self.common.limits));
+        self.adopt(link, None, arrival, router);
+    }
+
+    /// The same, for a connection that may have its layers, and input, already.
+    pub fn adopt(
+        &mut self,
+        link: Link,
+        tls: Option<Box<TlsFacts>>,
+        arrival: Arrival,
+        router: &mut Router,
+    ) {
+        let (socket, slot) = (link.socket, link.socket.slot as usize);
         if slot >= self.slots.len() {
             self.slots.resize_with(slot + 1, || None);
         }
-        let connection = Connection::new(socket, &arrival, self.world.wall_clock, &self.common);
+        let connection = Connection::new(link, tls, &arrival, self.world.wall_clock, &self.common);
         let noun = match connection.kind {
             Kind::Leaf => "Leafnode",
             Kind::Route => "Route",
@@ -129,6 +141,7 @@ impl Links {
         info!("{connection} - {noun} connection created");
         self.slots[slot] = Some(Box::new(Member::new(connection, arrival)));
         self.count += 1;
+        self.wire(socket.slot).wake();
         if self.is_stopping {
             return self.close(socket, Fault::new("Server Shutdown"), router);
         }
@@ -223,7 +236,8 @@ impl Links {
 
         let Connection { link, chunks, .. } = wire.connection;
         (link.reader, *chunks, link.paused) = (Reader::default(), Reader::default(), false);
-        let is_broken = link.input_ended == Some(false) && !link.layer.owes_alert();
+        link.explain_close(fault.reason);
+        let is_broken = link.input_ended == Some(false) && !link.owes_alert();
         let can_flush = link.state == State::Open && !is_broken;
         link.state = if can_flush { State::Flushing } else { State::Aborted };
         if can_flush {

@@ -1,4 +1,5 @@
-//! Takes a link's input from one layer to the next: into a TLS handshake, out of it, and into S2.
+//! Takes a link's input from one layer to the next: out of HTTP, through a TLS handshake, and
+//! into S2.
 
 use midge_shards::SocketId;
 use tracing::{debug, error};
@@ -26,6 +27,21 @@ impl Links {
         }
     }
 
+    /// Shows the party more of the answer to its HTTP request.
+    pub(super) fn read_head(&mut self, socket: SocketId, input: &[u8], router: &mut Router) {
+        let link = &mut self.wire(socket.slot).connection.link;
+        link.reader.hold(input);
+        link.paused = false;
+        self.call(socket, router, |party, cx| {
+            party.get().head(cx)?;
+            let connection = &cx.wire.connection;
+            match connection.awaits_head && connection.link.input_ended.is_some() {
+                true => Err(Fault::new("Read Error").because("No answer came to an HTTP request")),
+                false => Ok(()),
+            }
+        });
+    }
+
     /// Sends the handshake off with what has arrived, unless it is away already.
     pub(super) fn shake(&mut self, socket: SocketId, input: &[u8], router: &mut Router) {
         let mut wire = self.wire(socket.slot);
@@ -46,7 +62,7 @@ impl Links {
             Ok(Some(Shook { facts, mut plaintext, held, .. })) => {
                 debug!("{wire} - TLS version {}, cipher suite {}", facts.version, facts.cipher);
                 wire.connection.tls = Some(Box::new(facts));
-                wire.decrypt(&held, &mut plaintext);
+                wire.decode(&held, &mut plaintext);
                 wire.connection.hold(&plaintext);
                 wire.wake();
                 self.call(socket, router, |party, cx| party.get().secured(cx));
@@ -66,11 +82,10 @@ impl Links {
 }
 
 impl Wire<'_> {
-    pub(super) fn decrypt(&mut self, input: &[u8], plaintext: &mut Vec<u8>) {
+    pub(super) fn decode(&mut self, input: &[u8], plaintext: &mut Vec<u8>) {
         // In TLS 1.3, this is how a dialler learns that its certificate was refused.
-        if let Err(error) = self.connection.link.decrypt(input, plaintext, &mut self.common.outbox)
-        {
-            error!("{self} - TLS error: {error}");
+        if let Err(error) = self.connection.link.decode(input, plaintext, &mut self.common.outbox) {
+            error!("{self} - {error}");
         }
     }
 }

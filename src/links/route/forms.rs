@@ -50,6 +50,8 @@ pub struct Info {
     pub cluster_dynamic: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub connect_urls: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ws_connect_urls: Vec<String>,
     /// It is in lame duck mode, and is to be sent no more clients.
     #[serde(skip_serializing)]
     pub ldm: bool,
@@ -136,12 +138,16 @@ pub struct Terms {
     pub compression: Compression,
     pub permissions: Option<PermissionsSpec>,
     pub client_urls: Vec<String>,
+    pub websocket_urls: Vec<String>,
 }
 
 impl Terms {
     pub fn new(cluster: &Cluster, world: &World) -> Self {
         let client_urls = cluster.advertises.then(|| world.identity.addresses.clients.clone());
+        let websocket_urls =
+            cluster.advertises.then(|| world.identity.addresses.websockets.clone());
         Self {
+            websocket_urls: websocket_urls.unwrap_or_default(),
             pool_size: cluster.pool_size,
             compression: cluster.compression.clone(),
             permissions: cluster.permissions.clone(),
@@ -174,6 +180,7 @@ impl Info {
             tls_verify: cluster.port.tls.is_some(),
             max_payload: options.limits.max_payload.try_into().unwrap_or(i64::MAX),
             connect_urls: terms.client_urls.clone(),
+            ws_connect_urls: terms.websocket_urls.clone(),
             compression: terms.compression.name().into(),
             import: permissions.and_then(|permissions| Subjects::new(&permissions.publish)),
             export: permissions.and_then(|permissions| Subjects::new(&permissions.subscribe)),

@@ -84,7 +84,8 @@ impl Member {
                 cx.router.retell(cx.wire.peer().socket);
             }
             let Info { server_id: server, connect_urls: client_urls, ldm: is_leaving, .. } = info;
-            Memo::Moved { server, client_urls, is_leaving }.post(cx.world);
+            let websocket_urls = info.ws_connect_urls;
+            Memo::Moved { server, client_urls, websocket_urls, is_leaving }.post(cx.world);
         }
         Ok(())
     }
@@ -128,7 +129,10 @@ impl Member {
             }
             cx.router.sift(link, |it| self.border.hears(it.pattern.as_bytes(), it.queue));
         }
-        if old.permissions != cluster.permissions || old.client_urls != self.terms.client_urls {
+        if old.permissions != cluster.permissions
+            || old.client_urls != self.terms.client_urls
+            || old.websocket_urls != self.terms.websocket_urls
+        {
             cx.wire.send_json("INFO", &Info::own(&self.terms, cluster, cx.world));
         }
         self.follow_pinning(cx);

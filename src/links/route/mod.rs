@@ -41,7 +41,12 @@ pub enum Memo {
     /// The server that a link dialled has shown that it keeps it.
     Confirmed { server: String, link: Peer, call: CallId },
     /// Where a neighbour now takes clients.
-    Moved { server: String, client_urls: Vec<String>, is_leaving: bool },
+    Moved {
+        server: String,
+        client_urls: Vec<String>,
+        websocket_urls: Vec<String>,
+        is_leaving: bool,
+    },
     /// One neighbour's word of another server.
     Rumour(Box<Info>),
     /// A neighbour has given an account a connection of its own.
@@ -117,6 +122,8 @@ pub struct View {
     pub unreached: Option<String>,
     /// What clients are told: where this server takes them, and then the others.
     pub client_urls: Vec<String>,
+    /// The same for WebSocket.
+    pub websocket_urls: Vec<String>,
     /// The accounts that have connections of their own.
     pub pinned: Arc<BTreeSet<String>>,
 }
@@ -127,6 +134,7 @@ pub struct Neighbour {
     pub name: String,
     /// Where it accepts each kind of connection, as `host:port`.
     pub client_urls: Vec<String>,
+    pub websocket_urls: Vec<String>,
     pub leaf_urls: Vec<String>,
     pub gateway_url: Option<String>,
     /// It is among the configured routes.

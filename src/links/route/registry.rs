@@ -33,6 +33,7 @@ pub struct Registry {
     pinned: Arc<BTreeSet<String>>,
     /// Clients have been told of another server.
     has_advertised: bool,
+    has_advertised_websockets: bool,
     due: Option<Instant>,
 }
 
@@ -64,9 +65,10 @@ impl Registry {
                 self.calls.succeeded(call);
                 self.confirm(&server, link, desk);
             }
-            Memo::Moved { server, client_urls, is_leaving } => {
+            Memo::Moved { server, client_urls, websocket_urls, is_leaving } => {
                 if let Some(roster) = self.rosters.get_mut(&server) {
                     roster.info.connect_urls = client_urls;
+                    roster.info.ws_connect_urls = websocket_urls;
                     roster.is_leaving |= is_leaving;
                 }
             }
@@ -261,10 +263,24 @@ impl Registry {
         let urls: IndexSet<_> =
             urls.filter(|_| self.has_advertised && cluster.advertises).collect();
         let client_urls = urls.into_iter().cloned().collect();
+        let others = neighbours.iter().flat_map(|neighbour| &neighbour.websocket_urls);
+        self.has_advertised_websockets |= others.clone().next().is_some();
+        let urls = desk.world.identity.addresses.websockets.iter().chain(others);
+        let urls: IndexSet<_> =
+            urls.filter(|_| self.has_advertised_websockets && cluster.advertises).collect();
+        let websocket_urls = urls.into_iter().cloned().collect();
         let (Name { text, is_dynamic }, pinned) = (self.name(), self.pinned.clone());
         let unreached = self.calls.unreached(|id| neighbours.iter().any(|it| it.id == id));
         show(
-            View { cluster: text, is_dynamic, neighbours, unreached, client_urls, pinned },
+            View {
+                cluster: text,
+                is_dynamic,
+                neighbours,
+                unreached,
+                client_urls,
+                websocket_urls,
+                pinned,
+            },
             desk.world,
         );
     }

@@ -90,6 +90,11 @@ impl Roster {
             id: self.info.server_id.clone(),
             name: self.info.server_name.clone(),
             client_urls: if self.is_leaving { Vec::new() } else { self.info.connect_urls.clone() },
+            websocket_urls: if self.is_leaving {
+                Vec::new()
+            } else {
+                self.info.ws_connect_urls.clone()
+            },
             leaf_urls: self.info.leafnode_urls.clone(),
             gateway_url: self.info.gateway_url.clone(),
             is_configured,

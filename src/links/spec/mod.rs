@@ -142,6 +142,20 @@ pub struct Remote {
     pub isolates: bool,
     pub requests_isolation: bool,
     pub is_disabled: bool,
+    /// What it asks for, if its URLs are WebSocket's.
+    pub ws_compression: bool,
+    pub ws_no_masking: bool,
+    pub proxy: Option<Proxy>,
+}
+
+/// An HTTP proxy, which is asked for a tunnel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Proxy {
+    pub host: String,
+    pub port: u16,
+    pub login: Option<(String, Secret)>,
+    /// For the connection, and again for the answer. `None` is the remote's `dial_timeout`.
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

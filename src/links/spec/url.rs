@@ -2,18 +2,21 @@
 
 use std::fmt;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use crate::protocol::Secret;
 
 /// The longest name that DNS has.
 const HOST_BYTES_MAX: usize = 255;
+const NOT_IN_PATH: &AsciiSet = &CONTROLS.add(b' ');
 
 /// It displays without its credentials.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Url {
-    /// Its scheme is `tls`.
+    /// Its scheme is `tls` or `wss`.
     pub wants_tls: bool,
+    /// Present if its scheme is `ws` or `wss`. It does not end with a slash.
+    pub websocket_path: Option<String>,
     /// With no password, a token.
     pub user: Secret,
     pub password: Option<Secret>,
@@ -25,13 +28,18 @@ impl Url {
     /// Reads `[scheme://][user[:password]@]host[:port]`. The error quotes none of it, and continues
     /// a sentence that starts with what was read.
     pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+        match Self::parse_any(text, default_port)? {
+            Self { websocket_path: Some(_), .. } => Err("can use WebSocket only for a leaf".into()),
+            url => Ok(url),
+        }
+    }
+
+    /// The same, with WebSocket allowed.
+    pub fn parse_any(text: &str, default_port: u16) -> Result<Self, String> {
         const FORM: &str = "must be like nats://user:password@host:port, an IPv6 host in brackets";
         let text = text.trim();
         let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
         let scheme = scheme.to_ascii_lowercase();
-        if matches!(&*scheme, "ws" | "wss") {
-            return Err("over WebSocket is not supported yet".into());
-        }
         let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (user, password) = login.split_once(':').map_or((login, None), |(u, p)| (u, Some(p)));
         let address = rest.split(['/', '?', '#']).next().unwrap_or_default();
@@ -50,12 +58,15 @@ impl Url {
                 .filter(|&port| port != 0)
                 .ok_or("needs a port from 1 to 65535")?,
         };
+        let path = rest[address.len()..].split(['?', '#']).next().unwrap_or_default();
+        let path = matches!(&*scheme, "ws" | "wss").then(|| path.trim_end_matches('/'));
         let decode = |part| match percent_decode_str(part).decode_utf8() {
             Ok(text) => Ok(Secret::from(text.into_owned())),
             Err(_) => Err("has credentials that are not UTF-8"),
         };
         Ok(Self {
-            wants_tls: scheme == "tls",
+            wants_tls: matches!(&*scheme, "tls" | "wss"),
+            websocket_path: path.map(|path| utf8_percent_encode(path, NOT_IN_PATH).to_string()),
             user: decode(user)?,
             password: password.map(decode).transpose()?,
             // A zone's `%` is the only thing that a host escapes.

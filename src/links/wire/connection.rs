@@ -25,7 +25,7 @@ use crate::protocol::link::{Dialect, Syntax};
 use crate::routing::Origin;
 use crate::system::Traffic;
 use crate::transport::s2::{self, Packer};
-use crate::transport::{Keepalive, Layer, Link, Outbox, Wait};
+use crate::transport::{Layer, Link, Outbox, Wait};
 
 /// A peer's lines hold an account, an origin and queues besides what a client's did.
 const LINE_IN_CONTROL_LINES: usize = 16;
@@ -69,6 +69,8 @@ pub struct Connection {
     /// What the input that the link's reader still holds has turned out to be.
     pub switch: Option<Switch>,
     pub has_heard: bool,
+    /// Its input is the answer to an HTTP request.
+    pub awaits_head: bool,
     pub(super) payload_max: usize,
     pub(super) last_account: Option<AccountId>,
     pub(super) strays: Strays,
@@ -111,7 +113,13 @@ pub struct Common {
 }
 
 impl Connection {
-    pub fn new(socket: SocketId, arrival: &Arrival, started: Timestamp, common: &Common) -> Self {
+    pub fn new(
+        link: Link,
+        tls: Option<Box<TlsFacts>>,
+        arrival: &Arrival,
+        started: Timestamp,
+        common: &Common,
+    ) -> Self {
         let Common { now, ref limits, .. } = *common;
         let (kind, was_dialled) = match arrival.opening {
             Opening::Accepted(kind) => (kind, false),
@@ -121,13 +129,13 @@ impl Connection {
         };
         let Limits { ping_interval, ping_max, write_deadline, write_timeout, .. } = *limits;
         Self {
-            link: Link::new(socket, Keepalive::new(now, limits)),
+            link,
             kind,
             cid: arrival.cid,
             address: arrival.address,
             was_dialled,
             started,
-            tls: None,
+            tls,
             nonce: arrival.nonce,
             label: String::new(),
             peer_name: Box::default(),
@@ -152,6 +160,7 @@ impl Connection {
             chunks: Reader::default(),
             switch: None,
             has_heard: false,
+            awaits_head: false,
             payload_max: usize::MAX,
             last_account: None,
             strays: Strays::default(),
@@ -238,6 +247,7 @@ impl Wire<'_> {
 impl fmt::Display for Connection {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let tag = match self.kind {
+            Kind::Leaf if self.link.framing.is_some() => "lid_ws",
             Kind::Leaf => "lid",
             Kind::Route => "rid",
             Kind::Gateway => "gid",

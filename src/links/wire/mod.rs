@@ -4,6 +4,7 @@ mod backlog;
 mod compression;
 mod connection;
 mod flush;
+mod http;
 mod output;
 mod pulse;
 mod strays;

@@ -157,7 +157,7 @@ impl Wire<'_> {
         self.queue(line);
     }
 
-    fn queue(&mut self, line: &[u8]) {
+    pub(super) fn queue(&mut self, line: &[u8]) {
         if self.takes_more() {
             self.connection.backlog.output.append(&mut self.common.outbox.pool, line);
             self.connection.backlog.end_operation();

@@ -5,6 +5,7 @@ mod compression;
 mod gateway;
 mod leaves;
 mod port;
+mod proxy;
 pub(super) mod reload;
 mod remotes;
 #[cfg(test)]
@@ -141,9 +142,13 @@ fn count(field: &Field) -> Result<Option<u32>, Problem> {
 
 /// One URL, or an array.
 fn urls(field: &mut Field, default_port: u16) -> Vec<Url> {
+    urls_by(field, |text| Url::parse(text, default_port))
+}
+
+fn urls_by(field: &mut Field, parse: impl Fn(&str) -> Result<Url, String>) -> Vec<Url> {
     let mut distinct = Vec::new();
     field.items(|item| {
-        let url = item.string_as(|text| Url::parse(text, default_port))?;
+        let url = item.string_as(&parse)?;
         match distinct.contains(&url) {
             true => item.warn(format!("has a duplicate entry for {url}")),
             false => distinct.push(url),

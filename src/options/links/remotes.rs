@@ -6,21 +6,21 @@ use std::time::Duration;
 
 use nkeys::{KeyPair, KeyPairType};
 
-use super::{compression, urls};
+use super::{compression, proxy, urls_by};
 use crate::accounts::GLOBAL_NAME;
-use crate::links::spec::{LEAF_PORT, Remote};
+use crate::links::spec::{Compression, LEAF_PORT, Remote, Url};
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, name, set, unless_zero};
 use crate::options::security::subject;
 use crate::options::tls::{Block, Side};
-use crate::options::unbuilt::{only_false, refusal};
+use crate::options::unbuilt::only_false;
 use crate::protocol::Secret;
 
 const FIRST_INFO_TIMEOUT: Duration = Duration::from_secs(1);
 
 const KEYS: &[Key<Remote>] = &[
     key(&["urls", "url"], |r, f| {
-        r.urls.extend(urls(f, LEAF_PORT));
+        r.urls.extend(urls_by(f, |text| Url::parse_any(text, LEAF_PORT)));
         Ok(())
     }),
     key(&["no_randomize", "dont_randomize"], |r, f| set(&mut r.shuffles, !f.expect_bool()?)),
@@ -52,14 +52,19 @@ const KEYS: &[Key<Remote>] = &[
     key(&["isolate_leafnode_interest", "isolate"], |r, f| set(&mut r.isolates, f.expect_bool()?)),
     key(&["request_isolation"], |r, f| set(&mut r.requests_isolation, f.expect_bool()?)),
     key(&["disabled"], |r, f| set(&mut r.is_disabled, f.expect_bool()?)),
+    key(
+        &["ws_compression", "ws_compress", "websocket_compression", "websocket_compress"],
+        |r, f| set(&mut r.ws_compression, f.expect_bool()?),
+    ),
+    key(&["ws_no_masking", "websocket_no_masking"], |r, f| {
+        set(&mut r.ws_no_masking, f.expect_bool()?)
+    }),
+    key(&["proxy"], |r, f| set(&mut r.proxy, proxy::read(f)?)),
     key(OFF_WHEN_FALSE, |_, f| only_false(f)),
-    key(&["proxy"], |_, f| Err(refusal(f))),
 ];
 
 #[rustfmt::skip]
 const OFF_WHEN_FALSE: &[&str] = &[
-    "ws_compression", "ws_compress", "websocket_compression", "websocket_compress",
-    "ws_no_masking", "websocket_no_masking",
     "jetstream_cluster_migrate", "js_cluster_migrate",
 ];
 
@@ -82,9 +87,23 @@ pub(super) fn read(field: &mut Field) -> Result<Remote, Problem> {
         isolates: false,
         requests_isolation: false,
         is_disabled: false,
+        ws_compression: false,
+        ws_no_masking: false,
+        proxy: None,
     };
     field.whole_block(KEYS, &mut remote)?;
-    if remote.urls.is_empty() {
+    let websockets = remote.urls.iter().filter(|url| url.websocket_path.is_some()).count();
+    if websockets > 0 {
+        let asked = std::mem::take(&mut remote.compression);
+        if asked != Compression::Off && asked != compression::automatic() {
+            field.advise("over WebSocket use no S2: set ws_compression instead");
+        }
+    } else if remote.ws_compression || remote.ws_no_masking {
+        field.advise("need ws:// or wss:// URLs for ws_compression and ws_no_masking to count");
+    }
+    if websockets > 0 && websockets < remote.urls.len() {
+        Err(field.invalid("cannot have a mix of websocket and non-websocket urls"))
+    } else if remote.urls.is_empty() {
         Err(field.invalid("must each have a URL"))
     } else if remote.credentials.is_some() && remote.nkey_seed.is_some() {
         Err(field.invalid("cannot have both credentials and an nkey"))

@@ -135,6 +135,11 @@ impl Block {
         Ok(block)
     }
 
+    /// Gives it a timeout, unless it has its own.
+    pub fn or_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: self.timeout.or(Some(timeout)), ..self }
+    }
+
     pub fn load(&self) -> Result<TlsOptions, Problem> {
         let problem =
             |message: &str| Problem::new(self.position.as_ref(), format!("tls {message}"));

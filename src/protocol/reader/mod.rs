@@ -59,6 +59,11 @@ impl Reader {
         self.held.len() - self.start
     }
 
+    /// Those bytes.
+    pub fn held(&self) -> &[u8] {
+        &self.held[self.start..]
+    }
+
     /// The first byte that [`Reader::read`] would look at.
     pub fn peek(&self, input: &[u8]) -> Option<u8> {
         self.held.get(self.start).or(input.first()).copied()

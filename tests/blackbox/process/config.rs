@@ -176,11 +176,10 @@ fn an_unknown_key_gets_the_nearest_known_one() {
 
 #[test]
 fn an_option_that_is_not_built_is_refused_by_name() {
-    for config in
-        ["websocket { listen: '127.0.0.1:-1', no_tls: true }", "mqtt { listen: '127.0.0.1:-1' }"]
-    {
-        let words = ["server.conf:1:", config.split(' ').next().unwrap(), "not supported"];
-        check(Launch::midge(), config).expect_failure(&words);
-        Launch::midge().config(config).run().expect_failure(&words);
-    }
+    let (config, words) = (
+        "tls { cert_store: WindowsLocalMachine }",
+        ["server.conf:1:", "cert_store", "not supported"],
+    );
+    check(Launch::midge(), config).expect_failure(&words);
+    Launch::midge().config(config).run().expect_failure(&words);
 }

@@ -39,6 +39,7 @@ pub fn identity(number: usize, options: &Options, random: &mut Rng) -> Identity 
         leaves: Some(at(Kind::Leaf)),
         gateways: options.links.gateway.as_ref().map(|_| at(Kind::Gateway)),
         routes: options.links.cluster.as_ref().map(|_| (host(number), port(Kind::Route))),
+        ..Addresses::default()
     };
     Identity {
         id: format!("N{:016X}", random.u64(..)),

@@ -243,7 +243,8 @@ impl Court {
 
     /// Returns when to stop waiting.
     fn adjourn(&mut self, case: &mut Case, need: Need, now: Now) -> Result<Instant, Refusal> {
-        let (peer, timeout) = (case.login.peer, self.charter.timeout(&case.login.door));
+        let (peer, timeout) =
+            (case.login.peer, self.charter.timeout(&case.login.door, case.login.kind));
         let patience = if case.seat.is_some() { Instant::NEVER } else { now.steady + timeout };
         let (wait, due) = match need {
             Need::Hash(job) => (Wait::Hash(self.hashes.join(job, peer)), patience),
