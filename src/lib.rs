@@ -10,6 +10,7 @@ mod identity;
 mod jetstream;
 mod links;
 mod monitor;
+mod mqtt;
 mod options;
 mod process;
 mod protocol;

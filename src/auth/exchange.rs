@@ -69,6 +69,8 @@ pub struct Login {
     pub lang: String,
     pub version: String,
     pub protocol: i64,
+    /// An MQTT client's identifier, or empty.
+    pub mqtt_id: String,
     pub tls: Option<TlsFacts>,
 }
 

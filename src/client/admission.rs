@@ -73,6 +73,9 @@ impl Clients {
             self.upgrade(socket, input);
             return Ok(());
         }
+        if kind.is_mqtt() {
+            return self.knock_as_device(socket, input);
+        }
         let syntax = Syntax {
             max_control_line: self.limits.max_control_line,
             max_payload: 0,
@@ -146,7 +149,12 @@ impl Clients {
         Ok(if starts_afresh { Flow::Pause } else { Flow::Continue })
     }
 
-    fn apply(&mut self, socket: SocketId, mut credentials: Credentials, meanwhile: Standing) {
+    pub(super) fn apply(
+        &mut self,
+        socket: SocketId,
+        mut credentials: Credentials,
+        meanwhile: Standing,
+    ) {
         let client = client(&mut self.slots, socket.slot);
         if meanwhile.grant().is_none() {
             self.figures.leave(client);
@@ -167,6 +175,7 @@ impl Clients {
             lang: client.connect.lang.clone(),
             version: client.connect.version.clone(),
             protocol: client.connect.protocol,
+            mqtt_id: client.mqtt_id().into(),
             tls: client.tls.as_deref().cloned(),
         };
         self.errands.push(Errand::Authority(Request::Login(Box::new(login))));
@@ -174,9 +183,12 @@ impl Clients {
     }
 
     /// What follows a CONNECT once its credentials have passed.
-    fn finish_connect(&mut self, socket: SocketId) -> Result<(), ClientError> {
+    pub(super) fn finish_connect(&mut self, socket: SocketId) -> Result<(), ClientError> {
         self.happenings.push((socket, Happening::Connected));
         let client = client(&mut self.slots, socket.slot);
+        if client.device.is_some() {
+            return self.open_session(socket);
+        }
         if !(0..=PROTOCOL_LEVEL.into()).contains(&client.connect.protocol) {
             return Err(ClientError::BadProtocolLevel);
         }

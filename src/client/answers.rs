@@ -5,7 +5,7 @@ use super::{Clients, Dispatch};
 use crate::accounts::AccountId;
 use crate::links::gateway::{self, Way};
 use crate::protocol::Message;
-use crate::routing::{Consignment, Origin, Owner, Recipients, Router, Subscriber};
+use crate::routing::{Consignment, Origin, Recipients, Router, Subscriber};
 
 impl Clients {
     /// For a message whose subject or reply is mapped.
@@ -21,7 +21,7 @@ impl Clients {
             return false;
         }
         // The server may answer from any shard and at any time, so it keeps the prefix.
-        let Owner::Client(client) = to.owner else {
+        let Some(client) = to.owner.client() else {
             return self.deliver_as_is(to, message, origin);
         };
         let shown = Message { reply: gateway::bare(message.reply), ..*message };

@@ -14,6 +14,7 @@ use midge_shards::{Instant, Sent, ShardId, SocketId, Sockets, Timers};
 use tracing::{Level, debug, error};
 
 use super::burst::Burst;
+use super::devices::Depot;
 use super::events::Happening;
 use super::figures::{Activity, Figures};
 use super::traced::Traces;
@@ -86,6 +87,7 @@ pub struct Clients {
     pub links: Links,
     pub(super) returns: Returns,
     pub(super) traces: Traces,
+    pub(super) depot: Depot,
     pub wall_clock: Timestamp,
     pub errands: Vec<Errand>,
     open: usize,
@@ -108,6 +110,7 @@ impl Clients {
             links: Links::new(shard, policy.clone(), identity.clone(), seed),
             returns: Returns::default(),
             traces: Traces::default(),
+            depot: Depot::default(),
             shard,
             limits: policy.options.limits.clone(),
             websocket_limits: policy.options.websocket_limits(),
@@ -176,6 +179,7 @@ impl Clients {
             tls: None,
             is_tls_first: false,
             visit: None,
+            device: None,
             has_applied: false,
             responses: None,
             connect: Connect::default(),
@@ -250,6 +254,9 @@ impl Clients {
             | ClientError::InvalidPublishSubject(_) => debug!("{client} - {error}"),
             _ => error!("{client} - {error}"),
         }
+        if client.kind.is_mqtt() {
+            return self.fail_device(socket, error);
+        }
         let (text, then) = error.wire();
         if let Some(text) = text {
             self.send(socket, format!("-ERR '{text}'\r\n").as_bytes());
@@ -261,6 +268,9 @@ impl Clients {
 
     pub fn close(&mut self, socket: SocketId, reason: Closed) {
         self.flush_burst();
+        if self.client(socket).device.is_some() {
+            self.close_device(socket, reason);
+        }
         let client = client(&mut self.slots, socket.slot);
         if !client.link.is_closing() {
             debug!("{client} - Client connection closed: {}", reason.describe());
@@ -403,7 +413,7 @@ impl Clients {
 
     /// When a turn is next needed, even if no socket asks for one.
     pub fn deadline(&self) -> Instant {
-        let idle = self.withdrawing.is_empty() && self.resumed.is_empty();
+        let idle = self.withdrawing.is_empty() && self.resumed.is_empty() && self.depot.is_idle();
         if idle { self.timers.earliest().min(self.returns.deadline()) } else { Instant::ZERO }
     }
 

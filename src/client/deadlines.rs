@@ -26,7 +26,7 @@ impl Clients {
                 self.miss_negotiation_deadline(socket);
             }
 
-            let Client { link, standing, greeting, .. } = client(&mut self.slots, slot);
+            let Client { link, standing, greeting, device, .. } = client(&mut self.slots, slot);
             match *standing {
                 _ if link.is_closing() => continue,
                 Standing::Stranger(deadline) if deadline <= self.now => {
@@ -50,7 +50,11 @@ impl Clients {
                 self.resumed.push(socket);
             }
             let limits = if link.framing.is_some() { &self.websocket_limits } else { &self.limits };
-            match link.keepalive.handle_timeout(self.now, limits) {
+            let action = match device {
+                Some(device) => link.keepalive.await_activity(self.now, device.patience),
+                None => link.keepalive.handle_timeout(self.now, limits),
+            };
+            match action {
                 Some(PingAction::Send) => self.send(socket, PING),
                 Some(PingAction::CloseStale) => {
                     self.counters.stale_connections += 1;

@@ -143,11 +143,14 @@ impl Clients {
         true
     }
 
-    /// For a subscription of the server's own.
+    /// For a subscription of the server's own, or a device's.
     #[inline(never)]
     fn deliver_within(&mut self, to: &Subscriber, message: &Message, origin: Origin) -> bool {
         let letter = || Letter::new(to.account, message);
         match to.owner {
+            Owner::Device(socket, terms) => {
+                return self.deliver_to_device(to, (socket, terms), message, origin);
+            }
             Owner::Switch => self.replies.push((origin, letter())),
             Owner::JetStream(inlet) if inlet.takes_answers() => {
                 self.inbox.add(inlet, origin, message);
@@ -175,11 +178,26 @@ impl Clients {
         let mut head = smallvec::SmallVec::<[u8; 256]>::from_elem(0, message.head_len_max(sid));
         let head_len = message.write_head(sid, &mut head);
         let head = &head[..head_len];
+        let is_sent = self.append_with_care(owner, head, message, b"\r\n", origin);
+        if is_sent && self.tracing {
+            trace::outbound(self.client(owner), head);
+        }
+        is_sent
+    }
 
+    /// Sends a message's body between `head` and `tail`, if the subscriber is to have it.
+    pub(super) fn append_with_care(
+        &mut self,
+        owner: SocketId,
+        head: &[u8],
+        message: &Message,
+        tail: &[u8],
+        origin: Origin,
+    ) -> bool {
         let client = client(&mut self.slots, owner.slot);
         let Self { limits, outbox, .. } = self;
         let before = client.link.output.pending();
-        let after = before + head.len() + message.body.len() + 2;
+        let after = before + head.len() + message.body.len() + tail.len();
         let lagging = lagging_above(limits.max_pending);
         if client.link.state != State::Open || before > lagging && !limits.stall_fast_producers {
             return false;
@@ -195,9 +213,6 @@ impl Clients {
                 self.holds.push((origin, after - before));
             }
         }
-        if self.tracing {
-            trace::outbound(client, head);
-        }
 
         let output = &mut client.link.output;
         output.append(&mut outbox.pool, head);
@@ -205,7 +220,7 @@ impl Clients {
             Some(body) => output.append_shared(&mut outbox.pool, &body),
             None => output.append(&mut outbox.pool, message.body),
         }
-        output.append(&mut outbox.pool, b"\r\n");
+        output.append(&mut outbox.pool, tail);
         client.link.list(outbox);
         true
     }

@@ -114,7 +114,7 @@ impl Client {
             name: self.connect.name.clone(),
             lang: self.connect.lang.clone(),
             version: self.connect.version.clone(),
-            mqtt_client: String::new(),
+            mqtt_client: self.mqtt_id().into(),
             tls,
             is_tls_first: self.is_tls_first,
             grant: self.standing.grant().cloned(),

@@ -111,6 +111,7 @@ impl Client {
             ver: self.connect.version.clone(),
             kind: "Client".into(),
             client_type: self.kind.client_type().into(),
+            client_id: self.mqtt_id().into(),
             ..self.outline(policy)
         };
         if let Some(grant) = self.standing.grant() {

@@ -6,6 +6,7 @@ mod burst;
 mod clients;
 mod deadlines;
 mod delivery;
+mod devices;
 mod dispatch;
 mod events;
 mod figures;
@@ -32,6 +33,7 @@ use crate::auth::ResponseGrants;
 use crate::auth::exchange::{Grant, TlsFacts};
 use crate::auth::spec::ConnectionType;
 pub use crate::errand::Errand;
+use crate::mqtt::Device;
 use crate::protocol::{Connect, Credentials, Quoted};
 use crate::routing::{Origin, Sid, SubscriptionId};
 use crate::system::Traffic;
@@ -64,6 +66,8 @@ pub struct Client {
     is_tls_first: bool,
     /// What its upgrade to WebSocket said of it, if anything.
     visit: Option<Box<Visit>>,
+    /// From its CONNECT on, if it speaks MQTT.
+    device: Option<Box<Device>>,
     /// The authority has had a login from it, and must be told when it leaves.
     has_applied: bool,
     greeting: Greeting,
@@ -113,7 +117,8 @@ impl Client {
     /// Whether it is paused, and nothing of its own keeps it so.
     pub fn can_resume(&self) -> bool {
         let is_waiting =
-            matches!(self.standing, Standing::Applicant { .. } | Standing::Reviewed(_));
+            matches!(self.standing, Standing::Applicant { .. } | Standing::Reviewed(_))
+                || self.device.as_ref().is_some_and(|device| device.is_waiting());
         self.link.paused && !self.link.pace.is_held() && !self.withdrawing && !is_waiting
     }
 
@@ -146,6 +151,9 @@ impl fmt::Display for Client {
             [&*version, lang, name].into_iter().filter(|part| !part.is_empty()).collect();
         if !parts.is_empty() {
             write!(out, " - {}", Quoted::from(parts.join(":").as_bytes()))?;
+        }
+        if let Some(device) = &self.device {
+            write!(out, " - {}", Quoted::from(device.client_id.as_bytes()))?;
         }
         match self.standing.grant() {
             Some(grant) if !grant.label.is_empty() => write!(out, " - {}", grant.label),

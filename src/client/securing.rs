@@ -62,11 +62,6 @@ impl Clients {
         }
     }
 
-    fn open_mqtt(&mut self, socket: SocketId) {
-        error!("{} - MQTT is not supported yet", self.client(socket));
-        self.close(socket, Closed::AtFault("Protocol Violation"));
-    }
-
     fn greet_in_the_clear(&mut self, socket: SocketId) {
         self.send_info(socket);
         let is_optional = self.policy.options.allow_non_tls;

@@ -42,7 +42,10 @@ fn publish(client: &Client, message: &Message, options: &LogOptions) {
     words.extend(names.map(|name| String::from_utf8_lossy(name).into_owned()));
     words.extend((headers_len > 0).then(|| headers_len.to_string()));
     trace!("{client} - <<- [{} {}]", words.join(" "), body.len());
+    payload(client, message, options);
+}
 
+pub fn payload(client: &Client, message: &Message, options: &LogOptions) {
     if let Some(shown) = message.traced(options.trace_headers_only, options.max_traced_msg_len) {
         trace!("{client} - <<- MSG_PAYLOAD: [{}]", Quoted::from(&shown[..]));
     }

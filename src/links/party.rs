@@ -214,6 +214,7 @@ impl Context<'_> {
             lang: String::new(),
             version: String::new(),
             protocol: 0,
+            mqtt_id: String::new(),
             tls: self.wire.tls().cloned(),
         });
     }

@@ -14,6 +14,7 @@ mod jetstream;
 mod json;
 mod jsz;
 mod links;
+mod mqtt;
 mod observer;
 mod port;
 mod raftz;

@@ -51,7 +51,7 @@ struct Varz<'a> {
     max_pending: usize,
     #[serde(flatten)]
     links: Sections<'a>,
-    mqtt: Off,
+    mqtt: Value,
     websocket: Off,
     jetstream: Section<'a>,
     tls_timeout: Number,
@@ -171,7 +171,7 @@ fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &Vi
         max_payload: limits.max_payload,
         max_pending: limits.max_pending,
         links: Sections::new(options, &view.mesh.cluster, site.link_ports),
-        mqtt: Off {},
+        mqtt: super::mqtt::section(options.mqtt.as_ref(), identity.addresses.mqtt_port),
         websocket: Off {},
         jetstream: Section::new(policy, jetstream),
         tls_timeout: seconds(tls.map_or(TlsOptions::DEFAULT_TIMEOUT, |tls| tls.timeout)),

@@ -110,6 +110,7 @@ impl Options {
         changes.name("resolver_pinned_accounts", |it| operators(&it.security).pinned_accounts);
         changes.name("default_sentinel", |it| operators(&it.security).default_sentinel);
         changes.name("LeafNode authorization", |it| &it.security.leaves);
+        changes.lines.extend(mqtt::changes(self.mqtt.as_ref(), new.mqtt.as_ref()));
         changes.lines.extend(links::reload::changes(&self.links, &new.links));
         changes.lines
     }

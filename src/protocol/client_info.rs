@@ -49,6 +49,9 @@ pub struct ClientInfo {
     pub kind: String,
     #[serde(skip_serializing_if = "is_default")]
     pub client_type: String,
+    /// An MQTT client's own name for itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub client_id: String,
     /// The reply subject that an import has replaced, if it is that of a fast batch. Streams rely
     /// on it being the last field.
     #[serde(skip_serializing_if = "is_default")]

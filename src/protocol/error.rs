@@ -66,6 +66,8 @@ pub enum ClientError {
     Stale,
     #[error("Client Error {0}")]
     Reported(Quoted),
+    #[error("MQTT error: {0}")]
+    Mqtt(#[from] crate::mqtt::Fault),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,7 @@ impl ClientError {
             | Self::HeadersTooLong
             | Self::BadJson { .. }
             | Self::HeadersNotSupported
+            | Self::Mqtt(_)
             | Self::Reported(_) => (None, Then::Close),
             Self::ControlLineTooLong(_) => close("maximum control line exceeded"),
             Self::PayloadTooLarge { .. } => close("Maximum Payload Violation"),

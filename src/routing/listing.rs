@@ -2,7 +2,7 @@
 
 use midge_shards::SocketId;
 
-use super::{Owner, Router, Subscriber, SubscriptionId};
+use super::{Router, Subscriber, SubscriptionId};
 
 pub struct Listed<'a> {
     pub socket: SocketId,
@@ -29,7 +29,7 @@ impl Router {
     pub fn listed_at(&self, place: usize) -> Option<Listed<'_>> {
         let subscription = self.subscriptions.get(place)?;
         let subscriber = &subscription.subscriber;
-        let Owner::Client(socket) = subscriber.owner else { return None };
+        let socket = subscriber.owner.client()?;
         let index = &self.tables[subscriber.account.index()].index;
         Some(Listed {
             socket,

@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 use crate::accounts::{AccountId, StreamImport};
 use crate::auth::exchange::Peer;
 use crate::jetstream::{Inlet, Want};
+use crate::mqtt::Terms;
 use crate::protocol::{Message, Stencil};
 use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
@@ -45,10 +46,23 @@ pub type Origin = Peer;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     Client(SocketId),
+    /// A client that speaks MQTT.
+    Device(SocketId, Terms),
     Authority,
     /// The way back for replies to this shard's service imports.
     Switch,
     JetStream(Inlet),
+}
+
+impl Owner {
+    /// The connection, whatever it speaks, unless it is the server's own.
+    #[inline]
+    pub fn client(self) -> Option<SocketId> {
+        match self {
+            Self::Client(socket) | Self::Device(socket, _) => Some(socket),
+            _ => None,
+        }
+    }
 }
 
 /// What a subscription's owner needs in order to take a message.
@@ -176,7 +190,7 @@ impl Router {
         let id = SubscriptionId(self.subscriptions.vacant_key() as u32);
         let (account, queue) = (subscriber.account, subscriber.queue.as_deref());
         let Table { index, churn, .. } = self.open_table(account);
-        churn.subscribed += u64::from(matches!(subscriber.owner, Owner::Client(_)));
+        churn.subscribed += u64::from(subscriber.owner.client().is_some());
         let entry = index.entry(pattern);
         let count = index[entry].change(queue, |members| {
             members.local.push(id);
@@ -235,7 +249,7 @@ impl Router {
             self.subscriptions.remove(id.0 as usize);
         let (account, queue) = (subscriber.account, subscriber.queue.as_deref());
         let Table { index, churn, .. } = &mut self.tables[account.index()];
-        churn.unsubscribed += u64::from(matches!(subscriber.owner, Owner::Client(_)));
+        churn.unsubscribed += u64::from(subscriber.owner.client().is_some());
         let count = index[entry].change(queue, |members| {
             members.local.swap_remove(position as usize);
             if let Some(moved) = members.local.get(position as usize) {

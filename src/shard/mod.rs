@@ -21,6 +21,7 @@ use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Inlet, JetStream, Signal};
 use crate::links::exchange as links;
 use crate::monitor::{Counters, ShardReport};
+use crate::mqtt::store::Store;
 use crate::options::Limits;
 use crate::routing::{Crossing, Notice, Origin};
 use crate::transport::Shaken;
@@ -106,6 +107,7 @@ pub struct Shard<E: Edge> {
     dispatch: Dispatch,
     intake: Intake,
     streams: Option<Box<Streams>>,
+    sessions: Store,
     words: Vec<Word<Stream<E>>>,
     /// From the authority, to be published once we know of every subscription that came before.
     letters: Vec<Letter>,
@@ -130,6 +132,7 @@ impl<E: Edge> Shard<E> {
             streams: jetstream.map(|jetstream| Box::new(Streams::new(jetstream, policy.clone()))),
             dispatch: Dispatch::new(port, policy, identity, seed),
             intake: Intake::default(),
+            sessions: Store::default(),
             words: Vec::new(),
             letters: Vec::new(),
             completions: Completions::default(),
@@ -272,6 +275,7 @@ impl<E: Edge> Shard<E> {
         for (socket, input) in self.completions.inputs.drain(..) {
             self.intake.take(&mut self.dispatch, socket, input, sockets);
         }
+        self.sessions.turn(&mut self.dispatch);
         if let Some(streams) = &mut self.streams {
             streams.turn(&mut self.dispatch);
         }

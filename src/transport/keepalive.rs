@@ -67,6 +67,16 @@ impl Keepalive {
         self.unanswered = 0;
     }
 
+    /// For a peer that is never pinged, and must be heard from within `patience`, if there is any.
+    pub fn await_activity(
+        &mut self,
+        now: Instant,
+        patience: Option<Duration>,
+    ) -> Option<PingAction> {
+        self.deadline = patience.map_or(Instant::NEVER, |patience| self.last_active + patience);
+        (self.deadline <= now).then_some(PingAction::CloseStale)
+    }
+
     pub fn handle_timeout(&mut self, now: Instant, limits: &Limits) -> Option<PingAction> {
         if now < self.deadline {
             return None;

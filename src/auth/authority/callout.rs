@@ -269,6 +269,7 @@ impl Callouts {
                 "tags": presented.as_ref().map(|user| user.tags()),
                 "kind": case.kind().0,
                 "type": case.kind().1,
+                "mqtt_id": login.mqtt_id,
                 "nonce": login.nonce.as_ref().filter(|_| !offered.signature.is_empty()),
             })),
             "connect_opts": options,

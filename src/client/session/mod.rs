@@ -1,5 +1,6 @@
 //! Carries out a member's operations, each within what its grant allows.
 
+mod packets;
 mod publish;
 mod traced;
 
@@ -8,8 +9,9 @@ use std::sync::Arc;
 
 use midge_shards::SocketId;
 
+pub(super) use self::publish::permit;
 use super::clients::client;
-use super::{Client, Dispatch, Greeting, Standing, trace};
+use super::{Client, Clients, Dispatch, Greeting, Standing, trace};
 use crate::auth::exchange::Grant;
 use crate::protocol::{self, ClientError, Flow, Handler, Interest, Message, OK, Op, PONG, Syntax};
 use crate::routing::{Origin, Owner, Sid, Subscriber};
@@ -74,7 +76,10 @@ impl Dispatch {
             dispatch: self,
         };
         session.refresh();
-        let result = reader.read(input, &mut session);
+        let result = match session.client().device {
+            None => reader.read(input, &mut session),
+            Some(_) => session.read_packets(&mut reader, input),
+        };
 
         let Session { is_active, sent, wait, .. } = session;
         let clients = &mut self.clients;
@@ -92,6 +97,32 @@ impl Dispatch {
         }
         self::client(&mut clients.slots, socket.slot).note_activity(clients.wall_clock);
         wait
+    }
+}
+
+impl Clients {
+    /// Whether a client may have one more subscription, and such a one.
+    pub(super) fn check_subscription(
+        &mut self,
+        socket: SocketId,
+        grant: &Grant,
+        subject: &[u8],
+        queue: Option<&[u8]>,
+    ) -> Result<(), ClientError> {
+        if queue == Some(RESERVED_QUEUE)
+            || grant.permissions.as_ref().is_some_and(|may| !may.may_subscribe(subject, queue))
+        {
+            return Err(ClientError::SubscribeDenied(Interest::new(subject, queue)));
+        }
+        if self.limits.max_sub_tokens.is_some_and(|max| subject::tokens(subject).count() > max) {
+            return Err(ClientError::TooManyTokens(subject.into()));
+        }
+        let count = self.client(socket).subscriptions.len();
+        let limits = [self.limits.max_subscriptions, grant.max_subscriptions];
+        if limits.into_iter().flatten().any(|max| count >= max) {
+            return Err(ClientError::TooManySubscriptions);
+        }
+        Ok(())
     }
 }
 
@@ -155,19 +186,8 @@ impl Session<'_> {
     ) -> Result<(), ClientError> {
         let Dispatch { clients, router, .. } = self.dispatch;
         let permissions = self.grant.permissions.as_deref();
-        if queue == Some(RESERVED_QUEUE)
-            || permissions.is_some_and(|may| !may.may_subscribe(subject, queue))
-        {
-            return Err(ClientError::SubscribeDenied(Interest::new(subject, queue)));
-        }
-        if clients.limits.max_sub_tokens.is_some_and(|max| subject::tokens(subject).count() > max) {
-            return Err(ClientError::TooManyTokens(subject.into()));
-        }
-        let limits = [clients.limits.max_subscriptions, self.grant.max_subscriptions];
+        clients.check_subscription(self.origin.socket, &self.grant, subject, queue)?;
         let subscriptions = &mut clients.client(self.origin.socket).subscriptions;
-        if limits.into_iter().flatten().any(|max| subscriptions.len() >= max) {
-            return Err(ClientError::TooManySubscriptions);
-        }
         // A sid that is taken keeps its first subscription, and is no error.
         if let indexmap::map::Entry::Vacant(place) = subscriptions.entry(Sid::from_slice(sid)) {
             let pattern = Pattern::parse(subject)

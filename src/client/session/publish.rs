@@ -4,6 +4,7 @@ use std::mem;
 
 use super::Session;
 use crate::accounts::{Mapped, REPLY_PREFIX};
+use crate::auth::Permissions;
 use crate::client::Dispatch;
 use crate::jetstream::API_PREFIX;
 use crate::protocol::{ClientError, Message, headers};
@@ -27,6 +28,27 @@ pub fn is_ordinary(message: &Message) -> bool {
 fn starts_with_any(subject: &[u8], prefixes: &[&[u8]]) -> bool {
     matches!(subject.first(), Some(b'_' | b'$'))
         && prefixes.iter().any(|prefix| subject.starts_with(prefix))
+}
+
+/// The rules for any client's message, given whether its publisher may use its subject.
+#[inline(always)]
+pub fn permit(
+    message: &Message,
+    permissions: Option<&Permissions>,
+    may_publish: bool,
+) -> Result<(), ClientError> {
+    if starts_with_any(message.subject, &RESERVED_SUBJECTS) || !may_publish {
+        return Err(ClientError::PublishDenied(message.subject.into()));
+    }
+    if starts_with_any(message.reply, &RESERVED_REPLIES) {
+        return Err(ClientError::ReplyDenied(message.reply.into()));
+    }
+    if let Some(permissions) = permissions.filter(|_| message.headers_len > 0)
+        && let Some(denied) = headers::destinations(message).find(|it| !permissions.may_publish(it))
+    {
+        return Err(ClientError::PublishDenied(denied.into()));
+    }
+    Ok(())
 }
 
 impl Session<'_> {
@@ -64,10 +86,14 @@ impl Session<'_> {
         } else {
             self.map_and_publish(message)?;
         }
+        self.spend_ration(message);
+        Ok(())
+    }
+
+    pub(super) fn spend_ration(&mut self, message: &Message) {
         let (now, max_pending) =
             (self.dispatch.clients.now, self.dispatch.clients.limits.max_pending);
         self.client().link.pace.spend(message.frame_len_max(b""), now, max_pending);
-        Ok(())
     }
 
     #[inline]
@@ -86,25 +112,22 @@ impl Session<'_> {
 
     #[inline]
     fn publish_mapped(&mut self, message: &Message, is_lost: bool) -> Result<(), ClientError> {
-        if starts_with_any(message.subject, &RESERVED_SUBJECTS)
-            || !self.may_publish(message.subject)
-        {
-            return Err(ClientError::PublishDenied(message.subject.into()));
-        }
-        if starts_with_any(message.reply, &RESERVED_REPLIES) {
-            return Err(ClientError::ReplyDenied(message.reply.into()));
-        }
-        if let Some(permissions) =
-            self.grant.permissions.as_ref().filter(|_| message.headers_len > 0)
-            && let Some(denied) =
-                headers::destinations(message).find(|it| !permissions.may_publish(it))
-        {
-            return Err(ClientError::PublishDenied(denied.into()));
-        }
+        self.check_publish(message)?;
         if self.is_fussy {
             self.acknowledge();
         }
+        self.route_checked(message, is_lost);
+        Ok(())
+    }
 
+    #[inline(always)]
+    pub(super) fn check_publish(&mut self, message: &Message) -> Result<(), ClientError> {
+        let may_publish = self.may_publish(message.subject);
+        permit(message, self.grant.permissions.as_deref(), may_publish)
+    }
+
+    #[inline(always)]
+    pub(super) fn route_checked(&mut self, message: &Message, is_lost: bool) {
         // Only the server may say who is asking.
         let mut room = Vec::new();
         let honest = headers::without(message, headers::REQUEST_INFO, &mut room);
@@ -120,7 +143,6 @@ impl Session<'_> {
                 self.report_no_responders(message);
             }
         }
-        Ok(())
     }
 
     #[inline]

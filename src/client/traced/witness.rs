@@ -219,7 +219,7 @@ impl Recipients for Witness<'_> {
             return false;
         }
         self.note_export(to.account, message);
-        if let Owner::Client(socket) = to.owner {
+        if let Some(socket) = to.owner.client() {
             return self.deliver_to_client(socket, to, message, origin);
         }
         // The server may publish it again, at any time and in any account.

@@ -132,6 +132,7 @@ impl Acceptor {
             lang: String::new(),
             version: connect.version.clone(),
             protocol: connect.protocol,
+            mqtt_id: String::new(),
             tls: cx.wire.tls().cloned(),
         };
         cx.wire.log_in(login);

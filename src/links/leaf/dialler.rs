@@ -175,6 +175,7 @@ impl Dialler {
             lang: String::new(),
             version: greeting.version.clone(),
             protocol: greeting.proto,
+            mqtt_id: String::new(),
             tls: cx.wire.tls().cloned(),
         };
         cx.wire.log_in(login);

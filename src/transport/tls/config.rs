@@ -109,6 +109,12 @@ impl TlsOptions {
         self.built.material.insecure
     }
 
+    /// In hexadecimal.
+    pub fn pins(&self) -> Vec<String> {
+        let hex = |pin: &[u8; 32]| pin.iter().map(|byte| format!("{byte:02x}")).collect();
+        self.built.material.pins.iter().map(hex).collect()
+    }
+
     pub fn has_pins(&self) -> bool {
         !self.built.material.pins.is_empty()
     }

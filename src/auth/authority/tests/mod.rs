@@ -68,6 +68,7 @@ fn login(slot: u32, credentials: Credentials) -> Login {
         lang: String::new(),
         version: String::new(),
         protocol: 1,
+        mqtt_id: String::new(),
         tls: None,
     }
 }
