@@ -38,6 +38,16 @@ pub struct Addresses {
     pub gateways: Option<String>,
     /// The host may be unspecified, and a peer then takes the one that it sees.
     pub routes: Option<(String, u16)>,
+    /// The server is in lame duck mode.
+    pub is_withdrawn: bool,
+}
+
+impl Addresses {
+    pub fn withdraw(&mut self) {
+        self.clients.clear();
+        self.websockets.clear();
+        self.is_withdrawn = true;
+    }
 }
 
 impl Identity {

@@ -21,19 +21,26 @@ impl Clients {
         let (before, now) = (&before.mesh, &self.links.view().mesh);
         let (for_plain, for_websocket) =
             (before.client_urls != now.client_urls, before.websocket_urls != now.websocket_urls);
-        if !for_plain && !for_websocket {
+        // Said once, as clients call their handler for each time.
+        let is_lame = now.is_lame && !before.is_lame;
+        if !for_plain && !for_websocket && !is_lame {
             return;
         }
         for socket in self.sockets() {
             let client = self.client(socket);
             let has_news = if client.link.framing.is_some() { for_websocket } else { for_plain };
-            if has_news && client.greeting == Greeting::Done && client.connect.protocol >= 1 {
-                self.send_info(socket);
+            if (has_news || is_lame) && client.takes_news() {
+                self.inform(socket, is_lame);
             }
         }
     }
 
     pub(super) fn send_info(&mut self, socket: SocketId) {
+        let is_answer = self.client(socket).greeting == Greeting::Done;
+        self.inform(socket, is_answer && self.links.view().mesh.is_lame);
+    }
+
+    pub(super) fn inform(&mut self, socket: SocketId, ldm: bool) {
         let (client, policy) = (client(&mut self.slots, socket.slot), &*self.policy);
         let tls = policy.options.tls_at(client.kind.entrance());
         let is_answer = client.greeting == Greeting::Done;
@@ -66,6 +73,7 @@ impl Clients {
             nonce: nonce.as_deref(),
             cluster: policy.options.links.cluster_name.as_deref().unwrap_or(&mesh.cluster),
             connect_urls: &mesh.client_urls,
+            ldm,
             connect_info: is_answer,
             remote_account: account.map(|account| account_name(policy, account)),
             acc_is_sys: account.is_some() && account == policy.accounts.system(),

@@ -12,6 +12,7 @@ mod events;
 mod figures;
 mod greeting;
 mod history;
+mod lame_duck;
 mod linking;
 mod seat;
 mod securing;

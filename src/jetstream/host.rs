@@ -212,6 +212,11 @@ pub trait Host {
     fn awaited(&self) -> Option<String> {
         None
     }
+    /// The [marks](super::account_mark) of the accounts whose leaders should be on other servers,
+    /// since a remote with `js_cluster_migrate` is out of reach from this one.
+    fn stranded(&self) -> &[u64] {
+        &[]
+    }
     /// Whether the system account's leaf link has led to a hub that does not share its JetStream.
     fn is_apart_from_hub(&self) -> bool {
         false

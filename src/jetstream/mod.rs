@@ -36,7 +36,7 @@ use alerts::Alerts;
 pub use api::{ApiStats, Moment, is_call, is_for_cluster, names_its_client};
 use api::{Foreign, Relays};
 use cluster::Letter;
-pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX, boot_of};
+pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX, account_mark, boot_of};
 pub use config::{API_LEVEL, is_valid_name};
 use context::{Context, World};
 use directory::{Clustered, Directory};
@@ -158,6 +158,7 @@ impl JetStream {
         if is_clustered {
             let is_reached = |most| cx.groups.replicated() as u64 >= most;
             cx.world.cluster.set_full(cx.world.limits.max_ha_assets.is_some_and(is_reached));
+            cx.world.cluster.set_stranded(cx.world.host.stranded());
             cx.world.cluster.belong(cx.groups.founded_metadata());
             cx.world.cluster.receive(inbox, now, cx.world.host);
             Relays::tend(&mut cx.world);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::http::{Request, Response, Status};
 use super::jetstream::enabled_accounts;
 use super::json::is_zero;
-use super::{Failure, Observer};
+use super::{Current, Failure, Observer};
 use crate::auth::exchange::Policy;
 use crate::jetstream::report::{Depth, Query, Report, Trouble};
 
@@ -80,7 +80,11 @@ impl Observer {
             }
         }
         self.survey()?;
-        let policy = self.current().policy;
+        let Current { policy, identity, .. } = self.current();
+        if identity.addresses.is_withdrawn {
+            let ailment = general("CONNECTION", "the server is in lame duck mode".into());
+            return Ok(Health::ill(500, "error", vec![ailment], *details));
+        }
         let is_narrow = options.js_enabled || options.js_enabled_only || options.js_server_only;
         if policy.options.jetstream.is_some() && !is_narrow {
             let [account, stream, consumer] =

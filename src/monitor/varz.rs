@@ -89,6 +89,7 @@ struct Varz<'a> {
     tags: &'a [String],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     metadata: &'a BTreeMap<String, String>,
+    feature_flags: BTreeMap<&'static str, bool>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     trusted_operators_jwt: &'a [String],
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -206,6 +207,7 @@ fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &Vi
         config_digest: options.config_digest.as_deref().unwrap_or_default(),
         tags: &options.tags,
         metadata: &options.metadata,
+        feature_flags: options.feature_flags(),
         trusted_operators_jwt: operators,
         trusted_operators_claim: operators.iter().filter_map(|jwt| claims(jwt)).collect(),
         system_account: system.map(|account| account.name.as_str()),

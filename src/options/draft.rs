@@ -1,7 +1,5 @@
 //! Options in the making, and the rules that can apply only when the file and the flags are in.
 
-use std::time::Duration;
-
 use midge_conf::Position;
 
 use super::address::Address;
@@ -11,12 +9,8 @@ use super::links::LinksDraft;
 use super::mqtt::MqttDraft;
 use super::operators::OperatorsDraft;
 use super::tls::TlsDraft;
-use super::unbuilt::Switches;
 use super::websocket::WebSocketDraft;
-use super::{DEFAULT_HOST, DEFAULT_PORT, Listen, Options, security};
-
-const LAME_DUCK_DURATION: Duration = Duration::from_secs(120);
-const LAME_DUCK_GRACE_PERIOD: Duration = Duration::from_secs(10);
+use super::{DEFAULT_HOST, DEFAULT_PORT, LameDuckPeriods, Listen, Options, security};
 
 #[derive(Default)]
 pub(super) struct Draft {
@@ -25,15 +19,14 @@ pub(super) struct Draft {
     pub listen: Address,
     pub monitor: Address,
     pub tls: TlsDraft,
-    pub lame_duck_duration: Option<Duration>,
-    pub lame_duck_grace_period: Option<Duration>,
     pub security: security::Pending,
     pub operators: OperatorsDraft,
     pub jetstream: JetStreamDraft,
     pub links: LinksDraft,
     pub websocket: WebSocketDraft,
     pub mqtt: MqttDraft,
-    pub unbuilt: Switches,
+    /// The refusal of `prof_port`. It waits, since `--profile 0` overrides the file.
+    pub profiler: Option<Problem>,
     /// Where to report a clash between `max_payload` and `max_pending`.
     pub sizes_position: Option<Position>,
     /// Where to report a clash between the two lame duck periods.
@@ -63,7 +56,7 @@ impl Draft {
     }
 
     fn check(&self, report: &mut Report) {
-        self.unbuilt.refuse_those_on(report);
+        self.profiler.iter().for_each(|refusal| report.error(refusal.clone()));
         self.security.check(&self.options.security, report);
 
         let (payload, pending) = (self.options.limits.max_payload, self.options.limits.max_pending);
@@ -74,8 +67,7 @@ impl Draft {
             ));
         }
 
-        let duration = self.lame_duck_duration.unwrap_or(LAME_DUCK_DURATION);
-        let grace = self.lame_duck_grace_period.unwrap_or(LAME_DUCK_GRACE_PERIOD);
+        let LameDuckPeriods { grace, duration } = self.options.lame_duck;
         if grace >= duration {
             report.error(Problem::new(
                 self.lame_duck_position.as_ref(),

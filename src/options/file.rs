@@ -10,7 +10,10 @@ use sha2::{Digest, Sha256};
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, Report};
 use super::reader::{Field, Key, key, name, read_block, set, unless_zero};
-use super::{address, jetstream, limits, links, operators, security, shards, tls, unbuilt};
+use super::{
+    LameDuckPeriods, address, foreign, jetstream, limits, links, logging, operators, security,
+    shards, tls, unbuilt,
+};
 
 /// Fails if the file does not parse. What is wrong with its settings goes to `report`.
 pub(super) fn read(
@@ -28,7 +31,8 @@ pub(super) fn read(
     draft.options.config_digest = Some(digest(&root));
     let tables = [
         SERVER,
-        LOGGING,
+        logging::KEYS,
+        foreign::KEYS,
         limits::KEYS,
         security::KEYS,
         operators::KEYS,
@@ -67,33 +71,11 @@ const SERVER: &[Key<Draft>] = &[
     key(&["lame_duck_duration"], lame_duck_duration),
     key(&["lame_duck_grace_period"], |d, f| {
         d.lame_duck_position = Some(f.value.position.clone());
-        set(&mut d.lame_duck_grace_period, unless_zero(f.duration()?))
+        let grace = unless_zero(f.duration()?).unwrap_or(LameDuckPeriods::DEFAULT.grace);
+        set(&mut d.options.lame_duck.grace, grace)
     }),
     key(&["shards"], |d, f| f.block(shards::KEYS, d)),
 ];
-
-const LOGGING: &[Key<Draft>] = &[
-    key(&["log_file", "logfile"], |d, f| set(&mut d.options.log.file, f.path()?)),
-    key(&["logtime"], |d, f| set(&mut d.options.log.time, f.expect_bool()?)),
-    key(&["logtime_utc"], |d, f| set(&mut d.options.log.time_utc, f.expect_bool()?)),
-    key(&["debug"], |d, f| set(&mut d.options.log.debug, f.expect_bool()?)),
-    key(&["trace"], trace),
-    // Verbose tracing adds the server's own connections, and midge makes none to itself.
-    key(&["trace_verbose"], trace),
-    key(&["trace_headers"], |d, f| {
-        d.options.log.trace_headers_only = f.expect_bool()?;
-        trace(d, f)
-    }),
-    key(&["max_traced_msg_len"], |d, f| {
-        set(&mut d.options.log.max_traced_msg_len, limits::if_positive(f.expect_integer()?))
-    }),
-];
-
-/// Any of the tracing keys turns tracing on, in whatever order they stand.
-fn trace(draft: &mut Draft, field: &mut Field) -> Result<(), Problem> {
-    draft.options.log.trace |= field.expect_bool()?;
-    Ok(())
-}
 
 /// Tags are a set, and compare without case.
 fn tags(draft: &mut Draft, field: &mut Field) -> Result<(), Problem> {
@@ -118,7 +100,7 @@ fn lame_duck_duration(draft: &mut Draft, field: &mut Field) -> Result<(), Proble
     if duration < Duration::from_secs(30) {
         return Err(field.invalid("is too short: the minimum is 30 seconds"));
     }
-    set(&mut draft.lame_duck_duration, Some(duration))
+    set(&mut draft.options.lame_duck.duration, duration)
 }
 
 fn base_path(text: &str) -> Result<String, String> {

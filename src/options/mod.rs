@@ -10,9 +10,11 @@ mod duration;
 mod error;
 mod file;
 mod flags;
+mod foreign;
 mod jetstream;
 mod limits;
 mod links;
+mod logging;
 mod mqtt;
 mod operators;
 mod reader;
@@ -39,6 +41,7 @@ pub(crate) use self::duration::{format as format_duration, parse as parse_durati
 pub use self::error::OptionsError;
 use self::error::Report;
 use self::flags::Flags;
+pub(crate) use self::logging::{LogOptions, Rotation, SyslogAddress};
 pub(crate) use self::mqtt::MqttOptions;
 pub(crate) use self::tls::HELP as TLS_HELP;
 pub(crate) use self::usage::usage;
@@ -117,6 +120,9 @@ pub struct Options {
     pub(crate) jetstream: Option<crate::jetstream::limits::Settings>,
     pub(crate) links: crate::links::spec::LinkOptions,
     pub(crate) log: LogOptions,
+    pub(crate) lame_duck: LameDuckPeriods,
+    /// The feature flag `js_ack_fc_v2`.
+    pub(crate) has_long_ack_subjects: bool,
     pub(crate) pid_file: Option<PathBuf>,
     pub(crate) ports_file_dir: Option<PathBuf>,
     pub(crate) tags: Vec<String>,
@@ -216,16 +222,18 @@ pub(crate) struct ShardOptions {
     pub busy_poll: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct LogOptions {
-    pub file: Option<PathBuf>,
-    pub time: bool,
-    pub time_utc: bool,
-    pub debug: bool,
-    pub trace: bool,
-    /// Trace a message's headers, but not its payload.
-    pub trace_headers_only: bool,
-    pub max_traced_msg_len: Option<usize>,
+/// Both count from the moment that clients are told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LameDuckPeriods {
+    /// Until the first is closed.
+    pub grace: Duration,
+    /// Until the last is.
+    pub duration: Duration,
+}
+
+impl LameDuckPeriods {
+    const DEFAULT: Self =
+        Self { grace: Duration::from_secs(10), duration: Duration::from_secs(120) };
 }
 
 impl Default for Options {
@@ -248,15 +256,9 @@ impl Default for Options {
             shards: ShardOptions { count: None, cpus: None, pin: true, busy_poll: Duration::ZERO },
             jetstream: None,
             links: Default::default(),
-            log: LogOptions {
-                file: None,
-                time: true,
-                time_utc: false,
-                debug: false,
-                trace: false,
-                trace_headers_only: false,
-                max_traced_msg_len: None,
-            },
+            log: LogOptions::default(),
+            lame_duck: LameDuckPeriods::DEFAULT,
+            has_long_ack_subjects: false,
             pid_file: None,
             ports_file_dir: None,
             tags: Vec::new(),

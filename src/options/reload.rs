@@ -29,6 +29,7 @@ impl Options {
             listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
             headers, match_cache, limits, security, jetstream, links,
             websocket, mqtt,
+            has_long_ack_subjects, lame_duck: _,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
             metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
         } = self;
@@ -47,6 +48,7 @@ impl Options {
             ("shards", *shards != new.shards),
             ("no_header_support", *headers != new.headers),
             ("disable_sublist_cache", *match_cache != new.match_cache),
+            ("feature_flags", *has_long_ack_subjects != new.has_long_ack_subjects),
             ("max_pending", limits.max_pending != new_limits.max_pending),
             ("max_subscriptions", limits.max_subscriptions != new_limits.max_subscriptions),
             ("max_sub_tokens", limits.max_sub_tokens != new_limits.max_sub_tokens),
@@ -76,6 +78,12 @@ impl Options {
         changes.value("logtime", |it| it.log.time);
         changes.value("logtime_utc", |it| it.log.time_utc);
         changes.value("log_file", |it| path(&it.log.file));
+        changes.value("logfile_size_limit", |it| it.log.rotation.size_limit.unwrap_or(0));
+        changes.value("logfile_max_num", |it| it.log.rotation.files_max.unwrap_or(0));
+        changes.value("syslog", |it| it.log.syslog);
+        changes.name("remote_syslog", |it| &it.log.remote_syslog);
+        changes.value("lame_duck_duration", |it| duration::format(it.lame_duck.duration));
+        changes.value("lame_duck_grace_period", |it| duration::format(it.lame_duck.grace));
         changes.value("max_traced_msg_len", |it| it.log.max_traced_msg_len.unwrap_or(0));
         changes.value("pid_file", |it| path(&it.pid_file));
         changes.value("ports_file_dir", |it| path(&it.ports_file_dir));

@@ -62,6 +62,7 @@ fn every_key_reaches_its_setting() {
         Server_Name: 1-east, client_advertise: "[::1]:9", http_base_path: "a//b/../c/"
         pidfile: /run/pid, ports_file_dir: /run, no_header_support: true, no_sublist_cache: on
         server_tags: [" AZ:1 ", "az:1", "", ssd], server_metadata { Rack: "7" }
+        log_size_limit: 1k, log_max_num: 3, syslog: true, remote_syslog: "udp://[::1]:514"
         logfile: log, logtime: false, logtime_utc: true, debug: true
         trace_headers: true, trace: false, max_traced_msg_len: 80
         max_payload: 2MB, max_control_line: 1k, max_conn: 3, max_subs: 4, max_sub_tokens: 5
@@ -84,6 +85,9 @@ fn every_key_reaches_its_setting() {
     assert_eq!(options.warnings, [""; 0]);
     let log = LogOptions {
         file: Some("log".into()),
+        remote_syslog: Some(SyslogAddress::Udp("[::1]:514".into())),
+        syslog: true,
+        rotation: Rotation { size_limit: Some(1000), files_max: Some(3) },
         time: false,
         time_utc: true,
         debug: true,
@@ -222,37 +226,34 @@ fn a_bad_setting_is_named_with_its_position() {
 
 #[test]
 fn all_errors_are_reported_in_the_order_of_the_file() {
-    let file = "syslog: true\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nWS {x: 1}";
+    let file = "syslog: 1\nmax_paylod: 1\nP: 1, port: $P\nzzzzzz: 1\nPROF_PORT: 1";
     let expected = [
-        r#"f:1:1: "syslog" is not supported yet"#,
+        "f:1:9: syslog must be true or false, not an integer",
         r#"f:2:1: unknown field "max_paylod"; did you mean "max_payload"?"#,
         r#"f:4:1: unknown field "zzzzzz""#,
-        r#"f:5:5: unknown field "x""#,
+        r#"f:5:1: "prof_port" is not supported: it serves Go's profiler, and midge has no Go runtime"#,
     ];
     assert_eq!(refusal("", file), expected.join("\n"));
 }
 
 #[test]
-fn an_unbuilt_feature_may_only_be_switched_off() {
+fn what_is_refused_may_be_switched_off_and_is_never_quoted() {
     for (args, file) in [
-        ("", "syslog: off, prof_port: 0, ocsp: no"),
-        ("", "jetstream { key: '', meta_compact: 0 }"),
-        ("-s=false", "syslog: true"),
+        ("", "prof_port: 0, prof_block_rate: 0, jetstream { enabled: no, meta_compact: 0 }"),
+        ("--profile 0", "prof_port: 1"),
         ("-s --syslog=false --tls=false -ms 0", ""),
     ] {
-        assert_eq!(serve(args, file).listen.port, 4222);
+        let warnings = serve(args, file).warnings;
+        assert!(!warnings.concat().contains("no effect"), "{warnings:?}");
     }
-    for (args, file, name) in [
-        ("", "jetstream { tpm { srk_password: secret } }", "tpm"),
-        ("", "jetstream { meta_compact: 1 }", "meta_compact"),
-        ("", "remote_syslog: d, pid_file: $remote_syslog", "remote_syslog"),
-        ("", "prof_port: 1", "prof_port"),
-        ("-s", "syslog: false", "-s"),
-        ("--remote_syslog=udp://a:secret@b", "", "--remote_syslog"),
+    for (args, file, words) in [
+        ("", "jetstream { tpm { srk_password: secret } }", r#""tpm" is not supported: "#),
+        ("", "prof_port: 1, max_subs: $prof_port", r#""prof_port" is not supported: "#),
+        ("--profile 1", "prof_port: 0", "--profile is not supported: "),
+        ("--remote_syslog=udp://a:secret@b:1", "", "--remote_syslog must be udp://"),
     ] {
         let message = refusal(args, file);
-        assert!(message.contains(name) && message.ends_with("not supported yet"), "{message}");
-        assert!(!message.contains("secret"), "{message}");
+        assert!(message.contains(words) && !message.contains("secret"), "{message}");
     }
 }
 
@@ -293,7 +294,7 @@ fn a_bad_command_line_is_explained() {
 }
 
 #[test]
-fn help_and_version_come_before_the_file_and_unbuilt_flags() {
+fn help_and_version_come_before_the_file() {
     for args in ["-h", "--help", "HELP", "-js -c f help"] {
         assert!(matches!(invoke(args, "["), Ok(Invocation::Help)), "{args}");
     }

@@ -5,6 +5,7 @@ pub(crate) fn usage(program: &str) -> String {
         "\
 Usage: {program} [options]
        {program} check [-c <file>] <dir>   Verify a store that no server has open
+       {program} doctor [options]          Check this machine for a server with those options
        {program} import [-c <file>] [--skip-damage] <from> <to>
                                      Make a store from that of a stopped nats-server
 
@@ -19,8 +20,8 @@ Server:
         --client_advertise <address> Host, or host:port, to tell clients
     -P, --pid <file>                 Write the process id to this file
         --ports_file_dir <dir>       Write <program>_<pid>.ports in this directory
-    -sl, --signal <signal>[=<pid>]   Send reload, term, quit or stop to a running server,
-                                     named by its process id or pid file
+    -sl, --signal <signal>[=<pid>]   Send reload, reopen, ldm, term, quit or stop to a running
+                                     server, named by its process id or pid file
 
 JetStream:
     -js, --jetstream                 Enable JetStream
@@ -54,6 +55,9 @@ Shards:
 
 Logging:
     -l, --log <file>                 Log to this file
+        --log_size_limit <bytes>     Start a new file beyond this size (default: no limit)
+    -s, --syslog                     Log to this machine's syslog
+    -r, --remote_syslog <url>        Or to udp://host:port, tcp://host:port or unix:///path
     -T, --logtime                    Put the time on each line (default: true)
         --logtime_utc                Give that time in UTC
     -D, --debug                      Log debugging detail

@@ -16,7 +16,8 @@ pub fn send(program: &str, order: &str) -> Result<(), String> {
         "term" => libc::SIGTERM,
         "quit" => libc::SIGINT,
         "stop" => libc::SIGKILL,
-        "reopen" | "ldm" => return Err(format!("signal {command:?} is not supported yet")),
+        "reopen" => libc::SIGUSR1,
+        "ldm" => libc::SIGUSR2,
         _ => return Err(format!("unknown signal {command:?}")),
     };
     let mut failures = Vec::new();

@@ -10,6 +10,7 @@ mod ports_file;
 mod reload;
 mod serve;
 mod signals;
+mod systemd;
 
 use std::env;
 use std::fmt::Display;
@@ -25,10 +26,7 @@ use crate::options::{self, Invocation, Options};
 /// It takes over the process's signals, panic hook and `tracing` subscriber, so call it from
 /// `main`, before any thread is started.
 pub fn run() -> ExitCode {
-    let mut args = env::args_os();
-    let run_as = args.next().unwrap_or_default();
-    let program = Path::new(&run_as).file_name().unwrap_or("midge".as_ref()).to_string_lossy();
-    let mut args = args.peekable();
+    let (program, mut args) = (program_name(), env::args_os().skip(1).peekable());
     if args.next_if(|word| word == "check").is_some() {
         return check::run(&program, args.collect());
     } else if args.next_if(|word| word == "import").is_some() {
@@ -46,6 +44,12 @@ pub fn run() -> ExitCode {
         Ok(Invocation::Version) => print(&version(&program)),
         Err(error) => fail(&program, error),
     }
+}
+
+/// The name that it was run as.
+fn program_name() -> String {
+    let run_as = env::args_os().next().unwrap_or_default();
+    Path::new(&run_as).file_name().unwrap_or("midge".as_ref()).to_string_lossy().into()
 }
 
 /// Launchers that run `nats-server` read the version of NATS from this line.

@@ -21,11 +21,22 @@ pub struct Running<'a> {
 }
 
 impl Running<'_> {
-    pub fn reload(&mut self) {
-        if let Err(error) = self.try_reload() {
-            for line in error.to_string().lines() {
-                error!("Failed to reload server configuration: {line}");
-            }
+    pub fn reload(&mut self) -> Result<(), String> {
+        let outcome = self.try_reload().map_err(|error| error.to_string());
+        for line in outcome.as_ref().err().into_iter().flat_map(|error| error.lines()) {
+            error!("Failed to reload server configuration: {line}");
+        }
+        outcome
+    }
+
+    /// If the file cannot be opened, the log stays where it is.
+    pub fn reopen_log(&self) {
+        if self.options.log.file.is_none() {
+            return info!("File log re-open ignored, not a file logger");
+        }
+        match Settings::open(&self.options.log).and_then(|settings| self.log.apply(settings)) {
+            Ok(()) => info!("File log re-opened"),
+            Err(error) => error!("File log re-open failed: {error}"),
         }
     }
 

@@ -5,15 +5,16 @@ use std::error::Error;
 use std::process::{self, ExitCode};
 use std::{io, panic, thread};
 
+use crossbeam_channel::{Receiver, at, never, select};
 use tracing::{error, info, warn};
 
 use super::log::Log;
 use super::reload::Running;
 use super::signals::{Signal, Signals};
-use super::{arguments, files};
+use super::{arguments, files, systemd};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::options::Options;
-use crate::server::Server;
+use crate::server::{LameDuck, Server};
 
 pub fn serve(program: &str, options: Options) -> ExitCode {
     let signals = Signals::block();
@@ -29,7 +30,7 @@ pub fn serve(program: &str, options: Options) -> ExitCode {
     if let Err(error) = raise_descriptor_limit() {
         warn!("Could not raise the limit on open files: {error}");
     }
-    let status = match serve_until_stopped(program, options, &signals, &log) {
+    let status = match serve_until_stopped(program, options, signals, &log) {
         Ok(()) => {
             info!("Server Exiting..");
             ExitCode::SUCCESS
@@ -46,17 +47,17 @@ pub fn serve(program: &str, options: Options) -> ExitCode {
 fn serve_until_stopped(
     program: &str,
     options: Options,
-    signals: &Signals,
+    signals: Signals,
     log: &Log,
 ) -> Result<(), Box<dyn Error>> {
+    let signals = signals.listen()?;
     let server = Server::start(options.clone())?;
     // Written after the ports are bound, so that a second server cannot replace the first's pid.
     files::write_pid(&options)?;
     let ports_file = files::write_ports(program, &options, &server);
     let mut running = Running { program, server, options, log, ports_file };
-    info!("Server is ready");
-
-    wait_for_stop(signals, &mut running);
+    attend(&signals, &mut running);
+    systemd::stopping();
     info!("Initiating Shutdown...");
     running.server.stop();
     Ok(())
@@ -74,17 +75,56 @@ fn announce(options: &Options) {
     }
 }
 
-fn wait_for_stop(signals: &Signals, running: &mut Running) {
+/// Obeys signals and requests until the server is to stop.
+fn attend(signals: &Receiver<Signal>, running: &mut Running) {
+    let reloads = running.server.helm.take();
+    info!("Server is ready");
+    systemd::serving();
+    let mut duck: Option<LameDuck> = None;
     loop {
-        let signal = signals.wait();
-        info!("Trapped {:?} signal", signal.name());
-        match signal {
-            Signal::Interrupt | Signal::Terminate => return,
-            Signal::Hangup => running.reload(),
-            Signal::User1 => warn!("Reopening the log file is not supported yet"),
-            Signal::User2 => warn!("Lame duck mode is not supported yet"),
+        let alarm = duck.as_ref().map_or_else(never, |duck| at(duck.due));
+        let goes_on = select! {
+            recv(signals) -> signal => {
+                obey(signal.expect("its thread never ends"), running, &mut duck)
+            }
+            recv(reloads) -> asker => {
+                asker.expect("the server has the helm")(reload(running, duck.is_some()));
+                true
+            }
+            recv(alarm) -> _ => duck.as_mut().is_some_and(|duck| duck.advance(&running.server)),
+        };
+        if !goes_on {
+            return;
         }
     }
+}
+
+/// Returns whether the server goes on.
+fn obey(signal: Signal, running: &mut Running, duck: &mut Option<LameDuck>) -> bool {
+    info!("Trapped {:?} signal", signal.name());
+    match signal {
+        Signal::Interrupt => return false,
+        // A supervisor sends it soon after the hook that asks for lame duck mode.
+        Signal::Terminate => return duck.is_some(),
+        Signal::Hangup => _ = reload(running, duck.is_some()),
+        Signal::User1 => running.reopen_log(),
+        Signal::User2 if duck.is_some() => {}
+        Signal::User2 => {
+            systemd::lame_duck(running.options.lame_duck.duration);
+            *duck = LameDuck::enter(&mut running.server);
+            return duck.is_some();
+        }
+    }
+    true
+}
+
+fn reload(running: &mut Running, is_stopping: bool) -> Result<(), String> {
+    if is_stopping {
+        // systemd must not hear that it is ready again.
+        return running.reload();
+    }
+    systemd::reloading();
+    running.reload().inspect(|()| systemd::serving()).inspect_err(|_| systemd::reload_failed())
 }
 
 /// A server that has lost a thread would go on accepting clients that it cannot serve.
@@ -105,7 +145,7 @@ fn abort_on_panic(log: Log) {
 }
 
 /// The usual soft limit of 1,024 is there for programs that call `select`.
-fn raise_descriptor_limit() -> io::Result<()> {
+pub fn raise_descriptor_limit() -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is valid for the write.
     if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } != 0 {

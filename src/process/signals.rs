@@ -1,7 +1,9 @@
 //! Signals are blocked on every thread and taken by one, so that none interrupts a shard.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::{io, ptr, thread};
+
+use crossbeam_channel::Receiver;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
@@ -56,7 +58,15 @@ impl Signals {
         Self(set)
     }
 
-    pub fn wait(&self) -> Signal {
+    /// Takes them on a thread of its own, which ends with the process.
+    pub fn listen(self) -> io::Result<Receiver<Signal>> {
+        let (sender, signals) = crossbeam_channel::bounded(0);
+        let relay = move || while sender.send(self.wait()).is_ok() {};
+        thread::Builder::new().name("signals".into()).spawn(relay)?;
+        Ok(signals)
+    }
+
+    fn wait(&self) -> Signal {
         loop {
             let mut taken = 0;
             // SAFETY: The set is valid, and so is `taken` for the write.

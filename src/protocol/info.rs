@@ -41,6 +41,9 @@ pub struct Info<'a> {
     /// Where the cluster's servers take clients.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub connect_urls: &'a [String],
+    /// The server is in lame duck mode, and the client should move.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub ldm: bool,
     /// Set in the INFO that answers a CONNECT, which also names the client's account.
     #[serde(skip_serializing_if = "Not::not")]
     pub connect_info: bool,

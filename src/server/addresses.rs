@@ -43,6 +43,7 @@ pub fn identity(
         leaves: shown(Kind::Leaf).map(first),
         gateways: shown(Kind::Gateway).map(first),
         routes: shown(Kind::Route),
+        is_withdrawn: false,
     };
     let name = options.server_name.clone().unwrap_or_else(|| id.clone());
     Identity { id, name, host, port, addresses, sequence: Arc::default() }

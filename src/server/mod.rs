@@ -5,6 +5,8 @@ mod addresses;
 mod dialler;
 mod entrances;
 mod handshakes;
+mod helm;
+mod lame_duck;
 mod links;
 mod listen;
 mod reload;
@@ -34,6 +36,8 @@ use addresses::{Bound, identity};
 use dialler::Dialler;
 use entrances::Entrances;
 use handshakes::Handshakes;
+pub(crate) use helm::Helm;
+pub(crate) use lame_duck::LameDuck;
 use links::{Harbour, Listeners};
 use shards::{Wiring, command, survey};
 
@@ -58,7 +62,10 @@ pub struct Server {
     handshakes: Option<Handshakes>,
     shards: Option<Threads>,
     dialler: Option<Dialler>,
+    /// Those for other servers.
     acceptors: Vec<Acceptor>,
+    client_acceptors: Vec<Acceptor>,
+    pub(crate) helm: Helm,
     monitor: Option<Monitor>,
     bureau: Bureau,
     /// Set once the shards run.
@@ -105,6 +112,8 @@ impl Server {
             shards: None,
             dialler: None,
             acceptors: Vec::new(),
+            client_acceptors: Vec::new(),
+            helm: Helm::default(),
             monitor: None,
             bureau: Bureau::new(),
             observer: None,
@@ -150,7 +159,7 @@ impl Server {
             link_listeners.accept(&harbour, &options.links, &identity).map_err(no_thread)?;
         let seating = Seating::new(mailboxes.len(), server.max_connections.clone());
         let acceptors = entrances.accept(&options, &mailboxes, seating, &cids);
-        server.acceptors.extend(acceptors.map_err(no_thread)?);
+        server.client_acceptors = acceptors.map_err(no_thread)?;
         Ok(server)
     }
 
@@ -200,6 +209,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        self.client_acceptors.clear();
         self.acceptors.clear();
         self.dialler = None;
         self.monitor = None;

@@ -18,8 +18,11 @@ impl Server {
         self.authority.as_ref().expect("a running server has one").reload(options.clone())?;
 
         let mut current = lock(&self.current);
-        let Identity { id, sequence, .. } = (*current.identity).clone();
-        let renamed = identity(id, &options, &self.entrances, &self.link_addresses);
+        let Identity { id, sequence, addresses, .. } = (*current.identity).clone();
+        let mut renamed = identity(id, &options, &self.entrances, &self.link_addresses);
+        if addresses.is_withdrawn {
+            renamed.addresses.withdraw();
+        }
         let renamed = Arc::new(Identity { sequence, ..renamed });
         (current.identity, current.loaded) = (renamed.clone(), SystemTime::now());
         drop(current);

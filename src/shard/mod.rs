@@ -93,6 +93,8 @@ pub enum Word<Stream> {
     Rename(Arc<Identity>),
     /// Closes that many clients, as `max_connections` has been lowered.
     Shed(usize),
+    /// Closes that many clients, in lame duck mode.
+    Dismiss(usize),
     /// JetStream's leaders make way, for which they must still hear their peers.
     Resign,
     /// Handles no more input, while still delivering what other shards have handled.
@@ -220,6 +222,7 @@ impl<E: Edge> Shard<E> {
                     dispatch.clients.identity = identity;
                 }
                 Word::Shed(count) => dispatch.clients.shed(count),
+                Word::Dismiss(count) => dispatch.clients.dismiss(count),
                 Word::Resign => self.streams.iter_mut().for_each(|it| it.jetstream.resign()),
                 Word::StopInput => {
                     links.stop();

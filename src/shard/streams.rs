@@ -267,6 +267,10 @@ impl Host for Hosting<'_> {
         route.or(gateway.map(|remote| format!("the gateway {:?}", remote.name)))
     }
 
+    fn stranded(&self) -> &[u64] {
+        &self.dispatch.clients.links.view().leaves.stranded
+    }
+
     fn is_apart_from_hub(&self) -> bool {
         self.dispatch.clients.links.view().leaves.is_apart_from_hub
     }

@@ -9,6 +9,7 @@ mod embedding;
 mod jetstream;
 mod links;
 mod monitoring;
+mod operations;
 mod operator;
 mod ordering;
 mod permissions;

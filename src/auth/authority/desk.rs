@@ -26,6 +26,7 @@ pub(super) enum Input {
     Load(BTreeSet<String>),
     /// About the account with that name.
     Ask(String, Sender<Option<Dossier>>),
+    LameDuck(Sender<()>),
     Resign(Sender<()>),
     Stop,
 }

@@ -90,6 +90,13 @@ impl Authority {
         self.desk.post(Input::Load(accounts));
     }
 
+    /// Returns when shard 0 has been given the event.
+    pub fn announce_lame_duck(&self) {
+        let (done, result) = crossbeam_channel::bounded(1);
+        self.desk.post(Input::LameDuck(done));
+        let _ = result.recv();
+    }
+
     /// Returns when shard 0 has been given the event that tells other servers of the shutdown.
     pub fn resign(&self) {
         let (done, result) = crossbeam_channel::bounded(1);
@@ -174,7 +181,7 @@ impl Clerk {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
-            let mut resigned = None;
+            let (mut resigned, mut lamed) = (None, None);
             for input in first.into_iter().chain(self.inbox.backlog()) {
                 let now = Now::read();
                 match input {
@@ -190,9 +197,15 @@ impl Clerk {
                     },
                     Input::Load(accounts) => accounts.iter().for_each(|it| self.court.load(it)),
                     Input::Ask(account, asker) => drop(asker.send(self.court.dossier(&account))),
+                    Input::LameDuck(done) => lamed = Some(done),
                     Input::Resign(done) => resigned = Some(done),
                     Input::Stop => return,
                 }
+            }
+            if let Some(done) = lamed {
+                self.court.announce_lame_duck(Now::read());
+                self.carry_out();
+                let _ = done.send(());
             }
             if let Some(done) = resigned {
                 self.court.resign(Now::read());

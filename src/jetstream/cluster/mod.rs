@@ -28,7 +28,7 @@ use self::pacing::Pacing;
 pub use self::post::PREFIX;
 use self::post::Post;
 use self::servers::Servers;
-pub use self::servers::{Server, boot_of, server_id};
+pub use self::servers::{Server, account_mark, boot_of, server_id};
 use self::window::Window;
 use super::api::{Foreign, Homeward, Relays};
 use super::memo::DIRECTORY;
@@ -155,6 +155,12 @@ impl Cluster {
     /// Tells the others that this server is about to stop.
     pub fn resign(&mut self) {
         self.servers.revise(|me| me.is_leaving = true);
+    }
+
+    pub(super) fn set_stranded(&mut self, accounts: &[u64]) {
+        if self.servers.me.stranded != accounts {
+            self.servers.revise(|me| me.stranded = accounts.into());
+        }
     }
 
     pub(super) fn set_full(&mut self, is_full: bool) {

@@ -21,6 +21,7 @@ const BEATS_MISSED_MAX: u32 = 4;
 /// The least time between hellos, however many links come.
 const PAUSE: Duration = Duration::from_millis(20);
 const SERVERS_MAX: usize = 4096;
+const STRANDED_MAX: usize = 2048;
 const HELLO_TEXT_MAX: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +44,9 @@ pub struct Server {
     /// It has its `max_ha_assets`.
     #[serde(default)]
     pub is_full: bool,
+    /// See [`Host::stranded`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stranded: Vec<u64>,
     /// The group of its metadata, once it has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<GroupId>,
@@ -93,6 +97,10 @@ pub fn boot_of(id: &str) -> u64 {
     hash(id)
 }
 
+pub fn account_mark(name: &str) -> u64 {
+    hash(name)
+}
+
 fn hash(text: &str) -> u64 {
     u64::from_le_bytes(*Sha256::digest(text).first_chunk().expect("it is longer than that"))
 }
@@ -103,9 +111,21 @@ fn nobody() -> ServerId {
 
 impl Default for Server {
     fn default() -> Self {
-        let (name, boot, cluster, tags, is_leaf, is_leaving) = Default::default();
+        let (name, boot, cluster, tags, is_leaf, is_leaving, stranded) = Default::default();
         let (id, is_online, is_full, metadata) = (nobody(), true, false, None);
-        Self { id, name, boot, is_online, cluster, tags, is_leaf, is_leaving, is_full, metadata }
+        Self {
+            id,
+            name,
+            boot,
+            is_online,
+            cluster,
+            tags,
+            is_leaf,
+            is_leaving,
+            is_full,
+            stranded,
+            metadata,
+        }
     }
 }
 
@@ -160,6 +180,8 @@ impl Servers {
         if server.id == self.me.id {
             return self.hear_namesake(&server, uptime, now);
         }
+        server.stranded.truncate(STRANDED_MAX);
+        server.stranded.shrink_to_fit();
         let texts = server.tags.iter().chain([&server.name, &server.cluster]);
         let is_sane = texts.map(|text| text.len() + 1).sum::<usize>() <= HELLO_TEXT_MAX;
         if !is_sane || !self.others.contains_key(&server.id) && !self.make_room(host) {

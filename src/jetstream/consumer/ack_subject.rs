@@ -1,10 +1,13 @@
 //! The reply subject of a delivery, which clients read its metadata from and send its ack to:
 //! `$JS.ACK.<stream>.<consumer>.<deliveries>.<stream seq>.<consumer seq>.<time>.<pending>`.
+//! With `js_ack_fc_v2`, `<domain>.<account hash>.` comes before the stream.
 
 use midge_storage::{StreamSeq, Time};
 
 use super::events::Attempt;
 use super::state::{ConsumerSeq, Position};
+use crate::jetstream::config::short_hash;
+use crate::jetstream::context::World;
 
 /// Five numbers, and the dots between them.
 const NUMBERS_LEN_MAX: usize = 5 * 21;
@@ -48,6 +51,15 @@ impl AckSubject {
         let consumer = ConsumerSeq(take_number(&mut rest)?);
         Some(Attempt { at: Position { stream, consumer }, count })
     }
+}
+
+/// A stream as the subjects for acks and flow control name it.
+pub fn qualified(stream: &str, account: &str, world: &World) -> String {
+    if !world.policy.options.has_long_ack_subjects {
+        return stream.into();
+    }
+    let domain = if world.domain.is_empty() { "_" } else { world.domain };
+    format!("{domain}.{}.{stream}", short_hash(account))
 }
 
 /// Takes the dot after it too.

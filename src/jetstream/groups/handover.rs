@@ -1,10 +1,12 @@
-//! Leaders that make way: because they are asked to, or because their server is about to stop.
+//! Leaders that make way: because they are asked to, because their server is about to stop, or
+//! because it has lost a hub that another still reaches.
 
 use midge_raft::{PeerStatus, Refusal, ServerId};
 use midge_storage::{Storage, StreamKey};
 
 use super::replica::Stage;
 use super::{Groups, News};
+use crate::jetstream::cluster::Server;
 use crate::jetstream::context::World;
 
 impl Groups {
@@ -64,6 +66,10 @@ impl Groups {
 
     pub(super) fn resign(&mut self) {
         self.is_resigning = true;
+        self.stir_leaders();
+    }
+
+    pub(super) fn stir_leaders(&mut self) {
         self.stirred.extend(self.table.keys().filter(|&key| self.table[key].is_leading()));
     }
 
@@ -71,10 +77,14 @@ impl Groups {
     pub(super) fn make_way(&mut self, key: StreamKey, world: &World) {
         let group = self.table[key].label.group;
         let asked = self.table[key].handover.take();
-        if asked.is_none() && !self.is_resigning {
+        let account = self.table[key].account;
+        let is_stranded = |server: &Server| account.is_some_and(|it| server.stranded.contains(&it));
+        let must_go = asked.is_some() || self.is_resigning;
+        if !must_go && !is_stranded(world.cluster.me()) {
             return;
         }
-        let staying = self.successors(key).filter(|server| is_staying(*server, world));
+        let is_better = |id| must_go || !world.cluster.server(id).is_some_and(is_stranded);
+        let staying = self.successors(key).filter(|&id| is_staying(id, world) && is_better(id));
         let successor = asked.flatten().or(self.random.choice(Vec::from_iter(staying)));
         if asked.is_some() || successor.is_some() {
             let outcome = self.host.hand_over(group, successor);

@@ -12,6 +12,7 @@ use super::replica::{Saving, Stage, Standing, Writes};
 use super::seat::ids;
 use super::survey::Word;
 use super::{Barrier, Groups, Kind, Label, News, Seat};
+use crate::jetstream::account_mark;
 use crate::jetstream::context::World;
 
 /// After a write has failed.
@@ -116,9 +117,10 @@ impl Groups {
     }
 
     /// Names it for the server's log, unless it has a name.
-    pub fn entitle(&mut self, key: StreamKey, title: impl FnOnce() -> String) {
-        if let Some(replica) = self.table.get_mut(key) {
-            replica.title.get_or_insert_with(title);
+    pub fn entitle(&mut self, key: StreamKey, account: &str, title: impl FnOnce() -> String) {
+        if let Some(replica) = self.table.get_mut(key).filter(|replica| replica.title.is_none()) {
+            (replica.title, replica.account) = (Some(title()), Some(account_mark(account)));
+            self.stirred.extend(replica.is_leading().then_some(key));
         }
     }
 

@@ -14,6 +14,8 @@ pub(super) struct Replica {
     pub label: Label,
     /// What it is to an operator, once its owner has said.
     pub title: Option<String>,
+    /// The [mark](crate::jetstream::account_mark) of its account, from the same moment.
+    pub account: Option<u64>,
     pub stage: Stage,
     pub seat: Option<Seat>,
     /// That omits this server.
@@ -95,6 +97,7 @@ impl Replica {
         Self {
             label,
             title: None,
+            account: None,
             stage: Stage::Broken,
             seat: None,
             is_leaving: false,

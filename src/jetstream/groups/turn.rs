@@ -31,6 +31,8 @@ impl Groups {
             self.agenda.hasten(&mut self.table, world.now);
             if world.cluster.me().is_leaving {
                 self.resign();
+            } else if !world.cluster.me().stranded.is_empty() {
+                self.stir_leaders();
             }
         }
         self.take_written(storage, world);

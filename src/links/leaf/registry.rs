@@ -11,6 +11,7 @@ use super::forms::Card;
 use super::schedule::{Pause, Purpose, RemoteId, Schedule};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
+use crate::jetstream::account_mark;
 use crate::links::exchange::{self, Dial};
 use crate::links::party::World;
 use crate::links::topology::Desk;
@@ -63,12 +64,16 @@ pub struct View {
     pub(super) aliases: BTreeMap<String, String>,
     /// The system account's link has led to a hub that does not share its JetStream with us.
     pub is_apart_from_hub: bool,
+    /// See [`Host::stranded`](crate::jetstream::Host::stranded).
+    pub stranded: Vec<u64>,
 }
 
 #[derive(Default)]
 pub struct Registry {
     remotes: BTreeMap<RemoteId, Schedule>,
     remotes_made: u64,
+    /// When the next account will be stranded.
+    strands_at: Option<Instant>,
     /// By account and the peer's name, and oldest first.
     guests: BTreeMap<(AccountId, String), Vec<Arc<Guest>>>,
 }
@@ -122,6 +127,7 @@ impl Registry {
                 if let Some(schedule) = self.remotes.get_mut(&remote) {
                     schedule.linked();
                 }
+                self.note_stranded(desk.world);
                 note_alias(account, &card.account, desk.world);
                 if desk.world.policy.accounts.system() == Some(account) {
                     let is_apart = !super::fence::is_shared(&card, desk.world);
@@ -188,7 +194,19 @@ impl Registry {
         self.follow(desk);
     }
 
+    fn note_stranded(&mut self, world: &mut World) {
+        let failing = self.remotes.values().filter_map(|it| Some((it.strands_at()?, &it.remote)));
+        let (past, coming): (Vec<_>, Vec<_>) = failing.partition(|(at, _)| *at <= world.now);
+        let stranded: Vec<_> =
+            past.iter().map(|(_, remote)| account_mark(&remote.account)).collect();
+        self.strands_at = coming.iter().map(|(at, _)| *at).min();
+        if stranded != world.view.leaves.stranded {
+            world.view.leaves = Arc::new(View { stranded, ..View::clone(&world.view.leaves) });
+        }
+    }
+
     pub fn handle_timeout(&mut self, desk: &mut Desk) {
+        self.note_stranded(desk.world);
         for (&id, schedule) in &mut self.remotes {
             let Some(purpose) = schedule.dial(id, desk.world.now) else { continue };
             let Purpose { url, remote, .. } = &purpose;
@@ -208,7 +226,12 @@ impl Registry {
     }
 
     pub fn deadline(&self) -> Instant {
-        self.remotes.values().map(Schedule::deadline).min().unwrap_or(Instant::NEVER)
+        self.remotes
+            .values()
+            .map(Schedule::deadline)
+            .chain(self.strands_at)
+            .min()
+            .unwrap_or(Instant::NEVER)
     }
 }
 

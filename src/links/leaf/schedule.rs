@@ -39,6 +39,8 @@ pub struct Schedule {
     /// Since the last link: dials that reached nobody, and handshakes that failed.
     misses: u32,
     refusals: u32,
+    /// The first of either.
+    failing_since: Option<Instant>,
 }
 
 struct Target {
@@ -68,6 +70,7 @@ impl Schedule {
             has_ever_linked: false,
             misses: 0,
             refusals: 0,
+            failing_since: None,
         };
         schedule.learn(&[], random);
         schedule
@@ -137,11 +140,19 @@ impl Schedule {
 
     pub fn linked(&mut self) {
         (self.is_linked, self.has_ever_linked, self.misses, self.refusals) = (true, true, 0, 0);
+        self.failing_since = None;
+    }
+
+    /// From when its account's leaders should be elsewhere, unless a link is made first.
+    pub fn strands_at(&self) -> Option<Instant> {
+        let delay = self.remote.migrates_after.filter(|_| !self.remote.is_disabled)?;
+        Some(self.failing_since? + delay)
     }
 
     /// Nobody answered. Returns the number of the attempt, and whether there has ever been a link.
     pub fn missed(&mut self, pause: Pause) -> (u32, bool) {
         self.misses = self.misses.saturating_add(1);
+        self.failing_since.get_or_insert(pause.now);
         self.move_on(pause, Duration::ZERO);
         (self.misses, self.has_ever_linked)
     }
@@ -152,6 +163,7 @@ impl Schedule {
             let rounds = self.refusals / self.targets.len().max(1) as u32;
             pause.interval = pause.interval.saturating_mul(1 << rounds.min(DOUBLINGS_MAX));
             self.refusals = self.refusals.saturating_add(1);
+            self.failing_since.get_or_insert(pause.now);
             if let Some(target) = self.targets.front_mut() {
                 target.borrows_name ^= true;
             }

@@ -53,7 +53,7 @@ pub struct Info {
     #[serde(skip_serializing_if = "is_default")]
     pub ws_connect_urls: Vec<String>,
     /// It is in lame duck mode, and is to be sent no more clients.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "is_default")]
     pub ldm: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub compression: String,
@@ -137,6 +137,7 @@ pub struct Terms {
     pub pool_size: Option<u32>,
     pub compression: Compression,
     pub permissions: Option<PermissionsSpec>,
+    pub is_lame: bool,
     pub client_urls: Vec<String>,
     pub websocket_urls: Vec<String>,
 }
@@ -151,6 +152,7 @@ impl Terms {
             pool_size: cluster.pool_size,
             compression: cluster.compression.clone(),
             permissions: cluster.permissions.clone(),
+            is_lame: world.identity.addresses.is_withdrawn,
             client_urls: client_urls.unwrap_or_default(),
         }
     }

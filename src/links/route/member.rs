@@ -129,6 +129,12 @@ impl Member {
             }
             cx.router.sift(link, |it| self.border.hears(it.pattern.as_bytes(), it.queue));
         }
+        if self.terms.is_lame && !old.is_lame {
+            cx.wire.send_json(
+                "INFO",
+                &Info { ldm: true, ..Info::own(&self.terms, cluster, cx.world) },
+            );
+        }
         if old.permissions != cluster.permissions
             || old.client_urls != self.terms.client_urls
             || old.websocket_urls != self.terms.websocket_urls

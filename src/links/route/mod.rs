@@ -124,6 +124,8 @@ pub struct View {
     pub client_urls: Vec<String>,
     /// The same for WebSocket.
     pub websocket_urls: Vec<String>,
+    /// This server is in lame duck mode, and no longer among those.
+    pub is_lame: bool,
     /// The accounts that have connections of their own.
     pub pinned: Arc<BTreeSet<String>>,
 }

@@ -43,7 +43,8 @@ impl Registry {
         let Some(cluster) = &options.links.cluster else {
             // A leaf, or a server with gateways, may name its cluster and yet have no routes.
             let cluster = options.links.cluster_name.clone().unwrap_or_default();
-            return show(View { cluster, ..View::default() }, desk.world);
+            let is_lame = desk.world.identity.addresses.is_withdrawn;
+            return show(View { cluster, is_lame, ..View::default() }, desk.world);
         };
         if self.cluster.as_deref() != Some(cluster) {
             self.configure(cluster, desk);
@@ -271,6 +272,7 @@ impl Registry {
         let websocket_urls = urls.into_iter().cloned().collect();
         let (Name { text, is_dynamic }, pinned) = (self.name(), self.pinned.clone());
         let unreached = self.calls.unreached(|id| neighbours.iter().any(|it| it.id == id));
+        let is_lame = desk.world.identity.addresses.is_withdrawn;
         show(
             View {
                 cluster: text,
@@ -279,6 +281,7 @@ impl Registry {
                 unreached,
                 client_urls,
                 websocket_urls,
+                is_lame,
                 pinned,
             },
             desk.world,

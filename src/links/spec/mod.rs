@@ -141,6 +141,8 @@ pub struct Remote {
     pub first_info_timeout: Duration,
     pub isolates: bool,
     pub requests_isolation: bool,
+    /// Once it has been out of reach for this long, its account's leaders move to other servers.
+    pub migrates_after: Option<Duration>,
     pub is_disabled: bool,
     /// What it asks for, if its URLs are WebSocket's.
     pub ws_compression: bool,

@@ -9,12 +9,13 @@ use std::path::PathBuf;
 
 use self::syntax::Argument;
 use self::table::{FLAGS, Kind};
-use super::Listen;
 use super::draft::Draft;
 use super::error::{OptionsError, Problem, suggestion};
+use super::foreign::NO_PROFILER;
 use super::links::ClusterFlag;
 use super::reader::unless_zero;
 use super::tls::TlsFlag;
+use super::{Listen, SyslogAddress};
 use crate::protocol::Secret;
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +44,9 @@ enum Override {
     PidFile(Option<PathBuf>),
     PortsFileDir(Option<PathBuf>),
     LogFile(Option<PathBuf>),
+    LogSizeLimit(Option<u64>),
+    Syslog(bool),
+    RemoteSyslog(Option<SyslogAddress>),
     LogTime(bool),
     LogTimeUtc(bool),
     Debug(bool),
@@ -56,7 +60,7 @@ enum Override {
     User(String),
     Password(Secret),
     Token(Secret),
-    Unbuilt { feature: &'static str, refusal: Option<Problem> },
+    Profile(bool),
 }
 
 impl Flags {
@@ -69,7 +73,7 @@ impl Flags {
                 Argument::EndOfFlags => break args.next().map(|(_, word)| word),
                 Argument::Word => break Some(argument),
                 Argument::Flag { written, name, value } => {
-                    let (feature, kind) = look_up(&written, &name)?;
+                    let kind = look_up(&written, &name)?;
                     let (index, value) = match value {
                         Some(value) => (index, value.to_owned()),
                         None if kind.is_switch() => (index, "true".into()),
@@ -82,7 +86,7 @@ impl Flags {
                     if has_login || matches!(kind, Kind::Secret(_)) {
                         flags.secret_arguments.push((index, value.len()));
                     }
-                    flags.set(feature, kind, &written, &value).map_err(|complaint| {
+                    flags.set(kind, &value).map_err(|complaint| {
                         OptionsError::new(format!("flag {written} {complaint}"))
                     })?;
                 }
@@ -98,18 +102,8 @@ impl Flags {
         Ok(flags)
     }
 
-    fn set(
-        &mut self,
-        feature: &'static str,
-        kind: &Kind,
-        written: &str,
-        value: &OsStr,
-    ) -> Result<(), String> {
+    fn set(&mut self, kind: &Kind, value: &OsStr) -> Result<(), String> {
         let path = || unless_zero(value).map(PathBuf::from);
-        let unbuilt = |on: bool| Override::Unbuilt {
-            feature,
-            refusal: on.then(|| Problem::new(None, format!("flag {written} is not supported yet"))),
-        };
         let change = match kind {
             Kind::Mode(mode) => {
                 *mode(self) = syntax::boolean(value)?;
@@ -129,9 +123,6 @@ impl Flags {
             Kind::Integer(make) => make(syntax::integer(value)?)?,
             Kind::Text(make) => make(syntax::text(value)?)?,
             Kind::Path(make) => make(path()),
-            Kind::UnbuiltSwitch => unbuilt(syntax::boolean(value)?),
-            Kind::UnbuiltInteger => unbuilt(syntax::integer(value)? != 0),
-            Kind::UnbuiltText => unbuilt(true),
         };
         self.overrides.push(change);
         Ok(())
@@ -151,6 +142,9 @@ impl Flags {
                 Override::PidFile(path) => options.pid_file = path,
                 Override::PortsFileDir(path) => options.ports_file_dir = path,
                 Override::LogFile(path) => options.log.file = path,
+                Override::LogSizeLimit(limit) => options.log.rotation.size_limit = limit,
+                Override::Syslog(on) => options.log.syslog = on,
+                Override::RemoteSyslog(address) => options.log.remote_syslog = address,
                 Override::LogTime(on) => options.log.time = on,
                 Override::LogTimeUtc(on) => options.log.time_utc = on,
                 Override::Debug(on) => options.log.debug = on,
@@ -164,16 +158,18 @@ impl Flags {
                 Override::User(user) => draft.security.login.user = user,
                 Override::Password(password) => draft.security.login.password = password,
                 Override::Token(token) => draft.security.login.token = token,
-                Override::Unbuilt { feature, refusal } => draft.unbuilt.set(feature, refusal),
+                Override::Profile(on) => {
+                    let refusal = format!("flag --profile is not supported: {NO_PROFILER}");
+                    draft.profiler = on.then(|| Problem::new(None, refusal));
+                }
             }
         }
     }
 }
 
-/// A flag's long name and its kind.
-fn look_up(written: &str, name: &str) -> Result<(&'static str, &'static Kind), OptionsError> {
+fn look_up(written: &str, name: &str) -> Result<&'static Kind, OptionsError> {
     let found = FLAGS.iter().find(|(names, _)| names.contains(&name));
-    found.map(|(names, kind)| (names[0], kind)).ok_or_else(|| {
+    found.map(|(_, kind)| kind).ok_or_else(|| {
         let hint = suggestion(name, FLAGS.iter().flat_map(|(names, _)| *names).copied());
         OptionsError::new(format!("flag provided but not defined: {written}{hint}"))
     })

@@ -6,6 +6,7 @@ use super::{Flags, Override};
 use crate::options::address::{advertised, port};
 use crate::options::limits::if_positive;
 use crate::options::links::{ClusterFlag, retries};
+use crate::options::logging::{SyslogAddress, size_limit};
 use crate::options::reader::name;
 use crate::options::shards::{count, cpu_list};
 use crate::options::tls::TlsFlag;
@@ -23,21 +24,15 @@ pub(super) enum Kind {
     Integer(fn(i64) -> Result<Override, String>),
     Text(fn(&str) -> Result<Override, String>),
     Path(fn(Option<PathBuf>) -> Override),
-    /// Refused unless false.
-    UnbuiltSwitch,
-    /// Refused unless zero.
-    UnbuiltInteger,
-    UnbuiltText,
 }
 
 impl Kind {
     /// A switch takes a value only after `=`, never from the next argument.
     pub fn is_switch(&self) -> bool {
-        matches!(self, Self::Mode(_) | Self::Switch(_) | Self::UnbuiltSwitch)
+        matches!(self, Self::Mode(_) | Self::Switch(_))
     }
 }
 
-/// The first name of an unbuilt switch is that of the key which it overrides.
 pub(super) const FLAGS: &[(&[&str], Kind)] = &[
     (&["help", "h"], Kind::Mode(|flags| &mut flags.help)),
     (&["version", "v"], Kind::Mode(|flags| &mut flags.version)),
@@ -87,10 +82,13 @@ pub(super) const FLAGS: &[(&[&str], Kind)] = &[
         &["connect_retries"],
         Kind::Integer(|n| Ok(Override::Cluster(ClusterFlag::Retries(retries(n))))),
     ),
-    (&["syslog", "s"], Kind::UnbuiltSwitch),
-    (&["profile"], Kind::UnbuiltInteger),
-    (&["log_size_limit"], Kind::UnbuiltInteger),
-    (&["remote_syslog", "r"], Kind::UnbuiltText),
+    (&["syslog", "s"], Kind::Switch(Override::Syslog)),
+    (
+        &["remote_syslog", "r"],
+        Kind::Text(|text| SyslogAddress::parse(text).map(Override::RemoteSyslog)),
+    ),
+    (&["log_size_limit"], Kind::Integer(|bytes| Ok(Override::LogSizeLimit(size_limit(bytes))))),
+    (&["profile"], Kind::Integer(|port| Ok(Override::Profile(port != 0)))),
 ];
 
 #[cfg(test)]
@@ -105,12 +103,8 @@ mod tests {
         let listed: Vec<_> = words
             .filter_map(|word| Some(word.strip_prefix('-')?.trim_start_matches('-')))
             .collect();
-        for (names, kind) in FLAGS {
-            let built =
-                !matches!(kind, Kind::UnbuiltSwitch | Kind::UnbuiltInteger | Kind::UnbuiltText);
-            for name in *names {
-                assert_eq!(listed.contains(name), built, "{name}");
-            }
+        for name in FLAGS.iter().flat_map(|(names, _)| *names) {
+            assert_eq!(listed.contains(name), *name != "profile", "{name}");
         }
     }
 }

@@ -5,8 +5,8 @@ use midge_conf::Data;
 use super::{count, is_enabled};
 use crate::jetstream::limits::{AccountLimits, Tier};
 use crate::options::error::Problem;
+use crate::options::foreign::refused;
 use crate::options::reader::{Field, Key, key, set};
-use crate::options::unbuilt::refusal;
 
 const KEYS: &[Key<Tier>] = &[
     key(&["max_memory", "max_mem", "memory", "mem"], |t, f| set(&mut t.max_memory, bytes(f)?)),
@@ -27,7 +27,9 @@ const KEYS: &[Key<Tier>] = &[
     }),
     key(&["cluster_traffic"], |_, f| match f.expect_string()? {
         "" | "system" => Ok(()),
-        "owner" => Err(refusal(f)),
+        "owner" => {
+            Err(refused(f, "the replicas of all accounts share batches, in the system account"))
+        }
         _ => Err(f.invalid("must be 'system' or 'owner'")),
     }),
 ];

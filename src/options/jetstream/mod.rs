@@ -14,9 +14,9 @@ use self::encryption::KeysDraft;
 use super::Options;
 use super::draft::Draft;
 use super::error::{Problem, Report};
+use super::foreign::{idle_if, refused};
 use super::limits::if_positive;
 use super::reader::{Field, Key, key, name, set, unless_zero};
-use super::unbuilt::{only_false, only_zero, refusal};
 use crate::jetstream::limits::{BatchLimits, ServerLimits, Settings, Tier};
 
 /// Of the top level.
@@ -67,12 +67,24 @@ const BLOCK: &[Key<JetStreamDraft>] = &[
     key(&["key", "ek", "encryption_key"], |j, f| j.keys.read_key(f)),
     key(&["prev_key", "prev_ek", "prev_encryption_key"], |j, f| j.keys.read_previous(f)),
     key(&["cipher"], |j, f| j.keys.read_cipher(f)),
-    key(OFF_WHEN_ZERO, |_, f| only_zero(f)),
-    key(&["meta_compact_sync"], |_, f| only_false(f)),
-    key(&["tpm", "max_concurrent_io"], |_, f| Err(refusal(f))),
+    key(&["tpm"], |_, f| Err(refused(f, "nats-server has it only on Windows; give key instead"))),
+    key(&["max_concurrent_io"], |_, f| {
+        f.integer_in::<u32>(4..=8192)?;
+        idle_if(
+            true,
+            f,
+            "it bounds the threads that Go blocks on the disk, and midge uses io_uring",
+        )
+    }),
+    key(&["info_queue_limit"], |_, f| {
+        idle_if(f.expect_integer()? > 0, f, "all requests share the queue of request_queue_limit")
+    }),
+    key(&["meta_compact"], |_, f| idle_if(f.integer_in::<u64>(0..=i64::MAX)? > 0, f, NO_SNAPSHOTS)),
+    key(&["meta_compact_size"], |_, f| idle_if(size(f)? > 0, f, NO_SNAPSHOTS)),
+    key(&["meta_compact_sync"], |_, f| idle_if(f.expect_bool()?, f, NO_SNAPSHOTS)),
 ];
 
-const OFF_WHEN_ZERO: &[&str] = &["info_queue_limit", "meta_compact", "meta_compact_size"];
+const NO_SNAPSHOTS: &str = "midge keeps the metadata in a stream, which needs no periodic snapshot";
 
 const LIMITS: &[Key<ServerLimits>] = &[
     key(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, count(f)?)),

@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use midge_conf::Data;
 use nkeys::{KeyPair, KeyPairType};
 
 use super::{compression, proxy, urls_by};
@@ -13,7 +14,6 @@ use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, name, set, unless_zero};
 use crate::options::security::subject;
 use crate::options::tls::{Block, Side};
-use crate::options::unbuilt::only_false;
 use crate::protocol::Secret;
 
 const FIRST_INFO_TIMEOUT: Duration = Duration::from_secs(1);
@@ -50,6 +50,7 @@ const KEYS: &[Key<Remote>] = &[
         set(&mut r.first_info_timeout, timeout.unwrap_or(FIRST_INFO_TIMEOUT))
     }),
     key(&["isolate_leafnode_interest", "isolate"], |r, f| set(&mut r.isolates, f.expect_bool()?)),
+    key(&["jetstream_cluster_migrate", "js_cluster_migrate"], migration),
     key(&["request_isolation"], |r, f| set(&mut r.requests_isolation, f.expect_bool()?)),
     key(&["disabled"], |r, f| set(&mut r.is_disabled, f.expect_bool()?)),
     key(
@@ -60,12 +61,6 @@ const KEYS: &[Key<Remote>] = &[
         set(&mut r.ws_no_masking, f.expect_bool()?)
     }),
     key(&["proxy"], |r, f| set(&mut r.proxy, proxy::read(f)?)),
-    key(OFF_WHEN_FALSE, |_, f| only_false(f)),
-];
-
-#[rustfmt::skip]
-const OFF_WHEN_FALSE: &[&str] = &[
-    "jetstream_cluster_migrate", "js_cluster_migrate",
 ];
 
 /// Its `dial_timeout` is zero unless it has its own.
@@ -86,6 +81,7 @@ pub(super) fn read(field: &mut Field) -> Result<Remote, Problem> {
         first_info_timeout: FIRST_INFO_TIMEOUT,
         isolates: false,
         requests_isolation: false,
+        migrates_after: None,
         is_disabled: false,
         ws_compression: false,
         ws_no_masking: false,
@@ -109,6 +105,16 @@ pub(super) fn read(field: &mut Field) -> Result<Remote, Problem> {
         Err(field.invalid("cannot have both credentials and an nkey"))
     } else {
         Ok(remote)
+    }
+}
+
+fn migration(remote: &mut Remote, field: &mut Field) -> Result<(), Problem> {
+    const KEYS: &[Key<Duration>] =
+        &[key(&["leader_migrate_delay"], |delay, f| set(delay, f.duration_or_seconds()?))];
+    match field.value.data {
+        Data::Bool(is_on) => set(&mut remote.migrates_after, is_on.then_some(Duration::ZERO)),
+        Data::Map(_) => field.block(KEYS, remote.migrates_after.insert(Duration::ZERO)),
+        _ => Err(field.wrong_type("true, false or a block")),
     }
 }
 

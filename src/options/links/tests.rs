@@ -144,7 +144,7 @@ fn a_refusal_names_its_cause_and_no_secret() {
         ("", "leaf { remotes: [{ urls: ['ws://secret@h', h] }] }", "mix of websocket"),
         ("", &remote("proxy { url: 'http://p', password: secret }"), "both username and password"),
         ("", &remote("proxy { url: 'https://a:secret@p' }"), "must start with http://"),
-        ("", &remote("js_cluster_migrate {}"), r#""js_cluster_migrate" is not supported yet"#),
+        ("", &remote("js_cluster_migrate: 1"), "js_cluster_migrate must be true, false or a block"),
         ("", &remote("nkey: secret"), "nkey is not a valid seed"),
         ("", &remote("creds: '-----BEGIN secret'"), "not its contents"),
         ("", "leaf { remotes: [{ url: 'secret@h' }, { url: 'secret@h' }] }", "duplicate remote"),

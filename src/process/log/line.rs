@@ -32,9 +32,13 @@ impl Line {
             Level::DEBUG => Tag::Debug,
             Level::TRACE => Tag::Trace,
         };
-        let mut line = Self { time: Timestamp::now(), tag, text: String::new() };
+        let mut line = Self::now(tag, String::new());
         event.record(&mut line);
         line
+    }
+
+    pub fn now(tag: Tag, text: String) -> Self {
+        Self { time: Timestamp::now(), tag, text }
     }
 }
 
@@ -81,15 +85,19 @@ impl Format {
         } else {
             write!(out, "[{tag}] ")?;
         }
-        // Clients choose some of the text. They must not start a line, or drive a terminal.
-        for character in line.text.chars() {
-            if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
-                out.extend(character.escape_default());
-            } else {
-                out.push(character);
-            }
-        }
+        escape(&line.text, out);
         out.write_char('\n')
+    }
+}
+
+/// Clients choose some of the text. They must not start a line, or drive a terminal.
+pub fn escape(text: &str, out: &mut String) {
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
+            out.extend(character.escape_default());
+        } else {
+            out.push(character);
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! The log: `tracing` events in, nats-server's lines out. Whoever logs only fills a queue, which a
 //! thread of its own empties.
 
+mod file;
 mod line;
 mod queue;
+mod syslog;
 mod writer;
 
 use std::sync::Arc;

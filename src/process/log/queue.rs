@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub enum Command {
     Write(Line),
-    Redirect(Sink),
+    Redirect(Box<Sink>),
     /// Answered once all before it is written.
     Flush(Sender<()>),
     /// Has the writer look at the count of dropped lines.
@@ -74,7 +74,7 @@ impl Queue {
     }
 
     pub fn redirect(&self, sink: Sink) -> io::Result<()> {
-        let sent = self.sender.send_timeout(Command::Redirect(sink), PATIENCE);
+        let sent = self.sender.send_timeout(Command::Redirect(sink.into()), PATIENCE);
         sent.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "the log is not being read"))
     }
 

@@ -82,9 +82,7 @@ fn a_server_name_with_a_space_is_refused() {
 }
 
 #[test]
-fn a_flag_that_is_not_built_is_refused_by_name() {
-    for args in ["-s", "--syslog", "-r=udp://127.0.0.1:1", "--profile 6060"] {
-        let name = args.trim_start_matches('-').split([' ', '=']).next().unwrap();
-        Launch::midge().args(args.split(' ')).run().expect_failure(&[name, "not supported"]);
-    }
+fn gos_profiler_is_refused_by_name() {
+    let refused = Launch::midge().args(["--profile", "6060"]).run();
+    refused.expect_failure(&["--profile is not supported", "Go's profiler"]);
 }

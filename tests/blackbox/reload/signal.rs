@@ -43,11 +43,7 @@ fn quit_and_term_shut_down_and_stop_kills() {
 fn other_commands_are_refused_by_name() {
     let kind = Kind::Midge(1);
     let server = Launch::of(kind).start();
-    for (command, why) in
-        [("ldm", "not supported"), ("reopen", "not supported"), ("nap", "unknown")]
-    {
-        signal(kind, command, &server).expect_failure(&[command, why]);
-    }
+    signal(kind, "nap", &server).expect_failure(&["unknown signal \"nap\""]);
     server.expect_serving();
     assert!(!server.log().contains("Trapped"));
 }

@@ -35,6 +35,7 @@ pub struct Server {
 pub fn identity(number: usize, options: &Options, random: &mut Rng) -> Identity {
     let at = |kind| format!("{}:{}", host(number), port(kind));
     let addresses = Addresses {
+        is_withdrawn: false,
         clients: vec![format!("{}:4222", host(number))],
         leaves: Some(at(Kind::Leaf)),
         gateways: options.links.gateway.as_ref().map(|_| at(Kind::Gateway)),

@@ -32,6 +32,10 @@ impl Court {
         }
     }
 
+    pub fn announce_lame_duck(&mut self, now: Now) {
+        self.with_peers(now, |_, desk| desk.crier.lame_duck());
+    }
+
     /// Tells the other servers that this one stops, and that its connections no longer count.
     pub fn resign(&mut self, now: Now) {
         self.with_peers(now, Peers::resign);

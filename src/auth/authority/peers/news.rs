@@ -93,9 +93,17 @@ impl Crier<'_> {
         self.outbox.report(self.system, subject.as_bytes(), json!({"statsz": stats}), self.now);
     }
 
+    pub fn lame_duck(&mut self) {
+        self.take_leave(LAME_DUCK);
+    }
+
     pub fn shutdown(&mut self) {
+        self.take_leave(SHUTDOWN);
+    }
+
+    fn take_leave(&mut self, event: &str) {
         let body = serde_json::to_vec(&self.outbox.server(self.now)).expect("keys are strings");
-        let subject = SHUTDOWN.replace('*', &self.outbox.identity.id);
+        let subject = event.replace('*', &self.outbox.identity.id);
         self.outbox.publish(self.system, subject.as_bytes(), body);
     }
 

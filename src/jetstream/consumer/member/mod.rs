@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 use midge_shards::Alarm;
 use midge_storage::{AnnexKey, StreamSeq};
 
-use super::ack_subject::AckSubject;
+use super::ack_subject::{AckSubject, qualified};
 use super::clock::Clock;
 use super::cursor::Cursor;
 use super::events::{Attempt, Event, announce};
@@ -99,7 +99,8 @@ impl Consumer {
         let (config, world) = (state.config(), &mut cx.world);
         let (stream_name, name) = (&stream.charter.config.name, &config.name);
         let (sender, inlet) = (Sender(stream.account), key.inlet(Port::Pulls, stream.key));
-        let ack_subject = AckSubject::new(stream_name, name);
+        let qualified = qualified(stream_name, &stream.charter.account, world);
+        let ack_subject = AckSubject::new(&qualified, name);
 
         let mut tap = |pattern: &[u8], port| {
             world.host.subscribe(stream.account, pattern, key.inlet(port, stream.key))
@@ -109,7 +110,7 @@ impl Consumer {
             taps.push(tap(&ack_subject.pattern(), Port::Acks));
         }
         if config.flow_control {
-            taps.push(tap(format!("$JS.FC.{stream_name}.{name}.*").as_bytes(), Port::Flow));
+            taps.push(tap(format!("$JS.FC.{qualified}.{name}.*").as_bytes(), Port::Flow));
         }
 
         let mut consumer = Self {
@@ -123,7 +124,7 @@ impl Consumer {
             redeliveries: Redeliveries::default(),
             outlet: match config.deliver_subject.as_str() {
                 "" => Outlet::Pull(Pulls::default()),
-                _ => Outlet::Push(Push::new(config, stream_name, inlet, sender, world)),
+                _ => Outlet::Push(Push::new(config, &qualified, inlet, sender, world)),
             },
             clock: Clock::new(&state, world),
             pin: None,
@@ -233,8 +234,8 @@ impl Consumer {
 
     /// The new subscriber gets all that the old one has not acknowledged.
     fn move_outlet(&mut self, stream: &Facts, world: &mut World) {
-        let stream_name = &stream.charter.config.name;
-        let push = Push::new(self.config(), stream_name, self.inlet, self.sender, world);
+        let qualified = qualified(&stream.charter.config.name, &stream.charter.account, world);
+        let push = Push::new(self.config(), &qualified, self.inlet, self.sender, world);
         if let Outlet::Push(old) = std::mem::replace(&mut self.outlet, Outlet::Push(push)) {
             old.end(world);
         }

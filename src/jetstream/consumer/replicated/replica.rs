@@ -106,8 +106,9 @@ impl Replicated {
         let seat = &enrolment.seat;
         cx.groups.assign(key, seat);
         let (charter, name) = (&stream.charter, &enrolment.config().name);
-        cx.groups
-            .entitle(key, || format!("{} > {} > {name}", charter.account, charter.config.name));
+        cx.groups.entitle(key, &charter.account, || {
+            format!("{} > {} > {name}", charter.account, charter.config.name)
+        });
         let is_moving = !seat.leaving.is_empty()
             || is_leaving(seat, cx)
             || stream.seat().is_some_and(|it| is_leaving(it, cx));
