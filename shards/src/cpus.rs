@@ -63,7 +63,7 @@ fn assign(
 }
 
 /// The calling thread's affinity mask, in ascending order.
-pub(crate) fn allowed() -> io::Result<Vec<usize>> {
+pub fn allowed() -> io::Result<Vec<usize>> {
     // `cpu_set_t` stops at 1,024 CPUs, and the kernel refuses a mask smaller than its own.
     let mut mask: Vec<c_ulong> = vec![0; 1024 / WORD_BITS];
     loop {
@@ -93,7 +93,7 @@ fn cpus_in(mask: &[c_ulong]) -> Vec<usize> {
 }
 
 /// Ascending CPUs as the config and `taskset` write them: `0-3,8`.
-fn ranges(cpus: &[usize]) -> String {
+pub fn ranges(cpus: &[usize]) -> String {
     let runs = cpus.chunk_by(|left, right| left + 1 == *right).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),

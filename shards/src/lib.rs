@@ -19,6 +19,7 @@ mod time;
 
 pub use self::bell::Bell;
 pub use self::core::Core;
+pub use self::diagnosis::check_kernel;
 pub use self::load::LoadMeter;
 pub use self::mesh::ShardId;
 pub use self::output::{ChunkPool, Output, Parcel};

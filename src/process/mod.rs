@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod control;
+mod doctor;
 mod files;
 mod import;
 mod log;
@@ -31,6 +32,8 @@ pub fn run() -> ExitCode {
         return check::run(&program, args.collect());
     } else if args.next_if(|word| word == "import").is_some() {
         return import::run(&program, args.collect());
+    } else if args.next_if(|word| word == "doctor").is_some() {
+        return doctor::run(&program, args.collect());
     }
     match options::invocation(args) {
         Ok(Invocation::Serve(options)) => serve::serve(&program, options),

@@ -1,9 +1,11 @@
 //! Running the server in production: taking it out of service, its logs, its package and its options.
 
+mod doctor;
 mod feature_flags;
 mod lame_duck;
 mod log_files;
 mod migration;
+mod package;
 mod syslog;
 mod systemd;
 

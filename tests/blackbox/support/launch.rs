@@ -66,7 +66,7 @@ impl Launch {
         Self::new(MIDGE.into())
     }
 
-    fn new(program: PathBuf) -> Self {
+    pub fn new(program: PathBuf) -> Self {
         Self {
             program,
             folder: TempDir::new().unwrap(),
