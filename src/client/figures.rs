@@ -17,9 +17,11 @@ use super::{Client, Clients, Closed, Dispatch};
 use crate::accounts::AccountId;
 use crate::auth::exchange::TlsFacts;
 use crate::monitor::{AccountFigures, ConnectionReport, Flow, SubscriptionReport};
+use crate::options::Entrance;
 use crate::routing::{Listed, Router};
+use crate::system::Traffic;
 
-const SLOTS_PER_SLICE: usize = 512;
+const SLOTS_PER_SLICE: usize = 256;
 /// Of the subscriptions, so many are looked at in a slice, and so many of those described.
 const SUBSCRIPTIONS_SEEN_MAX: usize = 4096;
 const SUBSCRIPTIONS_TOLD_MAX: usize = 1024;
@@ -116,7 +118,8 @@ impl Client {
             version: self.connect.version.clone(),
             mqtt_client: self.mqtt_id().into(),
             tls,
-            is_tls_first: self.is_tls_first,
+            // On the other ports TLS has no other place.
+            is_tls_first: self.is_tls_first && self.kind.entrance() == Entrance::Client,
             grant: self.standing.grant().cloned(),
             end: None,
         }
@@ -124,6 +127,15 @@ impl Client {
 }
 
 impl Clients {
+    /// Takes over what a client has sent in all. Returns whether that has grown.
+    #[inline]
+    pub(super) fn count_sent(&mut self, socket: SocketId, sent: Traffic) -> bool {
+        let before = mem::replace(&mut self.client(socket).sent, sent);
+        self.counters.in_msgs += sent.msgs - before.msgs;
+        self.counters.in_bytes += sent.bytes - before.bytes;
+        sent.msgs > before.msgs
+    }
+
     /// One slice of those that are not closing, and the number of the next.
     pub fn list_open(
         &self,

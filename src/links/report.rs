@@ -31,6 +31,7 @@ pub struct LinkReport {
     /// From here on, its kind's to fill in.
     pub server_id: String,
     pub server_name: String,
+    pub version: String,
     /// The peer's.
     pub cluster: String,
     /// A leaf's, or the one that a route is pinned to.

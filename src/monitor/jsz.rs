@@ -247,6 +247,9 @@ impl<'a> StreamDetail<'a> {
             let mut detail = json!(info);
             if let Some(fields) = detail.as_object_mut().filter(|_| !options.config) {
                 fields.remove("config");
+            } else if let Some(Value::Object(entries)) = detail.pointer_mut("/config/metadata") {
+                // It is shown as it is stored, without what the API adds about this server.
+                entries.retain(|key, _| !matches!(key.as_str(), "_nats.level" | "_nats.ver"));
             }
             detail
         };

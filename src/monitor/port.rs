@@ -3,6 +3,7 @@
 //! In a turn, each ready socket gets one read, one answer and one write, and is then armed again.
 //! So no client can keep the thread from the others.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -13,7 +14,7 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 use slab::Slab;
 
-use super::http::{Need, Request, Session};
+use super::http::{Need, Session};
 use super::wire::Wire;
 use super::{Observer, routes};
 
@@ -29,11 +30,13 @@ pub struct Bounds {
     pub connections: usize,
     /// How long a client has to send a whole request and take the whole answer.
     pub patience: Duration,
+    /// Of answers that wait for their clients, besides the latest. One can list a million subjects.
+    pub unread_bytes: usize,
 }
 
 impl Default for Bounds {
     fn default() -> Self {
-        Self { connections: 256, patience: Duration::from_secs(30) }
+        Self { connections: 256, patience: Duration::from_secs(30), unread_bytes: 256 << 20 }
     }
 }
 
@@ -85,15 +88,14 @@ impl Port {
     }
 
     fn turn(&mut self, events: &Events, now: Instant) {
-        self.for_each_ready(events, |connection, server, poll| {
-            connection.read()?;
-            if connection.need() == Need::Answer {
-                let respond = |request: &Request| routes::respond(server, request);
-                connection.session.answer(Timestamp::now(), respond);
+        for Token(key) in events.iter().map(|event| event.token()) {
+            let Some(connection) = self.connections.get_mut(key) else { continue };
+            if connection.step(&self.server, &self.poll).is_err() {
+                self.connections.remove(key);
+            } else if connection.need() == Need::Send {
+                self.make_room_for(key);
             }
-            connection.write()?;
-            connection.arm(poll)
-        });
+        }
         self.connections.retain(|_, connection| now < connection.since + self.bounds.patience);
 
         if self.spare.is_none() {
@@ -106,17 +108,18 @@ impl Port {
         }
     }
 
-    /// An error closes the connection.
-    fn for_each_ready(
-        &mut self,
-        events: &Events,
-        step: impl Fn(&mut Connection, &Observer, &Poll) -> io::Result<()>,
-    ) {
-        for Token(key) in events.iter().map(|event| event.token()) {
-            if let Some(connection) = self.connections.get_mut(key)
-                && step(connection, &self.server, &self.poll).is_err()
-            {
-                self.connections.remove(key);
+    /// Closes those that have left their answers unread for longest, while the others' weigh too much.
+    fn make_room_for(&mut self, key: usize) {
+        let held = |(other, it): (usize, &Connection)| {
+            (other != key && it.wire.held() > 0).then(|| (Reverse(it.since), other, it.wire.held()))
+        };
+        let mut others: Vec<_> = self.connections.iter().filter_map(held).collect();
+        others.sort_unstable();
+        let mut total = 0;
+        for (_, other, bytes) in others {
+            total += bytes;
+            if total > self.bounds.unread_bytes {
+                self.connections.remove(other);
             }
         }
     }
@@ -187,6 +190,16 @@ struct Connection {
 }
 
 impl Connection {
+    /// An error closes the connection.
+    fn step(&mut self, server: &Observer, poll: &Poll) -> io::Result<()> {
+        self.read()?;
+        if self.need() == Need::Answer {
+            self.session.answer(Timestamp::now(), |request| routes::respond(server, request));
+        }
+        self.write()?;
+        self.arm(poll)
+    }
+
     /// Nothing is read or answered while there is something to send.
     fn need(&self) -> Need {
         match self.session.need() {

@@ -160,7 +160,7 @@ impl ConnectionReport {
             subscription_count: link.subscription_count,
             name: link.server_name.clone(),
             lang: String::new(),
-            version: String::new(),
+            version: link.version.clone(),
             mqtt_client: String::new(),
             tls: link.tls.clone(),
             is_tls_first: false,

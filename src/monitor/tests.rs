@@ -200,7 +200,8 @@ fn a_silent_shard_makes_the_server_unavailable() {
 
 #[test]
 fn silent_clients_make_way_for_a_probe() {
-    let bounds = Bounds { connections: 4, patience: Duration::from_secs(3600) };
+    let bounds =
+        Bounds { connections: 4, patience: Duration::from_secs(3600), ..Bounds::default() };
     let (_monitor, address) = start(bounds, Options::default(), shards);
     let mut silent: Vec<_> = (0..16).map(|_| Client::connect(address)).collect();
     assert_eq!(Client::connect(address).get("/healthz"), (200, HEALTHY.into()));
@@ -222,6 +223,24 @@ fn a_client_that_does_not_read_delays_nobody_and_loses_nothing() {
     for count in 1..=40 {
         assert!(greedy.response().1.contains(&format!("\"/varz\": {count}\n")));
     }
+}
+
+#[test]
+fn unread_answers_have_a_bound() {
+    // More than the sockets' buffers can hold, so that the rest waits in the server.
+    let options = Options { tags: vec!["t".repeat(12 << 20)], ..Options::default() };
+    let bounds =
+        Bounds { unread_bytes: 1, patience: Duration::from_secs(3600), ..Bounds::default() };
+    let (_monitor, address) = start(bounds, options, shards);
+    let [mut first, mut second] = [(); 2].map(|()| {
+        let mut client = Client::connect(address);
+        client.send("GET /varz HTTP/1.1\r\n\r\n").0.fill_buf().unwrap();
+        client
+    });
+    assert_eq!(second.response().0, 200);
+    let mut part = Vec::new();
+    first.0.read_to_end(&mut part).unwrap();
+    assert!(part.len() < 12 << 20);
 }
 
 #[test]

@@ -98,6 +98,11 @@ impl Wire {
         &self.output[self.sent..]
     }
 
+    /// The size of the answer that is on its way out.
+    pub fn held(&self) -> usize {
+        self.output.len()
+    }
+
     /// Returns whether that was the end of an answer.
     pub fn sent(&mut self, count: usize) -> bool {
         self.sent += count;

@@ -6,6 +6,7 @@ mod accounts;
 mod authentication;
 mod clients;
 mod embedding;
+mod endpoints;
 mod jetstream;
 mod links;
 mod monitoring;

@@ -83,11 +83,9 @@ impl Dispatch {
 
         let Session { is_active, sent, wait, .. } = session;
         let clients = &mut self.clients;
-        let Client { link, sent: total, .. } = self::client(&mut clients.slots, socket.slot);
-        let before = mem::replace(total, sent);
-        clients.counters.in_msgs += sent.msgs - before.msgs;
-        clients.counters.in_bytes += sent.bytes - before.bytes;
-        if is_active || sent.msgs > before.msgs {
+        let has_published = clients.count_sent(socket, sent);
+        let link = &mut self::client(&mut clients.slots, socket.slot).link;
+        if is_active || has_published {
             link.keepalive.saw_activity(clients.now);
         }
         match result {
@@ -151,6 +149,8 @@ impl Session<'_> {
             Op::Subscribe { subject, queue, sid } => self.subscribe(subject, queue, sid)?,
             Op::Unsubscribe { sid, max } => self.unsubscribe(sid, max),
             Op::Connect(json) => {
+                // What it has published so far counts for the account that it may now leave.
+                self.dispatch.clients.count_sent(self.origin.socket, self.sent);
                 let flow = self.dispatch.clients.connect(self.origin.socket, json);
                 self.dispatch.announce();
                 return flow;

@@ -152,6 +152,7 @@ impl Acceptor {
             cluster,
             domain,
             account,
+            version: connect.version,
             may_share_jetstream: connect.midge_jetstream,
         };
         let card = Arc::new(card.checked()?);

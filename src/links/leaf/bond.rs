@@ -252,6 +252,7 @@ impl Bond {
     pub fn report(&self, report: &mut LinkReport, world: &World) {
         report.server_id.clone_from(&self.card.id);
         report.server_name.clone_from(&self.card.name);
+        report.version.clone_from(&self.card.version);
         report.cluster.clone_from(&self.card.cluster);
         report.account = account_name(self.account(), world).into();
         report.is_configured = !self.was_accepted();

@@ -240,7 +240,15 @@ impl Dialler {
         let Info { server_id: id, server_name: name, cluster, domain, .. } = greeting;
         let name = if name.is_empty() { id.clone() } else { name };
         let (account, may_share_jetstream) = (welcome.remote_account, welcome.midge_jetstream);
-        let card = Card { id, name, cluster, domain, account, may_share_jetstream };
+        let card = Card {
+            id,
+            name,
+            cluster,
+            domain,
+            account,
+            version: String::new(),
+            may_share_jetstream,
+        };
         let card = Arc::new(card.checked()?);
         cx.wire.set_alarm(Instant::NEVER);
         self.step = Step::Joined;

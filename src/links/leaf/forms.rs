@@ -207,6 +207,8 @@ pub struct Card {
     pub domain: String,
     /// Its own name for the link's account.
     pub account: String,
+    /// Only a peer that has dialled us gives it.
+    pub version: String,
     pub may_share_jetstream: bool,
 }
 
@@ -215,7 +217,8 @@ impl Card {
     pub fn checked(self) -> Outcome<Self> {
         /// Far more than any real one takes.
         const LEN_MAX: usize = 1024;
-        let words = [&self.id, &self.name, &self.cluster, &self.domain, &self.account];
+        let words =
+            [&self.id, &self.name, &self.cluster, &self.domain, &self.account, &self.version];
         if self.cluster.contains(char::is_whitespace) {
             Err(Fault::violation("cluster name cannot contain spaces"))
         } else if words.iter().any(|word| word.len() > LEN_MAX || word.contains(char::is_control)) {

@@ -60,6 +60,7 @@ impl Member {
             subscription_count: router.heard_count(connection.link.socket),
             server_id: String::new(),
             server_name: String::new(),
+            version: String::new(),
             cluster: String::new(),
             account: String::new(),
             is_configured: false,

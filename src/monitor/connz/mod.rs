@@ -97,8 +97,13 @@ impl Observer {
                 info.add_login(row, &current.policy);
             }
             let list = lists.remove(&row.cid).unwrap_or_default().into_iter();
+            // As on nats-server, only those of a closed connection name their account.
+            let detail = |it| match row.end {
+                Some(_) => SubDetail::new(it, &current.policy.accounts),
+                None => SubDetail::from(it),
+            };
             match options.subscriptions_detail {
-                true => info.subscriptions_list_detail = list.map(SubDetail::from).collect(),
+                true => info.subscriptions_list_detail = list.map(detail).collect(),
                 false => info.subscriptions_list = list.map(|it| it.subject).collect(),
             }
             info

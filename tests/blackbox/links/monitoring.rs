@@ -16,7 +16,7 @@ const VARYING: &[&str] = &[
     "now", "start", "last_activity", "uptime", "idle", "rtt", "pending_size", "pending_bytes",
     "in_msgs", "out_msgs", "in_bytes", "out_bytes", "subscriptions", "num_subs",
 ];
-/// Only one of the servers has them, as docs/monitoring.md says.
+/// The servers differ in them, as docs/monitoring.md says.
 const LEFT_OUT: &[&str] = &["sid", "msgs", "account_tag", "interest_only_threshold", "shard"];
 
 /// Keeps only the type of what varies, and only the scene's own subscriptions.
