@@ -10,6 +10,7 @@ mod endpoints;
 mod jetstream;
 mod links;
 mod monitoring;
+mod mqtt;
 mod operations;
 mod operator;
 mod ordering;
