@@ -9,6 +9,7 @@
 //! });
 //! ```
 
+pub mod browser;
 pub mod cluster;
 mod confine;
 mod connection;
