@@ -150,6 +150,7 @@ impl Health {
             200 => Status::Ok,
             400 => Status::BadRequest,
             404 => Status::NotFound,
+            500 => Status::InternalError,
             _ => Status::Unavailable,
         };
         Response::json(status, &Self { status_code: 0, ..self })

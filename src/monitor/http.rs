@@ -164,6 +164,7 @@ pub enum Status {
     NotFound,
     MethodNotAllowed,
     TooLarge,
+    InternalError,
     Unavailable,
 }
 
@@ -207,6 +208,7 @@ impl Response {
             Status::NotFound => "404 Not Found",
             Status::MethodNotAllowed => "405 Method Not Allowed",
             Status::TooLarge => "431 Request Header Fields Too Large",
+            Status::InternalError => "500 Internal Server Error",
             Status::Unavailable => "503 Service Unavailable",
         };
         let mut head = format!(

@@ -21,8 +21,8 @@ fn shape(message: &str) -> String {
 }
 
 /// Its start is logged to standard error, where the test looks for it.
-fn start_and_redirect(kind: Kind, setting: &str) -> Server {
-    let mut server = Launch::of(kind).config("debug: false").env("TZ", "UTC").start();
+fn start_and_redirect(setting: &str) -> Server {
+    let mut server = Launch::of(Kind::Midge(1)).config("debug: false").start();
     reload(&mut server, setting);
     server
 }
@@ -45,19 +45,19 @@ fn datagrams_have_nats_servers_form_and_priorities() {
     let shapes = BOTH.map(|kind| {
         let daemon = UdpSocket::bind("127.0.0.1:0").unwrap();
         daemon.set_read_timeout(Some(PATIENCE)).unwrap();
-        // nats-server changes over only if some other setting of the log changes too.
-        let setting =
-            format!("logtime: false, remote_syslog: 'udp://{}'", daemon.local_addr().unwrap());
-        let mut server = start_and_redirect(kind, &setting);
+        let url = format!("udp://{}", daemon.local_addr().unwrap());
+        let launch = Launch::of(kind).env("TZ", "UTC").args(["-r", &url]);
+        let mut process = launch.spawn();
         let mut messages = datagrams(|buffer| daemon.recv(buffer).unwrap());
-        let reloaded = first_with("Reloaded server configuration", &mut messages);
+        let ready = first_with("Server is ready", &mut messages);
         let name = if kind == Kind::NatsServer { "nats-server" } else { "midge" };
-        assert_contains(&reloaded, &format!(" {name}[{}]: ", server.process.pid()));
+        assert_contains(&ready, &format!(" {name}[{}]: ", process.pid()));
 
-        reload(&mut server, "{");
+        // It has no file to read again.
+        process.signal(libc::SIGHUP);
         let trapped = first_with("Trapped", &mut messages);
         assert!(first_with("Failed to reload", &mut messages).starts_with("<3>"));
-        assert!(!server.log().contains("Failed to reload"));
+        assert_eq!(process.stderr(), "");
         shape(&trapped)
     });
     assert_eq!(shapes[0], shapes[1]);
@@ -69,7 +69,7 @@ fn a_daemon_that_hangs_up_is_dialled_again() {
     let daemon = TcpListener::bind("127.0.0.1:0").unwrap();
     daemon.set_nonblocking(true).unwrap();
     let setting = format!("remote_syslog: 'tcp://{}'", daemon.local_addr().unwrap());
-    let mut server = start_and_redirect(Kind::Midge(1), &setting);
+    let mut server = start_and_redirect(&setting);
     for _ in 0..2 {
         let (stream, _) = poll("a connection", || {
             server.process.signal(libc::SIGUSR1);
@@ -89,7 +89,7 @@ fn a_path_may_name_a_stream_socket() {
     let daemon = UnixListener::bind(&path).unwrap();
     daemon.set_nonblocking(true).unwrap();
     let setting = format!("remote_syslog: 'unix://{}'", path.display());
-    let _server = start_and_redirect(Kind::Midge(1), &setting);
+    let _server = start_and_redirect(&setting);
     let (stream, _) = poll("a connection", || daemon.accept().ok());
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     first_with("Reloaded: remote_syslog", BufReader::new(stream).lines().map(Result::unwrap));
@@ -123,7 +123,7 @@ fn a_daemon_that_cannot_be_reached_fails_a_start_or_a_reload_unless_there_is_a_f
         .run()
         .expect_failure(&["-r must be udp://host:port"]);
 
-    let mut server = start_and_redirect(Kind::Midge(1), &format!("remote_syslog: '{url}'"));
+    let mut server = start_and_redirect(&format!("remote_syslog: '{url}'"));
     server.expect_log("Failed to reload server configuration: error connecting to syslog");
     reload(&mut server, &format!("remote_syslog: '{url}', log_file: log"));
     eventually("the file to win", || {

@@ -163,7 +163,8 @@ impl Launch {
         self.spawn().wait()
     }
 
-    fn spawn(&self) -> Process {
+    /// Starts it, for a test that finds the log itself.
+    pub fn spawn(&self) -> Process {
         let mut command = isolated(&self.program, self.folder.path());
         command.args(&self.args).envs(self.environment.iter().cloned());
         if let Some(user) = self.user {
