@@ -229,6 +229,8 @@ pub struct Grant {
     pub issuer_key: String,
     pub name_tag: String,
     pub tags: Vec<String>,
+    /// The key of the trusted proxy that it came through, or empty.
+    pub proxy: String,
 }
 
 impl Grant {
@@ -246,6 +248,7 @@ impl Grant {
             issuer_key: String::new(),
             name_tag: String::new(),
             tags: Vec::new(),
+            proxy: String::new(),
         }
     }
 }
@@ -265,4 +268,21 @@ pub enum Denial {
     AccountExpired,
     /// `User Authentication Revoked`.
     Revoked,
+    /// Like `Violation`, but for what events and monitoring say.
+    Proxy(String, ProxyFault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProxyFault {
+    NotTrusted,
+    Required,
+}
+
+impl ProxyFault {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NotTrusted => "Proxy Not Trusted",
+            Self::Required => "Proxy Required",
+        }
+    }
 }

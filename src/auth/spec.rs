@@ -27,6 +27,17 @@ pub struct Security {
     pub callout: Option<Callout>,
     pub operators: Option<Operators>,
     pub leaves: LeafLogins,
+    pub proxies: Proxies,
+}
+
+/// Those that speak NATS, and vouch for a connection by signing its nonce.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Proxies {
+    /// Their public keys.
+    pub trusted: Vec<String>,
+    /// Whoever is not a listed user must come through one.
+    pub are_for_shared_login: bool,
+    pub are_for_leaves: bool,
 }
 
 /// Who may come in by the leaf port. Its own logins shut out all others, JWTs included.
@@ -67,6 +78,7 @@ pub struct User {
     pub permissions: Option<PermissionsSpec>,
     /// Empty allows all.
     pub connection_types: BTreeSet<ConnectionType>,
+    pub needs_proxy: bool,
 }
 
 impl User {

@@ -95,7 +95,10 @@ impl Clients {
                 }
             }
             Some(_) if admission == Admission::Required => {
-                self.happenings.push((socket, Happening::Refused(String::new())));
+                self.happenings.push((
+                    socket,
+                    Happening::Refused(String::new(), ClientError::NotLoggedIn.reason()),
+                ));
                 return Err(ClientError::NotLoggedIn);
             }
             Some(_) => {
@@ -208,8 +211,13 @@ impl Clients {
     fn deny(&mut self, socket: SocketId, denial: Denial) {
         let error = match denial {
             Denial::Violation(user) => {
-                self.happenings.push((socket, Happening::Refused(user)));
+                self.happenings
+                    .push((socket, Happening::Refused(user, ClientError::Unauthorized.reason())));
                 ClientError::Unauthorized
+            }
+            Denial::Proxy(user, fault) => {
+                self.happenings.push((socket, Happening::Refused(user, fault.reason())));
+                ClientError::Unproxied(fault.reason())
             }
             Denial::AccountFull => ClientError::AccountFull,
             Denial::TimedOut => ClientError::LoginTimeout,

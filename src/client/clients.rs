@@ -244,6 +244,7 @@ impl Clients {
         match error {
             // The authority has logged these, with their cause.
             ClientError::Unauthorized
+            | ClientError::Unproxied(_)
             | ClientError::UserExpired
             | ClientError::AccountExpired
             | ClientError::Revoked

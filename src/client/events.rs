@@ -10,15 +10,14 @@ use super::greeting::{account_name, account_name_tag};
 use super::{Closed, Dispatch};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Grant, Letter};
-use crate::protocol::ClientError;
 use crate::system::{
     CONNECT_EVENT, ClientEnd, ClientEvent, DISCONNECT_EVENT, ServerInfo, UserInfo, UserInfoReply,
 };
 
 pub enum Happening {
     Connected,
-    /// With the user that it claimed to be.
-    Refused(String),
+    /// With the user that it claimed to be, and the reason.
+    Refused(String, &'static str),
     Closed(Closed),
 }
 
@@ -53,10 +52,10 @@ impl Dispatch {
             Happening::Closed(reason) => {
                 (format!("$SYS.ACCOUNT.{}.DISCONNECT", info.acc), Some(reason.describe()))
             }
-            Happening::Refused(user) => {
+            Happening::Refused(user, reason) => {
                 info.user = user;
                 let subject = format!("$SYS.SERVER.{}.CLIENT.AUTH.ERR", identity.id);
-                (subject, Some(ClientError::Unauthorized.reason()))
+                (subject, Some(reason))
             }
         };
         match reason {

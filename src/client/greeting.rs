@@ -49,6 +49,8 @@ impl Clients {
         let tls_required = tls.is_some() && !policy.options.allow_non_tls || came_by_tls;
         let account = client.standing.grant().filter(|_| is_answer).map(|grant| grant.account);
         let nonce = (policy.sends_nonce && !is_answer).then(|| client.nonce());
+        let may_be_proxied =
+            matches!(&client.link.layer, Layer::Negotiating(it) if it.awaits_proxy_header);
         let mesh = &self.links.view().mesh;
         let mut info = Info {
             server_id: &self.identity.id,
@@ -69,7 +71,7 @@ impl Clients {
             api_lvl: API_LEVEL.try_into().ok(),
             domain: policy.options.jetstream.as_ref().map_or("", |settings| &settings.domain),
             client_id: client.cid,
-            client_ip: client.address.ip(),
+            client_ip: (!may_be_proxied).then(|| client.address.ip()),
             nonce: nonce.as_deref(),
             cluster: policy.options.links.cluster_name.as_deref().unwrap_or(&mesh.cluster),
             connect_urls: &mesh.client_urls,

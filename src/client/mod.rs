@@ -14,6 +14,7 @@ mod greeting;
 mod history;
 mod lame_duck;
 mod linking;
+mod proxied;
 mod seat;
 mod securing;
 mod session;

@@ -22,7 +22,10 @@ impl Clients {
             self.client(socket).standing = Standing::Stranger(self.now + settings.patience());
             self.touch(socket);
         }
-        let Some(tls) = policy.options.tls_at(entrance) else { return self.begin(socket) };
+        let is_proxied = entrance == Entrance::Client && policy.options.proxy_protocol;
+        let Some(tls) = policy.options.tls_at(entrance) else {
+            return if is_proxied { self.await_proxy_header(socket) } else { self.begin(socket) };
+        };
         let first = match entrance {
             Entrance::Client => tls.handshake_first,
             Entrance::WebSocket | Entrance::Mqtt => HandshakeFirst::Always,
@@ -37,6 +40,7 @@ impl Clients {
             handshake: Some(Handshake::accept(tls)),
             held: Vec::new(),
             has_greeted: false,
+            awaits_proxy_header: is_proxied,
         };
         self.client(socket).link.layer = Layer::Negotiating(Box::new(negotiation));
         self.touch(socket);
@@ -88,7 +92,11 @@ impl Clients {
     }
 
     pub(super) fn miss_negotiation_deadline(&mut self, socket: SocketId) {
-        match self.negotiation(socket).stage {
+        let Negotiation { stage, awaits_proxy_header, ref held, .. } = *self.negotiation(socket);
+        match stage {
+            Stage::Sniffing if awaits_proxy_header && !held.is_empty() => {
+                self.refuse_proxy_header(socket, "timeout")
+            }
             Stage::Inviting => self.greet_in_the_clear(socket),
             Stage::Sniffing => self.do_without(socket),
             Stage::Shaking => self.fail_handshake(socket, TlsError::TimedOut),
@@ -104,8 +112,17 @@ impl Clients {
         scratch: &'a mut Vec<u8>,
     ) -> &'a [u8] {
         let link = &self.client(socket).link;
-        match link.layer {
+        match &link.layer {
             Layer::Plain if link.framing.is_none() => input,
+            Layer::Negotiating(it) if it.awaits_proxy_header => {
+                let Some(rest) = self.take_proxy_header(socket, input) else { return &[] };
+                *scratch = rest;
+                if self.negotiation(socket).handshake.is_some() {
+                    return self.negotiate(socket, scratch);
+                }
+                self.do_without(socket);
+                scratch
+            }
             Layer::Negotiating(_) => self.negotiate(socket, input),
             Layer::Plain | Layer::Secured(_) => {
                 scratch.clear();

@@ -17,6 +17,7 @@ mod links;
 mod mqtt;
 mod observer;
 mod port;
+mod proxies;
 mod raftz;
 mod report;
 mod routes;

@@ -16,6 +16,7 @@ use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
 use crate::jetstream::report::{Query, Report};
 use crate::links::exchange::{Tally, View};
 use crate::links::spec::Kind;
+use crate::monitor::proxies::Proxies;
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
 
 #[derive(Serialize)]
@@ -96,6 +97,8 @@ struct Varz<'a> {
     trusted_operators_claim: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system_account: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proxies: Option<Proxies>,
     slow_consumer_stats: ByKind,
     stale_connection_stats: ByKind,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -211,6 +214,7 @@ fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &Vi
         trusted_operators_jwt: operators,
         trusted_operators_claim: operators.iter().filter_map(|jwt| claims(jwt)).collect(),
         system_account: system.map(|account| account.name.as_str()),
+        proxies: Proxies::of(options),
         slow_consumer_stats: ByKind::split(slow_consumers, shards, |it| it.slow_consumers),
         stale_connection_stats: ByKind::split(stale_connections, shards, |it| it.stale_connections),
         tls_cert_not_after: tls.and_then(TlsOptions::not_after).map(|time| time.to_string()),

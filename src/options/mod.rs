@@ -105,6 +105,8 @@ pub struct Options {
     pub(crate) tls: Option<TlsOptions>,
     /// Clients may do without `tls`.
     pub(crate) allow_non_tls: bool,
+    /// Clients may start with a PROXY header.
+    pub(crate) proxy_protocol: bool,
     pub(crate) websocket: Option<WebSocketOptions>,
     pub(crate) mqtt: Option<MqttOptions>,
     pub(crate) monitor: Option<Listen>,
@@ -244,6 +246,7 @@ impl Default for Options {
             client_advertise: None,
             tls: None,
             allow_non_tls: false,
+            proxy_protocol: false,
             websocket: None,
             mqtt: None,
             monitor: None,

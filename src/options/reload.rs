@@ -28,7 +28,7 @@ impl Options {
         let Options {
             listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
             headers, match_cache, limits, security, jetstream, links,
-            websocket, mqtt,
+            websocket, mqtt, proxy_protocol,
             has_long_ack_subjects, lame_duck: _,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
             metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
@@ -41,6 +41,7 @@ impl Options {
             ("the monitoring address", *monitor != new.monitor),
             ("https", *monitor_tls != new.monitor_tls),
             ("allow_non_tls", *allow_non_tls != new.allow_non_tls),
+            ("proxy_protocol", *proxy_protocol != new.proxy_protocol),
             ("websocket", !websocket::may_follow(websocket.as_ref(), new.websocket.as_ref())),
             ("mqtt", !mqtt::may_follow(mqtt.as_ref(), new.mqtt.as_ref())),
             ("http_base_path", *http_base_path != new.http_base_path),
@@ -109,6 +110,7 @@ impl Options {
         changes.name("authorization timeout", |it| it.security.timeout);
         changes.name("authorization users", |it| users(it, false));
         changes.name("authorization nkey users", |it| users(it, true));
+        changes.name("proxies", |it| &it.security.proxies);
         changes.name("accounts", |it| &it.security.accounts);
         changes.name("jetstream max_memory_store", |it| Some(it.jetstream.as_ref()?.max_memory));
         changes.name("jetstream max_file_store", |it| Some(it.jetstream.as_ref()?.max_file));

@@ -8,13 +8,7 @@ use super::error::Problem;
 use super::reader::{Field, Key, key};
 
 pub(super) const KEYS: &[Key<Draft>] = &[
-    key(&["ocsp", "ocsp_cache", "proxy_protocol"], |_, f| only_false(f)),
-    key(ALWAYS_REFUSED, |_, f| Err(refusal(f))),
-];
-
-#[rustfmt::skip]
-const ALWAYS_REFUSED: &[&str] = &[
-    "proxies",
+    key(&["ocsp", "ocsp_cache"], |_, f| only_false(f)),
 ];
 
 pub(super) fn only_false(field: &Field) -> Result<(), Problem> {

@@ -66,6 +66,7 @@ impl Connect {
                 "nkey" => credentials.nkey = field(&key, value)?,
                 "sig" => credentials.signature = field::<String>(&key, value)?.into(),
                 "jwt" => credentials.jwt = field::<String>(&key, value)?.into(),
+                "proxy_sig" => credentials.proxy_signature = field::<String>(&key, value)?.into(),
                 "account" => self.chooses_account |= !field::<String>(&key, value)?.is_empty(),
                 "new_account" => self.chooses_account |= field::<bool>(&key, value)?,
                 _ => {}

@@ -15,6 +15,8 @@ pub struct Credentials {
     pub signature: Secret,
     /// A bearer JWT is as good as a password.
     pub jwt: Secret,
+    /// The nonce, signed by a proxy that it comes through.
+    pub proxy_signature: Secret,
 }
 
 /// Text that no log or reply may show. It compares in constant time.

@@ -34,6 +34,9 @@ pub enum ClientError {
     NotLoggedIn,
     #[error("authentication error")]
     Unauthorized,
+    /// For want of a trusted proxy, with its reason.
+    #[error("authentication error: {0}")]
+    Unproxied(&'static str),
     #[error("authentication timeout")]
     LoginTimeout,
     #[error("user authentication expired")]
@@ -97,7 +100,7 @@ impl ClientError {
             Self::PayloadTooLarge { .. } => close("Maximum Payload Violation"),
             Self::BadProtocolLevel => close("invalid client protocol"),
             Self::NoRespondersWithoutHeaders => close("no responders requires headers support"),
-            Self::AccountChosen | Self::NotLoggedIn | Self::Unauthorized => {
+            Self::AccountChosen | Self::NotLoggedIn | Self::Unauthorized | Self::Unproxied(_) => {
                 close("Authorization Violation")
             }
             Self::LoginTimeout => close("Authentication Timeout"),
@@ -132,6 +135,7 @@ impl ClientError {
             Self::AccountChosen | Self::NotLoggedIn | Self::Unauthorized => {
                 "Authentication Failure"
             }
+            Self::Unproxied(reason) => reason,
             Self::LoginTimeout => "Authentication Timeout",
             Self::UserExpired | Self::AccountExpired => "Authentication Expired",
             Self::Revoked => "Credentials Revoked",

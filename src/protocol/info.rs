@@ -33,7 +33,9 @@ pub struct Info<'a> {
     #[serde(skip_serializing_if = "str::is_empty")]
     pub domain: &'a str,
     pub client_id: u64,
-    pub client_ip: IpAddr,
+    /// `None` while it may be a proxy's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_ip: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nonce: Option<&'a str>,
     #[serde(skip_serializing_if = "str::is_empty")]

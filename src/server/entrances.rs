@@ -77,7 +77,12 @@ fn announce(entrance: Entrance, bound_port: u16, options: &Options) {
     let listen = options.client_port(entrance).map_or(&options.listen, |port| &port.listen);
     let address = host_and_port(&listen.host, bound_port);
     match (entrance, options.tls_at(entrance).is_some()) {
-        (Entrance::Client, _) => info!("Listening for client connections on {address}"),
+        (Entrance::Client, _) => {
+            info!("Listening for client connections on {address}");
+            if options.proxy_protocol {
+                info!("PROXY protocol enabled for client connections");
+            }
+        }
         (Entrance::WebSocket, true) => info!("Listening for websocket clients on wss://{address}"),
         (Entrance::WebSocket, false) => {
             info!("Listening for websocket clients on ws://{address}");

@@ -19,6 +19,8 @@ pub struct Negotiation {
     pub held: Vec<u8>,
     /// The peer has been sent its INFO, in the clear.
     pub has_greeted: bool,
+    /// A PROXY header may still come first. What there is of it is `held`.
+    pub awaits_proxy_header: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,6 +16,7 @@ mod operator;
 mod ordering;
 mod permissions;
 mod process;
+mod proxies;
 mod reload;
 mod shards;
 mod slow_consumers;

@@ -31,6 +31,10 @@ pub struct Case {
     pub hashed: Option<(HashId, bool)>,
     /// The key that is known to have signed the nonce.
     signer: Option<String>,
+    /// The key of the proxy that has signed it too.
+    pub proxy: Option<String>,
+    /// By any of the users that it has been taken for in this judgement.
+    pub needs_proxy: bool,
     /// In operator mode, its JWT or the default sentinel.
     pub presented: Option<Arc<UserClaims>>,
     /// The accounts whose fetch it has waited for already.
@@ -68,6 +72,8 @@ impl Case {
             alarm: Alarm::UNSET,
             hashed: None,
             signer: None,
+            proxy: None,
+            needs_proxy: false,
             presented: None,
             fetched: Vec::new(),
             referral: None,
@@ -116,7 +122,8 @@ impl Case {
     }
 
     /// What a JWT's rights come to for this connection.
-    pub fn terms(&self, account: &str, rights: jwt::Rights) -> Verdict {
+    pub fn terms(&mut self, account: &str, rights: jwt::Rights) -> Verdict {
+        self.needs_proxy |= rights.needs_proxy;
         if !self.is_one_of(&rights.connection_types) {
             return refuse("Connection type not allowed");
         }

@@ -14,7 +14,7 @@ use super::library::Library;
 use super::outbox::Outbox;
 use super::users::Users;
 use super::verdict::{Ground, Terms, Verdict, Who, quoted, refuse};
-use super::{Now, callout, claims, operator, peers, roster};
+use super::{Now, callout, claims, operator, peers, proxies, roster};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::exchange::{Admission, Door, Listen, Policy, Reception};
 use crate::auth::jwt::{AccountClaims, KeyKind};
@@ -86,6 +86,7 @@ impl Charter {
         {
             return refuse("The certificate is not pinned");
         }
+        proxies::identify(&self.options.security.proxies, case)?;
         let users = self.doors.get(case.login.kind);
         let terms = match (&case.login.door, users, &self.options.security.leaves) {
             (Door::Client, None, _) => return refuse("This server has no port for such a client"),
@@ -101,7 +102,7 @@ impl Charter {
             (Door::Route | Door::Gateway, ..) => doors::judge_server(&self.options, case)?,
         };
         match self.catalog.get(&terms.account) {
-            Some(account) => Ok(terms.within(account.spec.limits)),
+            Some(account) => proxies::require(terms.within(account.spec.limits), case),
             None => refuse(format_args!("No valid account {}", quoted(&terms.account))),
         }
     }
@@ -158,7 +159,9 @@ impl Charter {
             accounts: self.catalog.snapshot(awaited.unwrap_or(&BTreeSet::new()), now),
             admission: if has_operators { Admission::Required } else { users.admission() },
             auth_required: has_operators || users.asks_for_credentials(),
-            sends_nonce: has_operators || users.has_nkeys(),
+            sends_nonce: has_operators
+                || users.has_nkeys()
+                || !self.options.security.proxies.trusted.is_empty(),
             auth_timeout: self.timeout(&Door::Client, ConnectionType::Standard),
             websocket: self.reception(ConnectionType::Websocket),
             mqtt: self.reception(ConnectionType::Mqtt),

@@ -8,6 +8,7 @@ use super::Now;
 use super::case::{Case, Role};
 use super::catalog::Catalog;
 use super::outbox::Outbox;
+use super::verdict::{Ground, Refusal};
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::{Door, Peer};
 use crate::protocol::{ClientError, ClientInfo};
@@ -26,12 +27,15 @@ pub struct Herald<'a> {
 }
 
 impl Herald<'_> {
-    /// A login has failed. `cause` is shown only to the callout that gave it.
-    pub fn refused(&mut self, case: &Case, cause: &str) {
+    /// A login has failed. Its cause is shown only to the callout that gave it.
+    pub fn refused(&mut self, case: &Case, Refusal { ground, cause }: &Refusal) {
         let (Some(system), door) = (self.catalog.system(), &case.login.door) else { return };
-        let failure = ClientError::Unauthorized.reason();
+        let failure = match ground {
+            Ground::Proxy(fault) => fault.reason(),
+            _ => ClientError::Unauthorized.reason(),
+        };
         let (audience, reason) = match &case.referral {
-            Some(referral) => (referral.service.account.as_str(), cause),
+            Some(referral) => (referral.service.account.as_str(), cause.as_str()),
             None => (GLOBAL_NAME, failure),
         };
         if let (Door::Client | Door::Leaf, Some(account)) = (door, self.catalog.get(audience)) {

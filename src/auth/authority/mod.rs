@@ -22,6 +22,7 @@ mod operator;
 mod outbox;
 mod peers;
 mod pool;
+mod proxies;
 mod roster;
 mod sync;
 #[cfg(test)]

@@ -17,6 +17,7 @@ pub struct Users {
     by_name: BTreeMap<String, Member>,
     by_nkey: BTreeMap<String, Member>,
     shared: Option<SharedLogin>,
+    shared_needs_proxy: bool,
     guest: Guest,
     mapping: Mapping,
     /// Those that a certificate may pick at this port, and their index.
@@ -36,6 +37,7 @@ struct Member {
     account: String,
     rights: Option<Arc<Rights>>,
     connection_types: BTreeSet<ConnectionType>,
+    needs_proxy: bool,
 }
 
 /// What becomes of a connection that offers no credentials.
@@ -55,6 +57,7 @@ impl Users {
         let here = mapping.here;
         Self {
             shared: security.shared_login.clone(),
+            shared_needs_proxy: security.proxies.are_for_shared_login,
             guest: Guest::of(security, system, here.is_some()),
             mapping,
             ..Self::only(&security.users, here)
@@ -77,6 +80,7 @@ impl Users {
                 account: user.account.clone(),
                 rights: user.permissions.clone().map(Rights::new),
                 connection_types: user.connection_types.clone(),
+                needs_proxy: user.needs_proxy,
             };
             index.insert(member.who.name().to_owned(), member);
         }
@@ -88,6 +92,7 @@ impl Users {
             by_name,
             by_nkey,
             shared: None,
+            shared_needs_proxy: false,
             guest: Guest::Refused,
             mapping,
             certified: (names, index),
@@ -216,6 +221,7 @@ impl Users {
     }
 
     fn judge_shared(&self, case: &mut Case) -> Verdict {
+        case.needs_proxy |= self.shared_needs_proxy;
         let offered = &case.login.credentials;
         case.who = match &self.shared {
             Some(SharedLogin::Token(token)) => {
@@ -243,6 +249,7 @@ impl Member {
     /// The terms that it gets if it proves to be this user.
     fn enter(&self, case: &mut Case) -> Verdict {
         case.who = self.who.clone();
+        case.needs_proxy |= self.needs_proxy;
         if !case.is_one_of(&self.connection_types) {
             return refuse("Connection type not allowed");
         }

@@ -8,7 +8,7 @@ use super::hashes::HashJob;
 use crate::accounts::AccountId;
 use crate::accounts::spec::AccountLimits;
 use crate::auth::Permissions;
-use crate::auth::exchange::{Denial, Grant};
+use crate::auth::exchange::{Denial, Grant, ProxyFault};
 use crate::auth::jwt;
 use crate::auth::spec::PermissionsSpec;
 use crate::protocol::{Credentials, Quoted, Secret};
@@ -48,6 +48,7 @@ pub enum Ground {
     UserExpired,
     AccountExpired,
     Revoked,
+    Proxy(ProxyFault),
 }
 
 impl Ground {
@@ -61,6 +62,7 @@ impl Refusal {
         match (self.ground, was_let_in) {
             (Ground::AccountFull, _) => Denial::AccountFull,
             (Ground::TimedOut, _) => Denial::TimedOut,
+            (Ground::Proxy(fault), _) => Denial::Proxy(who.name().into(), fault),
             (Ground::Violation, _) | (_, false) => Denial::Violation(who.name().into()),
             (Ground::UserExpired, true) => Denial::UserExpired,
             (Ground::AccountExpired, true) => Denial::AccountExpired,
@@ -156,6 +158,7 @@ pub struct Terms {
     pub issuer_key: String,
     pub name_tag: String,
     pub tags: Vec<String>,
+    pub proxy: String,
 }
 
 impl Terms {
@@ -183,6 +186,7 @@ impl Terms {
             issuer_key: self.issuer_key.clone(),
             name_tag: self.name_tag.clone(),
             tags: self.tags.clone(),
+            proxy: self.proxy.clone(),
         })
     }
 }

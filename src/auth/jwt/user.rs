@@ -47,6 +47,7 @@ pub struct Rights {
     pub max_subscriptions: Option<usize>,
     /// It need not sign the nonce.
     pub is_bearer: bool,
+    pub needs_proxy: bool,
     /// When the user's JWT expires or its time window closes. The account has an expiry of its own.
     pub valid_until: Option<SystemTime>,
     pub name: String,
@@ -77,8 +78,6 @@ pub enum Refusal {
     Template(#[from] TemplateError),
     #[error("the account does not allow bearer tokens")]
     BearerDisallowed,
-    #[error("the user must connect through a trusted proxy")]
-    ProxyRequired,
     #[error("the user may use no known type of connection")]
     NoConnectionType,
     #[error("the user may not connect from this address")]
@@ -135,9 +134,6 @@ impl UserClaims {
             JwtError::Expired => Refusal::UserExpired,
             _ => Refusal::UserNotYetValid,
         })?;
-        if terms.proxy_required {
-            return Err(Refusal::ProxyRequired);
-        }
         let networks = terms.networks()?;
         if !networks.is_empty() && !networks.iter().any(|network| network.contains(address)) {
             return Err(Refusal::Source);
@@ -150,6 +146,7 @@ impl UserClaims {
             max_payload: limit(terms.payload.unwrap_or(absent)),
             max_subscriptions: limit(terms.subs.unwrap_or(absent)),
             is_bearer: terms.bearer_token,
+            needs_proxy: terms.proxy_required,
             valid_until: lowest(self.expiry(), close.transpose()?),
             name: self.name.clone(),
             tags: self.claims.tags.clone(),

@@ -38,6 +38,7 @@ pub fn out_of_turn(verb: &str) -> Fault {
 pub fn denied(denial: Denial) -> Fault {
     like(match denial {
         Denial::Violation(_) => ClientError::Unauthorized,
+        Denial::Proxy(_, fault) => ClientError::Unproxied(fault.reason()),
         Denial::AccountFull => ClientError::AccountFull,
         Denial::TimedOut => ClientError::LoginTimeout,
         Denial::UserExpired => ClientError::UserExpired,

@@ -114,6 +114,8 @@ pub struct Connect {
     pub jwt: String,
     #[serde(skip_serializing_if = "is_default")]
     pub sig: String,
+    #[serde(skip_serializing)]
+    pub proxy_sig: String,
     /// Only a client has this, and only a gateway the next.
     #[serde(skip_serializing)]
     pub lang: String,
@@ -187,6 +189,7 @@ impl Connect {
             nkey: take(&mut self.nkey),
             signature: take(&mut self.sig).into(),
             jwt: take(&mut self.jwt).into(),
+            proxy_signature: take(&mut self.proxy_sig).into(),
         }
     }
 

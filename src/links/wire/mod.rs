@@ -128,6 +128,7 @@ impl Wire<'_> {
             handshake: Some(handshake),
             held: Vec::new(),
             has_greeted: false,
+            awaits_proxy_header: false,
         }));
         self.connection.switch = Some(Switch::Tls);
         self.touch();

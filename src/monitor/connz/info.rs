@@ -7,6 +7,7 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::monitor::ConnectionReport;
 use crate::monitor::json::{between, host, is_zero, round_trip};
+use crate::monitor::proxies::Proxy;
 use crate::monitor::subsz::SubDetail;
 use crate::monitor::varz::uptime;
 use crate::transport::tls::PeerCertificate;
@@ -70,6 +71,8 @@ pub struct ConnInfo {
     pub tags: Vec<String>,
     #[serde(skip_serializing_if = "is_zero")]
     pub mqtt_client: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Proxy>,
     pub shard: usize,
 }
 
@@ -104,6 +107,7 @@ impl ConnInfo {
             tls_cipher_suite: tls.map(|tls| tls.cipher),
             tls_first: report.is_tls_first,
             mqtt_client: report.mqtt_client.clone(),
+            proxy: Proxy::of(report.grant.as_deref()),
             shard: report.shard,
             ..Self::default()
         }

@@ -7,6 +7,7 @@ use super::{Connection, Subscriptions};
 use crate::links::spec::Kind;
 use crate::monitor::http::Request;
 use crate::monitor::json::{Json, finish, is_zero};
+use crate::monitor::proxies::Proxy;
 use crate::monitor::{Failure, Observer};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,6 +39,8 @@ struct Leaf<'a> {
     subscriptions: Subscriptions,
     #[serde(skip_serializing_if = "is_zero")]
     compression: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proxy: Option<Proxy>,
 }
 
 impl Observer {
@@ -61,6 +64,7 @@ impl Observer {
                     false => Subscriptions::default(),
                 },
                 compression: link.compression,
+                proxy: Proxy::of(link.grant.as_deref()),
             });
         }
         Ok(finish(&Leafz {

@@ -9,7 +9,6 @@ use crate::options::address::{self, Address};
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, name, set, unless_zero};
 use crate::options::tls::{Block, Side};
-use crate::options::unbuilt::only_false;
 use crate::options::{DEFAULT_HOST, Limits, Listen, TlsOptions, WriteTimeout, limits, security};
 use crate::protocol::Secret;
 
@@ -101,7 +100,10 @@ const AUTHORIZATION: &[Key<Authorization>] = &[
         Ok("") => Ok(()),
         _ => Err(f.invalid("cannot be used for routes or gateways, which share one user")),
     }),
-    key(&["proxy_required"], |_, f| only_false(f)),
+    key(&["proxy_required"], |_, f| match f.expect_bool()? {
+        true => Err(f.invalid("cannot be used for routes or gateways, which no proxy signs for")),
+        false => Ok(()),
+    }),
 ];
 
 impl Authorization {

@@ -13,7 +13,6 @@ use crate::options::draft::Draft;
 use crate::options::duration;
 use crate::options::error::{Problem, Report};
 use crate::options::reader::{Field, Key, key, set, unless_zero};
-use crate::options::unbuilt::only_false;
 use crate::protocol::Secret;
 
 const ADVISED_TIMEOUT_MAX: Duration = Duration::from_secs(60);
@@ -34,6 +33,7 @@ struct Block {
     users: Users,
     timeout: Option<Duration>,
     callout: Option<CalloutEntry>,
+    proxy_position: Option<Position>,
 }
 
 const KEYS: &[Key<Block>] = &[
@@ -51,19 +51,23 @@ const KEYS: &[Key<Block>] = &[
     }),
     key(&["timeout"], |b, f| set(&mut b.timeout, unless_zero(timeout(f)?))),
     key(&["auth_callout", "auth_hook"], |b, f| set(&mut b.callout, Some(callout::read(f)?))),
-    key(&["proxy_required"], |_, f| only_false(f)),
+    key(&["proxy_required"], |b, f| {
+        set(&mut b.proxy_position, f.expect_bool()?.then(|| f.key_position.clone()))
+    }),
 ];
 
 pub(super) fn read(draft: &mut Draft, field: &mut Field) -> Result<(), Problem> {
     let mut block = Block::default();
     field.block(KEYS, &mut block)?;
-    let Block { mut login, users, timeout, callout } = block;
+    let Block { mut login, users, timeout, callout, proxy_position } = block;
     let security = &mut draft.options.security;
     // The key can stand twice, in different case. The second must not undo the first's login.
     if std::mem::replace(&mut security.has_authorization_block, true) {
         return Err(field.invalid("is given twice"));
     }
     security.timeout = timeout;
+    security.proxies.are_for_shared_login = proxy_position.is_some();
+    draft.security.proxy_position = proxy_position;
     if let Some(CalloutEntry { callout, allowed_accounts }) = callout {
         security.callout = Some(callout);
         draft.security.account_references.extend(allowed_accounts);

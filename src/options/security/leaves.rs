@@ -13,7 +13,6 @@ use crate::auth::spec::{LeafLogins, Proof, Security, SystemAccount, User};
 use crate::options::draft::Draft;
 use crate::options::error::{Problem, Report};
 use crate::options::reader::{Field, Key, key, set, unless_zero};
-use crate::options::unbuilt::only_false;
 use crate::protocol::Secret;
 
 /// What can be checked only against the whole file.
@@ -29,6 +28,7 @@ struct Block {
     nkey: Option<String>,
     users: Vec<Entry>,
     timeout: Option<Duration>,
+    needs_proxy: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +36,7 @@ struct Entry {
     name: String,
     password: Secret,
     account: Option<Named>,
+    needs_proxy: bool,
 }
 
 const KEYS: &[Key<Block>] = &[
@@ -45,14 +46,14 @@ const KEYS: &[Key<Block>] = &[
     key(&["nkey"], |b, f| set(&mut b.nkey, Some(public_key(f, 'U', "nkey for a user")?))),
     key(&["users"], |b, f| set(&mut b.users, users(f)?)),
     key(&["timeout"], |b, f| set(&mut b.timeout, unless_zero(timeout(f)?))),
-    key(&["proxy_required"], |_, f| only_false(f)),
+    key(&["proxy_required"], |b, f| set(&mut b.needs_proxy, f.expect_bool()?)),
 ];
 
 const USER_KEYS: &[Key<Entry>] = &[
     key(&["user", "username"], |u, f| set(&mut u.name, f.expect_string()?.into())),
     key(&["password", "pass"], |u, f| set(&mut u.password, f.secret()?)),
     key(&["account"], |u, f| set(&mut u.account, Named::read(f)?.unless_empty())),
-    key(&["proxy_required"], |_, f| only_false(f)),
+    key(&["proxy_required"], |u, f| set(&mut u.needs_proxy, f.expect_bool()?)),
 ];
 
 /// Returns the block's timeout, which is the port's to keep.
@@ -62,7 +63,8 @@ pub(in crate::options) fn read(
 ) -> Result<Option<Duration>, Problem> {
     let mut block = Block::default();
     field.whole_block(KEYS, &mut block)?;
-    let Block { single, nkey, users, timeout } = block;
+    let Block { single, nkey, users, timeout, needs_proxy } = block;
+    draft.options.security.proxies.are_for_leaves = needs_proxy;
     let pending = &mut draft.security.leaves;
     if pending.position.replace(field.key_position.clone()).is_some() {
         return Err(field.invalid("is given twice"));
@@ -117,6 +119,7 @@ impl Entry {
             account: self.account.map_or(GLOBAL_NAME.into(), |account| account.name),
             permissions: None,
             connection_types: BTreeSet::new(),
+            needs_proxy: self.needs_proxy,
         }
     }
 }

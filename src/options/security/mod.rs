@@ -10,6 +10,7 @@ mod imports;
 mod leaves;
 mod mappings;
 mod permissions;
+mod proxies;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -33,6 +34,8 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     key(&["accounts"], accounts::read),
     key(&["authorization"], authorization::read),
     key(&["mappings", "maps"], accounts::read_global_mappings),
+    key(&["proxies"], proxies::read),
+    key(&["proxy_protocol"], |d, f| set(&mut d.options.proxy_protocol, f.expect_bool()?)),
     key(&["no_auth_user"], |d, f| {
         let user = Named::read(f)?.unless_empty();
         d.options.security.no_auth_user = user.as_ref().map(|user| user.name.clone());
@@ -61,6 +64,8 @@ pub(super) struct Pending {
     no_auth_user: Option<Named>,
     system_account: Option<Named>,
     no_system_account: bool,
+    /// Of the `authorization` block's `proxy_required`.
+    proxy_position: Option<Position>,
     leaves: leaves::Pending,
 }
 
@@ -112,6 +117,13 @@ impl Pending {
             (&self.latency_position, &security.system_account)
         {
             report.error(Problem::new(position, "latency tracking needs a system account"));
+        }
+        if let Some(position) = &self.proxy_position
+            && security.shared_login.is_none()
+            && security.callout.is_none()
+        {
+            let message = "proxy_required is for this block's single login: each user has its own";
+            report.advise(Problem::new(position, message));
         }
         if let Some(Named { name, position }) = &self.no_auth_user {
             if security.operators.is_some() {

@@ -97,6 +97,7 @@ fn default_permissions_reach_only_their_own_users_that_have_none() {
         account: account.into(),
         permissions,
         connection_types: types.iter().copied().collect(),
+        needs_proxy: false,
     };
     let expected = [
         user(password("a", "x"), "$G", Some(default.clone()), &[]),
@@ -173,7 +174,7 @@ fn each_mistake_gets_one_line_with_its_position_and_no_secret() {
         ("authorization { users: hunter2 }", "1:24: users must be an array"),
         ("authorization { users: [{ nkey: SUhunter2 }] }", "1:33: nkey is not a valid public"),
         ("authorization { users: [{ user: a }, { user: a }] }", "1:38: Duplicate user"),
-        ("authorization { proxy_required: true }", r#"1:17: "proxy_required" is not supported"#),
+        ("proxies { trusted: [{ key: hunter2 }] }", "1:28: key is not a valid public key"),
         ("accounts { A { msg_trace: on } }", "1:27: msg_trace must be a subject or a block"),
         ("accounts { A { msg_trace: a.* } }", "1:27: msg_trace cannot have wildcards"),
         ("accounts { 'a b' {} }", "1:12: an account's name cannot contain spaces"),

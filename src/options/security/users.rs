@@ -9,7 +9,6 @@ use crate::auth::spec::{ConnectionType, PermissionsSpec, Proof, User};
 use crate::options::draft::Draft;
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set};
-use crate::options::unbuilt::only_false;
 use crate::protocol::Secret;
 
 /// One block's users, and the permissions of those that have none of their own.
@@ -28,6 +27,7 @@ struct Entry {
     nkey: String,
     permissions: Option<PermissionsSpec>,
     connection_types: BTreeSet<ConnectionType>,
+    needs_proxy: bool,
 }
 
 const KEYS: &[Key<Entry>] = &[
@@ -43,7 +43,7 @@ const KEYS: &[Key<Entry>] = &[
     key(&["allowed_connection_types", "connection_types", "clients"], |u, f| {
         set(&mut u.connection_types, f.items(connection_type).into_iter().collect())
     }),
-    key(&["proxy_required"], |_, f| only_false(f)),
+    key(&["proxy_required"], |u, f| set(&mut u.needs_proxy, f.expect_bool()?)),
 ];
 
 impl Users {
@@ -76,7 +76,7 @@ impl Users {
         }
         let (pending, default) = (&mut draft.security, self.default.map(|(_, default)| default));
         for (position, user) in self.listed {
-            let Entry { name, password, nkey, permissions, connection_types } = user;
+            let Entry { name, password, nkey, permissions, connection_types, needs_proxy } = user;
             let (kind, identity, proof) = match nkey.is_empty() {
                 true => ("user", name.clone(), Proof::Password { user: name, password }),
                 false => ("nkey", nkey.clone(), Proof::Nkey(nkey)),
@@ -86,7 +86,7 @@ impl Users {
             }
             pending.users_position.get_or_insert(position);
             let (account, permissions) = (account.into(), permissions.or_else(|| default.clone()));
-            let user = User { proof, account, permissions, connection_types };
+            let user = User { proof, account, permissions, connection_types, needs_proxy };
             draft.options.security.users.push(user);
         }
     }

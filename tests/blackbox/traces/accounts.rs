@@ -1,6 +1,9 @@
 //! Traces that an account asks for, and those that cross into another.
 
+use serde_json::json;
+
 use super::{ONLY, SAMPLED, TRACED, event, join, send, steps};
+use crate::support::mint::Key;
 use crate::support::{Kind, on_each, on_every_server};
 
 /// `A` imports the services of `B`, and exports a stream to `B` and `C`.
@@ -97,5 +100,35 @@ fn an_accounts_destination_costs_no_sender_its_message() {
         send(&mut join(server, "shy", &[]), "x", SAMPLED).sync();
         assert_eq!(a.message().header("Nats-Trace-Dest"), "trace disabled");
         a.sync();
+    });
+}
+
+#[test]
+fn a_jwt_asks_for_traces_and_allows_them() {
+    let (operator, [asker, helper]) = (Key::operator(), [(); 2].map(|()| Key::account()));
+    let import = json!({"account": helper.public, "subject": "ask", "type": "service"});
+    let export = json!({"subject": "ask", "type": "service", "allow_trace": true});
+    let claims =
+        [json!({"imports": [import], "trace": {"dest": "all"}}), json!({"exports": [export]})];
+    let preloads = [&asker, &helper].into_iter().zip(claims).map(|(key, nats)| {
+        format!("{}: {}\n", key.public, operator.issue("account", key, json!({"nats": nats})))
+    });
+    let config = format!(
+        "operator: {}\nauthorization {{timeout: 60}}\nresolver: MEMORY\nresolver_preload {{\n{}}}",
+        operator.issue("operator", &operator, json!({})),
+        String::from_iter(preloads),
+    );
+    on_each([Kind::Midge(2)], &config, |server| {
+        let [mut a, mut b] = [&asker, &helper].map(|account| {
+            let (user, connection) = (Key::user(), server.dial());
+            let options = user.login(&account.issue("user", &user, json!({})), &connection);
+            connection.connect(options)
+        });
+        b.send("SUB ask 1\r\n").sync();
+        let traced = event(send(a.send("SUB all 1\r\n"), "ask", SAMPLED));
+        let acc = &helper.public;
+        let expected =
+            [format!("eg acc={acc} kind=0 sub=ask"), format!("si acc={acc} from=ask to=ask")];
+        assert_eq!(steps(&traced)[1..], expected);
     });
 }

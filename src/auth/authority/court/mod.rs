@@ -283,14 +283,16 @@ impl Court {
                 "Unable to lookup account {account} for solicited leafnode connection: {}",
                 refusal.cause
             ),
-            (Denial::Violation(_), Who::Nobody, _) => error!("{case} - authentication error"),
-            (Denial::Violation(_), who, _) => {
+            (Denial::Violation(_) | Denial::Proxy(..), Who::Nobody, _) => {
+                error!("{case} - authentication error")
+            }
+            (Denial::Violation(_) | Denial::Proxy(..), who, _) => {
                 error!("{case} - authentication error - {}", who.label())
             }
             _ => {}
         }
-        if let (Denial::Violation(_), None) = (&denial, &case.seat) {
-            self.herald(now).refused(case, &refusal.cause);
+        if let (Denial::Violation(_) | Denial::Proxy(..), None) = (&denial, &case.seat) {
+            self.herald(now).refused(case, &refusal);
         } else if let Some(leaf) = self.herald(now).leaf(case) {
             self.leavers.insert(case.login.peer, leaf);
         }

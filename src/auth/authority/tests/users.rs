@@ -13,6 +13,7 @@ pub fn security(users: &[(&str, &str, &str)]) -> Security {
         account: account.into(),
         permissions: None,
         connection_types: Default::default(),
+        needs_proxy: false,
     };
     Security {
         accounts: vec![account("A"), account("B")],

@@ -48,7 +48,6 @@ fn each_refusal_has_its_cause() {
             nats(json!({"bearer_token": true})),
             Refusal::BearerDisallowed,
         ),
-        (none(), nats(json!({"proxy_required": true})), Refusal::ProxyRequired),
         (none(), nats(json!({"allowed_connection_types": ["QUIC"]})), Refusal::NoConnectionType),
         (none(), nats(json!({"src": "10.0.0.0/8, ::/0"})), Refusal::Source),
         (
