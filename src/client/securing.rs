@@ -7,6 +7,7 @@ use super::clients::client;
 use super::{Clients, Closed, Errand, Greeting, Standing};
 use crate::options::Entrance;
 use crate::protocol::ClientError;
+use crate::transport::tls::ocsp::Role;
 use crate::transport::tls::{Handshake, HandshakeFirst, TlsError};
 use crate::transport::{Layer, Negotiation, Shaken, Shook, Stage};
 
@@ -151,7 +152,7 @@ impl Clients {
     /// Sends the handshake off with what has arrived, unless it is away already.
     fn shake(&mut self, socket: SocketId) {
         self.touch(socket);
-        match client(&mut self.slots, socket.slot).link.next_shake(self.shard) {
+        match client(&mut self.slots, socket.slot).link.next_shake(self.shard, Role::Client) {
             Ok(shake) => self.errands.extend(shake.map(Errand::Handshake)),
             Err(_) => {
                 let client = self.client(socket);

@@ -15,6 +15,7 @@ pub fn section(options: Option<&MqttOptions>, port: u16) -> Value {
         ("no_auth_user", json!(options.port.no_auth_user)),
         ("auth_timeout", json!(options.port.auth_timeout.map(seconds))),
         ("tls_map", json!(tls.is_some_and(|tls| tls.map_users))),
+        ("tls_ocsp_peer_verify", json!(tls.is_some_and(TlsOptions::verifies_peers_by_ocsp))),
         ("tls_timeout", json!(tls.map(|tls| seconds(tls.timeout)))),
         ("tls_pinned_certs", json!(tls.map(TlsOptions::pins))),
         ("js_domain", json!(options.js_domain)),

@@ -17,6 +17,7 @@ use crate::auth::exchange::Policy;
 use crate::client::Dispatch;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
+use crate::transport::tls::ocsp::Ocsp;
 
 /// How long a shard has to answer, before the server counts as unhealthy.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -54,6 +55,7 @@ pub struct Current {
     pub identity: Arc<Identity>,
     /// When the configuration was read.
     pub loaded: SystemTime,
+    pub ocsp: Arc<Ocsp>,
 }
 
 /// Why there is no page.

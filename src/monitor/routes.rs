@@ -9,6 +9,7 @@ use super::{
 };
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::transport::tls::Handshake;
+use crate::transport::tls::ocsp::Role;
 
 type Page = fn(&Observer, &Request) -> Result<Response, Failure>;
 
@@ -36,8 +37,13 @@ const ALIASES: [(&str, &str); 2] = [("", "/"), ("/subscriptionsz", "/subsz")];
 
 /// For a new connection, if the port serves HTTPS.
 pub fn handshake(server: &Observer) -> Option<Handshake> {
-    let options = &server.current().policy.options;
-    options.tls.as_ref().filter(|_| options.monitor_tls).map(Handshake::accept_anyone)
+    let current = server.current();
+    let options = &current.policy.options;
+    let mut handshake =
+        Handshake::accept_anyone(options.tls.as_ref().filter(|_| options.monitor_tls)?);
+    // For our staples. It asks nothing of the client.
+    handshake.heed(&current.ocsp, Role::Client);
+    Some(handshake)
 }
 
 pub fn respond(server: &Observer, request: &Request) -> Response {

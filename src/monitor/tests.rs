@@ -63,6 +63,7 @@ fn start(
         policy: Policy::open(options.into()).into(),
         identity: identity.into(),
         loaded: SystemTime::now(),
+        ocsp: Default::default(),
     };
     let site = Site {
         current: Box::new(move || current.clone()),

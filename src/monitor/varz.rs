@@ -18,6 +18,7 @@ use crate::links::exchange::{Tally, View};
 use crate::links::spec::Kind;
 use crate::monitor::proxies::Proxies;
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
+use crate::transport::tls::ocsp::CacheFigures;
 
 #[derive(Serialize)]
 struct Varz<'a> {
@@ -35,6 +36,8 @@ struct Varz<'a> {
     tls_required: bool,
     #[serde(skip_serializing_if = "Not::not")]
     tls_verify: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    tls_ocsp_peer_verify: bool,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     connect_urls: &'a [String],
     max_connections: usize,
@@ -99,6 +102,8 @@ struct Varz<'a> {
     system_account: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     proxies: Option<Proxies>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ocsp_peer_cache: Option<CacheFigures>,
     slow_consumer_stats: ByKind,
     stale_connection_stats: ByKind,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -127,7 +132,7 @@ impl Observer {
 }
 
 fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &View) -> Json {
-    let Current { policy, identity, loaded } = &server.current();
+    let Current { policy, identity, loaded, ocsp } = &server.current();
     let (site, usage, requests) = (server.site(), server.usage(), server.requests().clone());
     let options = &policy.options;
     let tls = options.tls.as_ref();
@@ -158,6 +163,7 @@ fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &Vi
             !options.allow_non_tls || tls.handshake_first == HandshakeFirst::Always
         }),
         tls_verify: tls.is_some_and(|tls| tls.verify),
+        tls_ocsp_peer_verify: tls.is_some_and(TlsOptions::verifies_peers_by_ocsp),
         connect_urls: &view.mesh.client_urls,
         max_connections: limits.max_connections,
         max_subscriptions: limits.max_subscriptions,
@@ -215,6 +221,7 @@ fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &Vi
         trusted_operators_claim: operators.iter().filter_map(|jwt| claims(jwt)).collect(),
         system_account: system.map(|account| account.name.as_str()),
         proxies: Proxies::of(options),
+        ocsp_peer_cache: ocsp.cache_figures(),
         slow_consumer_stats: ByKind::split(slow_consumers, shards, |it| it.slow_consumers),
         stale_connection_stats: ByKind::split(stale_connections, shards, |it| it.stale_connections),
         tls_cert_not_after: tls.and_then(TlsOptions::not_after).map(|time| time.to_string()),

@@ -12,7 +12,7 @@ use super::error::{OptionsError, Problem, Report};
 use super::reader::{Field, Key, key, name, read_block, set, unless_zero};
 use super::{
     LameDuckPeriods, address, foreign, jetstream, limits, links, logging, operators, security,
-    shards, tls, unbuilt,
+    shards, tls,
 };
 
 /// Fails if the file does not parse. What is wrong with its settings goes to `report`.
@@ -41,7 +41,6 @@ pub(super) fn read(
         links::KEYS,
         super::websocket::KEYS,
         super::mqtt::KEYS,
-        unbuilt::KEYS,
     ];
     read_block(&root, &tables, draft, report);
     Ok(())

@@ -24,7 +24,6 @@ mod shards;
 #[cfg(test)]
 mod tests;
 mod tls;
-mod unbuilt;
 mod usage;
 mod websocket;
 
@@ -105,6 +104,7 @@ pub struct Options {
     pub(crate) tls: Option<TlsOptions>,
     /// Clients may do without `tls`.
     pub(crate) allow_non_tls: bool,
+    pub(crate) ocsp: crate::transport::tls::ocsp::Settings,
     /// Clients may start with a PROXY header.
     pub(crate) proxy_protocol: bool,
     pub(crate) websocket: Option<WebSocketOptions>,
@@ -246,6 +246,7 @@ impl Default for Options {
             client_advertise: None,
             tls: None,
             allow_non_tls: false,
+            ocsp: Default::default(),
             proxy_protocol: false,
             websocket: None,
             mqtt: None,

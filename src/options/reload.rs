@@ -29,7 +29,7 @@ impl Options {
             listen, monitor, monitor_tls, allow_non_tls, http_base_path, server_name, shards,
             headers, match_cache, limits, security, jetstream, links,
             websocket, mqtt, proxy_protocol,
-            has_long_ack_subjects, lame_duck: _,
+            has_long_ack_subjects, lame_duck: _, ocsp: _,
             client_advertise: _, tls: _, log: _, pid_file: _, ports_file_dir: _, tags: _,
             metadata: _, config_file: _, config_digest: _, warnings: _, flags: _,
         } = self;
@@ -100,6 +100,7 @@ impl Options {
             let state = if new.tls.is_some() { "enabled" } else { "disabled" };
             changes.lines.push(format!("tls = {state}"));
         }
+        changes.name("OCSP", |it| &it.ocsp);
         changes.name("client_advertise", |it| &it.client_advertise);
         changes.name("websocket tls", |it| &it.websocket);
         changes.name("tags", |it| &it.tags);

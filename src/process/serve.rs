@@ -56,11 +56,11 @@ fn serve_until_stopped(
     files::write_pid(&options)?;
     let ports_file = files::write_ports(program, &options, &server);
     let mut running = Running { program, server, options, log, ports_file };
-    attend(&signals, &mut running);
+    let outcome = attend(&signals, &mut running);
     systemd::stopping();
     info!("Initiating Shutdown...");
     running.server.stop();
-    Ok(())
+    Ok(outcome?)
 }
 
 fn announce(options: &Options) {
@@ -76,8 +76,8 @@ fn announce(options: &Options) {
 }
 
 /// Obeys signals and requests until the server is to stop.
-fn attend(signals: &Receiver<Signal>, running: &mut Running) {
-    let reloads = running.server.helm.take();
+fn attend(signals: &Receiver<Signal>, running: &mut Running) -> Result<(), String> {
+    let (reloads, fatal) = (running.server.helm.take(), running.server.fatal.1.clone());
     info!("Server is ready");
     systemd::serving();
     let mut duck: Option<LameDuck> = None;
@@ -91,10 +91,11 @@ fn attend(signals: &Receiver<Signal>, running: &mut Running) {
                 asker.expect("the server has the helm")(reload(running, duck.is_some()));
                 true
             }
+            recv(fatal) -> cause => return Err(cause.expect("the server has its other end")),
             recv(alarm) -> _ => duck.as_mut().is_some_and(|duck| duck.advance(&running.server)),
         };
         if !goes_on {
-            return;
+            return Ok(());
         }
     }
 }

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use crossbeam_channel::{Receiver, Sender};
 use midge_shards::Instant;
 
-use crate::shard::{Mailbox, Word};
+use super::revocation::Examiner;
 use crate::transport::Shake;
 
 const THREADS_MAX: usize = 4;
@@ -23,19 +23,19 @@ pub struct Handshakes {
 }
 
 impl Handshakes {
-    pub fn start(shards: &Arc<[Mailbox]>) -> io::Result<Self> {
+    pub fn start(shard_count: usize, examiner: &Arc<Examiner>) -> io::Result<Self> {
         let (queue, shakes) = crossbeam_channel::unbounded::<Shake>();
         let start = |_| {
-            let (shakes, shards) = (shakes.clone(), shards.clone());
+            let (shakes, examiner) = (shakes.clone(), examiner.clone());
             thread::Builder::new().name("handshakes".into()).spawn(move || {
                 // SAFETY: The call takes no pointer. On Linux it affects this thread alone.
                 unsafe { libc::nice(NICENESS) };
                 for shake in shakes.iter().filter(|shake| shake.deadline > Instant::now()) {
-                    shards[shake.shard.index()].tell(Word::Shaken(Box::new(shake.run())));
+                    examiner.take(shake);
                 }
             })
         };
-        let threads = (0..shards.len().min(THREADS_MAX)).map(start).collect::<io::Result<_>>()?;
+        let threads = (0..shard_count.min(THREADS_MAX)).map(start).collect::<io::Result<_>>()?;
         Ok(Self { queue, waiting: shakes, threads })
     }
 

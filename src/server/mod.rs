@@ -10,6 +10,7 @@ mod lame_duck;
 mod links;
 mod listen;
 mod reload;
+mod revocation;
 mod shards;
 mod site;
 mod store;
@@ -19,6 +20,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
+use crossbeam_channel::{Receiver, Sender};
 use midge_shards::{Threads, cpus};
 use tracing::info;
 
@@ -30,6 +32,7 @@ use crate::links::spec::Kind;
 use crate::monitor::{Bureau, Current, Monitor, Observer, Opening};
 use crate::options::{Listen, Options};
 use crate::shard::{Command, Mailbox, Word};
+use crate::transport::tls::ocsp::Ocsp;
 use acceptor::{Acceptor, Cids};
 pub(crate) use addresses::covered;
 use addresses::{Bound, identity};
@@ -39,6 +42,7 @@ use handshakes::Handshakes;
 pub(crate) use helm::Helm;
 pub(crate) use lame_duck::LameDuck;
 use links::{Harbour, Listeners};
+use revocation::Examiner;
 use shards::{Wiring, command, survey};
 
 /// A running server. Dropping it stops it.
@@ -66,6 +70,8 @@ pub struct Server {
     acceptors: Vec<Acceptor>,
     client_acceptors: Vec<Acceptor>,
     pub(crate) helm: Helm,
+    /// Why it cannot go on, for the program to end it.
+    pub(crate) fatal: (Sender<String>, Receiver<String>),
     monitor: Option<Monitor>,
     bureau: Bureau,
     /// Set once the shards run.
@@ -83,6 +89,8 @@ impl Server {
         let options = Arc::new(options);
         let plan = cpus::plan(options.shards.count, options.shards.cpus.as_deref())
             .map_err(|error| StartError(error.to_string()))?;
+        let fatal = crossbeam_channel::bounded(1);
+        let ocsp = revocation::follow(&Ocsp::default(), &options, &fatal.0).map_err(StartError)?;
         let entrances = Entrances::open(&options)?;
         let monitor =
             options.monitor.as_ref().map(|at| open("Can't listen to the monitor port", at));
@@ -98,7 +106,8 @@ impl Server {
         let wiring = Wiring::new(plan)?;
         let mailboxes = wiring.mailboxes.clone();
         let policy = Arc::new(Policy::open(options.clone()));
-        let current = Current { policy, identity: identity.clone(), loaded: SystemTime::now() };
+        let current =
+            Current { policy, identity: identity.clone(), loaded: SystemTime::now(), ocsp };
         // From here on, an early return stops whatever has started.
         let mut server = Self {
             entrances: entrances.bound,
@@ -114,6 +123,7 @@ impl Server {
             acceptors: Vec::new(),
             client_acceptors: Vec::new(),
             helm: Helm::default(),
+            fatal,
             monitor: None,
             bureau: Bureau::new(),
             observer: None,
@@ -122,9 +132,10 @@ impl Server {
 
         let policy = server.start_authority(&options, &identity, key)?;
         let desk = server.authority.as_ref().expect("it has just started").desk();
+        let examiner = Examiner::new(mailboxes.clone(), server.current.clone());
         let shakes = server
             .handshakes
-            .insert(Handshakes::start(&mailboxes).map_err(no_thread)?)
+            .insert(Handshakes::start(mailboxes.len(), &examiner).map_err(no_thread)?)
             .queue
             .clone();
         let line = server.dialler.insert(Dialler::start().map_err(no_thread)?).line();
@@ -225,6 +236,8 @@ impl Drop for Server {
             shards.join();
         }
         self.handshakes.take().into_iter().for_each(Handshakes::stop);
+        let ocsp = std::mem::take(&mut lock(&self.current).ocsp);
+        ocsp.save();
     }
 }
 

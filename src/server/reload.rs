@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
-use super::{Server, identity, lock, survey};
+use super::{Server, identity, lock, revocation, survey};
 use crate::identity::Identity;
 use crate::options::Options;
 use crate::shard::Word;
@@ -14,7 +14,9 @@ impl Server {
     /// has checked that `options` differ only in what can change.
     pub(crate) fn reload(&self, options: Options) -> Result<(), String> {
         let options = Arc::new(options);
-        // The one step that can fail comes first.
+        // The steps that can fail come first, and only the last of them changes anything.
+        let earlier = lock(&self.current).ocsp.clone();
+        let ocsp = revocation::follow(&earlier, &options, &self.fatal.0)?;
         self.authority.as_ref().expect("a running server has one").reload(options.clone())?;
 
         let mut current = lock(&self.current);
@@ -25,6 +27,7 @@ impl Server {
         }
         let renamed = Arc::new(Identity { sequence, ..renamed });
         (current.identity, current.loaded) = (renamed.clone(), SystemTime::now());
+        current.ocsp = ocsp;
         drop(current);
         self.mailboxes.iter().for_each(|shard| shard.tell(Word::Rename(renamed.clone())));
 

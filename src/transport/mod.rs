@@ -1,6 +1,7 @@
 //! What every kind of connection needs, whatever it speaks: buffers, deadlines, pings and pace.
 
 mod decoding;
+pub mod http;
 mod keepalive;
 mod layer;
 mod linger;

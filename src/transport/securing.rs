@@ -4,9 +4,11 @@
 //! helper thread, and the shard only carries its bytes.
 
 use std::mem;
+use std::sync::Arc;
 
 use midge_shards::{Instant, ShardId, SocketId};
 
+use super::tls::ocsp::{Inquiry, Ocsp, Role};
 use super::tls::{Flow, Handshake, Progress, TlsError, TlsFacts};
 use super::{Layer, Link, Negotiation, Outbox, Secured, WriteClock};
 
@@ -16,6 +18,7 @@ pub struct Shake {
     /// After this, nobody waits for the result.
     pub deadline: Instant,
     socket: SocketId,
+    role: Role,
     handshake: Handshake,
     input: Vec<u8>,
 }
@@ -36,10 +39,22 @@ pub struct Shook {
 }
 
 impl Shake {
-    pub fn run(self) -> Shaken {
-        let mut output = Vec::new();
+    /// With an inquiry, the result must wait for that.
+    pub fn run(mut self, ocsp: &Arc<Ocsp>) -> (Shaken, Option<Inquiry>) {
+        let (check, mut output) = (self.handshake.heed(ocsp, self.role), Vec::new());
         let result = self.handshake.advance(&self.input, &mut output);
-        Shaken { socket: self.socket, result, output }
+        let inquiry = match &result {
+            Ok(Progress::Done { facts, .. }) => check.map(|check| check.apply_to(&facts.chain)),
+            _ => None,
+        };
+        (Shaken { socket: self.socket, result, output }, inquiry)
+    }
+}
+
+impl Shaken {
+    /// Fails a handshake that had ended well. Its last step is not sent.
+    pub fn overturn(&mut self, error: TlsError) {
+        (self.result, self.output) = (Err(error), Vec::new());
     }
 }
 
@@ -52,13 +67,13 @@ impl Link {
     }
 
     /// The handshake's next step, unless it is away already or waits for the peer.
-    pub fn next_shake(&mut self, shard: ShardId) -> Result<Option<Shake>, TlsError> {
+    pub fn next_shake(&mut self, shard: ShardId, role: Role) -> Result<Option<Shake>, TlsError> {
         let (socket, has_ended) = (self.socket, self.input_ended.is_some());
         let Negotiation { handshake, held, deadline, .. } = self.negotiation();
         match handshake.take_if(|it| !held.is_empty() || it.speaks_next()) {
             Some(handshake) => {
                 let (deadline, input) = (*deadline, mem::take(held));
-                Ok(Some(Shake { shard, deadline, socket, handshake, input }))
+                Ok(Some(Shake { shard, deadline, socket, role, handshake, input }))
             }
             None if handshake.is_some() && has_ended => Err(TlsError::Abandoned),
             None => Ok(None),

@@ -11,6 +11,7 @@ mod jetstream;
 mod links;
 mod monitoring;
 mod mqtt;
+mod ocsp;
 mod operations;
 mod operator;
 mod ordering;

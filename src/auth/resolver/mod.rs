@@ -4,8 +4,8 @@ mod directory;
 mod http;
 #[cfg(test)]
 mod tests;
-mod url;
 
 pub use directory::{Directory, StoreError};
 pub use http::{AccountServer, FETCH_TIMEOUT};
-pub use url::Url;
+
+pub use crate::transport::http::Url;

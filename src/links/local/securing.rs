@@ -7,9 +7,11 @@ use tracing::{debug, error};
 use super::Links;
 use crate::errand::Errand;
 use crate::links::party::Fault;
+use crate::links::spec::Kind;
 use crate::links::wire::{Switch, Wire};
 use crate::routing::Router;
 use crate::transport::tls::TlsError;
+use crate::transport::tls::ocsp::Role;
 use crate::transport::{Shaken, Shook};
 
 impl Links {
@@ -47,7 +49,12 @@ impl Links {
         let mut wire = self.wire(socket.slot);
         wire.touch();
         wire.connection.link.negotiation().held.extend_from_slice(input);
-        match wire.connection.link.next_shake(wire.common.shard) {
+        let role = match wire.connection.kind {
+            Kind::Leaf => Role::Leaf,
+            Kind::Route => Role::Route,
+            Kind::Gateway => Role::Gateway,
+        };
+        match wire.connection.link.next_shake(wire.common.shard, role) {
             Ok(shake) => wire.common.errands.extend(shake.map(Errand::Handshake)),
             Err(error) => self.fail_handshake(socket, error, router),
         }

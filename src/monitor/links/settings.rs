@@ -73,6 +73,8 @@ struct Remote<'a> {
     urls: Vec<String>,
     #[serde(skip_serializing_if = "is_zero")]
     deny: Deny<'a>,
+    #[serde(skip_serializing_if = "is_zero")]
+    tls_ocsp_peer_verify: bool,
 }
 
 #[derive(Default, PartialEq, Serialize)]
@@ -99,6 +101,8 @@ struct Terms {
     tls_required: bool,
     #[serde(skip_serializing_if = "is_zero")]
     tls_verify: bool,
+    #[serde(skip_serializing_if = "is_zero")]
+    tls_ocsp_peer_verify: bool,
     /// Only if it is not the server's.
     #[serde(skip_serializing_if = "is_zero")]
     write_deadline: Option<u64>,
@@ -162,6 +166,7 @@ impl Terms {
             tls_timeout: seconds(tls.map_or(TlsOptions::DEFAULT_TIMEOUT, |tls| tls.timeout)),
             tls_required: tls.is_some(),
             tls_verify: tls.is_some_and(|tls| tls.verify),
+            tls_ocsp_peer_verify: tls.is_some_and(TlsOptions::verifies_peers_by_ocsp),
             write_deadline: (deadline != options.limits.write_deadline)
                 .then_some(deadline.as_nanos() as u64),
             write_timeout: (patience.write_timeout == WriteTimeout::Close).then_some("close"),
@@ -184,6 +189,10 @@ impl<'a> Remote<'a> {
             tls_timeout: remote.tls.as_ref().map(|tls| seconds(tls.timeout)),
             urls: addresses(&remote.urls),
             deny: Deny { exports: &remote.deny_exports, imports: &remote.deny_imports },
+            tls_ocsp_peer_verify: remote
+                .tls
+                .as_ref()
+                .is_some_and(TlsOptions::verifies_peers_by_ocsp),
         }
     }
 }

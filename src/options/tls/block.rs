@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use midge_conf::{Data, Position, Sources, System};
 
-use crate::options::duration;
+use super::ocsp;
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::options::{duration, foreign};
 use crate::transport::tls::{
     self, HandshakeFirst, KeyPair, Lookup, Material, Roots, TlsOptions, read_chain, read_key,
 };
@@ -114,7 +115,14 @@ const KEYS: &[Key<Block>] = &[
         (true, Side::Accepting | Side::Spoke) => Err(f.invalid("is only for routes and gateways")),
         _ => set(&mut b.checks_known_urls, switch_for(ACCEPTS, b.side, f)?),
     }),
-    key(&["ocsp_peer", "cert_match_skip_invalid"], |_, f| {
+    key(&["ocsp_peer"], |b, f| match (ocsp::read_peer(f)?, b.side) {
+        (Some(_), Side::Dialling | Side::Mutual) => {
+            f.advise("has an effect only for clients and leaves");
+            Ok(())
+        }
+        (rules, _) => set(&mut b.material.ocsp_peer, rules),
+    }),
+    key(&["cert_match_skip_invalid"], |_, f| {
         if matches!(f.value.data, Data::Bool(false)) { Ok(()) } else { Err(unsupported(f)) }
     }),
     key(&["cert_store", "cert_match", "cert_match_by", "ca_certs_match"], |_, f| {
@@ -170,6 +178,9 @@ impl Block {
             ..self.material.clone()
         };
         let verify = self.verify || self.map_users || self.side == Side::Mutual;
+        if material.ocsp_peer.is_some() && self.side == Side::Accepting && !verify {
+            return Err(problem("ocsp_peer needs verify, or peers show no certificate"));
+        }
         let mut options = TlsOptions::new(material, verify)
             .map_err(|error| problem(&format!("cannot be set up: {error}")))?;
         options.timeout = self.timeout.unwrap_or(TlsOptions::DEFAULT_TIMEOUT);
@@ -220,7 +231,10 @@ impl File {
 }
 
 fn unsupported(field: &Field) -> Problem {
-    Problem::new(field.key_position, format!("{:?} is not supported", field.name))
+    foreign::refused(
+        field,
+        "it is for Windows' certificate store; give cert_file and key_file instead",
+    )
 }
 
 /// nats-server takes every key in every block, so one that is out of place is no error.
@@ -279,7 +293,7 @@ fn sha256(text: &str) -> Result<[u8; 32], String> {
     Ok(std::array::from_fn(|index| (digits[2 * index] << 4 | digits[2 * index + 1]) as u8))
 }
 
-fn seconds(field: &Field) -> Result<Duration, Problem> {
+pub(super) fn seconds(field: &Field) -> Result<Duration, Problem> {
     let seconds = match field.value.data {
         Data::Integer(seconds) => seconds as f64,
         Data::Float(seconds) => seconds,

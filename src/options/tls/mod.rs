@@ -1,6 +1,7 @@
 //! The client port's TLS, from the file and the flags, and HTTPS for monitoring.
 
 mod block;
+mod ocsp;
 
 use std::path::PathBuf;
 
@@ -15,6 +16,8 @@ use crate::transport::tls::TlsOptions;
 pub(super) const KEYS: &[Key<Draft>] = &[
     key(&["tls"], |d, f| set(&mut d.tls.block, Some(Block::read(f, Side::Accepting)?))),
     key(&["allow_non_tls"], |d, f| set(&mut d.options.allow_non_tls, f.expect_bool()?)),
+    key(&["ocsp"], ocsp::read_stapling),
+    key(&["ocsp_cache"], ocsp::read_cache),
     key(&["https"], |d, f| d.tls.https.read(f)),
     key(&["https_port"], |d, f| set(&mut d.tls.https.port, f.integer_as(address::port)?)),
 ];
@@ -99,6 +102,7 @@ pub(crate) const HELP: &str = r#"TLS goes in the tls block of the config file:
         ca_file: "ca.pem"             # Who may sign clients' certificates
         verify: true                  # Demand a certificate of each client
         verify_and_map: true          # The same, and it names the user
+        ocsp_peer: true               # Ask whether it has been revoked
         min_version: "1.2"            # Or "1.3"
         timeout: 2                    # Seconds for the handshake
         handshake_first: false        # Or true, "auto" or a duration

@@ -22,8 +22,23 @@ pub fn alternative_names<'a>(certificate: &'a X509Certificate) -> &'a [GeneralNa
 /// Whether the certificate in `der` bears a good signature by `key`.
 pub fn is_signed_by(der: &[u8], key: &SubjectPublicKeyInfo) -> bool {
     let (Ok(certificate), Some(algorithm)) = (parse(der), member(der, 1)) else { return false };
+    has_signed(
+        key,
+        algorithm,
+        certificate.tbs_certificate.as_ref(),
+        &certificate.signature_value.data,
+    )
+}
+
+/// `algorithm` is the contents of its identifier.
+pub fn has_signed(
+    key: &SubjectPublicKeyInfo,
+    algorithm: &[u8],
+    message: &[u8],
+    signature: &[u8],
+) -> bool {
     let named = SIGNATURES.all.iter().filter(|known| *known.signature_alg_id() == *algorithm);
-    verifies(named, key, certificate.tbs_certificate.as_ref(), &certificate.signature_value.data)
+    verifies(named, key, message, signature)
 }
 
 /// Whether `key` signed a TLS 1.2 handshake. rustls checks that only for a v3 certificate's key.

@@ -1,9 +1,9 @@
 //! The dialling side.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
@@ -23,6 +23,21 @@ impl Built {
     pub fn client(&self) -> Arc<ClientConfig> {
         self.client.get_or_init(|| build(self)).clone()
     }
+
+    /// For one handshake, whose peer's OCSP response goes in `staple`.
+    pub fn client_keeping(
+        &self,
+        staple: Arc<OnceLock<Vec<u8>>>,
+    ) -> Result<Arc<ClientConfig>, Error> {
+        let mut config = (*self.client()).clone();
+        let (roots, provider) = (self.roots().store().into(), config.crypto_provider().clone());
+        let webpki = WebPkiServerVerifier::builder_with_provider(roots, provider);
+        let webpki = (!self.material.insecure).then(|| webpki.build()).transpose();
+        let webpki = webpki.map_err(|error| Error::General(error.to_string()))?;
+        let verifier = ServerVerifier { webpki, staple: Some(staple) };
+        config.dangerous().set_certificate_verifier(Arc::new(verifier));
+        Ok(Arc::new(config))
+    }
 }
 
 fn build(built: &Built) -> Arc<ClientConfig> {
@@ -31,7 +46,9 @@ fn build(built: &Built) -> Arc<ClientConfig> {
         .with_protocol_versions(material.versions())
         .expect("the accepting side was built from the same algorithms");
     let builder = match material.insecure {
-        true => builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyServer)),
+        true => builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(ServerVerifier::default())),
         false => builder.with_root_certificates(material.roots().store()),
     };
     let mut config = match material.key_pairs.first() {
@@ -43,20 +60,29 @@ fn build(built: &Built) -> Arc<ClientConfig> {
     Arc::new(config)
 }
 
-/// `insecure: true`.
-#[derive(Debug)]
-struct AnyServer;
+#[derive(Debug, Default)]
+struct ServerVerifier {
+    /// `None` with `insecure: true`.
+    webpki: Option<Arc<WebPkiServerVerifier>>,
+    staple: Option<Arc<OnceLock<Vec<u8>>>>,
+}
 
-impl ServerCertVerifier for AnyServer {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
-        _leaf: &CertificateDer<'_>,
-        _intermediates: &[CertificateDer<'_>],
-        _name: &ServerName<'_>,
-        _ocsp: &[u8],
-        _now: UnixTime,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
+        if let Some(staple) = &self.staple {
+            staple.get_or_init(|| ocsp.into());
+        }
+        match &self.webpki {
+            Some(webpki) => webpki.verify_server_cert(leaf, intermediates, name, ocsp, now),
+            None => Ok(ServerCertVerified::assertion()),
+        }
     }
 
     fn verify_tls12_signature(

@@ -11,6 +11,7 @@ use rustls::{CipherSuite, ClientConfig, NamedGroup, ServerConfig, SupportedProto
 use sha2::{Digest, Sha256};
 
 use super::keys::{Chooser, KeyPair};
+use super::ocsp::PeerRules;
 use super::throttle::Throttle;
 use super::trust::{ClientVerifier, Roots};
 use super::{algorithms, certificate};
@@ -55,6 +56,7 @@ pub struct Material {
     pub rate_limit: Option<u64>,
     /// When dialling, take any server's certificate.
     pub insecure: bool,
+    pub ocsp_peer: Option<PeerRules>,
 }
 
 pub(super) struct Built {
@@ -65,6 +67,16 @@ pub(super) struct Built {
     pub throttle: Option<Throttle>,
     /// Built when first needed, as that may read the system's roots.
     pub client: OnceLock<Arc<ClientConfig>>,
+    system_roots: OnceLock<Roots>,
+}
+
+impl Built {
+    pub fn roots(&self) -> &Roots {
+        self.material
+            .roots
+            .as_ref()
+            .unwrap_or_else(|| self.system_roots.get_or_init(Roots::of_system))
+    }
 }
 
 impl TlsOptions {
@@ -101,6 +113,7 @@ impl TlsOptions {
                 anonymous,
                 throttle,
                 client: OnceLock::new(),
+                system_roots: OnceLock::new(),
             }),
         })
     }
@@ -113,6 +126,10 @@ impl TlsOptions {
     pub fn pins(&self) -> Vec<String> {
         let hex = |pin: &[u8; 32]| pin.iter().map(|byte| format!("{byte:02x}")).collect();
         self.built.material.pins.iter().map(hex).collect()
+    }
+
+    pub fn verifies_peers_by_ocsp(&self) -> bool {
+        self.built.material.ocsp_peer.is_some()
     }
 
     pub fn has_pins(&self) -> bool {

@@ -16,6 +16,10 @@ pub enum TlsError {
     Abandoned,
     #[error("{0:?} is neither a host name nor an address")]
     BadName(String),
+    #[error("the OCSP staple of our certificate has lapsed, or is not good")]
+    NoStaple,
+    #[error("{0}")]
+    Revocation(String),
     #[error("the session has failed")]
     Failed,
     #[error(transparent)]

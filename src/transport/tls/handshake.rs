@@ -1,15 +1,18 @@
 //! A handshake, at either end.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use rustls::client::UnbufferedClientConnection;
 use rustls::pki_types::ServerName;
 use rustls::server::UnbufferedServerConnection;
-use rustls::{CommonState, ProtocolVersion};
+use rustls::{CommonState, ProtocolVersion, ServerConfig};
 
 use super::algorithms::suite_name;
 use super::config::Built;
+use super::keys::Chooser;
+use super::ocsp::{Check, Method, Ocsp, Role};
+use super::path::Purpose;
 use super::records::{End, Records};
 use super::{Flow, Session, TlsError, TlsOptions};
 
@@ -24,6 +27,10 @@ pub struct Handshake {
     server_name: Option<Box<str>>,
     /// Made when the first bytes come.
     records: Option<Box<Records>>,
+    /// If there are staples for this kind of connection.
+    stapler: Option<Arc<Ocsp>>,
+    /// For the peer's, if it must show one.
+    staple: Option<Arc<OnceLock<Vec<u8>>>>,
 }
 
 pub enum Progress {
@@ -50,7 +57,14 @@ pub struct TlsFacts {
 impl Handshake {
     /// Cheap enough for a shard.
     pub fn accept(options: &TlsOptions) -> Self {
-        Self { built: options.built.clone(), anonymous: false, server_name: None, records: None }
+        Self {
+            built: options.built.clone(),
+            anonymous: false,
+            server_name: None,
+            records: None,
+            stapler: None,
+            staple: None,
+        }
     }
 
     /// As cheap.
@@ -66,6 +80,23 @@ impl Handshake {
     /// Shows the same certificates, and demands nothing of the client.
     pub fn accept_anyone(options: &TlsOptions) -> Self {
         Self { anonymous: true, ..Self::accept(options) }
+    }
+
+    /// Comes before a step. Returns what the peer has yet to pass, if that step is the last.
+    pub fn heed(&mut self, ocsp: &Arc<Ocsp>, role: Role) -> Option<Check> {
+        let (material, is_dialled) = (&self.built.material, self.server_name.is_some());
+        if self.records.is_none() && ocsp.staples_for(role) {
+            self.stapler = Some(ocsp.clone());
+        }
+        let method = match role {
+            _ if self.anonymous => return None,
+            Role::Client | Role::Leaf => Method::Chain(material.ocsp_peer?),
+            Role::Route | Role::Gateway if self.stapler.is_none() => return None,
+            _ if is_dialled => Method::Staple(self.staple.get_or_insert_default().clone()),
+            _ => Method::Responder,
+        };
+        let purpose = if is_dialled { Purpose::Server } else { Purpose::Client };
+        Some(Check { ocsp: ocsp.clone(), built: self.built.clone(), role, purpose, method })
     }
 
     /// Takes all of `input`, and appends what to send, which after an error is the alert. It may
@@ -103,13 +134,24 @@ impl Handshake {
         if !self.anonymous && throttle.as_ref().is_some_and(|it| !it.admits(Instant::now())) {
             return Err(TlsError::Throttled);
         }
-        let config = if self.anonymous { anonymous } else { server };
-        Ok(Box::new(Records::new(End::Server(UnbufferedServerConnection::new(config.clone())?))))
+        let mut config = if self.anonymous { anonymous } else { server }.clone();
+        if let Some(ocsp) = &self.stapler {
+            let pairs = ocsp.stapled(&self.built.material.key_pairs);
+            if pairs.is_empty() {
+                return Err(TlsError::NoStaple);
+            }
+            Arc::<ServerConfig>::make_mut(&mut config).cert_resolver = Arc::new(Chooser(pairs));
+        }
+        Ok(Box::new(Records::new(End::Server(UnbufferedServerConnection::new(config)?))))
     }
 
     fn say_hello(&self, name: &str) -> Result<Box<Records>, TlsError> {
         let name = ServerName::try_from(name).map_err(|_| TlsError::BadName(name.into()))?;
-        let connection = UnbufferedClientConnection::new(self.built.client(), name.to_owned())?;
+        let config = match &self.staple {
+            Some(staple) => self.built.client_keeping(staple.clone())?,
+            None => self.built.client(),
+        };
+        let connection = UnbufferedClientConnection::new(config, name.to_owned())?;
         let mut records = Box::new(Records::new(End::Client(connection)));
         records.process(&mut Vec::new())?;
         Ok(records)

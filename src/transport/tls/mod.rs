@@ -13,6 +13,7 @@ mod error;
 mod handshake;
 mod keys;
 mod names;
+pub mod ocsp;
 mod path;
 mod peer;
 mod records;

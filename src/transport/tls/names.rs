@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use x509_parser::asn1_rs::Tag;
-use x509_parser::prelude::{AttributeTypeAndValue, GeneralName, X509Certificate};
+use x509_parser::prelude::{AttributeTypeAndValue, GeneralName, X509Certificate, X509Name};
 
 use super::certificate;
 
@@ -78,8 +78,8 @@ pub fn names_a_host<'a>(leaf_der: &[u8], mut hosts: impl Iterator<Item = &'a str
 }
 
 /// As Go prints it, so that it can be pasted in as a user's name.
-pub(super) fn printed_subject(certificate: &X509Certificate) -> String {
-    let known: Vec<_> = certificate.subject().iter_attributes().filter_map(attribute).collect();
+pub(super) fn printed(name: &X509Name) -> String {
+    let known: Vec<_> = name.iter_attributes().filter_map(attribute).collect();
     let escape = |it: char| format!("{}{it}", if ",+\"\\<>;".contains(it) { "\\" } else { "" });
     let parts = ATTRIBUTES.iter().map(|(kind, _)| {
         let values = known.iter().filter(|(it, _)| it == kind);

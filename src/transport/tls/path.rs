@@ -1,4 +1,4 @@
-//! Finds a path of signatures from a client's certificate to a root, by nats-server's rules.
+//! Finds a path of signatures from a peer's certificate to a root, by nats-server's rules.
 //!
 //! webpki cannot stand in. It takes a root for a bare key, whatever its certificate forbids, and it
 //! refuses X.509 v1, a client marked as a CA, and constraints on e-mail addresses and URIs.
@@ -18,35 +18,48 @@ const INTERMEDIATES_MAX: usize = 6;
 /// Bounds the work that a stranger can cause.
 const SIGNATURES_MAX: usize = 40;
 
+/// Which end of a connection the certificate is for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Client,
+    Server,
+}
+
 struct Candidate<'a> {
     der: &'a [u8],
     certificate: X509Certificate<'a>,
     is_root: bool,
 }
 
-struct Search<'a> {
-    issuers: &'a [Candidate<'a>],
+struct Search<'a, 'der> {
+    issuers: &'a [Candidate<'der>],
     /// From the leaf up.
-    path: Vec<&'a Candidate<'a>>,
+    path: Vec<&'a Candidate<'der>>,
+    purpose: Purpose,
     signatures_left: usize,
     now: UnixTime,
 }
 
-pub fn verify(
-    leaf: &[u8],
-    intermediates: &[CertificateDer],
-    roots: &[CertificateDer],
+/// From the leaf to its root.
+pub fn find<'der>(
+    leaf: &'der [u8],
+    intermediates: &'der [CertificateDer],
+    roots: &'der [CertificateDer],
+    purpose: Purpose,
     now: UnixTime,
-) -> Result<(), CertificateError> {
+) -> Result<Vec<&'der [u8]>, CertificateError> {
     let leaf = Candidate::new(leaf, false)?;
-    check_fit_for_clients(&leaf.certificate, now)?;
+    check_fit(&leaf.certificate, purpose, now)?;
     if roots.iter().any(|root| root.as_ref() == leaf.der) {
-        return Ok(());
+        return Ok(vec![leaf.der]);
     }
     let roots = roots.iter().map(|der| Candidate::new(der, true));
     let intermediates = intermediates.iter().map(|der| Candidate::new(der, false));
     let issuers = &Vec::from_iter(roots.chain(intermediates).flatten());
-    Search { issuers, path: vec![&leaf], signatures_left: SIGNATURES_MAX, now }.climb(&leaf)
+    let mut search =
+        Search { issuers, path: vec![&leaf], purpose, signatures_left: SIGNATURES_MAX, now };
+    search.climb(&leaf)?;
+    Ok(search.path.iter().map(|candidate| candidate.der).collect())
 }
 
 impl<'a> Candidate<'a> {
@@ -70,7 +83,7 @@ impl<'a> Candidate<'a> {
     }
 }
 
-impl<'a> Search<'a> {
+impl<'a, 'der> Search<'a, 'der> {
     /// Tries each issuer of that name, since a CA may be renewed or signed by several.
     fn climb(&mut self, child: &Candidate) -> Result<(), CertificateError> {
         let mut outcome = Err(CertificateError::UnknownIssuer);
@@ -87,31 +100,34 @@ impl<'a> Search<'a> {
         outcome
     }
 
-    fn pass(&mut self, child: &Candidate, issuer: &'a Candidate) -> Result<(), CertificateError> {
+    fn pass(
+        &mut self,
+        child: &Candidate,
+        issuer: &'a Candidate<'der>,
+    ) -> Result<(), CertificateError> {
         let below = self.path.len() - 1;
         if below > INTERMEDIATES_MAX || self.signatures_left == 0 || !issuer.may_issue(below) {
             return Err(CertificateError::UnknownIssuer);
         }
         self.signatures_left -= 1;
-        check_fit_for_clients(&issuer.certificate, self.now)?;
+        check_fit(&issuer.certificate, self.purpose, self.now)?;
         if !is_signed_by(child.der, issuer.certificate.public_key()) {
             return Err(CertificateError::BadSignature);
         }
-        if !issuer.is_root {
-            self.path.push(issuer);
-            let outcome = self.climb(issuer);
-            self.path.pop();
-            outcome?;
-        }
+        self.path.push(issuer);
+        let climbed = if issuer.is_root { Ok(()) } else { self.climb(issuer) };
         // Last, so that only constraints which a root vouches for cost anything.
-        let names = self.path.iter().flat_map(|below| alternative_names(&below.certificate));
-        constraints::check(&issuer.certificate, &Vec::from_iter(names))
+        let names = self.path[..=below].iter().flat_map(|it| alternative_names(&it.certificate));
+        let outcome =
+            climbed.and_then(|()| constraints::check(&issuer.certificate, &Vec::from_iter(names)));
+        outcome.inspect_err(|_| self.path.truncate(below + 1))
     }
 }
 
 /// What every certificate on a path must meet, the root's too.
-fn check_fit_for_clients(
+fn check_fit(
     certificate: &X509Certificate,
+    purpose: Purpose,
     now: UnixTime,
 ) -> Result<(), CertificateError> {
     let (validity, now) = (certificate.validity(), now.as_secs() as i64);
@@ -125,10 +141,10 @@ fn check_fit_for_clients(
     if repeats_an_extension || certificate.signature != certificate.signature_algorithm {
         return Err(CertificateError::BadEncoding);
     }
-    certificate.extensions().iter().try_for_each(check_extension)
+    certificate.extensions().iter().try_for_each(|it| check_extension(it, purpose))
 }
 
-fn check_extension(extension: &X509Extension) -> Result<(), CertificateError> {
+fn check_extension(extension: &X509Extension, purpose: Purpose) -> Result<(), CertificateError> {
     let binding = [
         OID_X509_EXT_BASIC_CONSTRAINTS,
         OID_X509_EXT_EXTENDED_KEY_USAGE,
@@ -138,8 +154,11 @@ fn check_extension(extension: &X509Extension) -> Result<(), CertificateError> {
         OID_X509_EXT_SUBJECT_ALT_NAME,
     ];
     match extension.parsed_extension() {
-        ParsedExtension::ExtendedKeyUsage(usage) if usage.client_auth || usage.any => Ok(()),
-        ParsedExtension::ExtendedKeyUsage(_) => Err(CertificateError::InvalidPurpose),
+        ParsedExtension::ExtendedKeyUsage(usage) => match purpose {
+            Purpose::Client if usage.client_auth || usage.any => Ok(()),
+            Purpose::Server if usage.server_auth || usage.any => Ok(()),
+            _ => Err(CertificateError::InvalidPurpose),
+        },
         ParsedExtension::BasicConstraints(_)
         | ParsedExtension::KeyUsage(_)
         | ParsedExtension::NameConstraints(_)

@@ -19,7 +19,7 @@ impl PeerCertificate {
         let certificate = certificate::parse(der).ok()?;
         let digest = |bytes| Sha256::digest(bytes).iter().map(|it| format!("{it:02x}")).collect();
         Some(Self {
-            subject: names::printed_subject(&certificate),
+            subject: names::printed(certificate.subject()),
             spki_sha256: digest(certificate.public_key().raw),
             cert_sha256: digest(der),
         })

@@ -13,7 +13,7 @@ use rustls::{
 
 use super::algorithms::SIGNATURES;
 use super::certificate::{parse, signed_tls12};
-use super::path;
+use super::path::{self, Purpose};
 
 /// Trusted certificates.
 #[derive(Clone, PartialEq)]
@@ -33,6 +33,10 @@ impl Roots {
 
     pub fn of_system() -> Self {
         Self { certificates: rustls_native_certs::load_native_certs().certs, named: false }
+    }
+
+    pub(super) fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.certificates
     }
 
     pub(super) fn store(&self) -> RootCertStore {
@@ -73,7 +77,7 @@ impl ClientCertVerifier for ClientVerifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        path::verify(leaf, intermediates, &self.roots.certificates, now)?;
+        path::find(leaf, intermediates, &self.roots.certificates, Purpose::Client, now)?;
         Ok(ClientCertVerified::assertion())
     }
 

@@ -130,7 +130,7 @@ pub fn der(tag: u8, contents: &[u8]) -> Vec<u8> {
     [&head, contents].concat()
 }
 
-fn members(sequence: &[u8]) -> Vec<Vec<u8>> {
+pub fn members(sequence: &[u8]) -> Vec<Vec<u8>> {
     let mut rest = Any::from_der(sequence).unwrap().1.data;
     let member = || {
         let length = rest.len() - Any::from_der(rest).ok()?.0.len();

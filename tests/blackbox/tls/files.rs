@@ -122,7 +122,7 @@ fn a_bad_setting_is_refused_with_its_cause() {
 #[test]
 fn what_is_not_built_is_named() {
     for (setting, cause) in [
-        ("ocsp_peer: true", r#""ocsp_peer" is not supported"#),
+        ("cert_store: WindowsLocalMachine", "certificate store"),
         ("curve_preferences: [CurveP521]", "none that is supported: CurveP521"),
         ("cipher_suites: [TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA]", "none that is supported: TLS_"),
     ] {

@@ -1,4 +1,4 @@
-//! The address of an account server.
+//! The address of an account server or an OCSP responder.
 
 use std::fmt;
 
@@ -11,12 +11,12 @@ use crate::protocol::Secret;
 /// Shows only its scheme, host and port, since any other part may hold a secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Url {
-    pub(super) is_https: bool,
+    pub is_https: bool,
     /// The host and perhaps the port, as written.
     pub(super) authority: String,
     pub(super) host: String,
     pub(super) port: u16,
-    /// Ends with `/`. An account's key goes after it.
+    /// Ends with `/`.
     pub(super) path: Secret,
     /// The user and password, in base64.
     pub(super) login: Option<Secret>,
