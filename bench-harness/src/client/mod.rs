@@ -6,6 +6,7 @@ mod connection;
 mod frames;
 mod jetstream;
 mod leaf;
+pub mod mqtt;
 mod tls;
 mod verify;
 

@@ -3,6 +3,7 @@
 mod flow;
 mod footprint;
 mod hub;
+mod mqtt;
 mod nats_bench;
 mod round_trip;
 mod streams;
@@ -86,6 +87,13 @@ pub enum Measure {
         leaves: usize,
         subscriptions: usize,
     },
+    /// One MQTT publisher to one subscriber, at QoS 0.
+    MqttFlow {
+        payload_bytes: usize,
+        window_bytes: usize,
+    },
+    /// The time that this many devices take to resume their sessions.
+    MqttSessions(usize),
 }
 
 impl Measure {
@@ -126,6 +134,10 @@ impl Measure {
                 replicated::many(trial, streams, consumers_each)
             }
             Self::Hub { leaves, subscriptions } => hub::run(trial, leaves, subscriptions),
+            Self::MqttFlow { payload_bytes, window_bytes } => {
+                trial.time(mqtt::Flow::new(trial, payload_bytes, window_bytes)?)
+            }
+            Self::MqttSessions(count) => mqtt::reconnect(trial, count),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod core;
 mod jetstream;
 mod links;
+mod mqtt;
 mod replicated;
 
 use crate::client::{Connection, Dial};
@@ -10,9 +11,10 @@ use crate::load::Measure;
 use crate::metric::{Goal, Metric};
 
 /// The command line can name a group in place of its workloads.
-pub static GROUPS: [(&str, &[Workload]); 6] = [
+pub static GROUPS: [(&str, &[Workload]); 7] = [
     ("core", core::WORKLOADS),
     ("links", links::WORKLOADS),
+    ("mqtt", mqtt::WORKLOADS),
     ("jetstream", jetstream::WORKLOADS),
     ("jetstream-smaller", jetstream::SMALLER),
     ("replicated", replicated::WORKLOADS),
