@@ -60,7 +60,7 @@ pub enum Closed {
 
 pub struct Clients {
     pub(super) shard: ShardId,
-    pub(super) policy: Arc<Policy>,
+    pub policy: Arc<Policy>,
     pub identity: Arc<Identity>,
     /// A copy of the options' own, one pointer closer to each delivery.
     pub(super) limits: Limits,
@@ -84,6 +84,7 @@ pub struct Clients {
     /// Replies to service imports, which go on once the routing that met them is over.
     pub(super) replies: Vec<(Origin, Letter)>,
     pub inbox: Inbox,
+    pub for_sessions: crate::mqtt::store::Inbox,
     pub links: Links,
     pub(super) returns: Returns,
     pub(super) traces: Traces,
@@ -127,6 +128,7 @@ impl Clients {
             happenings: Vec::new(),
             replies: Vec::new(),
             inbox: Inbox::default(),
+            for_sessions: Default::default(),
             wall_clock: Timestamp::UNIX_EPOCH,
             errands: Vec::new(),
             open: 0,

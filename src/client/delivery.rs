@@ -152,6 +152,7 @@ impl Clients {
                 return self.deliver_to_device(to, (socket, terms), message, origin);
             }
             Owner::Switch => self.replies.push((origin, letter())),
+            Owner::Sessions(socket) => return self.for_sessions.add(socket, to, message, origin),
             Owner::JetStream(inlet) if inlet.takes_answers() => {
                 self.inbox.add(inlet, origin, message);
             }

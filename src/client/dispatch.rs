@@ -26,7 +26,7 @@ pub struct Dispatch {
     accounts: Arc<Accounts>,
     /// What we subscribe to for the authority.
     listens: Vec<(Listen, SubscriptionId)>,
-    pub(super) random: fastrand::Rng,
+    pub random: fastrand::Rng,
     /// For a subject that a mapping has changed.
     pub(super) subject_room: Vec<u8>,
     /// The last subject that the client being served was allowed to publish to.

@@ -20,6 +20,8 @@ pub const DIRECT_QUEUE: &[u8] = b"_sys_";
 pub const ANSWERER: SocketId = SocketId { generation: 1, ..SocketId::NONE };
 /// Publishes the calls by which a stream looks after its consumers at its origins.
 pub const REQUESTER: SocketId = SocketId { generation: 2, ..SocketId::NONE };
+/// Publishes what MQTT's sessions store, and their calls, on subjects that no client chooses.
+pub const MQTT_STORE: SocketId = SocketId { generation: 3, ..SocketId::NONE };
 /// Bits of a publisher's slot. No socket has a slot this high, and no stream a key.
 const SERVER: u32 = 1 << 31;
 const ANSWER: u32 = 1 << 30;
@@ -98,10 +100,12 @@ pub fn is_answerer(publisher: SocketId) -> bool {
 }
 
 /// Whether the API takes a call from a publisher. The server publishes to subjects that clients
-/// chose, and might not use, so from itself it takes only what mirrors and sources need.
+/// chose, and might not use, so from itself it takes only what mirrors, sources and MQTT need.
 #[inline]
 pub fn may_call(publisher: SocketId, subject: &[u8]) -> bool {
-    !is_server(publisher) || publisher == REQUESTER && subject.starts_with(b"$JS.API.CONSUMER.")
+    !is_server(publisher)
+        || publisher == MQTT_STORE
+        || publisher == REQUESTER && subject.starts_with(b"$JS.API.CONSUMER.")
 }
 
 /// One of JetStream's subscriptions.

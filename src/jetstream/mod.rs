@@ -43,8 +43,8 @@ use directory::{Clustered, Directory};
 pub use findings::Findings;
 use groups::{Groups, Listener};
 pub use host::{
-    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Inlet, Neighbour,
-    REQUESTER, Signal, Tap, Want, Watch, is_answerer, may_call,
+    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Inlet, MQTT_STORE,
+    Neighbour, REQUESTER, Signal, Tap, Want, Watch, is_answerer, may_call,
 };
 pub use inbox::Inbox;
 use limits::Settings;

@@ -52,6 +52,8 @@ pub enum Owner {
     /// The way back for replies to this shard's service imports.
     Switch,
     JetStream(Inlet),
+    /// The MQTT store, for the session of this connection.
+    Sessions(SocketId),
 }
 
 impl Owner {

@@ -343,7 +343,7 @@ impl<E: Edge> Shard<E> {
         let has_work = !self.words.is_empty() || self.intake.has_work(&self.dispatch.router);
         let streams = self.streams.as_ref().map(|streams| streams.deadline(&self.dispatch));
         let own = if has_work { Instant::ZERO } else { self.dispatch.deadline() };
-        own.min(streams.unwrap_or(Instant::NEVER))
+        own.min(streams.unwrap_or(Instant::NEVER)).min(self.sessions.deadline(&self.dispatch))
     }
 
     /// Between turns.

@@ -22,9 +22,13 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_reading(command, Stdio::null())
+    }
+
+    pub fn spawn_reading(command: &mut Command, input: impl Into<Stdio>) -> Self {
         remember_failures();
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null());
+        command.stdin(input);
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         let die_with_test = || {
             // SAFETY: This option takes a number and touches no memory.

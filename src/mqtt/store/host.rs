@@ -1,0 +1,156 @@
+//! The rest of a shard, as the store sees it.
+
+use midge_shards::{Instant, SocketId};
+
+use super::calls::{Asker, Call};
+use super::session::Step;
+use super::site::Site;
+use crate::accounts::AccountId;
+use crate::auth::exchange::Letter;
+use crate::client::Dispatch;
+use crate::jetstream::{MQTT_STORE, Want, is_answerer};
+use crate::mqtt::exchange::Devices;
+use crate::mqtt::headers::Marks;
+use crate::options::MqttOptions;
+use crate::protocol::Message;
+use crate::routing::{Origin, Owner, Sid, Subscriber, SubscriptionId};
+use crate::subject::Pattern;
+
+/// The queue group of a shared subscription's members.
+pub const MEMBERS: &str = "members";
+
+/// What one of the store's subscriptions is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    Answers,
+    /// Word from the next connection that wants a session.
+    Holder,
+    /// A session's own consumer.
+    Feed,
+    /// A shared subscription's consumer.
+    Share,
+    /// Retained messages as they are published.
+    Retained,
+}
+
+impl Port {
+    const ALL: [Self; 5] = [Self::Answers, Self::Holder, Self::Feed, Self::Share, Self::Retained];
+}
+
+/// One of the store's subscriptions.
+#[must_use]
+pub struct Tap(Option<SubscriptionId>);
+
+/// What has come for the store since its last turn.
+#[derive(Default)]
+pub struct Inbox(pub(super) Vec<(SocketId, Port, Letter)>);
+
+impl Inbox {
+    /// Returns whether that counts as a delivery.
+    pub fn add(&mut self, socket: SocketId, to: &Subscriber, it: &Message, from: Origin) -> bool {
+        let port = Port::ALL[usize::from(to.sid[0])];
+        let message = match port {
+            Port::Answers => *it,
+            // Whoever asks JetStream something chooses the subject of its answer.
+            _ if is_answerer(from.socket) => return false,
+            Port::Retained if !Marks::of(it).retain => return false,
+            Port::Retained => Message { body: &it.body[..it.headers_len], ..*it },
+            Port::Holder | Port::Feed | Port::Share => *it,
+        };
+        self.0.push((socket, port, Letter::new(to.account, &message)));
+        port != Port::Retained
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+pub trait Host: Devices {
+    /// What it gets is put in the [`Inbox`].
+    fn subscribe(&mut self, to: SocketId, port: Port, account: AccountId, pattern: &str) -> Tap;
+    fn unsubscribe(&mut self, tap: Tap);
+    /// As a client of the account would. Returns whether anyone wanted it.
+    fn publish(&mut self, account: AccountId, message: &Message) -> bool;
+    /// Whether anyone, anywhere, subscribes to exactly this.
+    fn is_heard(&mut self, account: AccountId, subject: &str) -> bool;
+    fn random(&mut self) -> u64;
+}
+
+impl Host for Dispatch {
+    fn subscribe(&mut self, to: SocketId, port: Port, account: AccountId, pattern: &str) -> Tap {
+        let subscriber = Subscriber {
+            owner: Owner::Sessions(to),
+            sid: Sid::from_slice(&[port as u8]),
+            account,
+            queue: (port == Port::Share).then(|| MEMBERS.as_bytes().into()),
+            is_filtered: false,
+        };
+        Tap(Pattern::parse(pattern.as_bytes()).map(|it| self.router.subscribe(subscriber, it)))
+    }
+
+    fn unsubscribe(&mut self, Tap(id): Tap) {
+        id.into_iter().for_each(|id| self.router.unsubscribe(id));
+    }
+
+    fn publish(&mut self, account: AccountId, message: &Message) -> bool {
+        let origin = Origin { socket: MQTT_STORE, ..self.own_origin() };
+        // Domains are mappings. What we store has been mapped once already.
+        if message.subject.starts_with(b"$JS.") {
+            self.map_and_publish(origin, account, message)
+        } else {
+            Dispatch::publish(self, origin, account, message)
+        }
+    }
+
+    fn is_heard(&mut self, account: AccountId, subject: &str) -> bool {
+        self.router.has_interest(account, subject.as_bytes(), Want::Plain)
+    }
+
+    fn random(&mut self) -> u64 {
+        self.random.u64(..)
+    }
+}
+
+/// What holds for all sessions in one turn.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pub now: Instant,
+    /// Both in milliseconds since 1970.
+    pub time: i64,
+    pub started: i64,
+    /// Empty if it has none that outlasts a restart.
+    pub server_name: &'a str,
+    pub options: &'a MqttOptions,
+}
+
+/// What one session acts through.
+pub struct Context<'a> {
+    pub socket: SocketId,
+    pub host: &'a mut dyn Host,
+    pub site: &'a mut Site,
+    pub at: Moment<'a>,
+}
+
+impl Context<'_> {
+    /// The session hears of the outcome under `step`, if it is still there.
+    pub fn ask(&mut self, step: Step, call: Call) {
+        self.site.calls.push(Asker::Session(self.socket, step), call, self.at.now);
+    }
+
+    /// Publishes, and expects no answer.
+    pub fn tell(&mut self, subject: &[u8], body: &[u8]) {
+        self.host.publish(self.site.account, &Message { subject, body, ..Message::default() });
+    }
+
+    pub fn listen(&mut self, port: Port, pattern: &str) -> Tap {
+        self.host.subscribe(self.socket, port, self.site.account, pattern)
+    }
+
+    pub fn hang_up(&mut self, tap: &mut Option<Tap>) {
+        if let Some(tap) = tap.take() {
+            self.host.unsubscribe(tap);
+        }
+    }
+}
