@@ -18,6 +18,7 @@ use super::devices::Depot;
 use super::events::Happening;
 use super::figures::{Activity, Figures};
 use super::traced::Traces;
+use super::unheard::Unheard;
 use super::{Client, Errand, Greeting, Seat, Standing, trace};
 use crate::auth::exchange::{Letter, Peer, Policy, Request};
 use crate::auth::spec::ConnectionType;
@@ -70,6 +71,7 @@ pub struct Clients {
     pub(super) slots: Vec<Option<Client>>,
     pub(super) outbox: Outbox,
     pub(super) burst: Burst,
+    pub(super) unheard: Unheard,
     pub(super) timers: Timers<u32>,
     pub(super) tracing: bool,
     /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
@@ -120,6 +122,7 @@ impl Clients {
             slots: Vec::new(),
             outbox: Outbox::default(),
             burst: Burst::default(),
+            unheard: Unheard::default(),
             timers: Timers::default(),
             tracing: false,
             work: 0,
@@ -146,6 +149,7 @@ impl Clients {
         (self.now, self.wall_clock) = (now, wall_clock);
         self.tracing = tracing::enabled!(Level::TRACE);
         self.links.begin_turn(now, wall_clock, self.tracing);
+        self.unheard.begin_turn(now);
         self.counters.turns += 1;
     }
 

@@ -21,7 +21,7 @@ use crate::options::Entrance;
 use crate::routing::{Listed, Router};
 use crate::system::Traffic;
 
-const SLOTS_PER_SLICE: usize = 256;
+pub(super) const SLOTS_PER_SLICE: usize = 256;
 /// Of the subscriptions, so many are looked at in a slice, and so many of those described.
 const SUBSCRIPTIONS_SEEN_MAX: usize = 4096;
 const SUBSCRIPTIONS_TOLD_MAX: usize = 1024;
@@ -90,11 +90,11 @@ impl Client {
         }
     }
 
-    fn flow(&self) -> Flow {
+    pub(super) fn flow(&self) -> Flow {
         Flow { inbound: self.sent, outbound: self.received }
     }
 
-    fn report(&self, shard: usize, with_certificates: bool) -> ConnectionReport {
+    pub(super) fn report(&self, shard: usize, with_certificates: bool) -> ConnectionReport {
         let tls = self.tls.as_deref().map(|facts| match with_certificates {
             true => facts.clone(),
             false => TlsFacts { chain: Vec::new(), ..*facts },
@@ -174,7 +174,7 @@ impl Clients {
         }
     }
 
-    fn slice(&self, slice: usize) -> impl Iterator<Item = &Client> {
+    pub(super) fn slice(&self, slice: usize) -> impl Iterator<Item = &Client> {
         self.slots.iter().skip(places(slice).start).take(SLOTS_PER_SLICE).flatten()
     }
 }

@@ -10,6 +10,7 @@ mod devices;
 mod dispatch;
 mod events;
 mod figures;
+mod glance;
 mod greeting;
 mod history;
 mod lame_duck;
@@ -20,6 +21,7 @@ mod securing;
 mod session;
 mod trace;
 mod traced;
+mod unheard;
 mod upgrade;
 
 use std::collections::BTreeSet;
@@ -44,6 +46,7 @@ use crate::transport::websocket::Visit;
 pub use clients::{Arrival, Clients, Closed};
 pub use dispatch::Dispatch;
 pub use seat::{Seat, Seating};
+pub use unheard::UnheardReport;
 
 pub struct Client {
     pub link: Link,

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use super::api::ApiStats;
 use super::books::ByKind;
-use super::consumer::ConsumerInfo;
-pub use super::groups::{ClusterInfo, PeerInfo};
+pub use super::config::Retention;
+pub use super::consumer::ConsumerInfo;
+pub use super::groups::{ClusterInfo, ElectionReport, PeerInfo};
 pub use super::standing::GroupReport;
-use super::stream::StreamInfo;
+pub use super::stream::StreamInfo;
 
 /// Totals and troubles are always given, and cover every stream.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use midge_raft::{Role, Status};
 use midge_storage::StreamKey;
 
 use super::context::Context;
-use super::groups::ClusterInfo;
+use super::groups::{ClusterInfo, ElectionReport};
 use super::report::Totals;
 
 pub struct GroupReport {
@@ -16,6 +16,7 @@ pub struct GroupReport {
     pub info: ClusterInfo,
     /// `None` while the replica is being founded or rebuilt.
     pub status: Option<Status>,
+    pub elections: ElectionReport,
     /// Of its state, unless the storage has yet to apply some of what it was given.
     #[cfg(test)]
     pub digest: Option<u64>,
@@ -31,6 +32,7 @@ impl GroupReport {
             shard: cx.world.cluster.shard().index(),
             info: cx.groups.info(key, &cx.world)?,
             status: cx.groups.status(key),
+            elections: cx.groups.elections(key, cx.world.now)?,
             #[cfg(test)]
             digest: cx.storage.is_applied(key).then(|| cx.storage.digest(key)),
         })

@@ -12,6 +12,11 @@ use super::json::{finish, indent};
 /// Room for the cookies and tokens that a proxy may pass on.
 pub const REQUEST_BYTES_MAX: usize = 32 << 10;
 const HEADERS_MAX: usize = 128;
+/// A page may load only our own files, and its script cannot turn text into markup.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+                              img-src 'self'; connect-src 'self'; base-uri 'none'; \
+                              form-action 'none'; frame-ancestors 'none'; \
+                              require-trusted-types-for 'script'; trusted-types 'none'";
 
 /// One connection. It holds one answer at a time, and takes no input until that has been sent.
 #[derive(Default)]
@@ -149,6 +154,14 @@ impl<'a> Request<'a> {
         let Some(value) = self.parameter(name) else { return Ok(0) };
         value.parse().map_err(|_| format!("Error decoding int for '{name}': {value:?}"))
     }
+
+    /// For a number that cannot be negative, and whose zero is not its default.
+    pub fn count(&self, name: &str) -> Result<Option<u64>, String> {
+        let Some(value) = self.parameter(name) else { return Ok(None) };
+        let count =
+            value.parse().map_err(|_| format!("'{name}' must be a whole number: {value:?}"))?;
+        Ok(Some(count))
+    }
 }
 
 pub struct Response {
@@ -169,14 +182,15 @@ pub enum Status {
 }
 
 impl Response {
-    const JSON: &str = "application/json";
+    pub const JSON: &str = "application/json";
+    pub const HTML: &str = "text/html; charset=utf-8";
 
     pub fn text(status: Status, line: &str) -> Self {
         Self { status, content_type: "text/plain; charset=utf-8", body: format!("{line}\n") }
     }
 
-    pub fn html(body: String) -> Self {
-        Self { status: Status::Ok, content_type: "text/html; charset=utf-8", body }
+    pub fn of(content_type: &'static str, body: String) -> Self {
+        Self { status: Status::Ok, content_type, body }
     }
 
     pub fn json(status: Status, value: &impl Serialize) -> Self {
@@ -219,6 +233,9 @@ impl Response {
         );
         if let Ok(date) = DateTimePrinter::new().timestamp_to_rfc9110_string(&now) {
             head += &format!("Date: {date}\r\n");
+        }
+        if self.content_type == Self::HTML {
+            head += &format!("Content-Security-Policy: {CONTENT_POLICY}\r\n");
         }
         if self.status == Status::MethodNotAllowed {
             head += "Allow: GET, HEAD\r\n";

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam_channel::Receiver;
 use jiff::Timestamp;
 
+use super::page::Reel;
 use super::usage::{Meter, Usage};
 use super::{Dossier, ShardReport};
 use crate::auth::exchange::Policy;
@@ -83,6 +84,7 @@ struct Shared {
     meter: Mutex<Meter>,
     requests: Mutex<BTreeMap<&'static str, u64>>,
     respite_until: Mutex<Instant>,
+    reel: Mutex<Reel>,
 }
 
 impl Observer {
@@ -96,6 +98,7 @@ impl Observer {
             meter,
             requests,
             respite_until: started.into(),
+            reel: Mutex::default(),
         }))
     }
 
@@ -179,6 +182,10 @@ impl Observer {
     /// How often each path has been asked for over HTTP.
     pub(super) fn requests(&self) -> MutexGuard<'_, BTreeMap<&'static str, u64>> {
         lock(&self.0.requests)
+    }
+
+    pub(super) fn reel(&self) -> MutexGuard<'_, Reel> {
+        lock(&self.0.reel)
     }
 
     fn send<T: Send + 'static>(

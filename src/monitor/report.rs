@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use midge_shards::Histogram;
 
 use crate::accounts::AccountId;
 use crate::accounts::spec::AccountSpec;
@@ -33,8 +34,11 @@ pub struct ShardReport {
     pub ring_bytes: usize,
     /// The share of the last second or so spent working, from 0 to 1. Spinning is not work.
     pub load: f64,
+    /// The same, of the last five to ten seconds.
+    pub sustained_load: f64,
     /// Time spent working since the start.
     pub busy: Duration,
+    pub flushes: Histogram,
 }
 
 /// Totals since the start.

@@ -6,8 +6,8 @@ use super::http::{Request, Response, Status};
 use super::{
     AccountzOptions, AccstatzOptions, ConnzOptions, Failure, GatewayzOptions, IpqueueszOptions,
     JszOptions, LeafzOptions, Observer, RaftzOptions, RoutezOptions, SubszOptions, healthz,
+    metrics, page, warnings,
 };
-use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::transport::tls::Handshake;
 use crate::transport::tls::ocsp::Role;
 
@@ -30,6 +30,9 @@ const PAGES: &[(&str, Page)] = &[
     ("/gatewayz", |server, query| json(server.gatewayz(&GatewayzOptions::read(query)?))),
     ("/ipqueuesz", |server, query| json(server.ipqueuesz(&IpqueueszOptions::read(query)?))),
     ("/shardz", |server, _| json(server.shardz())),
+    ("/warnz", warnings::respond),
+    ("/metrics", metrics::respond),
+    (page::FOLDER, page::part),
 ];
 
 /// Each with the path that it stands for.
@@ -50,6 +53,7 @@ pub fn respond(server: &Observer, request: &Request) -> Response {
     let path = request.path.strip_prefix(&server.current().policy.options.http_base_path);
     let alias = ALIASES.into_iter().find(|&(alias, _)| path == Some(alias));
     let path = alias.map(|(_, path)| path).or(path);
+    let path = path.map(|path| if path.starts_with(page::FOLDER) { page::FOLDER } else { path });
     let Some(&(path, page)) = PAGES.iter().find(|&&(known, _)| path == Some(known)) else {
         return Response::text(Status::NotFound, "404 page not found");
     };
@@ -73,19 +77,7 @@ fn subsz(server: &Observer, query: &Request) -> Result<Response, Failure> {
     json(server.subsz(&SubszOptions::read(query)?, None))
 }
 
-fn index(server: &Observer, _: &Request) -> Result<Response, Failure> {
-    let options = &server.current().policy.options;
-    let base = options.http_base_path.split('/').map(|segment| {
-        percent_encoding::utf8_percent_encode(segment, percent_encoding::NON_ALPHANUMERIC)
-            .to_string()
-    });
-    let base = base.collect::<Vec<_>>().join("/");
-    let links: String = PAGES[1..]
-        .iter()
-        .map(|(path, _)| format!("<li><a href=\"{base}{path}\">{path}</a></li>\n"))
-        .collect();
-    Ok(Response::html(format!(
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<title>midge</title>\n\
-         <h1>midge {MIDGE_VERSION}</h1>\n<p>NATS {NATS_VERSION}</p>\n<ul>\n{links}</ul>\n</html>\n"
-    )))
+fn index(_: &Observer, request: &Request) -> Result<Response, Failure> {
+    let paths = PAGES.iter().map(|&(path, _)| path);
+    Ok(page::index(request, paths.filter(|path| !path.ends_with('/'))))
 }

@@ -40,6 +40,7 @@ fn shards() -> Option<Vec<ShardReport>> {
         ring_bytes: 16,
         load: 0.12345,
         busy: Duration::from_micros(17),
+        ..ShardReport::default()
     };
     Some(vec![unpinned.clone(), ShardReport { id: 0, cpu: Some(3), ..unpinned }])
 }
@@ -174,8 +175,8 @@ fn pages_lie_under_the_base_path() {
     let (_monitor, address) = start(Bounds::default(), options, shards);
     let mut client = Client::connect(address);
     for (path, status, text) in [
-        ("/nats", 200, "href=\"/nats/shardz\""),
-        ("/nats/", 200, "href=\"/nats/varz\""),
+        ("/nats", 200, "href=\"./nats/shardz\""),
+        ("/nats/", 200, "href=\"./varz\""),
         ("/nats/healthz", 200, HEALTHY),
         ("/nats/healthz?js-enabled-only=true&account=A&stream=S", 200, HEALTHY),
         ("/nats/healthz?js-server-only=yes", 400, "'js-server-only'"),

@@ -13,6 +13,8 @@ pub struct Usage {
     pub resident_bytes: u64,
     /// 100 for each busy core.
     pub cpu_percent: f64,
+    /// Since the start.
+    pub cpu_time: Duration,
     pub cores: usize,
 }
 
@@ -46,7 +48,12 @@ impl Meter {
             (self.window_start, self.spent_before_window) = (now, spent);
         }
         let resident_bytes = self.resident_bytes().unwrap_or(0);
-        Usage { resident_bytes, cpu_percent: self.cpu_percent, cores: self.cores }
+        Usage {
+            resident_bytes,
+            cpu_percent: self.cpu_percent,
+            cpu_time: cpu_time(),
+            cores: self.cores,
+        }
     }
 
     fn resident_bytes(&self) -> Option<u64> {

@@ -162,8 +162,12 @@ impl Driver {
             for asker in askers.drain(..) {
                 let now = Instant::now();
                 let (load, busy) = (meter.load(now), meter.busy(now));
+                let (sustained_load, flushes) =
+                    (meter.sustained_load(now), machine.core.files().flushes());
+                let report =
+                    ShardReport { cpu, load, sustained_load, busy, flushes, ..shard.report() };
                 // The asker may have given up.
-                let _ = asker.send(ShardReport { cpu, load, busy, ..shard.report() });
+                let _ = asker.send(report);
             }
             for (query, asker) in inspectors.drain(..) {
                 let _ = asker.send(shard.inspect(&query));

@@ -263,7 +263,7 @@ impl Host for Hosting<'_> {
         let remotes = options.gateway.iter().flat_map(|it| &it.remotes);
         let mut others = remotes.filter(|it| !it.urls.is_empty() && it.name != view.mesh.cluster);
         let gateway = others.find(|remote| !view.gateways.is_linked_to(&remote.name));
-        let route = view.mesh.unreached.as_ref().map(|url| format!("the route {url}"));
+        let route = view.mesh.unreached.first().map(|url| format!("the route {url}"));
         route.or(gateway.map(|remote| format!("the gateway {:?}", remote.name)))
     }
 

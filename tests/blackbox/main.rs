@@ -7,6 +7,7 @@ mod authentication;
 mod clients;
 mod embedding;
 mod endpoints;
+mod insight;
 mod jetstream;
 mod links;
 mod monitoring;

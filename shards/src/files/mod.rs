@@ -21,7 +21,7 @@ pub use outcome::Outcome;
 pub(crate) use transfers::Transfers;
 use transfers::{Action, Transfer};
 
-use crate::Bell;
+use crate::{Bell, Histogram};
 
 /// A shard's way to files. See [`Core::files`](crate::Core::files).
 #[derive(Clone)]
@@ -55,6 +55,11 @@ impl Files {
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Outcome<T> {
         self.helper.run(work)
+    }
+
+    /// How long flushes have taken, each with the write that it was linked behind.
+    pub fn flushes(&self) -> Histogram {
+        self.transfers.borrow().flushes
     }
 
     pub fn adopt(&self, file: fs::File) -> File {

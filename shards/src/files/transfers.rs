@@ -12,6 +12,7 @@ use slab::Slab;
 use super::Descriptor;
 use super::outcome::Promise;
 use crate::reactor::{Token, Uring};
+use crate::{Histogram, Instant};
 
 /// Of one request to the kernel.
 const LENGTH_MAX: usize = 1 << 30;
@@ -58,6 +59,8 @@ pub struct Transfer {
     action: Action,
     /// While a flush is linked behind its request.
     link: Option<Link>,
+    /// When it was asked for, if it ends with a flush.
+    flush_asked: Option<Instant>,
 }
 
 struct Link {
@@ -69,7 +72,9 @@ struct Link {
 
 impl Transfer {
     pub(super) fn new(descriptor: Rc<Descriptor>, offset: u64, action: Action) -> Self {
-        Self { descriptor, offset, done: 0, action, link: None }
+        let flushes = matches!(action, Action::Write { is_flushed: true, .. } | Action::Flush(_));
+        let flush_asked = flushes.then(Instant::now);
+        Self { descriptor, offset, done: 0, action, link: None, flush_asked }
     }
 
     /// For what is left to do.
@@ -126,6 +131,7 @@ pub struct Transfers {
     all: Slab<Transfer>,
     /// Those whose next request has yet to go out.
     ready: Vec<usize>,
+    pub(super) flushes: Histogram,
 }
 
 impl Transfers {
@@ -180,17 +186,21 @@ impl Transfers {
             owes_flush = is_cancelled || link.partial_submissions != partial_submissions;
         }
         let Some(result) = transfer.advance(result) else { return self.ready.push(slot) };
-        let Transfer { descriptor, done, action, .. } = self.all.remove(slot);
+        let Transfer { descriptor, done, action, flush_asked, .. } = self.all.remove(slot);
         match action {
             Action::Read(reading) => reading.end(result.map(|()| done)),
             Action::Write { promise, .. } if owes_flush && result.is_ok() => {
-                self.add(Transfer::new(descriptor, 0, Action::Flush(promise)));
+                let flush = Transfer::new(descriptor, 0, Action::Flush(promise));
+                return self.add(Transfer { flush_asked, ..flush });
             }
             Action::Write { bytes, promise, .. } => {
                 drop(bytes);
                 promise.keep(result);
             }
             Action::Flush(promise) => promise.keep(result),
+        }
+        if let Some(asked) = flush_asked {
+            self.flushes.record(Instant::now() - asked);
         }
     }
 }

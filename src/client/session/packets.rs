@@ -287,10 +287,10 @@ impl Session<'_> {
         self.check_publish(message)?;
         // At QoS 2 only the store can tell a message from its repetition.
         let is_routed = publish.qos != Qos::ExactlyOnce;
-        if is_routed {
-            self.route_checked(message, false);
-        }
         let is_stored = publish.qos != Qos::AtMostOnce || publish.retain;
+        if is_routed && !self.route_checked(message, false) && !is_stored {
+            self.dispatch.clients.note_unheard(account, message.subject);
+        }
         Ok(is_stored.then(|| Publication::new(account, message, publish, is_routed)))
     }
 }

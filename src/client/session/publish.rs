@@ -60,10 +60,11 @@ impl Session<'_> {
         }
         self.sent.add(message.body.len());
         let Dispatch { clients, router, .. } = self.dispatch;
-        if !router.publish(self.origin, self.grant.account, message, clients)
-            && !message.reply.is_empty()
-        {
-            self.report_no_responders(message);
+        if !router.publish(self.origin, self.grant.account, message, clients) {
+            clients.note_unheard(self.grant.account, message.subject);
+            if !message.reply.is_empty() {
+                self.report_no_responders(message);
+            }
         }
     }
 
@@ -116,7 +117,13 @@ impl Session<'_> {
         if self.is_fussy {
             self.acknowledge();
         }
-        self.route_checked(message, is_lost);
+        // A mapping that loses a message was asked to, and a trace tells its own story.
+        if !self.route_checked(message, is_lost)
+            && !is_lost
+            && self.dispatch.clients.traces.trail.is_none()
+        {
+            self.dispatch.clients.note_unheard(self.grant.account, message.subject);
+        }
         Ok(())
     }
 
@@ -126,8 +133,9 @@ impl Session<'_> {
         permit(message, self.grant.permissions.as_deref(), may_publish)
     }
 
+    /// Returns whether anyone wanted it.
     #[inline(always)]
-    pub(super) fn route_checked(&mut self, message: &Message, is_lost: bool) {
+    pub(super) fn route_checked(&mut self, message: &Message, is_lost: bool) -> bool {
         // Only the server may say who is asking.
         let mut room = Vec::new();
         let honest = headers::without(message, headers::REQUEST_INFO, &mut room);
@@ -137,12 +145,13 @@ impl Session<'_> {
             && (self.may_answer && self.dispatch.answer_across(origin, account, message)
                 || self.dispatch.publish(origin, account, message));
         if !message.reply.is_empty() {
-            let answered =
-                message.subject == USER_INFO_SUBJECT && self.tell_user_info(message.reply);
-            if !wanted && !answered {
+            if message.subject == USER_INFO_SUBJECT && self.tell_user_info(message.reply) {
+                return true;
+            } else if !wanted {
                 self.report_no_responders(message);
             }
         }
+        wanted
     }
 
     #[inline]

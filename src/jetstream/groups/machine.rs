@@ -35,6 +35,7 @@ impl Hands<'_, '_> {
     fn take_role(&mut self, key: StreamKey, role: Role) {
         let replica = &mut self.table[key];
         replica.actual.role = role;
+        replica.elections.note(role, self.world.now);
         replica.awaits_successor = replica.is_leading() && role == Role::Leaderless;
         if replica.is_leading() {
             *self.falls += 1;

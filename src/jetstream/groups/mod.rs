@@ -6,6 +6,7 @@
 //! often it is rebuilt.
 
 mod convening;
+mod elections;
 mod fellows;
 mod handover;
 mod info;
@@ -29,8 +30,10 @@ use std::collections::VecDeque;
 
 pub use midge_raft::{GroupId, Refusal, Role};
 use midge_raft::{Host, Limits, Progress, ServerId, Status};
+use midge_shards::Instant;
 use midge_storage::StreamKey;
 
+pub use self::elections::ElectionReport;
 pub use self::info::{ClusterInfo, PeerInfo};
 pub use self::label::{Kind, Label};
 pub use self::listener::Listener;
@@ -250,6 +253,10 @@ impl Groups {
     /// `None` for a stream that has no log, and while a replica takes no part in its group.
     pub fn status(&self, key: StreamKey) -> Option<Status> {
         self.host.status(self.open_group(key)?)
+    }
+
+    pub fn elections(&self, key: StreamKey, now: Instant) -> Option<ElectionReport> {
+        Some(self.table.get(key)?.elections.report(now))
     }
 
     pub fn next_news(&mut self) -> Option<(StreamKey, News)> {

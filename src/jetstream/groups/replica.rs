@@ -7,6 +7,7 @@ use midge_raft::{Member, ReplicaId, Role, ServerId, Write};
 use midge_shards::Instant;
 use midge_storage::{Storage, StreamKey, Time};
 
+use super::elections::Elections;
 use super::survey::Inquiry;
 use super::{Barrier, Kind, Label, Seat};
 
@@ -26,6 +27,7 @@ pub(super) struct Replica {
     pub actual: Standing,
     pub told: Standing,
     pub leading_since: Time,
+    pub elections: Elections,
     pub passed: Barrier,
     /// Something waits for it to take proposals again.
     pub has_refused: Cell<bool>,
@@ -105,6 +107,7 @@ impl Replica {
             actual: Standing::NONE,
             told: Standing::NONE,
             leading_since: Time(0),
+            elections: Elections::default(),
             passed: Barrier::PASSED,
             has_refused: Cell::new(false),
             handover: None,

@@ -217,9 +217,9 @@ impl Calls {
         }
     }
 
-    pub fn unreached(&self, is_neighbour: impl Fn(&str) -> bool) -> Option<String> {
-        let call = self.configured().find(|call| !call.leads_here && !is_neighbour(&call.server));
-        call.map(|call| call.url.to_string())
+    pub fn unreached(&self, is_neighbour: impl Fn(&str) -> bool) -> Vec<String> {
+        let calls = self.configured().filter(|it| !it.leads_here && !is_neighbour(&it.server));
+        calls.map(|call| call.url.to_string()).collect()
     }
 
     pub fn is_configured(&self, server: &str) -> bool {

@@ -118,8 +118,8 @@ pub struct View {
     pub is_dynamic: bool,
     /// Those that a route leads to, by id.
     pub neighbours: Vec<Neighbour>,
-    /// A configured route that leads to none of them, nor to this server.
-    pub unreached: Option<String>,
+    /// The configured routes that lead to none of them, nor to this server.
+    pub unreached: Vec<String>,
     /// What clients are told: where this server takes them, and then the others.
     pub client_urls: Vec<String>,
     /// The same for WebSocket.

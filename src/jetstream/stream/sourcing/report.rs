@@ -16,7 +16,7 @@ pub struct SourceInfo {
     name: String,
     #[serde(skip_serializing_if = "is_default")]
     external: Option<External>,
-    lag: u64,
+    pub lag: u64,
     active: Nanos,
     #[serde(skip_serializing_if = "is_default")]
     error: Option<ApiError>,
