@@ -11,6 +11,7 @@ const UNSUPPORTED_DATA: u16 = 1003;
 const INVALID_DATA: u16 = 1007;
 const POLICY_VIOLATION: u16 = 1008;
 const TOO_BIG: u16 = 1009;
+const INTERNAL_ERROR: u16 = 1011;
 
 /// It displays as its reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +43,7 @@ impl Close {
             "Server Shutdown" | "Stale Connection" | "Read Error" => GOING_AWAY,
             "Protocol Violation" | "Parse Error" | "Bad Client Protocol Version" => PROTOCOL_ERROR,
             "Maximum Message Payload Exceeded" => TOO_BIG,
+            "MQTT Session Failure" => INTERNAL_ERROR,
             _ => POLICY_VIOLATION,
         };
         Self::new(code, reason)

@@ -58,9 +58,7 @@ impl Framing {
     /// `wire` is the link's output so far, which must go out as it is.
     pub fn new(terms: Terms, limits: &Limits, wire: Output) -> Self {
         let incoming = Incoming::new(&terms, limits.max_pending);
-        let mut outgoing = Outgoing::new(terms, wire);
-        outgoing.limit_messages(limits.max_payload);
-        Self { incoming, outgoing, has_failed: false }
+        Self { incoming, outgoing: Outgoing::new(terms, limits, wire), has_failed: false }
     }
 
     /// Appends what the frames in `input` hold to `payload`, even if a later one is bad.

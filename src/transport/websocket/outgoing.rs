@@ -8,12 +8,13 @@ use midge_shards::{ChunkPool, Output, Parcel};
 use super::deflate::deflate;
 use super::frame::{Entropy, Header, Mask, Opcode};
 use super::{Close, Role, Terms};
+use crate::options::Limits;
 
 /// A peer sees nothing of a message until it has all of it, and may have a limit of its own.
 const WRAPPED_MAX: usize = 256 * 1024;
-/// The same, for one that is compressed or masked.
+/// The same, for one that is copied.
 const COPIED_MAX: usize = 64 * 1024;
-/// What is compressed or masked for one connection in a turn.
+/// What is copied for one connection in a turn.
 const COPIED_PER_TURN: usize = 256 * 1024;
 /// With no context to draw on, less than this gains next to nothing.
 const DEFLATED_MIN: usize = 256;
@@ -33,6 +34,9 @@ pub struct Outgoing {
     framed: Option<(Parcel, usize)>,
     compresses: bool,
     masks: Option<Entropy>,
+    /// A parcel is wrapped whole, and counts as pending to its last byte. So a long one is copied in
+    /// parts instead, or a reader that is catching up would seem not to be.
+    wraps_below: usize,
     copied_max: usize,
     /// Whole frames too, which go before the next data.
     pongs: Vec<u8>,
@@ -46,13 +50,14 @@ enum Farewell {
 }
 
 impl Outgoing {
-    pub fn new(terms: Terms, wire: Output) -> Self {
+    pub fn new(terms: Terms, limits: &Limits, wire: Output) -> Self {
         Self {
             wire,
             framed: None,
             compresses: terms.compresses,
             masks: if let Role::Client { masks } = terms.role { masks } else { None },
-            copied_max: COPIED_MAX,
+            wraps_below: if terms.compresses { DEFLATED_MIN } else { limits.max_pending / 16 },
+            copied_max: limits.max_payload.clamp(DEFLATED_MIN, COPIED_MAX),
             pongs: Vec::new(),
             farewell: Farewell::Undecided,
         }
@@ -88,8 +93,8 @@ impl Outgoing {
         }
         self.wire.append(pool, &mem::take(&mut self.pongs));
         if let Some(mut parcel) = plain.take_parcel(pool) {
-            let is_short = || parcel.slices().map(<[u8]>::len).sum::<usize>() < DEFLATED_MIN;
-            let length = match self.masks.is_none() && (!self.compresses || is_short()) {
+            let waiting: usize = parcel.slices().map(<[u8]>::len).sum();
+            let length = match self.masks.is_none() && waiting < self.wraps_below {
                 true => self.wrap(&mut parcel, pool),
                 false => ROOM.with_borrow_mut(|room| self.copy(&parcel, room, pool)),
             };
@@ -126,7 +131,7 @@ impl Outgoing {
         total
     }
 
-    /// Compresses or masks a turn's share of the parcel. Returns the length of that.
+    /// Copies a turn's share of the parcel, compressed or masked if need be. Returns its length.
     fn copy(&mut self, parcel: &Parcel, room: &mut [Vec<u8>; 2], pool: &mut ChunkPool) -> usize {
         let ([message, packed], max, mut total) = (room, self.copied_max, 0);
         let mut pieces = parcel.slices().flat_map(|slice| slice.chunks(max)).peekable();
