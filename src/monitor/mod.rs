@@ -32,6 +32,7 @@ mod tests;
 mod usage;
 mod varz;
 mod warnings;
+mod websocket;
 mod wire;
 
 use std::io;

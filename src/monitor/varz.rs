@@ -11,6 +11,7 @@ use serde_json::{Number, Value};
 use super::jetstream::Section;
 use super::json::{Json, claims, finish};
 use super::links::settings::Sections;
+use super::websocket::WebSocket;
 use super::{Counters, Current, Failure, Observer, ShardReport};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
 use crate::jetstream::report::{Query, Report};
@@ -40,6 +41,8 @@ struct Varz<'a> {
     tls_ocsp_peer_verify: bool,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     connect_urls: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    ws_connect_urls: &'a [String],
     max_connections: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_subscriptions: Option<usize>,
@@ -56,7 +59,7 @@ struct Varz<'a> {
     #[serde(flatten)]
     links: Sections<'a>,
     mqtt: Value,
-    websocket: Off,
+    websocket: WebSocket<'a>,
     jetstream: Section<'a>,
     tls_timeout: Number,
     write_deadline: u128,
@@ -110,10 +113,6 @@ struct Varz<'a> {
     tls_cert_not_after: Option<String>,
 }
 
-/// A feature that is off still has its section, which tools look into unchecked.
-#[derive(Serialize)]
-struct Off {}
-
 #[derive(Serialize)]
 struct ByKind {
     clients: u64,
@@ -165,6 +164,7 @@ fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &Vi
         tls_verify: tls.is_some_and(|tls| tls.verify),
         tls_ocsp_peer_verify: tls.is_some_and(TlsOptions::verifies_peers_by_ocsp),
         connect_urls: &view.mesh.client_urls,
+        ws_connect_urls: &view.mesh.websocket_urls,
         max_connections: limits.max_connections,
         max_subscriptions: limits.max_subscriptions,
         ping_interval: limits.ping_interval.as_nanos(),
@@ -182,7 +182,7 @@ fn page(server: &Observer, shards: &[ShardReport], jetstream: &Report, view: &Vi
         max_pending: limits.max_pending,
         links: Sections::new(options, &view.mesh.cluster, site.link_ports),
         mqtt: super::mqtt::section(options.mqtt.as_ref(), identity.addresses.mqtt_port),
-        websocket: Off {},
+        websocket: WebSocket::new(options, identity),
         jetstream: Section::new(policy, jetstream),
         tls_timeout: seconds(tls.map_or(TlsOptions::DEFAULT_TIMEOUT, |tls| tls.timeout)),
         write_deadline: limits.write_deadline.as_nanos(),
