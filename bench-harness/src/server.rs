@@ -200,7 +200,8 @@ fn read_ports(directory: &Path) -> Option<(SocketAddr, SocketAddr)> {
     let path = paths.find(|path| path.extension().is_some_and(|it| it == "ports"))?;
     let ports: Value = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
     let address = |kind: &str| ports[kind][0].as_str()?.split_once("://")?.1.parse().ok();
-    Some((address("nats")?, address("monitoring")?))
+    // A setup that opens a WebSocket port is there to measure it.
+    Some((address("websocket").or(address("nats"))?, address("monitoring")?))
 }
 
 fn check_placement(shardz: &Value, shards: usize, connections: usize) -> Result<()> {

@@ -9,6 +9,7 @@ mod leaf;
 pub mod mqtt;
 mod tls;
 mod verify;
+mod websocket;
 
 pub use connection::{Connection, Dial, wait_any};
 pub use frames::Frames;

@@ -135,6 +135,17 @@ pub static WORKLOADS: &[Workload] = &[
         goals: &[(ServerCpu, Ratio(3.0))],
     },
     Workload {
+        name: "websocket",
+        title: "One to one, 128 B, over WebSocket",
+        setup: Setup {
+            config: "websocket { listen: '127.0.0.1:-1', no_tls: true }",
+            dial: Connection::websocket,
+            ..PLAIN
+        },
+        measure: flow(Shape::FanOut(1), 128),
+        goals: &[(ServerCpu, Ratio(3.0))],
+    },
+    Workload {
         name: "accounts",
         title: "One to one, 128 B, with permissions and an import",
         setup: GUARDED,
