@@ -26,6 +26,7 @@ mod server;
 pub mod tls;
 mod tools;
 mod wait;
+pub mod websocket;
 
 pub use confine::{Confinement, allowed_cpus};
 pub use connection::Connection;

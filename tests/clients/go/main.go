@@ -39,7 +39,9 @@ var coreChecks = []check{
 func main() {
 	suites := map[string][]check{"core": coreChecks, "jetstream": jetStreamChecks}
 	connect := func() *nats.Conn {
-		return must(nats.Connect(os.Args[2], nats.NoReconnect(), nats.Timeout(patience)))
+		// Compression is only for WebSocket, and only if the server agrees.
+		options := []nats.Option{nats.NoReconnect(), nats.Timeout(patience), nats.Compression(true)}
+		return must(nats.Connect(os.Args[2], options...))
 	}
 	for _, check := range suites[os.Args[1]] {
 		log.SetPrefix(check.name + ": ")
