@@ -8,6 +8,7 @@ mod listing;
 mod outbound;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use midge_shards::mesh::Port;
@@ -330,9 +331,9 @@ impl Router {
         &mut self,
         account: AccountId,
         subject: &[u8],
-    ) -> Vec<(EntryId, String)> {
+    ) -> BTreeMap<EntryId, String> {
         let Some(Table { index, matches, .. }) = self.tables.get_mut(account.index()) else {
-            return Vec::new();
+            return BTreeMap::new();
         };
         let spell =
             |&entry| (entry, String::from_utf8_lossy(index.pattern(entry).as_bytes()).into());

@@ -11,6 +11,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::protocol::{Message, headers};
 use crate::system::ServerInfo;
 
+/// With the bound on steps, this keeps an event within the usual `max_payload`, however it is escaped.
+const HEADERS_BYTES_MAX: usize = 32 * 1024;
+
 /// Why a message did not reach someone, or was not traced further.
 pub mod reasons {
     pub const NO_ECHO: &str = "Not delivered because of no echo";
@@ -111,8 +114,14 @@ pub enum Step<'a> {
 impl Request {
     pub fn of(message: &Message) -> Self {
         let mut header = BTreeMap::<_, Vec<_>>::new();
-        for (name, value) in headers::fields(message) {
-            if !name.is_empty() && !value.is_empty() {
+        let mut room = HEADERS_BYTES_MAX;
+        // The hop comes last, and is what joins the servers' events.
+        let is_hop = |(name, _): &(&[u8], &[u8])| *name == super::HOP.as_bytes();
+        let fields =
+            || headers::fields(message).filter(|(name, it)| !name.is_empty() && !it.is_empty());
+        for (name, value) in fields().filter(is_hop).chain(fields().filter(|it| !is_hop(it))) {
+            if let Some(left) = room.checked_sub(name.len() + value.len()) {
+                room = left;
                 let [name, value] = [name, value].map(|it| String::from_utf8_lossy(it).into());
                 header.entry(name).or_default().push(value);
             }

@@ -17,7 +17,7 @@ use crate::auth::exchange::Letter;
 use crate::protocol::Message;
 use crate::system::{Encoding, ServerInfo};
 pub use event::{Kind, Party, Step, reasons};
-pub use request::{DESTINATION, HOP, Request, destinations, disabled, is_asked};
+pub use request::{DESTINATION, HOP, MARK_LEN, Request, destinations, disabled, is_asked};
 
 /// From this level of the protocol on, a linked server traces. One below would deliver a message
 /// that is only to be traced.

@@ -13,6 +13,8 @@ const ORIGIN_ACCOUNT: &str = "Nats-Trace-Origin-Account";
 const PARENT: &[u8] = b"traceparent";
 /// The destination of a message that no later server is to trace.
 const DISABLED: &[u8] = b"trace disabled";
+/// What that adds to a message that had no destination.
+pub const MARK_LEN: usize = DESTINATION.len() + ": \r\n".len() + DISABLED.len();
 /// A message with a status is never traced.
 const FIRST_LINE: &[u8] = b"NATS/1.0\r\n";
 

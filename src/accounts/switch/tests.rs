@@ -194,7 +194,7 @@ fn each_streamed_reply_renews_the_threshold() {
     let mut world = World::with_service(spec::Service {
         response_type: ResponseType::Stream,
         response_threshold: Some(Duration::from_millis(100)),
-        latency: None,
+        ..spec::Service::default()
     });
     let subject = world.ask("B");
     for (pause, is_in_time) in [(99, true), (99, true), (100, false)] {
@@ -343,7 +343,7 @@ fn reply_paths_end_with_their_import_and_outlast_other_changes() {
     let service = spec::Service {
         response_type: ResponseType::Stream,
         response_threshold: Some(Duration::from_millis(100)),
-        latency: None,
+        ..spec::Service::default()
     };
     let help = Export { service: Some(service.clone()), ..export(Service, "help") };
     let barred = Export { access: spec::Access::Accounts(vec!["C".into()]), ..help.clone() };

@@ -76,7 +76,9 @@ impl Dispatch {
             // The first server samples for all.
             let is_sampled = from.kind != Kind::Client || self.random.u8(..100) < own.percent;
             if !is_sampled || !may_name(request.destination) {
-                return Opening::Disabled;
+                // A leaf would close its link for a message that the mark made too large.
+                let has_room = message.body.len() + trace::MARK_LEN <= clients.limits.max_payload;
+                return if has_room { Opening::Disabled } else { Opening::Ordinary };
             }
         }
         let Request { destination, is_only, is_astray, .. } = request;

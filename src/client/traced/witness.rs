@@ -2,6 +2,7 @@
 //! who gets the message, and sees that nobody does if it is only to be traced.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use midge_shards::SocketId;
 
@@ -36,10 +37,10 @@ pub struct Witness<'a> {
     clients: &'a mut Clients,
     leg: &'a Leg,
     /// Those that match the message, and the one that the subscription at hand has.
-    patterns: Vec<(EntryId, String)>,
+    patterns: BTreeMap<EntryId, String>,
     entry: Option<EntryId>,
     /// A leaf is asked once for each of its patterns and queues.
-    denied: Vec<SocketId>,
+    denied: BTreeSet<SocketId>,
 }
 
 impl Clients {
@@ -133,8 +134,10 @@ impl<'a> Witness<'a> {
     ) -> T {
         let patterns = router.patterns_matching(account, bare(message.subject));
         router.outbound.leg = Some(leg.clone());
-        let result =
-            route(router, &mut Self { clients, leg, patterns, entry: None, denied: Vec::new() });
+        let result = route(
+            router,
+            &mut Self { clients, leg, patterns, entry: None, denied: BTreeSet::new() },
+        );
         router.outbound.leg = None;
         result
     }
@@ -160,9 +163,8 @@ impl<'a> Witness<'a> {
         let is_abroad = account != self.leg.trace.account;
         let has_account = matches!(to.kind, Kind::Client | Kind::Leaf);
         let acc = if is_abroad && has_account { account_name(&policy, account) } else { "" };
-        let pattern = self.patterns.iter().find(|(entry, _)| Some(*entry) == self.entry);
-        let pattern = pattern.filter(|_| to.kind == Kind::Client).map(|(_, it)| it.clone());
-        let sub = pattern.unwrap_or_default().into();
+        let entry = self.entry.filter(|_| to.kind == Kind::Client);
+        let sub = entry.and_then(|it| self.patterns.get(&it)).cloned().unwrap_or_default().into();
         self.note(&Step::Egress { to, hop, acc, sub, queue: text(queue), error });
     }
 
@@ -266,10 +268,9 @@ impl Far for Witness<'_> {
     ) -> bool {
         let accepts = self.clients.accepts(link, account, message, queue);
         if !accepts
-            && !self.denied.contains(&link)
+            && self.denied.insert(link)
             && let Some((leaf @ Party { kind: Kind::Leaf, .. }, _)) = self.clients.links.party(link)
         {
-            self.denied.push(link);
             let error = if self.has_failed(link) { reasons::CLOSED } else { reasons::LEAF_DENIED };
             self.note_egress(leaf, account, b"", "", error);
         }
@@ -285,7 +286,11 @@ impl Far for Witness<'_> {
         let (message, remark) = match (import, can_trace) {
             (Import::None, true) => {
                 hop = trace.name_hop();
-                (Some(headers::with(message, trace::HOP, hop.as_bytes(), &mut room)), "")
+                let named = headers::with(message, trace::HOP, hop.as_bytes(), &mut room);
+                // A leaf would close the link for it.
+                let is_too_large =
+                    party.kind == Kind::Leaf && named.body.len() > self.clients.limits.max_payload;
+                (Some(if is_too_large { *message } else { named }), "")
             }
             (Import::None, false) if trace.is_only => (None, reasons::WITHHELD),
             (Import::None, false) => (Some(*message), reasons::UNTRACED),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::accounts::ACCOUNTS;
 use super::{ONLY, TRACED, event, join, send, steps, trace_with_cli};
 use crate::support::links::{Port, arrived, on_every_pair, settle, start};
-use crate::support::{Connection, Kind, Server, assert_contains};
+use crate::support::{Connection, Kind, MIB, Server, assert_contains};
 
 fn named(kind: Kind, name: &str, config: &str) -> Server {
     start(kind, &format!("server_name: {name}\n{config}"))
@@ -180,4 +180,21 @@ fn a_leaf_gets_no_more_from_a_trace_than_it_should() {
     let message = ann.message();
     assert_eq!(message.headers, "NATS/1.0\r\nNats-Trace-Dest: trace disabled\r\n\r\n");
     ann.sync();
+}
+
+#[test]
+fn a_trace_makes_no_message_too_large_for_a_leaf() {
+    let port = Port::reserve();
+    let hub = named(Kind::Midge(1), "hub", &format!("leafnodes {{listen: {port}}}"));
+    let edge = named(
+        Kind::NatsServer,
+        "edge",
+        &format!("leafnodes {{remotes: [{{url: 'nats://{port}'}}]}}"),
+    );
+    let (mut ann, mut bob) = (join(&hub, "ann", &[]), join(&edge, "bob", &["jobs"]));
+    settle(&mut ann, &mut bob);
+    let block = format!("NATS/1.0\r\n{TRACED}\r\n");
+    let payload = ".".repeat(MIB - block.len());
+    ann.send(format!("HPUB jobs {} {MIB}\r\n{block}{payload}\r\n", block.len()));
+    assert_eq!(bob.message().payload.len(), payload.len());
 }

@@ -129,7 +129,8 @@ fn an_event_is_bounded_however_many_subscribe() {
     on_each([Kind::Midge(2)], "", |server| {
         let mut ann = join(server, "ann", &["trace"]);
         let _crowd = join(server, "bob", &["a"; 5000]);
-        let message = send(&mut ann, "a", ONLY).message();
+        let headers = format!("{ONLY}Large: {}\r\n", "\x01".repeat(500_000));
+        let message = send(&mut ann, "a", &headers).message();
         assert!(message.payload.len() < 300_000);
         let event: Value = serde_json::from_slice(&message.payload).unwrap();
         assert_eq!(steps(&event).len() as u64 - 1 + event["omitted"].as_u64().unwrap(), 5000);

@@ -76,11 +76,12 @@ impl Ocsp {
                 next.stapling.push(role);
             }
         }
+        // It may be about to go, or its file to be read again.
+        self.save();
         let verifies_peers = blocks.iter().any(|(_, tls)| tls.verifies_peers_by_ocsp());
         if let Some(settings) = settings.cache.as_ref().filter(|_| verifies_peers) {
             let kept = self.cache.clone().filter(|cache| cache.settings == *settings);
             let cache = kept.unwrap_or_else(|| {
-                self.save();
                 info!("OCSP peer cache online, type [local]");
                 Arc::new(Cache::open(settings.clone()))
             });
