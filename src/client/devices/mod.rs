@@ -259,8 +259,7 @@ impl Clients {
             self.say_farewell(socket, Reason::SHUTTING_DOWN, "");
         }
         let client = client(&mut self.slots, socket.slot);
-        let has_session = |it: &&mut Box<Device>| it.phase != Phase::LoggingIn;
-        let device = client.device.as_mut().filter(has_session);
+        let device = client.device.as_deref_mut().filter(|it| it.phase != Phase::LoggingIn);
         let Some(device) = device.filter(|_| !client.link.is_closing()) else { return };
         let (session_expiry, was_connected) =
             (device.session_expiry, device.phase == Phase::Connected);

@@ -132,6 +132,9 @@ impl<'a> Frame<'a> {
             kind @ (PUBACK | PUBREC | PUBREL | PUBCOMP) => {
                 let packet_id = fields.packet_id()?;
                 let (reason, _) = outcome(&mut fields, version, Allowed::ACK)?;
+                if !may_carry(kind, reason) {
+                    return Err(Fault::malformed("an acknowledgement's reason code is unknown"));
+                }
                 Packet::Ack { kind, packet_id, reason }
             }
             SUBSCRIBE => subscribe(&mut fields, version)?,
@@ -172,6 +175,15 @@ impl<'a> Frame<'a> {
         }
         let retain = self.first & RETAIN != 0;
         Ok(Publish { topic, qos, retain, packet_id, properties, payload: fields.0 })
+    }
+}
+
+fn may_carry(kind: u8, Reason(code): Reason) -> bool {
+    match kind {
+        PUBACK | PUBREC => {
+            matches!(code, 0 | 0x10 | 0x80 | 0x83 | 0x87 | 0x90 | 0x91 | 0x97 | 0x99)
+        }
+        _ => matches!(code, 0 | 0x92),
     }
 }
 

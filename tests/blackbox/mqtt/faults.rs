@@ -121,6 +121,7 @@ fn bad_properties_and_sizes_close_the_connection() {
                 ("identifier 0", subscribe(&property::subscription_id(0), "a", 0), PROTOCOL_ERROR),
                 ("retain handling 3", subscribe(&[], "a", 0x30), PROTOCOL_ERROR),
                 ("shared and no local", subscribe(&[], "$share/g/a", 4), PROTOCOL_ERROR),
+                ("unknown reason", vec![PUBACK, 3, 0, 1, 0x92], MALFORMED),
                 ("AUTH", vec![0xf0, 0], PROTOCOL_ERROR),
                 ("a session prolonged", prolong, PROTOCOL_ERROR),
             ]);
