@@ -128,14 +128,17 @@ fn a_shared_subscription_is_a_queue_group() {
 fn subscription_options_and_identifiers() {
     on_five("", |server| {
         let [mut device, mut other] = devices(server, V5, ["d", "o"]);
-        let (no_local, as_published) = (0x04, 0x08);
-        assert_eq!(device.subscribe_with("a/#", no_local, &subscription_id(7)), 0);
+        let (no_local, as_published, none_retained) = (0x04, 0x08, 0x20);
+        assert_eq!(device.subscribe_with("a/#", no_local | none_retained, &subscription_id(7)), 0);
         assert!(device.say("a", "own").messages().is_empty());
         other.publish(&Publish::new("a", "1").retained());
         assert_eq!(device.message(), Publish::new("a", "1").with(subscription_id(7)));
 
-        // A second SUBSCRIBE replaces the first, and this one asks for nothing that is retained.
-        assert_eq!(device.subscribe_with("a/#", as_published | 0x20, &subscription_id(8)), 0);
+        // A second SUBSCRIBE replaces the first.
+        assert_eq!(
+            device.subscribe_with("a/#", as_published | none_retained, &subscription_id(8)),
+            0
+        );
         let own = Publish::new("a/b", "2").retained();
         assert_eq!(device.publish(&own).messages(), [own.with(subscription_id(8))]);
     });

@@ -1,9 +1,12 @@
 //! MQTT. In 3.1.1 nats-server is held to the same transcripts, where midge does not mean to differ.
 
+mod clients;
 pub mod device;
 mod faults;
 mod five;
+mod logins;
 pub mod packets;
+mod settings;
 mod traffic;
 
 use std::process::Command;

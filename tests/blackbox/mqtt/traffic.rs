@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{KIB, assert_fields, numbered, pattern};
+use crate::support::{KIB, assert_fields, eventually, numbered, pattern};
 
 #[test]
 fn topics_and_subjects_map_both_ways() {
@@ -115,6 +115,35 @@ fn packets_of_every_size_arrive_whole_and_in_order_however_they_are_cut() {
 }
 
 #[test]
+fn more_publishes_than_can_await_storage_are_all_acknowledged_in_order() {
+    on_midge(&config(""), |server, version| {
+        let ([mut device], mut client) = (devices(server, version, ["d"]), server.client());
+        client.send("SUB a 1\r\n").sync();
+        let publish = |id: u16| Publish::new("a", id.to_be_bytes()).at(1, id).packet(version);
+        device.send(Vec::from_iter((1..=2500).flat_map(publish)));
+        for id in 1..=2500 {
+            device.expect_ack(PUBACK, id);
+            assert_eq!(client.message().payload, id.to_be_bytes());
+        }
+    });
+}
+
+#[test]
+fn a_device_that_stops_reading_is_cut_off_and_leaves_its_will() {
+    on_each([MIDGE], &(config("") + "max_pending: 1MB"), |server| {
+        let mut device = server.device(&Hello::new(V3, "d").will(Publish::new("gone", "")));
+        let [mut writer, mut watcher] = server.clients();
+        watcher.send("SUB gone 1\r\n").sync();
+        device.subscribe("a", 0);
+        eventually("the will", || {
+            writer.publish("a", pattern(100 * KIB)).sync();
+            !watcher.messages().is_empty()
+        });
+        server.expect_log("Slow Consumer Detected");
+    });
+}
+
+#[test]
 fn a_will_is_published_unless_the_device_says_goodbye() {
     let config = config("") + "mappings { 'gone.*': 'lost.{{wildcard(1)}}' }";
     in_each_version(&config, |server, version| {
@@ -139,13 +168,17 @@ fn a_will_is_published_unless_the_device_says_goodbye() {
 }
 
 #[test]
-fn events_name_a_device_and_its_protocol() {
+fn events_and_connz_name_a_device_and_its_protocol() {
     let users = "accounts { A { jetstream: on, users: [{user: a}] }, S { users: [{user: s}] } }";
     let config = format!("{}{users}\nsystem_account: S\nauthorization {{timeout: 60}}", config(""));
     in_each_version(&config, |server, version| {
         let mut system = server.client_with(json!({"user": "s"}));
         system.send("SUB $SYS.ACCOUNT.A.DISCONNECT 1\r\n").sync();
-        server.device(&Hello::new(version, "meter-7").login("a", "")).disconnect();
+        let mut device = server.device(&Hello::new(version, "meter-7").login("a", ""));
+        device.subscribe("a/+", 0);
+        let row = &server.monitor("/connz?mqtt_client=meter-7&subs=1")["connections"][0];
+        assert_fields(row, json!({"type": "mqtt", "subscriptions_list": ["a.*"]}));
+        device.disconnect();
         let event: serde_json::Value = serde_json::from_slice(&system.message().payload).unwrap();
         assert_eq!(event["reason"], "Client Closed");
         let expected = json!({"client_type": "mqtt", "client_id": "meter-7", "user": "a"});
