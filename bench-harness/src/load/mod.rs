@@ -101,6 +101,11 @@ impl Measure {
         matches!(self, Self::NatsBench(_) | Self::NatsBenchStore | Self::NatsBenchConsume)
     }
 
+    /// Whether its messages pass JetStream by, although it needs that.
+    pub fn stores_nothing(&self) -> bool {
+        matches!(self, Self::MqttFlow { .. })
+    }
+
     pub fn run(&self, trial: &Trial) -> Result<Sample> {
         match *self {
             Self::Flow { shape, payload_bytes, window_bytes } => {

@@ -60,7 +60,7 @@ impl Outcome {
         Self {
             name: workload.name,
             title: workload.title,
-            jetstream: workload.setup.jetstream,
+            jetstream: workload.setup.jetstream && !workload.measure.stores_nothing(),
             metrics,
         }
     }

@@ -21,7 +21,7 @@ pub static WORKLOADS: &[Workload] = &[
     },
     Workload {
         name: "mqtt-sessions",
-        title: "10,000 persistent MQTT sessions reconnect at once",
+        title: "10,000 persistent MQTT sessions",
         setup: MQTT,
         measure: Measure::MqttSessions(10_000),
         goals: &[(Reconnect, Ratio(1.0))],
