@@ -17,6 +17,7 @@ pub const NO_CONSUMER: u16 = 10014;
 pub const NO_MESSAGE: u16 = 10037;
 pub const NAME_IN_USE: u16 = 10058;
 pub const NO_STREAM: u16 = 10059;
+pub const TTL_DISABLED: u16 = 10166;
 /// The second is nats-server's for a replicated stream.
 const WRONG_SEQUENCE: [u16; 2] = [10071, 10164];
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use midge_shards::{Instant, SocketId};
 use serde_json::Value;
 
-use super::answer::{self, Answer, Failure, NO_MESSAGE, NO_STREAM, Outcome, Stored};
+use super::answer::{self, Answer, Failure, NO_MESSAGE, NO_STREAM, Outcome, Stored, TTL_DISABLED};
 use super::host::Host;
 use super::names::Stream;
 use super::session::Step;
@@ -247,6 +247,8 @@ impl Calls {
                 Ok(Answer { error: Some(it), .. }) if it.err_code == NO_MESSAGE => {
                     Ok(Answer::default())
                 }
+                // From nats-server's own stream of that name, across a leaf link. Ours allow it.
+                Ok(Answer { error: Some(it), .. }) if it.err_code == TTL_DISABLED => return,
                 Ok(Answer { error: Some(refusal), .. }) => Err(Failure::Refused(refusal)),
                 Ok(answer) if !lane.is_write() || self.is_own_ack(&answer) => Ok(answer),
                 // Anyone who subscribes to everything can answer.

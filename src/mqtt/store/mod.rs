@@ -127,7 +127,7 @@ impl Store {
         };
         let account = opening.grant.account;
         self.sites.entry(account).or_insert_with(|| Site::new(account, policy, host));
-        let session = Box::new(Session::new(*opening, host.random()));
+        let session = Box::new(Session::new(*opening, host.random(), at.now));
         self.seats.insert(socket, Seat { account, session, alarm: Alarm::UNSET });
         self.stirred.insert(socket);
     }

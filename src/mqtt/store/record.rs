@@ -63,6 +63,8 @@ pub struct Record {
     pub draining: Vec<String>,
     /// Each message up to this one is in flight, or done with.
     pub cursor: u64,
+    /// Packet ids go on from here. Some clients mistake one that comes again soon after a reconnect.
+    pub last_id: u16,
     /// In the order that they were sent.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub in_flight: Vec<Flight>,

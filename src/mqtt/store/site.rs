@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use midge_shards::{Instant, SocketId};
 use serde_json::{Value, json};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::answer::{Failure, NAME_IN_USE, NO_STREAM, Outcome};
 use super::calls::{Asker, Calls, Lane};
@@ -25,6 +25,8 @@ pub struct Site {
     pub account: AccountId,
     pub names: Names,
     pub calls: Calls,
+    /// Of the wills that are waiting out their delay.
+    pub will_bytes: usize,
     account_name: String,
     /// By stream.
     progress: [Progress; 3],
@@ -66,6 +68,7 @@ impl Site {
             account,
             names: Names::new(domain.map_or("", |it| it), named.is_some()),
             calls: Calls::new(account, inbox, domain.cloned()),
+            will_bytes: 0,
             account_name,
             progress: [Progress::Unknown; 3],
             replicas,
@@ -128,6 +131,11 @@ impl Site {
                 } else {
                     self.finish(stream);
                 }
+            }
+            (Progress::Creating(replicas), Ok(_)) => {
+                let (account, name) = (&self.account_name, stream.name());
+                info!("MQTT stream '{account} > {name}' is ready, with replicas: {replicas}");
+                self.finish(stream);
             }
             (_, Ok(_)) => self.finish(stream),
             (Progress::Looking, Err(it)) if it.is(NO_STREAM) => self.create(stream, most, now),

@@ -6,6 +6,7 @@ mod faults;
 mod five;
 mod logins;
 pub mod packets;
+mod sessions;
 mod settings;
 mod traffic;
 

@@ -9,11 +9,11 @@ mod opening;
 mod outbound;
 mod replay;
 mod shares;
+mod will;
 
 use std::time::Duration;
 
 use midge_shards::Instant;
-use tracing::warn;
 
 use super::answer::{Failure, NO_CONSUMER, Outcome, Pushed};
 use super::host::{Context, Port, Tap};
@@ -21,7 +21,7 @@ use super::names;
 use super::record::{Expiry, RENEWAL, Record, VERSION};
 use crate::auth::exchange::Letter;
 use crate::mqtt::Reason;
-use crate::mqtt::exchange::{Opening, Publication, Request, Ticket};
+use crate::mqtt::exchange::{Opening, Request, Ticket};
 use changes::{Change, Changes};
 use feed::{Feed, News, Tuning, Wish};
 use inbound::Inbound;
@@ -30,6 +30,7 @@ use journal::Journal;
 use outbound::{Outbound, Supplies};
 use replay::Replays;
 use shares::Shares;
+use will::Estate;
 
 /// For what fails while no client is waiting for it.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -59,7 +60,7 @@ pub enum Step {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Evicting {
-        asks: u32,
+        since: Instant,
         next_at: Instant,
     },
     Reading,
@@ -120,9 +121,7 @@ pub struct Session {
     /// Calls that remove a session.
     removals: u8,
     renews_at: Instant,
-    /// With when it is due.
-    will: Option<(Instant, Box<Publication>)>,
-    will_writes: u8,
+    estate: Estate,
     journal: Journal,
     interests: Interests,
     changes: Changes,
@@ -134,7 +133,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(opening: Opening, random: u64) -> Self {
+    pub fn new(opening: Opening, random: u64, now: Instant) -> Self {
         let (expiry, holder) = (Expiry(opening.session_expiry), format!("{random:016x}"));
         Self {
             own: Own {
@@ -148,7 +147,7 @@ impl Session {
                 expiry,
                 receive_max: opening.receive_max,
             },
-            stage: Stage::Evicting { asks: 0, next_at: Instant::ZERO },
+            stage: Stage::Evicting { since: now, next_at: now },
             is_connected: true,
             is_resumed: false,
             holder_tap: None,
@@ -157,8 +156,7 @@ impl Session {
             rival_claim: 0,
             removals: 0,
             renews_at: Instant::NEVER,
-            will: None,
-            will_writes: 0,
+            estate: Estate::default(),
             journal: Journal::new(!expiry.is_at_once()),
             interests: Interests::default(),
             changes: Changes::default(),
@@ -176,11 +174,7 @@ impl Session {
             Request::Close { will, session_expiry } => {
                 own.expiry = session_expiry.map_or(own.expiry, Expiry);
                 self.is_connected = false;
-                self.will = will.map(|will| {
-                    let delay = Duration::from_secs(will.delay.min(own.expiry.0).into());
-                    let at = if delay.is_zero() { Instant::ZERO } else { cx.at.now + delay };
-                    (at, will.publication.into())
-                });
+                will.into_iter().for_each(|will| self.estate.bequeath(*will, own, cx));
             }
             _ if self.stage != Stage::Open => {}
             Request::Open(_) => {}
@@ -226,10 +220,7 @@ impl Session {
 
     pub fn handle_outcome(&mut self, step: Step, outcome: Outcome, cx: &mut Context) {
         if let Step::Will = step {
-            self.will_writes -= 1;
-            if let Err(failure) = outcome {
-                warn!("The will of MQTT client {:?} is not stored: {failure}", self.own.client_id);
-            }
+            self.estate.handle_stored(outcome, &self.own);
         } else if self.stage != Stage::Over
             && let Err(failure) = self.proceed(step, outcome, cx)
         {
@@ -336,12 +327,15 @@ impl Session {
                 break;
             }
         }
-        deadline = deadline.min(self.advance_will(cx));
-        if self.stage == Stage::Over
-            && !self.is_connected
-            && self.will.is_none()
-            && self.will_writes == 0
-        {
+        // A will follows what its client has released.
+        if self.stage != Stage::Closing || self.inbound.is_settled() {
+            deadline = deadline.min(self.estate.advance(self.successor, &self.own, cx));
+        }
+        if self.stage == Stage::Over {
+            // It may stay long, for its will.
+            (self.interests, self.inbound, self.outbound) = Default::default();
+        }
+        if self.stage == Stage::Over && !self.is_connected && self.estate.is_settled() {
             cx.hang_up(&mut self.holder_tap);
             return None;
         }
@@ -353,7 +347,7 @@ impl Session {
             Stage::Evicting { .. } | Stage::Reading if !self.is_connected => {
                 self.stage = Stage::Over
             }
-            Stage::Evicting { asks, next_at } => return self.evict(asks, next_at, cx),
+            Stage::Evicting { since, next_at } => return self.evict(since, next_at, cx),
             Stage::Clearing | Stage::Ending => {
                 self.shares.advance(self.own.expiry, false, false, cx);
                 match self.stage {
@@ -476,23 +470,6 @@ impl Session {
         deadline
     }
 
-    /// A will is out by the end of its delay or of its session, unless that is resumed before.
-    fn advance_will(&mut self, cx: &mut Context) -> Instant {
-        let Some((due_at, _)) = self.will else { return Instant::NEVER };
-        let is_due = due_at <= cx.at.now || self.successor == Some(Successor::StartsAfresh);
-        if !is_due && self.successor.is_none() {
-            return due_at;
-        }
-        // It follows what its client has released.
-        if self.stage == Stage::Closing && !self.inbound.is_settled() {
-            return Instant::NEVER;
-        }
-        if let Some((_, will)) = self.will.take().filter(|_| is_due) {
-            self.will_writes = inbound::store(&will, Step::Will, &self.own, cx);
-        }
-        Instant::NEVER
-    }
-
     fn record(&self, cx: &Context) -> Record {
         let mut record = Record {
             version: VERSION,
@@ -508,6 +485,7 @@ impl Session {
             ..Record::default()
         };
         if self.journal.is_kept {
+            record.last_id = self.outbound.last_id;
             record.draining = self.interests.draining();
             (record.cursor, record.in_flight) = (self.outbound.cursor, self.outbound.to_record());
         }

@@ -17,22 +17,25 @@ use crate::mqtt::store::answer::{Failure, Outcome, Stored, number};
 use crate::mqtt::store::host::{Context, Port};
 use crate::mqtt::store::record::{Found, Interest, RENEWAL, Record};
 
-/// A holder is asked again after 1 ms, then 2 ms and so on, for two seconds in all.
-const ASKS_MAX: u32 = 11;
+/// A holder is asked again after a quarter of the wait so far, within these bounds.
+const PAUSE_MIN: Duration = Duration::from_millis(1);
+const PAUSE_MAX: Duration = Duration::from_millis(250);
 /// How often a claim may lose to another before the client is turned away.
 const CLAIMS_MAX: u8 = 8;
 
 impl Session {
     /// Returns when to come again.
-    pub(super) fn evict(&mut self, asks: u32, next_at: Instant, cx: &mut Context) -> Instant {
+    pub(super) fn evict(&mut self, since: Instant, next_at: Instant, cx: &mut Context) -> Instant {
         if cx.at.now < next_at {
             return next_at;
         }
         let subject = cx.site.names.holder(&self.own.key);
-        if asks < ASKS_MAX && cx.host.is_heard(cx.site.account, &subject) {
+        // Its server may have died unnoticed, so the client must not wait out a whole timeout.
+        let (waited, patience) = (cx.at.now - since, cx.at.options.js_api_timeout() / 2);
+        if waited < patience && cx.host.is_heard(cx.site.account, &subject) {
             cx.tell(subject.as_bytes(), if self.own.is_clean { b"yield clean" } else { b"yield" });
-            let next_at = cx.at.now + Duration::from_millis(1 << asks);
-            self.stage = Stage::Evicting { asks: asks + 1, next_at };
+            let next_at = cx.at.now + (waited / 4).clamp(PAUSE_MIN, PAUSE_MAX);
+            self.stage = Stage::Evicting { since, next_at };
             return next_at;
         }
         self.holder_tap = Some(cx.listen(Port::Holder, &subject));
@@ -69,10 +72,11 @@ impl Session {
                 self.stage = Stage::Clearing;
             }
             Found::Record(record) => {
-                let Record { session, subscriptions, draining, cursor, in_flight, .. } = *record;
+                let Record { session, subscriptions, draining, cursor, last_id, in_flight, .. } =
+                    *record;
                 (self.own.session, self.is_resumed) = (session, true);
                 self.interests = Interests::restore(subscriptions, draining, cursor);
-                self.outbound = Outbound::restore(in_flight, cursor);
+                self.outbound = Outbound::restore(in_flight, cursor, last_id);
                 self.claim(cx);
             }
         }

@@ -51,7 +51,7 @@ pub struct Outbound {
     /// Of the feed's messages that may have to be sent again.
     places_by_seq: BTreeMap<u64, u64>,
     last_place: u64,
-    last_id: u16,
+    pub last_id: u16,
     /// Those up to this place have been sent on this connection.
     sent_up_to: u64,
     sent_count: usize,
@@ -117,8 +117,8 @@ impl Carried {
 }
 
 impl Outbound {
-    pub fn restore(flights: Vec<Flight>, cursor: u64) -> Self {
-        let mut outbound = Self { seen: cursor, cursor, ..Self::default() };
+    pub fn restore(flights: Vec<Flight>, cursor: u64, last_id: u16) -> Self {
+        let mut outbound = Self { seen: cursor, cursor, last_id, ..Self::default() };
         for flight in flights {
             if !outbound.places_by_id.contains_key(&flight.id) {
                 let carried = Carried::new(flight, Version::default(), Body::Absent);
