@@ -1,7 +1,7 @@
 //! Counts the messages that clients publish to nobody, and samples their subjects.
 //!
 //! A message costs a count and a comparison. Within each second the samples grow further apart, so
-//! a trickle is sampled whole, and twenty million messages about 75 times.
+//! a trickle is sampled whole, and twenty million messages about 70 times.
 
 use std::time::Duration;
 

@@ -9,6 +9,9 @@ use crate::jetstream::Moment;
 use crate::jetstream::report::{ConsumerInfo, Retention, StreamInfo, StreamReport};
 use crate::monitor::picture::Picture;
 
+/// Of the streams that the server makes for MQTT, whose consumers come and go with subscriptions.
+const MQTT_PREFIX: &str = "$MQTT_";
+
 /// What `/healthz` fails for, so that no warning means all is well.
 pub fn troubles(picture: &Picture) -> Vec<Finding> {
     let troubles = picture.jetstream.troubles.iter().map(|trouble| {
@@ -21,7 +24,7 @@ pub fn troubles(picture: &Picture) -> Vec<Finding> {
 pub fn stalled_consumers(picture: &Picture, grace: Duration) -> Vec<Finding> {
     let led = picture.consumers().filter(|(_, consumer)| picture.leads(consumer));
     let stalled = led.filter_map(|(stream, consumer)| {
-        let still = since(last_progress(consumer), picture.now);
+        let still = since(last_progress(consumer).max(Moment(picture.start)), picture.now);
         let is_full =
             (1..=consumer.num_ack_pending as i64).contains(&consumer.config.max_ack_pending);
         (is_full && consumer.num_pending > 0 && !consumer.paused && still >= grace).then(|| {
@@ -50,7 +53,8 @@ fn last_progress(consumer: &ConsumerInfo) -> Moment {
 }
 
 pub fn without_consumers(picture: &Picture) -> Vec<Finding> {
-    let unread = interest_streams(picture).filter(|(_, info)| info.state.consumer_count == 0);
+    let unread = interest_streams(picture)
+        .filter(|(it, info)| info.state.consumer_count == 0 && !it.name.starts_with(MQTT_PREFIX));
     let warn = |(stream, _): (&StreamReport, _)| {
         let summary = format!(
             "Interest stream '{} > {}' has no consumer, so it acknowledges messages and keeps none",

@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Caller, JETSTREAM, Metrics};
+use crate::mqtt;
+use crate::mqtt::packets::{Publish, Version};
 use crate::support::cluster::Cluster;
 use crate::support::links::{Port, settle, start};
 use crate::support::{
@@ -75,6 +77,22 @@ fn messages_to_nobody_are_counted_and_sampled() {
             assert_eq!(Metrics::of(server, "").get("midge_no_interest_messages_total"), 2004.0);
         });
     }
+}
+
+#[test]
+fn what_mqtt_stores_and_what_is_traced_is_not_lost_in_silence() {
+    let server = start(Kind::Midge(2), &mqtt::config(""));
+    let [mut device] = mqtt::devices(&server, Version::V3, ["meter"]);
+    device.publish(&Publish::new("queued", "x").at(1, 1)).expect_ack(0x40, 1);
+    device.publish(&Publish::new("retained", "x").retained()).say("a/b", "x").sync();
+    let headers = "NATS/1.0\r\nNats-Trace-Dest: report\r\n\r\n";
+    let traced = format!("HPUB traced {0} {0}\r\n{headers}\r\n", headers.len());
+    assert_eq!(server.client().send("SUB report 1\r\n").send(traced).message().subject, "report");
+
+    let warning = &found(&server, "no_interest", 1).unwrap()[0];
+    assert_eq!(warning["subjects"], json!([{"account": "$G", "subject": "a.b"}]));
+    assert_contains(summary(warning), "1 message reached");
+    assert!(found(&server, "stream_without_consumers", 0).is_some());
 }
 
 #[test]
