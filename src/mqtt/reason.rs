@@ -1,5 +1,7 @@
 //! How things turn out, in MQTT 5's codes, and what 3.1.1 can say of that.
 
+use crate::protocol::ClientError;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason(pub u8);
 
@@ -95,5 +97,11 @@ impl Fault {
 
     pub const fn protocol(cause: &'static str) -> Self {
         Self::new(Reason::PROTOCOL_ERROR, cause)
+    }
+}
+
+impl From<Fault> for ClientError {
+    fn from(Fault { reason: Reason(code), cause }: Fault) -> Self {
+        Self::Mqtt { code, cause }
     }
 }

@@ -69,8 +69,9 @@ pub enum ClientError {
     Stale,
     #[error("Client Error {0}")]
     Reported(Quoted),
-    #[error("MQTT error: {0}")]
-    Mqtt(#[from] crate::mqtt::Fault),
+    /// With MQTT 5's reason code.
+    #[error("MQTT error: {cause}")]
+    Mqtt { code: u8, cause: &'static str },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +95,7 @@ impl ClientError {
             | Self::HeadersTooLong
             | Self::BadJson { .. }
             | Self::HeadersNotSupported
-            | Self::Mqtt(_)
+            | Self::Mqtt { .. }
             | Self::Reported(_) => (None, Then::Close),
             Self::ControlLineTooLong(_) => close("maximum control line exceeded"),
             Self::PayloadTooLarge { .. } => close("Maximum Payload Violation"),

@@ -226,7 +226,7 @@ impl Clients {
     /// What [`Clients::fail`] comes to for a device.
     pub(super) fn fail_device(&mut self, socket: SocketId, error: &ClientError) {
         let (reason, explanation) = match error {
-            ClientError::Mqtt(fault) => (fault.reason, fault.cause),
+            ClientError::Mqtt { code, cause } => (Reason(*code), *cause),
             ClientError::PayloadTooLarge { .. } => (Reason::PACKET_TOO_LARGE, error.reason()),
             ClientError::Stale => (Reason::KEEP_ALIVE_TIMEOUT, ""),
             ClientError::LoginTimeout => (Reason::SERVER_BUSY, error.reason()),
