@@ -44,6 +44,7 @@ impl Draft {
         cluster::settle(&mut self.options, will_extend, report);
         self.options.websocket = self.websocket.finish(&self.options.security, report);
         self.options.mqtt = self.mqtt.finish(&self.options, report);
+        super::websocket::advise(&self.options, report);
         self.options.tls = self.tls.finish(report);
         self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);
         let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.into());

@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set, unless_zero};
 use super::{Limits, Listen, Options, address, duration};
-use crate::auth::spec::Security;
+use crate::auth::spec::{LeafLogins, Security};
 use crate::transport::websocket::Origin;
 
 /// Long enough for a telephone far from its mast.
@@ -168,6 +168,28 @@ impl WebSocketDraft {
             handshake_timeout: self.handshake_timeout,
             ping_interval: self.ping_interval,
         })
+    }
+}
+
+/// A login of the port's own looks as if it guarded all that the port leads to.
+pub(super) fn advise(options: &Options, report: &mut Report) {
+    let security = &options.security;
+    let is_open = security.shared_login.is_none()
+        && security.users.is_empty()
+        && security.callout.is_none()
+        && security.operators.is_none();
+    if !is_open || options.websocket.as_ref().is_none_or(|it| it.port.shared_login.is_none()) {
+        return;
+    }
+    let for_leaves =
+        options.links.leaves.port.is_some() && matches!(security.leaves, LeafLogins::AsClients(_));
+    let for_devices = options.mqtt.as_ref().is_some_and(|it| it.port.shared_login.is_none());
+    for (path, is_open) in [("/leafnode", for_leaves), ("/mqtt", for_devices)] {
+        if is_open {
+            let text =
+                format!("websocket authorization does not cover {path}, where all may enter");
+            report.advise(Problem::new(None, text));
+        }
     }
 }
 

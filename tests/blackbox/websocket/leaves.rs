@@ -2,11 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::thread;
+use std::{fs, thread};
 
 use serde_json::json;
 
-use super::{MIDGE, binary, launch, plain, secure};
+use super::{MIDGE, binary, launch, plain, reload, secure};
 use crate::support::links::{Port, on_every_pair, on_our_pairs, settle};
 use crate::support::websocket::{FINAL, OFFER, frame};
 use crate::support::{
@@ -137,6 +137,18 @@ fn a_leaf_learns_of_its_hubs_neighbours() {
         drop(first);
         second.expect_leaves(1);
     });
+}
+
+#[test]
+fn a_reload_that_changes_the_terms_makes_the_link_again() {
+    let hub = launch(MIDGE, &(plain("compression: true") + LEAF_PORT)).start();
+    let mut leaf = leaf(MIDGE, &hub.websocket_url(), "ws_compression: false");
+    let first = hub.expect_leaves(1)["leafs"][0]["id"].clone();
+    let config = fs::read_to_string(leaf.path("server.conf")).unwrap();
+    let log = reload(&mut leaf, &config.replace("false", "true, compression: s2_best"));
+    assert_contains(&log, "use no S2");
+    hub.expect_page("/leafz", |page| page["leafnodes"] == 1 && page["leafs"][0]["id"] != first);
+    expect_traffic(hub.client(), leaf.client());
 }
 
 /// Takes one CONNECT, and returns its head. It will lead to `allowed` and nowhere else.

@@ -157,3 +157,12 @@ fn a_reload_reaches_those_who_are_in() {
     reload(&mut server, &(pinned + "authorization { token: t }"));
     first.expect_error("Authorization Violation").expect_close();
 }
+
+#[test]
+fn a_path_that_the_ports_login_does_not_guard_draws_a_warning() {
+    for (login, is_open) in [("", true), ("authorization { user: l, password: p }", false)] {
+        let leaves = format!("leafnodes {{ listen: '127.0.0.1:-1'\n{login} }}");
+        let server = launch(MIDGE, &(plain("authorization { token: t }") + &leaves)).start();
+        assert_eq!(server.log().contains("does not cover /leafnode"), is_open);
+    }
+}
