@@ -103,8 +103,11 @@ fn a_certificates_user_cannot_be_named_at_the_other_port() {
         }
         let tls =
             Some(TlsFacts { chain: vec![made.cert.der().to_vec()], version: "1.3", cipher: "" });
+        let kind =
+            if mapping == Door::Leaf { ConnectionType::Leafnode } else { ConnectionType::Standard };
         bench.request(Request::Login(Box::new(Login {
             door: mapping,
+            kind,
             tls,
             ..login(1, nothing())
         })));
