@@ -1,5 +1,6 @@
 //! Lame duck mode.
 
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 use super::{BOTH, ask, give_lead, leaders, reload, replicated_pair, signal};
 use crate::support::cluster::Cluster;
 use crate::support::links::{Port, arrived, on_every_pair, settle};
-use crate::support::{Connection, Kind, Launch, Server, eventually, get};
+use crate::support::{Connection, Kind, Launch, PATIENCE, Server, eventually, get};
 
 /// Longer than any test.
 const UNHURRIED: &str = "lame_duck_grace_period: '1000s', lame_duck_duration: '2000s'";
@@ -144,4 +145,54 @@ fn jetstream_on_one_server_serves_to_the_end() {
 
     let server = server.end(libc::SIGINT, Kind::Midge(1)).config(&config).start();
     assert_eq!(ask(&server, "$JS.API.STREAM.INFO.S", Value::Null)["state"]["messages"], 1);
+}
+
+/// Sends `bytes`, and reads until `wanted` has come.
+#[track_caller]
+fn exchange(stream: &mut TcpStream, bytes: &[u8], wanted: &[u8]) {
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(bytes).unwrap();
+    let (mut heard, mut byte) = (Vec::new(), [0]);
+    while !heard.ends_with(wanted) {
+        stream.read_exact(&mut byte).unwrap();
+        heard.extend(byte);
+    }
+}
+
+#[test]
+fn websocket_and_mqtt_clients_fare_the_same() {
+    const UPGRADE: &[u8] =
+        b"GET / HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
+        Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n";
+    // One binary frame, under a mask of zeroes.
+    const GREETING: &[u8] = b"\x82\x9e\0\0\0\0CONNECT {\"protocol\":1}\r\nPING\r\n";
+    const CONNECT: &[u8] = b"\x10\x0d\0\x04MQTT\x04\x02\0\0\0\x01a";
+
+    for periods in [UNHURRIED, "lame_duck_grace_period: '1ms'"] {
+        let ports = [(); 2].map(|()| Port::reserve());
+        let config = format!(
+            "server_name: a, jetstream {{ store_dir: store }}, {periods}
+            websocket {{ listen: {}, no_tls: true }}, mqtt {{ listen: {} }}",
+            ports[0], ports[1]
+        );
+        let mut server = Launch::of(Kind::Midge(2)).config(&config).start();
+        let [mut browser, mut device] =
+            ports.each_ref().map(|it| TcpStream::connect(it.address).unwrap());
+        exchange(&mut browser, UPGRADE, b"INFO ");
+        exchange(&mut browser, GREETING, b"PONG");
+        exchange(&mut device, CONNECT, b"\x20\x02\0\0");
+
+        server.process.signal(libc::SIGUSR2);
+        exchange(&mut browser, b"", br#""ldm":true"#);
+        if periods == UNHURRIED {
+            assert!(ports.iter().all(|port| TcpStream::connect(port.address).is_err()));
+            exchange(&mut device, b"\xc0\0", b"\xd0\0");
+        } else {
+            for mut stream in [browser, device] {
+                stream.read_to_end(&mut Vec::new()).unwrap();
+            }
+            server.process.wait().expect_success();
+            server.expect_log("Closing existing clients");
+        }
+    }
 }

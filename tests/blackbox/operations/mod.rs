@@ -5,6 +5,7 @@ mod feature_flags;
 mod lame_duck;
 mod log_files;
 mod migration;
+mod options;
 mod package;
 mod syslog;
 mod systemd;
