@@ -6,7 +6,7 @@ use crate::options::reader::{Field, Key, key, set};
 
 const KEYS: &[Key<Vec<String>>] = &[key(&["trusted"], |keys, f| set(keys, f.array(trusted)?))];
 
-const PROXY: &[Key<String>] = &[key(&["key"], |public, f| {
+const PROXY: &[Key<String>] = &[key(&["key", "public_key"], |public, f| {
     let text = f.expect_string()?;
     match nkeys::from_public_key(text) {
         Ok(_) if !text.starts_with(['S', 'P']) => set(public, text.into()),
