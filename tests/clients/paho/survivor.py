@@ -3,7 +3,9 @@
 Each "flowing" asks for a kill. Messages are in flight until the last one has been noticed.
 """
 
+import contextlib
 import itertools
+import socket
 import sys
 import threading
 import time
@@ -42,6 +44,17 @@ def take(_client: Client, _data: Any, message: MQTTMessage) -> None:
         changed.notify_all()
 
 
+def await_server(*_: Any) -> None:
+    """After an attempt to reconnect has failed, Paho publishes again what it had released."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", PORT)) as probe:
+            probe.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")
+            if probe.recv(4, socket.MSG_WAITALL) == b"\x20\x02\x00\x00":
+                return
+        time.sleep(0.05)
+
+
 def connect(name: str) -> Client:
     is_v5 = VERSION == MQTTProtocolVersion.MQTTv5
     client = Client(
@@ -50,6 +63,7 @@ def connect(name: str) -> Client:
     client.on_connect = lambda *args: note(
         f"{name} {'resumed' if args[2].session_present else 'new'}"
     )
+    client.on_pre_connect = await_server
     client.on_subscribe = lambda *_: note("subscribed")
     client.on_message = take
     client.max_inflight_messages_set(0)
@@ -75,6 +89,8 @@ def main() -> None:
         number = next(numbers)
         wait_for(lambda: all(len(seen) > number - WINDOW for seen in received.values()))
         for qos in received:
+            # Or the PUBLISH could overtake a CONNECT.
+            wait_for(writer.is_connected)
             writer.publish("t", str(number), qos)
         return number
 
