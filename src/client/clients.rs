@@ -27,6 +27,7 @@ use crate::jetstream::Inbox;
 use crate::links::Links;
 use crate::links::gateway::Returns;
 use crate::monitor::Counters;
+use crate::mqtt::store;
 use crate::options::{Entrance, Limits};
 use crate::protocol::{ClientError, Connect, Reader, Then};
 use crate::routing::{Origin, Router};
@@ -86,7 +87,7 @@ pub struct Clients {
     /// Replies to service imports, which go on once the routing that met them is over.
     pub(super) replies: Vec<(Origin, Letter)>,
     pub inbox: Inbox,
-    pub for_sessions: crate::mqtt::store::Inbox,
+    pub for_sessions: store::Inbox,
     pub links: Links,
     pub(super) returns: Returns,
     pub(super) traces: Traces,
@@ -131,7 +132,7 @@ impl Clients {
             happenings: Vec::new(),
             replies: Vec::new(),
             inbox: Inbox::default(),
-            for_sessions: Default::default(),
+            for_sessions: store::Inbox::default(),
             wall_clock: Timestamp::UNIX_EPOCH,
             errands: Vec::new(),
             open: 0,

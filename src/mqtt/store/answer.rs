@@ -168,9 +168,8 @@ impl Pushed {
         let fields = bare(&letter.reply).strip_prefix(b"$JS.ACK.")?;
         // The longer form starts with a domain and an account.
         let names = if tokens(fields).count() > 7 { 4 } else { 2 };
-        let mut numbers = tokens(fields).skip(names).map(number);
-        let (count, seq, consumer_seq) = (numbers.next()??, numbers.next()??, numbers.next()??);
-        drop(numbers);
+        let field = |place: usize| number(tokens(fields).nth(names + place)?);
+        let (count, seq, consumer_seq) = (field(0)?, field(1)?, field(2)?);
         let Letter { shown: subject, reply: ack, body, headers_len, .. } = letter;
         Some(Self { stored: Stored { seq, subject, body, headers_len }, consumer_seq, count, ack })
     }

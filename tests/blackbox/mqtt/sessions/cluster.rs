@@ -139,6 +139,7 @@ fn a_server_without_jetstream_uses_its_clusters() {
         "cluster {{ name: C, listen: '127.0.0.1:-1', routes: ['nats://127.0.0.1:{routes}'] }}"
     );
     let plain = links::start(MIDGE, &(plain + &join));
+    plain.expect_routes(8);
     (0..2).for_each(|at| links::settle(&mut plain.client(), &mut cluster[at].client()));
     eventually("the API to answer", || {
         let mut client = plain.client();
