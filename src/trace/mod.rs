@@ -17,13 +17,15 @@ use crate::auth::exchange::Letter;
 use crate::protocol::Message;
 use crate::system::{Encoding, ServerInfo};
 pub use event::{Kind, Party, Step, reasons};
-pub use request::{DESTINATION, HOP, MARK_LEN, Request, destinations, disabled, is_asked};
+pub use request::{DESTINATION, HOP, Request, destinations, disabled, is_asked};
 
 /// From this level of the protocol on, a linked server traces. One below would deliver a message
 /// that is only to be traced.
 pub const PROTOCOL_LEVEL: i64 = 3;
 /// Deliveries past this much are only counted, since a subject can have millions of subscribers.
 const STEPS_BYTES_MAX: usize = 256 * 1024;
+/// A peer names the hop, and each onward link repeats it in the event.
+const HOP_LEN_MAX: usize = 256;
 
 pub struct Trace {
     /// Where the message came in, and where the event goes.
@@ -92,7 +94,7 @@ impl Trace {
             account,
             destination: request.destination.into(),
             is_only: request.is_only,
-            hop: String::from_utf8_lossy(hop).into(),
+            hop: String::from_utf8_lossy(&hop[..hop.len().min(HOP_LEN_MAX)]).into(),
             encoding: Encoding::accepted_by(message),
             request: event::Request::of(message),
             record: Mutex::new(record),

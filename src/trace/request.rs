@@ -14,7 +14,7 @@ const PARENT: &[u8] = b"traceparent";
 /// The destination of a message that no later server is to trace.
 const DISABLED: &[u8] = b"trace disabled";
 /// What that adds to a message that had no destination.
-pub const MARK_LEN: usize = DESTINATION.len() + ": \r\n".len() + DISABLED.len();
+const MARK_LEN: usize = DESTINATION.len() + ": \r\n".len() + DISABLED.len();
 /// A message with a status is never traced.
 const FIRST_LINE: &[u8] = b"NATS/1.0\r\n";
 
@@ -34,8 +34,9 @@ pub fn is_asked(message: &Message, heeds_parents: impl Fn() -> bool) -> bool {
     memchr::memchr_iter(b':', headers).any(|colon| {
         let (name, rest) = headers.split_at(colon);
         let is_parent = || {
+            // Only at the start of a line, or a line full of them would be read once for each.
             let start = name.len().saturating_sub(PARENT.len());
-            name[start..].eq_ignore_ascii_case(PARENT)
+            name[start..].eq_ignore_ascii_case(PARENT) && name[..start].ends_with(b"\n")
         };
         let value = || rest[1..].split(|&byte| byte == b'\n').next().unwrap_or_default();
         matches!(name.last(), Some(b't' | b'T'))
@@ -73,14 +74,25 @@ impl<'a> Request<'a> {
 /// Every subject that some server could take for the destination. Malformed headers are read in
 /// more than one way, and put right by whatever adds one, so the first is not enough.
 pub fn destinations<'a>(message: &Message<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let lines = message.body[..message.headers_len].split(|byte| b"\r\n".contains(byte));
+    let lines = message.body[..message.headers_len].split(|&byte| byte == b'\n');
+    // A lone CR ends a line for some, and is white space for others.
+    let lines = lines.flat_map(|line| line.split(|&byte| byte == b'\r').chain([line]));
     let values = lines.filter_map(|it| it.strip_prefix(DESTINATION.as_bytes())?.strip_prefix(b":"));
     values.map(<[u8]>::trim_ascii).filter(|&value| !value.is_empty() && value != DISABLED)
 }
 
-/// The same message, which no server will trace.
-pub fn disabled<'a>(message: &Message<'a>, room: &'a mut Vec<u8>) -> Message<'a> {
-    headers::with(message, DESTINATION, DISABLED, room)
+/// The same message, which no server will trace. One with no room for the mark only loses its
+/// destination, since a leaf closes its link for a message that is too large.
+pub fn disabled<'a>(
+    message: &Message<'a>,
+    max_payload: usize,
+    room: &'a mut Vec<u8>,
+) -> Message<'a> {
+    if message.body.len() + MARK_LEN <= max_payload {
+        headers::with(message, DESTINATION, DISABLED, room)
+    } else {
+        headers::without(message, DESTINATION, room).unwrap_or(*message)
+    }
 }
 
 /// Of `version-trace-parent-flags`, the last bit.

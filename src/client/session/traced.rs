@@ -18,7 +18,9 @@ impl Session<'_> {
             Opening::Traced { is_only } => is_only,
             Opening::Ordinary => return self.map_and_publish(message),
             Opening::Disabled => {
-                return self.map_and_publish(&trace::disabled(message, &mut Vec::new()));
+                let (max_payload, mut room) =
+                    (self.dispatch.clients.limits.max_payload, Vec::new());
+                return self.map_and_publish(&trace::disabled(message, max_payload, &mut room));
             }
             Opening::Void => {
                 self.sent.add(message.body.len());

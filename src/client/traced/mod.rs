@@ -67,18 +67,22 @@ impl Dispatch {
         if let Some(denied) = trace::destinations(message).find(|it| !may_name(it)) {
             return Opening::Denied(denied);
         }
-        let Some(mut request) = Request::read(message) else { return Opening::Ordinary };
+        // A border puts malformed headers right, and the next server would then take a destination
+        // that we could not read for a subject of the other account.
+        let untraced = || match trace::destinations(message).next() {
+            Some(_) => Opening::Disabled,
+            None => Opening::Ordinary,
+        };
+        let Some(mut request) = Request::read(message) else { return untraced() };
         if request.destination.is_empty() {
             let Some(own) = policy.accounts.get(account).and_then(|it| it.trace.as_ref()) else {
-                return Opening::Ordinary;
+                return untraced();
             };
             request.destination = own.destination.as_bytes();
             // The first server samples for all.
             let is_sampled = from.kind != Kind::Client || self.random.u8(..100) < own.percent;
             if !is_sampled || !may_name(request.destination) {
-                // A leaf would close its link for a message that the mark made too large.
-                let has_room = message.body.len() + trace::MARK_LEN <= clients.limits.max_payload;
-                return if has_room { Opening::Disabled } else { Opening::Ordinary };
+                return Opening::Disabled;
             }
         }
         let Request { destination, is_only, is_astray, .. } = request;
@@ -117,18 +121,18 @@ impl Dispatch {
         let cid = from.cid;
         let may_publish =
             |clients: &mut Clients, subject: &[u8]| clients.links.may_name(origin.socket, subject);
-        let mut room = Vec::new();
+        let (max_payload, mut room) = (self.clients.limits.max_payload, Vec::new());
         let message = match self.open_trace(account, message, from, may_publish) {
             Opening::Traced { is_only: true } => Message { reply: b"", ..*message },
             Opening::Traced { .. } | Opening::Ordinary => *message,
-            Opening::Disabled => trace::disabled(message, &mut room),
+            Opening::Disabled => trace::disabled(message, max_payload, &mut room),
             Opening::Void => return,
             Opening::Denied(subject) => {
                 error!("cid:{cid} - Publish Violation - Subject {}", Quoted::from(subject));
                 if Request::read(message).is_some_and(|request| request.is_only) {
                     return;
                 }
-                trace::disabled(message, &mut room)
+                trace::disabled(message, max_payload, &mut room)
             }
         };
         self.send_on_course(origin, &Inbound { account, message, course });

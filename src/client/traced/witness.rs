@@ -74,7 +74,9 @@ impl Clients {
             job.run(router, message, self)
         } else {
             // Or another server would publish to the destination in this account.
-            job.run(router, &trace::disabled(message, &mut Vec::new()), self)
+            let mut room = Vec::new();
+            let message = trace::disabled(message, self.limits.max_payload, &mut room);
+            job.run(router, &message, self)
         };
         trail.is_wanted |= wanted;
         self.traces.trail = Some(trail);
@@ -226,7 +228,7 @@ impl Recipients for Witness<'_> {
         }
         // The server may publish it again, at any time and in any account.
         let mut room = Vec::new();
-        let message = &trace::disabled(message, &mut room);
+        let message = &trace::disabled(message, self.clients.limits.max_payload, &mut room);
         if let Owner::JetStream(inlet) = to.owner
             && let Some(inlet) = inlet.for_verdicts()
             && self.leg.import != Import::Closed
@@ -282,20 +284,20 @@ impl Far for Witness<'_> {
         let (Leg { trace, import }, Consignment { account, message, .. }) = (self.leg, consignment);
         self.note_export(account, message);
         let (mut room, mut hop) = (Vec::new(), String::new());
+        let max_payload = self.clients.limits.max_payload;
         // In an importer's account the destination would be someone else's subject.
         let (message, remark) = match (import, can_trace) {
             (Import::None, true) => {
                 hop = trace.name_hop();
                 let named = headers::with(message, trace::HOP, hop.as_bytes(), &mut room);
                 // A leaf would close the link for it.
-                let is_too_large =
-                    party.kind == Kind::Leaf && named.body.len() > self.clients.limits.max_payload;
+                let is_too_large = party.kind == Kind::Leaf && named.body.len() > max_payload;
                 (Some(if is_too_large { *message } else { named }), "")
             }
             (Import::None, false) if trace.is_only => (None, reasons::WITHHELD),
             (Import::None, false) => (Some(*message), reasons::UNTRACED),
             _ if trace.is_only => (None, reasons::IMPORTED),
-            _ => (Some(trace::disabled(message, &mut room)), reasons::IMPORTED),
+            _ => (Some(trace::disabled(message, max_payload, &mut room)), reasons::IMPORTED),
         };
         let forward = |message| self.clients.forward(link, Consignment { message, ..consignment });
         let has_gone = message.as_ref().is_none_or(forward);

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::{ONLY, SAMPLED, TRACED, event, join, send, steps};
+use super::{ONLY, SAMPLED, TRACED, event, join, send, send_block, steps};
 use crate::support::mint::Key;
 use crate::support::{Kind, on_each, on_every_server};
 
 /// `A` imports the services of `B`, and exports a stream to `B` and `C`.
-pub const ACCOUNTS: &str = r#"accounts {
+pub const ACCOUNTS: &str = r#"authorization {timeout: 60}, accounts {
     A { users: [{user: a, password: a}]
         exports: [{stream: news.*}]
         imports: [{service: {account: B, subject: open}, to: ask}, {service: {account: B, subject: shut}}] }
@@ -57,9 +57,42 @@ fn a_trace_sees_into_the_accounts_that_allow_it() {
     });
 }
 
+/// The next server would publish to it in the other account.
+#[test]
+fn no_destination_crosses_a_border_in_headers_that_are_not_traced() {
+    on_each([Kind::Midge(2)], ACCOUNTS, |server| {
+        let mut a = join(server, "a", &[]);
+        let mut b = join(server, "b", &["news.*", "open", "shut"]);
+        for start in [
+            "NATS/1.0\n",
+            "",
+            "NATS/1.0 100\r\n",
+            "NATS/1.0\r\nA: b\nNats-Trace-Dest: trace disabled\r\n",
+        ] {
+            for subject in ["news.x", "ask", "shut"] {
+                let block = format!("{start}Nats-Trace-Dest: theirs\r\n\r\n");
+                send_block(&mut a, subject, &block);
+                let headers = b.message().headers;
+                assert!(!headers.contains("theirs"), "{subject}: {headers:?}");
+            }
+        }
+    });
+}
+
+/// Were it read once for each name, this would hold a shard for many minutes.
+#[test]
+fn a_line_of_traceparents_is_read_once() {
+    let config = "authorization {timeout: 60}, max_payload: 8MB
+        accounts { A { msg_trace: all, users: [{user: a, password: a}] } }";
+    on_each([Kind::Midge(1)], config, |server| {
+        let line = format!("{}\r\n", "traceparent:".repeat(300_000));
+        send(&mut join(server, "a", &[]), "x", &line).sync();
+    });
+}
+
 #[test]
 fn an_account_traces_what_traceparent_samples() {
-    let config = "accounts {
+    let config = "authorization {timeout: 60}, accounts {
         A { users: [{user: a, password: a}], msg_trace: all }
         B { users: [{user: b, password: b}], msg_trace: {dest: some, sampling: '50%'} }
     }";
@@ -92,7 +125,7 @@ fn an_account_traces_what_traceparent_samples() {
 
 #[test]
 fn an_accounts_destination_costs_no_sender_its_message() {
-    let config = "accounts { A { msg_trace: all, users: [
+    let config = "authorization {timeout: 60}, accounts { A { msg_trace: all, users: [
         {user: a, password: a}, {user: shy, password: shy, permissions: {publish: x}}
     ] } }";
     on_each([Kind::Midge(1)], config, |server| {

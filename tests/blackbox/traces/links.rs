@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::accounts::ACCOUNTS;
 use super::{ONLY, TRACED, event, join, send, steps, trace_with_cli};
 use crate::support::links::{Port, arrived, on_every_pair, settle, start};
-use crate::support::{Connection, Kind, MIB, Server, assert_contains};
+use crate::support::{Connection, Kind, MIB, Server, assert_contains, poll};
 
 fn named(kind: Kind, name: &str, config: &str) -> Server {
     start(kind, &format!("server_name: {name}\n{config}"))
@@ -18,6 +18,15 @@ fn routed(port: &Port) -> [String; 2] {
         format!("cluster {{name: C, listen: {port}}}"),
         format!("cluster {{name: C, listen: '127.0.0.1:-1', routes: ['nats://{port}']}}"),
     ]
+}
+
+/// Until each one's server knows all that the other has subscribed to. The first probe may be among
+/// what a new link is told at once, in any order, so it proves only that the link is up.
+#[track_caller]
+fn acquaint(one: &mut Connection, other: &mut Connection) {
+    settle(one, other);
+    settle(other, one);
+    settle(one, other);
 }
 
 /// The next `count` events, by their servers' names.
@@ -53,8 +62,7 @@ fn a_trace_crosses_each_kind_of_link() {
                     (format!("trace.{near}"), [near, far].map(|it| format!("s{it}")));
                 let mut ann = join(&servers[near], "ann", &[&dest]);
                 let mut bob = join(&servers[far], "bob", &[&subject]);
-                settle(&mut bob, &mut ann);
-                settle(&mut ann, &mut bob);
+                acquaint(&mut bob, &mut ann);
                 for headers in [ONLY, TRACED] {
                     send(&mut ann, &subject, &headers.replace("trace", &dest));
                     let events = events(&mut ann, 2);
@@ -87,8 +95,7 @@ fn hops_are_numbered_across_shards_and_the_cli_joins_them() {
     let mut ann = join(&first, "ann", &["trace"]);
     let _readers = [&stock, &edges[0], &edges[1]].map(|server| {
         let mut reader = join(server, "bob", &["jobs"]);
-        settle(&mut reader, &mut ann);
-        settle(&mut ann, &mut reader);
+        acquaint(&mut reader, &mut ann);
         reader
     });
 
@@ -118,8 +125,7 @@ fn events_come_back_from_another_account_on_another_server() {
         let mut a = join(&near, "a", &["trace"]);
         let mut near_b = join(&near, "b", &["trace"]);
         let mut b = join(&far, "b", &["open", "shut"]);
-        settle(&mut b, &mut near_b);
-        settle(&mut near_b, &mut b);
+        acquaint(&mut b, &mut near_b);
 
         let events = events(send(&mut a, "ask", TRACED), 2);
         assert_eq!(
@@ -158,14 +164,17 @@ fn a_leaf_gets_no_more_from_a_trace_than_it_should() {
     let port = Port::reserve();
     let users = "{user: ann, password: ann}, {user: l, password: l, permissions: {publish: up}}";
     let config = format!(
-        "leafnodes {{listen: {port}, compression: off}}, authorization {{users: [{users}]}}"
+        "leafnodes {{listen: {port}, compression: off, authorization {{timeout: 60}}}}
+        authorization {{timeout: 60, users: [{users}]}}"
     );
     let hub = named(Kind::Midge(2), "hub", &config);
     let mut ann = join(&hub, "ann", &["trace", "up"]);
     let mut leaf = leaf(&port, 2);
 
     // It would deliver what is only to be traced.
-    let withheld = event(send(&mut ann, "jobs", ONLY));
+    let withheld = poll("the leaf's interest", || {
+        Some(event(send(&mut ann, "jobs", ONLY))).filter(|it| steps(it).len() > 1)
+    });
     assert_contains(&steps(&withheld)[1], "Not delivered because remote does not support");
     assert_eq!(withheld["hops"], Value::Null);
     assert_contains(&steps(&event(send(&mut ann, "jobs", TRACED)))[1], "Message delivered but");
@@ -192,9 +201,12 @@ fn a_trace_makes_no_message_too_large_for_a_leaf() {
         &format!("leafnodes {{remotes: [{{url: 'nats://{port}'}}]}}"),
     );
     let (mut ann, mut bob) = (join(&hub, "ann", &[]), join(&edge, "bob", &["jobs"]));
-    settle(&mut ann, &mut bob);
-    let block = format!("NATS/1.0\r\n{TRACED}\r\n");
-    let payload = ".".repeat(MIB - block.len());
-    ann.send(format!("HPUB jobs {} {MIB}\r\n{block}{payload}\r\n", block.len()));
-    assert_eq!(bob.message().payload.len(), payload.len());
+    acquaint(&mut ann, &mut bob);
+    // The first would gain a hop, and the second the mark that disables its trace.
+    for headers in [TRACED, "Nats-Trace-Dest: *\r\n"] {
+        let block = format!("NATS/1.0\r\n{headers}\r\n");
+        let payload = ".".repeat(MIB - block.len());
+        ann.send(format!("HPUB jobs {} {MIB}\r\n{block}{payload}\r\n", block.len()));
+        assert_eq!(bob.message().payload.len(), payload.len());
+    }
 }

@@ -30,7 +30,14 @@ fn send<'a>(
     subject_and_reply: &str,
     headers: &str,
 ) -> &'a mut Connection {
-    let block = format!("NATS/1.0\r\n{headers}\r\n");
+    send_block(client, subject_and_reply, &format!("NATS/1.0\r\n{headers}\r\n"))
+}
+
+fn send_block<'a>(
+    client: &'a mut Connection,
+    subject_and_reply: &str,
+    block: &str,
+) -> &'a mut Connection {
     let size = block.len();
     client.send(format!("HPUB {subject_and_reply} {size} {}\r\n{block}hi\r\n", size + 2))
 }

@@ -10,7 +10,7 @@ use crate::support::{Kind, assert_contains, assert_fields, on_each, on_every_ser
 const USERS: &str = r#"
     server_name: hub
     mappings { old: jobs.new }
-    authorization { users: [
+    authorization { timeout: 60, users: [
         {user: ann, password: ann}, {user: bob, password: bob}, {user: cat, password: cat}
         {user: shy, password: shy, permissions: {subscribe: {deny: jobs.new}, publish: [jobs.*, mine]}}
     ] }"#;
@@ -92,8 +92,13 @@ fn a_destination_needs_the_right_to_publish() {
 fn no_destination_hides_behind_another() {
     on_each([Kind::Midge(1)], USERS, |server| {
         let mut shy = join(server, "shy", &[]);
-        for first in ["Nats-Trace-Dest: mine\r\n", "A: b\nNats-Trace-Dest: trace disabled\r\n"] {
-            send(&mut shy, "jobs.a", &format!("{first}{TRACED}"))
+        for headers in [
+            "Nats-Trace-Dest: mine\r\nNats-Trace-Dest: trace\r\n",
+            "A: b\nNats-Trace-Dest: trace disabled\r\nNats-Trace-Dest: trace\r\n",
+            "A: b\rNats-Trace-Dest: trace\r\n",
+            "Nats-Trace-Dest: \rtrace\r\n",
+        ] {
+            send(&mut shy, "jobs.a", headers)
                 .expect_error(r#"Permissions Violation for Publish to "trace""#);
         }
     });

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{ONLY, TRACED, event, join, send, steps};
-use crate::support::{Connection, Kind, on_each, on_every_server};
+use crate::support::{Connection, Kind, eventually, on_each, on_every_server};
 
 const CONFIG: &str = "jetstream { store_dir: store }";
 
@@ -28,9 +28,14 @@ fn a_stream_says_what_it_does_with_a_message() {
 
         let stored = "js stream=JOBS subject=kept.a";
         let id = "Nats-Msg-Id: 1\r\n";
+        for headers in [[ONLY, id], [TRACED, id]] {
+            assert_eq!(steps(&event(send(&mut ann, "jobs.a", &headers.concat())))[1..], [stored]);
+        }
+        // The event does not wait for the disk.
+        eventually("the message to be stored", || {
+            call(&mut admin, "STREAM.INFO.JOBS", Value::Null)["state"]["last_seq"] == 1
+        });
         for (subject, headers, expected) in [
-            ("jobs.a", [ONLY, id], stored),
-            ("jobs.a", [TRACED, id], stored),
             ("jobs.a", [ONLY, id], "js error=msgid is duplicate stream=JOBS"),
             (
                 "jobs.a",
