@@ -35,7 +35,7 @@ pub struct Security {
 pub struct Proxies {
     /// Their public keys.
     pub trusted: Vec<String>,
-    /// Whoever is not a listed user must come through one.
+    /// The single user or token must come through one, and whoever a callout admits.
     pub are_for_shared_login: bool,
     pub are_for_leaves: bool,
 }

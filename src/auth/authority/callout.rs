@@ -21,7 +21,7 @@ use crate::auth::exchange::{Door, Letter, Peer, TlsFacts};
 use crate::auth::jwt::{
     self, AccountClaims, AuthorizationRequest, AuthorizationResponse, UserClaims,
 };
-use crate::auth::spec::Callout;
+use crate::auth::spec::{Callout, Proxies};
 use crate::identity::NATS_VERSION;
 
 const SUBJECT: &str = "$SYS.REQ.USER.AUTH";
@@ -46,7 +46,13 @@ pub struct Referral {
 }
 
 /// Judges a login under an `auth_callout` block. `local` is what the config's users make of it.
-pub fn judge(callout: &Callout, local: Verdict, case: &mut Case, now: Now) -> Verdict {
+pub fn judge(
+    callout: &Callout,
+    proxies: &Proxies,
+    local: Verdict,
+    case: &mut Case,
+    now: Now,
+) -> Verdict {
     let Callout { issuer, account, auth_users, xkey, allowed_accounts } = callout;
     let is_service =
         matches!(&case.who, Who::User(name) | Who::Nkey(name) if auth_users.contains(name));
@@ -59,6 +65,8 @@ pub fn judge(callout: &Callout, local: Verdict, case: &mut Case, now: Now) -> Ve
         Err(Halt::Await(_)) => false,
     };
     let terms = if is_delegated {
+        // Anyone can give a listed user's name, so that exempts nobody.
+        case.needs_proxy |= proxies.are_for_shared_login;
         let service =
             Service { account: account.clone(), issuer: issuer.clone(), xkey: xkey.clone() };
         let issued = consult(service, case, now)?;

@@ -111,7 +111,9 @@ impl Charter {
         let security = &self.options.security;
         match (self.library.as_ref().zip(security.operators.as_ref()), &security.callout) {
             (Some((library, operators)), _) => operator::judge(library, operators, case, now),
-            (None, Some(callout)) => callout::judge(callout, users.judge(case), case, now),
+            (None, Some(callout)) => {
+                callout::judge(callout, &security.proxies, users.judge(case), case, now)
+            }
             (None, None) => users.judge(case),
         }
     }

@@ -13,7 +13,8 @@ pub fn identify(proxies: &Proxies, case: &mut Case) -> Result<(), Halt> {
     // With no proxy to trust a signature means nothing, and goes on meaning nothing.
     let is_new = case.proxy.is_none() && case.seat.is_none();
     if is_new && !signature.is_empty() && !proxies.trusted.is_empty() {
-        let nonce = case.login.nonce.as_deref().unwrap_or_default();
+        // A signature of nothing would do for every connection.
+        let nonce = case.login.nonce.as_deref().ok_or_else(untrusted)?;
         let signer = proxies.trusted.iter().find(|key| verify_nonce(key, nonce, signature));
         case.proxy = Some(signer.ok_or_else(untrusted)?.clone());
     }

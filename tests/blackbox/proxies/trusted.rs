@@ -1,11 +1,14 @@
 //! Proxies that sign a connection's nonce, and the users that must come through one.
 
-use std::fs;
+use std::io::{Read, Write};
+use std::{fs, thread};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::links::Port;
 use crate::support::mint::Key;
+use crate::support::tls::socket;
 use crate::support::{Connection, Kind, Server, on_each};
 
 const BOTH: [Kind; 2] = [Kind::NatsServer, Kind::Midge(3)];
@@ -119,4 +122,65 @@ fn a_jwt_may_need_one() {
             assert_eq!(log_in(connection, options, way).is_some(), way.is_some());
         }
     });
+}
+
+#[test]
+fn websocket_and_mqtt_are_no_way_around_one() {
+    let (proxy, port) = (Key::user(), Port::reserve());
+    let config = format!(
+        "authorization {{timeout: 60, users: [{{user: far, password: far, proxy_required: true}}]}}
+        websocket {{listen: '127.0.0.1:-1', no_tls: true, handshake_timeout: 60}}
+        jetstream {{store_dir: store}}, mqtt {{listen: {port}}}"
+    );
+    on_each([Kind::Midge(2)], &(trusting(&[&proxy]) + &config), |server| {
+        for way in [None, Some(&proxy)] {
+            let (connection, login) =
+                (server.websocket("/", "").dial(), json!({"user": "far", "pass": "far"}));
+            assert_eq!(log_in(connection, login, way).is_some(), way.is_some());
+        }
+        let (mut device, mut answer) = (socket(port.address), [0; 4]);
+        device.write_all(b"\x10\x17\0\x04MQTT\x04\xc2\0\0\0\x01d\0\x03far\0\x03far").unwrap();
+        device.read_exact(&mut answer).unwrap();
+        assert_eq!(answer, [0x20, 2, 0, 5], "not authorized");
+    });
+}
+
+#[test]
+fn a_callouts_users_may_need_one() {
+    let (issuer, proxy) = (Key::account(), Key::user());
+    // Either the block demands it, or the JWT.
+    for by_block in [true, false] {
+        let config = format!(
+            "accounts {{A {{users: [{{user: auth, password: auth}}, {{user: ann, password: other}}]}}}}
+            authorization {{
+                timeout: 60, proxy_required: {by_block}
+                auth_callout {{issuer: {}, account: A, auth_users: [auth]}}
+            }}",
+            issuer.public
+        );
+        on_each([Kind::Midge(2)], &(trusting(&[&proxy]) + &config), |server| {
+            let mut service = client(server, "auth", None).unwrap();
+            service.send("SUB $SYS.REQ.USER.AUTH 1\r\n").sync();
+            let mut grant = || {
+                let request = service.message();
+                let claims = request.payload.split(|&byte| byte == b'.').nth(1).unwrap();
+                let claims = BASE64_URL_SAFE_NO_PAD.decode(claims).unwrap();
+                let about = serde_json::from_slice::<Value>(&claims).unwrap()["nats"].take();
+                let (sub, id) = (&about["user_nkey"], &about["server_id"]["id"]);
+                let user = json!({"sub": sub, "aud": "A", "nats": {"proxy_required": !by_block}});
+                let response =
+                    json!({"sub": sub, "aud": id, "nats": {"jwt": issuer.mint("user", user)}});
+                let response = issuer.mint("authorization_response", response);
+                service.publish(&request.reply.unwrap(), response);
+            };
+            // The name of a listed user proves nothing.
+            for (name, way) in [("eve", None), ("ann", None), ("eve", Some(&proxy))] {
+                let (connection, login) = (server.dial(), json!({"user": name, "pass": name}));
+                thread::scope(|scope| {
+                    scope.spawn(&mut grant);
+                    assert_eq!(log_in(connection, login, way).is_some(), way.is_some(), "{name}");
+                });
+            }
+        });
+    }
 }
