@@ -14,7 +14,7 @@ const BOTH: [Kind; 2] = [Kind::NatsServer, MIDGE];
 
 static CA: LazyLock<Certificate> = LazyLock::new(|| Certificate::authority("Test CA"));
 
-/// For the files that [`launch`] writes. Its timeout suits a loaded machine.
+/// For the files that [`with_files`] writes. Its timeout suits a loaded machine.
 fn block(settings: &str) -> String {
     format!(
         "tls {{cert_file: own.pem, key_file: own.key, ca_file: ca.pem, timeout: 100\n{settings}\n}}\n"
@@ -23,7 +23,10 @@ fn block(settings: &str) -> String {
 
 fn launch(kind: Kind, own: &Certificate, config: &str) -> Launch {
     eprintln!("=== {kind:?}");
-    let launch =
-        Launch::of(kind).file("own.pem", own.pem()).file("own.key", own.key.serialize_pem());
-    launch.file("ca.pem", CA.pem()).config(config).monitored()
+    with_files(Launch::of(kind), own).config(config).monitored()
+}
+
+fn with_files(launch: Launch, own: &Certificate) -> Launch {
+    let launch = launch.file("own.pem", own.pem()).file("own.key", own.key.serialize_pem());
+    launch.file("ca.pem", CA.pem())
 }

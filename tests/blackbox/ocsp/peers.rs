@@ -1,8 +1,11 @@
 //! `ocsp_peer`, and its cache.
 
+use std::io::{Read, Write};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
+use std::{fs, thread};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use crc_fast::CrcAlgorithm;
 use rcgen::{CertificateParams, ExtendedKeyUsagePurpose, date_time_ymd};
 use serde_json::{Value, json};
 
@@ -10,8 +13,8 @@ use super::responder::{Answer, GOOD, REVOKED, Responder, Status};
 use super::{BOTH, CA, MIDGE, block, launch};
 use crate::support::links::Port;
 use crate::support::pki::{Certificate, make_authority};
-use crate::support::tls::Dialler;
-use crate::support::{Kind, Launch, Server, assert_fields, eventually};
+use crate::support::tls::{Dialler, socket};
+use crate::support::{Kind, Launch, PATIENCE, Server, assert_fields, eventually, websocket};
 
 /// `rules` go in `ocsp_peer`.
 fn verifying(kind: Kind, rules: &str, rest: &str) -> Launch {
@@ -31,6 +34,14 @@ fn signed_by(signer: Certificate) -> Answer {
 
 fn may_respond(params: &mut CertificateParams) {
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::OcspSigning];
+}
+
+/// As the cache's file has a response: an S2 stream of one plain chunk, in base64.
+fn packed(response: &[u8]) -> String {
+    let crc = crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, response) as u32;
+    let masked = crc.rotate_right(15).wrapping_add(0xa282_ead8);
+    let [head, masked] = [((response.len() as u32 + 4) << 8) | 1, masked].map(u32::to_le_bytes);
+    BASE64_STANDARD.encode([&b"\xff\x06\0\0S2sTwO"[..], &head, &masked, response].concat())
 }
 
 #[test]
@@ -103,6 +114,33 @@ fn only_a_good_current_and_authorized_response_lets_a_client_in() {
                 assert_eq!(gets_in(&server, certificate), names.contains(name), "{rules}: {name}");
             }
         }
+    }
+}
+
+#[test]
+fn websocket_and_mqtt_clients_are_checked_too() {
+    let responder = Responder::start();
+    let [good, revoked] =
+        [("good", GOOD), ("revoked", REVOKED)].map(|(name, it)| responder.issue(name, it));
+    let [web, mqtt] = [(); 2].map(|()| Port::reserve());
+    let tls = block("verify: true, ocsp_peer {verify: true, ca_timeout: 60}");
+    let config = format!(
+        "jetstream {{store_dir: store}}, authorization {{timeout: 60}}
+        websocket {{listen: {web}, handshake_timeout: 100\n{tls}}}
+        mqtt {{listen: {mqtt}, js_api_timeout: '60s'\n{tls}}}"
+    );
+    let _server = launch(MIDGE, &CA.server("localhost"), &config).start();
+    let upgrade = websocket::request("/", "");
+    for (port, hello) in
+        [(web, upgrade.as_bytes()), (mqtt, b"\x10\x0d\0\x04MQTT\x04\x02\0\0\0\x01d")]
+    {
+        let is_answered = |certificate| {
+            let mut stream =
+                Dialler::trusting(&CA).showing(certificate).secure(socket(port.address))?;
+            stream.write_all(hello).and_then(|()| stream.read_exact(&mut [0]))
+        };
+        is_answered(&good).unwrap();
+        is_answered(&revoked).unwrap_err();
     }
 }
 
@@ -200,6 +238,37 @@ fn a_revocation_can_be_kept_past_its_time() {
 }
 
 #[test]
+fn a_kept_revocation_outlasts_the_delegate_that_signed_it() {
+    let responder = Responder::start();
+    let client = responder.issue("client", REVOKED);
+    let (asked, requests) = mpsc::channel();
+    responder.script("client", move |request| {
+        asked.send(request.to_vec()).unwrap();
+        Some(REVOKED.response_to(request))
+    });
+    let rules = "allow_when_ca_unreachable: true";
+    let server = verifying(MIDGE, rules, "ocsp_cache {preserve_revoked: true}").start();
+    assert!(!gets_in(&server, &client));
+    let config = fs::read_to_string(server.path("server.conf")).unwrap();
+    let stopped = server.end(libc::SIGTERM, MIDGE);
+
+    // Makes the entry one of long ago.
+    let delegate = CA.issue("delegate", |params| {
+        may_respond(params);
+        params.not_after = date_time_ymd(2000, 1, 1);
+    });
+    let old = Answer { status: Status::Revoked, ..signed_by(delegate) };
+    let mut cache: Value =
+        serde_json::from_slice(&fs::read(stopped.path("_rc_/cache.json")).unwrap()).unwrap();
+    let entry = cache.as_object_mut().unwrap().values_mut().next().unwrap();
+    entry["cached_at"] = "1999-01-01T00:00:00Z".into();
+    entry["resp"] = packed(&old.response_to(&requests.try_recv().unwrap())).into();
+    responder.fail("client");
+    let server = stopped.file("_rc_/cache.json", cache.to_string()).config(&config).start();
+    assert!(!gets_in(&server, &client));
+}
+
+#[test]
 fn a_slow_responder_holds_up_only_its_own_clients() {
     let responder = Responder::start();
     let [slow, quick] = ["slow", "quick"].map(|name| responder.issue(name, GOOD));
@@ -214,7 +283,7 @@ fn a_slow_responder_holds_up_only_its_own_clients() {
     let server = verifying(Kind::Midge(1), "", "").start();
     thread::scope(|scope| {
         let waiting = scope.spawn(|| gets_in(&server, &slow));
-        questions.recv().unwrap();
+        questions.recv_timeout(PATIENCE).unwrap();
         assert!(gets_in(&server, &quick));
         drop(closed);
         assert!(waiting.join().unwrap());

@@ -7,10 +7,10 @@ use std::process::{Command, Stdio};
 use rcgen::CustomExtension;
 
 use super::responder::{Answer, GOOD, REVOKED, Responder, by_openssl};
-use super::{BOTH, CA, MIDGE, block, launch};
+use super::{BOTH, CA, MIDGE, block, launch, with_files};
 use crate::support::links::Port;
 use crate::support::pki::Certificate;
-use crate::support::{Kind, assert_contains, eventually};
+use crate::support::{Kind, Launch, assert_contains};
 
 const ALWAYS: &str = "ocsp {mode: always}\n";
 
@@ -59,6 +59,23 @@ fn the_mode_and_the_certificate_decide_what_is_stapled() {
                 assert_eq!(stapled(server.address, version).as_deref(), expected, "{setting}");
             }
         }
+    }
+}
+
+#[test]
+fn the_other_ports_staple_too() {
+    let responder = Responder::start();
+    let own = must_staple(&responder, "own", GOOD);
+    let (ports, tls) = ([(); 3].map(|()| Port::reserve()), block(""));
+    let [https, websocket, mqtt] = &ports;
+    let config = format!(
+        "{tls}https: '{https}', jetstream {{store_dir: store}}
+        websocket {{listen: {websocket}, handshake_timeout: 100\n{tls}}}
+        mqtt {{listen: {mqtt}\n{tls}}}"
+    );
+    let _server = with_files(Launch::of(MIDGE), &own).config(&config).start();
+    for port in &ports {
+        assert_eq!(stapled(port.address, "-tls1_3").unwrap(), "good");
     }
 }
 
@@ -149,10 +166,31 @@ fn routes_check_each_others_certificates() {
     }
     for (ours, cause) in [(&plain, "Failed OCSP response fetch"), (&revoked, "status: revoked")] {
         let (seed, _dialler, _port) = link((MIDGE, &good), (MIDGE, ours));
-        eventually(cause, || seed.log().contains(cause));
+        seed.expect_log(cause);
         seed.expect_routes(0);
     }
     // The limit that the manual tells of.
     let (seed, _dialler, _port) = link((Kind::NatsServer, &good), (MIDGE, &good));
     seed.expect_log("missing OCSP Staple");
+}
+
+#[test]
+fn gateways_check_each_others_certificates() {
+    let responder = Responder::start();
+    let [good, revoked] =
+        [("good", GOOD), ("revoked", REVOKED)].map(|(name, it)| must_staple(&responder, name, it));
+    let link = |accepting, dialling| {
+        let (port, tls) = (Port::reserve(), block(""));
+        let first = format!("gateway {{name: A, listen: {port}\n{tls}}}");
+        let remote = format!("gateways: [{{name: A, url: 'nats://{port}'}}]");
+        let second = format!("gateway {{name: B, listen: '127.0.0.1:-1', {remote}\n{tls}}}");
+        (launch(MIDGE, accepting, &first).start(), launch(MIDGE, dialling, &second).start(), port)
+    };
+    let (acceptor, dialler, _port) = link(&good, &good);
+    acceptor.expect_gateways(1);
+    dialler.expect_gateways(1);
+    let (_acceptor, dialler, _port) = link(&revoked, &good);
+    dialler.expect_log("bad status for OCSP Staple: revoked");
+    let (acceptor, _dialler, _port) = link(&good, &revoked);
+    acceptor.expect_log("Invalid OCSP response status: revoked");
 }

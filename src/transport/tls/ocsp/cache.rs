@@ -87,7 +87,7 @@ impl Cache {
         let mut state = self.state();
         let entry = state.entries.get_mut(fingerprint)?;
         if entry.answer.is_none() {
-            entry.answer = entry.response().and_then(|it| question.verify(&it, unix_now()).ok());
+            entry.answer = entry.verify(question);
         }
         let answer = entry.answer;
         if answer.is_none() {
@@ -194,6 +194,15 @@ impl State {
 impl Entry {
     fn bytes(&self) -> usize {
         ENTRY_BYTES + self.subject.len() + self.resp.len()
+    }
+
+    fn verify(&self, question: &Question) -> Option<Answer> {
+        let response = self.response()?;
+        question.verify(&response, unix_now()).ok().or_else(|| {
+            // Delegates' certificates are short-lived, and a revocation must outlast them.
+            let then = self.cached_at.parse::<Timestamp>().ok()?.as_second();
+            question.verify(&response, then).ok().filter(|it| it.status == Status::Revoked)
+        })
     }
 
     fn response(&self) -> Option<Vec<u8>> {
