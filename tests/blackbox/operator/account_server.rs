@@ -15,7 +15,7 @@ use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 use super::*;
 use crate::support::pki::Certificate;
-use crate::support::{Launch, PATIENCE};
+use crate::support::{Launch, PATIENCE, eventually};
 
 /// `ann:s3cret`.
 const LOGIN: &str = "Authorization: Basic YW5uOnMzY3JldA==";
@@ -131,30 +131,31 @@ fn a_silent_account_server_fails_the_login_that_needs_it_and_nothing_else() {
 
 #[test]
 fn stalled_fetches_do_not_delay_a_login_to_another_account() {
-    const GIVEN_UP: &str = "Account fetch failed";
     let realm = Realm::new();
-    let good = realm.account(json!({}));
     let silent = [(); 12].map(|()| Account { key: Key::account(), jwt: String::new() });
-    let (user, stallers) = (good.user(json!({})), silent.each_ref().map(|it| it.user(json!({}))));
-    let accounts = Vec::from_iter(silent.iter().chain([&realm.system, &good]));
-    for kind in BOTH {
-        let is_in_first = || {
-            let mock = Mock::start(&accounts, None);
-            let server = Launch::of(kind).config(&mock.config(&realm, "http://ann:s3cret")).start();
-            let _waiting = stallers.each_ref().map(|staller| {
-                let mut connection = server.dial();
-                let login = staller.key.login(&staller.jwt, &connection);
-                connection.send(format!("CONNECT {login}\r\n"));
-                connection
-            });
-            stallers.iter().for_each(|_| mock.stalled.recv_timeout(PATIENCE).unwrap());
-            let is_in_first = user.gets_in(&server) && !server.log().contains(GIVEN_UP);
-            server.expect_log(GIVEN_UP);
-            is_in_first
-        };
-        // A busy machine may outlast a fetch. A server that queues them fails every time.
-        assert!((0..5).any(|_| is_in_first()), "{kind:?}");
-    }
+    // One login starts all the fetches at once, so none has to outlast the checking of others.
+    let imports = silent
+        .each_ref()
+        .map(|it| json!({"account": it.key.public, "subject": it.key.public, "type": "stream"}));
+    let (importer, good) = (realm.account(json!({"imports": imports})), realm.account(json!({})));
+    let [staller, user] = [&importer, &good].map(|account| account.user(json!({})));
+    let accounts = Vec::from_iter(silent.iter().chain([&realm.system, &importer, &good]));
+    // No setting makes a fetch last, so a round in which one ends proves nothing either way. A
+    // server that queues them has no other kind of round.
+    eventually("a login while all the fetches are stalled", || {
+        let mock = Mock::start(&accounts, None);
+        let server = Launch::of(MIDGE).config(&mock.config(&realm, "http://ann:s3cret")).start();
+        let has_given_up = || server.log().contains("Account fetch failed");
+        let mut waiting = server.dial();
+        let login = staller.key.login(&staller.jwt, &waiting);
+        waiting.send(format!("CONNECT {login}\r\n"));
+        let mut stalled = 0;
+        eventually("the fetches to start", || {
+            stalled += mock.stalled.try_iter().count();
+            stalled == silent.len() || has_given_up()
+        });
+        user.gets_in(&server) && !has_given_up()
+    });
 }
 
 #[test]
