@@ -1,6 +1,6 @@
 //! What a shard hands to helper threads.
 
-use crate::auth::exchange::Request;
+use crate::auth::exchange::{Letter, Request};
 use crate::links::exchange::Dial;
 use crate::transport::Shake;
 
@@ -9,4 +9,6 @@ pub enum Errand {
     Authority(Request),
     Handshake(Shake),
     Dial(Dial),
+    /// A request in the system account.
+    System(Letter),
 }

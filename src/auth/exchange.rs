@@ -14,7 +14,7 @@ use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
 use crate::jetstream::limits::AccountLimits;
 use crate::options::Options;
 use crate::protocol::{Credentials, Message, Secret};
-use crate::system::ClientEnd;
+use crate::system::{ClientEnd, Figures};
 pub use crate::transport::tls::TlsFacts;
 use midge_shards::{ShardId, SocketId};
 
@@ -25,7 +25,7 @@ pub struct Peer {
     pub socket: SocketId,
 }
 
-/// From a shard.
+/// From a shard, or from the threads of the system account.
 #[derive(Debug)]
 pub enum Request {
     /// Answered by one [`Order::Answer`]. It replaces any earlier login of the same peer.
@@ -40,6 +40,10 @@ pub enum Request {
     Message(Letter),
     /// A peer has named an account that the policy lacks. A resolver may have it.
     Load(String),
+    /// Somebody in the system account would like one soon.
+    Heartbeat,
+    /// What the authority has canvassed for.
+    Figures(Box<Figures>),
 }
 
 /// What a connection has come to, which decides whose credentials it must show.
@@ -141,7 +145,8 @@ pub struct Policy {
     pub xkey: String,
     /// The name that events give, which a cluster with none configured can change. Or empty.
     pub cluster: String,
-    /// What shard 0 subscribes to for the authority, which never hears the server's own messages.
+    /// What shard 0 subscribes to for the authority and the system account's service. Neither hears
+    /// the server's own messages.
     pub listens: Vec<Listen>,
 }
 

@@ -56,6 +56,7 @@ pub enum Closed {
     WriteDeadline,
     HandshakeFailed,
     Shutdown,
+    Kicked,
     /// With the reason that its [`ClientError`] gives.
     AtFault(&'static str),
 }
@@ -459,6 +460,7 @@ impl Closed {
             Self::HandshakeFailed => "TLS Handshake Failure",
             Self::AtFault(reason) => reason,
             Self::Shutdown => "Server Shutdown",
+            Self::Kicked => "Kicked",
         }
     }
 }

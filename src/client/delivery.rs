@@ -10,6 +10,7 @@ use crate::jetstream::is_answerer;
 use crate::links::gateway::is_mapped;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
 use crate::routing::{Crowd, Far, Origin, Owner, Recipients, Subscriber};
+use crate::system;
 use crate::transport::{State, lagging_above};
 
 impl Recipients for Clients {
@@ -161,6 +162,9 @@ impl Clients {
             Owner::JetStream(inlet) => self.inbox.add(inlet, origin, message),
             // What it asks of a queue group is for another server to answer.
             _ if origin.socket.slot == SocketId::NONE.slot => return false,
+            _ if system::Request::parse(message.subject).is_some() => {
+                self.errands.push(Errand::System(letter()));
+            }
             _ => self.errands.push(Errand::Authority(Request::Message(letter()))),
         }
         true

@@ -13,9 +13,10 @@ use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
 use crate::jetstream::{self, Memo, Want};
 use crate::links::gateway::is_mapped;
-use crate::protocol::{ClientInfo, Message};
+use crate::protocol::{ClientInfo, Message, headers};
 use crate::routing::{Crossing, Origin, Owner, Passage, Role, Router, Subscriber, SubscriptionId};
 use crate::subject::{Pattern, is_rafts_own};
+use crate::system;
 use crate::trace::Trail;
 
 pub struct Dispatch {
@@ -199,6 +200,12 @@ impl Dispatch {
         self.publish(self.own_origin(), letter.account, &letter.message());
     }
 
+    /// The same, on a subject that a requester has named.
+    pub fn post_reply(&mut self, letter: &Letter) {
+        let origin = Origin { socket: jetstream::ANSWERER, ..self.own_origin() };
+        self.publish_answer(origin, letter.account, &letter.message());
+    }
+
     /// Whether a publish would find such a subscription, in `account` or through its imports and
     /// exports.
     pub fn is_wanted(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {
@@ -314,9 +321,43 @@ impl<'a> Wiring<'a> {
             (may_be_audited || jetstream::names_its_client(message.subject))
                 .then(|| self.publisher(true))
         });
+        self.show_call(account, message);
         let (shard, memo) = Memo::call(account, message, client);
         self.send(shard, memo);
         Served::Here
+    }
+
+    /// Every account may ask all servers about itself.
+    #[inline(never)]
+    fn ask_about_own(&self, account: AccountId, subject: &[u8]) -> Option<Served> {
+        let accounts = &self.clients.policy.accounts;
+        let may_ask = jetstream::may_call(self.origin.socket, subject);
+        let system = accounts.system().filter(|&system| may_ask && system != account)?;
+        let subject = system::about_own_account(subject, &accounts.get(account)?.name)?;
+        Some(Served::Everywhere(system, subject.into()))
+    }
+
+    /// Shows a call to this server's clients in the system account, where nats-server serves it.
+    fn show_call(&mut self, account: AccountId, call: &Message) {
+        let Policy { accounts, options, .. } = &*self.clients.policy;
+        let Some(system) = accounts.system().filter(|&system| system != account) else { return };
+        // The copy would reach leaves too, and a server there could take it for a call.
+        let leaves = &options.links.leaves;
+        if leaves.port.is_some()
+            || !leaves.remotes.is_empty()
+            || !self.router.would_feed(system, call.subject, Want::Any)
+        {
+            return;
+        }
+        let acc = accounts.name_of(account).unwrap_or_default().into();
+        let caller = ClientInfo { acc, ..self.publisher(false) };
+        let (caller, mut room) =
+            (serde_json::to_vec(&caller).expect("it is plain data"), Vec::new());
+        let copy = Message { reply: b"", ..*call };
+        let copy = headers::with(&copy, headers::REQUEST_INFO, &caller, &mut room);
+        // None of the server's own subscriptions takes what comes from there.
+        let origin = Origin { socket: jetstream::ANSWERER, ..self.origin };
+        self.router.feed(origin, system, &copy, None, self.clients);
     }
 
     /// A server without JetStream passes calls on to those of its cluster that have it.
@@ -369,6 +410,9 @@ impl Fabric for Wiring<'_> {
     ) -> Served {
         match request.subject.starts_with(jetstream::API_PREFIX) {
             true => self.call(account, request, caller),
+            false if request.subject.starts_with(system::REQUEST_PREFIX) => {
+                self.ask_about_own(account, request.subject).unwrap_or(Served::No)
+            }
             false => Served::No,
         }
     }

@@ -10,6 +10,7 @@ use super::greeting::{account_name, account_name_tag};
 use super::{Closed, Dispatch};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Grant, Letter};
+use crate::jetstream::Want;
 use crate::system::{
     CONNECT_EVENT, ClientEnd, ClientEvent, DISCONNECT_EVENT, ServerInfo, UserInfo, UserInfoReply,
 };
@@ -28,34 +29,44 @@ impl Dispatch {
         // An event can be the one message too many for a subscriber, whose close is the next.
         while !self.clients.happenings.is_empty() {
             let happenings = mem::take(&mut self.clients.happenings);
-            let system = self.clients.policy.accounts.system();
-            if let Some(system) =
-                system.filter(|&id| !self.router.is_silent(id) || !self.is_plain(id))
-            {
+            if let Some(system) = self.clients.policy.accounts.system() {
                 for (socket, happening) in happenings {
-                    let event = self.event(system, socket, happening);
-                    self.post(&event);
+                    let subject = self.subject_of(socket, &happening);
+                    if self.is_wanted(system, subject.as_bytes(), Want::Any) {
+                        let event = self.event(socket, happening);
+                        self.post(&Letter::plain(system, subject, event));
+                    }
                 }
             }
         }
     }
 
-    fn event(&mut self, system: AccountId, socket: SocketId, happening: Happening) -> Letter {
+    fn subject_of(&mut self, socket: SocketId, happening: &Happening) -> String {
+        let grant = client(&mut self.clients.slots, socket.slot).standing.grant();
+        let account = grant.map_or(AccountId::GLOBAL, |grant| grant.account);
+        let name = account_name(&self.clients.policy, account);
+        match happening {
+            Happening::Connected => format!("$SYS.ACCOUNT.{name}.CONNECT"),
+            Happening::Closed(_) => format!("$SYS.ACCOUNT.{name}.DISCONNECT"),
+            Happening::Refused(..) => {
+                format!("$SYS.SERVER.{}.CLIENT.AUTH.ERR", self.clients.identity.id)
+            }
+        }
+    }
+
+    fn event(&mut self, socket: SocketId, happening: Happening) -> Vec<u8> {
         let (policy, identity) = (&*self.clients.policy, &*self.clients.identity);
         let (client, time) =
             (client(&mut self.clients.slots, socket.slot), self.clients.wall_clock);
         let account = client.standing.grant().map_or(AccountId::GLOBAL, |grant| grant.account);
         let mut info = client.describe(policy);
         info.name_tag = account_name_tag(policy, account).into();
-        let (subject, reason) = match happening {
-            Happening::Connected => (format!("$SYS.ACCOUNT.{}.CONNECT", info.acc), None),
-            Happening::Closed(reason) => {
-                (format!("$SYS.ACCOUNT.{}.DISCONNECT", info.acc), Some(reason.describe()))
-            }
+        let reason = match happening {
+            Happening::Connected => None,
+            Happening::Closed(reason) => Some(reason.describe()),
             Happening::Refused(user, reason) => {
                 info.user = user;
-                let subject = format!("$SYS.SERVER.{}.CLIENT.AUTH.ERR", identity.id);
-                (subject, Some(reason))
+                Some(reason)
             }
         };
         match reason {
@@ -74,7 +85,7 @@ impl Dispatch {
                 reason,
             }),
         };
-        Letter::plain(system, subject, json(&event))
+        json(&event)
     }
 
     /// The answer to `$SYS.REQ.USER.INFO`, which every account imports if there is a system account.

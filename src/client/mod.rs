@@ -13,6 +13,7 @@ mod figures;
 mod glance;
 mod greeting;
 mod history;
+mod kick;
 mod lame_duck;
 mod linking;
 mod proxied;

@@ -14,6 +14,7 @@ mod revocation;
 mod shards;
 mod site;
 mod store;
+mod system;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::AtomicUsize;
@@ -32,6 +33,7 @@ use crate::links::spec::Kind;
 use crate::monitor::{Bureau, Current, Monitor, Observer, Opening};
 use crate::options::{Listen, Options};
 use crate::shard::{Command, Mailbox, Word};
+use crate::system::Service;
 use crate::transport::tls::ocsp::Ocsp;
 use acceptor::{Acceptor, Cids};
 pub(crate) use addresses::covered;
@@ -76,6 +78,7 @@ pub struct Server {
     bureau: Bureau,
     /// Set once the shards run.
     observer: Option<(Observer, Opening)>,
+    system: Option<Service>,
 }
 
 /// Why a server could not start.
@@ -127,10 +130,12 @@ impl Server {
             monitor: None,
             bureau: Bureau::new(),
             observer: None,
+            system: None,
         };
         let no_thread = |error| StartError(format!("cannot start a helper thread: {error}"));
 
-        let policy = server.start_authority(&options, &identity, key)?;
+        let system_desk = crate::system::Desk::default();
+        let policy = server.start_authority(&options, &identity, key, system_desk.clone())?;
         let desk = server.authority.as_ref().expect("it has just started").desk();
         let examiner = Examiner::new(mailboxes.clone(), server.current.clone());
         let shakes = server
@@ -141,11 +146,12 @@ impl Server {
         let line = server.dialler.insert(Dialler::start().map_err(no_thread)?).line();
         let cids = Cids::default();
         let harbour = Harbour::new(mailboxes.clone(), cids.clone(), &link_addresses);
-        let theirs = harbour.clone();
+        let (theirs, requests) = (harbour.clone(), system_desk.clone());
         let errands = move |errand| match errand {
             Errand::Authority(request) => desk.send(request),
             Errand::Handshake(shake) => shakes.send(shake).expect("its threads outlive the shards"),
             Errand::Dial(dial) => theirs.dial(dial, &line),
+            Errand::System(letter) => requests.request(letter),
         };
         let allotments = match &options.jetstream {
             Some(settings) => store::open(&policy, settings, mailboxes.len())?,
@@ -158,6 +164,7 @@ impl Server {
         // So that every shard knows what the authority and the streams listen to before the first client does.
         survey(&mailboxes, None);
         server.start_observer().map_err(no_thread)?;
+        server.system = Some(server.start_system_service(system_desk).map_err(no_thread)?);
 
         if let (Some(listener), Some(address), Some(at)) =
             (monitor_listener, monitor_address, &options.monitor)
@@ -179,6 +186,7 @@ impl Server {
         options: &Arc<Options>,
         identity: &Arc<Identity>,
         key: nkeys::KeyPair,
+        system: crate::system::Desk,
     ) -> Result<Arc<Policy>, StartError> {
         let (mailboxes, current) = (self.mailboxes.clone(), self.current.clone());
         let orders = Box::new(move |shard: midge_shards::ShardId, order| {
@@ -187,8 +195,9 @@ impl Server {
             }
             mailboxes[shard.index()].tell(Word::Order(order));
         });
+        let shards = self.mailboxes.len();
         let started =
-            Authority::start(options.clone(), identity.clone(), key, orders, self.mailboxes.len());
+            Authority::start(options.clone(), identity.clone(), key, orders, system, shards);
         let (authority, policy) = started.map_err(StartError)?;
         self.authority = Some(authority);
         lock(&self.current).policy = policy.clone();
@@ -224,6 +233,7 @@ impl Drop for Server {
         self.acceptors.clear();
         self.dialler = None;
         self.monitor = None;
+        self.system = None;
         self.observer = None;
         if let Some(shards) = self.shards.take() {
             command(&self.mailboxes, Command::Resign);

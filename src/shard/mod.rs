@@ -88,6 +88,8 @@ pub enum Word<Stream> {
     /// For the shard that has the topology.
     Undialled(links::Undialled),
     Order(Order),
+    /// To a request in the system account.
+    Reply(Letter),
     Shaken(Box<Shaken>),
     /// A reload has changed what the server calls itself.
     Rename(Arc<Identity>),
@@ -113,6 +115,8 @@ pub struct Shard<E: Edge> {
     words: Vec<Word<Stream<E>>>,
     /// From the authority, to be published once we know of every subscription that came before.
     letters: Vec<Letter>,
+    /// The same, from the system account's service.
+    replies: Vec<Letter>,
     completions: Completions,
     #[expect(clippy::vec_box, reason = "rings carry handles, and batches go home in theirs")]
     collected: Vec<Box<Batch<Crossing>>>,
@@ -137,6 +141,7 @@ impl<E: Edge> Shard<E> {
             sessions: Store::default(),
             words: Vec::new(),
             letters: Vec::new(),
+            replies: Vec::new(),
             completions: Completions::default(),
             collected: Vec::new(),
             messages_taken: 0,
@@ -216,6 +221,7 @@ impl<E: Edge> Shard<E> {
                 Word::Order(Order::Answer(socket, answer)) => dispatch.answer(socket, answer),
                 Word::Order(Order::Revise(socket, revision)) => dispatch.revise(socket, revision),
                 Word::Order(Order::Publish(letter)) => self.letters.push(letter),
+                Word::Reply(letter) => self.replies.push(letter),
                 Word::Shaken(shaken) => dispatch.clients.handle_shaken(*shaken),
                 Word::Rename(identity) => {
                     links.rename(identity.clone());
@@ -266,6 +272,7 @@ impl<E: Edge> Shard<E> {
 
     fn parse(&mut self, sockets: &mut E::Sockets) {
         self.letters.drain(..).for_each(|letter| self.dispatch.post(&letter));
+        self.replies.drain(..).for_each(|letter| self.dispatch.post_reply(&letter));
         self.dispatch.handle_timeouts();
         self.dispatch.tend_links();
         self.dispatch.announce();

@@ -24,6 +24,7 @@ pub struct ServerInfo<'a> {
     tags: &'a [String],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     metadata: &'a BTreeMap<String, String>,
+    feature_flags: BTreeMap<&'static str, bool>,
     jetstream: bool,
     flags: u64,
     seq: u64,
@@ -47,10 +48,15 @@ impl<'a> ServerInfo<'a> {
             ver: NATS_VERSION,
             tags: &options.tags,
             metadata: &options.metadata,
+            feature_flags: options.feature_flags(),
             jetstream: options.jetstream.is_some(),
             flags: if options.jetstream.is_some() { HAS_JETSTREAM } else { 0 },
             seq: identity.next_sequence(),
             time: time.to_string(),
         }
+    }
+
+    pub fn without_jetstream(self) -> Self {
+        Self { jetstream: false, flags: self.flags & !HAS_JETSTREAM, ..self }
     }
 }

@@ -23,6 +23,7 @@ mod reload;
 mod shards;
 mod slow_consumers;
 mod support;
+mod system;
 mod tls;
 mod traces;
 mod transcripts;

@@ -42,6 +42,8 @@ pub enum Served {
     Here,
     /// Another server takes it for this one, in this account, which is the system's.
     Elsewhere(AccountId),
+    /// Every server answers it, in the system account and under this subject.
+    Everywhere(AccountId, Box<str>),
 }
 
 /// The shard around a switch.

@@ -12,6 +12,7 @@ use crate::accounts::spec::{ResponseType, Service};
 use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
 use crate::protocol::headers::{self, REQUEST_INFO};
 use crate::protocol::{ClientInfo, FAST_BATCH_SUFFIX, Message};
+use crate::system::REQUEST_PATIENCE;
 
 const RESPONSE_THRESHOLD_DEFAULT: Duration = Duration::from_secs(120);
 /// Chains may branch at each step. This bounds the steps that one publish takes after its first.
@@ -59,18 +60,30 @@ impl Switch {
             Served::No => false,
             Served::Here => true,
             Served::Elsewhere(system) => {
-                self.refer((account, &home.name), system, request, caller, fabric)
+                self.refer((account, &home.name), (system, None), request, caller, fabric)
+            }
+            // An import of its own for the same subject takes the place of the inborn one.
+            Served::Everywhere(system, _) if self.imports_from(system, home, request) => false,
+            Served::Everywhere(system, subject) => {
+                let (from, to) = ((account, &*home.name), (system, Some(subject.as_bytes())));
+                self.refer(from, to, request, caller, fabric)
             }
         }
     }
 
+    #[inline(never)]
+    fn imports_from(&mut self, exporter: AccountId, home: &Account, request: &Message) -> bool {
+        home.services.select(request.subject, &mut self.search).any(|it| it.exporter == exporter)
+    }
+
     /// As if `account` imported the service from the system account. A real import would take
-    /// every other publish of the account off the plain path.
+    /// every other publish of the account off the plain path. One that goes by
+    /// `everywhere` in the system account has many replies.
     #[inline(never)]
     fn refer(
         &mut self,
         (account, name): (AccountId, &str),
-        system: AccountId,
+        (system, everywhere): (AccountId, Option<&[u8]>),
         request: &Message,
         caller: Option<&ClientInfo>,
         fabric: &mut impl Fabric,
@@ -88,14 +101,15 @@ impl Switch {
                     responder: system,
                     requester: account,
                     reply: request.reply,
-                    is_singleton: true,
-                    threshold: RESPONSE_THRESHOLD_DEFAULT,
+                    is_singleton: everywhere.is_none(),
+                    threshold: everywhere.map_or(RESPONSE_THRESHOLD_DEFAULT, |_| REQUEST_PATIENCE),
                     is_tracked: is_tracked(request.reply),
                 };
                 switch.expect(expectation, None, reply, fabric);
             }
             serde_json::to_writer(&mut *info, &caller).expect("it is plain data");
-            let request = Message { reply, ..*request };
+            let subject = everywhere.unwrap_or(request.subject);
+            let request = Message { subject, reply, ..*request };
             fabric.route(system, &headers::with(&request, REQUEST_INFO, info, body))
         })
     }

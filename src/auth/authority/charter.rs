@@ -20,6 +20,7 @@ use crate::auth::exchange::{Admission, Door, Listen, Policy, Reception};
 use crate::auth::jwt::{AccountClaims, KeyKind};
 use crate::auth::spec::{ConnectionType, LeafLogins, Operators, Security, SystemAccount};
 use crate::options::Options;
+use crate::system;
 
 pub struct Charter {
     options: Arc<Options>,
@@ -190,8 +191,10 @@ impl Charter {
             let subjects = claims::subjects(&library.resolver).iter().chain([&inbox]);
             listens.extend(subjects.map(|&subject| listen(system, subject)));
         }
-        if let Some(system) = self.catalog.system().filter(|_| peers::are_possible(&self.options)) {
-            listens.extend(peers::subjects(&outbox.identity.id).map(|it| listen(system, &it)));
+        if let Some(system) = self.catalog.system() {
+            let id = &outbox.identity.id;
+            let subjects = [peers::subjects(id, &self.options), system::subjects(id)].concat();
+            listens.extend(subjects.iter().map(|subject| listen(system, subject)));
         }
         listens
     }

@@ -48,6 +48,7 @@ use self::workers::Workers;
 use super::exchange::{Order, Policy};
 use crate::identity::Identity;
 use crate::options::Options;
+use crate::system;
 
 /// How many new logins are judged between looks at the inbox, where their logouts may wait.
 const LOGINS_PER_TURN: usize = 16;
@@ -67,6 +68,7 @@ impl Authority {
         identity: Arc<Identity>,
         key: nkeys::KeyPair,
         orders: Orders,
+        system: system::Desk,
         shards: usize,
     ) -> Result<(Self, Arc<Policy>), String> {
         let no_thread = |error| format!("cannot start an authentication thread: {error}");
@@ -77,7 +79,8 @@ impl Authority {
         let mut court = Court::new(options, identity, key, workers.staff(), Now::read())?;
         while load_at_start(&mut court, archive.as_deref()) {}
         let policy = court.open(Now::read());
-        let clerk = Clerk { court, archive, inbox, workers, orders, shards, reloads: Vec::new() };
+        let clerk =
+            Clerk { court, archive, inbox, workers, orders, system, shards, reloads: Vec::new() };
         let thread = thread::Builder::new().name("authority".into()).spawn(|| clerk.run());
         Ok((Self { desk, thread: Some(thread.map_err(no_thread)?) }, policy))
     }
@@ -167,6 +170,7 @@ struct Clerk {
     inbox: Inbox,
     workers: Workers,
     orders: Orders,
+    system: system::Desk,
     shards: usize,
     /// Those that wait for a live connection's slow check.
     reloads: Vec<Sender<Result<(), String>>>,
@@ -217,6 +221,7 @@ impl Clerk {
     }
 
     fn carry_out(&mut self) {
+        self.system.note_other_servers(self.court.other_servers());
         for action in self.court.take_actions() {
             match action {
                 Action::Order(shard, order) => (self.orders)(shard, order),
@@ -227,6 +232,7 @@ impl Clerk {
                 }
                 Action::Hash(job) => self.workers.hash(job),
                 Action::Store(job) => self.workers.store(job),
+                Action::Canvass(canvass) => self.system.canvass(canvass),
             }
         }
         if !self.court.is_reviewing() {

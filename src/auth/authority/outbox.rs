@@ -12,7 +12,7 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::{Letter, Order, Policy};
 use crate::identity::Identity;
 use crate::options::Options;
-use crate::system::ServerInfo;
+use crate::system::{Canvass, ServerInfo};
 
 #[derive(Debug)]
 pub enum Action {
@@ -21,6 +21,8 @@ pub enum Action {
     Announce(Arc<Policy>),
     Hash(HashJob),
     Store(StoreJob),
+    /// Answered by one `Request::Figures`.
+    Canvass(Canvass),
 }
 
 pub struct Outbox {

@@ -9,7 +9,7 @@ use crate::client::Dispatch;
 use crate::jetstream::API_PREFIX;
 use crate::protocol::{ClientError, Message, headers};
 use crate::subject;
-use crate::system::USER_INFO_SUBJECT;
+use crate::system::{REQUEST_PREFIX, USER_INFO_SUBJECT};
 
 // Servers send these to each other, and trust them.
 const RESERVED_SUBJECTS: [&[u8]; 3] = [b"_GR_.", b"$GR.", b"$NRG."];
@@ -19,7 +19,7 @@ const RESERVED_REPLIES: [&[u8]; 4] = [REPLY_PREFIX, b"_GR_.", b"$GR.", b"$JS."];
 #[inline(always)]
 pub fn is_ordinary(message: &Message) -> bool {
     message.headers_len == 0
-        && !starts_with_any(message.subject, &[REPLY_PREFIX, USER_INFO_SUBJECT, API_PREFIX])
+        && !starts_with_any(message.subject, &[REPLY_PREFIX, REQUEST_PREFIX, API_PREFIX])
         && !starts_with_any(message.subject, &RESERVED_SUBJECTS)
         && !starts_with_any(message.reply, &RESERVED_REPLIES)
 }

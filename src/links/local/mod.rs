@@ -249,6 +249,14 @@ impl Links {
         party.get().closed(&fault, world);
     }
 
+    /// Closes the leaf link with this id, and returns whether there was one.
+    pub fn kick(&mut self, cid: u64, router: &mut Router) -> bool {
+        let leaf = self.connections().find(|it| it.cid == cid && it.kind == Kind::Leaf);
+        let Some(socket) = leaf.map(|it| it.link.socket) else { return false };
+        self.close(socket, Fault::new("Kicked"), router);
+        true
+    }
+
     /// Reads and dials no more.
     pub fn stop(&mut self) {
         self.is_stopping = true;

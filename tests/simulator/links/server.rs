@@ -98,7 +98,7 @@ impl Server {
                     let answer = Order::Answer(login.peer.socket, Ok(grant.into()));
                     self.shards.tell(login.peer.shard.index(), Word::Order(answer));
                 }
-                Errand::Authority(_) => {}
+                Errand::Authority(_) | Errand::System(_) => {}
                 Errand::Handshake(_) => unreachable!("there is no TLS"),
             }
         }

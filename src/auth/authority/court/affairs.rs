@@ -41,6 +41,11 @@ impl Court {
         self.with_peers(now, Peers::resign);
     }
 
+    /// The other servers that have been heard from.
+    pub fn other_servers(&self) -> usize {
+        self.peers.count()
+    }
+
     pub(super) fn follow_cluster(&mut self, name: String, neighbours: Vec<String>, now: Now) {
         if self.outbox.mesh_name != name {
             self.outbox.mesh_name = name;
@@ -73,20 +78,21 @@ impl Court {
 
     /// Comes after the logins, whose counts it tells.
     pub(super) fn attend_to_peers(&mut self, now: Now) {
-        if self.with_peers(now, Peers::speak).is_some() {
+        if self.with_peers(now, Peers::speak).is_some() && peers::are_possible(&self.outbox.options)
+        {
             self.sync.iter_mut().for_each(|sync| sync.work(&mut self.outbox, now));
         }
     }
 
     pub(super) fn peers_deadline(&self) -> Instant {
         if !peers::are_possible(&self.outbox.options) || self.charter.catalog.system().is_none() {
-            return Instant::NEVER;
+            return self.peers.deadline();
         }
         let sync = self.sync.as_ref().map_or(Instant::NEVER, |sync| sync.deadline());
         self.peers.deadline().min(sync)
     }
 
-    /// Does nothing on a server that can have none.
+    /// Does nothing on a server without a system account.
     pub(super) fn with_peers<T>(
         &mut self,
         now: Now,

@@ -79,6 +79,7 @@ impl Court {
             library.allow_lookups(self.charter.catalog.system());
             self.sync = StoreSync::of(library, now);
         }
+        self.peers.open();
         self.policy(now)
     }
 
@@ -102,6 +103,10 @@ impl Court {
             }
             Request::Cluster { name, neighbours } => self.follow_cluster(name, neighbours, now),
             Request::Message(letter) => self.read(&letter, now),
+            Request::Heartbeat => self.peers.stir(),
+            Request::Figures(figures) => {
+                self.with_peers(now, |peers, desk| peers.publish(*figures, desk));
+            }
             Request::Load(account) => {
                 self.charter.library.iter_mut().for_each(|it| it.want_for_peer(&account, now));
             }

@@ -1,18 +1,22 @@
-//! Keeps accounts' limits together with the other servers that share the system account.
+//! Tells the system account how this server fares, and keeps accounts' limits together with the
+//! other servers that share it.
 //!
 //! Each server tells the others its own counts, and admits by the sum. Nobody asks first, so two
 //! can admit at once; the surplus is closed when they hear of each other.
 
+mod bulletin;
 mod census;
 mod news;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use midge_shards::Instant;
 use tracing::{debug, warn};
 
+use self::bulletin::Bulletin;
 use self::census::{Census, Headcount};
 pub use self::news::subjects;
 use self::news::{Crier, News};
@@ -20,10 +24,11 @@ use super::Now;
 use super::case::Role;
 use super::catalog::{Catalog, Entry};
 use super::docket::Docket;
-use super::outbox::Outbox;
+use super::outbox::{Action, Outbox};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Letter;
 use crate::options::Options;
+use crate::system::{Figures, count_event};
 
 /// The pause between heartbeats doubles from the first to the last, and starts again when a link
 /// or a server is new, since nothing says when a link has been told of all interest.
@@ -58,6 +63,9 @@ pub struct Peers {
     crowded: BTreeMap<(String, Role), Instant>,
     /// Accounts whose counts are to be asked for.
     inquiries: BTreeSet<String>,
+    bulletin: Bulletin,
+    /// Nothing is said unasked while nobody can hear it, so that an idle server sleeps.
+    has_audience: bool,
     last_beat: Instant,
     pause: Duration,
     next_recount: Instant,
@@ -73,15 +81,26 @@ pub struct Desk<'a> {
 }
 
 impl<'a> Desk<'a> {
-    /// `None` for a server that is alone, or has no system account to speak in.
+    /// `None` for a server that has no system account to speak in.
     pub fn new(
         catalog: &'a Catalog,
         docket: &'a mut Docket,
         outbox: &'a mut Outbox,
         now: Now,
     ) -> Option<Self> {
-        let system = catalog.system().filter(|_| are_possible(&outbox.options))?;
-        Some(Self { catalog, docket, crier: Crier { outbox, system, now } })
+        Some(Self { catalog, docket, crier: Crier { outbox, system: catalog.system()?, now } })
+    }
+
+    fn is_alone(&self) -> bool {
+        !are_possible(&self.crier.outbox.options)
+    }
+
+    fn has_audience(&self) -> bool {
+        let system = self.catalog.system_name().and_then(|name| self.catalog.get(name));
+        let exports = system.iter().flat_map(|account| &account.spec.exports);
+        !self.is_alone()
+            || self.docket.count((self.crier.system, Role::Client)) > 0
+            || exports.into_iter().any(|export| export.service.is_none())
     }
 
     /// Nobody keeps count of `$G`, which has no limits.
@@ -104,6 +123,8 @@ impl Peers {
             departed: BTreeMap::new(),
             crowded: BTreeMap::new(),
             inquiries: BTreeSet::new(),
+            bulletin: Bulletin::default(),
+            has_audience: false,
             last_beat: now.steady,
             pause: PAUSE_MIN,
             next_recount: now.steady + RECOUNT,
@@ -119,6 +140,11 @@ impl Peers {
     pub fn share(&self, account: &Entry, role: Role) -> Option<usize> {
         let elsewhere = || self.census.elsewhere(&account.spec.name).of(role);
         account.limit(role).map(|limit| limit.saturating_sub(elsewhere()))
+    }
+
+    /// Ends the start, in which a canvass would have gone unanswered.
+    pub fn open(&mut self) {
+        self.bulletin = Bulletin::default();
     }
 
     /// There may be servers that do not know this one, or limits that are new.
@@ -163,7 +189,11 @@ impl Peers {
                     && let count = desk.here(account)
                     && count.total() > 0
                 {
-                    desk.crier.count(&letter.reply, &account.spec, count);
+                    // A server has logins to judge, and no use for the figures.
+                    match news::is_from_server(&letter.reply) {
+                        true => desk.crier.tell_server(&letter.reply, &account.spec, count),
+                        false => self.bulletin.ask(account.spec.name.clone(), &letter.reply),
+                    }
                 }
             }
         }
@@ -185,18 +215,51 @@ impl Peers {
 
     /// Says what is due, and what has changed: once for an account, however many came and went.
     pub fn speak(&mut self, desk: &mut Desk) {
-        let (mut told, mut asked) = (desk.docket.take_recounted(), BTreeSet::new());
-        asked.append(&mut self.inquiries);
-        let now = desk.crier.now.steady;
+        let (told, asked) = (desk.docket.take_recounted(), mem::take(&mut self.inquiries));
+        self.has_audience = desk.has_audience();
         if self.has_resigned {
             return;
         }
+        if self.has_audience {
+            self.volunteer(told, asked, desk);
+        }
+        if let Some(canvass) = self.bulletin.next_canvass(desk.crier.now.steady) {
+            desk.crier.outbox.push(Action::Canvass(canvass));
+        }
+    }
+
+    /// Says what has waited for these.
+    pub fn publish(&mut self, Figures { stats, accounts }: Figures, desk: &mut Desk) {
+        let topics = self.bulletin.finish();
+        if self.has_resigned {
+            return;
+        }
+        if topics.heartbeat {
+            desk.crier.heartbeat(stats, self.start, self.count() + 1);
+        }
+        let heard = topics.changed.into_iter().filter(|name| accounts.contains_key(name));
+        let events = heard.map(|name| (count_event(&name).into_bytes(), name));
+        for (subject, name) in events.chain(topics.questions.into_iter().map(|it| (it.1, it.0))) {
+            if let Some(account) = desk.catalog.get(&name) {
+                let count = desk.here(account);
+                desk.crier.tell_tool(&subject, &account.spec, count, accounts.get(&name));
+            }
+        }
+    }
+
+    fn volunteer(
+        &mut self,
+        mut told: BTreeSet<String>,
+        mut asked: BTreeSet<String>,
+        desk: &mut Desk,
+    ) {
+        let now = desk.crier.now.steady;
         if self.last_beat + self.pause <= now {
             if self.census.sweep(now) {
                 warn!("Too many servers or accounts are reported: some do not count for limits");
             }
-            desk.crier.heartbeat(self.start, self.count() + 1);
-            if self.pause <= PAUSE_GREETING_MAX {
+            self.bulletin.due.heartbeat = true;
+            if self.pause <= PAUSE_GREETING_MAX && !desk.is_alone() {
                 // Also a count of zero, which may have been lost while a link was down.
                 for account in desk.counted().filter(|account| account.has_limit()) {
                     told.insert(account.spec.name.clone());
@@ -213,7 +276,11 @@ impl Peers {
         for account in told.iter().filter_map(|name| desk.catalog.get(name)) {
             if account.id != AccountId::GLOBAL {
                 desk.crier.announce(&account.spec, desk.here(account));
+                self.bulletin.due.changed.insert(account.spec.name.clone());
             }
+        }
+        if desk.is_alone() {
+            return;
         }
         let limited = |name: &&String| desk.catalog.get(name).is_some_and(Entry::has_limit);
         asked.iter().filter(limited).for_each(|name| desk.crier.inquire(name));
@@ -225,8 +292,10 @@ impl Peers {
     }
 
     pub fn deadline(&self) -> Instant {
+        let beat = self.next_recount.min(self.last_beat + self.pause);
         let speech =
-            (!self.has_resigned).then(|| self.next_recount.min(self.last_beat + self.pause));
+            self.has_audience.then_some(beat).into_iter().chain([self.bulletin.deadline()]);
+        let speech = speech.filter(|_| !self.has_resigned);
         self.crowded.values().copied().chain(speech).min().unwrap_or(Instant::NEVER)
     }
 

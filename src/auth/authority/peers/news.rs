@@ -2,30 +2,43 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::super::Now;
 use super::super::claims::capture;
 use super::super::events::event_id;
 use super::super::outbox::Outbox;
+use super::are_possible;
 use super::census::Headcount;
 use crate::accounts::AccountId;
 use crate::accounts::spec::AccountSpec;
 use crate::auth::exchange::Letter;
+use crate::links::gateway;
+use crate::monitor::AccountStat;
+use crate::options::Options;
+use crate::system::hide_jetstream_limits;
 
 const HEARTBEAT: &str = "$SYS.SERVER.*.STATSZ";
 const SHUTDOWN: &str = "$SYS.SERVER.*.SHUTDOWN";
 const LAME_DUCK: &str = "$SYS.SERVER.*.LAMEDUCK";
-/// Servers listen to this one, and tools to the next.
+/// Servers listen to this one, and tools to another.
 const COUNT: &str = "$SYS.SERVER.ACCOUNT.*.CONNS";
-const COUNT_EVENT: &str = "$SYS.ACCOUNT.*.SERVER.CONNS";
 const COUNT_REQUEST: &str = "$SYS.REQ.ACCOUNT.*.CONNS";
 const COUNT_REPLY: &str = "$SYS._INBOX_.*";
 const COUNT_TYPE: &str = "io.nats.server.advisory.v1.account_connections";
 
-pub fn subjects(own_id: &str) -> impl Iterator<Item = String> + use<> {
-    let shared = [HEARTBEAT, SHUTDOWN, LAME_DUCK, COUNT, COUNT_REQUEST].map(String::from);
-    shared.into_iter().chain([COUNT_REPLY.replace('*', own_id)])
+pub fn subjects(own_id: &str, options: &Options) -> Vec<String> {
+    let mut subjects = vec![COUNT_REQUEST.into()];
+    if are_possible(options) {
+        subjects.extend([HEARTBEAT, SHUTDOWN, LAME_DUCK, COUNT].map(String::from));
+        subjects.push(COUNT_REPLY.replace('*', own_id));
+    }
+    subjects
+}
+
+/// Whether a request for a count, which has this reply subject, is another server's.
+pub fn is_from_server(reply: &[u8]) -> bool {
+    gateway::bare(reply).starts_with(COUNT_REPLY.trim_end_matches('*').as_bytes())
 }
 
 /// Servers go by their ids.
@@ -86,11 +99,15 @@ pub struct Crier<'a> {
 }
 
 impl Crier<'_> {
-    /// Peers read only who sent it, but they wait for the answers to a lookup of those they know.
-    pub fn heartbeat(&mut self, start: Timestamp, active_servers: usize) {
-        let stats = json!({"start": start.to_string(), "active_servers": active_servers});
+    /// It goes even without `stats`, as peers wait for the answers to a lookup of those they know.
+    pub fn heartbeat(&mut self, stats: Option<Value>, start: Timestamp, active_servers: usize) {
+        let mut stats = stats.unwrap_or_else(|| json!({"start": start.to_string()}));
+        stats["active_servers"] = active_servers.into();
+        if are_possible(&self.outbox.options) {
+            hide_jetstream_limits(&mut stats);
+        }
         let subject = HEARTBEAT.replace('*', &self.outbox.identity.id);
-        self.outbox.report(self.system, subject.as_bytes(), json!({"statsz": stats}), self.now);
+        self.report_to_servers(subject.as_bytes(), json!({"statsz": stats}));
     }
 
     pub fn lame_duck(&mut self) {
@@ -108,13 +125,42 @@ impl Crier<'_> {
     }
 
     pub fn announce(&mut self, account: &AccountSpec, count: Headcount) {
-        for subject in [COUNT, COUNT_EVENT] {
-            self.count(subject.replace('*', &account.name).as_bytes(), account, count);
-        }
+        self.tell_server(COUNT.replace('*', &account.name).as_bytes(), account, count);
     }
 
-    pub fn count(&mut self, subject: &[u8], account: &AccountSpec, count: Headcount) {
-        let event = json!({
+    pub fn tell_server(&mut self, subject: &[u8], account: &AccountSpec, count: Headcount) {
+        self.report_to_servers(subject, self.count(account, count));
+    }
+
+    pub fn tell_tool(
+        &mut self,
+        subject: &[u8],
+        account: &AccountSpec,
+        count: Headcount,
+        figures: Option<&AccountStat>,
+    ) {
+        let mut event = self.count(account, count);
+        if let Some(figures) = figures {
+            event["num_subscriptions"] = figures.num_subscriptions.into();
+            event["sent"] = json!(figures.sent);
+            event["received"] = json!(figures.received);
+            event["slow_consumers"] = figures.slow_consumers.into();
+        }
+        self.outbox.report(self.system, subject, event, self.now);
+    }
+
+    /// nats-server counts each server that claims JetStream towards the quorum of its own.
+    fn report_to_servers(&mut self, subject: &[u8], mut content: Value) {
+        let server = self.outbox.server(self.now);
+        content["server"] = match are_possible(&self.outbox.options) {
+            true => json!(server.without_jetstream()),
+            false => json!(server),
+        };
+        self.outbox.publish(self.system, subject, content.to_string().into());
+    }
+
+    fn count(&self, account: &AccountSpec, count: Headcount) -> Value {
+        json!({
             "type": COUNT_TYPE,
             "id": event_id(),
             "timestamp": self.now.wall.to_string(),
@@ -123,8 +169,7 @@ impl Crier<'_> {
             "conns": count.clients,
             "leafnodes": count.leaves,
             "total_conns": count.total(),
-        });
-        self.outbox.report(self.system, subject, event, self.now);
+        })
     }
 
     pub fn inquire(&mut self, account: &str) {

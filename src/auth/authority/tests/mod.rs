@@ -113,8 +113,10 @@ impl Bench {
 
     fn work(&mut self) -> &mut Self {
         self.court.work(usize::MAX, self.now);
+        let mut has_canvassed = false;
         for action in self.court.take_actions() {
             match action {
+                Action::Canvass(_) => has_canvassed = true,
                 Action::Announce(policy) => self.policy = policy,
                 Action::Hash(job) => self.hash_jobs.push_back(job),
                 Action::Store(job) => self.store_jobs.push_back(job),
@@ -134,7 +136,8 @@ impl Bench {
                 Action::Order(_, Order::Policy(_)) => panic!("a policy goes to every shard"),
             }
         }
-        self
+        // As from shards that are too slow to answer.
+        if has_canvassed { self.request(Request::Figures(Box::default())) } else { self }
     }
 
     fn note(

@@ -38,10 +38,14 @@ impl Bench {
 }
 
 #[test]
-fn a_lone_server_neither_listens_nor_speaks() {
-    let mut bench = Bench::with(configured(ALONE));
+fn a_lone_server_speaks_only_while_the_system_account_has_a_client() {
+    let accounts = ALONE.replacen('{', "{$SYS {users: [{user: sys, password: s}]}, ", 1);
+    let mut bench = Bench::with(configured(&accounts));
     bench.ann(1).expect(["1 in"]).expect_idle();
-    assert!(bench.letters.is_empty() && bench.policy.listens.is_empty());
+    assert!(bench.letters.is_empty());
+    bench.log_in(2, password("sys", "s")).pass(40);
+    assert!(bench.events("STATSZ").len() > 3 && bench.told() == [1]);
+    bench.log_out(2).pass(1).expect_idle();
 }
 
 #[test]
@@ -95,8 +99,7 @@ fn counts_are_told_as_they_change_and_repeated_while_there_are_any() {
     assert_eq!(bench.events("reply")[0]["total_conns"], 1);
     assert_eq!(bench.log_out(2).pass(60).told(), [0]);
 
-    let is_stamped = |it: &&Letter| it.body.starts_with(b"{\"server\"");
-    let bodies = bench.letters.iter().filter(is_stamped).map(|it| serde_json::from_slice(&it.body));
+    let bodies = bench.letters.iter().map(|it| serde_json::from_slice(&it.body));
     let numbers =
         Vec::from_iter(bodies.map(|it: Result<Value, _>| it.unwrap()["server"]["seq"].as_u64()));
     assert!(numbers.len() > 10 && numbers.is_sorted_by(|a, b| a < b), "nats-server insists");
