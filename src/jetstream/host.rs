@@ -209,6 +209,11 @@ pub trait Host {
     fn neighbours(&self) -> Vec<Neighbour> {
         Vec::new()
     }
+    /// Whether a message in the system account from this publisher can only have been made on a
+    /// server that has no JetStream.
+    fn lacks_jetstream(&self, _publisher: Peer) -> bool {
+        false
+    }
     /// From now on, routes to the servers with these boots get no share of [`DIRECT_QUEUE`]. They have
     /// fallen silent, which a route takes a minute to find out.
     fn shun(&mut self, _boots: &[u64]) {}

@@ -251,6 +251,18 @@ impl Host for Hosting<'_> {
         neighbours.map(describe).collect()
     }
 
+    fn lacks_jetstream(&self, publisher: Peer) -> bool {
+        let Policy { accounts, options, .. } = &*self.policy;
+        let Some(system) = accounts.system().and_then(|id| accounts.name_of(id)) else {
+            return false;
+        };
+        let mut neighbours = self.dispatch.clients.links.view().mesh.neighbours.iter();
+        let sender = neighbours.find(|it| it.connections.for_account(system) == Some(publisher));
+        // A route also carries what came in by a gateway.
+        options.links.gateway.is_none()
+            && sender.is_some_and(|it| !it.shares_jetstream && !it.has_own_jetstream)
+    }
+
     fn shun(&mut self, boots: &[u64]) {
         self.dispatch.clients.links.shun(boots);
     }

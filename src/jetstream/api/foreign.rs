@@ -1,7 +1,8 @@
 //! Calls made on servers that have no JetStream. They come in the system account, with a header
-//! that says whose they are, and the metadata group's leader takes them.
+//! that says whose they are unless they are its own, and the metadata group's leader takes them.
 
 use super::{Call, is_call};
+use crate::auth::exchange::Peer;
 use crate::jetstream::context::World;
 use crate::jetstream::memo::{Memo, Notice};
 use crate::jetstream::{ALL_CALLS, Inbox, Inlet, Tap};
@@ -30,7 +31,7 @@ impl Foreign {
         if world.cluster.foreign.0.is_some() {
             let messages = inbox.messages().filter(|(to, ..)| *to == INLET);
             let calls: Vec<_> =
-                messages.filter_map(|(.., message)| call(&message, world)).collect();
+                messages.filter_map(|(_, from, message)| call(&message, from, world)).collect();
             inbox
                 .memos
                 .extend(calls.into_iter().map(|it| Memo::ToDirectory(Notice::Call(it.into()))));
@@ -38,9 +39,16 @@ impl Foreign {
     }
 }
 
-fn call(message: &Message, world: &mut World) -> Option<Call> {
-    let mut fields = headers::fields(message).filter(|_| is_call(message.subject));
-    let (_, caller) = fields.find(|(name, _)| *name == headers::REQUEST_INFO.as_bytes())?;
+fn call(message: &Message, from: Peer, world: &mut World) -> Option<Call> {
+    let system = world.policy.accounts.system().filter(|_| is_call(message.subject))?;
+    let mut fields = headers::fields(message);
+    let Some((_, caller)) = fields.find(|(name, _)| *name == headers::REQUEST_INFO.as_bytes())
+    else {
+        // Any other server has taken it already. Without a reply subject it may be a server's
+        // answer, on a subject that the asker had no right to.
+        let is_ours = !message.reply.is_empty() && world.host.lacks_jetstream(from);
+        return is_ours.then(|| Call::new(system, message, None));
+    };
     let client: ClientInfo = serde_json::from_slice(caller).ok()?;
     // That one's own JetStream answers.
     if world.host.neighbours().iter().any(|it| it.is_stranger && it.name == client.server) {
@@ -52,6 +60,5 @@ fn call(message: &Message, world: &mut World) -> Option<Call> {
         return None;
     };
     let cluster = Some(client.cluster.clone()).filter(|name| !name.is_empty());
-    let answered_in = world.policy.accounts.system()?;
-    Some(Call { cluster, answered_in, ..Call::new(account, message, Some(client)) })
+    Some(Call { cluster, answered_in: system, ..Call::new(account, message, Some(client)) })
 }
