@@ -12,9 +12,11 @@ use super::pages::{self, Body};
 use super::reply::{self, Answer, Refusal};
 use super::request::{Order, Page};
 use super::{Canvass, Desk, Request, ServerInfo, Surroundings};
-use crate::auth::exchange::{self, Letter};
+use crate::auth::exchange::{self, Letter, Policy};
 use crate::client::Dispatch;
+use crate::links::spec::Kind;
 use crate::monitor::Current;
+use crate::options::Limits;
 
 pub struct Responder {
     desk: Desk,
@@ -130,16 +132,29 @@ impl Responder {
             Ok(Answer::Stats(_)) | Err(_) => (payload, 0),
             Ok(_) => Encoding::accepted_by(&request.message()).apply(payload),
         };
-        // It would cut off whoever carries it, and that may be a route.
-        let (size, limit) = (body.len(), policy.options.limits.max_pending);
-        if size > limit && outcome.is_ok() {
+        if let (Ok(_), Some((name, limit))) = (outcome, self.limit_exceeded(body.len(), &policy)) {
             let why = format!(
-                "the reply has {size} bytes, and max_pending is {limit}: \
-                 ask for less with limit and offset, or send Accept-Encoding"
+                "the reply has {} bytes, and {name} is {limit}: \
+                 ask for less with limit and offset, or send Accept-Encoding",
+                body.len()
             );
             return self.reply(request, &Err(Refusal::Failed(why)));
         }
         self.send(request, body, headers_len)
+    }
+
+    /// A reply that is too large would cut off whoever carries it, and that may be a link.
+    fn limit_exceeded(&self, size: usize, policy: &Policy) -> Option<(&'static str, usize)> {
+        let Limits { max_payload, max_pending, .. } = policy.options.limits;
+        let may_take_leaf = || {
+            let leaves = self.server.observer.links(Kind::Leaf).unwrap_or_default();
+            let mut grants = leaves.iter().filter_map(|leaf| leaf.grant.as_ref());
+            grants.any(|grant| Some(grant.account) == policy.accounts.system())
+        };
+        if size > max_payload && may_take_leaf() {
+            return Some(("a leaf link's max_payload", max_payload));
+        }
+        (size > max_pending).then_some(("max_pending", max_pending))
     }
 
     fn send(&self, request: &Letter, body: Vec<u8>, headers_len: usize) -> usize {

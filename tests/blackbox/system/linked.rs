@@ -9,7 +9,7 @@ use super::events::await_event;
 use super::{ACCOUNTS, Asker, body, each, id_of, log_in, pause};
 use crate::support::cluster::Cluster;
 use crate::support::links::{Port, start};
-use crate::support::{Kind, assert_fields, eventually, poll};
+use crate::support::{Kind, assert_contains, assert_fields, eventually, poll};
 
 #[test]
 fn requests_cross_gateways_and_leaves_and_a_leaf_can_be_kicked() {
@@ -53,6 +53,15 @@ fn requests_cross_gateways_and_leaves_and_a_leaf_can_be_kicked() {
     let sys = Cli::new(&stock, "sys");
     sys.shows("server report gateways", &["│ E1 │ E │", "│ W1 │ W │", "│ Outbound │ W 127.0.0.1:"]);
     sys.shows("server report leafnodes", &["│ E1 │ L │ SYS │"]);
+    // The leaf would close its link at a reply of this size.
+    for sid in 0..1000 {
+        tenants[0].client.send(format!("SUB {}.{sid} s{sid}\r\n", "long".repeat(300)));
+    }
+    tenants[0].client.sync();
+    let request = json!({"server_name": "E1"});
+    let replies = Asker::new(&leaf, "sys").ask_all("ACCOUNT.B.SUBSZ", request, 1);
+    assert_contains(&replies["E1"]["error"].to_string(), "max_payload is 1048576");
+
     let cid = |page: &Value| page["leafs"][0]["id"].clone();
     let before = cid(&hub.expect_leaves(1));
     let kick = format!("SERVER.{}.KICK", id_of(&hub));
