@@ -8,7 +8,6 @@ use std::time::Duration;
 use midge_shards::{ShardId, SocketId};
 
 use super::party::Fault;
-use super::report::LinkReport;
 use super::spec::Kind;
 use super::{gateway, leaf, route};
 use crate::protocol::Secret;
@@ -104,20 +103,6 @@ pub enum Opening {
     Accepted(Kind),
     /// With what the dial's `credentials` held.
     Dialled(Purpose, Option<Secret>),
-}
-
-/// What monitoring asks about links.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Inquiry {
-    /// `None` lists no link, and so asks for the view alone.
-    pub kind: Option<Kind>,
-}
-
-/// The answer. Only links that have finished their handshake are in it.
-#[derive(Debug, Default)]
-pub struct Survey {
-    pub links: Vec<LinkReport>,
-    pub view: View,
 }
 
 /// One shard's links of one kind.

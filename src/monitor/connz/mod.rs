@@ -51,7 +51,7 @@ pub struct Connz {
     pub server_id: String,
     pub now: String,
     pub num_connections: usize,
-    /// Of that state and account, whatever the other filters leave of them.
+    /// All that pass the filters, on any page.
     pub total: usize,
     pub offset: usize,
     pub limit: usize,
@@ -77,13 +77,13 @@ impl Observer {
         if let Some(account) = account {
             rows.retain(|_, row| account.is_some() && row.account() == account);
         }
-        let total = rows.len();
         rows.retain(|_, row| options.admits(row));
         if let (Some(subject), Some(Some(account))) = (subject, account) {
             let subscribers = self.subscribers(subject, account, &rows, &leaves)?;
             rows.retain(|cid, _| subscribers.contains(cid));
         }
 
+        let total = rows.len();
         let mut rows: Vec<_> = rows.into_values().collect();
         order.sort(&mut rows, now);
         let rows: Vec<_> = rows.into_iter().skip(offset).take(limit).collect();

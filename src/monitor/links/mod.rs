@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::json::{host, round_trip};
 use super::subsz::SubDetail;
 use super::{Failure, Observer, SubscriptionReport};
-use crate::links::exchange::{Inquiry, Survey, View};
+use crate::links::exchange::View;
 use crate::links::report::LinkReport;
 use crate::links::spec::Kind;
 
@@ -40,11 +40,6 @@ impl Observer {
     /// What the topology last told the shards.
     pub fn view(&self) -> Result<View, Failure> {
         self.visit(0, |shard| shard.clients.links.view().clone())
-    }
-
-    pub fn inquire(&self, inquiry: Inquiry) -> Result<Survey, Failure> {
-        let links = inquiry.kind.map(|kind| self.links(kind)).transpose()?.unwrap_or_default();
-        Ok(Survey { links, view: self.view()? })
     }
 
     /// Those that have finished their handshake, oldest first.

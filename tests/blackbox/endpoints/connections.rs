@@ -68,6 +68,9 @@ fn connections_are_sorted_paged_and_filtered() {
         }
         let expected = json!({"total": 2, "num_connections": 1, "offset": 1, "limit": 1024});
         assert_fields(&server.monitor("/connz?acc=A&offset=1"), expected);
+        for (query, total) in [("user=a2", 1), (&by_id, 1), ("cid=999", 0), ("limit=1", 3)] {
+            assert_eq!(server.monitor(&format!("/connz?{query}"))["total"], total, "{query}");
+        }
 
         for (query, words) in [
             ("sort=size", "invalid sorting option: size"),

@@ -1,21 +1,24 @@
 //! Each scene is played to nats-server and to midge. Their pages must have the same fields, of the
 //! same types and with the same values, but for those listed here.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
 
-use super::{MIDGE, PASSWORD, expect_closed, login};
+use super::{MIDGE, PASSWORD, column, expect_closed, login};
 use crate::support::cluster::Cluster;
 use crate::support::links::{Port, start};
 use crate::support::mint::Key;
 use crate::support::pki::Certificate;
 use crate::support::tls::Dialler;
-use crate::support::{Connection, Kind, Launch, Server, get, poll};
+use crate::support::{Connection, Kind, Launch, PATIENCE, Server, get, poll};
 
 /// docs/monitoring.md gives the reasons.
 const ONLY_OURS: &[&str] = &["midge_version", "shard", "quiet"];
 #[rustfmt::skip]
 const ONLY_THEIRS: &[&str] = &[
-    "git_commit", "disk_io_wait_stats", "feature_flags", "compress_ok", "sync_interval",
+    "git_commit", "js_raft_delete_range", "disk_io_wait_stats", "compress_ok", "sync_interval",
     "snapshot", "wal", "pterm", "voted_for",
 ];
 
@@ -245,6 +248,52 @@ fn one_server_with_a_stream() {
             page(&server, "/jsz?consumers=1&config=1&raft=1", &["api"]),
             page(&server, "/healthz?account=$G&stream=S&consumer=d&details=1", &[]),
         ]
+    });
+}
+
+/// Says each thing in turn, and reads up to the end of its answer.
+fn converse(port: &Port, script: &[(&[u8], &[u8])]) -> TcpStream {
+    let mut stream = TcpStream::connect(port.to_string()).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    for (said, end) in script {
+        stream.write_all(said).unwrap();
+        let mut heard = Vec::new();
+        while !heard.ends_with(end) {
+            let mut byte = [0];
+            stream.read_exact(&mut byte).unwrap();
+            heard.extend(byte);
+        }
+    }
+    stream
+}
+
+#[test]
+fn clients_over_websocket_and_mqtt() {
+    let [web, devices] = [(); 2].map(|()| Port::reserve());
+    let config = format!(
+        "server_name: one, jetstream {{ store_dir: store }}
+        websocket {{ listen: '{web}', no_tls: true, handshake_timeout: '600s' }}
+        mqtt {{ listen: '{devices}' }}"
+    );
+    let upgrade = b"GET / HTTP/1.1\r\nHost: test\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
+        Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n";
+    let hello = b"CONNECT {\"verbose\":false,\"name\":\"web\"}\r\nSUB a 1\r\nPING\r\n";
+    // One binary frame, under a mask of zeros.
+    let hello = [&[0x82, 0x80 | hello.len() as u8, 0, 0, 0, 0][..], hello].concat();
+    let connect = b"\x10\x10\0\x04MQTT\x04\x02\0\0\0\x04lamp";
+    let subscribe = b"\x82\x08\0\x01\0\x03a/b\0";
+    assert_agree(|kind| {
+        let server = start(kind, &config);
+        let _web = converse(&web, &[(upgrade, b"\r\n\r\n"), (&hello, b"PONG\r\n")]);
+        let _lamp =
+            converse(&devices, &[(connect, b"\x20\x02\0\0"), (subscribe, b"\x90\x03\0\x01\0")]);
+        let pages = vec![
+            page(&server, "/connz?subs=1&auth=1", &[]),
+            page(&server, "/connz?mqtt_client=lamp", &[]),
+            page(&server, "/connz?mqtt_client=web", &[]),
+        ];
+        assert_eq!(column(&pages[0].2["connections"], "type"), ["websocket", "mqtt"]);
+        pages
     });
 }
 
