@@ -141,6 +141,7 @@ pub struct Policy {
     /// The same for clients of these kinds, which may have logins of their own.
     pub websocket: Reception,
     pub mqtt: Reception,
+    pub mqtt_ws: Reception,
     /// The public curve key that INFO shows.
     pub xkey: String,
     /// The name that events give, which a cluster with none configured can change. Or empty.
@@ -173,6 +174,7 @@ impl Policy {
             auth_timeout: Reception::OPEN.auth_timeout,
             websocket: Reception::OPEN,
             mqtt: Reception::OPEN,
+            mqtt_ws: Reception::OPEN,
             xkey: String::new(),
             cluster: String::new(),
             listens: Vec::new(),
@@ -183,7 +185,8 @@ impl Policy {
         let Self { admission, auth_required, auth_timeout, .. } = *self;
         match kind {
             ConnectionType::Websocket => self.websocket,
-            ConnectionType::Mqtt | ConnectionType::MqttWs => self.mqtt,
+            ConnectionType::Mqtt => self.mqtt,
+            ConnectionType::MqttWs => self.mqtt_ws,
             _ => Reception { admission, auth_required, auth_timeout },
         }
     }

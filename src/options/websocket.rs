@@ -9,7 +9,7 @@ use super::client_port::{ClientPort, ClientPortDraft, HasClientPort, Shared};
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set, unless_zero};
-use super::{Limits, Listen, Options, address, duration};
+use super::{Limits, Listen, Options, TlsOptions, address, duration};
 use crate::auth::spec::{LeafLogins, Security};
 use crate::transport::websocket::Origin;
 
@@ -59,6 +59,12 @@ impl Options {
     pub(crate) fn websocket_limits(&self) -> Limits {
         let own = self.websocket.as_ref().and_then(|it| it.ping_interval);
         Limits { ping_interval: own.unwrap_or(self.limits.ping_interval), ..self.limits.clone() }
+    }
+
+    /// Whether a port with this `tls` asks for a certificate, and the WebSocket port does not.
+    pub(crate) fn websocket_skips(&self, tls: &Option<TlsOptions>) -> bool {
+        let verifies = |tls: &Option<TlsOptions>| tls.as_ref().is_some_and(|tls| tls.verify);
+        verifies(tls) && self.websocket.as_ref().is_some_and(|it| !verifies(&it.port.tls))
     }
 }
 
@@ -181,9 +187,12 @@ pub(super) fn advise(options: &Options, report: &mut Report) {
     if !is_open || options.websocket.as_ref().is_none_or(|it| it.port.shared_login.is_none()) {
         return;
     }
-    let for_leaves =
-        options.links.leaves.port.is_some() && matches!(security.leaves, LeafLogins::AsClients(_));
-    let for_devices = options.mqtt.as_ref().is_some_and(|it| it.port.shared_login.is_none());
+    let for_leaves = matches!(security.leaves, LeafLogins::AsClients(_))
+        && options.links.leaves.port.as_ref().is_some_and(|it| !options.websocket_skips(&it.tls));
+    let for_devices = options
+        .mqtt
+        .as_ref()
+        .is_some_and(|it| it.port.shared_login.is_none() && !options.websocket_skips(&it.port.tls));
     for (path, is_open) in [("/leafnode", for_leaves), ("/mqtt", for_devices)] {
         if is_open {
             let text =

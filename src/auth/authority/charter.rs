@@ -168,6 +168,7 @@ impl Charter {
             auth_timeout: self.timeout(&Door::Client, ConnectionType::Standard),
             websocket: self.reception(ConnectionType::Websocket),
             mqtt: self.reception(ConnectionType::Mqtt),
+            mqtt_ws: self.reception(ConnectionType::MqttWs),
             xkey,
             cluster: outbox.cluster().into(),
             listens: self.listens(outbox).into_iter().collect(),

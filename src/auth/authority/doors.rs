@@ -45,7 +45,7 @@ impl Doors {
         let anywhere: Vec<_> = mapped.iter().copied().filter(shares_users).collect();
 
         let mut doors = BTreeMap::new();
-        for &(kind, _) in blocks {
+        for &(kind, tls) in blocks {
             let here = mapped.contains(&kind).then_some(kind);
             let all = || Users::new(security, system, Mapping { here, anywhere: anywhere.clone() });
             let users = match (kind, own_port(options, kind), &security.leaves) {
@@ -62,7 +62,9 @@ impl Doors {
                 (_, Some(port), _) => all().no_laxer_than(&doors[&Standard]).at(port),
                 (_, None, _) => all(),
             };
-            doors.insert(kind, users);
+            // Where a certificate is all that its own port asks, WebSocket is no way round that.
+            let is_bypass = matches!(kind, LeafnodeWs | MqttWs) && options.websocket_skips(tls);
+            doors.insert(kind, if is_bypass { users.unwelcoming() } else { users });
         }
         Self(doors)
     }

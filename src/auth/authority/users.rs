@@ -124,6 +124,14 @@ impl Users {
         self
     }
 
+    /// With no logins at all, it lets nobody in, and not everybody.
+    pub fn unwelcoming(self) -> Self {
+        match self.guest {
+            Guest::Welcome(_) => Self { guest: Guest::Refused, ..self },
+            _ => self,
+        }
+    }
+
     pub fn admission(&self) -> Admission {
         match self.guest {
             Guest::Welcome(_) => Admission::Open,

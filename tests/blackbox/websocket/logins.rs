@@ -11,7 +11,8 @@ use super::{
 use crate::support::Connection;
 use crate::support::mint::Key;
 use crate::support::pki::Certificate;
-use crate::support::tls::Dialler;
+use crate::support::tls::{Dialler, socket};
+use crate::support::websocket::{WebSocket, request};
 
 const PATIENT: &str = "timeout: 60";
 
@@ -164,5 +165,36 @@ fn a_path_that_the_ports_login_does_not_guard_draws_a_warning() {
         let leaves = format!("leafnodes {{ listen: '127.0.0.1:-1'\n{login} }}");
         let server = launch(MIDGE, &(plain("authorization { token: t }") + &leaves)).start();
         assert_eq!(server.log().contains("does not cover /leafnode"), is_open);
+    }
+}
+
+#[test]
+fn the_port_is_no_way_round_a_certificate_that_is_another_ports_only_guard() {
+    const VERIFY: &str = "verify: true, ca_file: ca.pem";
+    let port = format!(
+        "listen: '127.0.0.1:-1', tls {{ {CERTIFICATE}, {VERIFY} }}, authorization {{ {PATIENT} }}"
+    );
+    let rest = format!(
+        "server_name: s, jetstream {{ store_dir: store }}
+         leafnodes {{ {port} }}, mqtt {{ {port}, js_api_timeout: '60s' }}"
+    );
+    let dialler = Dialler::trusting(&CA).showing(&CA.client("ann"));
+    for (tls, verifies) in [("", false), (VERIFY, true)] {
+        let server = launch(MIDGE, &(secure(tls, "authorization { token: t }") + &rest)).start();
+        assert_eq!(server.log().contains("where all may enter"), verifies);
+        let dial = |path| {
+            let stream = dialler.secure(socket(server.websocket_address())).unwrap();
+            WebSocket::ask(stream, &request(path, "")).unwrap()
+        };
+        let (mut device, mut leaf) = (dial("/mqtt"), dial("/leafnode"));
+        device.send(binary(b"\x10\x0d\0\x04MQTT\x04\x02\0\0\0\x01a"));
+        device.expect([0x20, 2, 0, if verifies { 0 } else { 5 }]);
+        leaf.info();
+        leaf.send(binary("CONNECT {\"name\":\"edge\",\"server_id\":\"edge\"}\r\n"));
+        if verifies {
+            server.expect_leaves(1);
+        } else {
+            leaf.expect("-ERR 'Authorization Violation'\r\n").expect_close(1008);
+        }
     }
 }
