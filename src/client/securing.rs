@@ -190,7 +190,8 @@ impl Clients {
 
     fn decode(&mut self, socket: SocketId, input: &[u8], plaintext: &mut Vec<u8>) {
         let client = client(&mut self.slots, socket.slot);
-        if let Err(error) = client.link.decode(input, plaintext, &mut self.outbox) {
+        let is_admitted = client.standing.grant().is_some();
+        if let Err(error) = client.link.decode(input, plaintext, is_admitted, &mut self.outbox) {
             debug!("{client} - {error}");
         }
     }

@@ -10,6 +10,8 @@ use crate::options::Limits;
 
 /// What is inflated for a connection before its parser, and other connections, get their turn.
 const INFLATED_PER_TURN: usize = 256 * 1024;
+/// The same before its login, since whatever follows that is held until the verdict.
+const INFLATED_FOR_STRANGERS: usize = 4 * 1024;
 
 thread_local! {
     /// Any one connection's frames, on their way from one layer to the next.
@@ -43,6 +45,7 @@ impl Link {
         &mut self,
         input: &[u8],
         plain: &mut Vec<u8>,
+        is_admitted: bool,
         outbox: &mut Outbox,
     ) -> Result<(), Undecodable> {
         match (&self.layer, &self.framing) {
@@ -50,10 +53,10 @@ impl Link {
             (Layer::Secured(_), Some(_)) => DECRYPTED.with_borrow_mut(|frames| {
                 frames.clear();
                 let decrypted = self.decrypt(input, frames, outbox);
-                self.unframe(frames, plain, outbox)?;
+                self.unframe(frames, plain, is_admitted, outbox)?;
                 Ok(decrypted?)
             }),
-            (_, Some(_)) => Ok(self.unframe(input, plain, outbox)?),
+            (_, Some(_)) => Ok(self.unframe(input, plain, is_admitted, outbox)?),
         }
     }
 
@@ -62,11 +65,17 @@ impl Link {
         &mut self,
         input: &[u8],
         plain: &mut Vec<u8>,
+        is_admitted: bool,
         outbox: &mut Outbox,
     ) -> Result<(), Close> {
         let Some(framing) = &mut self.framing else { return Ok(()) };
-        // A paused link keeps its input as it came, and not a thousand times the size.
-        let result = framing.unframe(input, plain, if self.paused { 0 } else { INFLATED_PER_TURN });
+        let room = match (self.paused, is_admitted) {
+            // It keeps its input as it came, and not a thousand times the size.
+            (true, _) => 0,
+            (false, false) => INFLATED_FOR_STRANGERS,
+            (false, true) => INFLATED_PER_TURN,
+        };
+        let result = framing.unframe(input, plain, room);
         if framing.outgoing.has_output() {
             self.list(outbox);
         }

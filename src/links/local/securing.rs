@@ -90,8 +90,9 @@ impl Links {
 
 impl Wire<'_> {
     pub(super) fn decode(&mut self, input: &[u8], plaintext: &mut Vec<u8>) {
+        let (is_admitted, link) = (self.connection.is_established, &mut self.connection.link);
         // In TLS 1.3, this is how a dialler learns that its certificate was refused.
-        if let Err(error) = self.connection.link.decode(input, plaintext, &mut self.common.outbox) {
+        if let Err(error) = link.decode(input, plaintext, is_admitted, &mut self.common.outbox) {
             error!("{self} - {error}");
         }
     }

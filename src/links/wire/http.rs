@@ -25,7 +25,7 @@ impl Wire<'_> {
             self.stage(usize::MAX);
             let (link, frames) = (&mut self.connection.link, std::mem::take(&mut rest));
             link.start_framing(terms, &self.common.limits);
-            if let Err(fault) = link.unframe(&frames, &mut rest, &mut self.common.outbox) {
+            if let Err(fault) = link.unframe(&frames, &mut rest, false, &mut self.common.outbox) {
                 error!("{self} - WebSocket error: {fault}");
             }
         }

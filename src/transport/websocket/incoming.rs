@@ -9,8 +9,10 @@ use super::frame::{CONTROL_MAX, Header, Opcode};
 use super::outgoing::Outgoing;
 use super::{Close, Role, Terms};
 
-/// Compressed input is taken this much at a time, which comes to half a megabyte at worst.
+/// Compressed input is taken in bites, of this size at most.
 const BITE: usize = 512;
+/// A byte inflates to about a thousand at worst. So a bite overshoots by twice the room at most.
+const ROOM_PER_BYTE: usize = 512;
 
 pub struct Incoming {
     /// Whether frames must be masked, or must not. `None` takes either.
@@ -91,8 +93,8 @@ impl Incoming {
             joined.extend_from_slice(input);
             input = &joined;
         }
-        let full = payload.len() + room;
-        while self.step(&mut input, payload, full, outgoing)? {}
+        let (full, bite) = (payload.len() + room, (room / ROOM_PER_BYTE).clamp(1, BITE));
+        while self.step(&mut input, payload, full, bite, outgoing)? {}
         self.rest = input.into();
         Ok(())
     }
@@ -104,6 +106,7 @@ impl Incoming {
         input: &mut &[u8],
         payload: &mut Vec<u8>,
         full: usize,
+        bite: usize,
         outgoing: &mut Outgoing,
     ) -> Result<bool, Ending> {
         let (Some(frame), Some(message)) = (&mut self.frame, &mut self.message) else {
@@ -118,7 +121,7 @@ impl Incoming {
                 self.is_behind = true;
                 return Ok(false);
             }
-            length = length.min(BITE);
+            length = length.min(bite);
         }
         let (piece, start) = (&input[..length], payload.len());
         *input = &input[length..];

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{MIDGE, binary, expect_fault, greeted, launch, on_both, plain};
+use crate::support::mint::Key;
 use crate::support::websocket::{
     BINARY, CONTINUATION, DEFLATED, FINAL, OFFER, PING, PONG, TEXT, deflate, frame, inflate,
 };
@@ -107,4 +108,28 @@ fn inflation_is_capped_as_it_happens() {
         .expect_close(1008);
     let growth = server.process.peak_memory() - before;
     assert!(growth < 24 * MIB, "{growth}");
+}
+
+#[test]
+fn little_is_inflated_for_those_who_wait_for_a_verdict() {
+    const STRANGERS: usize = 200;
+    let authorization = format!(
+        "authorization {{ timeout: 1000, users: [{{ user: judge, password: p }}]
+            auth_callout {{ issuer: {}, auth_users: [judge] }} }}",
+        Key::account().public
+    );
+    let server = launch(Kind::Midge(1), &(plain(ON) + &authorization)).start();
+    let mut judge = server.client_with(json!({"user": "judge", "pass": "p"}));
+    judge.send("SUB $SYS.REQ.USER.AUTH 1\r\n").sync();
+
+    let before = server.process.peak_memory();
+    let bomb = deflated([&b"CONNECT {}\r\n"[..], &vec![0; MIB]].concat());
+    let _strangers = [(); STRANGERS].map(|()| {
+        let mut socket = greeted(&server, OFFER);
+        socket.send(&bomb);
+        judge.message();
+        socket
+    });
+    let growth = server.process.peak_memory() - before;
+    assert!(growth < STRANGERS * 200 * KIB, "{growth}");
 }
