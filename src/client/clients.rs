@@ -76,6 +76,8 @@ pub struct Clients {
     pub(super) unheard: Unheard,
     pub(super) timers: Timers<u32>,
     pub(super) tracing: bool,
+    /// The clients have been told of lame duck mode.
+    pub(super) are_warned: bool,
     /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
     /// It measures what a publisher has cost.
     pub work: u64,
@@ -127,6 +129,7 @@ impl Clients {
             unheard: Unheard::default(),
             timers: Timers::default(),
             tracing: false,
+            are_warned: false,
             work: 0,
             withdrawing: Vec::new(),
             leaves: Vec::new(),

@@ -23,6 +23,7 @@ impl Clients {
             (before.client_urls != now.client_urls, before.websocket_urls != now.websocket_urls);
         // Said once, as clients call their handler for each time.
         let is_lame = now.is_lame && !before.is_lame;
+        self.are_warned |= is_lame;
         if !for_plain && !for_websocket && !is_lame {
             return;
         }

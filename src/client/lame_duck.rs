@@ -18,6 +18,10 @@ impl Clients {
 
     pub fn dismiss(&mut self, count: usize) {
         for socket in self.sockets().into_iter().take(count) {
+            // The news comes by way of another shard, and a short grace period can overtake it.
+            if !self.are_warned && self.client(socket).takes_news() {
+                self.inform(socket, true);
+            }
             self.close(socket, Closed::Shutdown);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sd_notify::NotifyState::{self, ExtendTimeoutUsec, Ready, Reloading, Status, Stopping};
+use sd_notify::NotifyState::{self, Custom, Ready, Reloading, Status, Stopping};
 use tracing::warn;
 
 pub fn serving() {
@@ -23,8 +23,9 @@ pub fn reloading() {
 pub fn lame_duck(duration: Duration) {
     /// For the leaders to make way before it, and the store to close after.
     const MARGIN: Duration = Duration::from_secs(30);
-    let micros = (duration + MARGIN).as_micros().try_into().unwrap_or(u32::MAX);
-    notify(&[Stopping, Status("In lame duck mode"), ExtendTimeoutUsec(micros)]);
+    // The crate's own variant holds 71 minutes at most.
+    let extension = format!("EXTEND_TIMEOUT_USEC={}", (duration + MARGIN).as_micros());
+    notify(&[Stopping, Status("In lame duck mode"), Custom(&extension)]);
 }
 
 pub fn stopping() {

@@ -7,7 +7,7 @@ use crate::support::{Kind, Launch, PATIENCE};
 
 #[test]
 fn it_hears_of_readiness_reloads_and_the_stop() {
-    let periods = "lame_duck_grace_period: '1000s', lame_duck_duration: '2000s'";
+    let periods = "lame_duck_grace_period: '1000s', lame_duck_duration: '2h'";
     let launch = Launch::of(Kind::Midge(1)).config("debug: false");
     let path = launch.path("notify");
     let systemd = UnixDatagram::bind(&path).unwrap();
@@ -28,7 +28,7 @@ fn it_hears_of_readiness_reloads_and_the_stop() {
         expect(&format!("READY=1\nSTATUS={status}\n"));
     }
     server.process.signal(libc::SIGUSR2);
-    expect("STOPPING=1\nSTATUS=In lame duck mode\nEXTEND_TIMEOUT_USEC=2030000000\n");
+    expect("STOPPING=1\nSTATUS=In lame duck mode\nEXTEND_TIMEOUT_USEC=7230000000\n");
     reload(&mut server, "ping_max: 7");
     server.expect_log("Reloaded: ping_max = 7");
     server.process.signal(libc::SIGINT);
