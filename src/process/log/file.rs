@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::ZonedDateTime;
@@ -33,6 +33,16 @@ impl LogFile {
         })?;
         let size = file.metadata()?.len();
         Ok(Self { file, path: path.into(), rotation, size, limit: rotation.size_limit })
+    }
+
+    /// The lines that were queued when this was opened may have rotated it away since.
+    pub fn catch_up(&mut self) {
+        let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
+        if inode(self.file.metadata()) != inode(fs::metadata(&self.path))
+            && let Ok(current) = Self::open(&self.path, self.rotation)
+        {
+            *self = current;
+        }
     }
 
     pub fn is_outgrown_by(&self, more: usize) -> bool {
@@ -84,15 +94,17 @@ impl LogFile {
         };
         let mut backups = Vec::new();
         for entry in fs::read_dir(self.path.with_file_name("."))? {
-            let other = entry?.file_name();
+            let entry = entry?;
+            let other = entry.file_name();
             if other.as_bytes().strip_prefix(name.as_bytes()).is_some_and(is_stamp) {
-                backups.push(other);
+                // Names are in local time, which goes back an hour each autumn.
+                backups.push((entry.metadata()?.modified()?, other));
             }
         }
         backups.sort();
         // The file in use counts too.
         backups.truncate((backups.len() + 1).saturating_sub(files_max));
-        for oldest in backups {
+        for (_, oldest) in backups {
             fs::remove_file(self.path.with_file_name(&oldest))?;
             news.push(Line::now(Tag::Info, format!("Purged log file {oldest:?}")));
         }

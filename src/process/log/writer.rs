@@ -41,6 +41,9 @@ pub fn run(backlog: Backlog) {
             Command::Redirect(next) => {
                 sink.flush(backlog.take_dropped());
                 sink = Sink { lost: sink.lost, ..*next };
+                if let Out::File(file) = &mut sink.out {
+                    file.catch_up();
+                }
             }
             Command::Flush(done) => {
                 sink.flush(backlog.take_dropped());

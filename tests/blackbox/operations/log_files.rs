@@ -1,6 +1,7 @@
 //! Rotating a log file, from within and from without.
 
-use std::fs;
+use std::fs::{self, File};
+use std::time::SystemTime;
 
 use super::{BOTH, reload, signal};
 use crate::support::{Kind, Launch, Server, assert_contains, eventually};
@@ -60,7 +61,13 @@ fn only_the_newest_files_are_kept_and_no_stranger_is_removed() {
     let strangers =
         ["log.1", "log.1999.01.01.00.00.00.000000000.gz", "other.1999.01.01.00.00.00.000000000"];
     strangers.iter().for_each(|name| fs::write(server.path(name), "").unwrap());
+    // Old, though it was named before the clocks went back.
+    let misnamed = File::create(server.path("unfinished")).unwrap();
+    misnamed.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    let name = "log.2999.01.01.00.00.00.000000000";
+    fs::rename(server.path("unfinished"), server.path(name)).unwrap();
     trace_and_stop(&mut server);
+    assert!(!server.path(name).exists());
     let kept = backups(&server);
     assert_eq!(kept.len(), 2);
     let log = fs::read_to_string(server.path("log")).unwrap();
