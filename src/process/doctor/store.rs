@@ -1,9 +1,10 @@
 //! How long the store's disk takes to make a write durable. Each acknowledgement waits for that.
 
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::FileExt;
 use std::path::{self, Path};
 use std::time::{Duration, Instant};
-use std::{fs, io, process};
+use std::{fs, io};
 
 use midge_storage::disk::{Buffer, Descriptor, Open, SECTOR};
 
@@ -40,7 +41,8 @@ pub fn examine(store: &Path) -> Vec<Finding> {
 }
 
 fn scratch(directory: &Path) -> io::Result<Descriptor> {
-    let path = directory.join(format!(".doctor-{}", process::id()));
+    // Whoever could guess the name could lay a link there, and have any file overwritten.
+    let path = directory.join(format!(".doctor-{:x}", RandomState::new().hash_one(directory)));
     let descriptor = Descriptor::open(&path, Open { create: true, direct: true })?;
     fs::remove_file(path)?;
     Ok(descriptor)
