@@ -56,7 +56,7 @@ fn in_the_grace_period_only_new_clients_are_turned_away_and_only_an_interrupt_en
         let port = Port::reserve();
         let config = format!(
             "listen: {port}, {UNHURRIED}, no_auth_user: a, system_account: S
-            cluster {{ name: C, listen: 127.0.0.1:-1 }}
+            cluster {{ name: C, listen: 127.0.0.1:-1 }}, authorization {{ timeout: 100 }}
             accounts {{ A {{ users: [{{user: a}}] }}, S {{ users: [{{user: s, password: s}}] }} }}"
         );
         let mut server = Launch::of(kind).without_address().config(&config).monitored().start();
@@ -172,7 +172,8 @@ fn websocket_and_mqtt_clients_fare_the_same() {
         let ports = [(); 2].map(|()| Port::reserve());
         let config = format!(
             "server_name: a, jetstream {{ store_dir: store }}, {periods}
-            websocket {{ listen: {}, no_tls: true }}, mqtt {{ listen: {} }}",
+            websocket {{ listen: {}, no_tls: true, handshake_timeout: 100 }}
+            mqtt {{ listen: {}, js_api_timeout: '100s', authorization {{ timeout: 100 }} }}",
             ports[0], ports[1]
         );
         let mut server = Launch::of(Kind::Midge(2)).config(&config).start();

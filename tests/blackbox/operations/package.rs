@@ -42,14 +42,15 @@ fn the_package_installs_serves_keeps_its_config_and_goes() {
     let package = Process::spawn(&mut build).wait().expect_success().stdout;
     let package = folder.path().join(package.trim_end());
 
-    // A machine that has this one's C library, and nothing else.
+    // A machine that has a recent C library, and nothing else.
     let root = folder.path().join("root");
     fs::create_dir_all(root.join("var/lib/dpkg")).unwrap();
-    let fields = "Package: libc6\nStatus: ${Status}\nVersion: ${Version}\n\
-        Architecture: ${Architecture}\nMaintainer: none\nDescription: libc\n";
-    let libc = run(Command::new("dpkg-query").args(["--showformat", fields, "--show", "libc6"]));
-    fs::write(root.join("var/lib/dpkg/status"), libc.split_inclusive("libc\n").next().unwrap())
-        .unwrap();
+    let architecture = run(dpkg(&root).arg("--print-architecture"));
+    let libc = format!(
+        "Package: libc6\nStatus: install ok installed\nVersion: 2.999\nArchitecture: {architecture}\
+         Maintainer: none\nDescription: libc\n"
+    );
+    fs::write(root.join("var/lib/dpkg/status"), libc).unwrap();
     run(dpkg(&root).arg("--install").arg(&package));
     let status = run(dpkg(&root).args(["--status", "midge"]));
     assert_contains(&status, "Status: install ok installed");
@@ -70,6 +71,7 @@ fn the_package_installs_serves_keeps_its_config_and_goes() {
     let mut server = launch.args(["-m", "-1", "-sd", "store", "--shards", "1"]).start();
     server.expect_serving();
     super::ask(&server, "$JS.API.STREAM.CREATE.S", serde_json::json!({"name": "S"}));
+    assert!(server.path("store/jetstream").is_dir());
     assert_contains(&unit, "KillSignal=SIGUSR2");
     server.expect_count("connections", 0);
     server.process.signal(libc::SIGUSR2);

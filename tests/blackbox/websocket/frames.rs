@@ -9,6 +9,9 @@ use crate::support::websocket::{
 };
 use crate::support::{KIB, Kind, MIB, number_in, numbered, pattern};
 
+/// For a test that reads nothing until it has sent all.
+const UNHURRIED: &str = "write_deadline: '1000s'";
+
 fn close(code: u16, reason: &[u8]) -> Vec<u8> {
     frame(FINAL | CLOSE, [&code.to_be_bytes(), reason].concat())
 }
@@ -48,7 +51,7 @@ fn payloads_of_every_length_cross_both_ways() {
         (secure("", ""), ""),
         (secure("", "compression: true"), OFFER),
     ] {
-        let server = launch(MIDGE, &config).start();
+        let server = launch(MIDGE, &format!("{config}{UNHURRIED}")).start();
         let socket = match config.contains("no_tls") {
             true => server.websocket("/", headers),
             false => over_tls(&Dialler::trusting(&CA), &server, headers).unwrap(),
@@ -171,7 +174,7 @@ fn a_client_that_does_not_read_is_cut_off() {
 
 #[test]
 fn pings_that_nobody_reads_the_answers_to_take_no_memory() {
-    let server = launch(Kind::Midge(1), &plain("")).start();
+    let server = launch(Kind::Midge(1), &(plain("") + UNHURRIED)).start();
     let (mut socket, before) = (greeted(&server, ""), server.process.peak_memory());
     let pings = frame(FINAL | PING, [b'p'; 125]).repeat(8 * KIB);
     (0..32).for_each(|_| _ = socket.send(&pings));

@@ -9,7 +9,7 @@ use super::{BOTH, CA, MIDGE, launch, on_both, over_tls, plain, reload, secure};
 use crate::support::links::{Port, on_our_pairs};
 use crate::support::pki::Certificate;
 use crate::support::tls::Dialler;
-use crate::support::{assert_contains, poll};
+use crate::support::{assert_contains, eventually, poll};
 
 #[test]
 fn a_block_that_cannot_work_is_refused() {
@@ -104,7 +104,9 @@ fn clients_are_told_of_the_clusters_other_websocket_ports() {
         let both = BTreeSet::from([own.clone(), "b.example:443".into()]);
         while urls(&client.expect_info()["connect_urls"]) != both {}
         second.expect_page("/varz", |page| urls(&page["ws_connect_urls"]) == both);
-        assert_eq!(urls(&second.websocket("/", "").info()["connect_urls"]), both);
+        eventually("both in a greeting", || {
+            urls(&second.websocket("/", "").info()["connect_urls"]) == both
+        });
         assert!(urls(&second.dial().info["connect_urls"]).is_disjoint(&both));
 
         drop(second);
