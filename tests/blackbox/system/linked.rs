@@ -54,10 +54,11 @@ fn requests_cross_gateways_and_leaves_and_a_leaf_can_be_kicked() {
     sys.shows("server report gateways", &["│ E1 │ E │", "│ W1 │ W │", "│ Outbound │ W 127.0.0.1:"]);
     sys.shows("server report leafnodes", &["│ E1 │ L │ SYS │"]);
     // The leaf would close its link at a reply of this size.
+    let mut bob = log_in(&hub, "bob");
     for sid in 0..1000 {
-        tenants[0].client.send(format!("SUB {}.{sid} s{sid}\r\n", "long".repeat(300)));
+        bob.send(format!("SUB {}.{sid} s{sid}\r\n", "long".repeat(300)));
     }
-    tenants[0].client.sync();
+    bob.sync();
     let request = json!({"server_name": "E1"});
     let replies = Asker::new(&leaf, "sys").ask_all("ACCOUNT.B.SUBSZ", request, 1);
     assert_contains(&replies["E1"]["error"].to_string(), "max_payload is 1048576");
