@@ -3,6 +3,7 @@
 mod accounts;
 mod connections;
 mod fields;
+mod requests;
 mod scale;
 
 use serde_json::{Value, json};
