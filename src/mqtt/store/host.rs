@@ -53,12 +53,28 @@ impl Inbox {
             Port::Answers => *it,
             // Whoever asks JetStream something chooses the subject of its answer.
             _ if is_answerer(from.socket) => return false,
-            Port::Retained if !Marks::of(it).retain => return false,
-            Port::Retained => Message { body: &it.body[..it.headers_len], ..*it },
+            Port::Retained => {
+                self.add_retained(socket, to.account, it);
+                return false;
+            }
             Port::Holder | Port::Feed | Port::Share => *it,
         };
         self.0.push((socket, port, Letter::new(to.account, &message)));
-        port != Port::Retained
+        true
+    }
+
+    /// Only its subject and its QoS, and once for all of a session's filters that follow each other.
+    fn add_retained(&mut self, socket: SocketId, account: AccountId, message: &Message) {
+        let Marks { qos, retain, .. } = Marks::of(message);
+        let is_repeat = self.0.last().is_some_and(|(to, port, last)| {
+            (*to, *port) == (socket, Port::Retained)
+                && last.subject == message.subject
+                && last.body == [qos as u8]
+        });
+        if retain && !is_repeat {
+            let letter = Letter::plain(account, message.subject, vec![qos as u8]);
+            self.0.push((socket, Port::Retained, letter));
+        }
     }
 
     #[inline]

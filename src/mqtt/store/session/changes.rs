@@ -62,10 +62,6 @@ impl Changes {
         self.queue.is_empty() && matches!(self.phase, Phase::Idle)
     }
 
-    pub fn is_under_way(&self) -> bool {
-        matches!(self.phase, Phase::Applied(_))
-    }
-
     pub fn handle_date(&mut self, last_seq: u64) {
         if matches!(self.phase, Phase::Dating) {
             self.phase = Phase::Dated(last_seq);
@@ -125,6 +121,8 @@ impl Session {
         if asked.iter().any(has_changed) {
             applied.version = self.journal.change();
         }
+        // A request may name one filter any number of times.
+        let (mut owed, mut seen) = (Vec::new(), BTreeSet::new());
         for (place, (subscription, is_owed)) in asked.into_iter().enumerate() {
             let (filter, supply) = (&subscription.filter, Supply::of(&subscription));
             let old = self.interests.get(filter).cloned();
@@ -145,8 +143,8 @@ impl Session {
             if joins {
                 self.shares.join(filter, &self.own.session);
             }
-            if is_owed {
-                self.replays.start(&subscription, cx);
+            if is_owed && seen.insert(filter.clone()) {
+                owed.push(subscription.clone());
             }
             if supply != Supply::Live && old_since.is_none() {
                 applied.added.push((place, subscription.clone(), old));
@@ -154,6 +152,10 @@ impl Session {
             if is_noted {
                 self.interests.insert(Interest { subscription, since: old_since.unwrap_or(since) });
             }
+        }
+        for first in &owed {
+            let last = self.interests.get(&first.filter).map(|it| &it.subscription);
+            self.replays.start(last.unwrap_or(first), cx);
         }
         applied
     }
@@ -170,8 +172,11 @@ impl Session {
 
     fn confirm(&mut self, cx: &mut Context) -> bool {
         let Phase::Applied(applied) = &self.changes.phase else { return false };
+        if !self.is_feed_settled(cx) {
+            return false;
+        }
+        self.replays.measure(cx);
         let is_done = self.journal.has(applied.version)
-            && self.is_feed_settled(cx)
             && self.shares.is_settled()
             && self.replays.are_measured();
         if is_done {

@@ -13,6 +13,7 @@ use crate::mqtt::store::answer::{Failure, NO_CONSUMER, Outcome, Pushed};
 use crate::mqtt::store::calls::Call;
 use crate::mqtt::store::host::{Context, MEMBERS, Port, Tap};
 use crate::mqtt::store::names::{self, Stream};
+use crate::mqtt::store::record::{Expiry, LEASE};
 use crate::options::MqttOptions;
 
 /// A consumer's configuration, as far as it varies.
@@ -32,9 +33,12 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub fn new(keeping: Option<Duration>, options: &MqttOptions) -> Self {
+    pub fn new(expiry: Expiry, is_connected: bool, options: &MqttOptions) -> Self {
+        // The consumer of a client that is connected, but slow, has no subscriber either.
+        let least = if is_connected { LEASE } else { Duration::ZERO };
+        let configured = options.consumer_inactive_threshold.map(|it| it.max(least));
         Self {
-            keeping: keeping.into_iter().chain(options.consumer_inactive_threshold).min(),
+            keeping: expiry.keeping(is_connected).into_iter().chain(configured).min(),
             ack_wait: options.ack_wait(),
             max_ack_pending: options.max_ack_pending().into(),
         }

@@ -11,6 +11,7 @@ use super::{Own, Step};
 use crate::auth::exchange::Letter;
 use crate::mqtt::exchange::{Publication, Ticket};
 use crate::mqtt::headers::Marks;
+use crate::mqtt::ledger::ENTRIES_MAX;
 use crate::mqtt::store::answer::{Failure, Outcome, Stored};
 use crate::mqtt::store::calls::{Call, TTL, field};
 use crate::mqtt::store::host::Context;
@@ -22,6 +23,7 @@ use crate::protocol::headers;
 pub const FROM: &str = "Nmqtt-From";
 /// Where a staged message is going.
 const SUBJECT: &str = "Nmqtt-Subject";
+const RECEIVE_MAX_EXCEEDED: Reason = Reason(0x93);
 /// Staged messages beyond this are read back when they are released.
 const CACHED_BYTES_MAX: usize = 1 << 20;
 /// A session can last longer than its expiry when it staged a message, by being resumed.
@@ -56,6 +58,7 @@ struct Forwarding {
     seq: u64,
     /// Until it is stored for its subscribers.
     publication: Option<Publication>,
+    writes: u8,
 }
 
 impl Inbound {
@@ -95,6 +98,10 @@ impl Inbound {
             Some(Staged { seq: None, tickets, .. }) => return tickets.push(ticket),
             Some(_) => return cx.host.settle(cx.socket, ticket, Reason::SUCCESS),
             None => {}
+        }
+        if own.is_v5 && self.staged.len() >= ENTRIES_MAX.into() {
+            let cause = "More messages await their PUBREL than the receive maximum";
+            return cx.host.dismiss(cx.socket, RECEIVE_MAX_EXCEEDED, cause);
         }
         let ttl = own.expiry.duration().map(|it| (it + STAGED_SLACK).as_secs().to_string());
         let fields = [Some((SUBJECT, &it.letter.subject[..])), field(TTL, &ttl)];
@@ -181,11 +188,15 @@ impl Inbound {
         let may_repeat = self.has_past || !own.expiry.is_at_once();
         let id = may_repeat.then(|| format!("{}.{seq}", own.session));
         store_for_subscribers(&publication, Step::Forward(ticket), id, own, cx);
-        let forwarding = Forwarding { packet_id, seq, publication: Some(publication) };
+        if publication.retain {
+            retain(&publication, Step::ForwardRetained(ticket), cx);
+        }
+        let writes = 1 + u8::from(publication.retain);
+        let forwarding = Forwarding { packet_id, seq, publication: Some(publication), writes };
         self.forwarding.insert(ticket.0, forwarding);
     }
 
-    /// The message has been stored for its subscribers, and then as retained.
+    /// The message has been stored for its subscribers.
     pub fn handle_forwarded(
         &mut self,
         ticket: Ticket,
@@ -193,17 +204,22 @@ impl Inbound {
         own: &Own,
         cx: &mut Context,
     ) {
-        let Some(forwarding) = self.forwarding.get_mut(&ticket.0) else { return };
-        if let Some(publication) = forwarding.publication.take() {
-            if !is_repeat {
-                cx.host.route(cx.socket, cx.site.account, &publication.letter.message());
-            }
-            if publication.retain {
-                return retain(&publication, Step::Forward(ticket), cx);
-            }
+        let publication = self.forwarding.get_mut(&ticket.0).and_then(|it| it.publication.take());
+        if let Some(publication) = publication.filter(|_| !is_repeat) {
+            cx.host.route(cx.socket, cx.site.account, &publication.letter.message());
         }
-        let subject = cx.site.names.staged(&own.session, forwarding.packet_id);
-        cx.ask(Step::Unstage(ticket), Call::erase(Stream::Sessions, subject, Some(forwarding.seq)));
+        self.count_write(ticket, own, cx);
+    }
+
+    /// Unstages a released message after the last of its writes.
+    pub fn count_write(&mut self, ticket: Ticket, own: &Own, cx: &mut Context) {
+        let Some(forwarding) = self.forwarding.get_mut(&ticket.0) else { return };
+        forwarding.writes -= 1;
+        if forwarding.writes == 0 {
+            let subject = cx.site.names.staged(&own.session, forwarding.packet_id);
+            let call = Call::erase(Stream::Sessions, subject, Some(forwarding.seq));
+            cx.ask(Step::Unstage(ticket), call);
+        }
     }
 
     pub fn handle_unstaged(

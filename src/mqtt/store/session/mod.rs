@@ -20,8 +20,8 @@ use super::host::{Context, Port, Tap};
 use super::names;
 use super::record::{Expiry, RENEWAL, Record, VERSION};
 use crate::auth::exchange::Letter;
-use crate::mqtt::Reason;
 use crate::mqtt::exchange::{Opening, Request, Ticket};
+use crate::mqtt::{Qos, Reason};
 use changes::{Change, Changes};
 use feed::{Feed, News, Tuning, Wish};
 use inbound::Inbound;
@@ -53,6 +53,7 @@ pub enum Step {
     Stage(u16),
     FindStaged,
     Forward(Ticket),
+    ForwardRetained(Ticket),
     Unstage(Ticket),
     Will,
 }
@@ -197,7 +198,10 @@ impl Session {
         match port {
             Port::Answers => {}
             Port::Holder => self.handle_rival(&letter.body, cx),
-            Port::Retained => self.replays.note_live(&letter.message()),
+            Port::Retained => {
+                let qos = Qos::try_from(letter.body[0]).unwrap_or_default();
+                self.replays.note_live(&letter.subject, qos);
+            }
             Port::Feed => {
                 if let Some(pushed) =
                     Pushed::read(letter).filter(|it| is_served && self.feed.admits(it))
@@ -209,7 +213,7 @@ impl Session {
                 let filter = self.shares.filter_of(&letter.subject).filter(|_| is_served);
                 match (Pushed::read(letter), filter) {
                     (Some(pushed), Some(filter)) => {
-                        self.outbound.enqueue(pushed, Some(filter.into()))
+                        self.outbound.take_shared(pushed, filter, cx.at.now)
                     }
                     (Some(pushed), None) => Outbound::hand_back(&pushed, cx),
                     (None, _) => {}
@@ -267,7 +271,13 @@ impl Session {
             Step::Store(ticket) => inbound.handle_stored(ticket, outcome, cx)?,
             Step::Stage(id) => inbound.handle_staged(id, outcome, cx)?,
             Step::FindStaged => inbound.handle_found(outcome?.message, own, cx),
-            Step::Forward(ticket) => inbound.handle_forwarded(ticket, outcome?.duplicate, own, cx),
+            Step::Forward(ticket) => {
+                inbound.handle_forwarded(ticket, outcome?.duplicate, own, cx);
+            }
+            Step::ForwardRetained(ticket) => {
+                outcome?;
+                inbound.count_write(ticket, own, cx);
+            }
             Step::Unstage(ticket) => inbound.handle_unstaged(ticket, outcome, cx)?,
             Step::Will => {}
         }
@@ -403,8 +413,8 @@ impl Session {
         self.interests.refresh();
         loop {
             let Self { own, interests, replays, journal, outbound, .. } = self;
-            // Nothing for a new subscription may overtake its SUBACK.
-            if !self.changes.is_under_way() {
+            // Nothing for a new subscription may overtake its SUBACK, nor any go to one that is ending.
+            if self.changes.is_idle() {
                 outbound.admit(&mut Supplies { own, interests, replays, journal }, cx);
             }
             let load = outbound.load();
@@ -428,7 +438,7 @@ impl Session {
     }
 
     fn tuning(&self, cx: &Context) -> Tuning {
-        Tuning::new(self.own.expiry.keeping(self.is_connected), cx.at.options)
+        Tuning::new(self.own.expiry, self.is_connected, cx.at.options)
     }
 
     fn advance_journal(&mut self, cx: &mut Context) -> Instant {

@@ -33,6 +33,8 @@ const READ_AHEAD: usize = 16;
 const ROOM_POLL: Duration = Duration::from_millis(10);
 /// Hands a shared message to another member, once our leaving has had time to be known.
 const HAND_BACK: &[u8] = b"-NAK 250ms";
+/// Starts its `ack_wait` again.
+const IN_PROGRESS: &[u8] = b"+WPI";
 /// After so many members have not been able to take a shared message, none is taken to be.
 const OFFERS_MAX: u64 = 16;
 
@@ -41,6 +43,8 @@ pub struct Outbound {
     /// Each with its filter, if it is for a shared subscription.
     waiting: VecDeque<(Pushed, Option<String>)>,
     waiting_bytes: usize,
+    /// The shared messages that wait or are in flight, by filter and sequence, with when each last came.
+    shared: BTreeMap<(String, u64), Instant>,
     is_crowded: bool,
     /// The feed's last message to have been queued, and to have left the queue.
     seen: u64,
@@ -167,7 +171,14 @@ impl Outbound {
         }
     }
 
-    pub fn enqueue(&mut self, pushed: Pushed, share: Option<String>) {
+    /// Its consumer offers it again after each `ack_wait`, also while it is only waiting here.
+    pub fn take_shared(&mut self, pushed: Pushed, filter: &str, now: Instant) {
+        if self.shared.insert((filter.into(), pushed.stored.seq), now).is_none() {
+            self.enqueue(pushed, Some(filter.into()));
+        }
+    }
+
+    fn enqueue(&mut self, pushed: Pushed, share: Option<String>) {
         self.waiting_bytes += pushed.stored.weight();
         self.is_crowded |= self.waiting_bytes > WAITING_BYTES_MAX;
         self.waiting.push_back((pushed, share));
@@ -230,6 +241,10 @@ impl Outbound {
 
     fn admit_shared(&mut self, it: Pushed, filter: String, among: &Interests, cx: &mut Context) {
         let Pushed { stored, ack, count, .. } = it;
+        let key = (filter.clone(), stored.seq);
+        // After that long, another member has been offered it.
+        let is_ours = |came: &Instant| cx.at.now < *came + cx.at.options.ack_wait();
+        let Some(came) = self.shared.remove(&key).filter(is_ours) else { return };
         let Some(subscription) = among.get(&filter).map(|it| &it.subscription) else {
             return cx.tell(&ack, HAND_BACK);
         };
@@ -237,12 +252,15 @@ impl Outbound {
         if Filter::parse(&filter).is_ok_and(|it| it.hides(message.subject)) {
             return cx.tell(&ack, b"");
         }
+        if came < cx.at.now {
+            cx.tell(&ack, IN_PROGRESS);
+        }
+        self.shared.insert(key, came);
         let retain = subscription.retain_as_published && Marks::of(&message).retain;
         let flight = self.flight(Qos::AtLeastOnce, stored.seq, retain, [subscription.identifier]);
         self.add(Carried {
             ack: Some(ack),
             share: Some((filter, count)),
-            is_duplicate: count > 1,
             ..Carried::new(flight, Version::default(), Body::Here(stored))
         });
     }
@@ -399,8 +417,9 @@ impl Outbound {
         let Some(carried) = self.flights.remove(&place) else { return };
         self.places_by_id.remove(&carried.flight.id);
         self.sent_count -= usize::from(place <= self.sent_up_to);
-        if carried.share.is_none() {
-            journal.change_at_leisure(cx.at.now);
+        match carried.share {
+            Some((filter, _)) => _ = self.shared.remove(&(filter, carried.flight.seq)),
+            None => journal.change_at_leisure(cx.at.now),
         }
     }
 

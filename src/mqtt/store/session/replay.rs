@@ -15,7 +15,6 @@ use crate::mqtt::store::answer::{Answer, Stored};
 use crate::mqtt::store::host::{Context, Port, Tap};
 use crate::mqtt::store::names::{RETAINED_PREFIX, Stream};
 use crate::mqtt::topic::Filter;
-use crate::protocol::Message;
 use crate::subject::is_literal;
 use crate::subject::overlap::contains;
 
@@ -30,6 +29,7 @@ pub struct Replays {
     /// In order of number.
     queue: VecDeque<Replay>,
     last_number: u32,
+    last_asked: u32,
     /// How many have yet to hear of their newest message.
     unmeasured: usize,
     /// Subjects on which the client has had a newer message, live.
@@ -74,8 +74,6 @@ impl Replays {
             let pattern = format!("{RETAINED_PREFIX}{live}");
             self.last_number += 1;
             self.unmeasured += 1;
-            let call = cx.site.names.get_last(Stream::Retained, &pattern);
-            cx.ask(Step::Replay(self.last_number), call);
             self.queue.push_back(Replay {
                 number: self.last_number,
                 subscription: subscription.clone(),
@@ -88,6 +86,15 @@ impl Replays {
                 page: VecDeque::new(),
             });
         }
+    }
+
+    /// For once the consumer has the new filters, so that a message comes by one way or the other.
+    pub fn measure(&mut self, cx: &mut Context) {
+        for replay in self.queue.iter().rev().take_while(|it| it.number > self.last_asked) {
+            let call = cx.site.names.get_last(Stream::Retained, &replay.pattern);
+            cx.ask(Step::Replay(replay.number), call);
+        }
+        self.last_asked = self.last_number;
     }
 
     pub fn stop(&mut self, is_ended: impl Fn(&str) -> bool, cx: &mut Context) {
@@ -111,13 +118,13 @@ impl Replays {
     }
 
     /// One has been published. If it has gone to the client live, no older one may follow it.
-    pub fn note_live(&mut self, message: &Message) {
+    pub fn note_live(&mut self, subject: &[u8], qos: Qos) {
         let is_live = |replay: &Replay| {
-            Marks::of(message).qos.min(replay.subscription.qos) == Qos::AtMostOnce
-                && replay.filter.patterns().any(|pattern| contains(pattern, message.subject))
+            qos.min(replay.subscription.qos) == Qos::AtMostOnce
+                && replay.filter.patterns().any(|pattern| contains(pattern, subject))
         };
         if self.overtaken.len() < OVERTAKEN_MAX && self.queue.iter().any(is_live) {
-            self.overtaken.insert(message.subject.into());
+            self.overtaken.insert(subject.into());
         }
     }
 

@@ -165,7 +165,7 @@ impl Share {
     fn next_call(&mut self, expiry: Expiry, is_connected: bool, cx: &Context) -> Option<Call> {
         let names = &cx.site.names;
         // Members that are away count on it too, so nobody shortens its life.
-        let mut tuning = Tuning::new(expiry.keeping(true), cx.at.options);
+        let mut tuning = Tuning::new(expiry, true, cx.at.options);
         if let Some(old) = &self.terms {
             tuning.keeping =
                 tuning.keeping.zip(old.tuning.keeping).map(|(ours, its)| ours.max(its));

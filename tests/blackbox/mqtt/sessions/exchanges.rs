@@ -217,3 +217,13 @@ fn a_publish_that_cannot_be_stored_is_not_acknowledged() {
         assert_eq!(publisher(server, V5).publish(&refused).body_of(PUBACK)[..3], [0, 1, 0x97]);
     });
 }
+
+#[test]
+fn unreleased_publishes_count_against_the_receive_maximum() {
+    on_each([MIDGE], &config(""), |server| {
+        let mut writer = publisher(server, V5);
+        (1..=1024).for_each(|id| _ = writer.publish(&Publish::new("t", "").at(2, id)));
+        (1..=1024).for_each(|id| _ = writer.expect_ack(PUBREC, id));
+        writer.publish(&Publish::new("t", "").at(2, 1025)).expect_dismissal(0x93);
+    });
+}

@@ -82,3 +82,16 @@ fn deny_rules_apply_to_retained_and_stored_messages() {
         }
     });
 }
+
+#[test]
+fn a_filter_that_is_named_many_times_is_replayed_once() {
+    on_each([MIDGE], &config(""), |server| {
+        let mut device = begin(server, &Hello::new(V3, "reader"));
+        device.hand_over(&Publish::new("t", "kept").at(1, 1).retained());
+        device.send(packet(0x82, &[&[0, 1], &[string("t"), vec![1]].concat().repeat(50)]));
+        device.body_of(0x90);
+        device.take("kept");
+        publisher(server, V3).tell("t", "last", 1);
+        device.take("last");
+    });
+}

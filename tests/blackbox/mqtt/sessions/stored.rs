@@ -111,3 +111,17 @@ fn an_account_without_jetstream_is_turned_away() {
         server.expect_log("JetStream not enabled for account");
     });
 }
+
+#[test]
+fn a_short_inactive_threshold_spares_a_connected_session() {
+    on_each([MIDGE], &config("consumer_inactive_threshold: '1s'"), |server| {
+        let mut reader = subscriber(server, &lasting(V3, "reader"), "t", 1);
+        let consumers = call(server, "CONSUMER.LIST.$MQTT_msgs", Value::Null);
+        assert_eq!(
+            consumers["consumers"][0]["config"]["inactive_threshold"],
+            1_800_000_000_000_u64
+        );
+        reader.disconnect();
+        expect_stored(server, "$MQTT_msgs", 0, 0);
+    });
+}
