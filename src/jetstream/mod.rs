@@ -49,7 +49,7 @@ pub use host::{
 pub use inbox::Inbox;
 use limits::Settings;
 pub use memo::Memo;
-use report::{GroupReport, Query, Report, Trouble};
+use report::{GroupReport, Place, Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
 pub use share::{Capacity, Share, check_store, share_out};
 use stop::Phase;
@@ -255,8 +255,8 @@ impl JetStream {
         host: &mut dyn Host,
     ) -> Report {
         let Self { storage, cluster, groups, residents, directory, settings, random, .. } = self;
-        let mut report = Report::default();
-        if query.from == 0 {
+        let (mut report, is_first) = (Report::default(), query.from == Place::default());
+        if is_first {
             report.troubles.extend(storage.obstacle().map(|obstacle| {
                 let shard = host.shard().index();
                 let sentence = format!("JetStream cannot write on shard {shard}: {obstacle}");
@@ -266,7 +266,7 @@ impl JetStream {
         let (limits, domain) = (&settings.limits, &settings.domain);
         let world = World { host, cluster, policy, limits, domain, now, time, random };
         let cx = &mut Context { world, storage, groups };
-        if let Some(directory) = directory.as_ref().filter(|_| query.from == 0) {
+        if let Some(directory) = directory.as_ref().filter(|_| is_first) {
             directory.report(query, &mut report, cx);
             report.totals.replicated = cx.groups.replicated();
             report.metadata = cx.groups.metadata().and_then(|key| GroupReport::of(key, cx));

@@ -1,6 +1,7 @@
 //! What monitoring may ask of a shard's JetStream, and the answer.
 //!
-//! A shard looks at only so many streams in a turn, so an answer is put together from slices.
+//! A shard looks at only so many streams and consumers in a turn, so an answer is put together from
+//! slices.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,7 +23,14 @@ pub struct Query {
     pub stream: Option<String>,
     pub with_groups: bool,
     /// The last slice's [`Report::next`].
-    pub from: u32,
+    pub from: Place,
+}
+
+/// Among a shard's streams, and that stream's consumers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub(super) stream: usize,
+    pub(super) consumer: u64,
 }
 
 /// Each includes those before it.
@@ -41,13 +49,15 @@ pub struct Report {
     pub server: Option<ServerReport>,
     pub totals: Totals,
     pub streams: Vec<StreamReport>,
+    /// More consumers of a stream that an earlier slice began.
+    pub(super) sequel: Option<StreamReport>,
     /// In a cluster.
     pub metadata: Option<GroupReport>,
     /// Those of streams and consumers.
     pub groups: Vec<GroupReport>,
     pub troubles: Vec<Trouble>,
     /// Where the shard's next slice starts, if there is one.
-    pub next: Option<u32>,
+    pub next: Option<Place>,
 }
 
 #[derive(Default)]
@@ -104,10 +114,12 @@ impl Query {
 }
 
 impl Report {
-    /// Puts together the slices of all shards, with the streams by account and name.
+    /// Puts together the slices of all shards, with the streams by account and name, and their
+    /// consumers by name.
     pub fn of(slices: impl IntoIterator<Item = Self>) -> Self {
-        let mut whole = Self::default();
-        for Self { server, totals, streams, metadata, groups, troubles, next: _ } in slices {
+        let (mut whole, mut sequels) = (Self::default(), Vec::new());
+        for Self { server, totals, streams, sequel, metadata, groups, troubles, next: _ } in slices
+        {
             whole.server = whole.server.or(server);
             whole.totals.streams += totals.streams;
             whole.totals.consumers += totals.consumers;
@@ -117,11 +129,24 @@ impl Report {
             whole.totals.messages += totals.messages;
             whole.totals.bytes += totals.bytes;
             whole.streams.extend(streams);
+            sequels.extend(sequel);
             whole.metadata = whole.metadata.or(metadata);
             whole.groups.extend(groups);
             whole.troubles.extend(troubles);
         }
-        whole.streams.sort_by(|a, b| (&a.account, &a.name).cmp(&(&b.account, &b.name)));
+        let order =
+            |a: &StreamReport, b: &StreamReport| (&a.account, &a.name).cmp(&(&b.account, &b.name));
+        whole.streams.sort_by(order);
+        // Between two slices a stream or a consumer may have been deleted, and another made.
+        for sequel in sequels {
+            if let Ok(at) = whole.streams.binary_search_by(|it| order(it, &sequel)) {
+                whole.streams[at].consumers.extend(sequel.consumers);
+            }
+        }
+        for StreamReport { consumers, .. } in &mut whole.streams {
+            consumers.sort_by(|a, b| a.name.cmp(&b.name));
+            consumers.dedup_by(|a, b| a.name == b.name);
+        }
         whole.troubles.sort();
         whole
     }

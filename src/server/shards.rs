@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use midge_shards::mesh::mesh;
@@ -92,17 +92,17 @@ pub fn survey(shards: &[Mailbox], deadline: Option<Instant>) -> Option<Vec<Shard
     Some(reports)
 }
 
-/// Asks every shard's JetStream, slice by slice. `None` if that is not over by the deadline.
-pub fn inspect(shards: &[Mailbox], query: &Query, deadline: Instant) -> Option<Report> {
+/// Asks every shard's JetStream, slice by slice. `None` if one takes longer than `patience`.
+pub fn inspect(shards: &[Mailbox], query: &Query, patience: Duration) -> Option<Report> {
     let ask = |shard: usize, from| {
         let (asker, answer) = crossbeam_channel::bounded(1);
         shards[shard].send(Command::Inspect(Query { from, ..query.clone() }, asker));
         (shard, answer)
     };
-    let mut awaited: VecDeque<_> = (0..shards.len()).map(|shard| ask(shard, 0)).collect();
+    let mut awaited: VecDeque<_> = (0..shards.len()).map(|shard| ask(shard, query.from)).collect();
     let mut slices = Vec::new();
     while let Some((shard, answer)) = awaited.pop_front() {
-        let slice: Report = answer.recv_deadline(deadline).ok()?;
+        let slice: Report = answer.recv_timeout(patience).ok()?;
         awaited.extend(slice.next.map(|from| ask(shard, from)));
         slices.push(slice);
     }

@@ -36,7 +36,7 @@ impl Server {
         let observer = Observer::new(Site {
             current: Box::new(move || lock(&current).clone()),
             survey: Box::new(move || survey(&surveyed, Some(deadline()))),
-            inspect: Box::new(move |query| inspect(&inspected, &query, deadline())),
+            inspect: Box::new(move |query| inspect(&inspected, &query, PATIENCE)),
             shards: self.mailboxes.len(),
             visit: Box::new(move |shard, visit| visited[shard].send(Command::Visit(visit))),
             dossier: Box::new(move |account| asked.ask_about(account)),

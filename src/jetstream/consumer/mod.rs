@@ -98,11 +98,18 @@ impl Consumers {
         }
     }
 
-    /// Of those on this server, by name, the direct ones too.
-    pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
+    /// Of some of those on this server, the direct ones too, from the place `from`, which is at
+    /// first zero. Also returns the place of the next.
+    pub fn infos(
+        &mut self,
+        from: u64,
+        most: usize,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> (Vec<ConsumerInfo>, Option<u64>) {
         match self {
-            Self::Standalone(it) => it.infos(stream, cx),
-            Self::Replicated(it) => it.infos(stream, cx),
+            Self::Standalone(it) => it.infos(from, most, stream, cx),
+            Self::Replicated(it) => it.infos(from, most, stream, cx),
         }
     }
 

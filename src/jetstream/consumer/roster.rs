@@ -84,6 +84,10 @@ impl<M: Member> Roster<M> {
         self.names.values().copied()
     }
 
+    pub fn keys_from(&self, Key(first): Key) -> impl Iterator<Item = Key> {
+        (first..self.members.capacity()).filter(|&key| self.members.contains(key)).map(Key)
+    }
+
     /// Those that lists and counts show, by name: all but the direct ones.
     pub fn listed(&self) -> Vec<Key> {
         self.by_name().filter(|&key| self.direct_len == 0 || !self[key].config().direct).collect()

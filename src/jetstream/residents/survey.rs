@@ -4,7 +4,7 @@ use midge_storage::{Lost, StreamKey};
 
 use super::{Resident, Residents};
 use crate::jetstream::context::Context;
-use crate::jetstream::report::{Depth, GroupReport, Query, Report, StreamReport, Trouble};
+use crate::jetstream::report::{Depth, GroupReport, Place, Query, Report, StreamReport, Trouble};
 use crate::jetstream::standing;
 use crate::jetstream::stream::Charter;
 
@@ -21,27 +21,36 @@ const ACCEPTED_LOSS: &str = "midge.accepted_loss";
 impl Residents {
     pub fn survey(&mut self, query: &Query, report: &mut Report, cx: &mut Context) {
         let mut cost = 0;
-        for index in query.from as usize..self.by_key.len() {
+        for index in query.from.stream..self.by_key.len() {
             let Some(resident) = &mut self.by_key[index] else { continue };
             if cost >= SLICE_COST {
-                report.next = Some(resident.key.0);
+                report.next = Some(Place { stream: index, consumer: 0 });
                 return;
             }
-            count(resident, report, cx);
-            cost += 1;
-            if query.with_groups {
-                let groups = GroupReport::of_stream(resident.key, cx);
-                cost += groups.len() * NAME_COST;
-                report.groups.extend(groups);
-            }
-            if let Some(stream) = describe(resident, query, cx) {
-                let infos = usize::from(stream.info.is_some()) + stream.consumers.len();
-                cost += NAME_COST + infos * INFO_COST;
-                if !stream.consumers.is_empty() {
-                    // Asking them brings them up to date, which may give them work.
-                    self.touch(StreamKey(index as u32));
+            let from = if index == query.from.stream { query.from.consumer } else { 0 };
+            if from == 0 {
+                count(resident, report, cx);
+                cost += 1;
+                if query.with_groups {
+                    let groups = GroupReport::of_stream(resident.key, cx);
+                    cost += groups.len() * NAME_COST;
+                    report.groups.extend(groups);
                 }
-                report.streams.push(stream);
+            }
+            let Some((stream, next)) = describe(resident, query, from, cx) else { continue };
+            let infos = usize::from(stream.info.is_some()) + stream.consumers.len();
+            cost += NAME_COST + infos * INFO_COST;
+            if !stream.consumers.is_empty() {
+                // Asking them brings them up to date, which may give them work.
+                self.touch(StreamKey(index as u32));
+            }
+            match from {
+                0 => report.streams.push(stream),
+                _ => report.sequel = Some(stream),
+            }
+            if let Some(consumer) = next {
+                report.next = Some(Place { stream: index, consumer });
+                return;
             }
         }
     }
@@ -85,7 +94,13 @@ fn loss(charter: &Charter, lost: &Lost) -> Option<String> {
     })
 }
 
-fn describe(resident: &mut Resident, query: &Query, cx: &mut Context) -> Option<StreamReport> {
+/// With some of its consumers, from the place `from`. Also returns the place of the next.
+fn describe(
+    resident: &mut Resident,
+    query: &Query,
+    from: u64,
+    cx: &mut Context,
+) -> Option<(StreamReport, Option<u64>)> {
     let Charter { account, config, .. } = resident.charter()?;
     if query.depth < Depth::Names
         || !query.names(account, &config.name)
@@ -94,18 +109,13 @@ fn describe(resident: &mut Resident, query: &Query, cx: &mut Context) -> Option<
         return None;
     }
     let (account, name, shard) = (account.clone(), config.name.clone(), cx.world.host.shard());
-    let info = (query.depth >= Depth::Streams).then(|| resident.listed(cx)).flatten().map(Box::new);
+    let wants_info = query.depth >= Depth::Streams && from == 0;
+    let info = wants_info.then(|| resident.listed(cx)).flatten().map(Box::new);
     let is_dormant = resident.served().is_none();
     let stream = resident.served().filter(|_| query.depth >= Depth::Consumers);
-    let consumers = stream.map(|it| it.consumers.infos(&it.facts, cx)).unwrap_or_default();
+    let infos = stream.map(|it| it.consumers.infos(from, SLICE_COST / INFO_COST, &it.facts, cx));
+    let (consumers, next) = infos.unwrap_or_default();
     let is_leading = cx.groups.is_leading(resident.key);
-    Some(StreamReport {
-        account,
-        name,
-        shard: shard.index(),
-        is_dormant,
-        is_leading,
-        info,
-        consumers,
-    })
+    let shard = shard.index();
+    Some((StreamReport { account, name, shard, is_dormant, is_leading, info, consumers }, next))
 }

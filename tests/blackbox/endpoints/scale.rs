@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{cid, column, expect_closed};
+use crate::support::cluster::Cluster;
 use crate::support::links::{Port, start};
 use crate::support::{Kind, Server, assert_fields};
 
@@ -81,4 +82,44 @@ fn more_connections_than_a_slice_holds_are_each_counted_once() {
     let stats = server.monitor("/accstatz")["account_statz"][0].take();
     assert_eq!(stats["conns"], 4);
     assert_fields(&stats["received"], json!({"msgs": COUNT, "bytes": 2 * COUNT}));
+}
+
+#[test]
+fn one_streams_consumers_come_whole_and_in_slices() {
+    const COUNT: usize = 140;
+    let alone = start(Kind::Midge(1), "jetstream { store_dir: store }");
+    let cluster = Cluster::of(&[Kind::Midge(1); 2], |_| String::new());
+    for servers in [vec![&alone], cluster.running().collect()] {
+        let mut client = servers[0].client();
+        client.send("SUB reply 1\r\n");
+        let mut call = |subject: &str, body: Value| {
+            let body = body.to_string();
+            client.send(format!("PUB $JS.API.{subject} reply {}\r\n{body}\r\n", body.len()));
+            let reply: Value = serde_json::from_slice(&client.message().payload).unwrap();
+            assert_fields(&reply, json!({"error": null}));
+        };
+        let expected = Vec::from_iter((0..COUNT).map(|number| format!("c{number:03}")));
+        for (stream, consumers) in [("S", &expected[..]), ("T", &expected[..1])] {
+            call(&format!("STREAM.CREATE.{stream}"), json!({"name": stream, "storage": "memory"}));
+            for name in consumers.iter().rev() {
+                let request = json!({"stream_name": stream, "config": {"durable_name": name}});
+                call(&format!("CONSUMER.CREATE.{stream}.{name}"), request);
+            }
+        }
+
+        let (mut listed, mut counted) = (Vec::new(), 0);
+        for server in servers {
+            let page = server.monitor("/jsz?consumers=1");
+            counted += page["consumers"].as_u64().unwrap();
+            let streams = page["account_details"][0]["stream_detail"].as_array();
+            listed.extend(
+                streams.into_iter().flatten().map(|it| column(&it["consumer_detail"], "name")),
+            );
+        }
+        listed.sort_by_key(Vec::len);
+        assert_eq!((json!(listed), counted), (json!([["c000"], expected]), COUNT as u64 + 1));
+    }
+    // The reports that count the turns take two of them.
+    let (_, turns) = counting_turns(&alone, "/jsz?consumers=1");
+    assert!(turns >= 2 + COUNT.div_ceil(128) as u64, "{turns} turns");
 }

@@ -86,8 +86,15 @@ impl Replicated {
         self.enrolments.listed_len()
     }
 
-    pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
-        let infos = self.replicas.iter().filter_map(|(&group, replica)| {
+    pub fn infos(
+        &mut self,
+        from: u64,
+        most: usize,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> (Vec<ConsumerInfo>, Option<u64>) {
+        let mut replicas = self.replicas.range(GroupId(from)..);
+        let infos = replicas.by_ref().take(most).filter_map(|(&group, replica)| {
             let (enrolment, key) = (self.enrolments.get(group)?, cx.groups.key(group)?);
             Some(match replica.member() {
                 Some(member) => self.crew.wake(member).info(stream, cx),
@@ -97,9 +104,7 @@ impl Replicated {
                 }
             })
         });
-        let mut infos: Vec<_> = infos.collect();
-        infos.sort_by(|one, other| one.name.cmp(&other.name));
-        infos
+        (infos.collect(), replicas.next().map(|(group, _)| group.0))
     }
 
     pub fn check_stream_update(

@@ -56,10 +56,17 @@ impl Standalone {
         }
     }
 
-    pub fn infos(&mut self, stream: &Facts, cx: &mut Context) -> Vec<ConsumerInfo> {
+    pub fn infos(
+        &mut self,
+        from: u64,
+        most: usize,
+        stream: &Facts,
+        cx: &mut Context,
+    ) -> (Vec<ConsumerInfo>, Option<u64>) {
         self.catch_up(stream, cx);
-        let keys: Vec<_> = self.crew.roster.by_name().collect();
-        keys.into_iter().map(|key| self.crew.wake(key).info(stream, cx)).collect()
+        let keys: Vec<_> = self.crew.roster.keys_from(Key(from as usize)).take(most + 1).collect();
+        let infos = keys.iter().take(most).map(|&key| self.crew.wake(key).info(stream, cx));
+        (infos.collect(), keys.get(most).map(|next| next.0 as u64))
     }
 
     /// Carries out an order. Returns the consumer, and for a reset the info to answer with.
