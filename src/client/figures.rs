@@ -136,13 +136,16 @@ impl Clients {
         sent.msgs > before.msgs
     }
 
-    /// One slice of those that are not closing, and the number of the next.
+    /// One slice of those that are not closing, in one account or in any, and the number of the next.
     pub fn list_open(
         &self,
         slice: usize,
+        account: Option<AccountId>,
         with_certificates: bool,
     ) -> (Vec<ConnectionReport>, Option<usize>) {
+        let account_of = |client: &Client| client.standing.grant().map(|grant| grant.account);
         let open = self.slice(slice).filter(|client| !client.link.is_closing());
+        let open = open.filter(|client| account.is_none() || account_of(client) == account);
         let reports = open.map(|client| client.report(self.shard.index(), with_certificates));
         (reports.collect(), (places(slice).end < self.slots.len()).then_some(slice + 1))
     }

@@ -9,7 +9,8 @@ use super::http::Request;
 use super::json::{Json, finish, is_zero};
 use super::{AccountFigures, Failure, Observer, SubscriptionReport};
 use crate::accounts::{AccountId, Accounts};
-use crate::subject::{is_literal, overlap};
+use crate::subject::is_literal;
+use crate::subject::overlap::Probe;
 
 const ROWS_PER_PAGE: usize = 1024;
 
@@ -109,7 +110,8 @@ impl Observer {
         offset: usize,
         limit: usize,
     ) -> Result<(usize, Vec<SubscriptionReport>), Failure> {
-        let (test, end) = (Arc::<[u8]>::from(test.as_bytes()), offset.saturating_add(limit));
+        let test = (!test.is_empty()).then(|| Arc::new(Probe::new(test.as_bytes())));
+        let end = offset.saturating_add(limit);
         let (mut total, mut page) = (0, Vec::new());
         for shard in 0..self.site().shards {
             let mut next = Some(0);
@@ -119,7 +121,7 @@ impl Observer {
                 ((slice, next), total) = self.visit(shard, move |shard| {
                     let found = shard.list_subscriptions(from, |listed, _| {
                         let matches = account.is_none_or(|id| id == listed.subscriber.account)
-                            && (test.is_empty() || overlap::contains(listed.pattern, &test));
+                            && test.as_ref().is_none_or(|test| test.meets(listed.pattern));
                         count += usize::from(matches);
                         matches && offset < count && count <= end
                     });

@@ -32,6 +32,27 @@ pub fn intersection(first: &[u8], second: &[u8]) -> Option<Vec<u8>> {
     }
 }
 
+/// A pattern that is held against many others. It is split once, so each costs only its own length.
+pub struct Probe(Vec<Box<[u8]>>);
+
+impl Probe {
+    pub fn new(pattern: &[u8]) -> Self {
+        Self(tokens(pattern).map(Box::from).collect())
+    }
+
+    /// Whether they have an [`intersection`].
+    pub fn meets(&self, other: &[u8]) -> bool {
+        let (mut own, mut other) = (self.0.iter().map(|token| &**token), tokens(other));
+        loop {
+            match (own.next(), other.next()) {
+                (None, None) | (Some(REST), Some(_)) | (Some(_), Some(REST)) => return true,
+                (Some(one), Some(another)) if one == ANY || another == ANY || one == another => {}
+                _ => return false,
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -54,6 +75,8 @@ mod tests {
             assert_eq!(contains(wide, narrow), is_contained, "{first} {second}");
             assert_eq!(intersection(wide, narrow).as_deref(), common.map(str::as_bytes));
             assert_eq!(intersection(narrow, wide).as_deref(), common.map(str::as_bytes));
+            assert_eq!(Probe::new(wide).meets(narrow), common.is_some());
+            assert_eq!(Probe::new(narrow).meets(wide), common.is_some());
         }
     }
 }

@@ -17,7 +17,8 @@ use super::{ConnectionReport, Failure, Observer, SubscriptionReport};
 use crate::accounts::AccountId;
 use crate::links::report::LinkReport;
 use crate::links::spec::Kind;
-use crate::subject::{Pattern, overlap};
+use crate::subject::Pattern;
+use crate::subject::overlap::Probe;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -72,8 +73,8 @@ impl Observer {
             window(options.offset, if options.cid > 0 { 1 } else { options.limit });
 
         let mut leaves = Vec::new();
-        let mut rows = self.connections(options, now, &mut leaves)?;
         let account = account.map(|name| current.policy.accounts.find(name));
+        let mut rows = self.connections(options, account.flatten(), now, &mut leaves)?;
         if let Some(account) = account {
             rows.retain(|_, row| account.is_some() && row.account() == account);
         }
@@ -123,6 +124,7 @@ impl Observer {
     fn connections(
         &self,
         options: &ConnzOptions,
+        account: Option<AccountId>,
         now: Timestamp,
         leaves: &mut Vec<LinkReport>,
     ) -> Result<Rows, Failure> {
@@ -130,7 +132,7 @@ impl Observer {
         let mut add = |row: Arc<ConnectionReport>| _ = rows.insert(row.cid, row);
         if options.state != State::Closed {
             self.sweep(
-                move |shard, slice| shard.clients.list_open(slice, auth),
+                move |shard, slice| shard.clients.list_open(slice, account, auth),
                 |slice| slice.into_iter().map(Arc::new).for_each(&mut add),
             )?;
             *leaves = self.links(Kind::Leaf)?;
@@ -154,16 +156,15 @@ impl Observer {
         rows: &Rows,
         leaves: &[LinkReport],
     ) -> Result<BTreeSet<u64>, Failure> {
-        let subject: Arc<[u8]> = subject.as_bytes().into();
-        let collides = move |pattern: &[u8]| overlap::intersection(&subject, pattern).is_some();
-        let (mut subscribers, on_shard) = (BTreeSet::new(), collides.clone());
+        let probe = Arc::new(Probe::new(subject.as_bytes()));
+        let (mut subscribers, on_shard) = (BTreeSet::new(), probe.clone());
         self.sweep(
             move |shard, from| {
                 let mut found = Vec::new();
                 let (_, next) = shard.list_subscriptions(from, |listed, cid| {
                     let is_news =
                         listed.subscriber.account == account && found.last() != Some(&cid);
-                    found.extend((is_news && on_shard(listed.pattern)).then_some(cid));
+                    found.extend((is_news && on_shard.meets(listed.pattern)).then_some(cid));
                     false
                 });
                 (found, next)
@@ -171,7 +172,8 @@ impl Observer {
             |found| subscribers.extend(found),
         )?;
         for row in rows.values() {
-            if self.held_elsewhere(row, leaves)?.iter().any(|it| collides(it.subject.as_bytes())) {
+            if self.held_elsewhere(row, leaves)?.iter().any(|it| probe.meets(it.subject.as_bytes()))
+            {
                 subscribers.insert(row.cid);
             }
         }

@@ -86,3 +86,18 @@ fn a_flood_takes_bounded_memory_and_shuts_out_nobody_else() {
     let growth = server.process.peak_memory() - before;
     assert!(growth < 64 * MIB, "it grew by {} MiB", growth / MIB);
 }
+
+/// Read anew for each subscription, it would keep the shard from answering in time.
+#[test]
+fn a_long_filter_costs_the_shard_no_more_than_a_short_one() {
+    let server = start(Kind::Midge(1), ACCOUNTS);
+    let (mut ann, mut sys) = (Asker::new(&server, "ann"), Asker::new(&server, "sys"));
+    ann.client.send(String::from_iter((0..4096).map(|sid| format!("SUB *.a s{sid}\r\n")))).sync();
+    for (last, connections, subscriptions) in [("a", 1, 4096), ("b", 0, 0)] {
+        let subject = format!("{}.{last}", "x".repeat(250 * KIB));
+        let reply = ann.ask("SERVER.PING.CONNZ", json!({"filter_subject": subject}));
+        assert_eq!(reply["data"]["total"], connections, "{reply}");
+        let reply = sys.ask("ACCOUNT.A.SUBSZ", json!({"test": subject, "limit": 1}));
+        assert_eq!(reply["data"]["total"], subscriptions, "{reply}");
+    }
+}
