@@ -5,7 +5,6 @@
 
 mod accountz;
 mod accstatz;
-mod bureau;
 mod connz;
 mod descriptors;
 mod healthz;
@@ -43,7 +42,6 @@ use mio::Waker;
 
 pub use accountz::AccountzOptions;
 pub use accstatz::{AccountStat, Accstatz, AccstatzOptions, DataStats};
-pub use bureau::{Bureau, Opening};
 pub use connz::{ConnInfo, Connz, ConnzOptions};
 pub use healthz::{Health, HealthzOptions};
 pub use ipqueuesz::IpqueueszOptions;

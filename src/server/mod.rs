@@ -30,7 +30,7 @@ use crate::auth::exchange::{Order, Policy};
 use crate::client::{Errand, Seating};
 use crate::identity::{Identity, host_and_port};
 use crate::links::spec::Kind;
-use crate::monitor::{Bureau, Current, Monitor, Observer, Opening};
+use crate::monitor::{Current, Monitor, Observer};
 use crate::options::{Listen, Options};
 use crate::shard::{Command, Mailbox, Word};
 use crate::system::Service;
@@ -75,9 +75,8 @@ pub struct Server {
     /// Why it cannot go on, for the program to end it.
     pub(crate) fatal: (Sender<String>, Receiver<String>),
     monitor: Option<Monitor>,
-    bureau: Bureau,
     /// Set once the shards run.
-    observer: Option<(Observer, Opening)>,
+    observer: Option<Observer>,
     system: Option<Service>,
 }
 
@@ -128,7 +127,6 @@ impl Server {
             helm: Helm::default(),
             fatal,
             monitor: None,
-            bureau: Bureau::new(),
             observer: None,
             system: None,
         };
@@ -163,7 +161,7 @@ impl Server {
         server.shards = Some(wiring.start(&policy, &identity, allotments, errands)?);
         // So that every shard knows what the authority and the streams listen to before the first client does.
         survey(&mailboxes, None);
-        server.start_observer().map_err(no_thread)?;
+        server.observer = Some(server.make_observer(system_desk.clone()));
         server.system = Some(server.start_system_service(system_desk).map_err(no_thread)?);
 
         if let (Some(listener), Some(address), Some(at)) =

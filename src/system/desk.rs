@@ -17,15 +17,26 @@ pub struct Desk(Arc<Trays>);
 #[derive(Default)]
 struct Trays {
     /// By [`Lane`].
-    trays: [Tray; 2],
+    trays: [Tray; Lane::ALL.len()],
     other_servers: AtomicUsize,
 }
 
-/// Each has a thread, so that no heartbeat or ping waits for a listing.
+/// Each has a thread, so that no heartbeat or ping waits for a listing, and no page about the
+/// server for what any user may ask about its account.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Lane {
     Prompt,
-    Listings,
+    Server,
+    Accounts,
+}
+
+impl Lane {
+    /// Each with the name of its thread and its queue.
+    pub const ALL: [(Self, &str); 3] = [
+        (Self::Prompt, "system pings"),
+        (Self::Server, "system pages"),
+        (Self::Accounts, "system accounts"),
+    ];
 }
 
 pub(super) enum Job {
@@ -50,7 +61,11 @@ struct Contents {
 impl Desk {
     pub fn request(&self, letter: Letter) {
         let Some(request) = Request::parse(&letter.subject) else { return };
-        let lane = if request.is_prompt() { Lane::Prompt } else { Lane::Listings };
+        let lane = match request.account() {
+            Some(_) => Lane::Accounts,
+            None if request.is_prompt() => Lane::Prompt,
+            None => Lane::Server,
+        };
         let (account, now) = (request.account().unwrap_or_default().to_owned(), Instant::now());
         self.tray(lane).change(|contents| contents.requests.push(account, letter, now));
     }
@@ -61,6 +76,11 @@ impl Desk {
 
     pub fn note_other_servers(&self, count: usize) {
         self.0.other_servers.store(count, Relaxed);
+    }
+
+    /// How many requests wait in each queue.
+    pub fn backlogs(&self) -> [(&'static str, usize); Lane::ALL.len()] {
+        Lane::ALL.map(|(lane, name)| (name, self.tray(lane).lock().requests.waiting()))
     }
 
     pub(super) fn active_servers(&self) -> usize {

@@ -9,7 +9,6 @@ use midge_shards::Instant;
 use crate::auth::exchange::Letter;
 
 /// A request is dropped if this much waits about its account, or about all accounts together.
-/// Those about the server have room of their own.
 const SHARE_BYTES_MAX: usize = 1 << 20;
 const BYTES_MAX: usize = 16 << 20;
 /// A request that has waited this long is dropped, as its sender has given up.
@@ -33,7 +32,7 @@ struct Share {
 impl Queue {
     pub fn push(&mut self, account: String, letter: Letter, now: Instant) {
         let held = self.shares.get(&account).map_or(0, |share| share.bytes);
-        if held >= SHARE_BYTES_MAX || self.bytes >= BYTES_MAX && !account.is_empty() {
+        if held >= SHARE_BYTES_MAX || self.bytes >= BYTES_MAX {
             self.dropped += 1;
             return;
         }
@@ -41,6 +40,10 @@ impl Queue {
         share.bytes += weight(&letter);
         self.bytes += weight(&letter);
         share.letters.push_back((letter, now));
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.shares.values().map(|share| share.letters.len()).sum()
     }
 
     pub fn pop(&mut self, now: Instant) -> Option<Letter> {
@@ -93,12 +96,11 @@ mod tests {
     }
 
     #[test]
-    fn a_full_queue_has_room_for_the_server_and_empties_with_time() {
+    fn a_full_queue_empties_with_time() {
         let mut queue = Queue::default();
         (0..20).for_each(|account| push(&mut queue, &account.to_string(), SHARE_BYTES_MAX));
-        push(&mut queue, "", 0);
-        assert_eq!((queue.dropped, queue.shares.len()), (4, 17));
+        assert_eq!((queue.dropped, queue.waiting()), (4, 16));
         assert_eq!(drain(&mut queue, Instant::ZERO + PATIENCE), [""; 0]);
-        assert_eq!((queue.dropped, queue.bytes), (21, 0));
+        assert_eq!((queue.dropped, queue.bytes), (20, 0));
     }
 }

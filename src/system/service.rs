@@ -37,7 +37,7 @@ impl Service {
     pub fn start(desk: Desk, surroundings: Surroundings) -> io::Result<Self> {
         let responder = Arc::new(Responder::new(desk.clone(), surroundings));
         let mut service = Self { desk, threads: Vec::new() };
-        for (name, lane) in [("system", Lane::Prompt), ("listings", Lane::Listings)] {
+        for (lane, name) in Lane::ALL {
             let (desk, responder) = (service.desk.clone(), responder.clone());
             let serve = move || serve(&desk, lane, &responder);
             service.threads.push(thread::Builder::new().name(name.into()).spawn(serve)?);

@@ -154,8 +154,9 @@ fn ipqueuesz_lists_the_queues_between_threads() {
         |page: Value| page.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(", ");
     assert_eq!(
         names(server.monitor("/ipqueuesz?all=1")),
-        "authority, handshakes, observer, \
-         shard-0 batches, shard-0 mailbox, shard-1 batches, shard-1 mailbox"
+        "authority, handshakes, \
+         shard-0 batches, shard-0 mailbox, shard-1 batches, shard-1 mailbox, \
+         system accounts, system pages, system pings"
     );
     let idle = json!({"shard-0 mailbox": {"pending": 0}, "shard-1 mailbox": {"pending": 0}});
     server.expect_page("/ipqueuesz?all=1&queues=mailbox", |page| *page == idle);
