@@ -12,8 +12,10 @@ use super::pages::{self, Body};
 use super::reply::{self, Answer, Refusal};
 use super::request::{Order, Page};
 use super::{Canvass, Desk, Request, ServerInfo, Surroundings};
+use crate::accounts::REPLY_PREFIX;
 use crate::auth::exchange::{self, Letter, Policy};
 use crate::client::Dispatch;
+use crate::links::gateway;
 use crate::links::spec::Kind;
 use crate::monitor::Current;
 use crate::options::Limits;
@@ -132,7 +134,9 @@ impl Responder {
             Ok(Answer::Stats(_)) | Err(_) => (payload, 0),
             Ok(_) => Encoding::accepted_by(&request.message()).apply(payload),
         };
-        if let (Ok(_), Some((name, limit))) = (outcome, self.limit_exceeded(body.len(), &policy)) {
+        if outcome.is_ok()
+            && let Some((name, limit)) = self.limit_exceeded(request, body.len(), &policy)
+        {
             let why = format!(
                 "the reply has {} bytes, and {name} is {limit}: \
                  ask for less with limit and offset, or send Accept-Encoding",
@@ -144,12 +148,21 @@ impl Responder {
     }
 
     /// A reply that is too large would cut off whoever carries it, and that may be a link.
-    fn limit_exceeded(&self, size: usize, policy: &Policy) -> Option<(&'static str, usize)> {
+    fn limit_exceeded(
+        &self,
+        request: &Letter,
+        size: usize,
+        policy: &Policy,
+    ) -> Option<(&'static str, usize)> {
         let Limits { max_payload, max_pending, .. } = policy.options.limits;
         let may_take_leaf = || {
+            // If it came through an import, the reply goes on into the account that it is about.
+            let is_imported = gateway::bare(&request.reply).starts_with(REPLY_PREFIX);
+            let about = Request::parse(&request.subject).and_then(Request::account);
+            let importer = about.filter(|_| is_imported).and_then(|it| policy.accounts.find(it));
             let leaves = self.server.observer.links(Kind::Leaf).unwrap_or_default();
             let mut grants = leaves.iter().filter_map(|leaf| leaf.grant.as_ref());
-            grants.any(|grant| Some(grant.account) == policy.accounts.system())
+            grants.any(|grant| [policy.accounts.system(), importer].contains(&Some(grant.account)))
         };
         if size > max_payload && may_take_leaf() {
             return Some(("a leaf link's max_payload", max_payload));

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{ACCOUNTS, Asker, each, id_of, log_in};
-use crate::support::links::start;
-use crate::support::{KIB, Kind, MIB, on_each, on_every_server};
+use super::{ACCOUNTS, Asker, body, each, id_of, log_in};
+use crate::support::links::{Port, settle, start};
+use crate::support::{KIB, Kind, MIB, assert_contains, on_each, on_every_server};
 
 #[test]
 fn an_account_sees_itself_and_asks_nothing_else() {
@@ -100,4 +100,27 @@ fn a_long_filter_costs_the_shard_no_more_than_a_short_one() {
         let reply = sys.ask("ACCOUNT.A.SUBSZ", json!({"test": subject, "limit": 1}));
         assert_eq!(reply["data"]["total"], subscriptions, "{reply}");
     }
+}
+
+#[test]
+fn a_large_reply_does_not_close_the_accounts_leaf() {
+    let (port, limit) = (Port::reserve(), "max_payload: 16KB");
+    let hub = start(Kind::Midge(2), &format!("{ACCOUNTS}{limit}, leafnodes {{listen: {port}}}"));
+    let remote = format!("{limit}, leafnodes {{remotes: [{{url: 'nats://bob:bob@{port}'}}]}}");
+    let leaf = start(Kind::Midge(1), &remote);
+    let (mut far, mut near) = (leaf.client(), log_in(&hub, "bob"));
+    far.send("SUB _INBOX.> 1\r\n").sync();
+    settle(&mut near, &mut far);
+    for sid in 0..20 {
+        near.send(format!("SUB {}.{sid} s{sid}\r\n", "x".repeat(KIB)));
+    }
+    near.sync();
+
+    let request = json!({"subscriptions": true});
+    let reply = Asker::new(&hub, "bob").ask("SERVER.PING.CONNZ", request.clone());
+    assert_contains(&reply["error"].to_string(), "max_payload is 16384");
+    assert_eq!(body(&far.message()), reply);
+    // The operator's own does not go that way.
+    let reply = Asker::new(&hub, "sys").ask("ACCOUNT.B.CONNZ", request);
+    assert!(reply["data"].to_string().len() > 20 * KIB, "{reply}");
 }
