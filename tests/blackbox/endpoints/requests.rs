@@ -26,8 +26,10 @@ fn nats_top_lists_the_busiest_first() {
             |row: &str| row.split_whitespace().skip(2).take(5).collect::<Vec<_>>().join(" ");
         // Its name, subscriptions, pending bytes, and messages to and from it.
         assert_eq!(cells(rows[0]), "busy 0 0 0 70", "{screen}");
-        assert_eq!(cells(rows[2]), "quiet 1 0 0 0", "{screen}");
-        assert_contains(rows[2], "orders.new");
+        // It may tie with the tool's own, whose request nats-server counts late.
+        let quiet = rows.iter().find(|row| row.contains("quiet")).expect(&screen);
+        assert_eq!(cells(quiet), "quiet 1 0 0 0", "{screen}");
+        assert_contains(quiet, "orders.new");
     }
 }
 

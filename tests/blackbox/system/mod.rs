@@ -23,6 +23,7 @@ const ACCOUNTS: &str = "
         B {users: [{user: bob, password: bob}]}
     }
     system_account: SYS
+    authorization {timeout: 600}
     ping_interval: 1h
 ";
 
@@ -57,21 +58,24 @@ fn pause() {
 /// Sends requests. Their subjects follow `$SYS.REQ.`.
 struct Asker {
     client: Connection,
+    /// Starts its reply subjects. It is its own, so that it gets no late reply to another.
+    inbox: String,
     asked: usize,
 }
 
 impl Asker {
     fn new(server: &Server, user: &str) -> Self {
         let mut client = log_in(server, user);
-        client.send("SUB _INBOX.* 1\r\n").sync();
-        Self { client, asked: 0 }
+        let inbox = format!("_INBOX.{}-{}.", server.address.port(), client.info["client_id"]);
+        client.send(format!("SUB {inbox}* 1\r\n")).sync();
+        Self { client, inbox, asked: 0 }
     }
 
     /// Returns the reply subject.
     fn send(&mut self, subject: &str, headers: &str, body: &str) -> String {
         self.asked += 1;
         let (inbox, headers) =
-            (format!("_INBOX.{}", self.asked), format!("NATS/1.0\r\n{headers}\r\n"));
+            (format!("{}{}", self.inbox, self.asked), format!("NATS/1.0\r\n{headers}\r\n"));
         let sizes = format!("{} {}", headers.len(), headers.len() + body.len());
         self.client.send(format!("HPUB $SYS.REQ.{subject} {inbox} {sizes}\r\n{headers}{body}\r\n"));
         inbox
@@ -98,7 +102,7 @@ impl Asker {
             self.send(subject, "", &request.to_string());
             pause();
             for message in self.client.messages().iter().filter(|it| !it.is_no_responders()) {
-                if message.subject["_INBOX.".len()..].parse::<usize>().unwrap() >= first {
+                if message.subject[self.inbox.len()..].parse::<usize>().unwrap() >= first {
                     let reply = body(message);
                     replies.insert(reply["server"]["name"].as_str().unwrap().to_owned(), reply);
                 }
