@@ -41,11 +41,9 @@ use std::thread::{self, JoinHandle};
 use mio::Waker;
 
 pub use accountz::AccountzOptions;
-pub use accstatz::{AccountStat, Accstatz, AccstatzOptions, DataStats};
-pub use connz::{ConnInfo, Connz, ConnzOptions};
-pub use healthz::{Health, HealthzOptions};
+pub use accstatz::{AccountStat, AccstatzOptions};
+pub use connz::{ConnInfo, ConnzOptions};
 pub use ipqueuesz::IpqueueszOptions;
-pub use json::Json;
 pub use jsz::JszOptions;
 pub use links::gatewayz::GatewayzOptions;
 pub use links::leafz::LeafzOptions;
@@ -55,7 +53,6 @@ use port::{Bounds, Port};
 pub use raftz::RaftzOptions;
 pub use report::*;
 pub use subsz::SubszOptions;
-pub use usage::Usage;
 
 /// Serves until it is dropped.
 pub struct Monitor {
