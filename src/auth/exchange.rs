@@ -224,6 +224,8 @@ pub struct Grant {
     pub account: AccountId,
     /// A user name or public key. Never a token.
     pub user: String,
+    /// Owns a device's sessions in place of `user`, if a callout has not vouched for that name.
+    pub pseudonym: Secret,
     /// How the log names the user, such as `User "ann"` or `JWT User "UD..."`.
     pub label: String,
     pub permissions: Option<Arc<Permissions>>,
@@ -247,6 +249,7 @@ impl Grant {
         Self {
             account: AccountId::GLOBAL,
             user: String::new(),
+            pseudonym: Secret::default(),
             label: String::new(),
             permissions: None,
             max_payload: None,
@@ -258,6 +261,11 @@ impl Grant {
             tags: Vec::new(),
             proxy: String::new(),
         }
+    }
+
+    /// Whose MQTT sessions it may open.
+    pub fn session_owner(&self) -> &str {
+        if self.pseudonym.is_empty() { &self.user } else { self.pseudonym.expose() }
     }
 }
 

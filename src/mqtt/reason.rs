@@ -28,6 +28,7 @@ impl Reason {
     pub const ALIAS_INVALID: Self = Self(0x94);
     pub const PACKET_TOO_LARGE: Self = Self(0x95);
     pub const QUOTA_EXCEEDED: Self = Self(0x97);
+    pub const ADMINISTRATIVE_ACTION: Self = Self(0x98);
     pub const QOS_UNSUPPORTED: Self = Self(0x9b);
     pub const CONNECT_TIME_OVER: Self = Self(0xa0);
 
@@ -38,7 +39,9 @@ impl Reason {
     /// The nearest that a CONNACK may carry.
     pub fn for_connack(self) -> Self {
         match self {
-            Self::SHUTTING_DOWN | Self::SESSION_TAKEN_OVER => Self::SERVER_UNAVAILABLE,
+            Self::SHUTTING_DOWN | Self::SESSION_TAKEN_OVER | Self::ADMINISTRATIVE_ACTION => {
+                Self::SERVER_UNAVAILABLE
+            }
             Self::CONNECT_TIME_OVER => Self::NOT_AUTHORIZED,
             other => other,
         }

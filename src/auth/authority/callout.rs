@@ -9,6 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use midge_shards::Instant;
 use nkeys::{KeyPair, XKey};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::Now;
 use super::case::Case;
@@ -17,12 +18,13 @@ use super::complaint::screened;
 use super::outbox::Outbox;
 use super::verdict::{Halt, Need, Rights, Terms, Verdict, Who, quoted, refuse};
 use crate::accounts::{AccountId, GLOBAL_NAME};
-use crate::auth::exchange::{Door, Letter, Peer, TlsFacts};
+use crate::auth::exchange::{Door, Letter, Login, Peer, TlsFacts};
 use crate::auth::jwt::{
     self, AccountClaims, AuthorizationRequest, AuthorizationResponse, UserClaims,
 };
 use crate::auth::spec::{Callout, Proxies};
 use crate::identity::NATS_VERSION;
+use crate::protocol::{Credentials, Secret};
 
 const SUBJECT: &str = "$SYS.REQ.USER.AUTH";
 /// How every JWT starts, and no sealed message.
@@ -101,10 +103,26 @@ pub fn consult(service: Service, case: &Case, now: Now) -> Result<Arc<UserClaims
 
 /// The terms of an issued user, which goes by the name that the service gave it, if any.
 pub fn terms(case: &mut Case, account: &str, rights: jwt::Rights) -> Verdict {
-    if !rights.name.is_empty() {
+    let is_named = !rights.name.is_empty();
+    if is_named {
         case.who = Who::User(rights.name.clone());
     }
-    case.terms(account, rights)
+    let is_device = !case.login.mqtt_id.is_empty();
+    let pseudonym = if is_device && !is_named { pseudonym(&case.login) } else { Secret::default() };
+    Ok(Terms { pseudonym, ..case.terms(account, rights)? })
+}
+
+/// A digest of all that a device has offered, since only the service knows which part it checked.
+fn pseudonym(login: &Login) -> Secret {
+    let Credentials { user, password, token, jwt, .. } = &login.credentials;
+    let texts = [user.as_str(), password.expose(), token.expose(), jwt.expose()].map(str::as_bytes);
+    let certificate = login.tls.as_ref().and_then(|tls| tls.chain.first());
+    let mut hash = Sha256::new();
+    for part in texts.into_iter().chain(certificate.map(Vec::as_slice)) {
+        hash.update((part.len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    STANDARD.encode(hash.finalize()).into()
 }
 
 /// Only the server may ask the service, or a user of its account could have it sign anything.

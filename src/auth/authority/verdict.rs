@@ -150,6 +150,7 @@ pub fn quoted(text: &str) -> Quoted {
 pub struct Terms {
     pub account: String,
     pub who: Who,
+    pub pseudonym: Secret,
     pub rights: Option<Arc<Rights>>,
     pub max_payload: Option<usize>,
     pub max_subscriptions: Option<usize>,
@@ -177,6 +178,7 @@ impl Terms {
         Arc::new(Grant {
             account,
             user: self.who.name().into(),
+            pseudonym: self.pseudonym.clone(),
             label: self.who.label(),
             permissions: self.rights.as_deref().map(Rights::compiled),
             max_payload: self.max_payload,

@@ -8,6 +8,7 @@ use tracing::trace;
 use super::{Depot, trimmed};
 use crate::client::Clients;
 use crate::client::clients::client;
+use crate::jetstream::is_answerer;
 use crate::mqtt::exchange::{Delivered, Delivery};
 use crate::mqtt::headers::{self, Marks};
 use crate::mqtt::packet::properties::{SUBSCRIPTION_ID, Value, put};
@@ -16,6 +17,11 @@ use crate::mqtt::{Qos, Terms, Version, topic};
 use crate::protocol::{Message, Quoted, SHARED_BODY_MIN};
 use crate::routing::{Origin, Subscriber};
 use crate::transport::{State, lagging_above};
+
+/// What a stream republishes or answers with has a device's headers, but is queued for no session.
+fn is_streams_copy(origin: Origin) -> bool {
+    origin.socket == SocketId::NONE || is_answerer(origin.socket)
+}
 
 impl Clients {
     /// For a message that the router has matched. It goes at QoS 0, or is left to the store.
@@ -40,7 +46,7 @@ impl Clients {
             return false;
         }
         let marks = Marks::of(message);
-        if terms.is_stored && marks.qos != Qos::AtMostOnce {
+        if terms.is_stored && marks.qos != Qos::AtMostOnce && !is_streams_copy(origin) {
             return true;
         }
         let flags = Flags { retain: marks.retain && terms.retain_as_published, ..Flags::default() };
@@ -56,8 +62,9 @@ impl Clients {
         };
         let Some(grant) = client.standing.grant() else { return Delivered::Gone };
         let (permissions, marks) = (grant.permissions.as_deref(), Marks::of(message));
-        // One that has been sent before must be seen through, however old it is.
-        if permissions.is_some_and(|it| !it.may_receive(message.subject, delivery.queue))
+        // The allow list counts too, as the subscription may be from before a change of rights.
+        if permissions.is_some_and(|it| !it.may_subscribe(message.subject, delivery.queue))
+            // One that has been sent before must be seen through, however old it is.
             || !is_duplicate && marks.expires.is_some_and(|expires| expires < now)
         {
             return Delivered::Dropped;

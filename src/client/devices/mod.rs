@@ -255,8 +255,10 @@ impl Clients {
 
     /// Tells the store, once, that a device has gone.
     pub(super) fn close_device(&mut self, socket: SocketId, why: Closed) {
-        if matches!(why, Closed::Shutdown) {
-            self.say_farewell(socket, Reason::SHUTTING_DOWN, "");
+        match why {
+            Closed::Shutdown => self.say_farewell(socket, Reason::SHUTTING_DOWN, ""),
+            Closed::Kicked => self.say_farewell(socket, Reason::ADMINISTRATIVE_ACTION, ""),
+            _ => {}
         }
         let client = client(&mut self.slots, socket.slot);
         let device = client.device.as_deref_mut().filter(|it| it.phase != Phase::LoggingIn);

@@ -17,6 +17,8 @@ use crate::routing::Origin;
 
 /// The store waits while a device has this much unsent, or half of `max_pending` if that is less.
 const STORED_PENDING_MAX: usize = 1 << 20;
+/// Publishes for a device that has gone. Unlike the server's own messages, these are queued.
+const DEPARTED: SocketId = SocketId { generation: u32::MAX, ..SocketId::NONE };
 
 impl Dispatch {
     fn open_device(&mut self, socket: SocketId) -> Option<&mut Device> {
@@ -137,7 +139,7 @@ impl Devices for Dispatch {
         let message = headers::unshelve(message, &mut room);
         // Its slot may be another client's by now, whom a service must not take for the sender.
         let is_here = self.clients.get(publisher).is_some();
-        let socket = if is_here { publisher } else { SocketId::NONE };
+        let socket = if is_here { publisher } else { DEPARTED };
         let origin = Origin { shard: self.clients.shard, socket };
         if !(is_here && self.answer_across(origin, account, &message)) {
             self.publish(origin, account, &message);

@@ -7,6 +7,7 @@ use crate::accounts::{Mapped, REPLY_PREFIX};
 use crate::auth::Permissions;
 use crate::client::Dispatch;
 use crate::jetstream::API_PREFIX;
+use crate::mqtt::headers::unmarked;
 use crate::protocol::{ClientError, Message, headers};
 use crate::subject;
 use crate::system::{REQUEST_PREFIX, USER_INFO_SUBJECT};
@@ -82,6 +83,9 @@ impl Session<'_> {
             let error = ClientError::InvalidPublishSubject(message.subject.into());
             self.dispatch.clients.fail(self.origin.socket, &error);
         }
+        let mut room = Vec::new();
+        let unmarked = unmarked(message, &mut room);
+        let message = unmarked.as_ref().unwrap_or(message);
         if self.dispatch.is_trace_asked(self.grant.account, message) {
             self.publish_traced(message)?;
         } else {

@@ -75,6 +75,30 @@ fn are_plain(message: &Message) -> bool {
     message.headers_len == 0 || message.body[..message.headers_len] == *PLAIN
 }
 
+/// A NATS client's message at QoS 0 and not retained, or `None` if it claims nothing else. A service
+/// may echo a request's headers, and a subscription would wait for the store's copy of its answer.
+#[inline]
+pub fn unmarked<'a>(message: &Message<'a>, room: &'a mut Vec<u8>) -> Option<Message<'a>> {
+    // Few other headers hold the letter.
+    let block = &message.body[..message.headers_len];
+    let has_ours = !block.is_empty()
+        && memchr::memchr_iter(b'q', block).any(|at| block[at..].starts_with(b"qtt-"));
+    // What is published to the store's own subjects is stored.
+    if !has_ours || topic::is_reserved(message.subject) {
+        return None;
+    }
+    room.clear();
+    for field in headers::fields(message) {
+        if let (QOS, value @ [b'1' | b'2', ..]) | (RETAIN, value @ b"1") = field {
+            if room.is_empty() {
+                room.extend_from_slice(message.body);
+            }
+            room[value.as_ptr().addr() - block.as_ptr().addr()] = b'0';
+        }
+    }
+    (!room.is_empty()).then_some(Message { body: room, owner: None, ..*message })
+}
+
 /// Replaces what `body` holds with the headers and the payload, and returns the former's length.
 /// `now` is in milliseconds since 1970.
 pub fn write_body(publish: &Publish, now: i64, body: &mut Vec<u8>) -> usize {

@@ -138,7 +138,7 @@ impl Session {
         let (expiry, holder) = (Expiry(opening.session_expiry), format!("{random:016x}"));
         Self {
             own: Own {
-                key: names::session_key(&opening.grant.user, &opening.client_id),
+                key: names::session_key(opening.grant.session_owner(), &opening.client_id),
                 client_id: opening.client_id,
                 user: opening.grant.user.clone(),
                 session: holder.clone(),

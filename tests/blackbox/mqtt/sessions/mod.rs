@@ -7,6 +7,7 @@ mod cluster;
 mod exchanges;
 mod lifetimes;
 mod retained;
+mod rights;
 mod stored;
 mod subscriptions;
 

@@ -113,3 +113,31 @@ fn a_shared_subscription_keeps_its_messages_for_any_member() {
     members[1].unsubscribe("$share/g/t/#");
     expect_stored(&server, "$MQTT_msgs", 0, 0);
 }
+
+#[test]
+fn copies_of_a_devices_headers_do_not_pass_for_a_stored_message() {
+    on_each([MIDGE], &config(""), |server| {
+        const AS_PUBLISHED: u8 = 8;
+        let (mut device, mut service) = (publisher(server, V5), server.client());
+        assert_eq!(device.subscribe("answer/+", 2 + AS_PUBLISHED), 2);
+        service.send("SUB ask 1\r\n").sync();
+        for qos in [1, 2] {
+            device.hand_over(&Publish::new("ask", "?").at(qos, 1).retained());
+            let headers = service.message().headers;
+            assert!(headers.contains(&format!("Nmqtt-Pub:{qos}")), "{headers}");
+            service.send(format!("HPUB answer.echo {0} {0}\r\n{headers}\r\n", headers.len()));
+            assert_eq!(device.message(), Publish::new("answer/echo", ""));
+        }
+
+        let republish = json!({"src": "kept", "dest": "answer.copy"});
+        let stream = json!({"name": "S", "subjects": ["kept"], "republish": republish});
+        assert_eq!(call(server, "STREAM.CREATE.S", stream)["error"], Value::Null);
+        publisher(server, V5).tell("kept", "again", 1);
+        assert_eq!(device.take("again").qos, 0);
+
+        // The server publishes a will too, but that is queued, and so must not come live as well.
+        let will = Publish::new("answer/will", "gone").at(1, 0);
+        drop(server.device(&Hello::new(V5, "mortal").will(will)));
+        assert_eq!(device.take("gone").qos, 1);
+    });
+}
