@@ -45,7 +45,7 @@ pub struct Proxies {
 pub enum LeafLogins {
     /// With the account that leaves are bound to if the server asks for no login at all.
     AsClients(Option<String>),
-    Single(User),
+    Single(Box<User>),
     Listed(Vec<User>),
 }
 

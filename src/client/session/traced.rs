@@ -35,7 +35,7 @@ impl Session<'_> {
         // Without a reply subject nothing answers it, awaits an answer or earns the right to give one.
         let reply = if is_only { &[] } else { message.reply };
         let result = self.map_and_publish(&Message { reply, ..*message });
-        let refusal = result.as_ref().err().and_then(|error| error.wire().0).map(String::from);
+        let refusal = result.as_ref().err().and_then(|error| error.wire().0);
         let is_wanted = self.dispatch.close_trace(refusal);
         if is_only && result.is_ok() && !is_wanted && !message.reply.is_empty() {
             self.report_no_responders(message);

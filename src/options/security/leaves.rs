@@ -80,10 +80,10 @@ pub(in crate::options) fn read(
             if nkey.is_some() {
                 field.advise("has an nkey that lets nobody in, since it has a user");
             }
-            Ok(LeafLogins::Single(single.into_user()))
+            Ok(LeafLogins::Single(single.into_user().into()))
         }
         (true, Some(key), true) => {
-            Ok(LeafLogins::Single(User { proof: Proof::Nkey(key), ..single.into_user() }))
+            Ok(LeafLogins::Single(User { proof: Proof::Nkey(key), ..single.into_user() }.into()))
         }
         (true, None, false) => {
             if single.account.is_some() {
