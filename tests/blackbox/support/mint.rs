@@ -26,6 +26,8 @@ pub struct Key {
 
 impl From<KeyPair> for Key {
     fn from(pair: KeyPair) -> Self {
+        // Built now, and not while a login waits for a JWT.
+        tool("mint");
         Self { public: pair.public_key(), pair }
     }
 }

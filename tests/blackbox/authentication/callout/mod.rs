@@ -45,6 +45,8 @@ impl Request {
 impl<'a> Service<'a> {
     #[track_caller]
     fn new(mut connection: Connection, signer: &'a Key, xkey: Option<&'a XKey>) -> Self {
+        // Built now, and not while a login waits for its answer.
+        tool("read-callout");
         connection.send(format!("SUB {REQUESTS} 1\r\n")).sync();
         Self { connection, signer, xkey }
     }
