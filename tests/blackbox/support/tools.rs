@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// The path that `tests/install` gives for a tool, which it installs if need be.
 pub fn tool(name: &'static str) -> PathBuf {
-    static KNOWN: Mutex<BTreeMap<&str, PathBuf>> = Mutex::new(BTreeMap::new());
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    known.entry(name).or_insert_with(|| install(name)).clone()
+    static KNOWN: Mutex<BTreeMap<&str, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
+    // A cell for each, so that no test waits for the build of another's tool.
+    let path = KNOWN.lock().unwrap().entry(name).or_default().clone();
+    path.get_or_init(|| install(name)).clone()
 }
 
 fn install(name: &str) -> PathBuf {
