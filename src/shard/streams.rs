@@ -252,7 +252,7 @@ impl Host for Hosting<'_> {
     }
 
     fn lacks_jetstream(&self, publisher: Peer) -> bool {
-        let Policy { accounts, options, .. } = &*self.policy;
+        let Policy { accounts, options, .. } = self.policy;
         let Some(system) = accounts.system().and_then(|id| accounts.name_of(id)) else {
             return false;
         };
