@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::footprint::SETTLE;
 use super::{Latencies, Load, Trial, nanoseconds_each};
@@ -89,6 +90,14 @@ impl Load for Flow {
     }
 }
 
+/// Unless a stream says otherwise, newer releases of nats-server allow it few consumers.
+fn allow_consumers(trial: &Trial) -> Result<()> {
+    let mut api = trial.connect()?;
+    let mut config = api.call("STREAM.INFO.$MQTT_msgs", Value::Null)?["config"].take();
+    config["max_consumers"] = 1_000_000.into();
+    api.call("STREAM.UPDATE.$MQTT_msgs", config).map(drop)
+}
+
 /// Each session has a subscription at QoS 1, and gets one message while it is away. The time is from
 /// the first dial until each has had its CONNACK and that message.
 pub fn reconnect(trial: &Trial, count: usize) -> Result<Sample> {
@@ -99,6 +108,7 @@ pub fn reconnect(trial: &Trial, count: usize) -> Result<Sample> {
     };
     let mut publisher = Device::dial(address, "publisher", true)?;
     publisher.expect_welcome(false)?;
+    allow_consumers(trial)?;
     for group in names.chunks(GROUP) {
         let mut devices = dial(group)?;
         for (device, name) in devices.iter_mut().zip(group) {
