@@ -10,7 +10,7 @@ use std::{fs, panic, thread};
 
 use tempfile::NamedTempFile;
 
-use super::{assert_contains, poll};
+use super::{assert_contains, eventually, poll};
 
 pub struct Process {
     child: Child,
@@ -64,6 +64,16 @@ impl Process {
         assert_eq!(self.exit_status(), None, "it has exited already");
         // SAFETY: `kill` touches no memory. The child is not reaped, so the id is still its own.
         assert_eq!(unsafe { libc::kill(self.pid() as libc::pid_t, signal) }, 0);
+        if signal == libc::SIGSTOP {
+            // Its other threads run on until the one that takes the signal gets a CPU.
+            eventually("every thread to stop", || self.is_stopped());
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        let mut states = threads.filter_map(|it| fs::read_to_string(it.path().join("status")).ok());
+        states.all(|status| ["T", "Z"].iter().any(|it| status.contains(&format!("State:\t{it}"))))
     }
 
     #[track_caller]

@@ -41,8 +41,9 @@ fn waiting_pulls_hear_of_each_change_of_leader() {
     client.expect_status("409 Leadership Change");
 
     client.pull(5).expect_info(json!({"num_waiting": 1}));
-    // Followers hear of a pull only after a moment.
+    // Followers hear of a pull only after a moment. The info shows that the leader has run since.
     std::thread::sleep(SHORT);
+    client.expect_info(json!({"num_waiting": 1}));
     cluster.kill(2);
     client.expect_status("409 Leadership Change");
     client.store(&["s.a"]);
