@@ -134,7 +134,8 @@ fn a_leader_that_was_replaced_in_its_sleep_tells_nothing_stale() {
     cluster.freeze(leader);
     advisory(&mut listener, "LEADER_ELECTED");
     eventually("a write", || {
-        let mut api = Api::over(cluster[follower].client().with_patience(Duration::from_secs(1)));
+        let mut api = Api::of(&cluster[follower]);
+        api.connection = api.connection.with_patience(Duration::from_secs(1));
         let answer = api.send("s.a", &["Nats-Msg-Id: new"], "").connection.try_message();
         answer.is_some_and(|answer| answer.headers.is_empty())
     });
@@ -229,12 +230,15 @@ fn followers_answer_direct_gets_while_they_have_a_leader() {
     let mut get = || api.send("$JS.API.DIRECT.GET.S.s.a", &[], "").answer();
     publish(&mut Api::of(&cluster[leader]), "s.a", &[]);
     eventually("the message", || get().payload == b"body");
+    // That answer may have been another's.
+    cluster[follower].expect_page("/jsz", |page| page["messages"] == 1);
+    cluster.expect_healthy();
 
     // Until it misses them, it is the only one that can answer.
     cluster.freeze(leader);
     cluster.freeze(other);
-    let mut impatient =
-        Api::over(cluster[follower].client().with_patience(Duration::from_millis(20)));
+    let mut impatient = Api::of(&cluster[follower]);
+    impatient.connection = impatient.connection.with_patience(Duration::from_millis(20));
     eventually("its own answer", || {
         let answer = impatient.send("$JS.API.DIRECT.GET.S.s.a", &[], "").connection.try_message();
         answer.is_some_and(|answer| answer.payload == b"body")
@@ -252,7 +256,8 @@ fn a_silent_server_gets_no_share_of_the_direct_gets() {
     cluster.freeze(follower);
     cluster[leader].expect_log("is offline");
     eventually("every get to be answered", || {
-        let mut api = Api::over(cluster[leader].client().with_patience(Duration::from_secs(1)));
+        let mut api = Api::of(&cluster[leader]);
+        api.connection = api.connection.with_patience(Duration::from_secs(1));
         (0..50).all(|_| {
             api.send("$JS.API.DIRECT.GET.S.s.a", &[], "").connection.try_message().is_some()
         })
