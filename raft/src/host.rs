@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::Rng;
+use midge_storage::rare;
 
 use crate::group::{Context, Group};
 use crate::limits::{PULSE, TICK};
@@ -304,6 +305,7 @@ impl Host {
         self.allowance = self.allowance.saturating_add(share).min(share);
         self.has_more_to_export = !self.exporters.is_empty() && self.allowance > 0;
         for (server, shard) in self.cx.neighbours.take_silent(self.cx.tick) {
+            rare!("a shard of a peer falls silent");
             tracing::info!("Shard {shard} of JetStream peer {server} has fallen silent");
             self.stir_if(|group, cx| group.lose(Address { server, shard: Some(shard) }, cx));
         }
@@ -345,6 +347,7 @@ impl Host {
         let holders = self.groups.values().filter(|group| group.retained() > 0).count();
         let short = self.cx.limits.retained_total / 2 / holders.max(1);
         for group in self.groups.values_mut().filter(|group| group.retained() > short) {
+            rare!("a log is cut though a peer needs it");
             group.retain(short.max(group.retained() / 2), &mut self.cx);
         }
     }

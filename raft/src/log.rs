@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use midge_storage::rare;
 use raft::{GetEntriesContext, RaftState, StorageError, eraftpb};
 
 use crate::{Entry, EntryKind, Point};
@@ -51,6 +52,7 @@ impl Log {
     pub fn put(&mut self, entry: Entry) {
         let previous = entry.point.index - 1;
         assert!((self.base.index..=self.last().index).contains(&previous), "a gap in the log");
+        rare!("entries that were not committed are overwritten" if previous < self.last().index);
         self.entries.truncate((previous - self.base.index) as usize);
         let weight = self.weight_to(previous) + OVERHEAD + entry.data.len() as u64;
         self.entries.push_back((entry, weight));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use midge_shards::Instant;
+use midge_storage::rare;
 
 use super::context::Context;
 use super::residents::Residents;
@@ -64,6 +65,7 @@ impl Phase {
                 Self::Suspending(now + GRACE)
             }
             Self::Suspending(until) if now >= until => {
+                rare!("a stop gives up waiting for a quorum");
                 cx.groups.close(cx.storage);
                 Self::Suspending(Instant::NEVER)
             }

@@ -10,6 +10,7 @@ use crate::disk::{Buffer, Disk, File, Open, Pending, SECTOR};
 use crate::frame::{Encoder, FileHeader, Framing};
 use crate::jobs::yield_now;
 use crate::keys::Keyring;
+use crate::rare;
 use crate::root::MARK;
 
 pub(crate) const EXISTING: Open = Open { create: false, direct: true };
@@ -142,6 +143,7 @@ pub(crate) async fn read_sectors(
         match sector {
             Ok(sector) => bytes.extend(&sector),
             Err(error) if is_bad_sector(&error) => {
+                rare!("a bad sector is given up");
                 bytes.resize(bytes.len() + SECTOR);
                 bad.push(offset);
             }

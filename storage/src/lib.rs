@@ -16,6 +16,7 @@ mod keys;
 pub mod log;
 mod memory;
 mod numbers;
+pub mod rare;
 mod recovery;
 mod root;
 mod state;

@@ -6,6 +6,7 @@
 //! applies no entries. It could not have won an election anyway, as it lacks a committed entry.
 
 use bytes::Bytes;
+use midge_storage::rare;
 
 use super::output::Peer;
 use super::{Context, Group, Standing, new_raft};
@@ -52,6 +53,7 @@ impl Import {
     /// There is a new leader.
     pub fn ask_again(&mut self) {
         if let Stage::Asking { .. } = self.stage {
+            rare!("a snapshot goes on under a new leader");
             self.stage = Stage::NeedsCursor;
         }
     }
@@ -59,6 +61,7 @@ impl Import {
     /// A write has failed.
     pub fn fail(&mut self) {
         if let Stage::Writing(_) = self.stage {
+            rare!("a part of a snapshot fails to be written");
             self.stage = Stage::NeedsCursor;
         }
     }
@@ -74,6 +77,7 @@ impl Group {
         if base.index <= self.committed() || self.log().point(base.index) == Some(base) {
             self.append(leader, base, base.index, Vec::new(), cx);
         } else {
+            rare!("a laggard with a log of its own needs a snapshot" if self.applied() > 0);
             self.import.get_or_insert_with(|| Import::new(base));
         }
     }
@@ -108,6 +112,7 @@ impl Group {
                 (request, FIRST_WAIT)
             }
             Stage::Asking { request, again_at, wait } if again_at <= cx.tick => {
+                rare!("a part of a snapshot is asked for again");
                 (request, PATIENCE.min(2 * wait))
             }
             waiting => return import.stage = waiting,
@@ -125,6 +130,7 @@ impl Group {
         let (stage, point) =
             (std::mem::replace(&mut import.stage, Stage::NeedsCursor), import.floor);
         let Stage::Writing(Some(members)) = stage else { return };
+        rare!("a snapshot is installed");
         let hard = HardState { commit: point.index, ..self.hard_state() };
         let leader_id = self.raft.leader_id;
         self.raft = new_raft(self.me(), hard, Log::new(point), cx);

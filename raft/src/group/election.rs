@@ -3,6 +3,7 @@
 //! The voters take turns, starting after the leader that they lost, so the first try seldom splits
 //! the vote. Later tries come at random, and ever further apart.
 
+use midge_storage::rare;
 use raft::eraftpb::{Message, MessageType};
 use raft::{CAMPAIGN_TRANSFER, StateRole};
 
@@ -88,6 +89,7 @@ impl Group {
         (election.tries, election.is_founding) = (election.tries.saturating_add(1), false);
         election.postpone(cx);
         if election.tries > 2 {
+            rare!("an election takes more than two tries");
             // They may be on other shards by now.
             self.contacts.iter_mut().for_each(|contact| contact.address.shard = None);
         }

@@ -1,5 +1,6 @@
 //! A follower: it takes its leader's entries, and judges whether that leader is still there.
 
+use midge_storage::rare;
 use raft::eraftpb::{Message, MessageType};
 
 use super::output::Peer;
@@ -96,6 +97,7 @@ impl Group {
             && !self.raft.raft_log.maybe_commit(acknowledged.index, acknowledged.term)
         {
             tracing::error!("Raft group {} lacks entries that it has acknowledged", self.id);
+            rare!("a follower lacks what it has acknowledged");
             return self.give_up(Notice::Lost, cx);
         }
         let last = self.log().last().index;
@@ -123,6 +125,7 @@ impl Group {
         let Standing::Following(leader) = &self.standing else { return };
         let silence = if leader.is_resting { 0 } else { cx.tick - leader.heard };
         if silence >= PATIENCE {
+            rare!("a follower gives up a leader whose shard is heard");
             tracing::info!("Raft group {} no longer hears its leader", self.id);
             self.forget_leader(cx);
         } else if silence > BEAT && silence.is_multiple_of(2 * BEAT) {

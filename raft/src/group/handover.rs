@@ -1,6 +1,8 @@
 //! A leader makes way for another. It first applies all that it has proposed, so that no proposal is
 //! left with an unknown fate.
 
+use midge_storage::rare;
+
 use super::contact::Contact;
 use super::{Context, Group};
 use crate::limits::HANDOVER;
@@ -32,6 +34,7 @@ impl Group {
         let Some(handover) = self.office_mut().and_then(|lead| lead.handover) else { return };
         let last = self.log().last().index;
         let next = if cx.tick >= handover.until {
+            rare!("a handover runs out of time");
             self.notices.push(Notice::HandoverFailed);
             None
         } else if self.applied() == last && handover.called != Some(cx.tick) {

@@ -1,6 +1,7 @@
 //! A leader: proposals, heartbeats, and whether it still has a quorum.
 
 use bytes::Bytes;
+use midge_storage::rare;
 use raft::eraftpb::{Message, MessageType};
 
 use super::barriers::Barriers;
@@ -36,6 +37,7 @@ impl Group {
         let unapplied = self.log().weight(self.applied()..u64::MAX);
         // Groups without a quorum must not stop those that have one.
         let is_shard_full = unapplied > 0 && cx.unapplied >= cx.limits.unapplied_total;
+        rare!("a group is too full for a proposal" if unapplied >= cx.limits.unapplied);
         if unapplied >= cx.limits.unapplied || is_shard_full { Err(Refusal::Full) } else { Ok(()) }
     }
 
@@ -111,10 +113,12 @@ impl Group {
         self.outlive_partner(cx);
         let is_hindrance = self.writes.is_stalled(cx.tick) && self.other_voters().next().is_some();
         if is_hindrance {
+            rare!("a leader steps down for its disk");
             tracing::warn!("Raft group {} gives up the lead, as its disk is stalled", self.id);
             return self.step_down(cx);
         }
         if !self.is_quorum(|contact| contact.is_present(cx.tick)) {
+            rare!("a leader steps down for want of a quorum");
             tracing::info!("Raft group {} gives up the lead, as it hears no quorum", self.id);
             return self.step_down(cx);
         }
@@ -182,6 +186,7 @@ impl Group {
     pub(super) fn hear_answer(&mut self, peer: Peer, term: u64, answer: Message, cx: &mut Context) {
         let is_later = term > self.raft.term && self.contact(peer.0).is_some();
         if is_later || self.is_follower(peer, term, cx) && answer.index <= self.log().last().index {
+            rare!("a leader learns of a later term from a follower" if is_later);
             let is_rejection = answer.reject;
             self.step(peer, (MessageType::MsgAppendResponse, term), answer, cx);
             if is_rejection {

@@ -2,6 +2,7 @@
 //!
 //! A change takes effect once it is applied, and alters one voter at most.
 
+use midge_storage::rare;
 use raft::eraftpb::{ConfChangeSingle, ConfChangeType, ConfChangeV2};
 use raft::{INVALID_ID, StateRole};
 
@@ -139,6 +140,7 @@ impl Group {
             && is_pair(&self.members)
             && self.log().after(self.applied()).all(is_harmless)
         {
+            rare!("one voter of two goes on alone");
             self.contact(id).expect("it was found").is_voter = false;
             self.configure(id, ConfChangeType::AddLearnerNode);
             self.absorb(None, cx);
@@ -153,10 +155,12 @@ impl Group {
             contact.map(|contact| (contact.address.server, contact))
         };
         if let Some((server, gone)) = find(&|contact, _| contact.successor.is_some()) {
+            rare!("a replica rejoins as a learner");
             let learner = gone.successor.map(|id| Member { server, id, is_voter: false });
             return Some(members.with(server, learner.filter(|_| is_kept(server))));
         }
         if let Some((server, _)) = find(&|contact, is_kept| !contact.is_voter && !is_kept) {
+            rare!("a learner is dropped before it votes");
             return Some(members.with(server, None));
         }
         if let Some(recruit) = recruit.filter(|it| self.missing().any(|server| server == it.server))
@@ -190,6 +194,7 @@ impl Group {
         let staying = self.other_voters().filter(|contact| contact.address.server != leaver);
         let present = 1 + staying.filter(|contact| contact.echoed >= round).count();
         let is_quorum = present >= raft::majority(self.other_voters().count());
+        rare!("a voter is removed" if is_quorum);
         is_quorum.then(|| self.members.with(leaver, None))
     }
 

@@ -19,6 +19,7 @@ mod report;
 mod writes;
 
 use fastrand::Rng;
+use midge_storage::rare;
 use raft::{Config, Raft, eraftpb};
 
 use self::catch_up::Import;
@@ -117,6 +118,7 @@ impl Group {
         }
         let members =
             if members.is_empty() { Members::default() } else { Members::decode(&members)? };
+        rare!("a snapshot goes on after a restart" if importing.is_some());
         // A state from before the group had a log is the only one that no write has given a term.
         let hard = HardState { term: hard.term.max(log.last().term), ..hard };
         let mut group = Self {
@@ -197,6 +199,7 @@ impl Group {
     pub fn audit(&mut self, cx: &Context) -> bool {
         let is_due = self.audit_at.take_if(|at| *at <= cx.tick).is_some();
         if is_due {
+            rare!("a quiet group is audited");
             self.doubt(|_| true, cx);
         }
         is_due

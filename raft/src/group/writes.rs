@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use midge_storage::rare;
+
 use super::{Context, Group};
 use crate::limits::{PATIENCE, RETRY};
 use crate::wire::{Body, Frame};
@@ -156,6 +158,7 @@ impl Group {
     /// The next write has all that is not known to be flushed, so its number serves for theirs.
     fn write_again(&mut self, cx: &Context) {
         let (writes, persisted) = (&mut self.writes, self.raft.raft_log.persisted);
+        rare!("a write to a log is made again");
         writes.owe_entries(persisted + 1);
         if writes.ballot_write > writes.flushed {
             writes.ballot_write = writes.issued + 1;

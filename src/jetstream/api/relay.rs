@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use midge_raft::{Address, ServerId};
 use midge_shards::Instant;
+use midge_storage::rare;
 use serde::{Deserialize, Serialize};
 
 use super::call::Answer;
@@ -263,6 +264,7 @@ impl Relays {
             |_: &u64, (to, call): &mut (ServerId, Call)| call.is_read() && !cluster.is_online(*to);
         let stranded: Vec<_> = away.extract_if(.., is_stranded).collect();
         cluster.relays.away = away;
+        rare!("a read is routed again as its server is lost" if !stranded.is_empty());
         stranded.into_iter().for_each(|(_, (_, call))| call.retry(world));
     }
 }

@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use midge_shards::Instant;
-use midge_storage::StreamKey;
+use midge_storage::{StreamKey, rare};
 
 use super::request::failed;
 use super::upload::Upload;
@@ -109,6 +109,7 @@ impl Restore {
 
     /// This replica has begun or ceased to lead.
     pub fn change_role(&mut self) {
+        rare!("a restore loses its leader" if self.upload.is_some());
         self.loader.abandon();
         self.quota.report(0);
         self.fail(leader_changed());

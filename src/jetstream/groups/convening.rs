@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use midge_raft::{ERA, GroupId, ReplicaId, ServerId};
-use midge_storage::{Storage, StreamKey};
+use midge_storage::{Storage, StreamKey, rare};
 use serde::{Deserialize, Serialize};
 use tracing::{debug, error, info, warn};
 
@@ -116,6 +116,7 @@ impl Groups {
         let is_as_reported = |report: Report| report.log == reported && !report.has_leader;
         let is_free = group == reported.group || self.table.key(group).is_none();
         if !self.report(key, storage, world).is_some_and(is_as_reported) || !is_free {
+            rare!("a pledge is refused");
             return;
         }
         let legacy = match reported.fitness {
@@ -163,6 +164,7 @@ impl Groups {
             }
             _ => return false,
         }
+        rare!("a broken replica gives way to a blank one" if own.fitness == Fitness::Broken);
         self.renew(key, Legacy::Nothing, storage);
         true
     }
@@ -238,6 +240,8 @@ impl Groups {
             ),
             (it, _) => error!("No replica of {it} is sound. It goes on with what damage has left"),
         }
+        rare!("a group goes on without its quorum" if own.fitness == Fitness::Sound);
+        rare!("a group starts again empty" if is_blank && label.kind != Kind::Metadata);
         // A blank replica of the metadata may have taken the group of servers that are gone now.
         let is_new = is_blank && label.kind == Kind::Metadata;
         let founded = reports.iter().find(|(_, report)| report.log.fitness != Fitness::Blank);

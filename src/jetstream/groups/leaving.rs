@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use midge_raft::ServerId;
-use midge_storage::{Storage, StreamKey};
+use midge_storage::{Storage, StreamKey, rare};
 
 use super::report::Report;
 use super::seat::ids;
@@ -56,6 +56,7 @@ impl Groups {
             // They read it, and it is through it that they know where to ask.
             consumers.into_iter().for_each(|consumer| self.watch(consumer));
         } else if is_relieved || world.now - since >= UNCLAIMED_MAX {
+            rare!("a replica that was moved away is discarded");
             self.leave(key, storage);
         }
     }

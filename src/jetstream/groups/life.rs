@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use midge_raft::{GroupId, HardState, Member, ReplicaId, Role, Write};
 use midge_storage::log::Health;
-use midge_storage::{Durability, Storage, StreamKey};
+use midge_storage::{Durability, Storage, StreamKey, rare};
 use tracing::{error, warn};
 
 use super::replica::{Saving, Stage, Standing, Writes};
@@ -44,6 +44,7 @@ impl Groups {
         let ticket = tickets.find(|it| (it.server, it.boot) == (self.me, Some(self.boot)));
         let id = ticket.map_or_else(|| self.new_id(), |ticket| ReplicaId(ticket.id));
         let key = storage.create_replica(durability, &label.encode(), id);
+        rare!("a ticket that is spent is not taken again" if !is_unspent);
         let founders = ticket.map(|_| seat.founders()).unwrap_or_default();
         self.enter(key, label, Saving { writes: 1, founders, ..Saving::default() });
         self.assign(key, seat);
@@ -79,6 +80,7 @@ impl Groups {
             Some(Health::Sound) => self.open(key, storage),
             Some(Health::Forgetful) if has_peers => {
                 warn!("The log of {} is damaged, and is rebuilt from its peers", self.table[key]);
+                rare!("a replica with a damaged log takes a new id");
                 self.renew(key, Legacy::State, storage);
             }
             _ => {
@@ -155,6 +157,7 @@ impl Groups {
         let mut given_up = replica.seat.iter().flat_map(|seat| ids(&seat.given_up));
         let is_given_up = given_up.any(|id| id == self.me);
         drop(given_up);
+        rare!("a replica finds that its server was given up" if is_given_up);
         match replica.stage {
             Stage::Open | Stage::Broken if is_given_up => self.shut(key, Stage::Banished, storage),
             Stage::Banished if !replica.is_leaving => self.renew(key, Legacy::Nothing, storage),

@@ -7,7 +7,7 @@ use midge_raft::{
     Address, Entry, EntryKind, Export, GroupId, Lane, Machine, Member, Notice, Part, Role, Write,
 };
 use midge_storage::log::Health;
-use midge_storage::{Storage, StreamKey};
+use midge_storage::{Storage, StreamKey, rare};
 
 use super::life::Legacy;
 use super::table::Table;
@@ -38,6 +38,10 @@ impl Hands<'_, '_> {
         replica.elections.note(role, self.world.now);
         replica.awaits_successor = replica.is_leading() && role == Role::Leaderless;
         if replica.is_leading() {
+            rare!(
+                "a leader falls with proposals that are not entries yet"
+                if self.storage.has_proposed(key)
+            );
             *self.falls += 1;
             self.storage.abandon(key);
             replica.handover = None;

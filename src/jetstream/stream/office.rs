@@ -6,6 +6,8 @@
 use std::mem;
 use std::time::Duration;
 
+use midge_storage::rare;
+
 use super::error::StreamError;
 use super::intake::Request;
 use super::life::Phase;
@@ -74,6 +76,7 @@ impl Stream {
     /// Its state is now that of a snapshot.
     pub fn restore(&mut self, cx: &mut Context) {
         if self.life.is_established() {
+            rare!("a running stream is replaced by a snapshot");
             self.redescribe(cx);
             self.consumers.replaced(&self.facts, cx);
         }
@@ -111,6 +114,7 @@ impl Stream {
                 call.retry(world);
             }
         }
+        rare!("a leader falls with writes in doubt" if !self.pipeline.is_empty());
         self.pipeline = Default::default();
         self.overlay = Default::default();
         self.warrant = Warrant::new(true);

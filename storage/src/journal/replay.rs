@@ -15,9 +15,9 @@ use super::segments::FIRST;
 use super::survey::{Found, Survey};
 use super::{Entry, Head, JournalId, Position};
 use crate::disk::{Disk, SECTOR};
-use crate::files;
 use crate::frame::{Damage, Decoder, Framing};
 use crate::keys::{KeyError, Keyring};
+use crate::{files, rare};
 
 pub enum Replayed<'a> {
     Entry(Entry<'a>),
@@ -153,6 +153,7 @@ fn replay_one(
                 "Journal {:x}-{:016x} has lost its commits from position {} to {}",
                 id.opening, id.writer, end.0, after.end.0
             );
+            rare!("whole commits are missing from a journal");
             visit(loss(after.end.0 - end.0, after.entries.saturating_sub(entries), description));
         }
         replay_commit(id, survey, found, index == 0, keys, visit)?;
@@ -174,6 +175,7 @@ fn replay_one(
         let is_older = next == FIRST && chain.iter().any(|(it, _)| it.name == survey.name);
         let may_hide = !is_older && survey.is_blind(next..next + SECTOR as u64);
         let bytes = if may_hide { survey.size.saturating_sub(next) } else { 0 };
+        rare!("a segment is damaged as a whole");
         visit(loss(bytes, u64::MAX, format!("Journal segment {} {fault}", survey.name)));
     }
     Ok(())
@@ -205,6 +207,7 @@ fn replay_commit(
             .filter_map(Result::err)
             .any(|damage| may_be_torn(found, within(damage), starts()))
     {
+        rare!("a torn commit is dropped");
         let name = &survey.name;
         tracing::warn!(
             "Journal segment {name} ends in a torn commit, as after a power cut: \
@@ -231,6 +234,7 @@ fn replay_commit(
                 let (name, from, to) = (&survey.name, offset + start, offset + end);
                 let description =
                     format!("Journal segment {name} is damaged from byte {from} to {to}");
+                rare!("a commit is damaged");
                 visit(loss(end - start + ENTRY_MIN, lost, description));
             }
         }

@@ -10,10 +10,10 @@ use super::chores::{Folder, zero};
 use super::names::SegmentId;
 use super::segments::{Segment, Segments, Stale};
 use super::{JournalId, Position};
-use crate::Failure;
 use crate::disk::{Disk, File};
 use crate::jobs::Job;
 use crate::keys::Keyring;
+use crate::{Failure, rare};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -234,10 +234,12 @@ impl Upkeep {
         self.resting_until = Some(now + RETRY);
         match chore {
             Chore::Make { is_awaited, .. } => {
+                rare!("the journal cannot grow");
                 self.obstacle = Some(failure.clone());
                 is_awaited.then_some(Notice::NoRoom(failure))
             }
             Chore::SaveReleased(_) | Chore::Zero(_) => {
+                rare!("an erase fails in the journal" if self.scrub.is_some());
                 Some(Notice::Scrubbed(self.scrub.take()?.position, Err(failure)))
             }
             Chore::EndScrub(_) | Chore::Remove(_) => None,

@@ -10,10 +10,10 @@ use std::{io, mem};
 use super::commit::Tip;
 use super::upkeep::{Demand, Home, Notice, Upkeep};
 use super::{Commit, Event, Head, JournalId, Position};
-use crate::Failure;
 use crate::disk::{Buffer, Disk};
 use crate::jobs::Job;
 use crate::keys::Keyring;
+use crate::{Failure, rare};
 
 /// A commit takes no more entries once it is this long, but for the rest of a group.
 const COMMIT_MAX: usize = 1 << 20;
@@ -300,6 +300,7 @@ impl Journal {
         if commits.is_empty() {
             return None;
         }
+        rare!("a commit fails");
         self.vouch_at = Some(now + QUIET);
         Some(Event::Failed(commits, failure))
     }

@@ -14,7 +14,7 @@ use crate::checkpoint::{
 use crate::disk::Disk;
 use crate::journal::{self, JournalId, Position};
 use crate::root::{CHECKPOINTS, JOURNALS, Opening};
-use crate::{Change, Root, StreamSeq, files};
+use crate::{Change, Root, StreamSeq, files, rare};
 
 pub(super) struct Base<'a> {
     pub disk: &'a dyn Disk,
@@ -42,6 +42,7 @@ impl Base<'_> {
                 self.garbage.remove(disk, root).await?;
             }
             Err(Unwritten { error, may_count: false }) if files::is_full(&error) => {
+                rare!("a store opens on a full disk");
                 drop(plan);
                 self.postpone(streams).await?;
             }

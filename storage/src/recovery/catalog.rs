@@ -15,7 +15,7 @@ use crate::journal::{JournalId, Position};
 use crate::keys::Keyring;
 use crate::root::{BlockName, checkpoint_paths, draft};
 use crate::store::{Annex, Log};
-use crate::{Durability, Lost, StreamSeq, Time, files};
+use crate::{Durability, Lost, StreamSeq, Time, files, rare};
 
 #[derive(Default)]
 pub(super) struct Catalog {
@@ -79,11 +79,13 @@ impl Catalog {
             };
             for (path, is_sound) in paths.iter().zip(contents.is_sound) {
                 if !is_sound && !listing.drafts.contains(&draft(path)) {
+                    rare!("the copy of a checkpoint is used" if contents.is_whole);
                     let cost =
                         if contents.is_whole { "its copy is used" } else { "so is its copy" };
                     damage.push(format!("{} is damaged or missing, and {cost}", path.display()));
                 }
             }
+            rare!("both copies of a checkpoint are damaged" if !contents.is_whole);
             catalog.has_gaps |= !contents.is_whole;
             needed.push((number, contents.records));
             let Some(Start { scope, journal, cut, previous }) = start else { continue };

@@ -17,7 +17,7 @@ use crate::keys::Keyring;
 use crate::log::Health;
 use crate::root::{BlockName, Opening};
 use crate::store::{Stream, last_append};
-use crate::{Change, Root, StreamSeq, files};
+use crate::{Change, Root, StreamSeq, files, rare};
 
 /// What a store's checkpoints and journals say.
 pub(super) struct Found {
@@ -83,6 +83,7 @@ impl Found {
     ) -> io::Result<()> {
         let (path, Listing { blocks, scraps, .. }) = (root.path(), &mut self.listing);
         let (count, batch_bytes) = (blocks.len(), 8 * root.tuning().block_bytes);
+        rare!("a store changes its key");
         let what = if keys.admits_plain() { "Encrypting" } else { "Re-encrypting" };
         tracing::warn!("{what} the store, which has {count} blocks");
         let converting = async {
@@ -172,6 +173,7 @@ fn sort_blocks(
             stream.impair(Health::Broken);
         }
     }
+    rare!("a crash has left a block that no checkpoint names" if !leftovers.is_empty());
     catalog.spared = spared.into_iter().collect();
     leftovers
 }

@@ -7,7 +7,7 @@ use slab::Slab;
 
 use crate::log::Health;
 use crate::store::{Log, Opening, Replica, Step, Stream, Work, last_append};
-use crate::{AnnexKey, StreamKey, Tuning};
+use crate::{AnnexKey, StreamKey, Tuning, rare};
 
 /// The steps that damage has taken from between others.
 #[derive(Default)]
@@ -30,6 +30,7 @@ pub(super) fn replay(
         }
         let gap = index - std::mem::replace(&mut stream.files.applied, index) - 1;
         gaps.missing = gaps.missing.saturating_add(gap);
+        rare!("a step is missing from the middle of a log" if gap > 0);
         gaps.is_unexplained |= gap > 0;
         if gaps.missing == 0 {
             catch_up(stream, applied, &mut annexes, tuning);

@@ -17,7 +17,7 @@ use crate::log::Health;
 use crate::root::BLOCKS;
 use crate::state::State;
 use crate::store::{Files, Replica, Stream};
-use crate::{AnnexKey, Change, Root, Stored, StreamSeq};
+use crate::{AnnexKey, Change, Root, Stored, StreamSeq, rare};
 
 pub(super) type Indexes = Vec<(BlockId, Vec<Vec<u8>>)>;
 
@@ -83,6 +83,7 @@ impl<'a> Restorer<'a> {
         });
         restore(&mut stream.state, kind, inline);
         if !missing.is_empty() {
+            rare!("messages are in neither block nor index");
             stream.impair(Health::Broken);
         }
         if kind == ShelfKind::Messages {
@@ -143,6 +144,7 @@ impl<'a> Restorer<'a> {
         };
         let whole = file.extents.partition_point(|extent| u64::from(extent.end) <= size);
         if let Some(cut) = file.extents.get(whole).filter(|_| kind == ShelfKind::Messages) {
+            rare!("a block is found short at a start");
             self.unreadable.push((id, cut.first..=id.name.last));
         }
         Ok(Block { file, live: found, is_changed: false })
@@ -152,6 +154,7 @@ impl<'a> Restorer<'a> {
         let path = self.root.index(id.name);
         self.damage
             .push(format!("{} is damaged or missing, and its block is used", path.display()));
+        rare!("an index is made again from its block");
         let block = files::read_whole(self.disk, &self.root.block(id.name)).await?;
         let runs = blocks::runs(id, &block, self.root.keys());
         let records: Vec<_> = runs.map(|(run, place)| blocks::index_record(&run, place)).collect();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use midge_shards::Instant;
-use midge_storage::StreamKey;
+use midge_storage::{StreamKey, rare};
 
 use super::letter::{Acked, Letter};
 use super::replica::{Duty, Replica, committed_state};
@@ -62,6 +62,7 @@ impl Elect {
         let now = cx.world.now;
         if self.makes_way_at <= now {
             (self.makes_way_at, self.barrier) = (now + CATCH_UP_PATIENCE, None);
+            rare!("a consumer's leader makes way for want of messages");
             let fittest = cx.groups.leader(stream.key);
             // It goes on waiting if there is nobody else.
             _ = cx.groups.hand_over(key, fittest).or_else(|_| cx.groups.hand_over(key, None));
@@ -102,6 +103,7 @@ impl Replicated {
             self.crew.roster.insert(|key| Consumer::start(key, state, journal, stream, cx));
         let consumer = self.crew.wake(member);
         if has_changed {
+            rare!("a consumer's new leader finds messages gone");
             consumer.journal.record_state();
         }
         let first_index = cx.groups.applied(key);
@@ -152,6 +154,7 @@ impl Replicated {
             if consumer.journal.is_behind() && consumer.may_write(cx) {
                 consumer.write(cx);
             }
+            rare!("a snapshot interrupts a consumer's leader");
             let elect = Elect::new(consumer.journal.unsettled(), cx.world.now);
             self.depose(group, false, stream, cx);
             self.replicas.entry(group).and_modify(|replica| replica.duty = Duty::Elect(elect));

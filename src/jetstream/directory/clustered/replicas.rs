@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use midge_shards::{Instant, ShardId};
+use midge_storage::rare;
 
 use super::record::StreamRecord;
 use super::{Clustered, Letter};
@@ -155,6 +156,7 @@ impl Clustered {
                 }
             }
             (None, letter) if self.early.len() < EARLY_MAX => {
+                rare!("a letter comes before its stream's record");
                 self.early.push(Early { group, letter, until: world.now + EARLY_PATIENCE });
             }
             (None, _) => {}

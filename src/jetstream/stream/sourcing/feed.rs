@@ -7,7 +7,7 @@ use std::mem;
 use std::time::Duration;
 
 use midge_shards::Instant;
-use midge_storage::StreamSeq;
+use midge_storage::{StreamSeq, rare};
 use tracing::{debug, warn};
 
 use super::ledger::Position;
@@ -137,6 +137,7 @@ impl Feed {
         }
         self.patience = (2 * self.patience).min(PATIENCE_MAX);
         self.pause = PAUSE_MIN;
+        rare!("an origin falls silent" if self.is_flowing());
         let why = if self.is_flowing() { "has fallen silent" } else { "does not answer" };
         self.fail(self.failure(&format!("the origin {why}")), stream, world);
     }
@@ -329,6 +330,7 @@ impl Feed {
         if is_in_order {
             self.pause = PAUSE_MIN;
         } else {
+            rare!("a mirror or a source finds a gap");
             let (name, origin) = (&stream.charter.config.name, &self.terms.source.name);
             debug!("Stream '{} > {name}' asks '{origin}' again", stream.charter.account);
             self.hang_up(world);

@@ -3,7 +3,7 @@
 //! The origin has judged each message already, so only this stream's own limits apply. One that they
 //! refuse stays first in its queue until they take it, and flow control holds the origin meanwhile.
 
-use midge_storage::{Append, Change, StreamSeq};
+use midge_storage::{Append, Change, StreamSeq, rare};
 
 use super::feed::{Arrival, Feed};
 use super::ledger::Position;
@@ -74,6 +74,7 @@ impl Stream {
             *allowance = allowance.saturating_sub(ARRIVAL_BYTES + bytes.len());
             match *arrival {
                 Arrival::Message { at, .. } if self.has_taken(at, feed, cx) => {
+                    rare!("an origin repeats what has been copied");
                     // Its origin uses a sequence again, and would take our answer for an ack.
                     let (last, terms) = (self.last_position(cx), &feed.terms);
                     if terms.is_mirror && terms.source.consumer.is_some() && !last.covers(at) {

@@ -10,7 +10,7 @@ use super::{Chain, Checkpoints, News, Reserve, SOON, Shard};
 use crate::blocks::{Built, Spoilt};
 use crate::checkpoint::{Plan, Postponed, Scope, ShelfKind, Start, Unwritten};
 use crate::jobs::Job;
-use crate::{Failure, files};
+use crate::{Failure, files, rare};
 
 impl Checkpoints {
     pub(super) fn install(
@@ -27,6 +27,7 @@ impl Checkpoints {
             while owners.next_if(|owner| owner.asset != name.asset).is_some() {}
             let owner = owners.peek().expect("a build is of a stream that was captured");
             let Some(stream) = owner.find(shard) else {
+                rare!("a stream goes while its block is written");
                 self.graves.push(name.asset);
                 self.garbage.blocks.push(name);
                 continue;
@@ -123,10 +124,12 @@ impl Checkpoints {
         shard: &mut Shard,
     ) -> Failure {
         self.withdraw(round, shard);
+        rare!("a checkpoint that failed may count" if how.may_count);
         self.chain.is_in_doubt |= how.may_count;
         self.failures += 1;
         self.due = None;
         if files::is_full(&how.error) && self.reserve == Reserve::Held {
+            rare!("a checkpoint spends the reserve");
             self.reserve = Reserve::Wanted;
             self.come_due_by(now + SOON);
         }
@@ -142,6 +145,7 @@ impl Checkpoints {
         news: &mut News,
     ) {
         let owner = round.captured.iter().find(|it| it.asset == spoilt.block.name.asset);
+        rare!("a checkpoint meets a damaged block");
         news.spoilt = owner.map(|owner| (owner.key, spoilt.clone()));
         self.withdraw(round, shard);
         self.erasers.append(&mut round.erasers);

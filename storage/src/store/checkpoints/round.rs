@@ -12,7 +12,7 @@ use crate::checkpoint::{
 use crate::jobs::Job;
 use crate::root::{BaseClaim, BlockName};
 use crate::store::Stream;
-use crate::{Failure, StreamKey, files};
+use crate::{Failure, StreamKey, files, rare};
 
 /// How many streams are captured in one poll, and how many bytes of records.
 const SLICE: (usize, u64) = (32, 256 << 10);
@@ -75,6 +75,7 @@ impl Checkpoints {
         let is_erasing = !self.erasers.is_empty() || self.owes_erasure && !is_lean;
         let mut claim = is_erasing.then(|| self.root.claim_base()).flatten();
         if is_erasing && claim.is_none() {
+            rare!("an erase waits for another shard");
             // The claim's release wakes nobody.
             self.due = Some(now + SOON / 10);
             return;
@@ -219,6 +220,7 @@ impl Checkpoints {
                 inline_bytes,
                 allowance: &mut round.allowance,
             };
+            rare!("a checkpoint is taken in the middle of a snapshot" if stream.is_importing());
             let tidying = capture.stream(stream);
             stream.files.is_in_chain = true;
             let erased = if round.is_erasing { stream.files.erased.len() } else { 0 };

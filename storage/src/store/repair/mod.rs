@@ -18,7 +18,7 @@ use super::{Observer, Read, Stop, Storage, Stream, StreamKey};
 use crate::blocks::{self, BlockId, Run, Shelf};
 use crate::checkpoint::ShelfKind;
 use crate::fields::{seal, unseal};
-use crate::{Change, Index, Root, Stored, StreamSeq};
+use crate::{Change, Index, Root, Stored, StreamSeq, rare};
 
 /// How soon a reader learns that what it waits for has been removed.
 const REVIEW_EVERY: Duration = Duration::from_millis(100);
@@ -65,6 +65,7 @@ impl Repairs {
 
     #[cold]
     pub fn await_message(&mut self, key: StreamKey, seq: StreamSeq) {
+        rare!("a reader waits for a damaged message");
         self.searches.entry(key).or_default().awaited = Some(seq.0);
     }
 
@@ -139,6 +140,7 @@ impl Storage {
         let flaw = stream.files.messages.flaw_at_mut(run.first());
         let copies = run.messages().filter(|message| is_as_indexed(message, index));
         let Some(last) = flaw.and_then(|flaw| flaw.mend(copies)) else { return false };
+        rare!("a damaged message is fetched from a peer");
         let search = self.repairs.searches.entry(key).or_default();
         if search.jumped.take().is_none() {
             search.from = last + 1;
@@ -154,6 +156,7 @@ impl Storage {
         let request = Request::decode(request);
         let lost = request.iter().flat_map(Request::seqs).filter(|seq| shelf.lacks(*seq)).collect();
         if let Some(lost) = Request::new(&lost, 0) {
+            rare!("messages that no replica has are given up");
             self.gather_loss(key, &Change::Remove(lost.ranges().collect()));
         }
     }
@@ -173,6 +176,7 @@ impl Storage {
         }
         let found = self.repairs.scrub.as_mut().and_then(|scrub| scrub.poll(now, &self.streams));
         if let Some((key, spoilt)) = found {
+            rare!("the scrub finds damage");
             self.spoil(key, spoilt.block, &spoilt.seqs);
         }
         if self.repairs.searches.is_empty() || now < self.repairs.review_at {
@@ -224,6 +228,7 @@ impl Stream {
         }
         // Ids are all in memory, but for those that are no longer needed.
         if let Some(flaw) = shelf.flaw_at_mut(block.first).filter(|_| kind == ShelfKind::Ids) {
+            rare!("a block of ids is mended from memory");
             let ids = self.state.ids_from(StreamSeq(block.first));
             let ids = ids.take_while(|(_, seq, _)| seq.0 <= block.name.last);
             flaw.mend(ids.map(|(id, seq, time)| blocks::id_as_message(id, seq, time)));

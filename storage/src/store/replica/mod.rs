@@ -24,10 +24,10 @@ pub(crate) use self::step::{Opening, Step};
 use self::writing::Pending;
 pub(super) use self::writing::Writers;
 use super::{AnnexKey, Durability, Storage, Stream, StreamKey};
-use crate::Change;
 #[cfg(doc)]
 use crate::Observer;
 use crate::log::{Health, ReplicaId, Saved};
+use crate::{Change, rare};
 
 #[derive(Default)]
 pub(crate) struct Replica {
@@ -156,6 +156,7 @@ impl Storage {
     ///
     /// It ends as [`Storage::restart_log`] does, and with [`Observer::replaced`].
     pub fn salvage(&mut self, key: StreamKey, label: &[u8], id: ReplicaId) {
+        rare!("a replica salvages its log");
         self.open_log(key, label, id, Opening::Salvage);
     }
 

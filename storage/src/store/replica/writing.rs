@@ -12,6 +12,7 @@ use crate::frame::format;
 use crate::jobs::Job;
 use crate::journal::Head;
 use crate::log::{Entry, EntryKind, Part, Write};
+use crate::rare;
 use crate::store::committing::NO_ANNEX;
 use crate::store::journalled::Ticket;
 use crate::store::{Durability, Journalled, Kind, Stop, Storage, StreamKey};
@@ -224,6 +225,7 @@ impl Storage {
         let pending = &mut stream.replica_mut().pending;
         pending.steps.retain(|(step, is_told)| *is_told || step.is_retried());
         if pending.steps.iter().any(|(step, _)| step.is_retried()) {
+            rare!("the opening or discarding of a replica is written again");
             self.writers.retry_at = now + RETRY;
             return self.stall(key);
         }

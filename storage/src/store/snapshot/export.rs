@@ -14,7 +14,7 @@ use crate::disk::Disk;
 use crate::fields::seal;
 use crate::log::{Export, Health};
 use crate::store::Stream;
-use crate::{Append, Change, Read, Rollup, Root, Storage, Stored, StreamKey, StreamSeq};
+use crate::{Append, Change, Read, Rollup, Root, Storage, Stored, StreamKey, StreamSeq, rare};
 
 const CACHE_BYTES: usize = 16 << 20;
 /// What is kept for peers goes once it has been unused for between once and twice this long.
@@ -87,6 +87,7 @@ impl Storage {
         let index = stream.state.index();
         let shared = index.messages() - index.count_from(cursor.last_seq.next());
         if cursor.last_seq > index.last_seq() || cursor.messages < shared {
+            rare!("a laggard has a state that its source never had");
             let mut part = Vec::new();
             Step::Astray.encode(&mut part);
             return Export::Part(seal(part));

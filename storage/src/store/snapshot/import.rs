@@ -6,7 +6,7 @@ use crate::log::{Health, Part};
 use crate::state::{Applied, Budget};
 use crate::store::stream::Nobody;
 use crate::store::{Applier, Kind, Stream};
-use crate::{Change, Durability, Observer, Storage, StreamKey};
+use crate::{Change, Durability, Observer, Storage, StreamKey, rare};
 
 /// How many bytes cost as much to copy as a message does to remove.
 const BYTES_PER_WORK: usize = 64;
@@ -97,6 +97,7 @@ impl Stream {
         }
         self.snapshots.absorbed = 0;
         if is_erasing && self.state.durability() != Durability::Memory {
+            rare!("a snapshot makes up for a missed erase" if !self.files.erased.is_empty());
             applier.erasers.extend((!self.files.erased.is_empty()).then_some(key));
         }
         true

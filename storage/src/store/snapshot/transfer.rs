@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use hashbrown::HashMap;
 
 use super::format::{Bookmark, Cursor};
-use crate::StreamSeq;
+use crate::{StreamSeq, rare};
 
 /// For one stream. The oldest gives way.
 const TRANSFERS_MAX: usize = 8;
@@ -56,6 +56,7 @@ impl Transfers {
     #[inline]
     pub fn removed(&mut self, seq: StreamSeq) {
         if !self.0.is_empty() {
+            rare!("a message is removed during a snapshot");
             self.note(|transfer| transfer.removed(seq));
         }
     }
@@ -64,6 +65,7 @@ impl Transfers {
     #[inline]
     pub fn annex_changed(&mut self, id: u64, entries: usize) {
         if !self.0.is_empty() {
+            rare!("an annex changes during a snapshot");
             self.note(|transfer| transfer.annex_changed(id, entries));
         }
     }

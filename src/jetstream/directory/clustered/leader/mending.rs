@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use midge_raft::{ERA, ServerId};
+use midge_storage::rare;
 use tracing::{info, warn};
 
 use super::Leader;
@@ -46,6 +47,7 @@ impl Leader {
             && let Some(server) = cx.world.cluster.server(server)
         {
             let mut record = (**record).clone();
+            rare!("a server that was given up is pardoned");
             record.seat.pardon(&server.name);
             self.put(record, cx);
             self.next_mending = cx.world.now;
@@ -61,6 +63,7 @@ impl Leader {
         }
         let mut roll = Roll { era, ..self.catalog.roll.clone() };
         if roll.epoch != 0 {
+            rare!("the metadata is founded again");
             self.writer.last = roll.skip(self.writer.last);
         }
         self.call_roll(roll, cx);
@@ -145,6 +148,7 @@ impl Leader {
         if !servers.is_empty() {
             record.reseat(servers);
             if !is_online {
+                rare!("an offline server is given up");
                 record.give_up(server);
             }
         }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use midge_raft::ServerId;
 use midge_shards::Instant;
-use midge_storage::{StreamKey, StreamSeq};
+use midge_storage::{StreamKey, StreamSeq, rare};
 use serde_json::{Value, json};
 use tracing::info;
 
@@ -165,6 +165,7 @@ impl Leader {
 
     /// What it has proposed may be committed or not, so those calls get no answer at all.
     pub fn resign(self, world: &mut World) {
+        rare!("the metadata's leader falls with changes in doubt" if self.changes_underway() > 0);
         for call in self.stepping_down {
             call.answer(world, Ok(json!({"success": true})));
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use midge_storage::rare;
 use serde::Deserialize;
 use serde_json::json;
 use tracing::info;
@@ -198,6 +199,7 @@ impl Leader {
         }
         info!("Requested cancel of move for stream '{account} > {}'", call.stream);
         let mut record = old.revised();
+        rare!("a move is cancelled");
         record.return_to(origin);
         Ok(Verdict::Show(self.put(record, cx)))
     }
