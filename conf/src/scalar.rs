@@ -14,7 +14,8 @@ pub(crate) fn word(cursor: &mut Cursor) -> Result<Word, Error> {
         Some(length) => String::from_utf8_lossy(cursor.advance(length)).into_owned(),
         None => {
             let bare = strings::bare(cursor)?;
-            if bare.surely_string {
+            // To nats-server the last word of `[edge, 5g]` is no number.
+            if bare.surely_string || cursor.peek() == Some(b']') && has_unit(&bare.text) {
                 return Ok(Word::Literal(Data::String(bare.text)));
             }
             bare.text
@@ -65,6 +66,10 @@ fn number(text: &str) -> Result<Option<Data>, Cause> {
     let count = text[..text.len() - suffix.len()].parse::<i64>().ok();
     let number = count.and_then(|count| count.checked_mul(unit));
     Ok(Some(Data::Integer(number.ok_or(Cause::OutOfRange)?)))
+}
+
+fn has_unit(text: &str) -> bool {
+    after_digits(text).is_some_and(|suffix| !suffix.is_empty() && unit(suffix).is_some())
 }
 
 /// What follows the leading digits, if there are any.

@@ -46,15 +46,6 @@ fn numbers_booleans_and_datetimes() {
         ("-9223372036854775808", "-9223372036854775808"),
         ("22.25", "22.25"),
         ("-0.5", "-0.5"),
-        ("1k", "1000"),
-        ("1KB", "1024"),
-        ("-2Ki", "-2048"),
-        ("2m", "2000000"),
-        ("1MiB", "1048576"),
-        ("1gb", "1073741824"),
-        ("1T", "1000000000000"),
-        ("1pi", "1125899906842624"),
-        ("7EB", "8070450532247928832"),
         ("TRUE", "true"),
         ("yes", "true"),
         ("On", "true"),
@@ -66,6 +57,28 @@ fn numbers_booleans_and_datetimes() {
     let map = parse("a: 2016-05-04T18:53:41Z").unwrap();
     let data = &map.get("a").unwrap().value.data;
     assert!(matches!(data, Data::Datetime(time) if time.as_second() == 1_462_388_021));
+}
+
+#[test]
+fn a_number_takes_a_unit_unless_it_touches_the_end_of_an_array() {
+    for (value, json) in [
+        ("1k", "1000"),
+        ("1KB", "1024"),
+        ("-2Ki", "-2048"),
+        ("2m", "2000000"),
+        ("1MiB", "1048576"),
+        ("1gb", "1073741824"),
+        ("1T", "1000000000000"),
+        ("1pi", "1125899906842624"),
+        ("7EB", "8070450532247928832"),
+    ] {
+        assert_reads(&[
+            (&format!("k: {value}"), &format!(r#"{{"k":{json}}}"#)),
+            (&format!("k: [{value}, {value} ]\n"), &format!(r#"{{"k":[{json},{json}]}}"#)),
+            (&format!("k {{j={value}}}"), &format!(r#"{{"k":{{"j":{json}}}}}"#)),
+        ]);
+    }
+    assert_reads(&[("k: [5g, 5g]", r#"{"k":[5000000000,"5g"]}"#)]);
 }
 
 #[test]
