@@ -23,7 +23,7 @@ impl Ledger {
     pub(super) fn follow(&self, start: &Link) -> Trail {
         let is_service = start.service.is_some();
         // A stream is not passed on, so an account may well import its own under another name.
-        if !is_service && start.importer == start.exporter {
+        if !is_service && start.importer == start.exporter || returns_at_once(start) {
             return Trail::Ends;
         }
         // Imports have no random functions.
@@ -42,7 +42,8 @@ impl Ledger {
                 if visits > VISITS_MAX {
                     return Trail::Ends;
                 }
-                for link in links.iter().filter(|link| link.service.is_some() == is_service) {
+                let alike = links.iter().filter(|link| link.service.is_some() == is_service);
+                for link in alike.filter(|link| !(is_service && returns_at_once(link))) {
                     let Some(common) = intersection(&pattern, link.local.as_bytes()) else {
                         continue;
                     };
@@ -58,4 +59,10 @@ impl Ledger {
         }
         Trail::Ends
     }
+}
+
+/// An account imports its own service, under the same name, to have its own requests measured. The
+/// switch takes a request through an export only once.
+fn returns_at_once(link: &Link) -> bool {
+    link.importer == link.exporter && link.local == link.remote
 }

@@ -169,6 +169,17 @@ fn a_cycle_is_refused_to_the_account_that_closes_it() {
 }
 
 #[test]
+fn an_accounts_own_service_is_no_cycle_and_hides_none() {
+    let all = [export(Service, ">")];
+    let [from_a, from_b] = ["A", "B"].map(|exporter| import(Service, exporter, "a", "a"));
+    let importer = || account("B", &all, std::slice::from_ref(&from_a));
+    let own = || account("A", &all, std::slice::from_ref(&from_a));
+    assert!(check(&[own(), importer()]).is_ok() && check(&[importer(), own()]).is_ok());
+    let both = account("A", &all, &[from_a.clone(), from_b]);
+    assert_refusal(check(&[both, importer()]).err().unwrap_or_default(), "forms a cycle");
+}
+
+#[test]
 fn a_chain_is_bounded_from_whichever_end_it_is_listed() {
     for (length, cause) in [(CHAIN_MAX, ""), (CHAIN_MAX + 1, "chain of more than")] {
         let link = |number: usize| {

@@ -31,6 +31,26 @@ fn result(watcher: &mut Connection) -> Value {
 }
 
 #[test]
+fn an_account_measures_its_own_requests_by_importing_its_own_service() {
+    let account = "exports: [{service: help, latency: results}]
+        imports: [{service: {account: A, subject: help}}]";
+    with_accounts(&[("A", account)], |server| {
+        let [mut asker, mut service, mut watcher] = join(server, ["A"; 3]);
+        service.send("SUB help 1\r\n").sync();
+        watcher.send("SUB results 1\r\n").sync();
+        asker.send(ASK).sync();
+        // It comes once as it was published, and once through the import.
+        let mut replies = Vec::from_iter(service.messages().into_iter().filter_map(|it| it.reply));
+        replies.sort();
+        let [imported, plain] = &replies[..] else { panic!("{replies:?}") };
+        assert_eq!(plain, "inbox");
+        service.publish(imported, "!");
+        asker.expect("MSG inbox 1 1\r\n!\r\n");
+        assert_eq!(result(&mut watcher)["status"], 200);
+    });
+}
+
+#[test]
 fn an_answer_is_measured_and_nobody_else_hears_of_it() {
     with_tracking("100%", "10m", |[mut asker, mut service, mut watcher]| {
         asker.send(ASK);
