@@ -61,6 +61,8 @@ pub struct ServerLimits {
     pub max_queued_requests: usize,
     /// The streams and consumers with more than one replica that a server may be given.
     pub max_ha_assets: Option<u64>,
+    /// The consumers of a stream for which neither it nor its account has a limit.
+    pub default_max_consumers: Option<u64>,
     pub batch: BatchLimits,
 }
 
@@ -88,6 +90,7 @@ impl Default for ServerLimits {
             max_buffered_bytes: 512 << 20,
             max_queued_requests: 10_000,
             max_ha_assets: None,
+            default_max_consumers: None,
             batch: BatchLimits::default(),
         }
     }

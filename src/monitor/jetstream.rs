@@ -93,6 +93,8 @@ pub struct Limits {
     max_batch_size: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_batch_timeout: Option<u128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    default_max_consumers: Option<u64>,
 }
 
 pub fn enabled_accounts(policy: &Policy) -> impl Iterator<Item = &Account> {
@@ -168,6 +170,7 @@ impl Limits {
             max_batch_inflight_total: limits.batch.max_open,
             max_batch_size: limits.batch.max_messages,
             max_batch_timeout: limits.batch.timeout.map(|timeout| timeout.as_nanos()),
+            default_max_consumers: limits.default_max_consumers,
         }
     }
 }

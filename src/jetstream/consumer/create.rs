@@ -123,6 +123,7 @@ impl<M: Member> Roster<M> {
         }
         let tier = tier_of(&config, stream, world).ok_or(NoTier)?;
         let mut config = config.settle(pedantic, stream_config, world.limits, &tier)?;
+        let limit = consumers_max(stream_config, &tier).or(world.limits.default_max_consumers);
 
         if let Some(key) = self.named(&config.name) {
             if config == *self[key].config() {
@@ -133,14 +134,14 @@ impl<M: Member> Roster<M> {
             self.check_update(key, &config, stream, world)?;
             // Or one that came in as a mirror's could stay as any other, past every limit.
             if config.feeds_stream() != self[key].config().feeds_stream() {
-                self.check_admission(&config, stream_config, &tier)?;
+                self.check_admission(&config, stream_config, limit)?;
             }
             return Ok(Decision::Update(key, config.into()));
         }
         if action == Action::Update {
             return Err(NothingToUpdate.into());
         }
-        self.check_admission(&config, stream_config, &tier)?;
+        self.check_admission(&config, stream_config, limit)?;
         let is_anonymous = config.name.is_empty();
         while config.name.is_empty() || self.named(&config.name).is_some() {
             config.name = generate_name(world);
@@ -209,16 +210,15 @@ impl<M: Member> Roster<M> {
         &mut self,
         config: &ConsumerConfig,
         stream: &StreamConfig,
-        tier: &Tier,
+        limit: Option<u64>,
     ) -> Result<(), ConsumerError> {
-        let mut limits = stream.max_consumers.try_into().into_iter().chain(tier.max_consumers);
         let is_feeder = config.feeds_stream();
         let peers = || self.iter().filter(|it| it.config().feeds_stream() == is_feeder);
         let is_reached = |limit: u64| {
             let most = if is_feeder { FEEDERS_MAX.max(limit as usize) } else { limit as usize };
-            limit > 0 && self.len() >= most && peers().count() >= most
+            self.len() >= most && peers().count() >= most
         };
-        if limits.any(is_reached) {
+        if limit.is_some_and(is_reached) {
             Err(TooMany)
         } else if stream.retention != Retention::WorkQueue || is_feeder {
             Ok(())
@@ -268,4 +268,10 @@ fn tier_of(config: &ConsumerConfig, stream: &Facts, world: &World) -> Option<Tie
     let limits = world.policy.accounts.get(stream.account)?.jetstream.as_ref()?;
     let stream = &stream.charter.config;
     limits.tier(config.replicas(stream.num_replicas, stream.retention)).copied()
+}
+
+/// The lower of the stream's limit and its account's.
+fn consumers_max(stream: &StreamConfig, tier: &Tier) -> Option<u64> {
+    let limits = stream.max_consumers.try_into().into_iter().chain(tier.max_consumers);
+    limits.filter(|&limit| limit > 0).min()
 }

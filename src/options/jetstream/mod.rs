@@ -91,6 +91,7 @@ const LIMITS: &[Key<ServerLimits>] = &[
     key(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, count(f)?)),
     key(&["duplicate_window"], |l, f| set(&mut l.max_duplicate_window, unless_zero(f.duration()?))),
     key(&["max_ha_assets"], |l, f| set(&mut l.max_ha_assets, count(f)?)),
+    key(&["default_max_consumers"], |l, f| set(&mut l.default_max_consumers, count(f)?)),
     key(&["batch"], |l, f| f.block(BATCH, &mut l.batch)),
 ];
 

@@ -117,6 +117,36 @@ fn the_stream_and_the_account_limit_the_number_of_consumers() {
     });
 }
 
+/// The key is that of nats-server 2.15.
+#[test]
+fn the_servers_default_limits_consumers_where_nothing_else_does() {
+    let config = |default: i32, account: i32| {
+        format!(
+            "jetstream {{ store_dir: store, limits {{ default_max_consumers: {default} }} }}
+            accounts {{ A {{ users: [{{user: a}}], jetstream {{ max_consumers: {account} }} }} }}
+            no_auth_user: a"
+        )
+    };
+    crate::support::on_each([crate::support::Kind::Midge(3)], &config(2, -1), |server| {
+        assert_eq!(server.monitor("/jsz")["limits"]["default_max_consumers"], 2);
+        for (default, account, stream, expected) in
+            [(2, -1, -1, 2), (2, -1, 3, 3), (2, -1, 1, 1), (2, 4, -1, 4), (-1, -1, -1, 5)]
+        {
+            crate::reload::reload(server, &config(default, account));
+            let mut client = Client::with_stream(server, json!({"max_consumers": stream}), &[]);
+            for number in 0..5 {
+                let name = format!("C{number}");
+                if number < expected {
+                    client.add(&name, json!({}));
+                } else {
+                    assert_error(&client.try_add(&name, json!({})), 10026);
+                }
+            }
+            client.api.ok("STREAM.DELETE.S", Value::Null);
+        }
+    });
+}
+
 #[test]
 fn listings_come_in_pages_by_name() {
     everywhere(|server| {
