@@ -5,6 +5,7 @@ mod flags;
 mod lifecycle;
 mod logging;
 mod resources;
+mod saved_config;
 mod security_config;
 
 use crate::support::Kind;
