@@ -94,6 +94,7 @@ impl<T: HasClientPort> Shared<T> {
         key(&["port"], |b, f| set(&mut b.port().listen.port, f.integer_as(address::port)?)),
         key(&["tls"], |b, f| {
             let block = Block::read(f, Side::Accepting)?.or_timeout(T::TLS_TIMEOUT);
+            block.advise_if_bare(f.report());
             set(&mut b.port().tls, Some(block.load()?))
         }),
         key(&["authorization", "authentication"], |b, f| b.port().login.read(f)),
@@ -107,7 +108,14 @@ const LOGIN: &[Key<Login>] = &[
     key(&["user", "username"], |l, f| set(&mut l.user, f.expect_string()?.into())),
     key(&["password", "pass"], |l, f| set(&mut l.password, f.secret()?)),
     key(&["token"], |l, f| set(&mut l.token, f.secret()?)),
-    key(&["timeout"], |l, f| set(&mut l.timeout, unless_zero(security::read_timeout(f)?))),
+    key(&["timeout"], |l, f| {
+        let timeout = f.seconds()?;
+        // Only here does nats-server's `-t` pass any length.
+        if let Some(doubt) = security::doubt_timeout(timeout) {
+            f.advise(doubt);
+        }
+        set(&mut l.timeout, unless_zero(timeout))
+    }),
 ];
 
 impl Login {

@@ -4,7 +4,7 @@ use midge_conf::Position;
 
 use super::address::Address;
 use super::error::{Problem, Report};
-use super::jetstream::{JetStreamDraft, cluster};
+use super::jetstream::{JetStreamDraft, account, cluster};
 use super::links::LinksDraft;
 use super::mqtt::MqttDraft;
 use super::operators::OperatorsDraft;
@@ -38,14 +38,15 @@ impl Draft {
         self.security.settle(&mut self.options.security, report);
         std::mem::take(&mut self.operators).settle(&mut self.options.security, report);
         self.check(report);
-        let will_extend = self.jetstream.will_extend;
+        let (will_extend, askers) = (self.jetstream.will_extend, self.jetstream.accounts.clone());
         self.options.jetstream = self.jetstream.finish(&self.options, report);
         self.options.links = self.links.finish(&self.options, report);
         cluster::settle(&mut self.options, will_extend, report);
+        account::check_room(&askers, &self.options, report);
         self.options.websocket = self.websocket.finish(&self.options.security, report);
         self.options.mqtt = self.mqtt.finish(&self.options, report);
         super::websocket::advise(&self.options, report);
-        self.options.tls = self.tls.finish(report);
+        self.options.tls = self.tls.finish(self.options.allow_non_tls, report);
         self.options.monitor_tls = self.tls.claim_monitor(&mut self.monitor, report);
         let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.into());
         let monitor_host = self.monitor.host.unwrap_or_else(|| host.clone());

@@ -33,6 +33,16 @@ pub(super) fn read_block<T>(
     target: &mut T,
     report: &mut Report,
 ) {
+    read_entries(block, tables, target, report, Report::error);
+}
+
+fn read_entries<T>(
+    block: &Map,
+    tables: &[&[Key<T>]],
+    target: &mut T,
+    report: &mut Report,
+    tell_unknown: fn(&mut Report, Problem),
+) {
     let keys = || tables.iter().copied().flatten();
     for (written, entry) in block.iter() {
         let found = keys().find_map(|key| {
@@ -47,7 +57,8 @@ pub(super) fn read_block<T>(
             }
         } else if !entry.used_as_variable {
             let hint = suggestion(written, keys().flat_map(|key| key.names).copied());
-            report.error(Problem::new(key_position, format!("unknown field {written:?}{hint}")));
+            let message = format!("unknown field {written:?}{hint}");
+            tell_unknown(report, Problem::new(key_position, message));
         }
     }
 }
@@ -157,6 +168,18 @@ impl<'a> Field<'a> {
         Ok(Duration::from_secs(seconds))
     }
 
+    /// A duration, or a number of seconds, which may have a fraction.
+    pub fn seconds(&self) -> Result<Duration, Problem> {
+        let seconds = match self.value.data {
+            Data::Integer(seconds) => seconds as f64,
+            Data::Float(seconds) => seconds,
+            Data::String(_) => return self.duration(),
+            _ => return Err(self.wrong_type("seconds or a duration")),
+        };
+        let duration = Duration::try_from_secs_f64(seconds).ok().filter(|it| *it <= duration::MAX);
+        duration.ok_or_else(|| self.invalid("is negative or too long"))
+    }
+
     /// Reads a nested block by its table of keys.
     pub fn block<T>(&mut self, keys: &[Key<T>], target: &mut T) -> Result<(), Problem> {
         self.block_of(&[keys], target)
@@ -170,8 +193,23 @@ impl<'a> Field<'a> {
 
     /// Like [`Self::block`], but fails if an entry does, which would otherwise seem to be missing.
     pub fn whole_block<T>(&mut self, keys: &[Key<T>], target: &mut T) -> Result<(), Problem> {
+        self.read_whole(keys, target, Report::error)
+    }
+
+    /// Like [`Self::whole_block`], for one in which nats-server passes over a key that it does not
+    /// know. Files have such keys, so they only draw a notice.
+    pub fn open_block<T>(&mut self, keys: &[Key<T>], target: &mut T) -> Result<(), Problem> {
+        self.read_whole(keys, target, Report::advise)
+    }
+
+    fn read_whole<T>(
+        &mut self,
+        keys: &[Key<T>],
+        target: &mut T,
+        tell_unknown: fn(&mut Report, Problem),
+    ) -> Result<(), Problem> {
         let errors = self.report.error_count();
-        self.block(keys, target)?;
+        read_entries(self.expect_map()?, &[keys], target, self.report, tell_unknown);
         if self.report.error_count() == errors { Ok(()) } else { Err(Problem::already_told()) }
     }
 

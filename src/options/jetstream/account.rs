@@ -1,10 +1,13 @@
 //! An account's `jetstream`.
 
-use midge_conf::Data;
+use std::collections::BTreeMap;
+
+use midge_conf::{Data, Position};
 
 use super::{count, is_enabled};
 use crate::jetstream::limits::{AccountLimits, Tier};
-use crate::options::error::Problem;
+use crate::options::Options;
+use crate::options::error::{Problem, Report};
 use crate::options::foreign::refused;
 use crate::options::reader::{Field, Key, key, set};
 
@@ -47,4 +50,34 @@ pub(in crate::options) fn read(field: &mut Field) -> Result<Option<AccountLimits
 /// Unlike the counts, zero means zero.
 fn bytes(field: &Field) -> Result<Option<u64>, Problem> {
     Ok(field.expect_integer()?.try_into().ok())
+}
+
+/// Accounts may not be promised more than the server may use. A limit that is left to the
+/// machine does not count, or a disk that has filled would keep the server from starting.
+pub(in crate::options) fn check_room(
+    askers: &[(String, Position)],
+    options: &Options,
+    report: &mut Report,
+) {
+    // In a cluster, an account's limits are on all the servers together.
+    let Some(settings) = options.jetstream.as_ref().filter(|it| !it.cluster.is_on) else { return };
+    let positions: BTreeMap<_, _> = askers.iter().map(|(name, at)| (name, at)).collect();
+    let tiers = options.security.accounts.iter().filter_map(|account| {
+        Some((*positions.get(&account.name)?, account.jetstream.as_ref()?.tier(1)?))
+    });
+    let mut check = |kind, key, limit: Option<u64>, share: fn(&Tier) -> Option<u64>| {
+        let mut promised = 0;
+        let first_over = tiers.clone().find(|(_, tier)| {
+            promised += u128::from(share(tier).unwrap_or(0));
+            limit.is_some_and(|limit| promised > limit.into())
+        });
+        let Some((position, _)) = first_over else { return };
+        let message = format!(
+            "insufficient {kind} resources available: with this account, the limits of all \
+             come to {promised} bytes, which is more than {key}"
+        );
+        report.error(Problem::new(position, message));
+    };
+    check("memory", "max_memory_store", settings.max_memory, |tier| tier.max_memory);
+    check("storage", "max_file_store", settings.max_file, |tier| tier.max_file);
 }

@@ -17,7 +17,7 @@ use super::error::{Problem, Report};
 use super::foreign::{idle_if, refused};
 use super::limits::if_positive;
 use super::reader::{Field, Key, key, name, set, unless_zero};
-use crate::jetstream::limits::{BatchLimits, ServerLimits, Settings, Tier};
+use crate::jetstream::limits::{BatchLimits, ServerLimits, Settings};
 
 /// Of the top level.
 pub(super) const KEYS: &[Key<Draft>] = &[
@@ -129,7 +129,6 @@ impl JetStreamDraft {
             let message = "Not allowed to enable JetStream on the system account";
             report.error(Problem::new(position, message));
         }
-        self.check_room(options, report);
         let count = options.shards.count.or(options.shards.cpus.as_ref().map(Vec::len));
         for (stream, (shard, position)) in &self.pins {
             if let Some(count) = count.filter(|count| (1..=*shard).contains(count)) {
@@ -150,30 +149,6 @@ impl JetStreamDraft {
             keys: self.keys.finish(report),
             ..self.settings
         })
-    }
-
-    /// Accounts may not be promised more than the server may use. A limit that is left to the
-    /// machine does not count, or a disk that has filled would keep the server from starting.
-    fn check_room(&self, options: &Options, report: &mut Report) {
-        let positions: BTreeMap<_, _> = self.accounts.iter().map(|(name, at)| (name, at)).collect();
-        let tiers = options.security.accounts.iter().filter_map(|account| {
-            Some((*positions.get(&account.name)?, account.jetstream.as_ref()?.tier(1)?))
-        });
-        let mut check = |kind, key, limit: Option<u64>, share: fn(&Tier) -> Option<u64>| {
-            let mut promised = 0;
-            let first_over = tiers.clone().find(|(_, tier)| {
-                promised += u128::from(share(tier).unwrap_or(0));
-                limit.is_some_and(|limit| promised > limit.into())
-            });
-            let Some((position, _)) = first_over else { return };
-            let message = format!(
-                "insufficient {kind} resources available: with this account, the limits of all \
-                 come to {promised} bytes, which is more than {key}"
-            );
-            report.error(Problem::new(position, message));
-        };
-        check("memory", "max_memory_store", self.settings.max_memory, |tier| tier.max_memory);
-        check("storage", "max_file_store", self.settings.max_file, |tier| tier.max_file);
     }
 
     /// `shards { streams { ORDERS: 3 } }`.

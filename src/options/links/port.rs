@@ -41,6 +41,7 @@ impl<T: Listens> Shared<T> {
         key(&["port"], |b, f| set(&mut b.port().listen.port, f.integer_as(address::port)?)),
         key(&["tls"], |b, f| {
             let block = Block::read(f, T::SIDE)?;
+            block.advise_if_bare(f.report());
             b.port().checks_known_urls = block.checks_known_urls;
             set(&mut b.port().tls, Some(block.load()?))
         }),

@@ -113,7 +113,7 @@ fn migration(remote: &mut Remote, field: &mut Field) -> Result<(), Problem> {
         &[key(&["leader_migrate_delay"], |delay, f| set(delay, f.duration_or_seconds()?))];
     match field.value.data {
         Data::Bool(is_on) => set(&mut remote.migrates_after, is_on.then_some(Duration::ZERO)),
-        Data::Map(_) => field.block(KEYS, remote.migrates_after.insert(Duration::ZERO)),
+        Data::Map(_) => field.open_block(KEYS, remote.migrates_after.insert(Duration::ZERO)),
         _ => Err(field.wrong_type("true, false or a block")),
     }
 }

@@ -41,11 +41,12 @@ const KEYS: &[Key<Block>] = &[
 ];
 
 pub(super) fn read(field: &mut Field) -> Result<Resolver, Problem> {
-    if matches!(field.value.data, Data::String(_)) {
-        return field.string_as(from_text);
-    }
     let mut block = Block::default();
-    field.block(KEYS, &mut block).map_err(|_| field.invalid(FORMS))?;
+    match field.value.data {
+        Data::String(_) => return field.string_as(from_text),
+        Data::Map(_) => field.open_block(KEYS, &mut block)?,
+        _ => return Err(field.invalid(FORMS)),
+    }
     block.finish().map_err(|complaint| field.invalid(complaint))
 }
 

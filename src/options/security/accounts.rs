@@ -56,7 +56,8 @@ const TRACING: &[Key<Tracing>] = &[
 /// A subject alone traces all that is sampled.
 fn tracing(field: &mut Field) -> Result<Option<Tracing>, Problem> {
     let mut tracing = Tracing { destination: String::new(), percent: 100 };
-    match field.value.data {
+    match &field.value.data {
+        Data::Map(block) if block.is_empty() => return Ok(None),
         Data::String(_) => tracing.destination = field.string_as(results_subject)?,
         Data::Map(_) => field.whole_block(TRACING, &mut tracing)?,
         _ => return Err(field.wrong_type("a subject or a block")),

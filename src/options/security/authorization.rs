@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use midge_conf::{Data, Position};
+use midge_conf::Position;
 
 use super::callout::{self, CalloutEntry};
 use super::permissions;
@@ -10,12 +10,13 @@ use super::users::Users;
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::spec::{Security, SharedLogin};
 use crate::options::draft::Draft;
-use crate::options::duration;
 use crate::options::error::{Problem, Report};
 use crate::options::reader::{Field, Key, key, set, unless_zero};
 use crate::protocol::Secret;
 
 const ADVISED_TIMEOUT_MAX: Duration = Duration::from_secs(60);
+const PASSWORD_BESIDE_USERS: &str =
+    "a password without a user is no login: the users have their own";
 
 /// The one login that all clients share. Empty fields are not set.
 #[derive(Default)]
@@ -95,9 +96,13 @@ impl Login {
         let problem = |message| Problem::new(self.position.as_ref(), message);
         let Self { user, password, token, .. } = self;
         if user.is_empty() && token.is_empty() {
-            // nats-server would let everyone in.
-            if !password.is_empty() {
-                report.error(problem("a password needs a user"));
+            let is_guarded = self.position.is_some() && !security.users.is_empty();
+            match (password.is_empty(), is_guarded) {
+                (true, _) => {}
+                // Such as a variable named `PASS`, which the users refer to.
+                (false, true) => report.advise(problem(PASSWORD_BESIDE_USERS)),
+                // nats-server would let everyone in.
+                (false, false) => report.error(problem("a password needs a user")),
             }
             None
         } else if self.position.is_some() && users_position.is_some() {
@@ -121,19 +126,16 @@ impl Login {
 
 /// Seconds, or a duration.
 pub(in crate::options) fn timeout(field: &mut Field) -> Result<Duration, Problem> {
-    let from_seconds = |seconds| {
-        let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|it| *it <= duration::MAX);
-        timeout.ok_or_else(|| field.invalid("is negative or too long"))
-    };
-    let timeout = match field.value.data {
-        Data::Integer(seconds) => from_seconds(seconds as f64)?,
-        Data::Float(seconds) => from_seconds(seconds)?,
-        _ => field.duration()?,
-    };
-    if timeout > ADVISED_TIMEOUT_MAX {
-        field.warn(format!(
-            "of {timeout:?} is high, consider keeping it under 60 seconds; write '1m', not 1m"
-        ));
+    let timeout = field.seconds()?;
+    if let Some(doubt) = doubt_timeout(timeout) {
+        field.warn(doubt);
     }
     Ok(timeout)
+}
+
+/// What to say of one that is probably a slip.
+pub(in crate::options) fn doubt_timeout(timeout: Duration) -> Option<String> {
+    (timeout > ADVISED_TIMEOUT_MAX).then(|| {
+        format!("of {timeout:?} is high, consider keeping it under 60 seconds; write '1m', not 1m")
+    })
 }

@@ -110,7 +110,7 @@ fn latency(field: &mut Field) -> Result<Latency, Problem> {
     let mut latency = Latency { sampling: Sampling::Percent(100), subject: String::new() };
     match field.value.data {
         Data::String(_) => latency.subject = field.string_as(results_subject)?,
-        Data::Map(_) => field.whole_block(LATENCY, &mut latency)?,
+        Data::Map(_) => field.open_block(LATENCY, &mut latency)?,
         _ => return Err(field.wrong_type("a subject or a block")),
     }
     if latency.subject.is_empty() { Err(field.invalid("needs a subject")) } else { Ok(latency) }

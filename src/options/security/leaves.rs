@@ -71,11 +71,14 @@ pub(in crate::options) fn read(
     }
     let entries = users.iter().chain([&single]);
     pending.accounts.extend(entries.filter_map(|entry| entry.account.clone()));
+    if single.name.is_empty() && !single.password.is_empty() {
+        field.advise("has a password without a user, which is no login");
+    }
     draft.options.security.leaves = match (single.name.is_empty(), nkey, users.is_empty()) {
         (false, _, false) => Err("can not have a single user/pass and a users array"),
         (_, Some(_), false) => Err("can not have a single nkey and a users array"),
         // nats-server would let every leaf in.
-        (true, _, _) if !single.password.is_empty() => Err("has a password without a user"),
+        (true, None, true) if !single.password.is_empty() => Err("has a password without a user"),
         (false, nkey, true) => {
             if nkey.is_some() {
                 field.advise("has an nkey that lets nobody in, since it has a user");

@@ -20,7 +20,7 @@ use std::collections::HashSet;
 use midge_conf::Position;
 
 use self::authorization::Login;
-pub(super) use self::authorization::timeout as read_timeout;
+pub(super) use self::authorization::{doubt_timeout, timeout as read_timeout};
 pub(super) use self::leaves::read as read_leaf_authorization;
 pub(super) use self::permissions::read as read_permissions;
 use super::draft::Draft;

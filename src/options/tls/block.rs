@@ -6,9 +6,9 @@ use std::time::Duration;
 use midge_conf::{Data, Position, Sources, System};
 
 use super::ocsp;
-use crate::options::error::Problem;
+use crate::options::error::{Problem, Report};
+use crate::options::foreign;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
-use crate::options::{duration, foreign};
 use crate::transport::tls::{
     self, HandshakeFirst, KeyPair, Lookup, Material, Roots, TlsOptions, read_chain, read_key,
 };
@@ -47,6 +47,8 @@ pub struct Block {
     pub checks_known_urls: bool,
     /// It is the client port's, which the flags complete.
     pub has_flags: bool,
+    /// A flag asks for TLS, so it must have a certificate.
+    pub is_demanded: bool,
     side: Side,
     position: Option<Position>,
     timeout: Option<Duration>,
@@ -96,7 +98,7 @@ const KEYS: &[Key<Block>] = &[
         version @ ("1.2" | "1.3") => set(&mut b.material.tls13_only, version == "1.3"),
         _ => Err(f.invalid(r#"must be "1.2" or "1.3""#)),
     }),
-    key(&["timeout"], |b, f| set(&mut b.timeout, unless_zero(seconds(f)?))),
+    key(&["timeout"], |b, f| set(&mut b.timeout, unless_zero(f.seconds()?))),
     key(&["handshake_first", "first", "immediate"], |b, f| {
         let first = handshake_first(f)?;
         match b.side {
@@ -148,6 +150,18 @@ impl Block {
         Self { timeout: self.timeout.or(Some(timeout)), ..self }
     }
 
+    fn has_pair(&self) -> bool {
+        self.pair.certificate.is_some() || self.pair.key.is_some()
+    }
+
+    /// For a port's block. As in nats-server, one without a certificate lets nobody in by TLS.
+    pub fn advise_if_bare(&self, report: &mut Report) {
+        if !self.has_pair() && self.pairs.is_empty() {
+            let message = "tls has no cert_file and key_file, so every handshake will fail";
+            report.advise(Problem::new(self.position.as_ref(), message));
+        }
+    }
+
     pub fn load(&self) -> Result<TlsOptions, Problem> {
         let problem =
             |message: &str| Problem::new(self.position.as_ref(), format!("tls {message}"));
@@ -155,10 +169,9 @@ impl Block {
             true => problem(&format!("needs {key}, or {flag}")),
             false => problem(&format!("needs {key}")),
         };
-        let has_pair = self.pair.certificate.is_some() || self.pair.key.is_some();
         let pairs = match &self.pairs[..] {
-            [] if has_pair || ACCEPTS.contains(&self.side) => std::slice::from_ref(&self.pair),
-            _ if has_pair => {
+            [] if self.has_pair() || self.is_demanded => std::slice::from_ref(&self.pair),
+            _ if self.has_pair() => {
                 return Err(problem("cannot combine cert_file or key_file with certs"));
             }
             pairs => pairs,
@@ -291,17 +304,6 @@ fn sha256(text: &str) -> Result<[u8; 32], String> {
     let digits = digits.filter(|digits| digits.len() == 64);
     let digits = digits.ok_or("must be SHA-256 hashes of public keys, in 64 hex digits each")?;
     Ok(std::array::from_fn(|index| (digits[2 * index] << 4 | digits[2 * index + 1]) as u8))
-}
-
-pub(super) fn seconds(field: &Field) -> Result<Duration, Problem> {
-    let seconds = match field.value.data {
-        Data::Integer(seconds) => seconds as f64,
-        Data::Float(seconds) => seconds,
-        Data::String(_) => return field.duration(),
-        _ => return Err(field.wrong_type("seconds or a duration")),
-    };
-    let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|it| *it <= duration::MAX);
-    timeout.ok_or_else(|| field.invalid("is negative or too long"))
 }
 
 fn handshake_first(field: &Field) -> Result<HandshakeFirst, Problem> {

@@ -50,8 +50,8 @@ impl TlsDraft {
             TlsFlag::HttpsPort(port) => self.https.port = port,
             TlsFlag::Enable(false) => self.off = true,
             TlsFlag::Enable(true) => (self.off, _) = (false, self.block()),
-            TlsFlag::Verify(false) if self.block.is_none() => {}
-            TlsFlag::Verify(on) => self.block().verify = on,
+            TlsFlag::Verify(false) => self.block.iter_mut().for_each(|it| it.verify = false),
+            TlsFlag::Verify(true) => self.block().verify = true,
             TlsFlag::Certificate(path) => {
                 self.block().pairs.clear();
                 self.block().pair.certificate = file("--tlscert", path);
@@ -62,7 +62,9 @@ impl TlsDraft {
     }
 
     fn block(&mut self) -> &mut Block {
-        self.block.get_or_insert_default()
+        let block = self.block.get_or_insert_default();
+        block.is_demanded = true;
+        block
     }
 
     /// Moves an HTTPS port into `monitor`, and returns whether there was one.
@@ -79,10 +81,14 @@ impl TlsDraft {
         true
     }
 
-    pub fn finish(&mut self, report: &mut Report) -> Option<TlsOptions> {
+    pub fn finish(&mut self, is_optional: bool, report: &mut Report) -> Option<TlsOptions> {
         let block = self.block.as_mut()?;
         block.has_flags = true;
         if !self.off {
+            // Behind a proxy that ends TLS, an empty block only tells clients that they may use it.
+            if !is_optional {
+                block.advise_if_bare(report);
+            }
             return block.load().map_err(|problem| report.error(problem)).ok();
         }
         if block.map_users {

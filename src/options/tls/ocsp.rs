@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use midge_conf::Data;
 
-use super::block::seconds;
 use crate::options::draft::Draft;
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
@@ -29,16 +28,18 @@ const CACHE: &[Key<(CacheSettings, bool)>] = &[
         set(&mut c.0.folder, f.path()?.unwrap_or(CacheSettings::default().folder))
     }),
     key(&["preserve_revoked"], |c, f| set(&mut c.0.preserves_revoked, f.expect_bool()?)),
-    key(&["save_interval"], |c, f| set(&mut c.0.save_interval, seconds(f)?.max(SAVE_INTERVAL_MIN))),
+    key(&["save_interval"], |c, f| {
+        set(&mut c.0.save_interval, f.seconds()?.max(SAVE_INTERVAL_MIN))
+    }),
 ];
 
 const PEER: &[Key<(PeerRules, bool)>] = &[
     key(&["verify"], |p, f| set(&mut p.1, f.expect_bool()?)),
     key(&["ca_timeout"], |p, f| {
-        set(&mut p.0.timeout, unless_zero(seconds(f)?).unwrap_or(PeerRules::DEFAULT.timeout))
+        set(&mut p.0.timeout, unless_zero(f.seconds()?).unwrap_or(PeerRules::DEFAULT.timeout))
     }),
-    key(&["allowed_clockskew"], |p, f| set(&mut p.0.clock_skew, seconds(f)?)),
-    key(&["cache_ttl_when_next_update_unset"], |p, f| set(&mut p.0.lifetime, seconds(f)?)),
+    key(&["allowed_clockskew"], |p, f| set(&mut p.0.clock_skew, f.seconds()?)),
+    key(&["cache_ttl_when_next_update_unset"], |p, f| set(&mut p.0.lifetime, f.seconds()?)),
     key(&["warn_only"], |p, f| set(&mut p.0.only_warns, f.expect_bool()?)),
     key(&["unknown_is_good"], |p, f| set(&mut p.0.allows_unknown, f.expect_bool()?)),
     key(&["allow_when_ca_unreachable"], |p, f| set(&mut p.0.allows_unreachable, f.expect_bool()?)),

@@ -49,6 +49,9 @@ const VALID: &[&str] = &[
     "leafnodes { remotes: [{ URL, request_isolation: true, ignore_discovered_servers: true }] }",
     "leafnodes { remotes: [{ URL, tls { handshake_first: true }, first_info_timeout: '5s' }] }",
     "leafnodes { remotes: [{ URL, ws_compression: false, jetstream_cluster_migrate: false }] }",
+    "leafnodes { remotes: [{ URL, js_cluster_migrate { note: unknown } }] }",
+    "leafnodes { LISTEN, tls { handshake_first: true } }",
+    "cluster { LISTEN, tls { ca_file: own.pem } }, gateway { name: a, LISTEN, tls {} }",
     "connect_error_reports: 10, reconnect_error_reports: 0",
     "default_js_domain { A: hub, '$G': '' }",
 ];

@@ -249,6 +249,15 @@ fn the_system_accounts_own_users_fill_an_empty_store() {
     }
 }
 
+#[test]
+fn an_unknown_key_of_a_resolver_stops_nothing() {
+    let (realm, resolver) = (Realm::new(), "resolver { type: full, dir: jwt, intervall: '1m' }");
+    realm.on_both(resolver, &[], |server| drop(realm.admin(server)));
+    on_each([MIDGE], &realm.config(resolver, &[]), |server| {
+        server.expect_log(r#"unknown field "intervall"; did you mean "interval"?"#);
+    });
+}
+
 /// nats-server goes on with the JWT that it has loaded.
 #[test]
 fn a_reload_reads_replaced_files() {

@@ -53,6 +53,10 @@ fn what_nats_server_takes_is_valid() {
         "authorization { P = { pub: a }, users: [{ user: a, permission: $P }] }",
         "authorization { user: a, auth_callout { issuer: ACCOUNT_KEY, auth_users: [a] } }",
         "authorization { auth_hook { issuer: ACCOUNT_KEY, users: [a], acc: A, key: CURVE_KEY } }",
+        "authorization { PASS = p, users: [{ user: a, password: $PASS }] }",
+        "authorization { password: p }, accounts { A { users: [{ user: a }] } }",
+        "leafnodes { authorization { PASS = p, users: [{ user: a, password: $PASS }] } }",
+        "websocket { authorization { timeout: 90 } }, mqtt { authorization { timeout: 90 } }",
         "user clients: standard",
         "user connection_types: [WEBSOCKET, leafnode_ws, MQTT_WS, IN_PROCESS]",
         "user authorization { import: a, export: [b, 'c q.*'] }",
@@ -66,6 +70,7 @@ fn what_nats_server_takes_is_valid() {
         "accounts { S {} }, system: S",
         "accounts { A { nkey: ACCOUNT_KEY, jetstream: false } }",
         "accounts { A { limits { max_conn: 0, max_subs: -1, max_pay: 1KB } } }",
+        "accounts { A { msg_trace {} } }",
         "no_system_account: false",
         "export stream: '>', accounts: [B]",
         "export stream: a, accounts: []",
@@ -73,6 +78,7 @@ fn what_nats_server_takes_is_valid() {
         "export service: a, latency: results",
         "export service: a, latency { subject: results, sampling: '25%' }",
         "export service: a, latency { subject: results, sampling: Headers }",
+        "export service: a, latency { subject: results, note: unknown }",
         "import stream { account: A, subject: 's.*' }, prefix: 'p.'",
         "import stream { account: A, subject: 's.*.*' }, to: 't.$2.$1'",
         "import stream { account: A, subject: own.B }",
@@ -181,6 +187,8 @@ fn a_name_that_stands_for_nothing_stops_the_start() {
 fn midge_refuses_what_would_be_unsafe_or_means_nothing() {
     let configs = [
         "authorization { password: p }",
+        "authorization { password: p, users: [] }",
+        "leafnodes { authorization { password: p } }",
         "authorization { timeout: -1 }",
         "accounts { 'two words' {} }",
         "accounts: 1",
@@ -189,6 +197,21 @@ fn midge_refuses_what_would_be_unsafe_or_means_nothing() {
     ];
     assert_verdicts(&[Kind::NatsServer], &configs, 0);
     assert_verdicts(&[Kind::Midge(1)], &configs, 1);
+}
+
+#[test]
+fn a_variable_named_like_the_password_lets_only_its_users_in() {
+    let config = "authorization { PASS = p, users: [{ user: a, password: $PASS }] }";
+    for kind in BOTH {
+        let server = launch(kind, config).start();
+        server.client_with(json!({ "user": "a", "pass": "p" }));
+        for login in [json!({}), json!({ "pass": "p" }), json!({ "user": "b", "pass": "p" })] {
+            server
+                .dial()
+                .send(format!("CONNECT {login}\r\n"))
+                .expect_error("Authorization Violation");
+        }
+    }
 }
 
 #[test]

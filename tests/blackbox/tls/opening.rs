@@ -52,6 +52,33 @@ fn info_and_varz_say_what_is_required() {
 }
 
 #[test]
+fn an_empty_block_offers_the_tls_that_a_proxy_in_front_provides() {
+    let config = "tls {}, allow_non_tls: true";
+    on_both(config, |server| {
+        assert_fields(&server.dial().info, json!({"tls_available": true, "tls_required": null}));
+        assert!(!dialler().gets_in(server));
+        server.expect_serving();
+        assert!(!server.log().contains("every handshake"));
+    });
+    for kind in BOTH {
+        launch(kind, config).args(["-t"]).run().expect_success();
+        launch(kind, config).args(["--tlsverify"]).run().expect_failure(&["cert"]);
+    }
+}
+
+#[test]
+fn a_block_without_a_certificate_lets_nobody_in() {
+    let config = format!("tls {{ {VERIFY} }}");
+    on_both(&config, |server| {
+        assert!(!dialler().showing(&CA.client("ann")).gets_in(server));
+        let mut plain = greeted(server);
+        plain.write_all(b"CONNECT {}\r\nPING\r\n").unwrap();
+        assert!(!last_words(plain).contains("PONG"));
+    });
+    launch(MIDGE, &config).start().expect_log("every handshake will fail");
+}
+
+#[test]
 fn plain_text_on_a_tls_port_does_nothing() {
     on_both(&(block("") + "debug: true"), |server| {
         let mut reader = dialler().client(server);

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Api, BOTH};
 use crate::jetstream::ENABLED;
+use crate::support::links::Port;
 use crate::support::{Finished, Kind, Launch, assert_contains, assert_fields, on_each};
 
 fn check(kind: Kind, config: &str) -> Finished {
@@ -106,6 +107,20 @@ fn accounts_cannot_be_promised_more_than_the_server_may_use() {
             launch(400).start();
             launch(401).run().expect_failure(&[&format!("insufficient {resource} resources")]);
         }
+    }
+}
+
+#[test]
+fn in_a_cluster_an_account_may_be_promised_more_than_one_server_has() {
+    let peer = Port::reserve();
+    let config = format!(
+        "server_name: a, jetstream {{ store_dir: store, max_mem: 1MB, max_file: 1MB }}
+        cluster {{ name: east, listen: '127.0.0.1:-1', routes: ['nats://{peer}'] }}
+        accounts {{ A {{ jetstream {{ max_mem: 3MB, max_file: 3MB }} }} }}"
+    );
+    for kind in BOTH {
+        check(kind, &config).expect_success();
+        Launch::of(kind).config(&config).start().expect_serving();
     }
 }
 
