@@ -14,7 +14,7 @@ use crate::support::pki::Certificate;
 use crate::support::tls::Dialler;
 use crate::support::{Connection, Kind, Launch, PATIENCE, Server, get, poll};
 
-/// docs/monitoring.md gives the reasons.
+/// docs/trust.md lists these differences.
 const ONLY_OURS: &[&str] = &["midge_version", "shard", "quiet"];
 #[rustfmt::skip]
 const ONLY_THEIRS: &[&str] = &[
