@@ -2,6 +2,8 @@
 //!
 //! [`Server`] embeds one in another program, and [`run`] is the whole `midge` command.
 
+#![warn(unsafe_code)]
+
 mod accounts;
 mod auth;
 mod client;

@@ -21,6 +21,8 @@
 //! in, though it can make nothing panic. A replica's id must never outlive any of what that replica
 //! has written, and no two servers may have the same [`ServerId`].
 
+#![forbid(unsafe_code)]
+
 mod group;
 mod host;
 mod ids;

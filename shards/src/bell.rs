@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+
+use rustix::event::{EventfdFlags, eventfd};
 
 /// An eventfd that the shard's ring polls. Each write makes a completion, so nobody need read it.
 #[derive(Clone, Debug)]
@@ -11,7 +13,7 @@ pub struct Bell(Arc<File>);
 
 impl Bell {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(Arc::new(eventfd()?.into())))
+        Ok(Self(Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?.into())))
     }
 
     pub fn ring(&self) {
@@ -22,14 +24,5 @@ impl Bell {
 impl AsFd for Bell {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
-    }
-}
-
-fn eventfd() -> io::Result<OwnedFd> {
-    // SAFETY: The call takes no pointer.
-    match unsafe { libc::eventfd(0, libc::EFD_CLOEXEC) } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: The descriptor is new, so it has no other owner.
-        fd => Ok(unsafe { OwnedFd::from_raw_fd(fd) }),
     }
 }

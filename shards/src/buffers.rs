@@ -5,7 +5,6 @@
 use std::io;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU16, Ordering};
 
 use io_uring::types::BufRingEntry;
 use io_uring::{IoUring, cqueue};
@@ -110,9 +109,8 @@ impl ReceiveBuffers {
             entry.set_bid(id);
             self.tail = self.tail.wrapping_add(1);
         }
-        // SAFETY: The tail is an aligned field of the first entry, which only we write.
-        let tail = unsafe { AtomicU16::from_ptr(BufRingEntry::tail(entries).cast_mut()) };
-        tail.store(self.tail, Ordering::Release);
+        // SAFETY: The ring is registered, and every entry up to the tail has just been filled in.
+        unsafe { BufRingEntry::publish_tail(entries, self.tail) };
     }
 }
 

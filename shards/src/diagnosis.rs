@@ -3,6 +3,8 @@
 
 use std::{fs, io};
 
+use rustix::process::{Resource, getrlimit};
+
 const KERNEL_MIN: (u32, u32) = (6, 1);
 const CAP_IPC_LOCK: u32 = 14;
 const CAP_SYS_ADMIN: u32 = 21;
@@ -38,26 +40,20 @@ struct Facts {
     /// The text of `/proc/self/status`.
     status: String,
     /// In bytes. `None` is no limit.
-    locked_memory_max: Option<libc::rlim_t>,
-    descriptors_max: Option<libc::rlim_t>,
+    locked_memory_max: Option<u64>,
+    descriptors_max: Option<u64>,
 }
 
 impl Facts {
     fn gather() -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
-        let soft_limit = |resource| {
-            let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-            // SAFETY: `limit` is valid for the write.
-            let known = unsafe { libc::getrlimit(resource, &mut limit) } == 0;
-            (known && limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
-        };
         Self {
             release: read("/proc/sys/kernel/osrelease").trim().into(),
             disabled: read("/proc/sys/kernel/io_uring_disabled").trim().parse().ok(),
             group: read("/proc/sys/kernel/io_uring_group").trim().parse().ok(),
             status: read("/proc/self/status"),
-            locked_memory_max: soft_limit(libc::RLIMIT_MEMLOCK),
-            descriptors_max: soft_limit(libc::RLIMIT_NOFILE),
+            locked_memory_max: getrlimit(Resource::Memlock).current,
+            descriptors_max: getrlimit(Resource::Nofile).current,
         }
     }
 

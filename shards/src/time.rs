@@ -14,6 +14,7 @@ impl Instant {
 
     /// Reads the real clock. Only the edge may call this.
     pub fn now() -> Self {
+        // Through the C library, which finds the vDSO however the program was linked or started.
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: `time` is a valid place for the result, and this clock always exists.
         unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use rustix::process::{Resource, getrlimit};
+
 const LIST: &str = "/proc/self/fd";
 
 #[derive(Clone, Copy)]
@@ -13,12 +15,7 @@ pub struct Descriptors {
 impl Descriptors {
     /// `None` without `/proc`.
     pub fn count() -> Option<Self> {
-        let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: `limits` is valid for the write.
-        if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) } != 0 {
-            return None;
-        }
-        let limit = limits.rlim_cur;
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         // From Linux 6.2 the folder's size is the count. Before that, reading it takes one more.
         let open = match fs::metadata(LIST).ok()?.len() {
             0 => match fs::read_dir(LIST) {

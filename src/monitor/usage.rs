@@ -6,6 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::param::page_size;
+use rustix::time::{ClockId, clock_gettime};
+
 /// A shorter stretch would measure little but the request itself.
 const WINDOW_MIN: Duration = Duration::from_secs(1);
 
@@ -60,15 +63,11 @@ impl Meter {
         let mut text = [0; 256];
         let length = self.statm.as_ref()?.read_at(&mut text, 0).ok()?;
         let pages: u64 = str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
-        // SAFETY: `sysconf` takes no pointer, and has no precondition.
-        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
-        Some(pages * u64::try_from(page_bytes).ok()?)
+        Some(pages * page_size() as u64)
     }
 }
 
 fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    let time = clock_gettime(ClockId::ProcessCPUTime);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{fs, io, process};
 
 use libc::pid_t;
+use rustix::process::{Pid, Signal, kill_process};
 
 /// The kernel keeps no more of a process's name.
 const NAME_BYTES_MAX: usize = 15;
@@ -12,19 +13,19 @@ const NAME_BYTES_MAX: usize = 15;
 pub fn send(program: &str, order: &str) -> Result<(), String> {
     let (command, target) = order.split_once('=').unwrap_or((order, ""));
     let signal = match command {
-        "reload" => libc::SIGHUP,
-        "term" => libc::SIGTERM,
-        "quit" => libc::SIGINT,
-        "stop" => libc::SIGKILL,
-        "reopen" => libc::SIGUSR1,
-        "ldm" => libc::SIGUSR2,
+        "reload" => Signal::HUP,
+        "term" => Signal::TERM,
+        "quit" => Signal::INT,
+        "stop" => Signal::KILL,
+        "reopen" => Signal::USR1,
+        "ldm" => Signal::USR2,
         _ => return Err(format!("unknown signal {command:?}")),
     };
     let mut failures = Vec::new();
     for pid in choose(program, target, Path::new("/proc"))? {
-        // SAFETY: It touches no memory. The pid is positive, so it names one process.
-        if unsafe { libc::kill(pid, signal) } != 0 {
-            failures.push(format!("signal {command:?} {pid}: {}", io::Error::last_os_error()));
+        let process = Pid::from_raw(pid).expect("only positive pids are chosen");
+        if let Err(error) = kill_process(process, signal) {
+            failures.push(format!("signal {command:?} {pid}: {error}"));
         }
     }
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) }

@@ -1,5 +1,7 @@
 //! Signals are blocked on every thread and taken by one, so that none interrupts a shard.
 
+#![expect(unsafe_code, reason = "neither std nor rustix can block a signal or wait for one")]
+
 use std::mem::MaybeUninit;
 use std::{io, ptr, thread};
 

@@ -28,8 +28,8 @@ impl Handshakes {
         let start = |_| {
             let (shakes, examiner) = (shakes.clone(), examiner.clone());
             thread::Builder::new().name("handshakes".into()).spawn(move || {
-                // SAFETY: The call takes no pointer. On Linux it affects this thread alone.
-                unsafe { libc::nice(NICENESS) };
+                // On Linux it affects this thread alone.
+                let _ = rustix::process::nice(NICENESS);
                 for shake in shakes.iter().filter(|shake| shake.deadline > Instant::now()) {
                     examiner.take(shake);
                 }

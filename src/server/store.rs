@@ -1,9 +1,6 @@
 //! Opens JetStream's store before any shard starts, and divides it among them.
 
-use std::ffi::CString;
 use std::fs;
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -111,29 +108,21 @@ impl Settings {
 
 /// The machine's, or what its cgroups allow if that is less.
 fn memory() -> u64 {
-    // SAFETY: These calls take no pointer.
-    let (pages, page_size) =
-        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    let machine = rustix::system::sysinfo();
+    let total = machine.totalram * u64::from(machine.mem_unit);
     let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let own = cgroups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default();
     let limit = |cgroup: &Path| {
         let file = Path::new("/sys/fs/cgroup").join(cgroup).join("memory.max");
         fs::read_to_string(file).ok()?.trim().parse().ok()
     };
-    Path::new(own).ancestors().filter_map(limit).fold((pages * page_size) as u64, u64::min)
+    Path::new(own).ancestors().filter_map(limit).fold(total, u64::min)
 }
 
 /// A filesystem that does not say is taken to have a terabyte, as nats-server takes it.
 fn free_space(directory: &Path) -> u64 {
-    let mut facts = MaybeUninit::<libc::statvfs>::uninit();
-    let Ok(path) = CString::new(directory.as_os_str().as_bytes()) else { return 1 << 40 };
-    // SAFETY: `path` is a C string, and `facts` is valid for the write.
-    if unsafe { libc::statvfs(path.as_ptr(), facts.as_mut_ptr()) } != 0 {
-        return 1 << 40;
-    }
-    // SAFETY: The call has filled it.
-    let facts = unsafe { facts.assume_init() };
-    if facts.f_blocks == 0 { 1 << 40 } else { facts.f_bavail.saturating_mul(facts.f_frsize) }
+    let facts = rustix::fs::statvfs(directory).ok().filter(|facts| facts.f_blocks > 0);
+    facts.map_or(1 << 40, |facts| facts.f_bavail.saturating_mul(facts.f_frsize))
 }
 
 /// As nats-server logs sizes.

@@ -2,6 +2,8 @@
 //!
 //! Every change is an entry. It is proposed, committed, and only then applied.
 
+#![forbid(unsafe_code)]
+
 mod blocks;
 mod change;
 mod checkpoint;

@@ -13,6 +13,7 @@ use std::rc::Rc;
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use slab::Slab;
+use socket2::SockRef;
 
 use crate::buffers::{self, Consumption, ReceiveBuffers};
 use crate::files::Transfers;
@@ -261,10 +262,8 @@ impl Sockets for Reactor {
     }
 
     fn limit_unsent(&mut self, id: SocketId, bytes: usize) {
-        let (fd, bytes) = (self.open(id).stream.as_raw_fd(), bytes as libc::c_int);
-        let (value, size) = ((&raw const bytes).cast(), size_of_val(&bytes) as libc::socklen_t);
-        // SAFETY: This reads one int. If it fails, the socket only holds more than we would like.
-        unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT, value, size) };
+        // If this fails, the socket only holds more than we would like.
+        let _ = SockRef::from(&self.open(id).stream).set_tcp_notsent_lowat(bytes as u32);
     }
 
     fn finish(&mut self, id: SocketId) -> usize {

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::rc::Rc;
+
+use rustix::fs::{AtFlags, OFlags, StatxFlags, fcntl_setfl, fstatfs, statx};
 
 use super::{Buffer, Disk, File, Open, Pending, SECTOR};
 
@@ -28,34 +29,21 @@ impl Descriptor {
     }
 
     pub(super) fn of(file: fs::File, how: Open) -> Self {
-        let is_direct = how.direct
-            && !only_pretends(&file)
-            // SAFETY: The call takes no pointer. It fails where there is no O_DIRECT.
-            && unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_DIRECT) } == 0;
+        // Setting the flag fails where there is no O_DIRECT.
+        let is_direct =
+            how.direct && !only_pretends(&file) && fcntl_setfl(&file, OFlags::DIRECT).is_ok();
         Self { file, is_direct }
     }
 }
 
 /// Whether the filesystem would accept O_DIRECT, and then not do it at our alignment.
 fn only_pretends(file: &fs::File) -> bool {
-    const STATX_DIOALIGN: u32 = 0x2000;
-    // `struct statx` as words, since not every C library has it.
-    const MASK: usize = 0;
-    const OFFSET_ALIGNMENT: usize = 39;
-    let mut status = [0u32; 64];
-    let fd = file.as_raw_fd();
-    // SAFETY: Zeroes are a valid `statfs`, and each call writes at most the structure it is given.
-    // One that fails leaves zeroes, which say nothing.
-    let filesystem = unsafe {
-        let (path, flags) = (c"".as_ptr(), libc::AT_EMPTY_PATH);
-        libc::syscall(libc::SYS_statx, fd, path, flags, STATX_DIOALIGN, status.as_mut_ptr());
-        let mut filesystem: libc::statfs = std::mem::zeroed();
-        libc::fstatfs(fd, &mut filesystem);
-        filesystem
-    };
-    let is_aligned = (1..=SECTOR as u32).contains(&status[OFFSET_ALIGNMENT]);
-    filesystem.f_type as u64 == libc::TMPFS_MAGIC as u64
-        || (status[MASK] & STATX_DIOALIGN != 0 && !is_aligned)
+    let is_tmpfs = fstatfs(file).is_ok_and(|it| it.f_type as u64 == libc::TMPFS_MAGIC as u64);
+    is_tmpfs
+        || statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN).is_ok_and(|status| {
+            status.stx_mask & StatxFlags::DIOALIGN.bits() != 0
+                && !(1..=SECTOR as u32).contains(&status.stx_dio_offset_align)
+        })
 }
 
 pub(super) fn done<T: 'static>(operation: impl FnOnce() -> io::Result<T>) -> Pending<T> {

@@ -2,9 +2,13 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::mem;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::mount::MountFlags;
+use rustix::process::{Resource, Rlimit, getegid, geteuid, setrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 #[derive(Clone, Debug)]
 pub enum Confinement {
@@ -25,13 +29,12 @@ pub enum Confinement {
 
 impl Confinement {
     pub(super) fn apply_to(self, command: &mut Command) {
-        // SAFETY: These take nothing and cannot fail.
-        let ids = unsafe { [libc::geteuid(), libc::getegid()] };
+        let ids = [geteuid().as_raw(), getegid().as_raw()];
         let maps = ids.map(|id| CString::new(format!("{id} {id} 1")).unwrap());
         let enter = move || match &self {
             Self::Cpus(cpus) => set_affinity(cpus),
-            Self::Descriptors(most) => set_limit(libc::RLIMIT_NOFILE as _, *most),
-            Self::LockedMemory(most) => set_limit(libc::RLIMIT_MEMLOCK as _, *most),
+            Self::Descriptors(most) => set_limit(Resource::Nofile, *most),
+            Self::LockedMemory(most) => set_limit(Resource::Memlock, *most),
             Self::IoUringFails(errno) => fail_system_call(libc::SYS_io_uring_setup, *errno),
             Self::Mount { kind, folder, options } => {
                 enter_namespaces(&maps).and_then(|()| mount(kind, folder, options))
@@ -44,28 +47,19 @@ impl Confinement {
 
 /// The CPUs that this test, and so its servers, may run on.
 pub fn allowed_cpus() -> Vec<usize> {
-    // SAFETY: All zeroes is an empty set, the kernel is given its true size, and no index passes it.
-    unsafe {
-        let mut set: libc::cpu_set_t = mem::zeroed();
-        check(libc::sched_getaffinity(0, size_of_val(&set), &mut set)).unwrap();
-        (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect()
-    }
+    let set = sched_getaffinity(None).unwrap();
+    (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect()
 }
 
 fn set_affinity(cpus: &[usize]) -> io::Result<()> {
-    // SAFETY: All zeroes is an empty set, `CPU_SET` checks its index, and the size is the true one.
-    unsafe {
-        let mut set: libc::cpu_set_t = mem::zeroed();
-        cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
-        check(libc::sched_setaffinity(0, size_of_val(&set), &set))
-    }
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|&cpu| set.set(cpu));
+    Ok(sched_setaffinity(None, &set)?)
 }
 
 /// Sets the hard limit too, or the server would just raise the soft one.
-fn set_limit(resource: libc::c_int, most: u64) -> io::Result<()> {
-    let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
-    // SAFETY: `limit` outlives the call.
-    check(unsafe { libc::setrlimit(resource as _, &limit) })
+fn set_limit(resource: Resource, most: u64) -> io::Result<()> {
+    Ok(setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?)
 }
 
 /// The maps keep the user and the group what they were.
@@ -77,23 +71,16 @@ fn enter_namespaces([users, groups]: &[CString; 2]) -> io::Result<()> {
         (c"/proc/self/uid_map", users),
         (c"/proc/self/gid_map", groups),
     ] {
-        // SAFETY: Both strings outlive the calls. A failed `open` makes the `write` fail.
-        let written = unsafe {
-            let file = libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
-            libc::write(file, text.as_ptr().cast(), text.count_bytes())
-        };
-        check(libc::c_int::from(written < 0))?;
+        let file = rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+        rustix::io::write(file, text.to_bytes())?;
     }
     Ok(())
 }
 
 fn mount(kind: &CStr, folder: &CStr, options: &CStr) -> io::Result<()> {
-    let [kind, folder, options] = [kind, folder, options].map(CStr::as_ptr);
-    // SAFETY: The strings outlive the calls. `mount` reports a folder that could not be made.
-    unsafe {
-        libc::mkdir(folder, 0o700);
-        check(libc::mount(kind, folder, kind, 0, options.cast()))
-    }
+    // `mount` reports a folder that could not be made.
+    let _ = rustix::fs::mkdir(folder, Mode::RWXU);
+    Ok(rustix::mount::mount(kind, folder, kind, MountFlags::empty(), options)?)
 }
 
 fn fail_system_call(number: libc::c_long, errno: i32) -> io::Result<()> {

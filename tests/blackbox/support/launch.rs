@@ -139,8 +139,7 @@ impl Launch {
 
     /// Under root, runs as `nobody`, from a copy of the program that `nobody` can reach.
     pub fn unprivileged(mut self) -> Self {
-        // SAFETY: `geteuid` takes nothing and cannot fail.
-        if unsafe { libc::geteuid() } == 0 {
+        if rustix::process::geteuid().is_root() {
             // Were the copy open in this process, another test's fork could keep it busy at exec.
             let copy = self.path("midge");
             let mut install = Command::new("install");

@@ -8,6 +8,9 @@ use std::sync::Once;
 use std::time::Duration;
 use std::{fs, panic, thread};
 
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, kill_process, prlimit, set_parent_process_death_signal,
+};
 use tempfile::NamedTempFile;
 
 use super::{assert_contains, eventually, poll};
@@ -30,11 +33,7 @@ impl Process {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdin(input);
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        let die_with_test = || {
-            // SAFETY: This option takes a number and touches no memory.
-            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
-            Ok(())
-        };
+        let die_with_test = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
         // SAFETY: The closure makes one system call, which is sound between fork and exec.
         unsafe { command.pre_exec(die_with_test) };
         let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -62,8 +61,9 @@ impl Process {
     #[track_caller]
     pub fn signal(&mut self, signal: libc::c_int) {
         assert_eq!(self.exit_status(), None, "it has exited already");
-        // SAFETY: `kill` touches no memory. The child is not reaped, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.pid() as libc::pid_t, signal) }, 0);
+        // The child is not reaped, so the id is still its own.
+        kill_process(Pid::from_child(&self.child), Signal::from_named_raw(signal).unwrap())
+            .unwrap();
         if signal == libc::SIGSTOP {
             // Its other threads run on until the one that takes the signal gets a CPU.
             eventually("every thread to stop", || self.is_stopped());
@@ -90,11 +90,8 @@ impl Process {
 
     /// From now on, its writes past this offset of any file fail. `None` lifts the limit.
     pub fn limit_file_size(&self, bytes: Option<u64>) {
-        let most = libc::RLIM_INFINITY;
-        let limit = libc::rlimit { rlim_cur: bytes.unwrap_or(most), rlim_max: most };
-        let (pid, no_old) = (self.pid() as libc::pid_t, std::ptr::null_mut());
-        // SAFETY: `limit` outlives the call, and the old one is not asked for.
-        assert_eq!(unsafe { libc::prlimit(pid, libc::RLIMIT_FSIZE, &limit, no_old) }, 0);
+        let limit = Rlimit { current: bytes, maximum: None };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Fsize, limit).unwrap();
     }
 
     /// The most memory that it has held at once, in bytes.

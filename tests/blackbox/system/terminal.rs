@@ -1,11 +1,14 @@
 //! A terminal for commands that draw on one.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, unlockpt};
+use rustix::stdio::{dup2_stdin, dup2_stdout};
+use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::support::Process;
 
@@ -22,22 +25,12 @@ impl Terminal {
         let options =
             options.read(true).write(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK);
         let screen = options.open("/dev/ptmx").unwrap();
-        let size = libc::winsize { ws_row: 60, ws_col: 250, ws_xpixel: 0, ws_ypixel: 0 };
-        let (own, flags) = (screen.as_raw_fd(), libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC);
-        // SAFETY: `own` is open, `size` outlives its call, and nothing else owns the new descriptor.
-        let theirs = unsafe {
-            assert_eq!((libc::unlockpt(own), libc::ioctl(own, libc::TIOCSWINSZ, &size)), (0, 0));
-            let theirs = libc::ioctl(own, libc::TIOCGPTPEER, flags);
-            assert!(theirs >= 0, "{}", io::Error::last_os_error());
-            OwnedFd::from_raw_fd(theirs)
-        };
-        let attach = move || {
-            for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO] {
-                // SAFETY: `dup2` touches no memory.
-                unsafe { libc::dup2(theirs.as_raw_fd(), stream) };
-            }
-            Ok(())
-        };
+        unlockpt(&screen).unwrap();
+        let size = Winsize { ws_row: 60, ws_col: 250, ws_xpixel: 0, ws_ypixel: 0 };
+        tcsetwinsize(&screen, size).unwrap();
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let theirs = ioctl_tiocgptpeer(&screen, flags).unwrap();
+        let attach = move || Ok(dup2_stdin(&theirs).and_then(|()| dup2_stdout(&theirs))?);
         // SAFETY: The closure only makes system calls, which is sound between fork and exec.
         unsafe { command.pre_exec(attach) };
         let process = Process::spawn(command.env("NO_COLOR", "1").env("TERM", "dumb"));
