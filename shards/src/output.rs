@@ -16,6 +16,8 @@ const LARGE: usize = 64 * 1024;
 const POOL_BYTES: usize = 4 << 20;
 /// Already more than a socket's send buffer takes.
 const PARCEL_CHUNKS: usize = 64;
+/// The same, for shared chunks, which may be far longer. TLS copies all that it is given.
+const PARCEL_BYTES: usize = PARCEL_CHUNKS * LARGE;
 
 #[derive(Default)]
 pub struct ChunkPool {
@@ -240,8 +242,16 @@ impl Output {
         self.sending = true;
         let mut chunks = SmallVec::new();
         if !self.queue.is_empty() {
-            chunks.reserve_exact(PARCEL_CHUNKS.min(self.queue.len() + 1));
-            chunks.extend(self.queue.drain(..self.queue.len().min(PARCEL_CHUNKS)));
+            let mut bytes = 0;
+            let count = (self.queue.iter().take(PARCEL_CHUNKS))
+                .take_while(|chunk| {
+                    let had_room = bytes < PARCEL_BYTES;
+                    bytes += chunk.bytes().len();
+                    had_room
+                })
+                .count();
+            chunks.reserve_exact(count + 1);
+            chunks.extend(self.queue.drain(..count));
         }
         // Behind a backlog the tail goes on filling: sealing it at every send would leave a slow
         // reader's queue full of half-empty chunks.
@@ -249,6 +259,11 @@ impl Output {
             chunks.extend(self.take_tail(pool));
         }
         Some(Parcel(chunks))
+    }
+
+    /// Ends the wait of `count` bytes of an emptied parcel, which must be settled without them.
+    pub fn discount(&mut self, count: usize) {
+        self.sealed -= count;
     }
 
     /// Takes back a parcel, of which the socket accepted `written` bytes.
@@ -319,6 +334,14 @@ mod tests {
             Chunk::Shared(_) => payload.len(),
         });
         assert!(held.sum::<usize>() < output.pending() * 9 / 8);
+    }
+
+    #[test]
+    fn a_parcel_of_shared_payloads_is_not_much_more_than_a_socket_takes() {
+        let (mut output, mut pool) = (Output::default(), ChunkPool::default());
+        let payload = Bytes::from(vec![7; PARCEL_BYTES / 3 + 1]);
+        (0..50).for_each(|_| output.append_shared(&mut pool, &payload));
+        assert_eq!(output.take_parcel(&mut pool).unwrap().slices().len(), 3);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! What lies between a link's bytes and its socket: nothing, TLS, or the road to TLS.
 
+use std::mem;
+
 use midge_shards::{ChunkPool, Instant, Output, Parcel};
 
 use super::tls::{Handshake, Session};
@@ -35,8 +37,8 @@ pub enum Stage {
 pub struct Secured {
     pub session: Box<Session>,
     wire: Output,
-    /// The plain bytes that `wire` stands for. They count as pending until it has all gone, so that
-    /// limits and deadlines mean the same with TLS as without.
+    /// The plain bytes that `wire` stands for. They count as pending, and fewer as it leaves, so
+    /// that limits and deadlines mean the same with TLS as without.
     encrypted: Option<(Parcel, usize)>,
     has_said_goodbye: bool,
 }
@@ -117,7 +119,7 @@ impl Secured {
                     return self.take_parcel(plain, pool, is_closing);
                 }
                 self.encrypted = Some((parcel, length));
-            } else if is_closing && !std::mem::replace(&mut self.has_said_goodbye, true) {
+            } else if is_closing && !mem::replace(&mut self.has_said_goodbye, true) {
                 self.session.close(&mut self.wire, pool);
             } else if self.session.wants_write() {
                 self.session.encrypt(std::iter::empty(), &mut self.wire, pool);
@@ -134,8 +136,13 @@ impl Secured {
         written: usize,
     ) {
         self.wire.settle(pool, parcel, written);
-        if let Some((parcel, length)) = self.encrypted.take_if(|_| self.wire.pending() == 0) {
+        let unsent = self.wire.pending();
+        if let Some((parcel, length)) = self.encrypted.take_if(|_| unsent == 0) {
             plain.settle(pool, parcel, length);
+        } else if let Some((_, length)) = &mut self.encrypted
+            && unsent < *length
+        {
+            plain.discount(mem::replace(length, unsent) - unsent);
         }
     }
 }

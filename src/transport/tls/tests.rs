@@ -4,10 +4,16 @@ use std::io::{ErrorKind, Read, Write};
 use std::iter;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use midge_shards::{ChunkPool, Output};
-use rustls::{AlertDescription, ClientConfig, ClientConnection, Error, HandshakeKind};
+use rustls::crypto::CipherSuiteCommon;
+use rustls::{
+    AlertDescription, ClientConfig, ClientConnection, Error, HandshakeKind, ServerConfig,
+    SupportedCipherSuite, Tls12CipherSuite, Tls13CipherSuite,
+};
 
 use super::*;
+use crate::transport::Secured;
 
 const TLS12_AND_13: [bool; 2] = [false, true];
 
@@ -40,6 +46,34 @@ impl Pair {
         let material = material();
         let config = dialler(&material, tls13);
         Self::shake(&TlsOptions::new(material, false).unwrap(), config, usize::MAX).unwrap()
+    }
+
+    /// The server's keys are good for only so many records.
+    fn with_keys_for(confidentiality_limit: u64, tls13: bool) -> Self {
+        let material = material();
+        let mut provider = algorithms::provider(&[], &[]);
+        let limited = |common: &_| CipherSuiteCommon { confidentiality_limit, ..*common };
+        for suite in &mut provider.cipher_suites {
+            *suite = match *suite {
+                SupportedCipherSuite::Tls12(it) => {
+                    let it = Tls12CipherSuite { common: limited(&it.common), ..*it };
+                    SupportedCipherSuite::Tls12(Box::leak(Box::new(it)))
+                }
+                SupportedCipherSuite::Tls13(it) => {
+                    let it = Tls13CipherSuite { common: limited(&it.common), ..*it };
+                    SupportedCipherSuite::Tls13(Box::leak(Box::new(it)))
+                }
+            };
+        }
+        let mut server = TlsOptions::new(material.clone(), false).unwrap();
+        let built = Arc::get_mut(&mut server.built).unwrap();
+        built.server = ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_cert_resolver(built.server.cert_resolver.clone())
+            .into();
+        Self::shake(&server, dialler(&material, tls13), usize::MAX).unwrap()
     }
 
     /// The client says `hello` as soon as it can. The server gets `piece` bytes at a time.
@@ -171,6 +205,54 @@ fn keys_change_when_the_peer_asks() {
         assert_eq!(hear(&mut pair.client, &wire).unwrap(), [7; 16 << 10]);
     }
     assert_eq!(pair.received, b"aaa");
+}
+
+#[test]
+fn spent_keys_are_replaced_even_as_the_peer_asks_for_new_ones() {
+    let (mut pair, mut random) = (Pair::with_keys_for(8, true), fastrand::Rng::with_seed(3));
+    let mut updates = 0;
+    for round in 0..200 {
+        if round >= 50 && random.u8(..8) == 0 {
+            pair.client.refresh_traffic_keys().unwrap();
+        }
+        let wire = pair.client_says(b"a");
+        assert_eq!(pair.decrypt(&wire), Ok(Flow::Open));
+        let wire = pair.encrypt([&[round; 16 << 10][..]]);
+        assert_eq!(hear(&mut pair.client, &wire).unwrap(), [round; 16 << 10]);
+        updates += count_records(&wire) - 1;
+        assert!(updates >= usize::from(round) / 8, "{updates} updates by round {round}");
+    }
+    assert_eq!(pair.received, [b'a'; 200]);
+}
+
+#[test]
+fn spent_keys_end_a_tls12_session_cleanly() {
+    let mut pair = Pair::with_keys_for(8, false);
+    let wire = Vec::from_iter((0..20).flat_map(|byte| pair.encrypt([&[byte][..]])));
+    // The handshake's last record was the first under these keys.
+    assert_eq!(hear(&mut pair.client, &wire).unwrap(), [0, 1, 2, 3, 4, 5, 6]);
+    assert!(pair.client.process_new_packets().unwrap().peer_has_closed());
+    assert_eq!(pair.decrypt(b"x"), Err(TlsError::Failed));
+}
+
+#[test]
+fn a_backlog_is_encrypted_in_parts_and_falls_as_the_socket_takes_it() {
+    const MIB: usize = 1 << 20;
+    let Pair { mut client, session, .. } = Pair::new(true);
+    let (mut plain, pool) = (Output::default(), &mut ChunkPool::default());
+    let payload = Bytes::from(vec![7; MIB]);
+    (0..12).for_each(|_| plain.append_shared(pool, &payload));
+
+    let (mut secured, mut heard) = (Secured::new(session, Output::default()), 0);
+    while let Some(parcel) = secured.take_parcel(&mut plain, pool, false) {
+        let mut wire = Vec::from_iter(parcel.slices()).concat();
+        wire.truncate(300_000);
+        heard += hear(&mut client, &wire).unwrap().len();
+        secured.settle(&mut plain, pool, parcel, wire.len());
+        // But for a record that is cut short, and the overhead of those behind it.
+        assert!(plain.pending().abs_diff(12 * MIB - heard) <= 16 << 10, "{heard} bytes were heard");
+    }
+    assert_eq!((heard, plain.pending()), (12 * MIB, 0));
 }
 
 #[test]
