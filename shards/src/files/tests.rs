@@ -64,10 +64,63 @@ fn a_short_write_goes_on_where_it_stopped() {
         let file = core.files().adopt(tempfile::tempfile().unwrap());
         let write = file.write_and_flush(0, Rc::new(vec![1, 2, 3]));
         // As if the kernel had taken one byte. It has not, so that byte stays zero.
-        file.transfers.borrow_mut().pretend(1);
+        file.transfers.borrow_mut().pretend(&[1], 0);
         finish(&mut core, write).await.unwrap();
         let (bytes, _) = finish(&mut core, file.read(0, vec![9; 3])).await.unwrap();
         assert_eq!(bytes, [0, 2, 3]);
+    });
+}
+
+#[test]
+fn a_read_or_a_write_that_is_put_off_is_made_again() {
+    on_a_shard(async |mut core| {
+        let file = core.files().adopt(tempfile::tempfile().unwrap());
+        for (byte, error) in [(1, libc::EAGAIN), (2, libc::EINTR)] {
+            let write = file.write_and_flush(0, Rc::new(vec![byte; 3]));
+            file.transfers.borrow_mut().pretend(&[-error, -libc::ECANCELED], 0);
+            finish(&mut core, write).await.unwrap();
+            let read = file.read(0, vec![0; 3]);
+            file.transfers.borrow_mut().pretend(&[-error], 0);
+            assert_eq!(finish(&mut core, read).await.unwrap(), (vec![byte; 3], 3));
+        }
+        let write = file.write(0, Rc::new(vec![3]));
+        (0..9).for_each(|_| file.transfers.borrow_mut().pretend(&[-libc::EAGAIN], 0));
+        assert_eq!(finish(&mut core, write).await.unwrap_err().raw_os_error(), Some(libc::EAGAIN));
+    });
+}
+
+#[test]
+fn a_failed_flush_is_never_made_again() {
+    on_a_shard(async |mut core| {
+        let file = core.files().adopt(tempfile::tempfile().unwrap());
+        for error in [libc::EIO, libc::EAGAIN, libc::EINTR] {
+            let flush = file.flush();
+            file.transfers.borrow_mut().pretend(&[-error], 0);
+            let write = file.write_and_flush(0, Rc::new(vec![7]));
+            file.transfers.borrow_mut().pretend(&[1, -error], 0);
+            for outcome in [flush, write] {
+                assert_eq!(
+                    finish(&mut core, outcome).await.unwrap_err().raw_os_error(),
+                    Some(error)
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn a_flush_that_was_cancelled_or_may_have_come_first_is_made_up_for() {
+    on_a_shard(async |mut core| {
+        // A real flush of it fails, which shows that there was one.
+        let file = core.files().adopt(fs::File::create("/dev/null").unwrap());
+        for (flushed, partial_submissions, is_flushed_again) in
+            [(0, 0, false), (-libc::ECANCELED, 0, true), (0, 1, true)]
+        {
+            let write = file.write_and_flush(0, Rc::new(vec![7]));
+            file.transfers.borrow_mut().pretend(&[1, flushed], partial_submissions);
+            let error = finish(&mut core, write).await.err().and_then(|it| it.raw_os_error());
+            assert_eq!(error, is_flushed_again.then_some(libc::EINVAL));
+        }
     });
 }
 

@@ -18,6 +18,8 @@ use crate::{Histogram, Instant};
 const LENGTH_MAX: usize = 1 << 30;
 /// No device has smaller sectors, so only the end of a file cuts a read between two of these.
 const SECTOR_MIN: usize = 512;
+/// Of a read or a write that the kernel has put off. One should do, as a worker makes the next try.
+const RETRIES_MAX: u8 = 8;
 
 pub enum Action {
     Read(Box<dyn Reading>),
@@ -56,6 +58,7 @@ pub struct Transfer {
     offset: u64,
     /// The bytes that have been read or written.
     done: usize,
+    retries: u8,
     action: Action,
     /// While a flush is linked behind its request.
     link: Option<Link>,
@@ -74,14 +77,14 @@ impl Transfer {
     pub(super) fn new(descriptor: Rc<Descriptor>, offset: u64, action: Action) -> Self {
         let flushes = matches!(action, Action::Write { is_flushed: true, .. } | Action::Flush(_));
         let flush_asked = flushes.then(Instant::now);
-        Self { descriptor, offset, done: 0, action, link: None, flush_asked }
+        Self { descriptor, offset, done: 0, retries: 0, action, link: None, flush_asked }
     }
 
     /// For what is left to do.
     fn request(&mut self) -> squeue::Entry {
         let fd = Fd(self.descriptor.file().as_raw_fd());
         let offset = self.offset + self.done as u64;
-        match &mut self.action {
+        let entry = match &mut self.action {
             Action::Read(reading) => {
                 let rest = &mut reading.buffer()[self.done..];
                 let length = rest.len().min(LENGTH_MAX) as u32;
@@ -93,12 +96,22 @@ impl Transfer {
                 opcode::Write::new(fd, rest.as_ptr(), length).offset(offset).build()
             }
             Action::Flush(_) => self.flush(),
-        }
+        };
+        if self.retries > 0 { entry.flags(squeue::Flags::ASYNC) } else { entry }
     }
 
     fn flush(&self) -> squeue::Entry {
         let fd = Fd(self.descriptor.file().as_raw_fd());
         opcode::Fsync::new(fd).flags(FsyncFlags::DATASYNC).build()
+    }
+
+    /// The kernel first tries a read or a write without waiting. It does not always try again by
+    /// itself when a device's queue was full, or a signal came.
+    fn is_put_off(&mut self, result: i32) -> bool {
+        let is_put_off =
+            matches!(-result, libc::EAGAIN | libc::EINTR) && self.retries < RETRIES_MAX;
+        self.retries += u8::from(is_put_off);
+        is_put_off
     }
 
     /// Takes a request's result, and says whether that was the last, and how it went.
@@ -139,11 +152,15 @@ impl Transfers {
         self.ready.push(self.all.insert(transfer));
     }
 
-    /// Answers the last request that is ready in the kernel's stead.
+    /// Answers the last request that is ready in the kernel's stead, and any flush linked behind it.
     #[cfg(test)]
-    pub(super) fn pretend(&mut self, result: i32) {
+    pub(super) fn pretend(&mut self, results: &[i32], partial_submissions: u64) {
         let slot = self.ready.pop().expect("one is ready");
-        self.complete((slot as u32) << 1, result, 0);
+        self.all[slot].link =
+            (results.len() > 1).then_some(Link { partial_submissions: 0, results: [None; 2] });
+        for (token, &result) in ((slot as u32) << 1..).zip(results) {
+            self.complete(token, result, partial_submissions);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -176,14 +193,20 @@ impl Transfers {
     pub fn complete(&mut self, token: u32, mut result: i32, partial_submissions: u64) {
         let slot = token as usize >> 1;
         let transfer = &mut self.all[slot];
-        let mut owes_flush = false;
+        let (mut is_of_flush, mut owes_flush) =
+            (matches!(transfer.action, Action::Flush(_)), false);
         if let Some(link) = &mut transfer.link {
             link.results[token as usize & 1] = Some(result);
             let [Some(written), Some(flushed)] = link.results else { return };
             let is_cancelled = flushed == -libc::ECANCELED;
-            result = if flushed < 0 && !is_cancelled { flushed } else { written };
+            is_of_flush = flushed < 0 && !is_cancelled;
+            result = if is_of_flush { flushed } else { written };
             // If the kernel took the two apart, the flush may have come first.
             owes_flush = is_cancelled || link.partial_submissions != partial_submissions;
+        }
+        // Never a flush: the kernel reports a failure once, and a second flush would pass.
+        if !is_of_flush && transfer.is_put_off(result) {
+            return self.ready.push(slot);
         }
         let Some(result) = transfer.advance(result) else { return self.ready.push(slot) };
         let Transfer { descriptor, done, action, flush_asked, .. } = self.all.remove(slot);
