@@ -16,6 +16,8 @@ mod leading;
 mod membership;
 mod output;
 mod report;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 use fastrand::Rng;
