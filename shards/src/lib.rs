@@ -8,6 +8,8 @@ pub mod cpus;
 mod diagnosis;
 pub mod files;
 mod histogram;
+#[cfg(test)]
+mod interruptions;
 mod load;
 pub mod mesh;
 mod output;

@@ -42,13 +42,20 @@ pub enum Input {
 #[derive(Clone, Debug)]
 pub struct Span {
     pub(crate) range: Range<usize>,
-    pub(crate) epoch: u64,
+    pub(crate) epoch: Epoch,
+}
+
+/// One reactor's time between two returns of its buffers to the kernel. The default is nobody's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Epoch {
+    pub reactor: u64,
+    pub count: u64,
 }
 
 impl Span {
     /// For an implementation of [`Sockets`] that keeps its own bytes.
     pub fn new(range: Range<usize>) -> Self {
-        Self { range, epoch: 0 }
+        Self { range, epoch: Epoch::default() }
     }
 
     pub fn range(&self) -> Range<usize> {

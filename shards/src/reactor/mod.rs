@@ -4,11 +4,12 @@
 mod uring;
 
 use std::cell::RefCell;
-use std::io;
-use std::mem;
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, AsRawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{io, mem, process};
 
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
@@ -17,6 +18,7 @@ use socket2::SockRef;
 
 use crate::buffers::{self, Consumption, ReceiveBuffers};
 use crate::files::Transfers;
+use crate::socket::Epoch;
 use crate::{Bell, Completions, Input, Instant, Parcel, Sent, SocketId, Sockets, Span};
 pub(crate) use uring::{Token, Uring};
 
@@ -30,8 +32,7 @@ pub struct Reactor {
     bell: Bell,
     bell_is_polled: bool,
     generation: u32,
-    /// Counts the times that buffers went back to the kernel. Zero is never ours.
-    epoch: u64,
+    epoch: Epoch,
 }
 
 /// Keeps its slot, descriptor and parcel until the kernel is done with them, even once closed.
@@ -40,7 +41,7 @@ struct Socket {
     generation: u32,
     receive: Receive,
     wants_input: bool,
-    /// The epoch in which it last got a buffer.
+    /// The count of the epoch in which it last got a buffer.
     last_fed: u64,
     sending: Option<Sending>,
     closed: bool,
@@ -62,7 +63,11 @@ struct Sending {
 impl Reactor {
     /// Must be called on the thread that will use the result.
     pub(crate) fn new(bell: Bell, preferred: Consumption) -> io::Result<Self> {
-        let uring = Uring::new()?;
+        Self::on(Uring::new()?, bell, preferred)
+    }
+
+    fn on(uring: Uring, bell: Bell, preferred: Consumption) -> io::Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
         // SAFETY: Dropping the reactor waits for every receive to end.
         let register = |consumption| unsafe { ReceiveBuffers::register(&uring.ring, consumption) };
         let buffers = match register(preferred) {
@@ -80,13 +85,13 @@ impl Reactor {
             bell,
             bell_is_polled: false,
             generation: 0,
-            epoch: 1,
+            epoch: Epoch { reactor: NEXT.fetch_add(1, Ordering::Relaxed), count: 1 },
         })
     }
 
     /// Hands the kernel all that was asked for, then sleeps until a completion or `deadline`.
     pub(crate) fn submit(&mut self, deadline: Instant) {
-        self.epoch += 1;
+        self.epoch.count += 1;
         self.buffers.recycle();
         self.settle_receives();
         // SAFETY: Dropping the reactor waits for every transfer to end.
@@ -138,11 +143,13 @@ impl Reactor {
         }
         let end = match -completion.result() {
             ..0 => {
-                socket.last_fed = self.epoch;
+                socket.last_fed = self.epoch.count;
                 // Joined, two receives in a row leave no message cut in half between them.
                 match into.inputs.last_mut() {
                     Some((last, Input::Bytes(span)))
-                        if *last == id && span.range.end == range.start =>
+                        if *last == id
+                            && span.epoch == self.epoch
+                            && span.range.end == range.start =>
                     {
                         span.range.end = range.end;
                     }
@@ -185,6 +192,18 @@ impl Reactor {
         assert!(socket.generation == id.generation && !socket.closed, "used a closed socket");
         socket
     }
+
+    /// Closes every socket, and waits until the kernel has let go of our memory.
+    fn wind_down(&mut self) {
+        let open = self.sockets.iter().filter(|(_, socket)| !socket.closed);
+        let open = open
+            .map(|(slot, socket)| SocketId { slot: slot as u32, generation: socket.generation });
+        open.collect::<Vec<_>>().into_iter().for_each(|id| self.close(id));
+        while !self.sockets.is_empty() || !self.transfers.borrow().is_empty() {
+            self.submit(Instant::NEVER);
+            self.reap(&mut Completions::default());
+        }
+    }
 }
 
 impl Sockets for Reactor {
@@ -223,7 +242,7 @@ impl Sockets for Reactor {
     #[inline]
     fn bytes(&self, span: &Span) -> &[u8] {
         assert_eq!(span.epoch, self.epoch, "received bytes were kept past their turn");
-        // SAFETY: Only this reactor makes spans with an epoch, and it has not recycled since.
+        // SAFETY: By its epoch this reactor claimed the span, and has not recycled since.
         unsafe { self.buffers.bytes(span.range()) }
     }
 
@@ -282,20 +301,17 @@ impl Sockets for Reactor {
         (socket.closed, socket.wants_input) = (true, false);
         // This ends whatever is in flight. It fails only if a reset has done that already.
         let _ = socket.stream.shutdown(Shutdown::Both);
+        // But a multishot receive that is woken for data at the same time may take only that.
+        self.unsettled.push(id.slot);
         self.free_if_done(id.slot);
     }
 }
 
 impl Drop for Reactor {
-    /// Waits until the kernel has let go of our memory.
     fn drop(&mut self) {
-        let open = self.sockets.iter().filter(|(_, socket)| !socket.closed);
-        let open = open
-            .map(|(slot, socket)| SocketId { slot: slot as u32, generation: socket.generation });
-        open.collect::<Vec<_>>().into_iter().for_each(|id| self.close(id));
-        while !self.sockets.is_empty() || !self.transfers.borrow().is_empty() {
-            self.submit(Instant::NEVER);
-            self.reap(&mut Completions::default());
+        // Unwinding from here would free memory that the kernel still reads and writes.
+        if catch_unwind(AssertUnwindSafe(|| self.wind_down())).is_err() {
+            process::abort();
         }
     }
 }

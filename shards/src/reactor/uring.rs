@@ -55,14 +55,18 @@ pub struct Uring {
 
 impl Uring {
     pub fn new() -> io::Result<Self> {
+        Self::with_room(SUBMISSIONS, COMPLETIONS)
+    }
+
+    pub fn with_room(submissions: u32, completions: u32) -> io::Result<Self> {
         // Not DEFER_TASKRUN: completions must also be posted while the thread sleeps in glommio.
         let ring = IoUring::builder()
             .setup_single_issuer()
             .setup_coop_taskrun()
             .setup_taskrun_flag()
             .setup_submit_all()
-            .setup_cqsize(COMPLETIONS)
-            .build(SUBMISSIONS)?;
+            .setup_cqsize(completions)
+            .build(submissions)?;
         // Otherwise an idle server shows as waiting for the disk.
         let no_iowait = ring.params().is_feature_no_iowait();
         let sleep_flags = if no_iowait { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
@@ -170,6 +174,7 @@ fn check(result: io::Result<usize>) {
         // The kernel keeps what it could not take or post, and the loop comes round again.
         Ok(_) | Err(Some(libc::ETIME | libc::EINTR | libc::EAGAIN | libc::EBUSY)) => {}
         Err(Some(libc::ENOMEM)) => std::thread::yield_now(),
+        // Among these is EBADR: it had no memory to keep a completion, which nothing can bring back.
         Err(_) => panic!("io_uring_enter failed: {result:?}"),
     }
 }
