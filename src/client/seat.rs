@@ -35,6 +35,12 @@ impl Seating {
         });
         (ShardId(shard as u16), seat)
     }
+
+    /// The shards that have a connection.
+    pub fn occupied(&self) -> Vec<ShardId> {
+        let shards = (0..).map(ShardId).zip(&self.taken);
+        shards.filter(|(_, taken)| taken.load(Ordering::Relaxed) > 0).map(|(id, _)| id).collect()
+    }
 }
 
 impl Drop for Seat {
@@ -54,6 +60,7 @@ mod tests {
         let placed = seats.iter().map(|(shard, seat)| seat.as_ref().map(|_| shard.0));
         assert!(placed.eq([Some(0), Some(1), Some(2), Some(0), None]));
         seats.remove(2);
+        assert_eq!(seating.occupied(), [ShardId(0), ShardId(1)]);
         assert!(matches!(seating.seat(), (ShardId(2), Some(_))));
     }
 }

@@ -4,6 +4,7 @@
 //! server on the same port.
 
 use std::io::{self, ErrorKind};
+use std::iter;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +17,9 @@ use tracing::error;
 
 const RETRY_MIN: Duration = Duration::from_millis(10);
 const RETRY_MAX: Duration = Duration::from_secs(1);
+const GROUP_MAX: usize = 1024;
+
+type Accepted = (TcpStream, SocketAddr);
 
 /// Accepts until it is dropped.
 pub struct Acceptor {
@@ -29,10 +33,11 @@ pub struct Acceptor {
 pub struct Cids(Arc<AtomicU64>);
 
 impl Acceptor {
+    /// `place` gets all the connections that were waiting, so that a crowd shares its costs.
     pub fn start(
         kind: &'static str,
         listener: TcpListener,
-        place: impl FnMut(TcpStream, SocketAddr) + Send + 'static,
+        place: impl FnMut(Vec<Accepted>) + Send + 'static,
     ) -> io::Result<Self> {
         let listener = Arc::new(listener);
         let (running, stopped) = crossbeam_channel::bounded(0);
@@ -62,15 +67,15 @@ impl Cids {
 fn accept(
     kind: &str,
     listener: &TcpListener,
-    mut place: impl FnMut(TcpStream, SocketAddr),
+    mut place: impl FnMut(Vec<Accepted>),
     stopped: &Receiver<()>,
 ) {
     let mut retry = RETRY_MIN;
     loop {
-        match listener.accept() {
-            Ok((stream, address)) => {
+        match next_group(listener) {
+            Ok(group) => {
                 retry = RETRY_MIN;
-                place(stream, SocketAddr::new(address.ip().to_canonical(), address.port()));
+                place(group);
             }
             Err(_) if stopped.try_recv().is_err_and(|error| error.is_disconnected()) => return,
             Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
@@ -82,6 +87,35 @@ fn accept(
                 }
                 retry = RETRY_MAX.min(retry * 2);
             }
+        }
+    }
+}
+
+/// Waits for one connection, and takes those behind it too.
+fn next_group(listener: &TcpListener) -> io::Result<Vec<Accepted>> {
+    listener.set_nonblocking(false)?;
+    let first = listener.accept()?;
+    listener.set_nonblocking(true)?;
+    // A failure that lasts is met again by the next call.
+    let others = iter::from_fn(|| listener.accept().ok());
+    let canonical = |(stream, address): Accepted| {
+        (stream, SocketAddr::new(address.ip().to_canonical(), address.port()))
+    };
+    Ok(iter::once(first).chain(others).take(GROUP_MAX).map(canonical).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn those_that_wait_are_taken_together_and_in_order() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        for count in [3, 1] {
+            let dial = |_| TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let callers = Vec::from_iter((0..count).map(dial));
+            let taken = next_group(&listener).unwrap().into_iter().map(|(_, address)| address);
+            assert!(taken.eq(callers.iter().map(|caller| caller.local_addr().unwrap())));
         }
     }
 }

@@ -3,15 +3,21 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tracing::{info, warn};
 
 use super::acceptor::{Acceptor, Cids};
+use super::shards::await_input_handled;
 use super::{StartError, entropy, open};
 use crate::client::{Arrival, Seating};
 use crate::identity::host_and_port;
 use crate::options::{Entrance, Options};
 use crate::shard::{Mailbox, Word};
+
+/// How long a shard that is stuck may keep newcomers from the others. Clients give up on a server
+/// after two seconds.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Bound before the shards start, since the server's identity names their ports.
 pub struct Entrances {
@@ -59,11 +65,20 @@ impl Entrances {
                 Entrance::WebSocket => "Websocket",
                 Entrance::Mqtt => "MQTT",
             };
-            let acceptor = Acceptor::start(name, listener, move |stream, address| {
-                let (shard, seat) = seating.lock().expect("seating does not panic").seat();
-                let (cid, nonce) = (cids.next(), entropy());
-                let arrival = Arrival { cid, address, entrance, seat, nonce };
-                shards[shard.index()].tell(Word::Place(stream, arrival));
+            let acceptor = Acceptor::start(name, listener, move |group| {
+                let seating = || seating.lock().expect("seating does not panic");
+                // Programs subscribe without a PING, then connect again and publish. On a busy
+                // machine the newcomer's shard could do all that before the other's gets a CPU.
+                if shards.len() > 1 {
+                    let occupied = seating().occupied();
+                    await_input_handled(occupied.iter().map(|id| &shards[id.index()]), PATIENCE);
+                }
+                for (stream, address) in group {
+                    let (shard, seat) = seating().seat();
+                    let (cid, nonce) = (cids.next(), entropy());
+                    let arrival = Arrival { cid, address, entrance, seat, nonce };
+                    shards[shard.index()].tell(Word::Place(stream, arrival));
+                }
             })?;
             announce(entrance, port, options);
             Ok(acceptor)

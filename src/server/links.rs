@@ -58,8 +58,10 @@ impl Listeners {
         let start = |(kind, listener): (Kind, TcpListener)| {
             let name = announce(kind, listener.local_addr()?.port(), options, identity);
             let harbour = harbour.clone();
-            Acceptor::start(name, listener, move |stream, address| {
-                harbour.place(stream, address, Opening::Accepted(kind));
+            Acceptor::start(name, listener, move |group| {
+                for (stream, address) in group {
+                    harbour.place(stream, address, Opening::Accepted(kind));
+                }
             })
         };
         self.listeners.into_iter().map(start).collect()

@@ -79,6 +79,15 @@ pub fn command(shards: &[Mailbox], command: fn(Sender<()>) -> Command) {
     ends.iter().for_each(drop);
 }
 
+/// Returns when these shards have handled what their sockets hold now, or after `patience`.
+pub fn await_input_handled<'a>(shards: impl Iterator<Item = &'a Mailbox>, patience: Duration) {
+    let (waiter, ends) = crossbeam_channel::bounded(0);
+    shards.for_each(|shard| shard.send(Command::HandleInput(waiter.clone())));
+    drop(waiter);
+    // It fails either way, since nothing is sent.
+    let _ = ends.recv_timeout(patience);
+}
+
 /// Has every shard finish a turn that starts after this call, and report.
 pub fn survey(shards: &[Mailbox], deadline: Option<Instant>) -> Option<Vec<ShardReport>> {
     let (asker, answers) = crossbeam_channel::bounded(shards.len());
@@ -107,4 +116,23 @@ pub fn inspect(shards: &[Mailbox], query: &Query, patience: Duration) -> Option<
         slices.push(slice);
     }
     Some(Report::of(slices))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{iter, thread};
+
+    use super::*;
+
+    #[test]
+    fn input_is_awaited_until_the_last_shard_answers_or_patience_ends() {
+        let [(prompt, answered), (stuck, _unanswered)] =
+            [(); 2].map(|()| Mailbox::new(Bell::new().unwrap()));
+        thread::spawn(move || answered.iter().for_each(drop));
+        await_input_handled(iter::once(&prompt), Duration::MAX);
+
+        let (start, patience) = (Instant::now(), Duration::from_millis(20));
+        await_input_handled([&prompt, &stuck].into_iter(), patience);
+        assert!(start.elapsed() >= patience);
+    }
 }

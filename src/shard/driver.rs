@@ -29,7 +29,9 @@ pub enum Command {
     Inspect(Query, Sender<Report>),
     /// Run at the end of the next turn.
     Visit(Visit),
-    /// Answered, by being dropped, once JetStream's leaders have made way.
+    /// Answered, by being dropped, once a turn has handled what the sockets held when it was sent.
+    HandleInput(Sender<()>),
+    /// The same, once JetStream's leaders have made way.
     Resign(Sender<()>),
     /// The same, once JetStream has closed its store.
     StopJetStream(Sender<()>),
@@ -135,6 +137,7 @@ impl Driver {
         let mut meter = LoadMeter::new(Instant::now());
         let (mut askers, mut inspectors, mut stopper) = (Vec::new(), Vec::new(), None);
         let (mut visits, mut resigner) = (Vec::new(), None);
+        let (mut awaiting_reap, mut awaiting_turn) = (Vec::new(), Vec::new());
         loop {
             for &step in &steps {
                 shard.step(step, &mut machine);
@@ -147,6 +150,7 @@ impl Driver {
                             Command::Report(asker) => askers.push(asker),
                             Command::Inspect(query, asker) => inspectors.push((query, asker)),
                             Command::Visit(visit) => visits.push(visit),
+                            Command::HandleInput(waiter) => awaiting_reap.push(waiter),
                             Command::Resign(waiter) => {
                                 shard.hear(Word::Resign);
                                 resigner = Some(waiter);
@@ -173,13 +177,16 @@ impl Driver {
                 let _ = asker.send(shard.inspect(&query));
             }
             visits.drain(..).for_each(|visit| visit(shard.dispatch()));
+            // This turn's reap came before the command, and may have missed earlier input.
+            awaiting_turn.clear();
+            awaiting_turn.append(&mut awaiting_reap);
             resigner.take_if(|_| shard.has_resigned());
             stopper.take_if(|_| shard.has_jetstream_stopped());
             if shard.has_stopped() {
                 return;
             }
 
-            let deadline = shard.deadline();
+            let deadline = if awaiting_turn.is_empty() { shard.deadline() } else { Instant::ZERO };
             machine.core.submit().await;
             let idle_from = Instant::now();
             let mut idle_until = idle_from;

@@ -86,6 +86,26 @@ fn a_subscription_known_by_hearsay_causes_no_false_no_responders() {
     });
 }
 
+/// nats-server has this only by the odds, so it is left out.
+#[test]
+fn a_newcomer_comes_after_input_that_nobody_has_confirmed() {
+    // It keeps the resident's shard busy for longer than a newcomer takes to connect.
+    let chore = "PUB n 0\r\n\r\n".repeat(1000);
+    on_each([Kind::Midge(3), Kind::Midge(7)], "", |server| {
+        for _ in 0..20 {
+            let mut resident = server.client();
+            resident.send(format!("{chore}SUB ask 1\r\n"));
+            server.client().send("SUB inbox 1\r\nPUB ask inbox 0\r\n\r\nUNSUB 1\r\n").sync();
+            resident.expect("MSG ask 1 inbox 0\r\n\r\n");
+
+            resident.send(format!("{chore}UNSUB 1\r\n"));
+            let mut newcomer = server.client();
+            newcomer.send("SUB inbox 1\r\nPUB ask inbox 0\r\n\r\nUNSUB 1\r\n");
+            assert!(newcomer.next().starts_with(b"HMSG inbox 1 "), "there are no responders");
+        }
+    });
+}
+
 #[test]
 fn a_reply_finds_an_inbox_made_in_the_same_write_as_the_request() {
     in_rounds(|[requester, responder, _], round| {
