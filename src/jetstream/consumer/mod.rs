@@ -90,6 +90,15 @@ impl Consumers {
         }
     }
 
+    /// Ends the pulls that wait on this server.
+    pub fn announce_shutdown(&mut self, world: &mut World) {
+        let crew = match self {
+            Self::Standalone(it) => &mut it.crew,
+            Self::Replicated(it) => &mut it.crew,
+        };
+        crew.roster.iter_mut().for_each(|(_, consumer)| consumer.announce_shutdown(world));
+    }
+
     /// Of those that are listed.
     pub fn count(&self) -> usize {
         match self {

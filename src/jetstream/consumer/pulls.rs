@@ -262,8 +262,14 @@ impl Pulls {
         }
     }
 
-    pub fn dismiss(&mut self, sender: Sender, world: &mut World) {
-        self.waiting.drain(..).for_each(|pull| sender.status(&pull.inbox, Status::Deleted, world));
+    /// Ends them all.
+    pub fn dismiss(
+        &mut self,
+        why: fn(Remainder) -> Status<'static>,
+        sender: Sender,
+        world: &mut World,
+    ) {
+        self.waiting.drain(..).for_each(|pull| sender.status(&pull.inbox, why(pull.left), world));
     }
 
     pub fn shrink(&mut self) {

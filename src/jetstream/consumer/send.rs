@@ -49,6 +49,7 @@ pub enum Status<'a> {
     PushBased,
     Deleted,
     LeadershipChange,
+    Shutdown(Remainder),
     LevelTooLow,
     /// Another client has the pin.
     PinMismatch,
@@ -89,6 +90,7 @@ impl fmt::Display for Status<'_> {
             Self::PushBased => out.write_str("409 Consumer is push based"),
             Self::Deleted => out.write_str("409 Consumer Deleted"),
             Self::LeadershipChange => out.write_str("409 Leadership Change"),
+            Self::Shutdown(left) => write!(out, "409 Server Shutdown\r\n{left}"),
             Self::LevelTooLow => out.write_str("412 Required Api Level"),
             Self::PinMismatch => out.write_str("423 Nats-Pin-Id mismatch"),
             Self::WrongPin(left) => write!(out, "423 Nats-Wrong-Pin-Id\r\n{left}"),

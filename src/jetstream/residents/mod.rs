@@ -78,6 +78,8 @@ impl Residents {
     /// Suspends them all, for good.
     pub fn close(&mut self, cx: &mut Context) {
         self.is_closing = true;
+        let streams = self.by_key.iter_mut().flatten().filter_map(Resident::served);
+        streams.for_each(|stream| stream.consumers.announce_shutdown(&mut cx.world));
         self.follow_policy(cx);
     }
 

@@ -35,7 +35,8 @@ impl Clients {
                 }
                 _ => false,
             };
-            let is_expected = is_expected || self.races_deletion(&request);
+            let is_stopping = request.may_fail && frame.is_shutdown();
+            let is_expected = is_expected || is_stopping || self.races_deletion(&request);
             ensure!(is_expected, WrongAnswer, "{request:?} got {frame:?}");
         }
         match request.purpose {

@@ -136,6 +136,10 @@ fn parse(text: &str) -> Option<(usize, Option<Frame>)> {
 }
 
 impl Frame {
+    pub fn is_shutdown(&self) -> bool {
+        self.headers.starts_with("NATS/1.0 409 Server Shutdown\r\n")
+    }
+
     pub fn status(&self) -> Option<&str> {
         self.headers.strip_prefix("NATS/1.0 ").map(|rest| &rest[..3])
     }

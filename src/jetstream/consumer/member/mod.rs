@@ -28,7 +28,7 @@ use super::pulls::Pulls;
 use super::push::Push;
 use super::redelivery::Redeliveries;
 use super::roster::Member;
-use super::send::Sender;
+use super::send::{Sender, Status};
 use super::state::{Entry, State, Terms};
 use crate::jetstream::api::Call;
 use crate::jetstream::config::{AckPolicy, ConsumerConfig, PriorityPolicy, ReplayPolicy};
@@ -152,12 +152,21 @@ impl Consumer {
     pub fn stop(self, is_deleted: bool, world: &mut World) -> Remains {
         self.taps.into_iter().for_each(|tap| world.host.unsubscribe(tap));
         match self.outlet {
-            Outlet::Pull(mut pulls) if is_deleted => pulls.dismiss(self.sender, world),
+            Outlet::Pull(mut pulls) if is_deleted => {
+                pulls.dismiss(|_| Status::Deleted, self.sender, world)
+            }
             Outlet::Pull(_) => {}
             Outlet::Push(push) => push.end(world),
         }
         let calls = self.answers.into_iter().map(|answer| (answer.call, answer.info)).collect();
         Remains { journal: self.journal, calls, is_established: self.is_established }
+    }
+
+    /// No restart brings a pull back, and some clients ask again only when they are told to.
+    pub fn announce_shutdown(&mut self, world: &mut World) {
+        if let Outlet::Pull(pulls) = &mut self.outlet {
+            pulls.dismiss(Status::Shutdown, self.sender, world);
+        }
     }
 
     /// Of the pulls that wait.

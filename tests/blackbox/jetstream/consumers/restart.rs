@@ -1,4 +1,4 @@
-//! What a consumer remembers when its server is killed.
+//! What a consumer remembers when its server is killed, and what it says when that stops.
 
 use libc::{SIGKILL, SIGTERM};
 
@@ -139,4 +139,26 @@ fn a_pause_and_a_reset_hold_and_a_direct_consumer_is_gone() {
             assert_error(&client.api.call("CONSUMER.INFO.S.direct", Value::Null), 10014);
         },
     );
+}
+
+#[test]
+fn a_stop_tells_each_waiting_pull_what_it_had_left() {
+    for kind in [Kind::NatsServer, Kind::Midge(1), Kind::Midge(4)] {
+        let mut server = Launch::of(kind).config(ENABLED).start();
+        let mut client = Client::with_consumer(&server, 2, json!({}));
+        client.add("memory", json!({"mem_storage": true, "deliver_policy": "new"}));
+        client.pull(5).take(2);
+        let mut other = Client { api: Api::of(&server), inbox: listen(&server, "other") };
+        other.pull_from("memory", "other", json!({"batch": 7, "max_bytes": 900}));
+        poll("the other pull", || {
+            (other.api.ok("CONSUMER.INFO.S.memory", Value::Null)["num_waiting"] == 1).then_some(())
+        });
+        server.process.signal(SIGTERM);
+        client.expect_status(
+            "409 Server Shutdown\r\nNats-Pending-Messages: 3\r\nNats-Pending-Bytes: 0",
+        );
+        other.expect_status(
+            "409 Server Shutdown\r\nNats-Pending-Messages: 7\r\nNats-Pending-Bytes: 900",
+        );
+    }
 }

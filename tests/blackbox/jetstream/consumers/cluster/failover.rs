@@ -51,6 +51,18 @@ fn waiting_pulls_hear_of_each_change_of_leader() {
 }
 
 #[test]
+fn a_pull_through_another_server_hears_that_a_lone_replica_stops() {
+    let (mut cluster, mut client) = start(json!({}), 0);
+    let home = servers(&client.add("C", json!({"num_replicas": 1})))[0];
+    let mut client = Client::of(&cluster[(home + 1) % 3]);
+    client.store(&["s.a"]);
+    client.pull(5).next();
+    cluster[home].process.signal(libc::SIGTERM);
+    client
+        .expect_status("409 Server Shutdown\r\nNats-Pending-Messages: 4\r\nNats-Pending-Bytes: 0");
+}
+
+#[test]
 fn a_push_consumer_goes_on_to_a_subscriber_on_another_server() {
     let (mut cluster, mut client) = start(json!({}), 2);
     client.add("C", json!({"deliver_subject": INBOX}));
