@@ -41,6 +41,8 @@ pub enum Step {
     RemoveSpent,
     /// The removal of schedules that have fired for good, or are stopped.
     Unschedule,
+    /// The removal of all that a wildcard in the next append's subject matches.
+    RollUp,
     Expire {
         removes: bool,
     },
@@ -56,8 +58,14 @@ impl Step {
                 | Self::Delete(_)
                 | Self::RemoveSpent
                 | Self::Unschedule
+                | Self::RollUp
                 | Self::Expire { removes: true }
         )
+    }
+
+    /// Whether it may be the first part of an append, and so stand inside an atomic batch.
+    pub fn leads_append(&self) -> bool {
+        matches!(self, Self::Unschedule | Self::RollUp)
     }
 }
 
@@ -144,7 +152,7 @@ impl Stream {
             Step::Skip => self.overlay.settle(false),
             Step::Purge(purge) => self.purge_settled(*purge, outcome, world),
             Step::Delete(deletion) => deletion.settled(outcome, world),
-            Step::Unschedule => {}
+            Step::Unschedule | Step::RollUp => {}
             Step::RemoveSpent if outcome.is_ok() => {}
             Step::RemoveSpent => self.consumers.removal_failed(),
             Step::Expire { .. } => self.upkeep.expiry_settled(outcome.is_err(), world.now),

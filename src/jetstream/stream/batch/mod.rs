@@ -113,7 +113,9 @@ impl Stream {
         if !self.facts.is_leading {
             return self.config().allow_atomic && !cx.storage.is_applied(self.facts.key);
         }
-        let Some((&Step::Atomic { first }, _)) = self.pipeline.front() else { return false };
+        let mut steps = self.pipeline.positions().filter_map(|at| self.pipeline.get(at));
+        let next = steps.find(|(step, _)| !step.leads_append());
+        let Some((&Step::Atomic { first }, _)) = next else { return false };
         cx.storage.index(self.facts.key).last_seq() >= first
     }
 

@@ -5,6 +5,7 @@
 use midge_storage::{Filter, Index, Rollup, Storage, StreamKey, StreamSeq, Time};
 
 use super::directives::Directives;
+use super::is_filter;
 use super::overlay::Overlay;
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::stream::error::StreamError;
@@ -143,6 +144,9 @@ impl Judge<'_> {
         })?;
         if let Some(expected) = directives.expected_subject_seq() {
             let last = match directives.expected_subject {
+                [] if is_filter(self.message.subject) => {
+                    self.last_matching(self.message.subject)?
+                }
                 [] => self.last_on(self.message.subject)?,
                 subject if is_literal(subject) => self.last_on(subject)?,
                 pattern => self.last_matching(pattern)?,

@@ -19,7 +19,7 @@ use super::pipeline::Step;
 use super::stamp::Stamp;
 use crate::jetstream::context::{Context, World};
 use crate::protocol::Message;
-use crate::subject::{is_gateways_own, is_literal, is_rafts_own};
+use crate::subject::{Pattern, is_gateways_own, is_literal, is_rafts_own};
 pub use acks::{Acks, refusal};
 pub use counter::Counters;
 pub use directives::{Directives, header, header_lines};
@@ -182,10 +182,32 @@ impl Stream {
         let deadline = ttl.map(|ttl| ttl.deadline(time));
         let append =
             Append { seq, time, subject, body, headers_len, id, rollup, deadline, is_unwanted };
-        self.overlay.add(&append, size);
-        self.pipeline.push(step(seq), [reply]);
-        cx.storage.propose(self.facts.key, &Change::Append(append));
+        self.propose_append(append, size, step(seq), reply, cx);
         seq
+    }
+
+    #[inline(always)]
+    pub(super) fn propose_append(
+        &mut self,
+        append: Append,
+        size: u64,
+        step: Step,
+        reply: &[u8],
+        cx: &mut Context,
+    ) {
+        // An entry's own rollup takes its subject literally, and must when it is replayed.
+        let purges = append.rollup == Rollup::Subject && rolls_up_matches(&append);
+        if purges {
+            cx.storage.begin_group();
+            let purge = Change::Purge { filter: append.subject, below: append.seq, keep: 0 };
+            self.propose(&purge, Step::RollUp, cx);
+        }
+        self.overlay.add(&append, size);
+        self.pipeline.push(step, [reply]);
+        cx.storage.propose(self.facts.key, &Change::Append(append));
+        if purges {
+            cx.storage.end_group();
+        }
     }
 
     /// Proposes a message that the stream has made itself.
@@ -229,4 +251,17 @@ impl Stream {
         };
         world.host.announce(self.facts.account, &message);
     }
+}
+
+/// A wildcard in a rollup's subject is a filter, by which key-value clients purge many keys at once.
+/// A delete marker is exempt: that one message has expired says nothing of the others.
+fn rolls_up_matches(append: &Append) -> bool {
+    is_filter(append.subject)
+        && !append.is_unwanted
+        && header(&append.body[..append.headers_len], "Nats-Marker-Reason").is_none()
+}
+
+/// Whether a subject that was published to can also stand for others.
+fn is_filter(subject: &[u8]) -> bool {
+    !is_literal(subject) && Pattern::parse(subject).is_some()
 }

@@ -187,8 +187,7 @@ impl Stream {
         let deadline = ttl.map(|ttl| ttl.deadline(time));
         let append =
             Append { seq, time, subject, body, headers_len, id, rollup, deadline, is_unwanted };
-        self.overlay.add(&append, size);
-        self.propose(&Change::Append(append), Step::Copy, cx);
+        self.propose_append(append, size, Step::Copy, &[], cx);
         Ok(())
     }
 

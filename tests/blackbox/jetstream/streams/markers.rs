@@ -3,7 +3,7 @@
 use libc::SIGKILL;
 
 use super::*;
-use crate::jetstream::ENABLED;
+use crate::jetstream::{ENABLED, on_midge};
 use crate::support::{Kind, Launch, eventually};
 
 const HOUR: u64 = 3600 * SECOND;
@@ -60,4 +60,19 @@ fn what_has_expired_around_a_kill_is_marked_once() {
     let state = api.state("S");
     assert_eq!([&state["messages"], &state["num_subjects"]], [KEYS; 2], "{state}");
     assert_eq!(stored(&mut api, json!({"last_by_subj": "s.0"})), MARKER);
+}
+
+#[test]
+fn the_marker_for_a_subject_with_a_wildcard_replaces_no_other() {
+    on_midge(|server| {
+        let mut api = Api::of(server);
+        api.add_stream(config(
+            "file",
+            &json!({"subject_delete_marker_ttl": HOUR, "max_msgs_per_subject": 1}),
+        ));
+        assert_eq!(api.publish("s.a", &[], ""), ack(1));
+        assert_eq!(api.publish("s.*", &["Nats-TTL: 1s"], ""), ack(2));
+        eventually("the marker", || api.state("S")["last_seq"] == 3);
+        assert_eq!(kept(&mut api), [1, 3]);
+    });
 }

@@ -115,6 +115,40 @@ fn a_rollup_replaces_its_subject_or_everything() {
 }
 
 #[test]
+fn a_wildcard_in_the_subject_widens_a_rollup_and_an_expectation() {
+    with_stream(json!({"allow_rollup_hdrs": true}), |api, _| {
+        for subject in ["s.a.x", "s.b", "s.a.y", "s.a.x.deep", "s.a.x"] {
+            api.publish(subject, &[], "");
+        }
+        assert_eq!(api.publish("s.a.*", &["Nats-Rollup: sub"], ""), ack(6));
+        assert_eq!(kept(api), [2, 4, 6]);
+
+        assert_eq!(api.publish("s.a.z", &[], ""), ack(7));
+        let stale = api.publish("s.a.*", &["Nats-Expected-Last-Subject-Sequence: 6"], "");
+        assert_eq!(stale, refusal(400, 10071, "wrong last sequence: 7"));
+        assert_eq!(api.publish("s.a.*", &["Nats-Expected-Last-Subject-Sequence: 7"], ""), ack(8));
+
+        // The second is judged while the first is still on its way to the disk.
+        api.send("s.a.>", &["Nats-Rollup: sub"], "");
+        api.send("s.a.z", &["Nats-Expected-Last-Subject-Sequence: 0"], "");
+        assert_eq!([api.json(), api.json()], [ack(9), ack(10)]);
+        assert_eq!(kept(api), [2, 9, 10]);
+    });
+}
+
+#[test]
+fn a_mirror_follows_a_rollup_by_wildcard() {
+    with_stream(json!({"allow_rollup_hdrs": true}), |api, _| {
+        api.add_stream(json!({"name": "M", "mirror": {"name": "S"}, "allow_rollup_hdrs": true}));
+        fill(api, "ab");
+        eventually("the mirror to have both", || api.state("M")["messages"] == 2);
+        assert_eq!(api.publish("s.*", &["Nats-Rollup: sub"], ""), ack(3));
+        eventually("the mirror to have only the rollup", || api.state("M")["first_seq"] == 3);
+        api.ok("STREAM.DELETE.M", Value::Null);
+    });
+}
+
+#[test]
 fn a_status_and_an_identity_are_not_stored() {
     with_stream(json!({}), |api, _| {
         let headers = "NATS/1.0 100 Idle\r\nA: b\r\nNats-Request-Info: {}\r\n\r\n";
