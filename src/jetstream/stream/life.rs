@@ -61,6 +61,10 @@ impl Life {
         self.phase != Phase::Ended && matches!(self.transition, None | Some(Transition::Update(_)))
     }
 
+    pub fn is_being_created(&self) -> bool {
+        self.phase == Phase::Open && matches!(self.transition, Some(Transition::Create))
+    }
+
     /// Whether its key can be used to look at it.
     pub fn is_in_storage(&self) -> bool {
         let is_deleting = matches!(self.transition, Some(Transition::Delete));
@@ -85,13 +89,16 @@ impl Life {
 
 /// Whoever calls any of these calls [`Stream::run`] later in the turn.
 impl Stream {
-    /// It subscribes, and is announced, once that is committed. If it fails it has ended.
+    /// It is announced once that is committed. If it fails it has ended. Publishes wait for it
+    /// meanwhile: a publisher's retries could run out before the flush does.
     pub fn create(account: AccountId, charter: Charter, meters: Meters, cx: &mut Context) -> Self {
         let key = cx.storage.create(durability(&charter.config));
-        Self::found(Facts::standalone(key, account, charter), meters, cx)
+        let mut stream = Self::found(Facts::standalone(key, account, charter), meters, cx);
+        stream.listen(&mut cx.world);
+        stream
     }
 
-    /// The same for one that has a key, but no description. It must lead.
+    /// For one that has a key, but no description. It must lead, and subscribes after the commit.
     pub fn found(facts: Facts, meters: Meters, cx: &mut Context) -> Self {
         let mut stream = Self::new(facts, meters, &cx.world);
         stream.begin(Transition::Create, cx);
@@ -253,7 +260,8 @@ impl Stream {
                 wanted.extend(config.subjects.iter().map(|it| (part::PUBLISH, it.clone())));
             }
             let is_current = self.facts.is_leading || self.office.is_current;
-            let own = (config.allow_direct && is_current).then_some(&*config.name);
+            let is_readable = is_current && !self.life.is_being_created();
+            let own = (config.allow_direct && is_readable).then_some(&*config.name);
             for name in own.into_iter().chain(self.stands_in_for()) {
                 let subject = format!("{}{name}", super::read::DIRECT_PREFIX);
                 wanted.push((part::DIRECT, format!("{subject}.>")));

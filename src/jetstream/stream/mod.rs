@@ -159,7 +159,7 @@ impl Stream {
 
     #[inline]
     pub fn handle_message(&mut self, part: u32, from: Peer, message: &Message, cx: &mut Context) {
-        if !self.takes_input() {
+        if !(self.takes_input() || part == part::PUBLISH && self.life.is_being_created()) {
             return;
         }
         match part {

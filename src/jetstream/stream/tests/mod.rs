@@ -65,6 +65,19 @@ fn a_condition_waits_for_a_purge_before_it() {
 }
 
 #[test]
+fn a_publish_during_the_creation_shares_its_fate() {
+    let mut rig = Rig::creating(None, json!({}));
+    rig.publish("s.a", "", b"");
+    assert_eq!(rig.answers(1), [ack(1)]);
+
+    let mut rig = Rig::creating(None, json!({}));
+    rig.outside.disk.set_failure_rate(Operation::Write, 1.0);
+    rig.publish("s.a", "", b"");
+    assert_eq!(rig.answers(1)[0]["error"]["err_code"], 10059);
+    assert!(rig.stream.take_outcome().unwrap().is_err() && rig.stream.has_ended());
+}
+
+#[test]
 fn a_failed_commit_voids_the_verdicts_that_rest_on_it() {
     let mut rig = Rig::new(json!({"republish": {"src": "s.>", "dest": "copy.>"}}));
     rig.publish("s.a", "Nats-Msg-Id: first", b"");

@@ -79,7 +79,15 @@ impl Rig {
         Self::syncing(None, config)
     }
 
-    pub fn syncing(sync_interval: Option<Duration>, mut config: Value) -> Self {
+    pub fn syncing(sync_interval: Option<Duration>, config: Value) -> Self {
+        let mut rig = Self::creating(sync_interval, config);
+        rig.run_until(|rig| rig.stream.take_outcome().map(Result::unwrap).is_some());
+        rig.outside.commits = 0;
+        rig
+    }
+
+    /// Its creation has only been proposed.
+    pub fn creating(sync_interval: Option<Duration>, mut config: Value) -> Self {
         let disk = Simulated::new(1);
         let root = disk.run(recover(Rc::new(disk.clone()), Path::new("/store"), 1)).unwrap().root;
         let settings = Settings { sync_interval, cache_bytes: 1 << 20 };
@@ -115,10 +123,7 @@ impl Rig {
             batches: Default::default(),
         };
         let stream = Stream::create(AccountId::GLOBAL, charter, meters, &mut outside.context());
-        let mut rig = Self { stream, outside };
-        rig.run_until(|rig| rig.stream.take_outcome().map(Result::unwrap).is_some());
-        rig.outside.commits = 0;
-        rig
+        Self { stream, outside }
     }
 
     pub fn publish(&mut self, subject: &str, header: &str, payload: &[u8]) {

@@ -51,6 +51,18 @@ fn a_stream_listens_only_where_its_configuration_says() {
 }
 
 #[test]
+fn a_publish_waits_for_a_creation_that_is_on_its_way_to_the_disk() {
+    let server = Launch::of(Kind::Midge(1)).config(ENABLED).start();
+    let mut api = Api::over(server.client_with(json!({"headers": true, "no_responders": true})));
+    let request = config("file", &json!({})).to_string();
+    let head = format!("PUB $JS.API.STREAM.CREATE.S nobody {}", request.len());
+    api.connection.send(format!("{head}\r\n{request}\r\n"));
+    // This one needs no flush, and its answer shows that the shard has begun the other.
+    api.add_stream(json!({"name": "T", "storage": "memory"}));
+    assert_eq!(api.publish("s.a", &[], ""), ack(1));
+}
+
+#[test]
 fn every_condition_holds_after_a_restart() {
     for signal in [libc::SIGTERM, libc::SIGKILL] {
         let server = Launch::of(Kind::Midge(2)).config(ENABLED).start();
