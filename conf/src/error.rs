@@ -9,7 +9,11 @@ use crate::limits::{
 };
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}{cause}", .position.as_ref().map(|at| format!("{at}: ")).unwrap_or_default())]
+#[error(
+    "{}{}{cause}",
+    .position.as_ref().map(|at| format!("{at}: ")).unwrap_or_default(),
+    if .cause.is_syntax() { "Parse error: " } else { "" }
+)]
 pub struct Error {
     /// Absent only when the first file cannot be read at all.
     pub position: Option<Position>,
@@ -71,6 +75,19 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Launchers know these by nats-server's words for them.
+    fn is_syntax(&self) -> bool {
+        matches!(
+            self,
+            Self::Expected(_)
+                | Self::Unclosed(_)
+                | Self::MissingValue
+                | Self::TrailingText
+                | Self::NumberStart
+                | Self::InvalidEscape
+        )
+    }
+
     pub(crate) fn at(self, position: &Position) -> Error {
         Error { position: Some(position.clone()), cause: self }
     }

@@ -217,7 +217,7 @@ fn a_bad_setting_is_named_with_its_position() {
         ("shards { cpus: 0-1024 }", "1:16: cpus cannot name more than 1024"),
         ("shards { busy_poll: 50 }", "1:21: busy_poll must be a duration"),
         ("shards { pinn: true }", r#"1:10: unknown field "pinn"; did you mean "pin"?"#),
-        ("a: [", "1:4: this '[' is never closed"),
+        ("a: [", "1:4: Parse error: this '[' is never closed"),
     ] {
         let message = refusal("", file);
         assert!(message.starts_with(&format!("f:{expected}")), "{file}: {message}");

@@ -92,7 +92,11 @@ pub async fn recover_with(
     encryption: Option<Encryption>,
 ) -> io::Result<Recovered> {
     let disk = &*disk;
-    disk.make_directory(path).await.map_err(|error| files::at(path, error))?;
+    // In nats-server's words, which launchers look for.
+    disk.make_directory(path).await.map_err(|error| {
+        let cause = files::at(path, error);
+        io::Error::new(cause.kind(), format!("could not create storage directory - {cause}"))
+    })?;
     let (lock, mark) = directory::claim(disk, path).await?;
     let keys = Keyring::for_store(mark.as_ref(), encryption)
         .map_err(|error| files::at(path, error.into()))?;

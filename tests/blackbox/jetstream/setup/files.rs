@@ -85,6 +85,18 @@ fn flags_turn_it_on_and_off_and_place_the_store() {
 }
 
 #[test]
+fn a_failed_start_has_the_words_that_launchers_look_for() {
+    for kind in BOTH {
+        for config in ["port: : 1", "jetstream { store_dir: 'store }", "a: [1 2]"] {
+            check(kind, config).expect_failure(&["Parse error"]);
+        }
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let launch = Launch::of(kind).args(["-js", "-sd", file.path().to_str().unwrap()]);
+        launch.run().expect_failure(&["storage directory", "ot a directory"]);
+    }
+}
+
+#[test]
 fn a_flag_overrides_the_files_directory_where_nats_server_refuses_both() {
     let server = Launch::of(Kind::Midge(1)).config(ENABLED).args(["-sd", "other"]).start();
     assert!(server.path("other/jetstream").is_dir() && !server.path("store").exists());
