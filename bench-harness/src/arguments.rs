@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use lexopt::prelude::*;
 
 use crate::tools::WORKSPACE;
-use crate::workloads::{self, GROUPS, Workload};
+use crate::workloads::{self, GROUPS, SERIES, Series, Workload};
 
 pub const USAGE: &str = "\
 Runs midge and nats-server side by side, and prints the results as Markdown.
@@ -25,6 +25,8 @@ Runs every workload unless some are named.
   --midge PATH   Measure this binary [default: a release build of this tree]
   --peer PATH    Compare with this binary [default: the pinned nats-server]
   --nats PATH    Run `nats bench` from this binary [default: the pinned CLI]
+  --growth       Run the growth series instead: midge alone, at a size and at ten times that
+  --scale X      Multiply the sizes of those [default: 1]
 
 Either server may be a midge or a nats-server: compare two builds, or one with itself to see the
 machine's noise. A wrong or missing delivery fails the run; a missed goal does not.
@@ -34,10 +36,13 @@ pub enum Action {
     Help,
     List,
     Run(Arguments),
+    Grow(Arguments),
 }
 
 pub struct Arguments {
     pub workloads: Vec<&'static Workload>,
+    pub series: Vec<&'static Series>,
+    pub scale: f64,
     pub rounds: usize,
     pub duration: Duration,
     pub json: Option<PathBuf>,
@@ -50,6 +55,8 @@ pub struct Arguments {
 pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
     let mut arguments = Arguments {
         workloads: Vec::new(),
+        series: Vec::new(),
+        scale: 1.0,
         rounds: 5,
         duration: Duration::from_secs(1),
         json: None,
@@ -58,6 +65,7 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
         peer: None,
         nats: None,
     };
+    let (mut names, mut is_growth) = (Vec::new(), false);
     while let Some(argument) = parser.next()? {
         match argument {
             Short('h') | Long("help") => return Ok(Action::Help),
@@ -76,21 +84,45 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
             Long("midge") => arguments.midge = Some(parser.value()?.into()),
             Long("peer") => arguments.peer = Some(parser.value()?.into()),
             Long("nats") => arguments.nats = Some(parser.value()?.into()),
-            Value(name) if let Some((_, group)) = GROUPS.iter().find(|it| name == it.0) => {
-                arguments.workloads.extend(*group);
+            Long("growth") => is_growth = true,
+            Long("scale") => {
+                arguments.scale = parser.value()?.string()?.parse().unwrap_or(f64::NAN);
+                ensure!((0.01..=100.0).contains(&arguments.scale), "--scale takes 0.01 to 100");
             }
-            Value(name) => {
-                let workload = workloads::all().find(|workload| name == workload.name);
-                let unknown = || format!("no workload is named {name:?}; see --list");
-                arguments.workloads.push(workload.with_context(unknown)?);
-            }
+            Value(name) => names.push(name.string()?),
             _ => return Err(argument.unexpected().into()),
         }
     }
-    if arguments.workloads.is_empty() {
-        arguments.workloads.extend(workloads::all());
+    if is_growth {
+        ensure!(arguments.peer.is_none(), "--growth measures one server, so it takes no --peer");
+        arguments.series = pick_series(&names)?;
+        return Ok(Action::Grow(arguments));
     }
+    ensure!(arguments.scale == 1.0, "--scale is for --growth");
+    arguments.workloads = pick_workloads(&names)?;
     Ok(Action::Run(arguments))
+}
+
+fn pick_workloads(names: &[String]) -> Result<Vec<&'static Workload>> {
+    let mut picked = Vec::new();
+    for name in names {
+        if let Some((_, group)) = GROUPS.iter().find(|it| name == it.0) {
+            picked.extend(*group);
+        } else {
+            let workload = workloads::all().find(|workload| name == workload.name);
+            let unknown = || format!("no workload is named {name:?}; see --list");
+            picked.push(workload.with_context(unknown)?);
+        }
+    }
+    Ok(if names.is_empty() { workloads::all().collect() } else { picked })
+}
+
+fn pick_series(names: &[String]) -> Result<Vec<&'static Series>> {
+    let find = |name: &String| {
+        let series = SERIES.iter().find(|series| name == series.name);
+        series.with_context(|| format!("no series is named {name:?}; see --list"))
+    };
+    if names.is_empty() { Ok(SERIES.iter().collect()) } else { names.iter().map(find).collect() }
 }
 
 #[cfg(test)]
@@ -121,6 +153,10 @@ mod tests {
             ("--json", "--json"),
             ("--fast", "--fast"),
             ("quue", "quue"),
+            ("--growth queue", "queue"),
+            ("--growth --scale 0", "--scale"),
+            ("--growth --peer a", "--peer"),
+            ("--scale 2", "--growth"),
         ] {
             let error = parsed(line).err().expect(line).to_string();
             assert!(error.contains(named), "{line}: {error}");

@@ -11,27 +11,27 @@ mod machine;
 mod metric;
 mod process;
 mod report;
+mod rig;
 mod server;
 mod statistics;
 mod stores;
 mod tools;
 mod workloads;
 
+use std::fmt::Display;
 use std::fs;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
+use serde::Serialize;
 
 use crate::arguments::{Action, Arguments};
-use crate::load::Trial;
 use crate::machine::{Cpus, Machine};
-use crate::metric::Sample;
-use crate::report::{Outcome, Report, Versions};
-use crate::server::{Program, Server};
+use crate::report::{Growth, GrowthReport, Outcome, Report, Versions};
+use crate::rig::Rig;
 use crate::stores::Stores;
 use crate::tools::Tools;
-use crate::workloads::{GROUPS, Workload};
+use crate::workloads::{GROUPS, SERIES, Workload};
 
 fn main() -> ExitCode {
     match run() {
@@ -52,59 +52,40 @@ fn run() -> Result<()> {
                 println!("{group}");
                 workloads.iter().for_each(|it| println!("  {:20}{}", it.name, it.title));
             }
+            println!("with --growth");
+            SERIES.iter().for_each(|it| println!("  {:20}{}", it.name, it.title));
         }
-        Action::Run(arguments) => {
-            let report = benchmark(&arguments)?;
-            print!("{report}");
-            if let Some(path) = &arguments.json {
-                fs::write(path, serde_json::to_string_pretty(&report)? + "\n")
-                    .with_context(|| format!("cannot write {}", path.display()))?;
-            }
-        }
+        Action::Run(arguments) => show(&benchmark(&arguments)?, &arguments)?,
+        Action::Grow(arguments) => show(&grow(&arguments)?, &arguments)?,
     }
     Ok(())
 }
 
-fn benchmark(arguments: &Arguments) -> Result<Report> {
+fn show(report: &(impl Display + Serialize), arguments: &Arguments) -> Result<()> {
+    print!("{report}");
+    let Some(path) = &arguments.json else { return Ok(()) };
+    fs::write(path, serde_json::to_string_pretty(report)? + "\n")
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn prepare() -> Result<Machine> {
     interrupt::watch()?;
     machine::raise_descriptor_limit()?;
-    let cpus = Cpus::choose()?;
-    let machine = Machine::describe(cpus)?;
+    Machine::describe(Cpus::choose()?)
+}
+
+fn benchmark(arguments: &Arguments) -> Result<Report> {
+    let machine = prepare()?;
     let uses_cli = arguments.workloads.iter().any(|it| it.measure.uses_cli());
     let uses_disk = arguments.workloads.iter().any(|it| it.setup.jetstream);
     let stores = uses_disk.then(|| Stores::under(&arguments.store_dir)).transpose()?;
     let tools = Tools::gather(arguments, uses_cli)?;
 
-    let measure = |workload: &Workload, program: &Program| -> Result<Sample> {
-        let setup = &workload.setup;
-        let (server_cpus, load_cpus) = cpus.divide(setup.shares_cpus());
-        let memberships = server::memberships(setup.servers)?;
-        let disk = stores.as_ref().filter(|_| setup.jetstream);
-        let stores = memberships.iter().map(|_| disk.map(Stores::fresh).transpose());
-        let stores = stores.collect::<Result<Vec<_>>>()?;
-        let start = |at: usize| {
-            let store = stores[at].as_ref().map(TempDir::path);
-            let server =
-                Server::start(program, setup, store, None, &memberships[at], &server_cpus)?;
-            // The programs that the load starts inherit this.
-            machine::confine(&load_cpus)?;
-            Ok(server)
-        };
-        let cluster = (0..setup.servers).map(start).collect::<Result<Vec<_>>>()?;
-        let server = &cluster[0];
-        let far = server.start_dialler(program, setup, &server_cpus)?;
-        machine::confine(&load_cpus)?;
-        let trial = Trial {
-            server,
-            cluster: &cluster,
-            far: far.as_ref(),
-            start_again: &|| start(0),
-            dial: setup.dial,
-            dial_publisher: setup.dial_publisher.unwrap_or(setup.dial),
-            duration: arguments.duration,
-            nats: tools.nats.as_ref().map(|nats| nats.path.as_path()),
-        };
-        workload.measure.run(&trial).map_err(|error| server.explain(error))
+    let nats = tools.nats.as_ref().map(|nats| nats.path.as_path());
+    let rig =
+        Rig { cpus: machine.cpus, stores: stores.as_ref(), duration: arguments.duration, nats };
+    let measure = |workload: &Workload, program| {
+        rig.run(program, &workload.setup, |trial| workload.measure.run(trial))
     };
 
     let mut outcomes = Vec::new();
@@ -135,4 +116,26 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
         seconds: arguments.duration.as_secs_f64(),
         workloads: outcomes,
     })
+}
+
+/// Runs each series on one server alone, at its usual size and at ten times that.
+fn grow(arguments: &Arguments) -> Result<GrowthReport> {
+    let machine = prepare()?;
+    let (program, stores) = (Tools::midge(arguments)?, Stores::under(&arguments.store_dir)?);
+    let duration = arguments.duration;
+    let rig = Rig { cpus: machine.cpus, stores: Some(&stores), duration, nats: None };
+    let mut rows = Vec::new();
+    for (index, series) in arguments.series.iter().enumerate() {
+        eprintln!("[{}/{}] {}", index + 1, arguments.series.len(), series.name);
+        let usual = (series.usual as f64 * arguments.scale).ceil() as u64;
+        let mut sides = [(usual, Vec::new()), (10 * usual, Vec::new())];
+        for _ in 0..arguments.rounds {
+            for (size, rounds) in &mut sides {
+                let costs = rig.run(&program, &series.setup, |trial| (series.load)(trial, *size));
+                rounds.push(costs.with_context(|| format!("{} at {size}", series.name))?);
+            }
+        }
+        rows.extend(Growth::of(series, usual, &sides[0].1, &sides[1].1));
+    }
+    Ok(GrowthReport { machine, measured: program.version, rounds: arguments.rounds, rows })
 }

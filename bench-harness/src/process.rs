@@ -74,6 +74,10 @@ impl Process {
         Ok(())
     }
 
+    pub fn hang_up(&self) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), Signal::HUP)?)
+    }
+
     /// Returns once all of its threads have stopped.
     pub fn freeze(&self) -> Result<()> {
         let pid = Pid::from_child(&self.child);

@@ -18,6 +18,7 @@ use crate::machine;
 use crate::process::Process;
 use crate::workloads::Setup;
 
+const CONFIG_FILE: &str = "server.conf";
 const HEALTH_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Program {
@@ -44,7 +45,7 @@ pub struct Server {
     link: Option<SocketAddr>,
     /// `None` for nats-server.
     shards: Option<usize>,
-    _directory: TempDir,
+    directory: TempDir,
 }
 
 impl Server {
@@ -55,7 +56,7 @@ impl Server {
         setup: &Setup,
         store: Option<&Path>,
         dials: Option<SocketAddr>,
-        membership: &str,
+        more_config: &str,
         cpus: &CpuSet,
     ) -> Result<Self> {
         let directory = TempDir::new()?;
@@ -70,7 +71,7 @@ impl Server {
         if let Some(store) = store {
             command.args(["-js", "-sd"]).arg(store);
         }
-        let mut config = format!("{}\n{membership}", setup.config);
+        let mut config = format!("{}\n{more_config}", setup.config);
         let mut link = None;
         if let Some(ends) = &setup.link {
             let (end, address) = match ends.dials.zip(dials) {
@@ -87,7 +88,7 @@ impl Server {
             config = format!("{config}\n{}", setup.peer_config);
         }
         if !config.trim().is_empty() {
-            let path = directory.path().join("server.conf");
+            let path = directory.path().join(CONFIG_FILE);
             fs::write(&path, config)?;
             command.arg("-c").arg(path);
         }
@@ -101,7 +102,7 @@ impl Server {
         })?;
         let (address, monitor) = ports
             .with_context(|| format!("the server announced no ports{}", process.last_words()))?;
-        Ok(Self { process, address, monitor, link, shards, _directory: directory })
+        Ok(Self { process, address, monitor, link, shards, directory })
     }
 
     /// Starts the server that links to this one, if the setup has one.
@@ -113,6 +114,13 @@ impl Server {
     ) -> Result<Option<Self>> {
         let dials = setup.link.as_ref().and_then(|link| link.dials);
         dials.map(|_| Self::start(program, setup, None, self.link, "", cpus)).transpose()
+    }
+
+    /// Replaces `old` in its config file, and has it read that again. It does not wait for that.
+    pub fn reload(&self, old: &str, new: &str) -> Result<()> {
+        let path = self.directory.path().join(CONFIG_FILE);
+        fs::write(&path, fs::read_to_string(&path)?.replacen(old, new, 1))?;
+        self.process.hang_up()
     }
 
     pub fn link_address(&self) -> Result<SocketAddr> {

@@ -21,15 +21,20 @@ pub struct Tools {
 
 impl Tools {
     pub fn gather(arguments: &Arguments, with_cli: bool) -> Result<Self> {
-        let given_or = |given: &Option<PathBuf>, get: fn() -> Result<PathBuf>| {
-            Program::identify(given.clone().map_or_else(get, Ok)?)
-        };
         Ok(Self {
-            midge: given_or(&arguments.midge, build_midge)?,
+            midge: Self::midge(arguments)?,
             peer: given_or(&arguments.peer, || install("nats-server-bench"))?,
             nats: with_cli.then(|| given_or(&arguments.nats, || install("nats"))).transpose()?,
         })
     }
+
+    pub fn midge(arguments: &Arguments) -> Result<Program> {
+        given_or(&arguments.midge, build_midge)
+    }
+}
+
+fn given_or(given: &Option<PathBuf>, get: fn() -> Result<PathBuf>) -> Result<Program> {
+    Program::identify(given.clone().map_or_else(get, Ok)?)
 }
 
 fn build_midge() -> Result<PathBuf> {

@@ -2,6 +2,7 @@
 //! ready-made frames and compares what comes back with them, and parses only what JetStream sends.
 
 mod api;
+mod bulk;
 mod connection;
 mod frames;
 mod jetstream;

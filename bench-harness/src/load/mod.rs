@@ -2,6 +2,7 @@
 
 mod flow;
 mod footprint;
+pub mod growth;
 mod hub;
 mod mqtt;
 mod nats_bench;
@@ -154,8 +155,8 @@ pub struct Trial<'a> {
     pub cluster: &'a [Server],
     /// The one that is linked to it.
     pub far: Option<&'a Server>,
-    /// Starts another on the first one's store.
-    pub start_again: &'a dyn Fn() -> Result<Server>,
+    /// Starts another on the first one's store, with more config.
+    pub start_again: &'a dyn Fn(&str) -> Result<Server>,
     pub dial: Dial,
     pub dial_publisher: Dial,
     pub duration: Duration,

@@ -96,7 +96,7 @@ impl Comparison {
     }
 }
 
-fn quantity(metric: Metric, mut value: f64) -> String {
+pub fn quantity(metric: Metric, mut value: f64) -> String {
     let (step, units) = match metric {
         Metric::Rate => (1000.0, ["", " k", " M"]),
         Metric::ServerCpu
@@ -123,7 +123,7 @@ fn quantity(metric: Metric, mut value: f64) -> String {
 }
 
 /// To about three digits. A ratio has no value when midge's figure is 0.
-fn rounded(value: f64) -> String {
+pub fn rounded(value: f64) -> String {
     match value {
         f64::INFINITY => "∞".to_owned(),
         100.0.. => format!("{value:.0}"),

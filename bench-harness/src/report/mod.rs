@@ -1,5 +1,6 @@
 //! The results of a run. `Serialize` gives them as JSON, and `Display` as Markdown.
 
+mod growth;
 mod markdown;
 mod table;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use self::growth::{Growth, GrowthReport};
 use crate::machine::Machine;
 use crate::metric::{Goal, Metric, Sample};
 use crate::statistics::Summary;

@@ -22,7 +22,7 @@ const GATEWAY: Setup = across(
     r#"gateway {name: B, listen: "127.0.0.1:-1", gateways: [{name: A, url: "nats://LINK"}]}"#,
 );
 /// A hub that is slow to answer so many must not take them for far away, or turn them away.
-const HUB: &str = "leafnodes {
+pub const HUB: &str = "leafnodes {
     listen: LINK, isolate_leafnode_interest: true, authorization {timeout: 59}
     compression {mode: s2_auto, rtt_thresholds: ['1h']}
 }";

@@ -1,11 +1,13 @@
 //! Every workload, with its parameters and its goals.
 
 mod core;
+mod growth;
 mod jetstream;
 mod links;
 mod mqtt;
 mod replicated;
 
+pub use self::growth::{SERIES, Series};
 use crate::client::{Connection, Dial};
 use crate::load::Measure;
 use crate::metric::{Goal, Metric};

@@ -8,7 +8,7 @@ use crate::metric::Metric::{Reconnect, ServerCpu};
 /// A server that is slow to answer so many must not turn them away.
 const LISTENER: &str = "server_name: bench
 mqtt { listen: LINK, js_api_timeout: '120s', authorization {timeout: 120} }";
-const MQTT: Setup =
+pub const MQTT: Setup =
     Setup { link: Some(Link { accepts: LISTENER, dials: None }), jetstream: true, ..PLAIN };
 
 pub static WORKLOADS: &[Workload] = &[

@@ -5,7 +5,7 @@ use crate::load::{Fault, Measure};
 use crate::metric::Goal::{Ratio, Under};
 use crate::metric::Metric::{Elections, IdleCpu, Outage, Rate};
 
-const DEFAULTS: Setup =
+pub const DEFAULTS: Setup =
     Setup { servers: 3, jetstream: true, midge_config: "shards {pin: false}", ..PLAIN };
 
 pub static WORKLOADS: &[Workload] = &[

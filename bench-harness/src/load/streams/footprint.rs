@@ -21,7 +21,7 @@ pub fn subjects(trial: &Trial, count: u64) -> Result<Sample> {
 
     trial.server.process.kill()?;
     let start = Instant::now();
-    let server = (trial.start_again)()?;
+    let server = (trial.start_again)("")?;
     expect_subjects(trial, &server, count).map_err(|error| server.explain(error))?;
     let restart = start.elapsed().as_nanos() as f64;
     Ok(Sample::from([(Metric::Memory, memory), (Metric::Restart, restart)]))

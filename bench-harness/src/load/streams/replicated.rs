@@ -63,7 +63,7 @@ pub fn many(trial: &Trial, streams: usize, consumers_each: usize) -> Result<Samp
 
     let outage = outage(trial, 0, Fault::Kill, &subjects)?;
     let start = Instant::now();
-    (trial.start_again)()?.await_health()?;
+    (trial.start_again)("")?.await_health()?;
     Ok(Sample::from([
         (Metric::IdleCpu, idle),
         (Metric::Memory, memory),
@@ -123,7 +123,7 @@ fn create_many(api: &mut Connection, streams: usize, consumers_each: usize) -> R
 }
 
 /// Returns the place of the stream's leader, once its followers are current.
-fn create_and_find(trial: &Trial) -> Result<usize> {
+pub fn create_and_find(trial: &Trial) -> Result<usize> {
     trial.cluster.iter().try_for_each(Server::await_health)?;
     // nats-server is healthy before its leader knows the others well enough to use them.
     let mut api = interrupt::retry(6 * PATIENCE, || Ok(create(trial).ok()))?;
