@@ -4,11 +4,13 @@ mod index;
 pub mod overlap;
 mod selector;
 mod transform;
+mod tree;
 mod trie;
 
 pub use index::{EntryId, Matches, SubjectIndex};
 pub use selector::{Search, Selector};
 pub use transform::{Transform, TransformError, check_pattern, fnv1a};
+pub use tree::PatternTree;
 
 /// Matches any one token.
 const ANY: &[u8] = b"*";

@@ -6,7 +6,6 @@ mod premises;
 mod replies;
 mod rules;
 mod standalone;
-mod subjects;
 mod usage;
 
 use std::sync::Arc;

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::subjects::Subjects;
 use crate::jetstream::api::{ApiError, Call, Verb, is_default};
 use crate::jetstream::context::World;
 use crate::jetstream::stream::StreamInfo;
-use crate::subject::Pattern;
+use crate::subject::{Pattern, PatternTree};
 
 pub const NAMES_MAX: usize = 1024;
 pub const INFOS_MAX: usize = 256;
@@ -66,7 +65,7 @@ impl<Id: Copy + Ord> Page<Vec<Id>> {
         call: &Call,
         limit: usize,
         names: &BTreeMap<String, Id>,
-        subjects: &Subjects<Id>,
+        subjects: &PatternTree<Id>,
         name_if_shown: impl Fn(Id) -> Option<&'a str>,
         world: &World,
     ) -> Result<Self, ApiError> {
@@ -76,7 +75,7 @@ impl<Id: Copy + Ord> Page<Vec<Id>> {
         if subject.is_empty() {
             streams.extend(names.values().copied().filter(is_shown));
         } else if Pattern::parse(subject.as_bytes()).is_some() {
-            let meeting: BTreeSet<_> = subjects.meeting(&subject).collect();
+            let meeting: BTreeSet<_> = subjects.meeting(subject.as_bytes()).collect();
             streams.extend(meeting.into_iter().filter(is_shown));
             streams.sort_by_cached_key(|&id| name_if_shown(id));
         }

@@ -1,12 +1,12 @@
 //! The checks of a stream that are the same in a cluster and outside one.
 
-use super::subjects::Subjects;
 use crate::jetstream::api::{ApiError, Call, StreamVerb, Verb};
 use crate::jetstream::archive::read_restore;
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::context::World;
 use crate::jetstream::limits::{AccountLimits, Tier};
 use crate::jetstream::{consumer, stream};
+use crate::subject::PatternTree;
 
 const NO_TIER: ApiError =
     ApiError::fixed(400, 10120, "no JetStream default or applicable tiered limit present");
@@ -132,12 +132,12 @@ pub fn check_consumers(tier: &Tier, config: &StreamConfig) -> Result<(), ApiErro
 
 /// Whether the subjects meet those of no stream but `own`.
 pub fn check_subjects<'a, Id: Copy + Eq>(
-    taken: &Subjects<Id>,
+    taken: &PatternTree<Id>,
     config: &StreamConfig,
     own: Option<Id>,
     name: impl FnOnce(Id) -> &'a str,
 ) -> Result<(), ApiError> {
-    let mut steps = config.subjects.iter().flat_map(|it| taken.search(it));
+    let mut steps = config.subjects.iter().flat_map(|it| taken.search(it.as_bytes()));
     let other = steps.by_ref().take(SEARCH_STEPS_MAX).flatten().find(|&&id| Some(id) != own);
     match other {
         Some(&other) => {

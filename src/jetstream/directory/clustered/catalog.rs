@@ -7,8 +7,8 @@ use super::record::{Record, StreamRecord};
 use super::roll::Roll;
 use crate::jetstream::books::ByKind;
 use crate::jetstream::directory::rules::reservation;
-use crate::jetstream::directory::subjects::Subjects;
 use crate::jetstream::groups::GroupId;
+use crate::subject::PatternTree;
 
 #[derive(Clone, Default)]
 pub struct Catalog {
@@ -21,7 +21,7 @@ pub struct Catalog {
 #[derive(Clone, Default)]
 pub struct Claims {
     pub names: BTreeMap<String, GroupId>,
-    pub subjects: Subjects<GroupId>,
+    pub subjects: PatternTree<GroupId>,
 }
 
 /// What has been assigned to a server.
@@ -70,7 +70,7 @@ impl Catalog {
         let account = &record.charter.account;
         let claims = self.accounts.get_mut(account).expect("it was added");
         for subject in record.configs().flat_map(|config| &config.subjects) {
-            claims.subjects.remove(subject, group);
+            claims.subjects.remove(subject.as_bytes(), group);
         }
         claims.names.remove(&record.config().name);
         if claims.names.is_empty() {
@@ -94,7 +94,7 @@ impl Catalog {
         let claims = self.accounts.entry(account.clone()).or_default();
         claims.names.insert(name.clone(), group);
         for subject in record.configs().flat_map(|config| &config.subjects) {
-            claims.subjects.add(subject, group);
+            claims.subjects.add(subject.as_bytes(), group);
         }
         for server in record.hosts() {
             let burden = self.burdens.entry(server.clone()).or_default();

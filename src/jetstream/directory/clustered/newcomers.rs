@@ -111,7 +111,9 @@ pub fn clash(catalog: &Catalog, Charter { account, config, .. }: &Charter) -> Op
     if claims.names.contains_key(&config.name) {
         return Some("the cluster has another of that name".into());
     }
-    let other =
-        config.subjects.iter().find_map(|subject| claims.subjects.meeting(subject).next())?;
+    let other = config
+        .subjects
+        .iter()
+        .find_map(|subject| claims.subjects.meeting(subject.as_bytes()).next())?;
     Some(format!("its subjects overlap with those of {}", catalog.streams[&other].config().name))
 }

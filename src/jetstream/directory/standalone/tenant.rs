@@ -7,10 +7,10 @@ use crate::jetstream::api::Tally;
 use crate::jetstream::books::{Books, ByKind};
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::directory::rules::reservation;
-use crate::jetstream::directory::subjects::Subjects;
 use crate::jetstream::directory::usage::{AccountInfo, Use};
 use crate::jetstream::limits::AccountLimits;
 use crate::jetstream::memo::StreamId;
+use crate::subject::PatternTree;
 
 pub struct Tenant {
     pub books: Arc<Books>,
@@ -18,7 +18,7 @@ pub struct Tenant {
     /// The account is there, and has JetStream.
     pub is_enabled: bool,
     pub names: BTreeMap<String, StreamId>,
-    pub subjects: Subjects<StreamId>,
+    pub subjects: PatternTree<StreamId>,
     /// The sum of its streams' `max_bytes`, each of which can be nearly 2^63.
     pub reserved: ByKind<u128>,
 }
@@ -30,7 +30,7 @@ impl Tenant {
             tally: Arc::default(),
             is_enabled: false,
             names: BTreeMap::new(),
-            subjects: Subjects::default(),
+            subjects: PatternTree::default(),
             reserved: ByKind::default(),
         }
     }
@@ -55,12 +55,12 @@ impl Tenant {
     /// While an update is under way, the stream claims what either configuration needs: `beside` is
     /// the other one.
     pub fn claim(&mut self, id: StreamId, config: &StreamConfig, beside: Option<&StreamConfig>) {
-        config.subjects.iter().for_each(|subject| self.subjects.add(subject, id));
+        config.subjects.iter().for_each(|subject| self.subjects.add(subject.as_bytes(), id));
         self.reserved[config.storage] += excess(config, beside);
     }
 
     pub fn release(&mut self, id: StreamId, config: &StreamConfig, beside: Option<&StreamConfig>) {
-        config.subjects.iter().for_each(|subject| self.subjects.remove(subject, id));
+        config.subjects.iter().for_each(|subject| self.subjects.remove(subject.as_bytes(), id));
         self.reserved[config.storage] -= excess(config, beside);
     }
 }
