@@ -1,9 +1,13 @@
 //! Finds two patterns in a list that may not stand together, without trying every pair.
 
+use crate::subject::PatternTree;
+
 /// The bytes that one search may compare, since a shard does nothing else meanwhile.
 const WORK_MAX: usize = 16 << 20;
+/// What a token that two patterns have in common counts for: a byte and a dot of each.
+const STEP_WORK: usize = 4;
 
-/// Too many patterns have the same tokens before their first wildcard.
+/// Too many patterns have a wildcard where many others have different tokens.
 #[derive(Debug, PartialEq, Eq)]
 pub struct TooMany;
 
@@ -12,25 +16,22 @@ pub fn first_clash(
     patterns: &[String],
     clashes: impl Fn(&[u8], &[u8]) -> bool,
 ) -> Result<Option<(usize, usize)>, TooMany> {
-    // Patterns overlap only if the stem of one starts the other's. Once they are sorted, the stems
-    // that start the current one form a stack.
-    let mut stems: Vec<_> = patterns.iter().map(|pattern| stem(pattern)).zip(0..).collect();
-    stems.sort_unstable();
-    let (mut above, mut found, mut work) = (Vec::<(&str, usize)>::new(), None, 0);
-    for (stem, place) in stems {
-        while above.pop_if(|(earlier, _)| !stem.starts_with(*earlier)).is_some() {}
-        for &(_, other) in &above {
-            let (one, another) = (patterns[place].as_bytes(), patterns[other].as_bytes());
-            work += 1 + one.len() + another.len();
+    let (mut earlier, mut found, mut work) = (PatternTree::<usize>::default(), None, 0);
+    for (place, one) in patterns.iter().map(String::as_bytes).enumerate() {
+        for others in earlier.search(one) {
+            work += STEP_WORK;
+            for &other in others {
+                let another = patterns[other].as_bytes();
+                work += one.len() + another.len();
+                if found.is_none_or(|found| (other, place) < found) && clashes(one, another) {
+                    found = Some((other, place));
+                }
+            }
             if work > WORK_MAX {
                 return found.map(Some).ok_or(TooMany);
             }
-            let pair = (place.min(other), place.max(other));
-            if found.is_none_or(|found| pair < found) && clashes(one, another) {
-                found = Some(pair);
-            }
         }
-        above.push((stem, place));
+        earlier.add(one, place);
     }
     Ok(found)
 }
@@ -38,11 +39,6 @@ pub fn first_clash(
 /// Whether `subject` is short enough to be held against each of `patterns`.
 pub fn is_affordable(subject: &str, patterns: &[String]) -> bool {
     subject.len().saturating_mul(patterns.len()) <= WORK_MAX
-}
-
-/// What comes before anything that could be a wildcard.
-fn stem(pattern: &str) -> &str {
-    &pattern[..pattern.find(['*', '>']).unwrap_or(pattern.len())]
 }
 
 #[cfg(test)]
@@ -74,9 +70,14 @@ mod tests {
     }
 
     #[test]
-    fn only_many_patterns_with_one_stem_are_too_many() {
-        let list = |make: fn(u32) -> String| (0..50_000).map(make).collect::<Vec<_>>();
-        assert_eq!(first_clash(&list(|n| format!("orders.{n}.>")), overlap), Ok(None));
-        assert_eq!(first_clash(&list(|n| format!("orders.*.{n}")), overlap), Err(TooMany));
+    fn only_many_wildcards_beside_many_tokens_are_too_many() {
+        let list = |count, make: fn(u32) -> String| (0..count).map(make).collect::<Vec<_>>();
+        assert_eq!(first_clash(&list(50_000, |n| format!("orders.{n}.>")), overlap), Ok(None));
+        assert_eq!(first_clash(&list(50_000, |n| format!("orders.*.{n}")), overlap), Ok(None));
+        let crossed = |count| {
+            [list(count, |n| format!("orders.{n}.x")), list(count, |n| format!("orders.*.{n}"))]
+        };
+        assert_eq!(first_clash(&crossed(2000).concat(), overlap), Ok(None));
+        assert_eq!(first_clash(&crossed(2100).concat(), overlap), Err(TooMany));
     }
 }

@@ -173,7 +173,7 @@ impl From<ConsumerConfigError> for ApiError {
             InvalidFilter => Self::new(500, 10052, "invalid subject"),
             FiltersOverlap => Self::new(400, 10138, "consumer subject filters cannot overlap"),
             TooManyFilters => {
-                Self::new(500, 10012, "too many filters are alike up to their first wildcard")
+                Self::new(500, 10012, "too many filters have wildcards where others differ")
             }
             StartGiven(policy, start) => Self::new(
                 400,

@@ -105,7 +105,7 @@ impl From<StreamConfigError> for ApiError {
             SubjectsOverlap(one, other) => {
                 invalid(format!("subject {one:?} overlaps with {other:?}"))
             }
-            TooManySubjects => invalid("too many subjects are alike up to their first wildcard"),
+            TooManySubjects => invalid("too many subjects have wildcards where others differ"),
             TransformSource(source) => {
                 Self::new(400, 10155, format!("stream transform source: invalid subject {source}"))
             }

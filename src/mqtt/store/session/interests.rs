@@ -7,8 +7,8 @@ use crate::mqtt::exchange::Subscription;
 use crate::mqtt::store::names::MESSAGES_PREFIX;
 use crate::mqtt::store::record::Interest;
 use crate::mqtt::topic::Filter;
-use crate::subject::is_literal;
 use crate::subject::overlap::contains;
+use crate::subject::{Pattern, SubjectIndex, is_literal};
 
 /// They are all in one record, which has to fit in a message.
 const BYTES_MAX: usize = 512 * 1024;
@@ -144,8 +144,28 @@ impl Interests {
 /// In order, and without those that add nothing to another, which JetStream refuses.
 pub fn consumer_filters<'a>(filters: impl Iterator<Item = &'a Filter>) -> Vec<String> {
     let patterns: BTreeSet<_> = filters.flat_map(Filter::patterns).collect();
-    let wide: Vec<_> = patterns.iter().filter(|it| !is_literal(it)).collect();
-    let adds = |it: &&&[u8]| !wide.iter().any(|other| other != it && contains(other, it));
+    let mut wide = SubjectIndex::<()>::default();
+    for pattern in patterns.iter().filter(|it| !is_literal(it)).flat_map(|it| Pattern::parse(it)) {
+        wide.entry(pattern);
+    }
+    let adds = |it: &&&[u8]| {
+        let covers = |other: &[u8]| other != **it && contains(other, it);
+        !wide.any_matching(it, |id| covers(wide.pattern(id).as_bytes()))
+    };
     let stored = |it: &&[u8]| format!("{MESSAGES_PREFIX}{}", String::from_utf8_lossy(it));
     patterns.iter().filter(adds).map(stored).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_another_covers_is_left_out_of_a_full_session() {
+        let many = (0..4900).map(|number| format!("+/{number}"));
+        let filters = many.chain(["a/7", "a/b", "c/+/d", "c/+/+"].map(String::from));
+        let filters = Vec::from_iter(filters.map(|it| Filter::parse(&it).ok().unwrap()));
+        let kept = consumer_filters(filters.iter());
+        assert_eq!(kept[4900..], ["a.b", "c.*.*"].map(|it| format!("{MESSAGES_PREFIX}{it}")));
+    }
 }

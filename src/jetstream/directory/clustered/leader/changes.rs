@@ -1,5 +1,7 @@
 //! Creates, updates and deletes.
 
+use std::collections::BTreeSet;
+
 use midge_raft::ServerId;
 use tracing::{debug, info};
 
@@ -82,7 +84,8 @@ impl Leader {
         self.check_limits(account, call, &config, Some(old), &cx.world)?;
         self.check_subjects(account, &config, Some(old.group()))?;
         self.check_growth(&config, old, gauges)?;
-        let added = config.subjects.iter().find(|it| !old.config().subjects.contains(it));
+        let known = BTreeSet::from_iter(&old.config().subjects);
+        let added = config.subjects.iter().find(|it| !known.contains(it));
         added.into_iter().for_each(|subject| call.await_interest(subject));
 
         let mut record = old.revised();
