@@ -15,8 +15,7 @@ use crate::jetstream::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Retenti
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::limits::Tier;
 use crate::jetstream::stream::Facts;
-use crate::subject::overlap::intersection;
-use crate::subject::{Pattern, SubjectIndex, is_literal};
+use crate::subject::{Pattern, SubjectIndex};
 
 const GENERATED_NAME_LEN: usize = 8;
 /// Under a limit on consumers, those of mirrors and sources have this much room beside it.
@@ -24,7 +23,7 @@ const FEEDERS_MAX: usize = 10_000;
 /// So many are named when a stream's new limits are refused.
 const NAMED_MAX: usize = 100;
 /// For one check of a work queue's filters, since the shard does nothing else meanwhile.
-const COMPARED_BYTES_MAX: usize = 16 << 20;
+const SEARCH_STEPS_MAX: usize = 4 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -236,23 +235,14 @@ impl<M: Member> Roster<M> {
     /// In a work queue no two consumers' filters take the same subject. As in nats-server, an
     /// update may still drop all of a consumer's filters.
     fn check_partition(&mut self, config: &ConsumerConfig) -> Result<(), ConsumerError> {
-        let mut work = 0;
-        for ours in config.filters().iter().map(String::as_bytes) {
-            if let Some(other) = self.rival(ours, &config.name) {
-                return Err(QueueOverlap(other.into()));
-            }
-            if is_literal(ours) {
-                continue;
-            }
-            for other in self.iter().map(M::config).filter(|other| !other.feeds_stream()) {
-                for theirs in other.filters().iter().filter(|_| other.name != config.name) {
-                    if intersection(ours, theirs.as_bytes()).is_some() {
-                        return Err(QueueOverlap(other.name.clone()));
-                    }
-                    work += ours.len() + theirs.len();
-                    if work > COMPARED_BYTES_MAX {
-                        return Err(QueueTooManyWildcards);
-                    }
+        let mut steps = 0;
+        for ours in config.filters() {
+            for rival in self.rivals(ours.as_bytes(), &config.name) {
+                steps += 1;
+                if let Some(other) = rival {
+                    return Err(QueueOverlap(other.into()));
+                } else if steps > SEARCH_STEPS_MAX {
+                    return Err(QueueTooManyWildcards);
                 }
             }
         }

@@ -110,8 +110,8 @@ impl Crew {
                 Ok(found) => found.unwrap_or(index.last_seq().next()),
                 Err(unfinished) => unfinished.0,
             };
-            for (key, consumer) in self.roster.iter_mut() {
-                if consumer.purged(&pattern, first_left, index) {
+            for key in self.roster.meeting(&pattern) {
+                if self.roster[key].purged(&pattern, first_left, index) {
                     self.agenda.ready.push(key);
                 }
             }

@@ -25,6 +25,10 @@ const BACK_OFF_MAX: Duration = Duration::from_secs(2);
 const REPLIES_MAX: usize = 1 << 16;
 /// So many writes may await a quorum. Further changes gather meanwhile.
 const WRITES_AHEAD_MAX: u64 = 4;
+/// A state has to fit in one entry of a log. One that has so many pending, and so many bytes, takes
+/// no more.
+const LOGGED_PENDING_MAX: usize = 2_000_000;
+const LOGGED_BYTES_MAX: usize = 32 << 20;
 /// Deliveries stop once no write has found a quorum for this long.
 const QUORUM_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -177,6 +181,14 @@ impl Journal {
         self.proposed.0 - self.settled.0
     }
 
+    /// Whether a state with so many pending is as large as its group can take.
+    #[inline]
+    pub fn is_full(&self, pending: usize) -> bool {
+        pending >= LOGGED_PENDING_MAX
+            && self.group.is_some()
+            && self.state_len.saturating_add(self.changes_len) > LOGGED_BYTES_MAX
+    }
+
     /// Whether its writes seem to find no quorum.
     pub fn is_stalled(&self, now: Instant) -> bool {
         self.settled < self.proposed && self.moved_at + QUORUM_PATIENCE <= now
@@ -288,5 +300,20 @@ impl Journal {
             }
             write_entry(entry, &mut self.changes);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_replicated_state_that_is_large_both_ways_is_full() {
+        let sized = |journal, state_len| Journal { state_len, changes_len: 0, ..journal };
+        let replicated = |state_len| sized(Journal::lead(AnnexKey(0), GroupId(1)), state_len);
+        assert!(replicated(LOGGED_BYTES_MAX + 1).is_full(LOGGED_PENDING_MAX));
+        assert!(!replicated(LOGGED_BYTES_MAX + 1).is_full(LOGGED_PENDING_MAX - 1));
+        assert!(!replicated(LOGGED_BYTES_MAX).is_full(usize::MAX), "its runs are long");
+        assert!(!sized(Journal::new(AnnexKey(0)), usize::MAX).is_full(usize::MAX));
     }
 }

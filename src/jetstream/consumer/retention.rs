@@ -2,6 +2,7 @@
 //!
 //! An ack names its message. Anything else that can free messages starts a sweep, in slices.
 
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use midge_storage::{AnnexKey, Filter, Index, StreamSeq};
 use super::roster::{Member, Roster};
 
 const MESSAGES_PER_SLICE: usize = 4096;
+/// More sweeps than these become one.
+const QUEUED_MAX: usize = 4096;
 /// After a removal has failed.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
@@ -70,28 +73,63 @@ pub struct Sweep {
     pub reach: Reach,
     pub filter: Filter,
     pub from: StreamSeq,
+    /// It stops before this, or else where its reach ends.
+    pub before: Option<StreamSeq>,
     /// The deletions that are written after it.
     pub then_delete: Vec<AnnexKey>,
 }
 
 impl Sweep {
     pub fn whole(reach: Reach) -> Self {
-        Self { reach, filter: Filter::default(), from: StreamSeq::ZERO, then_delete: Vec::new() }
+        let (filter, from) = (Filter::default(), StreamSeq::ZERO);
+        Self { reach, filter, from, before: None, then_delete: Vec::new() }
+    }
+
+    /// Takes some of the steps that are `left`. Returns whether it has come to its `end`.
+    fn advance(
+        &mut self,
+        end: StreamSeq,
+        left: &mut usize,
+        roster: &mut Roster<impl Member>,
+        index: &Index,
+        spent: &mut Vec<RangeInclusive<StreamSeq>>,
+    ) -> bool {
+        while *left > 0 {
+            *left -= 1;
+            let seq = match index.seek(&self.filter, self.from) {
+                Ok(Some(seq)) if seq < end => seq,
+                Err(unfinished) if unfinished.0 < end => break,
+                _ => return true,
+            };
+            if let Some(subject) = index.subject(seq)
+                && !roster.is_needed(seq, subject)
+                && (self.reach == Reach::All || roster.was_offered(seq, subject))
+            {
+                extend(spent, seq);
+            }
+            self.from = seq.next();
+        }
+        *left = 0;
+        false
     }
 
     fn merge(mut self, mut other: Self) -> Self {
         self.then_delete.append(&mut other.then_delete);
         let (reach, from) = (self.reach.max(other.reach), self.from.min(other.from));
-        Self { reach, from, filter: Filter::default(), then_delete: self.then_delete }
+        let before = self.before.zip(other.before).map(|(one, other)| one.max(other));
+        Self { reach, from, before, filter: Filter::default(), then_delete: self.then_delete }
     }
 }
 
+/// Many narrow sweeps are cheapest one by one, and many wide ones as one of the whole stream. So
+/// they go one by one until that has cost as much as the other way would.
 #[derive(Default)]
 pub struct Retainer {
     /// With the sequence that it stops before.
     current: Option<(Sweep, StreamSeq)>,
-    /// All that were asked for since the current one began, as one.
-    next: Option<Sweep>,
+    queued: VecDeque<Sweep>,
+    /// Since none was queued, or they were merged.
+    steps: u64,
     /// Of the sweeps so far, which a retry must repeat.
     widest: Reach,
     has_failed: bool,
@@ -101,10 +139,12 @@ pub struct Retainer {
 impl Retainer {
     pub fn sweep(&mut self, sweep: Sweep) {
         self.widest = self.widest.max(sweep.reach);
-        self.next = Some(match self.next.take() {
-            Some(next) => next.merge(sweep),
-            None => sweep,
-        });
+        // It takes in all the others anyway, and finding its end costs a look at every consumer.
+        let is_whole = sweep.reach == Reach::Consumed && sweep.before.is_none();
+        self.queued.push_back(sweep);
+        if is_whole || self.queued.len() > QUEUED_MAX {
+            self.merge();
+        }
     }
 
     pub fn removal_failed(&mut self) {
@@ -114,15 +154,15 @@ impl Retainer {
 
     /// The stream keeps everything from now on. Returns the deletions that were waiting.
     pub fn cancel(&mut self) -> Vec<AnnexKey> {
-        let Self { current, next, .. } = std::mem::take(self);
-        let sweeps = current.map(|(sweep, _)| sweep).into_iter().chain(next);
+        let Self { current, queued, .. } = std::mem::take(self);
+        let sweeps = current.map(|(sweep, _)| sweep).into_iter().chain(queued);
         sweeps.flat_map(|sweep| sweep.then_delete).collect()
     }
 
     pub fn deadline(&self) -> Instant {
         if self.has_failed {
             Instant::ZERO
-        } else if self.current.is_some() || self.next.is_some() {
+        } else if self.current.is_some() || !self.queued.is_empty() {
             self.not_before
         } else {
             Instant::NEVER
@@ -140,34 +180,36 @@ impl Retainer {
         if std::mem::take(&mut self.has_failed) {
             self.not_before = now + RETRY_AFTER;
         }
-        if now < self.not_before {
-            return Vec::new();
-        }
-        let Some((mut sweep, end)) = self.current.take().or_else(|| {
-            let sweep = self.next.take()?;
-            let end = match sweep.reach {
-                Reach::Consumed => roster.furthest(),
-                Reach::All => index.last_seq().next(),
-            };
-            Some((sweep, end))
-        }) else {
-            return Vec::new();
-        };
-        for _ in 0..MESSAGES_PER_SLICE {
-            let seq = match index.seek(&sweep.filter, sweep.from) {
-                Ok(Some(seq)) if seq < end => seq,
-                Err(unfinished) if unfinished.0 < end => break,
-                _ => return sweep.then_delete,
-            };
-            if let Some(subject) = index.subject(seq)
-                && !roster.is_needed(seq, subject)
-                && (sweep.reach == Reach::All || roster.was_offered(seq, subject))
-            {
-                extend(spent, seq);
+        let (mut swept, mut left) = (Vec::new(), MESSAGES_PER_SLICE);
+        while left > 0
+            && self.not_before <= now
+            && let Some((mut sweep, end)) = self.current.take().or_else(|| self.next(roster, index))
+        {
+            let before = left;
+            if sweep.advance(end, &mut left, roster, index, spent) {
+                swept.append(&mut sweep.then_delete);
+            } else {
+                self.current = Some((sweep, end));
             }
-            sweep.from = seq.next();
+            self.steps += (before - left) as u64;
         }
-        self.current = Some((sweep, end));
-        Vec::new()
+        swept
+    }
+
+    fn next(&mut self, roster: &Roster<impl Member>, index: &Index) -> Option<(Sweep, StreamSeq)> {
+        if self.queued.len() <= 1 || self.steps > index.messages() {
+            self.merge();
+        }
+        let sweep = self.queued.pop_front()?;
+        let end = sweep.before.unwrap_or_else(|| match sweep.reach {
+            Reach::Consumed => roster.furthest(),
+            Reach::All => index.last_seq().next(),
+        });
+        Some((sweep, end))
+    }
+
+    fn merge(&mut self) {
+        let all = std::mem::take(&mut self.queued).into_iter().reduce(Sweep::merge);
+        (self.queued, self.steps) = (all.into_iter().collect(), 0);
     }
 }

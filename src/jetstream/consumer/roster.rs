@@ -147,15 +147,23 @@ impl<M: Member> Roster<M> {
         self.filters.any(subject, |key| self.members[key.0].needs(seq))
     }
 
-    /// The name of one that takes `subject` from a work queue, other than `name`.
-    pub fn rival(&mut self, subject: &[u8], name: &str) -> Option<&str> {
-        let mut rival = None;
-        self.filters.any(subject, |key| {
-            let other = self.members[key.0].config();
-            rival = (other.name != name && !other.feeds_stream()).then_some(other.name.as_str());
-            rival.is_some()
-        });
-        rival
+    /// Those that take some of `pattern`'s subjects.
+    pub fn meeting(&mut self, pattern: &[u8]) -> BTreeSet<Key> {
+        self.filters.search(pattern).flatten().copied().collect()
+    }
+
+    /// For each step of a search, the name of one that it has found to take some of `pattern`'s
+    /// subjects from a work queue, other than `name`.
+    pub fn rivals<'a>(
+        &'a mut self,
+        pattern: &'a [u8],
+        name: &'a str,
+    ) -> impl Iterator<Item = Option<&'a str>> {
+        let members = &self.members;
+        self.filters.search(pattern).map(move |keys| {
+            let mut others = keys.iter().map(|key| members[key.0].config());
+            others.find(|it| it.name != name && !it.feeds_stream()).map(|it| it.name.as_str())
+        })
     }
 
     /// Whether it met some consumer's filters when that consumer came to it.

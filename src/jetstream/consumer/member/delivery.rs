@@ -123,7 +123,10 @@ impl Consumer {
 
     #[inline]
     fn next_new(&self, index: &Index, turn: &mut Turn) -> Result<StreamSeq, Halt> {
-        if (1..=self.state.pending().len() as i64).contains(&self.config().max_ack_pending) {
+        let pending = self.state.pending().len();
+        if (1..=pending as i64).contains(&self.config().max_ack_pending)
+            || self.journal.is_full(pending)
+        {
             return Err(Halt::AckLimit);
         }
         self.cursor.peek(index).map_err(|_| turn.give_way())?.ok_or(Halt::NoMessages)

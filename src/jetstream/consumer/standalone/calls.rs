@@ -90,10 +90,14 @@ impl Standalone {
             Order::Unpin(group) => consumer.unpin(&group, stream, &mut cx.world),
             Order::Reset(seq) => {
                 let (filter, from) = (consumer.filter().clone(), consumer.first_needed());
-                if stream.charter.config.retention != Retention::Limits {
-                    self.retainer.sweep(Sweep { filter, from, ..Sweep::whole(Reach::Consumed) });
+                let info = consumer.reset(seq, stream, cx);
+                // It has let go only of what it needed before its new start.
+                let start = consumer.first_undelivered();
+                if stream.charter.config.retention != Retention::Limits && from < start {
+                    let (before, whole) = (Some(start), Sweep::whole(Reach::Consumed));
+                    self.retainer.sweep(Sweep { filter, from, before, ..whole });
                 }
-                return Ok((key, Some(consumer.reset(seq, stream, cx))));
+                return Ok((key, Some(info)));
             }
         }
         Ok((key, None))

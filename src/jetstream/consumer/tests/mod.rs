@@ -284,3 +284,51 @@ fn waits_keep_their_length_whatever_the_wall_clock_does() {
         }
     }
 }
+
+/// Deletes them all at once, and returns the turns that their sweeps take.
+fn turns_to_delete(bench: &mut Bench, consumers: usize) -> usize {
+    (0..consumers).for_each(|number| bench.call(&format!("DELETE.S.C{number}"), ""));
+    let mut turns = 0;
+    while bench.consumers.deadline(false) <= bench.now() {
+        bench.turn();
+        turns += 1;
+    }
+    bench.settle();
+    turns
+}
+
+#[test]
+fn sweeps_for_narrow_filters_pass_the_others_backlog_by() {
+    let mut bench = Bench::new(1, Retention::Interest);
+    for (name, filter) in [("KEEPS", "a"), ("C0", "b"), ("C1", "c"), ("C2", "d.*")] {
+        bench.add(name, json!({"filter_subject": filter}));
+    }
+    bench.store(&[&["b", "c", "d.1"][..], &["a"; 9000]].concat());
+    assert_eq!(turns_to_delete(&mut bench, 3), 1);
+    assert_eq!(bench.index().messages(), 9000);
+}
+
+#[test]
+fn sweeps_for_wide_filters_become_one() {
+    let mut bench = Bench::new(1, Retention::Interest);
+    bench.add("KEEPS", json!({}));
+    (0..40).for_each(|number| _ = bench.add(&format!("C{number}"), json!({"filter_subject": "a"})));
+    bench.store(&["a"; 4000]);
+    let turns = turns_to_delete(&mut bench, 40);
+    assert!(turns <= 3, "{turns}");
+    assert_eq!((bench.consumers.count(), bench.index().messages()), (1, 4000));
+}
+
+#[test]
+fn a_work_queue_takes_any_number_of_filters_that_only_look_alike() {
+    let mut bench = Bench::new(1, Retention::WorkQueue);
+    let mut add = |name: &str, count, filter: fn(u32) -> String| {
+        let filters = Vec::from_iter((0..count).map(filter));
+        bench.add(name, json!({"filter_subjects": filters}))["error"]["err_code"].take()
+    };
+    assert!(add("A", 3000, |number| format!("a.{number}.x")).is_null());
+    assert!(add("B", 3000, |number| format!("b.*.{number}")).is_null());
+    assert!(add("C", 300, |number| format!("a.*.{number}")).is_null());
+    assert_eq!(add("D", 2, |number| format!("*.{number}.2999")), 10100);
+    assert_eq!(add("E", 1400, |number| format!("a.*.e{number}")), 10012);
+}
