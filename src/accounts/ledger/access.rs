@@ -1,11 +1,12 @@
 //! An account's exports, and who may import them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::accounts::spec::{
     Access, AccountSpec, Export, Import, Kind, Latency, ResponseType, Sampling, Service,
 };
-use crate::subject::{check_pattern, is_literal, overlap};
+use crate::subject::{Search, Selector, check_pattern, is_literal, overlap};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denial {
@@ -28,12 +29,14 @@ pub enum Denial {
 }
 
 /// Those that are valid.
-pub struct Exports(Vec<Offer>);
+pub struct Exports(Selector<Offer>);
 
 pub struct Offer {
     /// Its place in the account's description.
     pub place: usize,
     pub service: Option<Arc<Service>>,
+    /// The accounts that it is for, if it names them.
+    listed: BTreeSet<String>,
 }
 
 impl Exports {
@@ -55,9 +58,13 @@ impl Exports {
                 });
                 Arc::new(service)
             });
-            offers.push(Offer { place, service });
+            let listed = match &export.access {
+                Access::Accounts(names) => names.iter().cloned().collect(),
+                Access::Public | Access::Activation => BTreeSet::new(),
+            };
+            offers.push((&*export.subject, Offer { place, service, listed }));
         }
-        Self(offers)
+        Self(Selector::new(offers))
     }
 
     /// The export that lets `importer` have `import`, and until when.
@@ -68,13 +75,14 @@ impl Exports {
         import: &Import,
         unix_now: i64,
     ) -> Result<(&Offer, Option<i64>), Denial> {
-        let offers = self.0.iter().map(|offer| (offer, &exporter.exports[offer.place]));
-        let mut covering: Vec<_> = offers
-            .filter(|(offer, export)| {
-                offer.service.is_some() == (import.kind == Kind::Service)
-                    && overlap::contains(export.subject.as_bytes(), import.subject.as_bytes())
-            })
-            .collect();
+        let mut covering: Vec<_> =
+            (self.0.select(import.subject.as_bytes(), &mut Search::default()))
+                .map(|offer| (offer, &exporter.exports[offer.place]))
+                .filter(|(offer, export)| {
+                    offer.service.is_some() == (import.kind == Kind::Service)
+                        && overlap::contains(export.subject.as_bytes(), import.subject.as_bytes())
+                })
+                .collect();
         // An export of the very subject overrules wider ones, and a private one a public twin.
         let rank = |export: &Export| {
             let is_exact = export.subject == import.subject;
@@ -85,7 +93,7 @@ impl Exports {
 
         let mut denial = Denial::NotExported;
         for (offer, export) in covering {
-            match check_access(exporter, export, importer, import, unix_now) {
+            match check_access(exporter, export, &offer.listed, importer, import, unix_now) {
                 Ok(expiry) => return Ok((offer, expiry)),
                 Err(reason) => denial = reason,
             }
@@ -134,6 +142,7 @@ fn token_at(subject: &str, position: usize) -> Option<&str> {
 fn check_access(
     exporter: &AccountSpec,
     export: &Export,
+    listed: &BTreeSet<String>,
     importer: &str,
     import: &Import,
     unix_now: i64,
@@ -145,7 +154,7 @@ fn check_access(
     }
     match &export.access {
         Access::Public => Ok(None),
-        Access::Accounts(names) if names.iter().any(|name| name == importer) => Ok(None),
+        Access::Accounts(_) if listed.contains(importer) => Ok(None),
         Access::Accounts(_) => Err(Denial::NotListed),
         Access::Activation => check_activation(exporter, export, importer, import, unix_now),
     }

@@ -9,8 +9,8 @@ use crate::accounts::CHAIN_MAX;
 use crate::accounts::snapshot::Link;
 use crate::subject::overlap::intersection;
 
-/// How many imports one search may look at.
-const VISITS_MAX: usize = 20_000;
+/// How many imports, and tokens on the way to them, one search may look at.
+const VISITS_MAX: usize = 100_000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Trail {
@@ -37,12 +37,15 @@ impl Ledger {
                 {
                     return Trail::Cycle;
                 }
-                let links = &self.entries[account.index()].links;
-                visits += links.len();
-                if visits > VISITS_MAX {
-                    return Trail::Ends;
+                let (entry, mut links) = (&self.entries[account.index()], Vec::new());
+                for places in entry.places.search(&pattern) {
+                    visits += 1 + places.len();
+                    if visits > VISITS_MAX {
+                        return Trail::Ends;
+                    }
+                    links.extend(places.iter().map(|&place| &entry.links[place]));
                 }
-                let alike = links.iter().filter(|link| link.service.is_some() == is_service);
+                let alike = links.into_iter().filter(|link| link.service.is_some() == is_service);
                 for link in alike.filter(|link| !(is_service && returns_at_once(link))) {
                     let Some(common) = intersection(&pattern, link.local.as_bytes()) else {
                         continue;

@@ -1,5 +1,7 @@
 //! Turns one import into a link, or says why it cannot be one.
 
+use std::collections::BTreeSet;
+
 use super::Ledger;
 use super::access::Denial;
 use super::cycles::Trail;
@@ -28,6 +30,10 @@ pub enum Refusal {
     TooLong,
 }
 
+/// What no two of an account's imports may share: the exporter, whether it is a service, and the
+/// local subject of a service or the remote one of a stream.
+pub type Claims = BTreeSet<(AccountId, bool, String)>;
+
 impl Ledger {
     /// Also returns when the link's activation runs out.
     pub(super) fn resolve(
@@ -35,6 +41,7 @@ impl Ledger {
         importer: AccountId,
         importer_name: &str,
         import: &Import,
+        claims: &mut Claims,
         unix_now: i64,
     ) -> Result<(Link, Option<i64>), Refusal> {
         let (local, to_local, to_remote) = rename(import)?;
@@ -56,20 +63,18 @@ impl Ledger {
             allows_trace: offer.service.as_ref().map_or(import.allows_trace, |it| it.allows_trace),
             serial: 0,
         };
-        for other in self.entries[importer.index()].links.iter().filter(|l| l.exporter == exporter)
-        {
-            match (&link.service, &other.service) {
-                (None, None) if other.remote == link.remote => {
-                    return Err(Refusal::DuplicateStream);
-                }
-                (Some(_), Some(_)) if other.local == link.local => {
-                    return Err(Refusal::DuplicateService(link.local));
-                }
-                _ => {}
-            }
+        let is_service = link.service.is_some();
+        let claim =
+            (exporter, is_service, if is_service { &link.local } else { &link.remote }.clone());
+        if claims.contains(&claim) {
+            let service = Refusal::DuplicateService(link.local);
+            return Err(if is_service { service } else { Refusal::DuplicateStream });
         }
         match self.follow(&link) {
-            Trail::Ends => Ok((link, expiry)),
+            Trail::Ends => {
+                claims.insert(claim);
+                Ok((link, expiry))
+            }
             Trail::Cycle => Err(Refusal::Cycle),
             Trail::TooLong => Err(Refusal::TooLong),
         }

@@ -15,10 +15,11 @@ use super::mapping::Mappings;
 use super::snapshot::Link;
 use super::spec::{Access, AccountSpec, Import, Kind};
 use super::{Account, AccountId, Accounts, GLOBAL_NAME, StreamImport};
-use crate::subject::Selector;
+use crate::subject::{PatternTree, Selector};
 use access::Exports;
 use cycles::Trail;
 use feeds::Feeds;
+use imports::Claims;
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -42,6 +43,8 @@ struct Entry {
     source: Option<Arc<Source>>,
     /// Its imports that work.
     links: Vec<Arc<Link>>,
+    /// Their places there, by the subject here.
+    places: PatternTree<usize>,
     /// Of those that are services, by the exporter and the local and remote subject.
     serials: BTreeMap<(AccountId, String, String), u64>,
     /// Why the others do not, so that each is reported once.
@@ -213,6 +216,7 @@ impl Ledger {
         if let Some(expiry) = self.entries[id.index()].expiry.take() {
             self.expiries.remove(&(expiry, id));
         }
+        self.entries[id.index()].places = PatternTree::default();
         for link in take(&mut self.entries[id.index()].links) {
             if link.service.is_none() {
                 self.entries[link.exporter.index()].feeds.remove(id);
@@ -231,8 +235,9 @@ impl Ledger {
         let former_serials = take(&mut self.entries[id.index()].serials);
         let Some(source) = self.entries[id.index()].source.clone() else { return };
         let (mut refusals, mut expiries) = (source.faults.clone(), Vec::new());
+        let mut claims = Claims::new();
         for import in &source.spec.imports {
-            match self.resolve(id, &source.spec.name, import, unix_now) {
+            match self.resolve(id, &source.spec.name, import, &mut claims, unix_now) {
                 Ok((mut link, expiry)) => {
                     if import.kind == Kind::Service {
                         let key = (link.exporter, link.local.clone(), link.remote.clone());
@@ -245,7 +250,9 @@ impl Ledger {
                         self.entries[link.exporter.index()].feeds.add(link.clone());
                         exporters.insert(link.exporter);
                     }
-                    self.entries[id.index()].links.push(link);
+                    let entry = &mut self.entries[id.index()];
+                    entry.places.add(link.local.as_bytes(), entry.links.len());
+                    entry.links.push(link);
                     expiries.extend(expiry);
                 }
                 Err(refusal) => {
