@@ -21,6 +21,18 @@ impl<T> Pages<T> {
         places.filter_map(|(item, index)| Some((AccountId(index), item.as_deref()?)))
     }
 
+    /// Where it has not the very items of an `earlier` state of itself. Shared pages are passed by.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = AccountId> {
+        let is_shared = move |&page: &usize| {
+            earlier.0.get(page).is_some_and(|before| Arc::ptr_eq(before, &self.0[page]))
+        };
+        let pages = (0..self.0.len()).filter(move |page| !is_shared(page));
+        let ids = pages.flat_map(|page| page * PAGE_LEN..(page + 1) * PAGE_LEN);
+        ids.map(|index| AccountId(index as u32)).filter(move |&id| {
+            self.get(id).map(std::ptr::from_ref) != earlier.get(id).map(std::ptr::from_ref)
+        })
+    }
+
     pub fn place(&mut self, id: AccountId) -> &mut Option<Arc<T>> {
         let page = id.index() / PAGE_LEN;
         if self.0.len() <= page {

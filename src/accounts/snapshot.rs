@@ -104,6 +104,12 @@ impl Accounts {
         self.get(id).map(std::ptr::from_ref) == other.get(id).map(std::ptr::from_ref)
     }
 
+    /// The names of those that have come, gone or changed. A resolver loads thousands one by one, so
+    /// what follows each snapshot must not look at them all.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a str> {
+        self.by_id.changed_since(&earlier.by_id).filter_map(move |id| self.name_of(id))
+    }
+
     pub fn system(&self) -> Option<AccountId> {
         self.system
     }

@@ -1,5 +1,6 @@
 //! Joins a shard's clients to its router, by way of the switch where accounts meet.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -26,7 +27,7 @@ pub struct Dispatch {
     /// The policy's, held apart so that it can be read while the clients change.
     accounts: Arc<Accounts>,
     /// What we subscribe to for the authority.
-    listens: Vec<(Listen, SubscriptionId)>,
+    listens: BTreeMap<Listen, SubscriptionId>,
     pub random: fastrand::Rng,
     /// For a subject that a mapping has changed.
     pub(super) subject_room: Vec<u8>,
@@ -58,7 +59,7 @@ impl Dispatch {
             router: Router::new(port, policy.options.match_cache, random.u64(..)),
             switch: Switch::new(secret.try_into().expect("that leaves 32")),
             accounts: policy.accounts.clone(),
-            listens: Vec::new(),
+            listens: BTreeMap::new(),
             random,
             subject_room: Vec::new(),
             permitted_subject: Vec::new(),
@@ -70,13 +71,12 @@ impl Dispatch {
     pub fn adopt_policy(&mut self, policy: Arc<Policy>) {
         self.router.adopt_accounts(policy.accounts.clone());
         self.accounts = policy.accounts.clone();
-        if self.clients.shard.index() == 0
-            && !self.listens.iter().map(|(to, _)| to).eq(&policy.listens)
-        {
-            let gone = self.listens.extract_if(.., |(to, _)| !policy.listens.contains(to));
+        if self.clients.shard.index() == 0 && !self.listens.keys().eq(&policy.listens) {
+            let wanted = BTreeSet::from_iter(&policy.listens);
+            let gone = self.listens.extract_if(.., |to, _| !wanted.contains(to));
             gone.for_each(|(_, id)| self.router.unsubscribe(id));
             for to in &policy.listens {
-                if self.listens.iter().all(|(known, _)| known != to) {
+                if !self.listens.contains_key(to) {
                     let subscriber = Subscriber {
                         owner: Owner::Authority,
                         sid: Default::default(),

@@ -2,7 +2,6 @@
 //!
 //! In a cluster each replica has books of its own, which the directory adds up.
 
-use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -34,12 +33,6 @@ pub struct Books {
     consumers: AtomicUsize,
     /// A replica's.
     stake: Option<Arc<Stake>>,
-}
-
-/// Finds the accounts of many books with one pass over a snapshot, at most.
-pub struct Finder<'a> {
-    accounts: &'a Accounts,
-    by_name: Option<HashMap<&'a str, AccountId>>,
 }
 
 impl<T> ByKind<T> {
@@ -108,7 +101,13 @@ impl Books {
         self.own.memory.used() + self.own.file.used()
     }
 
-    /// The account's id, if it has JetStream. A [`Finder`] has looked for it in this snapshot.
+    /// `None` if the account is absent, or has no JetStream.
+    pub fn find_in<'a>(&self, accounts: &'a Accounts) -> Option<(AccountId, &'a AccountLimits)> {
+        let id = self.id.get().copied().or_else(|| accounts.find(&self.account))?;
+        Some((*self.id.get_or_init(|| id), accounts.get(id)?.jetstream.as_ref()?))
+    }
+
+    /// The account's id, if it has JetStream. [`Books::find_in`] has looked for it in this snapshot.
     pub fn served_in(&self, accounts: &Accounts) -> Option<AccountId> {
         let id = *self.id.get()?;
         accounts.get(id)?.jetstream.as_ref().map(|_| id)
@@ -129,21 +128,5 @@ impl Books {
         if before != after {
             self.consumers.fetch_add(after.wrapping_sub(before), Relaxed);
         }
-    }
-}
-
-impl<'a> Finder<'a> {
-    pub fn new(accounts: &'a Accounts) -> Self {
-        Self { accounts, by_name: None }
-    }
-
-    /// `None` if the account is absent, or has no JetStream.
-    pub fn find(&mut self, books: &Books) -> Option<(AccountId, &'a AccountLimits)> {
-        let id = books.id.get().copied().or_else(|| {
-            let names = || self.accounts.iter().map(|(id, it)| (it.name.as_str(), id)).collect();
-            let id = *self.by_name.get_or_insert_with(names).get(books.account.as_str())?;
-            Some(*books.id.get_or_init(|| id))
-        })?;
-        Some((id, self.accounts.get(id)?.jetstream.as_ref()?))
     }
 }

@@ -235,3 +235,29 @@ fn many_importers_come_and_go_one_by_one() {
     }
     assert_eq!(indexes_max, 2);
 }
+
+/// Only the imports that a subject could take count against the search.
+#[test]
+fn a_cycle_is_found_through_an_account_with_very_many_imports() {
+    let subjects = (0..21_000).map(|number| format!("x.{number}"));
+    let mut imports = Vec::from_iter(subjects.map(|it| import(Service, "X", &it, &it)));
+    imports.push(import(Service, "B", "a", "a"));
+    let specs = [
+        account("X", &[export(Service, "x.*")], &[]),
+        account("HUB", &[export(Service, "a")], &imports),
+        account("B", &[export(Service, "a")], &[import(Service, "HUB", "a", "a")]),
+    ];
+    assert_refusal(check(&specs).unwrap_err(), "import forms a cycle");
+}
+
+#[test]
+fn a_snapshot_names_the_accounts_that_have_changed_since_another() {
+    let mut ledger = ledger((0..200).map(|number| account(&number.to_string(), &[], &[])));
+    let (before, _) = ledger.snapshot(NOW);
+    assert_eq!(before.changed_since(&Accounts::default()).count(), 202);
+    ledger.remove("7");
+    ledger.insert(account("150", &[export(Stream, "a")], &[]));
+    ledger.insert(account("NEW", &[], &[]));
+    let (after, _) = ledger.snapshot(NOW);
+    assert_eq!(Vec::from_iter(after.changed_since(&before)), ["7", "150", "NEW"]);
+}

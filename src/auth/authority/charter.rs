@@ -183,9 +183,7 @@ impl Charter {
             queue: claims::queue(pattern),
         };
         let configured = self.options.security.callout.iter().map(|callout| &callout.account);
-        let loaded = self.library.iter().flat_map(Library::accounts);
-        let delegating = loaded.filter(|it| it.external_authorization().is_some());
-        let callouts = configured.chain(delegating.map(|account| &account.subject));
+        let callouts = configured.chain(self.library.iter().flat_map(Library::delegating));
         let callouts = callouts.filter_map(|name| self.catalog.get(name));
         let mut listens = BTreeSet::from_iter(callouts.map(|account| listen(account.id, inbox)));
         if let Some((library, system)) = self.library.as_ref().zip(self.catalog.system()) {

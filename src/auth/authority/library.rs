@@ -26,6 +26,8 @@ pub struct Library {
     pub resolver: Resolver,
     pub fetches: Fetches,
     accounts: HashMap<String, Arc<AccountClaims>>,
+    /// Those of them that have a callout.
+    delegating: BTreeSet<String>,
     /// Those that should be loaded as soon as they can be: exporters, owners of stored streams,
     /// and the system account.
     wanted: BTreeSet<String>,
@@ -56,6 +58,7 @@ impl Library {
             resolver: operators.resolver.clone().unwrap_or(Resolver::Memory),
             fetches: Fetches::new(workers),
             accounts: HashMap::new(),
+            delegating: BTreeSet::new(),
             wanted: BTreeSet::new(),
             named: IndexSet::new(),
             stand_in: None,
@@ -69,8 +72,8 @@ impl Library {
         self.accounts.get(key).map(Arc::as_ref)
     }
 
-    pub fn accounts(&self) -> impl Iterator<Item = &AccountClaims> {
-        self.accounts.values().map(Arc::as_ref)
+    pub fn delegating(&self) -> &BTreeSet<String> {
+        &self.delegating
     }
 
     pub fn can_fetch(&self) -> bool {
@@ -210,6 +213,8 @@ impl Library {
         self.stand_in.take_if(|it| it.subject == key && it.text != account.text);
         if self.get(&key).is_none_or(|current| current.text != account.text) {
             self.accounts.insert(key.clone(), account.clone());
+            self.delegating.remove(&key);
+            self.delegating.extend(account.external_authorization().map(|_| key.clone()));
             self.news.changed.insert(key.clone());
             exporters(&account).for_each(|exporter| self.want(&exporter));
         }
@@ -218,6 +223,7 @@ impl Library {
 
     pub fn remove(&mut self, key: &str, now: Now) {
         if self.accounts.remove(key).is_some() {
+            self.delegating.remove(key);
             self.news.changed.insert(key.into());
         }
         self.end_fetch(key, now);

@@ -10,7 +10,7 @@ use super::{Letter, Resident, Residents, tell_directory};
 use crate::jetstream::Inbox;
 use crate::jetstream::api::ApiError;
 use crate::jetstream::archive::Invitation;
-use crate::jetstream::books::{Books, Finder};
+use crate::jetstream::books::Books;
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::Context;
 use crate::jetstream::memo::{Assignment, Change, Notice, Order, StreamId};
@@ -119,7 +119,7 @@ impl Residents {
             }
             self.add(Resident::joining(id, &assignment, cx));
         }
-        Finder::new(&cx.world.policy.accounts).find(&assignment.books);
+        assignment.books.find_in(&cx.world.policy.accounts);
         self.touch_by_id(id).expect("it is here by now").assign(assignment, cx);
     }
 

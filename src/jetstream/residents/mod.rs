@@ -9,15 +9,16 @@ mod resident;
 mod restoring;
 mod survey;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
+use std::sync::Arc;
 
 use midge_shards::{Instant, Timers};
 use midge_storage::StreamKey;
 
-use super::books::Finder;
 use super::context::{Context, World};
 use super::memo::{DIRECTORY, Memo, Notice, Order, StreamId};
+use crate::accounts::Accounts;
 pub use events::{Events, GuestEvent};
 use input::Traffic;
 pub use letter::{Ask, Letter};
@@ -37,7 +38,10 @@ pub struct Residents {
     /// What storage has said of consumers' hidden streams, while it was too busy to say whose.
     guest_events: VecDeque<(StreamKey, GuestEvent)>,
     traffic: Traffic,
-    has_followed_policy: bool,
+    /// The accounts that have had a stream here.
+    owners: BTreeSet<String>,
+    /// As the streams last followed them.
+    accounts: Option<Arc<Accounts>>,
     is_closing: bool,
 }
 
@@ -48,17 +52,24 @@ impl Residents {
             self.by_key.resize_with(index + 1, || None);
         }
         self.by_id.insert(resident.id, key);
+        self.owners.insert(resident.books.account.clone());
         assert!(self.by_key[index].replace(resident).is_none(), "a key names one stream");
         self.touch(key);
     }
 
     /// Serves the streams whose accounts have JetStream, and suspends the others.
     pub fn follow_policy(&mut self, cx: &mut Context) {
-        let is_first = !mem::replace(&mut self.has_followed_policy, true);
-        let mut finder = Finder::new(&cx.world.policy.accounts);
+        let accounts = cx.world.policy.accounts.clone();
+        let before = self.accounts.replace(accounts.clone());
+        let is_first = before.is_none();
+        if let Some(before) = before.filter(|_| !self.is_closing)
+            && !accounts.changed_since(&before).any(|name| self.owners.contains(name))
+        {
+            return;
+        }
         for index in 0..self.by_key.len() {
             let Some(resident) = &mut self.by_key[index] else { continue };
-            let account = finder.find(&resident.books).map(|(account, _)| account);
+            let account = resident.books.find_in(&accounts).map(|(account, _)| account);
             let has_changed = resident.follow(account.filter(|_| !self.is_closing), cx);
             if account.is_none() && (has_changed || is_first) {
                 resident.warn_of_dormancy();

@@ -22,11 +22,11 @@ use self::listing::Listing;
 use self::purge::Purge;
 use self::tenant::Tenant;
 use super::premises::Premises;
-use crate::accounts::AccountId;
+use crate::accounts::{AccountId, Accounts};
 use crate::auth::exchange::Policy;
 use crate::jetstream::api::Call;
 use crate::jetstream::archive::Invitation;
-use crate::jetstream::books::{Books, ByKind, Finder};
+use crate::jetstream::books::{Books, ByKind};
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::context::World;
 use crate::jetstream::memo::{Notice, StreamId};
@@ -38,6 +38,8 @@ pub struct Standalone {
     /// The accounts that have had streams or made calls.
     tenants: Vec<Tenant>,
     tenant_by_name: BTreeMap<String, usize>,
+    /// As the tenants last followed them.
+    accounts: Arc<Accounts>,
     entries: BTreeMap<StreamId, Entry>,
     /// Admitted calls, each with its tenant.
     queue: VecDeque<(usize, Box<Call>)>,
@@ -64,6 +66,7 @@ impl Standalone {
             premises,
             tenants: Vec::new(),
             tenant_by_name: BTreeMap::new(),
+            accounts: Arc::default(),
             entries: BTreeMap::new(),
             queue: VecDeque::new(),
             changes_underway: 0,
@@ -80,9 +83,11 @@ impl Standalone {
     }
 
     pub fn adopt_policy(&mut self, policy: &Policy) {
-        let mut finder = Finder::new(&policy.accounts);
-        for tenant in &mut self.tenants {
-            tenant.follow(finder.find(&tenant.books).map(|(_, limits)| limits));
+        let before = std::mem::replace(&mut self.accounts, policy.accounts.clone());
+        let changed = policy.accounts.changed_since(&before);
+        for &tenant in changed.filter_map(|name| self.tenant_by_name.get(name)) {
+            let tenant = &mut self.tenants[tenant];
+            tenant.follow(tenant.books.find_in(&policy.accounts).map(|(_, limits)| limits));
         }
     }
 
