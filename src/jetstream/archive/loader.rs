@@ -20,6 +20,8 @@ use crate::subject::tokens;
 
 /// In one entry.
 const REMOVALS_MAX: usize = 1024;
+/// Of a consumer's state in a cluster, where it has to fit in one entry of a log.
+const LOGGED_STATE_MAX: usize = 64 << 20;
 /// Beside an account's limit on consumers, for those of mirrors and sources.
 const FEEDERS_MAX: u64 = 10_000;
 
@@ -226,8 +228,11 @@ impl Loader {
         }
         let settled = it.settle(stream, server, account);
         let it = settled.map_err(|error| refusal(&error.description))?;
-        let annex = storage.create_annex(self.key, it.is_written(stream));
-        let record = it.into_record(now);
+        let (is_written, record) = (it.is_written(stream), it.into_record(now));
+        if record.len() > LOGGED_STATE_MAX && storage.label(self.key).is_some() {
+            return Err(refusal("it has too many acks pending for a cluster"));
+        }
+        let annex = storage.create_annex(self.key, is_written);
         storage.replace_annex(annex, &record);
         let earlier = if self.unsettled_consumers > 0 { self.consumer_bytes } else { 0 };
         self.consumer_bytes = earlier + record.len();

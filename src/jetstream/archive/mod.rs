@@ -25,6 +25,7 @@ pub use super::consumer::Portable;
 pub use cursor::Cursor;
 pub use flaw::Flaw;
 pub use loader::{Loader, Rules};
+pub use records::CONSUMER_MAX;
 pub use request::{Invitation, invite, read_restore};
 pub use restore::Restore;
 pub use writer::Writer;

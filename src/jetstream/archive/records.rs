@@ -17,6 +17,8 @@ use crate::jetstream::consumer::Portable;
 pub const MAGIC: &[u8] = b"NATSARC1";
 pub const STATE: &str = "state.json";
 pub const CONSUMERS: &str = "consumers/";
+/// Its JSON is read in one piece. That holds about four million pending acks.
+pub const CONSUMER_MAX: usize = 256 << 20;
 const NAME_MAX: usize = u16::MAX as usize;
 
 /// What comes next.
@@ -54,6 +56,7 @@ impl Records {
         let (headers_len, payload_len) = (input.number()?, input.number()?);
         let (what, limit) = match self {
             Self::Messages => ("a message", body_max),
+            Self::Consumers(_) => ("a consumer's state", CONSUMER_MAX),
             _ => ("a state", DOCUMENT_MAX),
         };
         let body_len = within(what, headers_len.saturating_add(payload_len), limit)?;

@@ -235,6 +235,10 @@ fn each_refusal_names_its_cause() {
     };
     let start = [records::MAGIC, &record("state.json", 0, r#"{"last_seq":9}"#)].concat();
     let after_start = |more: &[Vec<u8>]| [start.clone(), more.concat()].concat();
+    let state = record("state.json", 0, r#"{"last_seq":9,"consumer_count":1}"#);
+    let consumer_of = |length: usize| {
+        [records::MAGIC, &state, &numbers(&[11, 0, 0, 0, length as u64]), b"consumers/C"].concat()
+    };
     let huge = [&(1_u32 << 30).to_le_bytes()[..], &[0; 26]].concat();
     for (plain, cause) in [
         (vec![7; 600], "it is not a backup"),
@@ -247,6 +251,8 @@ fn each_refusal_names_its_cause() {
         (entry("msgs/1.blk", b""), "configuration must come first"),
         ([records::MAGIC, &record("a", 1, "")].concat(), "does not start with the stream's state"),
         (after_start(&[numbers(&[1, 0, 1, u64::MAX, 1])]), "over the limit of 4096"),
+        (consumer_of(CONSUMER_MAX), "it is cut short"),
+        (consumer_of(CONSUMER_MAX + 1), "a consumer's state has 268435457 bytes"),
         (after_start(&[numbers(&[1 << 40])]), "a name has 1099511627776 bytes"),
         (after_start(&[record("a", 2, ""), record("a", 2, "")]), "message 2 is out of order"),
         (after_start(&[record("a 1\r\nMSG b", 1, "")]), "message 1 has no valid subject"),

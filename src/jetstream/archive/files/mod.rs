@@ -21,7 +21,7 @@ pub const INDEX: &str = "index.db";
 pub const CONSUMERS: &str = "obs";
 pub const CONSUMER_STATE: &str = "o.dat";
 
-/// For what has to be read in one piece. It holds a consumer with half a million acks pending.
+/// For what has to be read in one piece. As `o.dat`, it holds four million pending acks.
 pub const DOCUMENT_MAX: usize = 32 << 20;
 
 type Checksum = [u8; 8];

@@ -4,7 +4,7 @@ use midge_shards::Instant;
 use midge_storage::{Filter, Read, StreamSeq, Time};
 
 use super::Pause;
-use crate::jetstream::archive::Writer;
+use crate::jetstream::archive::{CONSUMER_MAX, Writer};
 use crate::jetstream::consumer::Portable;
 use crate::jetstream::context::Context;
 use crate::jetstream::stream::{Facts, StreamState};
@@ -44,7 +44,16 @@ impl Source {
     /// Writes a record, if there is one. Returns about how many bytes that took.
     pub fn write(&mut self, stream: &Facts, cx: &mut Context) -> Result<usize, Pause> {
         if let Some(consumer) = self.consumers.next() {
-            return Ok(self.writer.consumer(&consumer, cx.world.time));
+            let length = self.writer.consumer(&consumer, cx.world.time);
+            if length > CONSUMER_MAX {
+                let (account, name) = (&stream.charter.account, &stream.charter.config.name);
+                tracing::warn!(
+                    "Consumer '{account} > {name} > {}' has too many acks pending for midge to \
+                     restore this backup: make another with no_consumers",
+                    consumer.name()
+                );
+            }
+            return Ok(length);
         }
         let index = cx.storage.index(stream.key);
         let Some(seq) = index.next(&Filter::default(), self.next).filter(|&it| it <= self.last)
