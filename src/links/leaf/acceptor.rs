@@ -101,6 +101,7 @@ impl Acceptor {
             return Err(faults::out_of_turn("INFO"));
         };
         *takes_info = false;
+        cx.wire.note_payload_max(info.max_payload);
         let ours = &cx.world.policy.options.links.leaves.compression;
         if cx.wire.compress(ours, &info.compression).map_err(Fault::violation)? {
             greet(cx);

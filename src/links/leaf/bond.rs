@@ -16,8 +16,8 @@ use crate::links::report::LinkReport;
 use crate::links::spec::Compression;
 use crate::protocol::headers::{self, REQUEST_INFO};
 use crate::protocol::link::{Frame, InterestLine};
-use crate::protocol::{ClientError, Interest, Message};
-use crate::routing::{Advert, Consignment, Passage, Profile, Role};
+use crate::protocol::{ClientError, Interest, Message, Quoted};
+use crate::routing::{Advert, Consignment, Origin, Passage, Profile, Role};
 use crate::subject::{self, Pattern};
 
 /// Each server wants a subject of its own under this. If that comes back, the links form a loop.
@@ -45,6 +45,8 @@ pub struct Bond {
     is_isolated: bool,
     holdings: Holdings,
     has_met_limit: bool,
+    /// Messages that were too large for the peer.
+    oversized: u64,
 }
 
 impl Bond {
@@ -89,6 +91,7 @@ impl Bond {
             is_isolated,
             holdings: Holdings::default(),
             has_met_limit: false,
+            oversized: 0,
         }
     }
 
@@ -227,11 +230,31 @@ impl Bond {
             if message.headers_len > 0 {
                 let (aliases, mut room) = (&to.world.view.leaves.aliases, Vec::new());
                 if let Some(message) = translated(message, aliases, &mut room) {
-                    return to.wire.send_frame(&Frame { message, ..frame }, publisher);
+                    return self.send(&Frame { message, ..frame }, publisher, to);
                 }
             }
         }
-        to.wire.send_frame(&frame, publisher)
+        self.send(&frame, publisher, to)
+    }
+
+    /// A server makes messages over `max_payload`, such as replies and trace events, and a route can
+    /// bring them. The peer would close the link for one, and so lose everybody's messages.
+    #[inline]
+    fn send(&mut self, frame: &Frame, publisher: Origin, to: &mut Outlet) -> bool {
+        if frame.message.body.len() <= to.wire.peer_payload_max() {
+            return to.wire.send_frame(frame, publisher);
+        }
+        self.oversized += 1;
+        if self.oversized.is_power_of_two() {
+            tracing::warn!(
+                "{} - A message of {} bytes on {} is over max_payload, and is not sent ({} so far)",
+                to.wire,
+                frame.message.body.len(),
+                Quoted::from(frame.message.subject),
+                self.oversized,
+            );
+        }
+        false
     }
 
     pub fn advertise(&self, advert: Advert, to: &mut Outlet) {

@@ -128,6 +128,7 @@ impl Dialler {
             return Err(Fault::new("Incorrect Port").because("attempted to connect to wrong port"));
         }
         let wants_tls = self.purpose.url.wants_tls || self.purpose.remote.tls.is_some();
+        cx.wire.note_payload_max(greeting.max_payload);
         if let Ok(max @ 1..) = usize::try_from(greeting.max_payload) {
             cx.wire.limit_messages(max);
         }

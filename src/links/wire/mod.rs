@@ -87,6 +87,17 @@ impl Wire<'_> {
         self.connection.payload_max = max.unwrap_or(usize::MAX);
     }
 
+    pub fn note_payload_max(&mut self, announced: i64) {
+        self.connection.announced_payload_max = announced.try_into().unwrap_or(0);
+    }
+
+    /// The most that a leaf may take. A lower limit than ours does not count, since a reload can
+    /// raise that without a word.
+    #[inline]
+    pub fn peer_payload_max(&self) -> usize {
+        self.common.limits.max_payload.max(self.connection.announced_payload_max)
+    }
+
     pub fn set_patience(&mut self, patience: Patience) {
         if std::mem::replace(&mut self.connection.patience, patience) != patience {
             self.connection.pulse.hasten(self.common.now + patience.ping_interval);

@@ -67,3 +67,49 @@ fn the_deepest_pattern_that_fits_a_line_does_a_hub_no_harm() {
     hub.expect_leaves(0);
     hub.expect_serving();
 }
+
+/// Has `near` make a trace event of some 3 KB, for a subscriber on `far`. Returns what came there of
+/// that, and of a message of 1,000 bytes.
+fn trace_across(near: &Server, far: &Server) -> Vec<String> {
+    let (mut writer, mut crowd, mut reader) = (near.client(), near.client(), far.client());
+    (0..30).for_each(|sid| _ = crowd.send(format!("SUB traced {sid}\r\n")));
+    crowd.sync();
+    reader.send("SUB event 1\r\nSUB full 2\r\n");
+    settle(&mut writer, &mut reader);
+    writer.send("HPUB traced 36 36\r\nNATS/1.0\r\nNats-Trace-Dest: event\r\n\r\n\r\n").sync();
+    crowd.message();
+    writer.publish("full", "x".repeat(1000));
+    let mut subjects = arrived(&mut writer, &mut reader);
+    subjects.sort();
+    subjects
+}
+
+#[test]
+fn a_message_that_the_peer_would_close_the_link_for_is_not_sent() {
+    on_our_pairs(|hub_kind, spoke_kind| {
+        let port = Port::reserve();
+        let hub = named(hub_kind, "hub", &(accepting(&port, "") + "max_payload: 1000"));
+        let spoke = named(spoke_kind, "spoke", &(dialling(&port, "") + "max_payload: 1000"));
+        let link = link_id(&hub);
+        for (kind, near, far) in [(hub_kind, &hub, &spoke), (spoke_kind, &spoke, &hub)] {
+            if kind != Kind::NatsServer {
+                assert_eq!(trace_across(near, far), ["full"]);
+                near.expect_log("bytes on \"event\" is over max_payload, and is not sent");
+            }
+        }
+        assert_eq!(link_id(&hub), link);
+    });
+}
+
+#[test]
+fn a_peer_that_has_announced_a_higher_max_payload_gets_larger_messages() {
+    let (port, ours) = (Port::reserve(), Kind::Midge(1));
+    let hub = named(Kind::NatsServer, "hub", &accepting(&port, ""));
+    let spoke = named(ours, "spoke", &(dialling(&port, "") + "max_payload: 1000"));
+    assert_eq!(trace_across(&spoke, &hub), ["event", "full"]);
+
+    let port = Port::reserve();
+    let hub = named(ours, "hub", &(accepting(&port, "") + "max_payload: 1000"));
+    let spoke = named(ours, "spoke", &dialling(&port, ""));
+    assert_eq!(trace_across(&hub, &spoke), ["event", "full"]);
+}
