@@ -66,12 +66,20 @@ pub struct Pulls {
     pruned_at: Instant,
     /// False only if none ends for want of messages.
     may_end: bool,
+    /// Whether that is what stopped the consumer's last turn.
+    pub is_at_ack_limit: bool,
 }
 
 impl Default for Pulls {
     fn default() -> Self {
         let (deadline, pruned_at) = (Instant::NEVER, Instant::ZERO);
-        Self { waiting: VecDeque::new(), deadline, pruned_at, may_end: false }
+        Self {
+            waiting: VecDeque::new(),
+            deadline,
+            pruned_at,
+            may_end: false,
+            is_at_ack_limit: false,
+        }
     }
 }
 
@@ -215,6 +223,11 @@ impl Pulls {
             }
             if pull.heartbeat_at() > world.now {
                 return true;
+            }
+            // More can come only after an ack, and its client may send none until it has ended.
+            if self.is_at_ack_limit && pull.ends_after.is_some() && pull.has_delivered {
+                sender.status(&pull.inbox, Status::NoMessages, world);
+                return false;
             }
             pull.heard_at = world.now;
             sender.status(&pull.inbox, Status::Heartbeat { last, stalled: None }, world);

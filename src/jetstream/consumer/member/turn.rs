@@ -129,6 +129,7 @@ impl Consumer {
         let mut lingers_until = None;
         let own_deadline = match &mut self.outlet {
             Outlet::Pull(pulls) => {
+                pulls.is_at_ack_limit = halt == Halt::AckLimit;
                 if is_dry {
                     lingers_until = pulls.run_dry(turn.intake, self.sender, world);
                 }

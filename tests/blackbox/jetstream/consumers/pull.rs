@@ -58,6 +58,17 @@ fn no_wait_gets_what_there_is_and_then_404() {
 }
 
 #[test]
+fn no_wait_at_the_ack_limit_ends_instead_of_its_first_heartbeat() {
+    everywhere(|server| {
+        let mut client = Client::with_consumer(server, 5, json!({"max_ack_pending": 2}));
+        let timing = json!({"expires": nanos(LONG), "idle_heartbeat": nanos(SHORT)});
+        let got = client.pull(with(timing, json!({"batch": 9, "no_wait": true}))).take(2);
+        client.expect_status("404 No Messages").ack(&got);
+        client.expect_info(json!({"num_waiting": 0, "num_ack_pending": 0, "num_pending": 3}));
+    });
+}
+
+#[test]
 fn no_wait_sees_what_was_published_before_it_without_an_ack() {
     on_standalone_midge(|server| {
         let mut client = Client::with_consumer(server, 0, json!({}));
