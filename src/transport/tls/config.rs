@@ -84,6 +84,11 @@ impl TlsOptions {
 
     pub fn new(material: Material, verify: bool) -> Result<Self, rustls::Error> {
         let provider = Arc::new(algorithms::provider(&material.suites, &material.curves));
+        // The first draw seeds aws-lc from CPU jitter, at the price of thirty handshakes. Left to
+        // their threads' low priority, that can outlast the first clients' timeout.
+        if !material.key_pairs.is_empty() {
+            provider.secure_random.fill(&mut [0])?;
+        }
         let build = |verifier: Arc<dyn ClientCertVerifier>| {
             let mut config = ServerConfig::builder_with_provider(provider.clone())
                 .with_protocol_versions(material.versions())?

@@ -1,5 +1,7 @@
 //! Versions, suites, curves, and the choice of certificate.
 
+use std::fs;
+
 use rustls::CipherSuite::*;
 use rustls::NamedGroup::{X25519, X25519MLKEM768, secp256r1, secp384r1};
 
@@ -79,4 +81,17 @@ fn the_host_name_picks_the_certificate() {
         let error = dialler().host("a.b.west.example").open(&server).err().unwrap().to_string();
         assert!(error.contains("localhost"), "the first is the fallback: {error}");
     }
+}
+
+#[test]
+fn the_first_handshake_does_not_pay_for_seeding_the_generator() {
+    let server = launch(Kind::Midge(1), &block("")).start();
+    assert!(dialler().gets_in(&server));
+    let tasks = fs::read_dir(format!("/proc/{}/task", server.process.pid())).unwrap();
+    let mut stats =
+        tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("stat")).ok());
+    let stat = stats.find(|stat| stat.contains("(handshakes)")).unwrap();
+    // User and system time, in hundredths of a second. Seeding takes about six.
+    let spent: u32 = stat.split(' ').skip(13).take(2).map(|it| it.parse::<u32>().unwrap()).sum();
+    assert!(spent < 3, "{spent}");
 }
