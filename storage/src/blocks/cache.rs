@@ -1,7 +1,7 @@
 //! The runs that have been read or written lately, and the reads that are under way.
 //!
-//! O_DIRECT bypasses the page cache, so this is the only one. Runs leave it only as a poll starts:
-//! a reader that is told of one finds it until the next.
+//! O_DIRECT bypasses the page cache, so this is the only one. Runs leave it only as a poll starts,
+//! or with their blocks: a reader that is told of one finds it until the next.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,6 +15,7 @@ use hashbrown::{HashMap, HashSet};
 use super::{BlockFile, Built, Run, Shelf};
 use crate::disk::{Disk, File};
 use crate::jobs::Jobs;
+use crate::root::BlockName;
 use crate::{Root, StreamKey, files};
 
 const READS_MAX: usize = 16;
@@ -240,9 +241,23 @@ impl Cache {
         }
     }
 
-    /// A block's space comes back only once it is closed. Its runs just grow old.
+    /// A block's space comes back only once it is closed.
     pub fn close(&mut self, block: u64) {
         self.descriptors.retain(|(number, _)| *number != block);
+    }
+
+    /// No stream has these blocks any more. Left to grow old, their runs would fill the cache of a
+    /// server that stores next to nothing.
+    pub fn forget(&mut self, blocks: &[BlockName]) {
+        if blocks.is_empty() {
+            return;
+        }
+        let gone = HashSet::<u64>::from_iter(blocks.iter().map(|name| name.number));
+        self.descriptors.retain(|(number, _)| !gone.contains(number));
+        self.ages.retain(|(number, _)| !gone.contains(number));
+        for (_, run) in self.runs.extract_if(|(number, _), _| gone.contains(number)) {
+            self.bytes -= run.memory();
+        }
     }
 
     pub fn clear(&mut self) {

@@ -69,7 +69,22 @@ fn a_purge_or_a_deletion_gives_back_every_block() {
         rig.commit(stream, change);
         rig.rest();
         assert_eq!(size(&rig.disk, "block") + size(&rig.disk, "index"), 0);
+        assert_eq!(rig.shards[0].cached_bytes(), 0);
     }
+}
+
+#[test]
+fn the_cache_keeps_nothing_of_what_a_limit_has_removed() {
+    let mut rig = Rig::new(2);
+    let limits = Limits { max_messages: Some(20), ..Limits::default() };
+    let stream = rig.create(Durability::File, limits);
+    for _ in 0..100 {
+        rig.fill(stream, 20);
+        rig.rest();
+        let (cached, stored) = (rig.shards[0].cached_bytes(), size(&rig.disk, "block"));
+        assert!(cached <= 2 * stored, "{cached} bytes are cached of {stored}");
+    }
+    assert!(rig.shards[0].cached_bytes() > 0);
 }
 
 #[test]

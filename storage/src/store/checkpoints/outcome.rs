@@ -57,7 +57,7 @@ impl Checkpoints {
 
         round.garbage.blocks.append(&mut plan.replaced);
         round.garbage.blocks.append(&mut round.hollow);
-        round.garbage.blocks.iter().for_each(|name| shard.cache.close(name.number));
+        shard.cache.forget(&round.garbage.blocks);
         if !round.built.is_empty() {
             self.want_reserve();
         }
