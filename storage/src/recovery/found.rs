@@ -164,10 +164,10 @@ fn sort_blocks(
     for name in &spared {
         let path = root.block(*name);
         damage.push(format!("No checkpoint accounts for {}, so it is left alone", path.display()));
-        if let Some(stream) = streams.get_mut(&name.asset)
-            && let (next, last) = (stream.state.index().last_seq().next(), StreamSeq(name.last))
-            && next <= last
-        {
+        let Some(stream) = streams.get_mut(&name.asset) else { continue };
+        stream.files.spared.push(*name);
+        let (next, last) = (stream.state.index().last_seq().next(), StreamSeq(name.last));
+        if next <= last {
             stream.lost.add(next..=last, 0);
             stream.state.restore_last(last, None);
             stream.impair(Health::Broken);

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::blocks::{self, BlockFile, Cache, Shelf};
 use crate::memory::Bodies;
+use crate::root::BlockName;
 use crate::state::{Applied, Budget, Effects, State};
 use crate::{Change, StreamSeq, Time, Tuning};
 
@@ -53,6 +54,8 @@ pub(crate) struct Files {
     pub messages: Shelf,
     /// Each id is a message's subject here.
     pub ids: Shelf,
+    /// Blocks in its name that no checkpoint accounts for. They stay for as long as it does.
+    pub spared: Vec<BlockName>,
     /// It has committed entries that no checkpoint has.
     pub is_dirty: bool,
     /// Its shard's chain of checkpoints holds no record that the next can add to.

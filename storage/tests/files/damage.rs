@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use midge_storage::disk::{Disk, Operation, Simulated};
-use midge_storage::{Read, StreamSeq, Tuning};
+use midge_storage::{Change, Read, StreamSeq, Tuning};
 
 use crate::rig::{self, Event, Rig, Setup};
 
@@ -180,6 +180,22 @@ fn blocks_outlive_their_checkpoints() {
     assert_eq!(rig.damage.len(), blocks.len() + 1);
     assert_eq!(rig::files(&rig.disk, "block"), blocks);
     assert!(rig.disk.files().contains(&stranger));
+}
+
+#[test]
+fn a_block_that_nothing_accounts_for_goes_with_its_stream() {
+    let disk = stopped();
+    let block = rig::files(&disk, "block").remove(0);
+    let asset = block.file_name().unwrap().to_str().unwrap().split('-').next().unwrap();
+    let stray = block.with_file_name(format!("{asset}-{:016x}-{:016x}.block", 999, 2 * COUNT));
+    disk.run(disk.rename(&block, &stray)).unwrap();
+    disk.run(disk.flush_directory(stray.parent().unwrap())).unwrap();
+    let mut rig = open(open(disk).close());
+    rig.rest();
+    assert!(rig.disk.files().contains(&stray));
+    rig.commit(rig.adopted[0], Change::Delete);
+    rig.rest();
+    assert_eq!(rig::files(&rig.disk, "block"), [] as [PathBuf; 0]);
 }
 
 #[test]

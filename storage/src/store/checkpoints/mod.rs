@@ -155,6 +155,7 @@ impl Checkpoints {
             self.denied.push(files.asset);
         }
         self.hollow.extend(files.messages.names().chain(files.ids.names()));
+        self.garbage.blocks.extend(&files.spared);
     }
 
     /// A replica may go while its erase is under way, which is then nobody's but must still end.
