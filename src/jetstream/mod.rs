@@ -49,6 +49,7 @@ pub use host::{
 pub use inbox::Inbox;
 use limits::Settings;
 pub use memo::Memo;
+pub use meter::Meter;
 use report::{GroupReport, Place, Query, Report, Trouble};
 use residents::{Events, Resident, Residents};
 pub use share::{Capacity, Share, check_store, share_out};

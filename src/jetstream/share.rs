@@ -14,6 +14,7 @@ use super::directory::Directory;
 use super::groups::{GroupId, Kind, Label, Register};
 use super::limits::Settings;
 use super::memo::StreamId;
+use super::meter::Meter;
 use super::stream::Charter;
 use crate::accounts::STRAY_NAME;
 use crate::auth::exchange::Policy;
@@ -58,6 +59,11 @@ enum Found {
 }
 
 impl Share {
+    /// The server's file storage, if this is the directory's share.
+    pub fn file_meter(&mut self) -> Option<Arc<Meter>> {
+        Some(self.directory.as_mut()?.premises().meters.file.clone())
+    }
+
     /// The names of the accounts that own its streams, some more than once.
     pub fn accounts(&self) -> impl Iterator<Item = &str> {
         let books = self.streams.iter().map(|it| &it.1).chain(self.replicas.iter().map(|it| &it.1));

@@ -11,6 +11,7 @@ mod links;
 mod listen;
 mod reload;
 mod revocation;
+mod room;
 mod shards;
 mod site;
 mod store;
@@ -151,16 +152,21 @@ impl Server {
             Errand::Dial(dial) => theirs.dial(dial, &line),
             Errand::System(letter) => requests.request(letter),
         };
-        let allotments = match &options.jetstream {
+        let mut allotments = match &options.jetstream {
             Some(settings) => store::open(&policy, settings, mailboxes.len())?,
             None => Vec::new(),
         };
+        let file_meter = allotments.iter_mut().find_map(|it| it.share.file_meter());
         // An operator's accounts are loaded on demand, and their streams must not wait for a login.
         let owners = allotments.iter().flat_map(|it| it.share.accounts()).map(Into::into).collect();
         server.authority.as_ref().expect("it has just started").load(owners);
         server.shards = Some(wiring.start(&policy, &identity, allotments, errands)?);
         // So that every shard knows what the authority and the streams listen to before the first client does.
         survey(&mailboxes, None);
+        let unlimited = options.jetstream.as_ref().filter(|settings| settings.max_file.is_none());
+        if let Some((meter, settings)) = file_meter.zip(unlimited) {
+            room::follow_disk(&meter, settings.store_dir.clone()).map_err(no_thread)?;
+        }
         server.observer = Some(server.make_observer(system_desk.clone()));
         server.system = Some(server.start_system_service(system_desk).map_err(no_thread)?);
 

@@ -9,7 +9,7 @@ use midge_storage::jobs::block_on;
 use midge_storage::{Encryption, Key, Recovered, Tuning, recover_with, refuse_nats_servers};
 use tracing::{error, info, warn};
 
-use super::{StartError, entropy};
+use super::{StartError, entropy, room};
 use crate::auth::exchange::Policy;
 use crate::jetstream::limits::{Keys, Settings};
 use crate::jetstream::{self, Capacity};
@@ -60,12 +60,9 @@ pub fn open(
     jetstream::check_store(settings, &streams)
         .map_err(|why| StartError(format!("Can't start JetStream in {directory:?}: {why}")))?;
 
-    // What is stored counts as free, or the limit would fall with each restart.
     let stored: u64 = streams.iter().map(|stream| stream.index().bytes()).sum();
-    let capacity = Capacity {
-        memory: memory() / 4 * 3,
-        file: free_space(directory).saturating_add(stored) / 4 * 3,
-    };
+    let capacity =
+        Capacity { memory: memory() / 4 * 3, file: room::default_limit(directory, stored) };
     info!("  Max Memory:      {}", size(settings.max_memory.unwrap_or(capacity.memory)));
     info!("  Max Storage:     {}", size(settings.max_file.unwrap_or(capacity.file)));
     info!("  Store Directory: {directory:?}");
@@ -117,12 +114,6 @@ fn memory() -> u64 {
         fs::read_to_string(file).ok()?.trim().parse().ok()
     };
     Path::new(own).ancestors().filter_map(limit).fold(total, u64::min)
-}
-
-/// A filesystem that does not say is taken to have a terabyte, as nats-server takes it.
-fn free_space(directory: &Path) -> u64 {
-    let facts = rustix::fs::statvfs(directory).ok().filter(|facts| facts.f_blocks > 0);
-    facts.map_or(1 << 40, |facts| facts.f_bavail.saturating_mul(facts.f_frsize))
 }
 
 /// As nats-server logs sizes.

@@ -112,7 +112,7 @@ impl Directory {
         }
     }
 
-    fn premises(&mut self) -> &mut Premises {
+    pub(super) fn premises(&mut self) -> &mut Premises {
         match self {
             Self::Standalone(directory) => &mut directory.premises,
             Self::Clustered(directory) => &mut directory.premises,

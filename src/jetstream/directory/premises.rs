@@ -35,7 +35,6 @@ pub struct Premises {
     pub meters: ByKind<Arc<Meter>>,
     batches: BatchTotals,
     tally: Arc<Tally>,
-    capacity: Capacity,
     /// What was found at the start, and belongs to no stream.
     pub damage: Vec<String>,
 }
@@ -50,12 +49,17 @@ impl Premises {
     pub fn new(shards: usize, capacity: Capacity, damage: Vec<String>) -> Self {
         let (placement, meters) = (Placement::new(shards), ByKind::unlimited());
         let (batches, tally) = Default::default();
-        Self { placement, meters, batches, tally, capacity, damage }
+        let premises = Self { placement, meters, batches, tally, damage };
+        premises.meters.memory.set_limit(Some(capacity.memory));
+        premises.meters.file.set_limit(Some(capacity.file));
+        premises
     }
 
+    /// No reload can unset a limit. One that is not set stays as it is, since it may have risen.
     pub fn follow(&mut self, settings: &Settings) {
-        self.meters.memory.set_limit(settings.max_memory.or(Some(self.capacity.memory)));
-        self.meters.file.set_limit(settings.max_file.or(Some(self.capacity.file)));
+        let ByKind { memory, file } = &self.meters;
+        memory.set_limit(settings.max_memory.or(Some(memory.limit())));
+        file.set_limit(settings.max_file.or(Some(file.limit())));
     }
 
     pub fn books(&self, account: &str, id: Option<AccountId>) -> Books {

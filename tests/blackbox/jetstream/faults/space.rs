@@ -114,6 +114,22 @@ fn a_full_disk_gives_errors_while_reads_go_on_and_writes_resume() {
 }
 
 #[test]
+fn a_server_that_starts_on_a_full_disk_takes_writes_once_there_is_room() {
+    let fill_and_start = r#"head -c 63M /dev/zero >store/ballast && exec "$0" "$@""#;
+    let launch = Launch::new("sh".into()).without_address().confined(small_disk());
+    let launch = launch.args(["-c", fill_and_start, env!("CARGO_BIN_EXE_midge")]);
+    let launch = launch.args(["-a", "127.0.0.1", "-p", "-1", "--shards", "1"]);
+    let server = launch.config(ENABLED).start();
+    let (mut api, mut publisher) = (Api::of(&server), Publisher::default());
+    add_stream(&mut api);
+    publisher.until_refused(&mut api);
+
+    fs::remove_file(server.process.sees("store/ballast")).unwrap();
+    publisher.until_accepted(&mut api);
+    publisher.expect_all_stored(&mut api);
+}
+
+#[test]
 fn a_purge_makes_room_on_a_disk_that_the_stream_has_filled() {
     let (_server, mut api) = start(Launch::of(Kind::Midge(1)).confined(small_disk()));
     let mut publisher = Publisher::default();
