@@ -1,4 +1,5 @@
-//! Tells the system account that the server is out of storage, or is turning calls away.
+//! Tells the system account that the server is out of storage, or is turning calls away, and
+//! tells its peers that it cannot write.
 //!
 //! Each shard has its own disk queue, so one shard gathers these and speaks for the server.
 
@@ -22,12 +23,17 @@ const FULL_DISK_INTERVAL: Duration = Duration::from_secs(60);
 pub enum Alert {
     FullDisk,
     RefusedCall,
+    /// A shard has ceased to be able to write, for whatever reason.
+    Obstructed,
+    Cleared,
 }
 
 #[derive(Default)]
 pub struct Alerts {
     /// This shard's, at its last turn.
     was_full: bool,
+    was_obstructed: bool,
+    obstructed_shards: usize,
     next_full_disk: Instant,
     /// Since the last advisory.
     refusals: u64,
@@ -44,6 +50,8 @@ impl Alerts {
     pub fn hear(&mut self, alert: Alert, world: &mut World) {
         match alert {
             Alert::RefusedCall => self.refusals += 1,
+            Alert::Obstructed => self.count_obstructed(self.obstructed_shards + 1, world),
+            Alert::Cleared => self.count_obstructed(self.obstructed_shards - 1, world),
             Alert::FullDisk if world.now < self.next_full_disk => {}
             Alert::FullDisk => {
                 self.next_full_disk = world.now + FULL_DISK_INTERVAL;
@@ -56,7 +64,11 @@ impl Alerts {
 
     #[inline]
     pub fn tend(&mut self, cx: &mut Context) {
-        let (is_full, world) = (cx.storage.obstacle().is_some_and(Failure::is_full), &mut cx.world);
+        let (obstacle, world) = (cx.storage.obstacle(), &mut cx.world);
+        let (is_obstructed, is_full) = (obstacle.is_some(), obstacle.is_some_and(Failure::is_full));
+        if mem::replace(&mut self.was_obstructed, is_obstructed) != is_obstructed {
+            if is_obstructed { Alert::Obstructed } else { Alert::Cleared }.raise(world);
+        }
         if !mem::replace(&mut self.was_full, is_full) && is_full {
             Alert::FullDisk.raise(world);
         }
@@ -70,6 +82,11 @@ impl Alerts {
     #[inline]
     pub fn deadline(&self) -> Instant {
         if self.refusals > 0 { self.next_refusals } else { Instant::NEVER }
+    }
+
+    fn count_obstructed(&mut self, shards: usize, world: &mut World) {
+        self.obstructed_shards = shards;
+        world.cluster.set_obstructed(shards > 0);
     }
 }
 

@@ -169,6 +169,12 @@ impl Cluster {
         }
     }
 
+    pub(super) fn set_obstructed(&mut self, is_obstructed: bool) {
+        if self.is_on {
+            self.servers.revise(|me| me.is_obstructed = is_obstructed);
+        }
+    }
+
     pub(super) fn adopt_policy(&mut self, policy: &Policy, host: &mut dyn Host) {
         let Some(settings) = policy.options.jetstream.as_ref().filter(|_| self.is_on) else {
             return;

@@ -44,6 +44,9 @@ pub struct Server {
     /// It has its `max_ha_assets`.
     #[serde(default)]
     pub is_full: bool,
+    /// One of its shards cannot write to the disk.
+    #[serde(default)]
+    pub is_obstructed: bool,
     /// See [`Host::stranded`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stranded: Vec<u64>,
@@ -112,7 +115,7 @@ fn nobody() -> ServerId {
 impl Default for Server {
     fn default() -> Self {
         let (name, boot, cluster, tags, is_leaf, is_leaving, stranded) = Default::default();
-        let (id, is_online, is_full, metadata) = (nobody(), true, false, None);
+        let (id, is_online, metadata) = (nobody(), true, None);
         Self {
             id,
             name,
@@ -122,7 +125,8 @@ impl Default for Server {
             tags,
             is_leaf,
             is_leaving,
-            is_full,
+            is_full: false,
+            is_obstructed: false,
             stranded,
             metadata,
         }

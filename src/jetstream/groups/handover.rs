@@ -1,13 +1,27 @@
-//! Leaders that make way: because they are asked to, because their server is about to stop, or
-//! because it has lost a hub that another still reaches.
+//! Leaders that make way: because they are asked to, because their server is about to stop or
+//! cannot write, or because it has lost a hub that another still reaches.
+
+use std::time::Duration;
 
 use midge_raft::{PeerStatus, Refusal, ServerId};
+use midge_shards::Instant;
 use midge_storage::{Storage, StreamKey};
 
 use super::replica::Stage;
 use super::{Groups, News};
 use crate::jetstream::cluster::Server;
 use crate::jetstream::context::World;
+
+/// Replicas tend to fill their disks together, and this is time to hear so.
+const OBSTRUCTION_GRACE: Duration = Duration::from_secs(1);
+
+/// A shard that cannot write refuses publishes. Its journal is then not tried, and so never stalls.
+#[derive(Clone, Copy)]
+pub(super) struct Obstruction {
+    /// When its leaders next look for successors. The hellos see to it that there is a turn.
+    due: Instant,
+    has_lasted: bool,
+}
 
 impl Groups {
     /// Commits what has been proposed, and then has another voter take the lead: the one on
@@ -73,6 +87,20 @@ impl Groups {
         self.stirred.extend(self.table.keys().filter(|&key| self.table[key].is_leading()));
     }
 
+    #[inline]
+    pub(super) fn heed_disk(&mut self, storage: &Storage, now: Instant) {
+        let due = now + OBSTRUCTION_GRACE;
+        match self.obstruction {
+            _ if storage.obstacle().is_none() => self.obstruction = None,
+            None => self.obstruction = Some(Obstruction { due, has_lasted: false }),
+            Some(it) if now < it.due => {}
+            Some(_) => {
+                self.obstruction = Some(Obstruction { due, has_lasted: true });
+                self.stir_leaders();
+            }
+        }
+    }
+
     /// Begins a leader's handover, if one is due.
     pub(super) fn make_way(&mut self, key: StreamKey, world: &World) {
         let group = self.table[key].label.group;
@@ -80,10 +108,12 @@ impl Groups {
         let account = self.table[key].account;
         let is_stranded = |server: &Server| account.is_some_and(|it| server.stranded.contains(&it));
         let must_go = asked.is_some() || self.is_resigning;
-        if !must_go && !is_stranded(world.cluster.me()) {
+        let is_hindrance = self.is_hindrance(key, world);
+        if !must_go && !is_hindrance && !is_stranded(world.cluster.me()) {
             return;
         }
-        let is_better = |id| must_go || !world.cluster.server(id).is_some_and(is_stranded);
+        let is_worse = |it: &Server| it.is_obstructed || !is_hindrance && is_stranded(it);
+        let is_better = |id| must_go || !world.cluster.server(id).is_some_and(is_worse);
         let staying = self.successors(key).filter(|&id| is_staying(id, world) && is_better(id));
         let successor = asked.flatten().or(self.random.choice(Vec::from_iter(staying)));
         if asked.is_some() || successor.is_some() {
@@ -92,6 +122,16 @@ impl Groups {
                 self.news.push_back((key, News::HandoverFailed));
             }
         }
+    }
+
+    /// It cannot write, and a quorum of the others can. With fewer, a successor could only wait,
+    /// where this one refuses publishes and can still commit the removals that make room.
+    fn is_hindrance(&self, key: StreamKey, world: &World) -> bool {
+        let can_write = |&id: &ServerId| {
+            is_staying(id, world) && world.cluster.server(id).is_some_and(|it| !it.is_obstructed)
+        };
+        self.obstruction.is_some_and(|it| it.has_lasted)
+            && self.successors(key).filter(can_write).count() > self.table[key].voters().count() / 2
     }
 
     fn is_handing_over(&self, key: StreamKey) -> bool {

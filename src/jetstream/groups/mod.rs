@@ -34,6 +34,7 @@ use midge_shards::Instant;
 use midge_storage::StreamKey;
 
 pub use self::elections::ElectionReport;
+use self::handover::Obstruction;
 pub use self::info::{ClusterInfo, PeerInfo};
 pub use self::label::{Kind, Label};
 pub use self::listener::Listener;
@@ -64,6 +65,8 @@ pub struct Groups {
     changes: u64,
     /// Its leaders make way for others.
     is_resigning: bool,
+    /// `None` while this shard can write.
+    obstruction: Option<Obstruction>,
     /// How many of its replicas have stopped leading, ever.
     falls: u64,
 }
@@ -118,6 +121,7 @@ impl Groups {
             stirred: Vec::new(),
             changes: 0,
             is_resigning: false,
+            obstruction: None,
             falls: 0,
         }
     }

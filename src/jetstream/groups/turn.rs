@@ -35,6 +35,7 @@ impl Groups {
                 self.stir_leaders();
             }
         }
+        self.heed_disk(storage, world.now);
         self.take_written(storage, world);
         self.inquire(storage, world);
         self.repair(storage, world);

@@ -2,6 +2,7 @@
 
 mod faults;
 mod metadata;
+mod obstructed;
 mod peers;
 mod repair;
 mod streams;
