@@ -66,6 +66,11 @@ impl ReceiveBuffers {
         Ok(buffers)
     }
 
+    #[cfg(test)]
+    pub fn buffer_size(&self) -> usize {
+        self.buffer_size
+    }
+
     fn entries(&self) -> *mut BufRingEntry {
         self.memory.as_ptr().wrapping_add(POOL_BYTES).cast()
     }

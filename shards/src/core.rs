@@ -63,7 +63,8 @@ impl Core {
 
     /// Runs `job` in the gaps between turns. Its end wakes the main task.
     ///
-    /// Nothing preempts it: it must await I/O or a timer between slices of work.
+    /// Nothing preempts it: it must await I/O or a timer between slices of work. It must end before
+    /// the main task does, or glommio may leak it.
     pub fn spawn(&self, job: impl Future<Output = ()> + 'static) {
         let (jobs, bell) = (self.jobs.clone(), self.bell.clone());
         jobs.set(jobs.get() + 1);

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{io, process};
+use std::{io, mem, process, ptr};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use glommio::{LocalExecutorBuilder, Placement};
@@ -155,9 +155,32 @@ impl Reservation {
     }
 
     fn release(self) -> Reactor {
-        self.reactor.uring.ring.submitter().unregister_buffers().expect("they were registered");
+        // Linux 6.1 waits here for some milliseconds, and starts over after each signal. So under a
+        // profiler it would never end. A stop cannot be blocked, and still interrupts it.
+        without_signals(|| {
+            while let Err(error) = self.reactor.uring.ring.submitter().unregister_buffers() {
+                assert_eq!(
+                    error.kind(),
+                    io::ErrorKind::Interrupted,
+                    "they were registered: {error}"
+                );
+            }
+        });
         self.reactor
     }
+}
+
+fn without_signals(work: impl FnOnce()) {
+    // SAFETY: Zeroes are a valid set, and the calls write only to these two.
+    let before = unsafe {
+        let [mut all, mut before]: [libc::sigset_t; 2] = mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        before
+    };
+    work();
+    // SAFETY: The set is valid, and the place for the old mask may be null.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
 }
 
 #[cfg(test)]
@@ -167,9 +190,11 @@ mod tests {
     use std::net::{TcpListener, TcpStream};
     use std::rc::Rc;
 
+    use glommio::channels::local_channel;
     use glommio::timer::sleep;
 
     use super::*;
+    use crate::interruptions::interrupted;
     use crate::{Completions, Instant, Sockets};
 
     fn on_a_shard(main: impl AsyncFnOnce(Core) + Send + 'static) {
@@ -188,6 +213,21 @@ mod tests {
             flag.set(true);
         });
         done
+    }
+
+    #[test]
+    fn signals_do_not_disturb_a_start() {
+        interrupted(|| {
+            for _ in 0..10 {
+                let (reached, results) = bounded(2);
+                let (open, go_on) = bounded(2);
+                (0..2).for_each(|_| open.send(()).unwrap());
+                let launch =
+                    Launch { cpus: Vec::new(), bell: Bell::new().unwrap(), main: async |_| {} };
+                let ended = run(launch, Gate { reached, go_on });
+                assert_eq!((Vec::from_iter(results), ended), (vec![Ok(()); 2], Some(())));
+            }
+        });
     }
 
     #[test]
@@ -218,7 +258,13 @@ mod tests {
     #[test]
     fn deadlines_and_sockets_end_a_sleep_in_glommio() {
         on_a_shard(async |mut core| {
-            core.spawn(std::future::pending());
+            let (stop, stopped) = local_channel::new_bounded::<()>(1);
+            let running = Rc::new(());
+            let held = running.clone();
+            core.spawn(async move {
+                stopped.recv().await;
+                drop(held);
+            });
             let mut completions = Completions::default();
             let deadline = Instant::now() + Duration::from_millis(5);
             while Instant::now() < deadline {
@@ -238,6 +284,11 @@ mod tests {
                 core.reactor.reap(&mut completions);
             }
             assert_eq!(completions.inputs[0].0, socket);
+
+            drop(stop);
+            while Rc::strong_count(&running) > 1 {
+                core.submit().await;
+            }
         });
     }
 }

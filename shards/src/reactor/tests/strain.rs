@@ -50,7 +50,7 @@ impl Echo {
         reactor.open(socket).stream.set_nodelay(true).unwrap();
         client.set_nodelay(true).unwrap();
         client.set_nonblocking(true).unwrap();
-        let mut words = vec![0; 1 << 19];
+        let mut words = vec![0; (16 * reactor.buffers.buffer_size()).min(1 << 19)];
         random.fill(&mut words);
         Self { socket, output: Output::default(), client, words, said: 0, heard: 0 }
     }
@@ -124,11 +124,12 @@ fn echo(reactor: &mut Reactor, clients: usize) -> Strains {
 #[test]
 fn overflowing_rings_mix_up_no_bytes() {
     for mode in MODES {
-        let seen = echo(&mut cramped(Bell::new().unwrap(), mode), 16);
+        let mut reactor = cramped(Bell::new().unwrap(), mode);
+        let seen = echo(&mut reactor, 16);
         let Strains { overflows, short_sends, receives_stopped, replacements } = seen;
         assert!(overflows.min(receives_stopped).min(replacements) > 0, "{mode:?}: {seen:?}");
-        // Whole buffers are small, and a few completions bring too little to fill a socket.
-        assert!(short_sends > 0 || mode == Consumption::Whole, "{seen:?}");
+        // A few small buffers, which is all that an older kernel has, are too little to fill a socket.
+        assert!(short_sends > 0 || reactor.buffers.buffer_size() <= 4096, "{seen:?}");
     }
 }
 
