@@ -3,6 +3,7 @@
 //! [`Server`] embeds one in another program, and [`run`] is the whole `midge` command.
 
 #![warn(unsafe_code)]
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
 
 mod accounts;
 mod auth;
@@ -31,3 +32,7 @@ pub use server::{Server, StartError};
 #[cfg(test)]
 #[path = "../tests/simulator/mod.rs"]
 mod simulator;
+
+#[cfg(any(test, fuzzing))]
+#[path = "../tests/fuzz/harness/mod.rs"]
+pub mod fuzz;

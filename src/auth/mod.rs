@@ -7,5 +7,7 @@ mod permissions;
 pub mod resolver;
 pub mod spec;
 
+#[cfg(any(test, fuzzing))]
+pub use authority::fuzz;
 pub use authority::{Authority, is_bcrypt};
 pub use permissions::{Entry as PermissionEntry, Permissions, ResponseGrants};

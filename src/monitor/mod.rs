@@ -7,6 +7,9 @@ mod accountz;
 mod accstatz;
 mod connz;
 mod descriptors;
+#[cfg(any(test, fuzzing))]
+#[path = "../../tests/fuzz/harness/inside/monitor.rs"]
+pub mod fuzz;
 mod healthz;
 mod http;
 mod ipqueuesz;

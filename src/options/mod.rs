@@ -11,6 +11,9 @@ mod error;
 mod file;
 mod flags;
 mod foreign;
+#[cfg(any(test, fuzzing))]
+#[path = "../../tests/fuzz/harness/inside/options.rs"]
+pub mod fuzz;
 mod jetstream;
 mod limits;
 mod links;
@@ -32,7 +35,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use midge_conf::{Sources, System};
+use midge_conf::Sources;
+#[cfg(not(any(test, fuzzing)))]
+use midge_conf::System;
 
 pub(crate) use self::client_port::{ClientPort, Entrance};
 use self::draft::Draft;
@@ -40,6 +45,8 @@ pub(crate) use self::duration::{format as format_duration, parse as parse_durati
 pub use self::error::OptionsError;
 use self::error::Report;
 use self::flags::Flags;
+#[cfg(any(test, fuzzing))]
+use self::fuzz::System;
 pub(crate) use self::logging::{LogOptions, Rotation, SyslogAddress};
 pub(crate) use self::mqtt::MqttOptions;
 pub(crate) use self::tls::HELP as TLS_HELP;

@@ -19,6 +19,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+#[cfg(any(test, fuzzing))]
+pub use self::import::fuzz;
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::options::{self, Invocation, Options};
 

@@ -9,6 +9,9 @@ mod desk;
 mod encoding;
 mod events;
 mod filter;
+#[cfg(any(test, fuzzing))]
+#[path = "../../tests/fuzz/harness/inside/system.rs"]
+pub mod fuzz;
 mod pages;
 mod queue;
 mod reply;

@@ -16,6 +16,9 @@ mod docket;
 mod doors;
 mod events;
 mod fetches;
+#[cfg(any(test, fuzzing))]
+#[path = "../../../tests/fuzz/harness/inside/authority.rs"]
+pub mod fuzz;
 mod hashes;
 mod library;
 mod operator;

@@ -25,6 +25,8 @@ pub use super::consumer::Portable;
 pub use cursor::Cursor;
 pub use flaw::Flaw;
 pub use loader::{Loader, Rules};
+#[cfg(any(test, fuzzing))]
+pub use reader::Reader;
 pub use records::CONSUMER_MAX;
 pub use request::{Invitation, invite, read_restore};
 pub use restore::Restore;

@@ -6,8 +6,9 @@ mod tests;
 
 use std::path::Path;
 
-use midge_conf::{Position, Sources, System};
+use midge_conf::{Position, Sources};
 
+use super::System;
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set};

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use midge_conf::{Data, Position, Sources, System};
+use midge_conf::{Data, Position, Sources};
 
 use super::ocsp;
 use crate::options::error::{Problem, Report};
-use crate::options::foreign;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::options::{System, foreign};
 use crate::transport::tls::{
     self, HandshakeFirst, KeyPair, Lookup, Material, Roots, TlsOptions, read_chain, read_key,
 };

@@ -1,5 +1,8 @@
 //! `midge import`: makes a store from that of a nats-server that has stopped.
 
+#[cfg(any(test, fuzzing))]
+#[path = "../../../tests/fuzz/harness/inside/import.rs"]
+pub mod fuzz;
 mod keys;
 mod progress;
 mod source;

@@ -1,6 +1,9 @@
 //! A blocking HTTP client for small signed documents: one call on a connection of its own, bounded
 //! in time and size. It follows no redirect.
 
+#[cfg(any(test, fuzzing))]
+#[path = "../../../tests/fuzz/harness/inside/http.rs"]
+pub mod fuzz;
 mod url;
 
 use std::io::{self, ErrorKind, Read, Write};

@@ -5,6 +5,9 @@
 
 mod cache;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+#[path = "../../../../tests/fuzz/harness/inside/ocsp.rs"]
+pub mod fuzz;
 mod inquiry;
 mod spec;
 mod staple;

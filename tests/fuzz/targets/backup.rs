@@ -1,0 +1,3 @@
+#![no_main]
+
+midge_fuzz::target!(BACKUP);
