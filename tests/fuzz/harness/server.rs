@@ -198,6 +198,10 @@ impl Server {
                 return;
             }
             empty_rounds = if traffic == 0 { empty_rounds + 1 } else { 0 };
+            if empty_rounds == 20 {
+                // It may wait for the wall clock, which shows nothing finer.
+                self.clock.skip_to(self.clock.tick() + Duration::from_millis(1));
+            }
             assert!(empty_rounds < EMPTY_ROUNDS_MAX, "a shard never sleeps");
         }
     }
