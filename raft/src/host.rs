@@ -159,6 +159,12 @@ impl Host {
         _ = self.with(id, |group, cx| group.hail(servers, cx));
     }
 
+    /// While it hesitates the replica starts no election. It still votes, and takes over when asked.
+    /// Afterwards it lets one turn pass.
+    pub fn hesitate(&mut self, id: GroupId, is_hesitant: bool) {
+        _ = self.with(id, |group, cx| group.hesitate(is_hesitant, cx));
+    }
+
     /// No replica here campaigns any more. They still vote and acknowledge.
     pub fn abstain(&mut self) {
         self.cx.is_abstaining = true;

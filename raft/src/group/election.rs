@@ -32,6 +32,13 @@ impl Election {
 }
 
 impl Group {
+    pub fn hesitate(&mut self, is_hesitant: bool, cx: &Context) {
+        self.is_hesitant = is_hesitant;
+        if !is_hesitant && matches!(self.standing, Standing::Electing(_)) {
+            self.await_turn(None, 1, cx);
+        }
+    }
+
     /// Lets so many turns pass before the first, in which a leader may still be heard of.
     pub(super) fn await_turn(&mut self, lost: Option<ReplicaId>, turns: u64, cx: &Context) {
         let due = self.turn(lost, turns, cx);
@@ -81,7 +88,7 @@ impl Group {
     }
 
     pub(super) fn campaign_if_due(&mut self, cx: &mut Context) {
-        let may_campaign = self.may_campaign(cx);
+        let may_campaign = self.may_campaign(cx) && !self.is_hesitant;
         let Standing::Electing(election) = &mut self.standing else { return };
         if cx.tick < election.due || !self.writes.is_idle() {
             return;

@@ -74,6 +74,8 @@ pub(crate) struct Group {
     /// Assigned too, but never to vote.
     learners: Vec<ServerId>,
     banned: Vec<ServerId>,
+    /// It starts no election of its own.
+    is_hesitant: bool,
     writes: Writes,
     import: Option<Box<Import>>,
     /// No member needs the entries up to here.
@@ -132,6 +134,7 @@ impl Group {
             assigned: Vec::new(),
             learners: Vec::new(),
             banned: Vec::new(),
+            is_hesitant: false,
             writes: Writes::new(hard),
             import: importing.map(Import::new),
             floor: 0,

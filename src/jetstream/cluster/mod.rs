@@ -18,7 +18,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use midge_raft::{Address, GroupId, Lane, ServerId};
+use midge_raft::{Address, GroupId, Lane, Limits, ServerId};
 use midge_shards::{Instant, ShardId};
 use tracing::debug;
 
@@ -43,6 +43,8 @@ const SPARING: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub struct Cluster {
     is_on: bool,
+    /// The simulator shrinks these, so that a few messages take every path.
+    pub limits: Limits,
     post: Post,
     servers: Servers,
     partials: Partials,

@@ -17,6 +17,8 @@ use crate::jetstream::context::World;
 
 /// After a write has failed.
 const RETRY: Duration = Duration::from_secs(1);
+/// Far longer than it takes a server that is in touch to catch up with the metadata.
+const HESITATION_MAX: Duration = Duration::from_secs(5);
 
 /// What a replica with a new id takes over from the one before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +79,13 @@ impl Groups {
         let has_peers = members.iter().any(|member| member.server != self.me);
         self.table[key].members = members;
         match storage.health(key) {
-            Some(Health::Sound) => self.open(key, storage),
+            Some(Health::Sound) => {
+                self.open(key, storage);
+                if has_peers && label.kind != Kind::Metadata {
+                    self.host.hesitate(label.group, true);
+                    self.hesitant.push(label.group);
+                }
+            }
             Some(Health::Forgetful) if has_peers => {
                 warn!("The log of {} is damaged, and is rebuilt from its peers", self.table[key]);
                 rare!("a replica with a damaged log takes a new id");
@@ -87,6 +95,16 @@ impl Groups {
                 warn!("The replica of {} is damaged, and is to be rebuilt", self.table[key]);
                 self.watch(key);
             }
+        }
+    }
+
+    /// A recovered replica may be of a server that was given up while it was away. With others of
+    /// its kind it would elect a leader, and acknowledge writes that its group never sees. So it
+    /// waits for the metadata to say, though not for ever, as that may have no quorum.
+    pub(super) fn end_hesitation(&mut self, world: &World) {
+        let has_waited = self.agenda.started_at.is_some_and(|at| world.now - at >= HESITATION_MAX);
+        if has_waited || self.agenda.informed_at.is_some() {
+            self.hesitant.drain(..).for_each(|group| self.host.hesitate(group, false));
         }
     }
 

@@ -29,7 +29,7 @@ mod turn;
 use std::collections::VecDeque;
 
 pub use midge_raft::{GroupId, Refusal, Role};
-use midge_raft::{Host, Limits, Progress, ServerId, Status};
+use midge_raft::{Host, Progress, ServerId, Status};
 use midge_shards::Instant;
 use midge_storage::StreamKey;
 
@@ -61,6 +61,8 @@ pub struct Groups {
     rising: Vec<StreamKey>,
     /// Those that have something to do in [`Groups::flush`], though nothing has been proposed.
     stirred: Vec<StreamKey>,
+    /// Those that were recovered, until they may campaign.
+    hesitant: Vec<GroupId>,
     /// [`Cluster::changes`], as last seen.
     changes: u64,
     /// Its leaders make way for others.
@@ -110,7 +112,7 @@ impl Groups {
         Self {
             me: me.id,
             boot: me.boot,
-            host: Host::new(me.id, shard, Limits::default(), random.u64(..)),
+            host: Host::new(me.id, shard, cluster.limits, random.u64(..)),
             table: Table::default(),
             register,
             random,
@@ -119,6 +121,7 @@ impl Groups {
             news: VecDeque::new(),
             rising: Vec::new(),
             stirred: Vec::new(),
+            hesitant: Vec::new(),
             changes: 0,
             is_resigning: false,
             obstruction: None,

@@ -38,6 +38,9 @@ impl Groups {
         self.heed_disk(storage, world.now);
         self.take_written(storage, world);
         self.inquire(storage, world);
+        if !self.hesitant.is_empty() {
+            self.end_hesitation(world);
+        }
         self.repair(storage, world);
         // The poll may begin a handover, which would leave these undone and unanswered.
         self.propose_all(storage);
