@@ -5,7 +5,7 @@
 //! against a server with a single list of subscriptions.
 //!
 //! These tests are compiled into the library, as they need its private parts. `MIDGE_SEED=N` runs
-//! one seed, and `MIDGE_SEEDS=N` that many.
+//! one seed, `MIDGE_SEEDS=N` that many, and `MIDGE_SEEDS=M..N` that range.
 
 #[macro_use]
 mod jetstream;
@@ -27,11 +27,13 @@ use model::Violation;
 use world::World;
 
 fn seeds(usual_count: u64) -> Range<u64> {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse().expect("a number"));
-    match number("MIDGE_SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..number("MIDGE_SEEDS").unwrap_or(usual_count),
+    let number = |text: &str| text.parse::<u64>().expect("a number");
+    if let Ok(seed) = std::env::var("MIDGE_SEED") {
+        return number(&seed)..number(&seed) + 1;
     }
+    let Ok(range) = std::env::var("MIDGE_SEEDS") else { return 0..usual_count };
+    let (start, end) = range.split_once("..").unwrap_or(("0", &range));
+    number(start)..number(end)
 }
 
 #[test]

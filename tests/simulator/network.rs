@@ -111,7 +111,10 @@ impl Socket {
             Err(ErrorKind::BrokenPipe.into())
         } else {
             let (before, room) = (wire.to_client.len(), wire.capacity - wire.to_client.len());
-            wire.to_client.extend(parcel.slices().flatten().take(room));
+            for slice in parcel.slices() {
+                let left = room - (wire.to_client.len() - before);
+                wire.to_client.extend(&slice[..slice.len().min(left)]);
+            }
             Ok(wire.to_client.len() - before)
         };
         Some(Sent { socket: self.id, parcel, written })
@@ -141,7 +144,8 @@ impl Sockets for Host {
             if waiting > 0 {
                 let count =
                     if self.random.u8(..4) == 0 { self.random.usize(1..=waiting) } else { waiting };
-                self.received.extend(wire.to_server.drain(..count));
+                self.received.extend_from_slice(&wire.to_server.make_contiguous()[..count]);
+                wire.to_server.drain(..count);
                 into.inputs.push((socket.id, Input::Bytes(Span::new(start..start + count))));
             }
             if wire.to_server.is_empty() && wire.client_has_finished {

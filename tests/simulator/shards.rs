@@ -112,7 +112,9 @@ impl Shards {
     }
 
     pub fn take_errands(&mut self) -> Vec<Errand> {
-        self.nodes.iter_mut().flat_map(|node| node.host.errands.drain(..)).collect()
+        let mut errands = Vec::new();
+        self.nodes.iter_mut().for_each(|node| errands.append(&mut node.host.errands));
+        errands
     }
 
     /// `capacity` is what the wire holds on the way to the client.

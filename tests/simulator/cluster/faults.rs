@@ -5,13 +5,16 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use midge_shards::Instant;
-use midge_storage::disk::{Operation, SECTOR, Simulated};
+use midge_storage::disk::{Operation, Simulated};
 use tracing::info;
 
+use super::damage;
 use super::site::{EPOCH, Site};
 
 /// Damage to a last commit cannot be told from a torn write, until a later one vouches for it.
-const VOUCHING: Duration = Duration::from_millis(600);
+pub const VOUCHING: Duration = Duration::from_millis(600);
+/// Longer than a stop waits for its leaders to make way, and then for their commits.
+const STALL: Duration = Duration::from_secs(5);
 const FAILING: [Operation; 3] = [Operation::Write, Operation::Flush, Operation::Directory];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +34,13 @@ pub enum Mishap {
     PowerCut,
     /// A power cut of all.
     Blackout,
+    /// A power cut, and another during the recovery.
+    CutInRecovery,
     SlowDisk,
     FailingDisk,
+    FullDisk,
+    /// All of them, or some of a victim's, which then pass for bad sectors.
+    FailingReads,
     Damage,
     Wipe,
     StepDown,
@@ -48,11 +56,14 @@ pub struct Weather {
     pub victims: Vec<usize>,
     /// That of the clock that has been furthest ahead.
     pub latest_epoch: Timestamp,
+    pub has_moved_a_clock: bool,
+    /// It has just been damaged, and is to be restarted so that a recovery meets that.
+    doomed: Option<usize>,
     random: Rng,
 }
 
 impl Mishap {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 21] = [
         Self::Partition,
         Self::OneWay,
         Self::Loss,
@@ -62,8 +73,11 @@ impl Mishap {
         Self::CleanStop,
         Self::PowerCut,
         Self::Blackout,
+        Self::CutInRecovery,
         Self::SlowDisk,
         Self::FailingDisk,
+        Self::FullDisk,
+        Self::FailingReads,
         Self::Damage,
         Self::Wipe,
         Self::StepDown,
@@ -72,6 +86,16 @@ impl Mishap {
         Self::PeerRemoval,
         Self::ServerRemoval,
     ];
+
+    /// How many servers' memory it may cost.
+    pub fn forgetful(self, servers: usize) -> usize {
+        match self {
+            Self::PowerCut | Self::Blackout => servers,
+            Self::Kill | Self::CleanStop | Self::CutInRecovery | Self::Wipe => 1,
+            Self::Damage | Self::PeerRemoval | Self::ServerRemoval => 1,
+            _ => 0,
+        }
+    }
 
     /// Those that `MIDGE_FAULTS` lists, or else all.
     pub fn chosen() -> Vec<Self> {
@@ -83,10 +107,10 @@ impl Mishap {
 
 impl Weather {
     pub fn new(victims: Vec<usize>, random: Rng) -> Self {
-        Self { victims, latest_epoch: EPOCH, random }
+        Self { victims, latest_epoch: EPOCH, has_moved_a_clock: false, doomed: None, random }
     }
 
-    /// Returns how long there must be no other.
+    /// Returns how long there must be no other. [`Weather::follow_up`] comes after that.
     pub fn inflict(&mut self, mishap: Mishap, site: &mut Site) -> Duration {
         let (count, now) = (site.machines.len(), site.clock.tick());
         let one = match mishap {
@@ -138,9 +162,15 @@ impl Weather {
                 info!("FAULT sets its clock off by {skew:?}");
                 site.machines[one].clock.set_epoch(EPOCH + skew);
                 self.latest_epoch = self.latest_epoch.max(EPOCH + skew);
+                self.has_moved_a_clock = true;
             }
             (Mishap::Kill, _) => site.end(one, Simulated::kill, until),
-            (Mishap::CleanStop, Some(node)) => node.stop(now),
+            (Mishap::CleanStop, Some(node)) => {
+                node.stop(now);
+                if self.random.u8(..4) == 0 {
+                    node.disk_due = now + STALL;
+                }
+            }
             (Mishap::PowerCut, _) => {
                 some.iter().for_each(|&it| site.end(it, Simulated::crash, until))
             }
@@ -150,7 +180,22 @@ impl Weather {
                     site.end(number, Simulated::crash, until);
                 }
             }
-            (Mishap::SlowDisk, Some(node)) => node.disk_due = until,
+            (Mishap::CutInRecovery, _) => {
+                site.end(one, Simulated::crash, until);
+                site.machines[one].is_cut_short = true;
+            }
+            (Mishap::FullDisk, Some(node)) => {
+                let room = self.random.choice([0, 8 << 10, 64 << 10]).unwrap();
+                node.store.disk.set_capacity(Some(node.store.disk.used() + room));
+            }
+            (Mishap::FailingReads, Some(node)) => {
+                let is_patchy = self.victims.contains(&one) && self.random.bool();
+                node.store
+                    .disk
+                    .set_failure_rate(Operation::Read, if is_patchy { 0.4 } else { 1.0 });
+                site.machines[one].is_harmed |= is_patchy;
+            }
+            (Mishap::SlowDisk, Some(node)) => node.disk_due = until + length,
             (Mishap::FailingDisk, Some(node)) => {
                 for operation in FAILING {
                     let rate = self.random.choice([0.0, 0.03, 0.3]).unwrap();
@@ -161,7 +206,8 @@ impl Weather {
                 node.server.shards.thaw();
                 node.disk_due = now;
                 mend(&node.store.disk);
-                (0..self.random.u8(1..4)).for_each(|_| self.damage(&node.store.disk));
+                damage::inflict(&node.store.disk, &mut self.random);
+                self.doomed = self.random.bool().then_some(one);
                 site.machines[one].is_harmed = true;
                 return VOUCHING;
             }
@@ -171,13 +217,22 @@ impl Weather {
         Duration::ZERO
     }
 
+    pub fn follow_up(&mut self, site: &mut Site) {
+        if let Some(victim) = self.doomed.take() {
+            site.end(victim, Simulated::kill, Instant::ZERO);
+        }
+    }
+
     /// Ends every fault.
     pub fn clear(&mut self, site: &mut Site) {
         info!("FAULTS END");
         site.switchboard.heal();
         for machine in &mut site.machines {
             machine.clock.set_epoch(EPOCH);
-            machine.down.iter_mut().for_each(|(_, until)| *until = Instant::ZERO);
+            if let Some((disk, until)) = &mut machine.down {
+                mend(disk);
+                *until = Instant::ZERO;
+            }
         }
         for node in site.nodes() {
             node.server.shards.thaw();
@@ -185,28 +240,10 @@ impl Weather {
             mend(&node.store.disk);
         }
     }
-
-    fn damage(&mut self, disk: &Simulated) {
-        let directory = self.random.choice(["journal", "blocks", "checkpoints"]).unwrap();
-        let mut files = disk.files();
-        files.retain(|path| path.starts_with(format!("/store/{directory}")));
-        // Most of a segment is zeroes that nobody will read.
-        files.retain(|path| disk.bytes(path).iter().any(|&byte| byte != 0));
-        let Some(path) = self.random.choice(files) else { return };
-        let random = &mut self.random;
-        disk.tamper(&path, |bytes| {
-            let used: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at] != 0).collect();
-            let (at, how) = (random.choice(used).expect("it is not blank"), random.u8(..4));
-            info!("FAULT of kind {how} at {at} of {path:?}");
-            match how {
-                0 if directory != "journal" => bytes.truncate(at),
-                1 => bytes.chunks_mut(SECTOR).nth(at / SECTOR).expect("it is there").fill(0),
-                _ => bytes[at] ^= 1 << random.u8(..8),
-            }
-        });
-    }
 }
 
 fn mend(disk: &Simulated) {
-    FAILING.into_iter().for_each(|operation| disk.set_failure_rate(operation, 0.0));
+    let operations = FAILING.into_iter().chain([Operation::Read]);
+    operations.for_each(|operation| disk.set_failure_rate(operation, 0.0));
+    disk.set_capacity(None);
 }

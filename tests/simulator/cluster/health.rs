@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use midge_raft::Point;
+use midge_raft::{ERA, Point, ReplicaId};
 use serde_json::json;
 
 use super::site::Site;
@@ -11,19 +11,28 @@ use crate::simulator::jetstream::Outcome;
 
 /// The digest of every state that a replica has been seen in, and on which server.
 #[derive(Default)]
-pub struct States(BTreeMap<(String, Point), (u64, usize)>);
+pub struct States(BTreeMap<State, (u64, usize)>);
+
+/// A group, an entry, and its members if the group has been founded again. One that starts from
+/// nothing a second time comes to the same entries, with other members.
+type State = (String, Point, Vec<ReplicaId>);
+
+/// What a server says until an operator sees to it. That is no ailment once data has been lost.
+const CASUALTIES: [&str; 2] = ["has lost its only replica to damage", "midge.accepted_loss"];
 
 impl States {
     /// While all shards sleep. Returns what keeps the cluster from being well, if anything does.
     pub fn examine(&mut self, site: &mut Site) -> Outcome<Option<String>> {
         let (mut reports, mut ailment) = (Vec::new(), None);
-        for (number, machine) in site.machines.iter_mut().enumerate() {
+        for (number, machine) in site.machines[..site.peers].iter_mut().enumerate() {
             let node = machine.node.as_mut().filter(|it| it.stopping_since.is_none());
             let Some(node) = node.filter(|it| !it.server.shards.is_any_frozen()) else {
                 ailment = Some(format!("s{number} is not running"));
                 continue;
             };
-            let report = node.inspect();
+            let mut report = node.inspect();
+            let is_casualty = |sentence: &str| CASUALTIES.iter().any(|it| sentence.contains(it));
+            report.troubles.retain(|it| !(site.has_rotted && is_casualty(&it.sentence)));
             groups(&report).try_for_each(|group| self.compare(number, group))?;
             reports.push(report);
         }
@@ -36,7 +45,9 @@ impl States {
         };
         if status.applied.index > 0 && !status.is_importing {
             let point = status.applied;
-            let (first, other) = *self.0.entry((name.clone(), point)).or_insert((*digest, server));
+            let members = status.members.iter().filter(|_| point.term >= ERA).map(|it| it.id);
+            let state = (name.clone(), point, members.collect());
+            let (first, other) = *self.0.entry(state).or_insert((*digest, server));
             ensure!(first == *digest, Diverged, "{name} at {point:?}, on s{other} and s{server}");
         }
         Ok(())

@@ -3,17 +3,19 @@
 //! Storms of faults alternate with calms. After each storm the cluster must become well by itself,
 //! hold all that it has acknowledged, and answer every request.
 
-mod copies;
+mod audits;
+mod coverage;
+mod crowd;
+mod damage;
+mod disasters;
 mod faults;
 mod health;
 mod log;
+mod mix;
 mod node;
 mod operator;
-mod publishing;
 mod register;
-mod restores;
 mod site;
-mod steering;
 mod world;
 
 use std::collections::BTreeSet;
@@ -22,19 +24,26 @@ use std::panic::catch_unwind;
 use super::jetstream::store::Flushing;
 use super::jetstream::{Fault, Violation};
 use super::seeds;
+use coverage::Coverage;
+use disasters::Disaster;
 use faults::Mishap;
+use mix::{Cast, Mix};
 use world::{Plan, World};
 
-const SEEDS: u64 = 4;
+const SEEDS: u64 = 8;
+/// So many must reach every rare path between them.
+const LONG_RUN: usize = 5000;
 
 #[test]
 fn a_cluster_loses_nothing_and_recovers() {
     let plan = Plan { mishaps: &Mishap::chosen(), ..Plan::default() };
-    let (mut sights, mut failures) = (BTreeSet::new(), Vec::new());
+    let (mut coverage, mut sights, mut failures) = (Coverage::new(), BTreeSet::new(), Vec::new());
     for seed in seeds(SEEDS) {
-        match catch_unwind(|| log::follow(|| World::run(seed, plan))) {
+        let outcome = catch_unwind(|| log::follow(|| World::run(seed, plan)));
+        coverage.add_run();
+        match outcome {
             Ok(Ok(run)) => {
-                println!("MIDGE_SEED={seed} has passed: {run:?}");
+                println!("MIDGE_SEED={seed} has passed, in {} simulated s", run.length.as_secs());
                 sights.extend(run.sights);
                 continue;
             }
@@ -43,12 +52,51 @@ fn a_cluster_loses_nothing_and_recovers() {
         }
         failures.push(seed);
     }
+    println!("{coverage}\nClients have seen: {sights:?}");
     assert!(failures.is_empty(), "these seeds fail: {failures:?}");
-    if seeds(SEEDS).count() >= SEEDS as usize {
-        for sight in ["a confirmed ack", "a redelivery", "a lost race"] {
+    if plan.mishaps == Mishap::ALL && seeds(SEEDS).count() >= SEEDS as usize {
+        let usual = [
+            "a confirmed ack",
+            "a redelivery",
+            "a lost race",
+            "a marker",
+            "a single firing",
+            "a repeated firing",
+            "a pause",
+            "a reset",
+            "a lost pin",
+            "an ack by flow control",
+            "a copy",
+            "a restore cut short",
+        ];
+        for sight in usual {
             assert!(sights.contains(sight), "no seed has had {sight}");
         }
+        let missed = coverage.missed();
+        assert!(seeds(SEEDS).count() < LONG_RUN || missed.is_empty(), "not reached: {missed:?}");
     }
+}
+
+fn pass(seed: u64, adjust: fn(&mut Mix)) {
+    let outcome = log::follow(|| World::run(seed, Plan { adjust, ..Plan::default() }));
+    outcome.unwrap_or_else(|violation| panic!("MIDGE_SEED={seed}: {violation:?}"));
+}
+
+fn only(disaster: Disaster, mix: &mut Mix) {
+    (mix.casts, mix.storms, mix.disaster) = (vec![Cast::Ledger], Vec::new(), Some(disaster));
+}
+
+#[test]
+fn a_removed_quorum_that_returns_together_acknowledges_nothing() {
+    // These have five servers, and streams on three of them.
+    seeds(2).for_each(|seed| pass(6 * seed + 1, |mix| only(Disaster::RemovedQuorum, mix)));
+}
+
+#[test]
+fn a_cluster_goes_on_after_a_disaster() {
+    pass(0, |mix| only(Disaster::WipedQuorum, mix));
+    pass(2, |mix| only(Disaster::Relapse, mix));
+    pass(4, |mix| only(Disaster::Rot, mix));
 }
 
 #[test]
@@ -61,7 +109,8 @@ fn a_clean_stop_is_prompt_and_keeps_no_publisher_waiting() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in seeds(1) {
+    // The first two have everything, and so are slow.
+    for seed in seeds(1).map(|seed| seed + 2) {
         let [first, second] = [(); 2].map(|()| World::run(seed, Plan::default()).unwrap());
         assert_eq!(first, second, "seed {seed}");
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use midge_raft::Limits;
 use midge_shards::Instant;
+use midge_storage::Tuning;
 use midge_storage::disk::Simulated;
 
 use crate::accounts::spec::AccountSpec;
@@ -25,6 +27,8 @@ pub struct Node {
     pub server: Server,
     pub store: Store,
     pub connections: Connections,
+    /// Some connection has read what its client has yet to hear.
+    pub has_news: bool,
     /// Its disk ends no operation before then.
     pub disk_due: Instant,
     disk_pace: Duration,
@@ -37,25 +41,54 @@ pub struct Node {
 pub struct Connections {
     pub ledger: Connection,
     pub register: Connection,
+    pub publishers: Connection,
+    pub steering: Connection,
+    pub copies: Connection,
+    pub restores: Connection,
     pub administrator: Connection,
     /// In the system account.
     pub operator: Connection,
     pub auditor: Connection,
 }
 
+/// What a server starts with, besides its disk.
+#[derive(Clone, Copy)]
+pub struct Outfit<'a> {
+    pub number: usize,
+    pub config: &'a str,
+    pub flushing: Flushing,
+    pub limits: Limits,
+    /// The power is cut at some point of its recovery, and it starts over.
+    pub is_cut_short: bool,
+}
+
 impl Node {
     /// With a new number of shards, and new sizes.
     pub fn start(
-        (number, config): (usize, &str),
-        (disk, flushing): (Simulated, Flushing),
+        outfit: Outfit,
+        mut disk: Simulated,
         clock: &Clock,
         random: &mut Rng,
     ) -> Outcome<Self> {
-        let options = Options::from_config(config);
-        let (identity, policy) = (identity(number, &options, random), Arc::new(policy(options)));
-        let setup = Setup { shards: random.usize(1..=3), flushing, ..Setup::random(None, random) };
-        let (store, jetstreams) =
-            Store::open(disk, setup, (&policy, &identity), random, |_| Ok(()))?;
+        let options = Options::from_config(outfit.config);
+        let identity = identity(outfit.number, &options, random);
+        let (policy, setup) = (Arc::new(policy(options)), outfit.setup(random));
+        let server = (&*policy, &identity);
+        if outfit.is_cut_short {
+            let (mut points, mut cut, mut dice) = (0, None, random.fork());
+            Store::open(disk.clone(), setup, server, random, |disk| {
+                points += 1;
+                if dice.u32(..points) == 0 {
+                    cut = Some(disk.crash());
+                }
+                Ok(())
+            })?;
+            disk = cut.expect("a recovery reads the disk");
+        }
+        let (store, jetstreams) = match policy.options.jetstream {
+            Some(_) => Store::open(disk, setup, server, random, |_| Ok(()))?,
+            None => (Store { disk, alarms: Vec::new(), damage: Vec::new() }, vec![None]),
+        };
         let credit = 1 << random.u8(8..16);
         let mut shards =
             Shards::named(identity, jetstreams, &policy, credit, clock.clone(), random, |_| {});
@@ -63,6 +96,7 @@ impl Node {
             connections: Connections::new(&mut shards, random),
             server: Server::new(shards, &policy),
             store,
+            has_news: false,
             disk_due: Instant::ZERO,
             disk_pace: Duration::from_micros(2500 * random.u64(..3)),
             stopping_since: None,
@@ -72,11 +106,15 @@ impl Node {
 
     pub fn reconnect(&mut self, random: &mut Rng) {
         let new = Connections::new(&mut self.server.shards, random);
-        let Connections { ledger, register, administrator, operator, auditor } =
-            std::mem::replace(&mut self.connections, new);
-        [ledger, register, administrator, operator, auditor]
-            .into_iter()
-            .for_each(Connection::close);
+        let mut old = std::mem::replace(&mut self.connections, new);
+        old.all().into_iter().for_each(|connection| connection.close());
+    }
+
+    /// Returns whether any connection had something to read.
+    pub fn read(&mut self) -> bool {
+        let has_read = self.connections.all().map(Connection::read).contains(&true);
+        self.has_news |= has_read;
+        has_read
     }
 
     /// Its disk and its shards take a few steps. Returns false if they could take none.
@@ -129,19 +167,51 @@ impl Node {
     }
 }
 
+impl Outfit<'_> {
+    fn setup(&self, random: &mut Rng) -> Setup {
+        let Self { flushing, limits, .. } = *self;
+        let shards = random.usize(1..=3);
+        let mut setup = Setup { shards, flushing, limits, ..Setup::random(None, random) };
+        // Otherwise the journal would hardly ever hold enough for damage to it to matter.
+        if random.bool() {
+            let usual = Tuning::default();
+            setup.tuning.checkpoint_delay =
+                usual.checkpoint_delay * random.choice([1, 10]).unwrap();
+            setup.tuning.checkpoint_bytes = usual.checkpoint_bytes;
+        }
+        setup
+    }
+}
+
 impl Connections {
     fn new(shards: &mut Shards, random: &mut Rng) -> Self {
-        let connect =
+        let mut connect =
             |name| Connection::named(shards.connect(usize::MAX), random.u32(..) as usize, name);
-        let [ledger, register, administrator, operator, auditor] =
-            ["", "", "", OPERATOR, ""].map(connect);
-        Self { ledger, register, administrator, operator, auditor }
+        Self {
+            ledger: connect(""),
+            register: connect(""),
+            publishers: connect(""),
+            steering: connect(""),
+            copies: connect(""),
+            restores: connect(""),
+            administrator: connect(""),
+            operator: connect(OPERATOR),
+            auditor: connect(""),
+        }
     }
 
-    /// Returns whether any had something to read.
-    pub fn read(&mut self) -> bool {
-        let Self { ledger, register, administrator, operator, auditor } = self;
-        ledger.read() | register.read() | administrator.read() | operator.read() | auditor.read()
+    fn all(&mut self) -> [&mut Connection; 9] {
+        [
+            &mut self.ledger,
+            &mut self.register,
+            &mut self.publishers,
+            &mut self.steering,
+            &mut self.copies,
+            &mut self.restores,
+            &mut self.administrator,
+            &mut self.operator,
+            &mut self.auditor,
+        ]
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::faults::Mishap;
 use super::node::Connections;
 use super::register;
-use crate::simulator::jetstream::clients::Clients;
+use crate::simulator::jetstream::connection::Connection;
 
 #[derive(Default)]
 pub struct Operator {
@@ -20,7 +20,8 @@ pub struct Operator {
 
 /// What it has to choose from.
 pub struct Choices<'a> {
-    pub clients: &'a Clients,
+    pub streams: Vec<String>,
+    pub replica_counts: &'a [usize],
     pub servers: usize,
     /// To remove a server that is offline gives up its data, so only these are.
     pub victims: &'a [usize],
@@ -32,28 +33,32 @@ impl Operator {
         &mut self,
         mishap: Mishap,
         Connections { administrator, operator, .. }: &Connections,
-        Choices { clients, servers, victims }: Choices,
+        Choices { streams, replica_counts, servers, victims }: Choices,
         random: &mut Rng,
     ) -> Option<()> {
-        let streams = clients.streams.iter().filter(|stream| stream.life.must_exist());
-        let mut names: Vec<_> = streams.map(|stream| &*stream.life.name).collect();
-        names.push(register::STREAM);
-        let stream = random.choice(names)?;
+        let stream = random.choice(streams)?;
         let (sight, connection, verb, request) = match (mishap, random.u8(..4)) {
             (Mishap::StepDown, 0) => ("a step-down", operator, "META.LEADER.STEPDOWN".into(), None),
             (Mishap::StepDown, 1) => {
-                let verb = format!("CONSUMER.LEADER.STEPDOWN.{stream}.C{}", random.u8(..2));
+                let names: &[_] = match &*stream {
+                    "TASKS" => &["pinned", "paused", "reset"],
+                    _ => &["C0", "C1"],
+                };
+                let verb = format!("CONSUMER.LEADER.STEPDOWN.{stream}.{}", random.choice(names)?);
                 ("a step-down", administrator, verb, None)
             }
             (Mishap::StepDown, _) => {
                 ("a step-down", administrator, format!("STREAM.LEADER.STEPDOWN.{stream}"), None)
             }
             (Mishap::Scale, _) => {
-                let config = register::config(*random.choice(clients.replica_counts)?);
+                let config = register::config(*random.choice(replica_counts)?);
                 let verb = format!("STREAM.UPDATE.{}", register::STREAM);
                 ("a scaling", administrator, verb, Some(config))
             }
             (Mishap::Move, 0) => {
+                // Or there would hardly ever be one to cancel.
+                operator.call(self.asked.len(), &format!("ACCOUNT.STREAM.MOVE.$G.{stream}"), "");
+                self.asked.push("a move");
                 let verb = format!("ACCOUNT.STREAM.CANCEL_MOVE.$G.{stream}");
                 ("a cancelled move", operator, verb, None)
             }
@@ -67,10 +72,8 @@ impl Operator {
                 ("a peer's removal", administrator, verb, Some(request))
             }
             (Mishap::ServerRemoval, _) => {
-                let victim = *random.choice(victims)?;
-                self.removed.insert(victim);
-                let request = json!({"peer": format!("s{victim}")});
-                ("a server's removal", operator, "SERVER.REMOVE".into(), Some(request))
+                self.remove_server(*random.choice(victims)?, operator);
+                return Some(());
             }
             _ => return None,
         };
@@ -78,6 +81,13 @@ impl Operator {
         connection.call(self.asked.len(), &verb, &request);
         self.asked.push(sight);
         Some(())
+    }
+
+    pub fn remove_server(&mut self, server: usize, connection: &Connection) {
+        let request = json!({"peer": format!("s{server}")});
+        connection.call(self.asked.len(), "SERVER.REMOVE", &request.to_string());
+        self.asked.push("a server's removal");
+        self.removed.insert(server);
     }
 
     /// Returns what has been granted.

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use jiff::Timestamp;
+use midge_raft::Limits;
 use midge_shards::Instant;
 use midge_storage::disk::Simulated;
 use tracing::info;
 
 use super::log;
-use super::node::Node;
+use super::mix::{Mix, Outpost};
+use super::node::{Node, Outfit};
 use crate::links::spec::Kind;
 use crate::simulator::jetstream::Outcome;
 use crate::simulator::jetstream::store::Flushing;
@@ -21,7 +23,9 @@ use crate::simulator::network::Clock;
 /// What a wall clock that is right showed at the start.
 pub const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 /// Timers ring only at multiples of this, so that many share a round.
-const GRAIN: Duration = Duration::from_millis(20);
+pub const GRAIN: Duration = Duration::from_millis(20);
+/// The same, while a cluster that is well only waits for time to pass.
+pub const DOZING_GRAIN: Duration = Duration::from_millis(500);
 /// Far more rounds than any work takes.
 const BUSY_MAX: usize = 20_000;
 /// Longer than any pause, and a clean stop after it.
@@ -30,8 +34,14 @@ const STOP_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Site {
     pub clock: Clock,
     pub machines: Vec<Machine>,
+    /// How many have JetStream. Any other is the last, and is the outpost.
+    pub peers: usize,
+    /// Damage may have reached every replica of a group.
+    pub has_rotted: bool,
     pub switchboard: Switchboard,
+    pub grain: Duration,
     flushing: Flushing,
+    limits: Limits,
     random: Rng,
     /// The rounds since all were last asleep.
     busy: usize,
@@ -44,22 +54,37 @@ pub struct Machine {
     pub down: Option<(Simulated, Instant)>,
     /// Its recoveries may find damage.
     pub is_harmed: bool,
+    /// The power is cut again during its next recovery.
+    pub is_cut_short: bool,
     config: String,
 }
 
 impl Site {
-    pub fn new(count: usize, flushing: Flushing, mut random: Rng) -> Self {
-        let (clock, pool_size) = (Clock::default(), random.choice([-1, 1]).unwrap());
+    pub fn new(mix: &Mix, flushing: Flushing, mut random: Rng) -> Self {
+        let (clock, count) = (Clock::default(), mix.peers + mix.outpost.iter().count());
         clock.set_epoch(EPOCH);
         let machines = (0..count).map(|number| Machine {
             clock: clock.with_own_wall(),
             node: None,
             down: Some((Simulated::new(random.u64(..)), Instant::ZERO)),
             is_harmed: false,
-            config: config(number, count, pool_size),
+            is_cut_short: false,
+            config: config(number, mix),
         });
         let (machines, switchboard) = (machines.collect(), Switchboard::new(Tampering::None));
-        Self { clock, machines, switchboard, flushing, random, busy: 0 }
+        let (peers, limits, has_rotted) = (mix.peers, mix.limits, false);
+        Self {
+            clock,
+            machines,
+            peers,
+            has_rotted,
+            switchboard,
+            grain: GRAIN,
+            flushing,
+            limits,
+            random,
+            busy: 0,
+        }
     }
 
     pub fn nodes(&mut self) -> impl Iterator<Item = &mut Node> {
@@ -90,7 +115,7 @@ impl Site {
             moved |= machine.node.as_mut().is_some_and(|it| it.advance(now, &mut self.random));
         }
         log::give_floor(None, self.clock.tick());
-        moved = self.nodes().fold(moved, |moved, node| node.connections.read() | moved);
+        moved = self.nodes().fold(moved, |moved, node| node.read() | moved);
         self.busy = if moved { self.busy + 1 } else { 0 };
         ensure!(self.busy < BUSY_MAX, Spins, "a shard never sleeps");
         if moved {
@@ -109,7 +134,7 @@ impl Site {
             log::give_floor(Some(number), self.clock.tick());
             if let Some(node) = &mut machine.node {
                 node.server.shards.move_one(&mut self.random);
-                node.connections.read();
+                node.read();
             }
         }
         log::give_floor(None, self.clock.tick());
@@ -139,8 +164,10 @@ impl Site {
                 continue;
             };
             info!("s{number} starts");
-            let (who, disk) = ((number, &*machine.config), (disk, self.flushing));
-            let node = Node::start(who, disk, &machine.clock, &mut self.random)?;
+            let is_cut_short = std::mem::take(&mut machine.is_cut_short) && number < self.peers;
+            let (config, flushing, limits) = (&*machine.config, self.flushing, self.limits);
+            let outfit = Outfit { number, config, flushing, limits, is_cut_short };
+            let node = Node::start(outfit, disk, &machine.clock, &mut self.random)?;
             let damage = &node.store.damage;
             damage.iter().for_each(|sentence| info!("s{number} finds: {sentence}"));
             ensure!(damage.is_empty() || machine.is_harmed, Recovery, "s{number}: {damage:?}");
@@ -151,26 +178,53 @@ impl Site {
 
     fn deadline(&self) -> Instant {
         let own = |machine: &Machine| match (&machine.node, &machine.down) {
-            (Some(node), _) => round_up(node.server.shards.deadline()).min(node.disk_deadline()),
+            (Some(node), _) => {
+                round_up(node.server.shards.deadline(), self.grain).min(node.disk_deadline())
+            }
             (None, down) => down.as_ref().map_or(Instant::NEVER, |(_, until)| *until),
         };
         self.machines.iter().map(own).fold(self.switchboard.deadline(), Instant::min)
     }
 }
 
-fn round_up(time: Instant) -> Instant {
-    let nanos = (time - Instant::ZERO).as_nanos().next_multiple_of(GRAIN.as_nanos());
-    u64::try_from(nanos).map_or(Instant::NEVER, |nanos| Instant::ZERO + Duration::from_nanos(nanos))
+fn round_up(time: Instant, grain: Duration) -> Instant {
+    let nanos = u64::try_from((time - Instant::ZERO).as_nanos()).ok();
+    let nanos = nanos.and_then(|nanos| nanos.checked_next_multiple_of(grain.as_nanos() as u64));
+    nanos.map_or(Instant::NEVER, |nanos| Instant::ZERO + Duration::from_nanos(nanos))
 }
 
-fn config(number: usize, count: usize, pool_size: i32) -> String {
-    let at = |server| format!("{}:{}", host(server), port(Kind::Route));
-    let others = (0..count).filter(|&other| other != number);
-    let routes: Vec<_> = others.map(|other| format!("'nats://{}'", at(other))).collect();
-    format!(
-        "server_name: s{number}, ping_interval: '3s', jetstream {{store_dir: '/store'}}\n\
-         cluster {{name: C, listen: '{}', routes: [{}], pool_size: {pool_size}}}",
-        at(number),
-        routes.join(","),
-    )
+fn config(number: usize, &Mix { peers, outpost, pool_size, max_payload, .. }: &Mix) -> String {
+    let at = |server, kind| format!("{}:{}", host(server), port(kind));
+    let urls = |kind| {
+        let others = (0..peers).filter(|&other| other != number);
+        Vec::from_iter(others.map(|other| format!("'nats://{}'", at(other, kind)))).join(",")
+    };
+    let mut config = format!("server_name: s{number}, ping_interval: '3s'\n");
+    config += &format!("max_payload: {max_payload}\n");
+    if number < peers {
+        let (address, routes) = (at(number, Kind::Route), urls(Kind::Route));
+        config += &format!(
+            "jetstream {{store_dir: '/store'}}\n\
+             cluster {{name: C, listen: '{address}', routes: [{routes}], pool_size: {pool_size}}}\n"
+        );
+    }
+    let (leaf, gateway) = (at(number, Kind::Leaf), at(number, Kind::Gateway));
+    let whole_api = "default_js_domain {'$G': ''}";
+    config += &match (outpost, number < peers) {
+        (None, _) => String::new(),
+        (Some(Outpost::Leaf), true) => {
+            format!("{whole_api}, leafnodes {{listen: '{leaf}', compression: 'off'}}")
+        }
+        (Some(Outpost::Leaf), false) => {
+            format!("{whole_api}, leafnodes {{remotes: [{{urls: [{}]}}]}}", urls(Kind::Leaf))
+        }
+        (Some(Outpost::Gateway), true) => {
+            format!("gateway {{name: C, listen: '{gateway}', connect_retries: 1000}}")
+        }
+        (Some(Outpost::Gateway), false) => format!(
+            "gateway {{name: D, listen: '{gateway}', gateways: [{{name: C, urls: [{}]}}]}}",
+            urls(Kind::Gateway)
+        ),
+    };
+    config
 }

@@ -1,7 +1,7 @@
 //! One run: a calm, and then storms, each with a recovery, an audit and another calm after it.
 
 use std::collections::BTreeSet;
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -9,34 +9,30 @@ use midge_shards::Instant;
 use midge_storage::disk::Simulated;
 use tracing::info;
 
+use super::crowd::Crowd;
 use super::faults::{Mishap, Weather};
 use super::health::States;
+use super::mix::{Cast, Mix, Storm};
 use super::node::Connections;
-use super::operator::{Choices, Operator};
-use super::publishing::forgetful;
-use super::register::Register;
-use super::site::Site;
-use crate::simulator::jetstream::audit::Audit;
-use crate::simulator::jetstream::clients::Clients;
+use super::operator::Choices;
+use super::site::{DOZING_GRAIN, GRAIN, Site};
+use crate::simulator::jetstream::copies::Copies;
 use crate::simulator::jetstream::ledger::{ACK_WAIT, Stream};
+use crate::simulator::jetstream::restorer::Fate;
 use crate::simulator::jetstream::store::Flushing;
-use crate::simulator::jetstream::workload::Move;
-use crate::simulator::jetstream::{Fault, Outcome, Violation, verdict};
-use crate::simulator::publishers::Publishers;
+use crate::simulator::jetstream::{Fault, Outcome, Violation};
 
 /// Of clients.
-const STORM_MOVES: usize = 200;
 const CALM_MOVES: usize = 40;
 /// After which no server acts on a call any more.
-const CALL_LIFETIME: Duration = Duration::from_secs(10);
-/// For silent links to be given up, and for every group to be whole again.
-const RECOVERY: Duration = Duration::from_secs(60);
+pub const CALL_LIFETIME: Duration = Duration::from_secs(10);
+/// For silent links to be given up, and for every group to be whole again. A server that a stream
+/// has left may keep it for a minute, for a consumer of whose deletion it has not heard.
+pub const RECOVERY: Duration = Duration::from_secs(90);
 /// Between two servers, at most.
 const ROUND_TRIP: Duration = Duration::from_millis(20);
-/// For a stream that sleeps to notice that its clock has been set forward.
-const CLOCK_NOTICE: Duration = Duration::from_secs(62);
 /// For an answer, while there are no faults.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
@@ -44,14 +40,14 @@ pub struct Plan<'a> {
     pub mishaps: &'a [Mishap],
     pub flushing: Flushing,
     pub trusts_direct_gets: bool,
-    /// They take the place of the ledger's clients.
-    pub has_publishers: bool,
+    /// Changes what the seed has drawn.
+    pub adjust: fn(&mut Mix),
 }
 
 impl Default for Plan<'_> {
     fn default() -> Self {
         let (mishaps, flushing) = (&Mishap::ALL, Flushing::Honest);
-        Self { mishaps, flushing, trusts_direct_gets: false, has_publishers: false }
+        Self { mishaps, flushing, trusts_direct_gets: false, adjust: |_| {} }
     }
 }
 
@@ -60,55 +56,49 @@ pub struct Run {
     pub sights: BTreeSet<&'static str>,
     /// Of all that clients have heard, and when.
     transcript: u64,
-    length: Duration,
+    pub length: Duration,
 }
 
 pub struct World {
-    random: Rng,
-    site: Site,
-    weather: Weather,
-    clients: Clients,
-    register: Register,
-    publishers: Option<Publishers>,
-    operator: Operator,
-    states: States,
+    pub mix: Mix,
+    pub random: Rng,
+    pub site: Site,
+    pub weather: Weather,
+    pub crowd: Crowd,
+    pub states: States,
 }
 
 impl World {
     pub fn run(seed: u64, plan: Plan) -> Outcome<Run> {
         let mut world = Self::new(seed, plan);
-        world.await_health()?;
-        let replicas = world.clients.replica_counts[0];
-        world.register.create(replicas, &connections(&mut world.site, 0).register);
-        world.await_answers()?;
-        world.pass(Duration::from_millis(100))?;
+        world.set_up()?;
         world.calm()?;
-        // The first seeds are those that are always run, so each has one storm of everything.
-        let is_sample = seed < 6;
-        for _ in 0..if is_sample { 1 } else { 2 } {
-            let kinds = if is_sample { plan.mishaps.len() } else { world.random.usize(1..=8) };
-            let mishaps = world.random.choose_multiple(plan.mishaps.iter().copied(), kinds);
-            let moves_per_mishap = if is_sample { 8 } else { world.random.usize(8..30) };
-            world.storm(&mishaps, moves_per_mishap)?;
+        for storm in world.mix.storms.clone() {
+            world.storm(&storm)?;
             world.recover()?;
             world.audit()?;
-            world.audit_publishers()?;
             world.calm()?;
         }
         world.await_health()?;
-        let Self { clients, register, site, .. } = world;
-        let Clients { streams, sights, transcript, .. } = clients;
-        let (sights, length) = (&sights | &register.sights, site.clock.tick() - Instant::ZERO);
-        streams.iter().try_for_each(Stream::check_expectations)?;
-        Ok(Run { sights, transcript: transcript.finish(), length })
+        if let Some(disaster) = world.mix.disaster {
+            world.suffer(disaster)?;
+        }
+        if world.crowd.has(Cast::Steering) && !world.site.has_rotted {
+            world.audit_steering()?;
+        }
+        let Self { crowd, site, .. } = world;
+        crowd.clients.streams.iter().try_for_each(Stream::check_expectations)?;
+        let (transcript, length) =
+            (crowd.clients.transcript.finish(), site.clock.tick() - Instant::ZERO);
+        Ok(Run { sights: crowd.sights(), transcript, length })
     }
 
     /// Stops each server in turn while a client of another writes, and starts it again.
     pub fn roll(seed: u64) -> Outcome {
         let mut world = Self::new(seed, Plan::default());
         world.await_health()?;
-        let count = world.site.machines.len();
-        world.register.create(count, &connections(&mut world.site, 0).register);
+        let count = world.site.peers;
+        world.crowd.register.create(count, &connections(&mut world.site, 0).register);
         world.await_answers()?;
         for server in 0..count {
             world.await_health()?;
@@ -116,67 +106,79 @@ impl World {
             world.site.machines[server].node.iter_mut().for_each(|node| node.stop(start));
             while world.site.machines[server].node.is_some() {
                 let other = connections(&mut world.site, (server + 1) % count);
-                let write = world.register.put(&other.register);
+                let write = world.crowd.register.put(&other.register);
                 // The first may cross the leader's withdrawal on their way.
                 writes.extend((world.site.clock.tick() > start + ROUND_TRIP).then_some(write));
                 world.pass(Duration::from_millis(2))?;
                 ensure!(world.site.clock.tick() < start + PATIENCE, Stuck, "s{server} lingers");
             }
             world.pass(PATIENCE)?;
-            writes.retain(|&write| world.register.is_in_doubt(write));
+            writes.retain(|&write| world.crowd.register.is_in_doubt(write));
             ensure!(writes.is_empty(), Stuck, "s{server} has left {writes:?} without an answer");
         }
-        world.register.check()
+        world.crowd.register.check()
     }
 
     fn new(seed: u64, plan: Plan) -> Self {
         let mut random = Rng::with_seed(seed);
-        // The victims are a minority of every group.
-        let (servers, replica_counts, victims): (_, &[_], _) = match seed % 6 {
-            0 | 2 => (3, &[3], 1),
-            1 => (5, &[3, 3, 5], 1),
-            3 => (5, &[3, 1, 2, 3, 5], 0),
-            4 => (3, &[3, 1, 2, 3], 0),
-            _ => (5, &[5], 2),
-        };
-        let victims = random.choose_multiple(0..servers, victims);
-        info!("{servers} servers, with {replica_counts:?} replicas, and the victims {victims:?}");
-        let (mut clients, mut register) = (Clients::default(), Register::default());
-        clients.replica_counts = replica_counts;
-        register.trusts_direct_gets = plan.trusts_direct_gets;
+        let mut mix = Mix::draw(seed, plan.mishaps, &mut random);
+        (plan.adjust)(&mut mix);
+        info!("{mix:?}");
+        let mut crowd = Crowd::new(&mix, random.fork());
+        crowd.register.trusts_direct_gets = plan.trusts_direct_gets;
         Self {
-            site: Site::new(servers, plan.flushing, random.fork()),
-            weather: Weather::new(victims, random.fork()),
+            site: Site::new(&mix, plan.flushing, random.fork()),
+            weather: Weather::new(mix.victims.clone(), random.fork()),
+            mix,
             random,
-            clients,
-            register,
-            publishers: plan.has_publishers.then(|| Publishers::new(replica_counts[0], false)),
-            operator: Operator::default(),
+            crowd,
             states: States::default(),
         }
     }
 
+    /// Makes the streams that clients do not make as they go.
+    fn set_up(&mut self) -> Outcome {
+        self.await_health()?;
+        let replicas = self.mix.replica_counts[0];
+        self.crowd.register.create(replicas, &connections(&mut self.site, 0).register);
+        self.await_answers()?;
+        if self.crowd.has(Cast::Steering) {
+            self.crowd.steering.set_up(&connections(&mut self.site, 0).steering);
+            self.pass_until(2 * PATIENCE, |world| world.crowd.steering.is_set_up())?;
+            ensure!(self.crowd.steering.is_set_up(), Stuck, "the steered consumers are not made");
+        }
+        if self.crowd.has(Cast::Copies) {
+            self.crowd.copies = Copies::create(replicas, self)?;
+        }
+        if self.crowd.restore(connections(&mut self.site, 0)) {
+            self.pass_until(PATIENCE, |world| world.crowd.restorer.is_idle())?;
+            let fate = self.crowd.restorer.attempts[0].fate;
+            ensure!(fate == Fate::Acknowledged, Stuck, "a restore that is left in peace: {fate:?}");
+        }
+        self.pass(Duration::from_millis(100))
+    }
+
     /// Every request must succeed. All go through one server, as another may not yet have heard of
     /// a stream that has just been made.
-    fn calm(&mut self) -> Outcome {
-        let server = self.random.usize(..self.site.machines.len());
+    pub fn calm(&mut self) -> Outcome {
+        let server = self.random.usize(..self.site.peers);
         info!("CALM on s{server}");
-        self.register.read_all(&connections(&mut self.site, server).register);
+        self.crowd.register.read_all(&connections(&mut self.site, server).register);
         for _ in 0..CALM_MOVES {
-            self.move_a_client(server);
+            self.crowd.act(&self.site, server);
             let pause = Duration::from_millis(self.random.u64(..20));
             self.pass(pause)?;
         }
         self.await_answers()?;
-        self.register.check()
+        self.crowd.register.check()
     }
 
-    fn storm(&mut self, mishaps: &[Mishap], moves_per_mishap: usize) -> Outcome {
-        info!("STORM of {mishaps:?}");
-        self.clients.expect_faults();
-        for _ in 0..STORM_MOVES {
+    pub fn storm(&mut self, storm: &Storm) -> Outcome {
+        info!("{storm:?}");
+        self.crowd.clients.expect_faults();
+        for _ in 0..storm.moves {
             let server = self.random.usize(..self.site.machines.len());
-            self.move_a_client(server);
+            self.crowd.act(&self.site, server);
             match self.random.u8(..100) {
                 0..30 => (0..self.random.u8(..8)).for_each(|_| self.site.jostle()),
                 30..94 => {
@@ -190,51 +192,62 @@ impl World {
                 }
             }
             self.hear()?;
-            if self.random.usize(..moves_per_mishap) == 0 {
-                let mishap = *self.random.choice(mishaps).expect("there are some");
-                if self.random.bool() {
-                    self.await_an_ack(server)?;
-                }
+            let is_due = self.random.usize(..storm.moves_per_mishap) == 0;
+            if let Some(&mishap) = self.random.choice(&storm.mishaps).filter(|_| is_due) {
+                let server = server % self.site.peers;
+                self.await_the_worst_moment(server)?;
                 self.inflict(mishap, server)?;
             }
         }
         Ok(())
     }
 
-    /// The moment after one is the worst for a fault.
-    fn await_an_ack(&mut self, server: usize) -> Outcome {
+    /// That is in the middle of a restore, or just after an ack.
+    fn await_the_worst_moment(&mut self, server: usize) -> Outcome {
         let Some(node) = &self.site.machines[server].node else { return Ok(()) };
-        let write = self.register.put(&node.connections.register);
-        self.pass_until(Duration::from_millis(50), |world| world.register.is_stored(write))
+        if self.random.u8(..3) == 0 && self.crowd.restore(&node.connections) {
+            let pause = Duration::from_millis(self.random.u64(..300));
+            self.pass_until(pause, |world| world.crowd.restorer.is_idle())
+        } else if self.random.bool() {
+            let write = self.crowd.register.put(&node.connections.register);
+            self.pass_until(Duration::from_millis(50), |it| it.crowd.register.is_stored(write))
+        } else {
+            Ok(())
+        }
     }
 
     /// An operator goes through `server`.
     fn inflict(&mut self, mishap: Mishap, server: usize) -> Outcome {
-        let Self { site, weather, clients, operator, random, .. } = self;
-        let choices = Choices { clients, servers: site.machines.len(), victims: &weather.victims };
+        let Self { site, weather, crowd, random, mix, .. } = self;
         if let Some(node) = &site.machines[server].node {
-            operator.act(mishap, &node.connections, choices, random);
+            let Mix { replica_counts, peers: servers, ref victims, .. } = *mix;
+            let choices = Choices { streams: crowd.streams(), replica_counts, servers, victims };
+            crowd.operator.act(mishap, &node.connections, choices, random);
         }
-        self.publishers.iter_mut().for_each(|it| it.forget(forgetful(mishap, site.machines.len())));
-        // A memory stream that starts from nothing a second time comes to the same points again.
-        if self.publishers.is_some() && forgetful(mishap, 1) > 0 {
-            self.states = States::default();
+        crowd.publishers.forget(mishap.forgetful(site.peers));
+        let respite = weather.inflict(mishap, site);
+        if !respite.is_zero() {
+            self.pass(respite)?;
         }
-        match weather.inflict(mishap, site) {
-            Duration::ZERO => Ok(()),
-            respite => self.pass(respite),
-        }
+        self.weather.follow_up(&mut self.site);
+        Ok(())
     }
 
     /// After it, no request of the storm's can take effect any more.
-    fn recover(&mut self) -> Outcome {
+    pub fn recover(&mut self) -> Outcome {
         self.weather.clear(&mut self.site);
         // A time to live counts from its message's time, which may be of a clock that was ahead.
-        for machine in self.site.machines.iter_mut().filter(|_| self.publishers.is_some()) {
+        for machine in self.site.machines.iter().filter(|_| self.crowd.has(Cast::Publishers)) {
             machine.clock.set_epoch(self.weather.latest_epoch);
         }
-        self.pass(CALL_LIFETIME)?;
-        for server in std::mem::take(&mut self.operator.removed) {
+        let end = self.site.clock.tick() + CALL_LIFETIME;
+        while self.site.clock.tick() < end {
+            self.pass(Duration::from_millis(690))?;
+            if self.states.examine(&mut self.site)?.is_none() {
+                self.doze(end - self.site.clock.tick().min(end))?;
+            }
+        }
+        for server in std::mem::take(&mut self.crowd.operator.removed) {
             info!("s{server} may have been removed, and is restarted");
             // Links that fell silent now would swallow requests well into the calm.
             self.site.switchboard.unplug(server, true);
@@ -242,109 +255,42 @@ impl World {
         }
         self.await_health()?;
         self.hang_up()?;
-        self.clients.are_faults_about = false;
-        self.publishers.iter_mut().for_each(Publishers::recover);
-        self.register.check()
+        self.crowd.clients.are_faults_about = false;
+        self.crowd.publishers.recover();
+        self.crowd.register.check()
     }
 
-    fn hang_up(&mut self) -> Outcome {
+    pub fn hang_up(&mut self) -> Outcome {
         self.site.nodes().for_each(|node| node.reconnect(&mut self.random));
         // Whatever awaits an ack falls due.
         self.pass(ACK_WAIT * 2)?;
-        self.clients.hang_up(self.site.clock.tick());
+        self.crowd.clients.hang_up(self.site.clock.tick());
         Ok(())
-    }
-
-    /// Through a victim if there is one, since its own replicas answer its direct gets.
-    fn audit(&mut self) -> Outcome {
-        let any = self.random.usize(..self.site.machines.len());
-        let server = self.random.choice(&self.weather.victims).copied().unwrap_or(any);
-        info!("AUDIT on s{server}");
-        let Self { site, clients, .. } = self;
-        let mut audit = Audit::begin(&clients.streams, &connections(site, server).auditor);
-        for patience in [ACK_WAIT, PATIENCE] {
-            let end = site.clock.tick() + patience;
-            while !(site.advance(end)? || patience == PATIENCE && audit.is_answered()) {
-                audit.listen(&mut connections(site, server).auditor)?;
-            }
-        }
-        let findings = audit.end(site.clock.tick())?;
-        verdict::check(&clients.streams, &findings)?;
-        // The next update is not to scale it, as one that has failed may have tried.
-        for (&id, found) in &findings.streams {
-            let replicas = found.info["config"]["num_replicas"].as_u64();
-            clients.streams[id].replicas = replicas.map(|count| count as usize);
-        }
-        self.hang_up()
-    }
-
-    fn audit_publishers(&mut self) -> Outcome {
-        if self.publishers.is_some() {
-            self.pass(CLOCK_NOTICE)?;
-        }
-        let Self { site, clients, publishers: Some(publishers), .. } = self else { return Ok(()) };
-        let (server, wall) =
-            (self.random.usize(..site.machines.len()), site.machines[0].clock.wall());
-        let mut reading = publishers.read(true, &connections(site, server).auditor, wall);
-        let end = site.clock.tick() + PATIENCE;
-        while !(reading.is_answered() || site.advance(end)?) {
-            reading.listen(&mut connections(site, server).auditor)?;
-        }
-        clients.sights.extend(publishers.check(&reading)?);
-        Ok(())
-    }
-
-    fn move_a_client(&mut self, server: usize) {
-        let Self { site, clients, register, random, .. } = self;
-        let Some(node) = &site.machines[server].node else { return };
-        if random.u8(..5) < 2 {
-            let is_calm = !clients.are_faults_about;
-            for _ in 0..random.u8(1..4) {
-                register.act(&node.connections.register, is_calm, random);
-            }
-        } else if let Some(publishers) = &mut self.publishers {
-            let wall = site.machines[server].clock.wall();
-            publishers.act(&node.connections.ledger, wall, clients.are_faults_about, random);
-        } else {
-            let (connection, now) = (&node.connections.ledger, site.clock.tick());
-            Move { clients, connection, random, now }.make();
-        }
     }
 
     fn hear(&mut self) -> Outcome {
-        let Self { site: Site { machines, clock, .. }, clients, register, operator, .. } = self;
-        for node in machines.iter_mut().filter_map(|machine| machine.node.as_mut()) {
-            let connections = &mut node.connections;
-            for frame in std::mem::take(&mut connections.ledger.frames) {
-                match &mut self.publishers {
-                    Some(publishers) => publishers.hear(&frame, clients.are_faults_about)?,
-                    None => clients.hear(&frame, &connections.ledger, clock.tick())?,
-                }
-            }
-            for frame in std::mem::take(&mut connections.register.frames) {
-                (&frame, clock.tick() - Instant::ZERO).hash(&mut clients.transcript);
-                register.hear(&frame)?;
-            }
-            clients.sights.extend(operator.listen(connections));
-        }
+        let (Site { machines, clock, .. }, crowd) = (&mut self.site, &mut self.crowd);
+        let mut nodes = machines.iter_mut().filter_map(|machine| machine.node.as_mut());
+        nodes.try_for_each(|node| match std::mem::take(&mut node.has_news) {
+            true => crowd.hear(&mut node.connections, clock.tick()),
+            false => Ok(()),
+        })
+    }
+
+    pub fn await_answers(&mut self) -> Outcome {
+        self.pass_until(PATIENCE, |world| world.crowd.is_served())?;
+        let Crowd { clients, register, publishers, .. } = &self.crowd;
+        let owed = (Vec::from_iter(clients.owed()), &register.owed, &publishers.owed);
+        ensure!(self.crowd.is_served(), Stuck, "no answer to {owed:?}");
         Ok(())
     }
 
-    fn await_answers(&mut self) -> Outcome {
-        let is_done = |it: &Self| {
-            let is_served = it.publishers.iter().all(|publishers| publishers.owed.is_empty());
-            it.clients.owed().next().is_none() && it.register.owed.is_empty() && is_served
-        };
-        self.pass_until(PATIENCE, is_done)?;
-        let owed: Vec<_> = self.clients.owed().collect();
-        ensure!(is_done(self), Stuck, "no answer to {owed:?}, or to {:?}", self.register.owed);
-        Ok(())
-    }
-
-    fn await_health(&mut self) -> Outcome {
+    pub fn await_health(&mut self) -> Outcome {
         let end = self.site.clock.tick() + RECOVERY;
+        // A shorter wait at first, as it is mostly well already. Both are prime to every timer.
+        let mut wait = Duration::from_millis(70);
         loop {
-            self.pass(Duration::from_millis(490))?;
+            self.pass(std::mem::replace(&mut wait, Duration::from_millis(490)))?;
             let Some(ailment) = self.states.examine(&mut self.site)? else { return Ok(()) };
             info!("UNWELL: {ailment}");
             if self.site.clock.tick() > end {
@@ -353,22 +299,32 @@ impl World {
         }
     }
 
-    fn pass(&mut self, time: Duration) -> Outcome {
+    pub fn pass(&mut self, time: Duration) -> Outcome {
         self.pass_until(time, |_| false)
     }
 
+    /// For a cluster that is well. Most of a long wait would go on ticks that find nothing to do.
+    pub fn doze(&mut self, time: Duration) -> Outcome {
+        self.site.grain = DOZING_GRAIN;
+        self.pass(time)?;
+        self.site.grain = GRAIN;
+        self.pass(GRAIN)
+    }
+
     /// Unless it `is_done` sooner, it ends with every shard asleep.
-    fn pass_until(&mut self, time: Duration, is_done: impl Fn(&Self) -> bool) -> Outcome {
+    pub fn pass_until(&mut self, time: Duration, is_done: impl Fn(&Self) -> bool) -> Outcome {
         let end = self.site.clock.tick() + time;
-        loop {
-            self.hear()?;
-            if is_done(self) || self.site.advance(end)? {
-                return Ok(());
-            }
-        }
+        while !(is_done(self) || self.advance(end)?) {}
+        Ok(())
+    }
+
+    /// As [`Site::advance`], and clients hear what comes of it.
+    pub fn advance(&mut self, end: Instant) -> Outcome<bool> {
+        let has_come = self.site.advance(end)?;
+        self.hear().map(|()| has_come)
     }
 }
 
-fn connections(site: &mut Site, server: usize) -> &mut Connections {
+pub fn connections(site: &mut Site, server: usize) -> &mut Connections {
     &mut site.machines[server].node.as_mut().expect("all run in a calm").connections
 }

@@ -29,6 +29,9 @@ impl Clients {
             let is_expected = match (request.purpose, status) {
                 (Purpose::Pull(_), "404" | "408") => true,
                 (Purpose::Pull(_), "409" | "503") | (Purpose::Ack(_), "503") => may_lack_leader,
+                (Purpose::Configure | Purpose::Delete | Purpose::Remove(_), "503") => {
+                    self.has_outpost && request.may_fail
+                }
                 (Purpose::Publish(number), "503") if may_lack_leader => {
                     self.streams[request.stream].messages[number].chances -= 1;
                     true

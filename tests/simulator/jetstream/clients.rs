@@ -19,6 +19,8 @@ pub struct Clients {
     pub in_hand: Vec<Delivery>,
     /// The numbers of replicas that streams may have. Empty without a cluster.
     pub replica_counts: &'static [usize],
+    /// Some go through a server without JetStream, which may be cut off from all that have it.
+    pub has_outpost: bool,
     /// A leader that has been deposed may yet answer these, which another has ended.
     pub ended_pulls: BTreeMap<usize, Request>,
     /// Until this is cleared, a request may fail.

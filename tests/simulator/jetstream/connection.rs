@@ -80,7 +80,7 @@ impl Connection {
         self.write(&format!("UNSUB {number}\r\n"));
     }
 
-    pub fn close(self) {
+    pub fn close(&self) {
         let mut wire = self.wire.borrow_mut();
         (wire.client_has_finished, wire.client_has_gone) = (true, true);
     }

@@ -123,7 +123,7 @@ impl Copies {
     }
 }
 
-fn decoded(field: &Value) -> String {
+pub fn decoded(field: &Value) -> String {
     String::from_utf8(BASE64_STANDARD.decode(field.as_str().unwrap_or_default()).unwrap()).unwrap()
 }
 

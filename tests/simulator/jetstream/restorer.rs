@@ -13,6 +13,8 @@ use crate::jetstream::archive::{Portable, Writer};
 
 /// Each attempt has this many questions in an audit.
 const QUESTIONS: usize = 3;
+/// Below any `max_payload` here.
+const CHUNK_MAX: usize = 16_000;
 
 #[derive(Default)]
 pub struct Restorer {
@@ -66,7 +68,8 @@ impl Restorer {
 
         let (archive, is_cut_short) = (writer.output(), number % 5 == 2);
         let archive = &archive[..archive.len() - usize::from(is_cut_short)];
-        let chunks = archive.chunks(archive.len() / random.usize(1..5)).map(Vec::from);
+        let chunks = archive.chunks(CHUNK_MAX.min(archive.len() / random.usize(1..5)));
+        let chunks = chunks.map(Vec::from);
         let chunks = chunks.chain([Vec::new()]).collect();
         let config = json!({"name": name, "num_replicas": replicas, "allow_direct": true});
         let request = json!({ "config": config }).to_string();
@@ -112,13 +115,14 @@ impl Restorer {
             );
         }
         connection.call(QUESTIONS * self.attempts.len(), "INFO", "");
+        connection.call(QUESTIONS * self.attempts.len() + 1, "STREAM.NAMES", "");
     }
 
     /// Holds the answers to [`Restorer::ask`] against what it was told.
     pub fn check(&self, frames: &[Frame]) -> Outcome {
         let answers = |number| frames.iter().filter(move |frame| frame.number == number);
         let answer = |number| answers(number).next().map_or(Value::Null, Frame::json);
-        let mut found = 0;
+
         for (number, attempt) in self.attempts.iter().enumerate() {
             let (first, fate) = (QUESTIONS * number, attempt.fate);
             let (info, consumer) = (answer(first), answer(first + 1));
@@ -126,7 +130,7 @@ impl Restorer {
                 ensure!(fate != Fate::Acknowledged, Lost, "R{number}");
                 continue;
             }
-            found += 1;
+
             ensure!(info["state"].is_object(), Stuck, "R{number}, which is {fate:?}: {info}");
             let may_exist = attempt.chunks.is_empty() && !attempt.is_cut_short;
             ensure!(may_exist && fate != Fate::Refused, Returned, "R{number}, which is {fate:?}");
@@ -140,9 +144,10 @@ impl Restorer {
                 && consumer["num_ack_pending"] == 1;
             ensure!(is_whole, Lost, "R{number} has {} messages: {info} {consumer}", messages.len());
         }
-        // This counts those that are hidden too.
-        let account = answer(QUESTIONS * self.attempts.len());
-        ensure!(account["streams"] == found, Returned, "{found} are shown of {account}");
+        // The account counts those that are hidden too.
+        let [account, names] = [0, 1].map(|at| answer(QUESTIONS * self.attempts.len() + at));
+        let is_all = names["total"].is_u64() && account["streams"] == names["total"];
+        ensure!(is_all, Returned, "{names} are shown of {account}");
         Ok(())
     }
 }

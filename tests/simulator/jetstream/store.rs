@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use midge_raft::Limits;
 use midge_shards::ShardId;
 use midge_storage::disk::Simulated;
 use midge_storage::jobs::Job;
@@ -24,6 +25,7 @@ pub struct Setup {
     pub credit: usize,
     pub tuning: Tuning,
     pub cache_bytes: usize,
+    pub limits: Limits,
     pub sync_interval: Option<Duration>,
     pub flushing: Flushing,
     /// Its recovery may report some.
@@ -52,7 +54,17 @@ impl Setup {
         };
         let (shards, credit) = (random.usize(1..=5), 1 << random.u8(..14));
         let (cache_bytes, flushing) = (1024 << random.u8(..8), Flushing::Honest);
-        Self { shards, credit, tuning, cache_bytes, sync_interval, expects_damage: false, flushing }
+        let (limits, expects_damage) = (Limits::default(), false);
+        Self {
+            shards,
+            credit,
+            tuning,
+            cache_bytes,
+            limits,
+            sync_interval,
+            expects_damage,
+            flushing,
+        }
     }
 }
 
@@ -88,7 +100,8 @@ impl Store {
             let disk = Rc::new(Watched(disk.clone(), alarm.clone(), flushing));
             let settings = midge_storage::Settings { sync_interval, cache_bytes };
             let storage = Storage::new(disk, root.clone(), settings, random.u64(..));
-            let cluster = Cluster::new(policy, identity, ShardId(shard));
+            let mut cluster = Cluster::new(policy, identity, ShardId(shard));
+            cluster.limits = setup.limits;
             Some(JetStream::new(storage, share, cluster, random.u64(..)))
         });
         let jetstreams = jetstreams.collect();

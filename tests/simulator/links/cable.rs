@@ -66,6 +66,9 @@ impl Cable {
             let (mut near, mut far) =
                 (self.ends[from].borrow_mut(), self.ends[1 - from].borrow_mut());
             let flight = &mut self.flights[from];
+            if flight.is_empty() && near.to_client.is_empty() && !near.server_has_closed {
+                continue;
+            }
             if far.server_has_closed {
                 far.to_server.clear();
             }

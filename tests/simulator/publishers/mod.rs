@@ -164,6 +164,11 @@ impl Publishers {
         Ok(())
     }
 
+    /// The names of those that have been made.
+    pub fn streams(&self) -> impl Iterator<Item = String> {
+        self.created.iter().map(|stream| stream.name())
+    }
+
     /// The only server has restarted, and so has no memory stream.
     pub fn restart(&mut self) {
         self.forget(1);

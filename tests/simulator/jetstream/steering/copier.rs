@@ -32,7 +32,7 @@ pub struct Copier {
 impl Copier {
     pub fn publish(&mut self, requests: &mut Requests, connection: &Connection) {
         let reply = connection.inbox(requests.open(Purpose::Copy(Request::Publish)));
-        connection.publish("QUEUE", &reply, "", "job");
+        connection.publish("JOBS", &reply, "", "job");
     }
 
     /// Asks for its consumer again, if that has been silent.
@@ -46,13 +46,13 @@ impl Copier {
             "sourcing": true, "flow_control": true, "idle_heartbeat": SECOND, "max_ack_pending": 4,
         });
         self.current = Some(number);
-        let request = json!({"stream_name": "QUEUE", "config": config});
-        connection.call(number, "CONSUMER.CREATE.QUEUE", &request.to_string());
+        let request = json!({"stream_name": "JOBS", "config": config});
+        connection.call(number, "CONSUMER.CREATE.JOBS", &request.to_string());
     }
 
     pub fn drain(&mut self, requests: &mut Requests, connection: &Connection) {
         self.tend(requests, connection);
-        connection.call(requests.open(Purpose::Copy(Request::Look)), "STREAM.INFO.QUEUE", "");
+        connection.call(requests.open(Purpose::Copy(Request::Look)), "STREAM.INFO.JOBS", "");
     }
 
     pub fn verdict(&self) -> Outcome {

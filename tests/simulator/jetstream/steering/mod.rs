@@ -1,6 +1,6 @@
 //! Clients that pause and reset consumers, work under a pin, and copy a work queue as a mirror does.
 //!
-//! They run through power cuts here, and through a cluster's storms in its own `steering`.
+//! They run through power cuts here, and through the storms of whole clusters.
 
 mod copier;
 mod crashes;
@@ -63,7 +63,10 @@ impl Steering {
         };
         let consumer = |name: &str, mut config: Value| {
             (config["durable_name"], config["ack_policy"]) = (name.into(), "explicit".into());
-            (format!("CONSUMER.CREATE.LOG.{name}"), json!({"stream_name": "LOG", "config": config}))
+            (
+                format!("CONSUMER.CREATE.TASKS.{name}"),
+                json!({"stream_name": "TASKS", "config": config}),
+            )
         };
         let pinned = json!({
             "priority_policy": "pinned_client", "priority_groups": ["g"],
@@ -73,8 +76,8 @@ impl Steering {
             consumer("pinned", pinned),
             consumer("paused", json!({"pause_until": orders::pause(0)})),
             consumer("reset", json!({})),
-            stream("LOG", "limits"),
-            stream("QUEUE", "workqueue"),
+            stream("TASKS", "limits"),
+            stream("JOBS", "workqueue"),
         ];
         let (requests, orders, workers, copier, sights) = Default::default();
         Self { setup, requests, orders, workers, copier, sights }

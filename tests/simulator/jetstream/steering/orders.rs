@@ -55,8 +55,8 @@ impl Orders {
         history.answered.push(None);
         // Some are within the stream, and some beyond its end.
         let (verb, request) = match kind {
-            Kind::Pause => ("CONSUMER.PAUSE.LOG.paused", json!({"pause_until": pause(order)})),
-            Kind::Reset => ("CONSUMER.RESET.LOG.reset", json!({"seq": 3 * order + 1})),
+            Kind::Pause => ("CONSUMER.PAUSE.TASKS.paused", json!({"pause_until": pause(order)})),
+            Kind::Reset => ("CONSUMER.RESET.TASKS.reset", json!({"seq": 3 * order + 1})),
         };
         let number = requests.open(Purpose::Order(Request::Give(kind, order)));
         connection.call(number, verb, &request.to_string());
@@ -66,11 +66,11 @@ impl Orders {
         let request = Request::Look(kind, self.histories[kind as usize].latest_answered);
         let number = requests.open(Purpose::Order(request));
         match kind {
-            Kind::Reset => connection.call(number, "CONSUMER.INFO.LOG.reset", ""),
+            Kind::Reset => connection.call(number, "CONSUMER.INFO.TASKS.reset", ""),
             Kind::Pause => {
-                connection.call(number, "CONSUMER.INFO.LOG.paused", "");
+                connection.call(number, "CONSUMER.INFO.TASKS.paused", "");
                 let number = requests.open(Purpose::Order(Request::Pull));
-                connection.pull(number, "LOG", "paused", &json!({"no_wait": true}));
+                connection.pull(number, "TASKS", "paused", &json!({"no_wait": true}));
             }
         }
     }

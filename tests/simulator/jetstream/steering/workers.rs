@@ -35,7 +35,7 @@ pub struct Workers {
 impl Workers {
     pub fn publish(&mut self, requests: &mut Requests, connection: &Connection) {
         let reply = connection.inbox(requests.open(Purpose::Work(Request::Publish)));
-        connection.publish("LOG", &reply, "", "work");
+        connection.publish("TASKS", &reply, "", "work");
     }
 
     pub fn pull(&mut self, worker: usize, requests: &mut Requests, connection: &Connection) {
@@ -44,12 +44,12 @@ impl Workers {
             requests.open(Purpose::Work(Request::Pull(worker, id.map(|id| self.origins[id]))));
         let request =
             json!({"group": "g", "id": id.unwrap_or(""), "batch": 20, "expires": SECOND / 4});
-        connection.pull(number, "LOG", "pinned", &request);
+        connection.pull(number, "TASKS", "pinned", &request);
     }
 
     pub fn unpin(&mut self, requests: &mut Requests, connection: &Connection) {
         let number = requests.open(Purpose::Work(Request::Unpin));
-        connection.call(number, "CONSUMER.UNPIN.LOG.pinned", r#"{"group":"g"}"#);
+        connection.call(number, "CONSUMER.UNPIN.TASKS.pinned", r#"{"group":"g"}"#);
     }
 
     pub fn drain(&mut self, requests: &mut Requests, connection: &Connection) {
@@ -57,7 +57,7 @@ impl Workers {
         (0..2).for_each(|worker| self.pull(worker, requests, connection));
         connection.call(
             requests.open(Purpose::Work(Request::Look)),
-            "CONSUMER.INFO.LOG.pinned",
+            "CONSUMER.INFO.TASKS.pinned",
             "",
         );
     }
