@@ -103,7 +103,7 @@ pub fn sessions(trial: &Trial, size: u64) -> Result<Vec<Cost>> {
 
 /// The numbers below `size`, each once, in an order that suits no cache and no queue.
 fn scattered(size: u64) -> impl Iterator<Item = u64> {
-    let mut stride = size * 5 / 13;
+    let mut stride = (size * 5 / 13).max(1);
     while (2..=size.min(stride)).any(|it| size.is_multiple_of(it) && stride.is_multiple_of(it)) {
         stride += 1;
     }
