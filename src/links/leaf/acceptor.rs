@@ -101,7 +101,6 @@ impl Acceptor {
             return Err(faults::out_of_turn("INFO"));
         };
         *takes_info = false;
-        cx.wire.note_payload_max(info.max_payload);
         let ours = &cx.world.policy.options.links.leaves.compression;
         if cx.wire.compress(ours, &info.compression).map_err(Fault::violation)? {
             greet(cx);
@@ -115,6 +114,7 @@ impl Acceptor {
         };
         let mut connect: Connect = forms::read("CONNECT", json)?;
         vet(&connect, cx.world)?;
+        cx.wire.note_payload_max(connect.midge_max_payload);
         self.knows_compression = !matches!(&*connect.compress_mode, "" | "not supported");
         cx.wire.set_alarm(Instant::NEVER);
         let login = Login {

@@ -212,6 +212,7 @@ impl Dialler {
             domain: own_domain(world).into(),
             jetstream: account.is_some_and(|account| account.jetstream.is_some()),
             midge_jetstream: super::fence::may_extend(world),
+            midge_max_payload: world.policy.options.limits.max_payload as i64,
             compress_mode: cx.wire.compression().into(),
             remote_account: remote.account.clone(),
             deny_pub: remote.deny_imports.clone(),

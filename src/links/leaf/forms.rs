@@ -92,6 +92,8 @@ pub struct Connect {
     #[serde(skip_serializing_if = "is_default")]
     pub midge_jetstream: bool,
     #[serde(skip_serializing_if = "is_default")]
+    pub midge_max_payload: i64,
+    #[serde(skip_serializing_if = "is_default")]
     pub compress_mode: String,
     /// The dialler's own account.
     pub remote_account: String,

@@ -72,7 +72,7 @@ pub struct Connection {
     /// Its input is the answer to an HTTP request.
     pub awaits_head: bool,
     pub(super) payload_max: usize,
-    /// The peer's `max_payload`, or zero if it has not said.
+    /// The peer's `max_payload`, or the most that there is if it has not said.
     pub(super) announced_payload_max: usize,
     pub(super) last_account: Option<AccountId>,
     pub(super) strays: Strays,
@@ -164,7 +164,7 @@ impl Connection {
             has_heard: false,
             awaits_head: false,
             payload_max: usize::MAX,
-            announced_payload_max: 0,
+            announced_payload_max: usize::MAX,
             last_account: None,
             strays: Strays::default(),
             inbound: Traffic::default(),

@@ -88,7 +88,9 @@ impl Wire<'_> {
     }
 
     pub fn note_payload_max(&mut self, announced: i64) {
-        self.connection.announced_payload_max = announced.try_into().unwrap_or(0);
+        if let Ok(max @ 1..) = announced.try_into() {
+            self.connection.announced_payload_max = max;
+        }
     }
 
     /// The most that a leaf may take. A lower limit than ours does not count, since a reload can

@@ -92,7 +92,8 @@ fn a_message_that_the_peer_would_close_the_link_for_is_not_sent() {
         let spoke = named(spoke_kind, "spoke", &(dialling(&port, "") + "max_payload: 1000"));
         let link = link_id(&hub);
         for (kind, near, far) in [(hub_kind, &hub, &spoke), (spoke_kind, &spoke, &hub)] {
-            if kind != Kind::NatsServer {
+            // A nats-server that dials does not say what it takes.
+            if kind != Kind::NatsServer && spoke_kind != Kind::NatsServer {
                 assert_eq!(trace_across(near, far), ["full"]);
                 near.expect_log("bytes on \"event\" is over max_payload, and is not sent");
             }
@@ -102,14 +103,16 @@ fn a_message_that_the_peer_would_close_the_link_for_is_not_sent() {
 }
 
 #[test]
-fn a_peer_that_has_announced_a_higher_max_payload_gets_larger_messages() {
+fn a_peer_with_a_higher_max_payload_gets_larger_messages() {
     let (port, ours) = (Port::reserve(), Kind::Midge(1));
     let hub = named(Kind::NatsServer, "hub", &accepting(&port, ""));
     let spoke = named(ours, "spoke", &(dialling(&port, "") + "max_payload: 1000"));
     assert_eq!(trace_across(&spoke, &hub), ["event", "full"]);
 
-    let port = Port::reserve();
-    let hub = named(ours, "hub", &(accepting(&port, "") + "max_payload: 1000"));
-    let spoke = named(ours, "spoke", &dialling(&port, ""));
-    assert_eq!(trace_across(&hub, &spoke), ["event", "full"]);
+    for (kind, terms) in [(ours, ""), (ours, "compression: off"), (Kind::NatsServer, "")] {
+        let port = Port::reserve();
+        let hub = named(ours, "hub", &(accepting(&port, terms) + "max_payload: 1000"));
+        let spoke = named(kind, "spoke", &dialling(&port, ""));
+        assert_eq!(trace_across(&hub, &spoke), ["event", "full"]);
+    }
 }
