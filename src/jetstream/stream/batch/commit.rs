@@ -2,6 +2,7 @@
 //!
 //! Expectations are about the stream as it is before the batch. As in nats-server, one that an
 //! earlier message of the batch would overturn is refused, and so is a rollup of such a message.
+//! For that their subjects are compared as text, wildcards and all.
 
 use ahash::{AHashMap, AHashSet};
 use midge_storage::{Rollup, StreamSeq};

@@ -254,11 +254,13 @@ impl Stream {
 }
 
 /// A wildcard in a rollup's subject is a filter, by which key-value clients purge many keys at once.
-/// A delete marker is exempt: that one message has expired says nothing of the others.
+/// A delete marker and a schedule are exempt, as their rollups are ours, and about themselves.
 fn rolls_up_matches(append: &Append) -> bool {
+    let has = |name| header(&append.body[..append.headers_len], name).is_some();
     is_filter(append.subject)
         && !append.is_unwanted
-        && header(&append.body[..append.headers_len], "Nats-Marker-Reason").is_none()
+        && !has("Nats-Marker-Reason")
+        && !has("Nats-Schedule")
 }
 
 /// Whether a subject that was published to can also stand for others.

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use libc::SIGKILL;
 
 use super::*;
-use crate::jetstream::{ENABLED, assert_error};
+use crate::jetstream::{ENABLED, assert_error, on_midge};
 use crate::support::{Kind, Launch, eventually};
 
 const PAST: &str = "@at 2009-11-10T23:00:00+01:00";
@@ -216,4 +216,17 @@ fn each_fires_once_whenever_its_server_is_killed() {
     eventually("all to fire", || subjects("s.in.*").is_empty());
     let made = subjects("s.out.*");
     assert!(made.len() == COUNT as usize && made.values().all(|count| count == 1), "{made:?}");
+}
+
+#[test]
+fn one_on_a_subject_with_a_wildcard_replaces_no_other() {
+    on_midge(|server| {
+        let mut api = Api::of(server);
+        api.add_stream(config("file", &json!({"allow_msg_schedules": true})));
+        assert_eq!(api.publish("s.jobs.a", &[], ""), ack(1));
+        for seq in [2, 3] {
+            assert_eq!(schedule(&mut api, "s.jobs.>", FAR, &[]), ack(seq));
+        }
+        assert_eq!(kept(&mut api), [1, 3]);
+    });
 }
