@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::config::StorageKind;
 use super::limits::AccountLimits;
 use super::meter::{Allowance, Meter, Meters, Stake};
-use super::stream::BatchTotals;
+use super::totals::Totals;
 use crate::accounts::{AccountId, Accounts};
 
 /// One for memory, and one for files.
@@ -29,7 +29,7 @@ pub struct Books {
     pub own: ByKind<Arc<Meter>>,
     server: ByKind<Arc<Meter>>,
     /// The server's.
-    batches: BatchTotals,
+    totals: Totals,
     consumers: AtomicUsize,
     /// A replica's.
     stake: Option<Arc<Stake>>,
@@ -76,11 +76,11 @@ impl Books {
         account: &str,
         id: Option<AccountId>,
         server: ByKind<Arc<Meter>>,
-        batches: BatchTotals,
+        totals: Totals,
     ) -> Self {
         let id = id.map_or_else(OnceLock::new, OnceLock::from);
         let own = ByKind::unlimited();
-        Self { account: account.into(), id, own, server, batches, consumers: 0.into(), stake: None }
+        Self { account: account.into(), id, own, server, totals, consumers: 0.into(), stake: None }
     }
 
     pub fn of_replica(self, allowance: Arc<Allowance>) -> Self {
@@ -116,7 +116,7 @@ impl Books {
     pub fn meters(&self, kind: StorageKind) -> Meters {
         let (account, server) = (self.own[kind].clone(), self.server[kind].clone());
         let stake = self.stake.clone().map(|stake| (stake, kind));
-        Meters { account, server, stake, batches: self.batches.clone() }
+        Meters { account, server, stake, totals: self.totals.clone() }
     }
 
     pub fn consumers(&self) -> usize {

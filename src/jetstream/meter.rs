@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use super::books::ByKind;
 use super::config::{REPLICAS_MAX, StorageKind};
 use super::limits::AccountLimits;
-use super::stream::BatchTotals;
+use super::totals::Totals;
 
 const TIERS: usize = REPLICAS_MAX as usize + 1;
 const KINDS: [StorageKind; 2] = [StorageKind::Memory, StorageKind::File];
@@ -28,7 +28,7 @@ pub struct Meters {
     pub server: Arc<Meter>,
     /// In a cluster, where `account` counts this replica alone.
     pub stake: Option<(Arc<Stake>, StorageKind)>,
-    pub batches: BatchTotals,
+    pub totals: Totals,
 }
 
 /// An account's limits across a cluster, and what all its replicas use as far as this server knows.
@@ -173,8 +173,8 @@ mod tests {
             allowance.recount([(File, 3, 100), (File, 1, 150)].into_iter());
             let stake = Arc::new(Stake::new(allowance));
             stake.set_replicas(3);
-            let (account, server, batches) = Default::default();
-            let meters = Meters { account, server, stake: Some((stake, File)), batches };
+            let (account, server, totals) = Default::default();
+            let meters = Meters { account, server, stake: Some((stake, File)), totals };
             meters.change(100, 150);
             assert_eq!(meters.account_room(), room, "{limits:?}");
         }

@@ -25,6 +25,7 @@ mod standing;
 mod stop;
 mod stream;
 mod succession;
+pub mod totals;
 
 use std::sync::Arc;
 

@@ -17,6 +17,8 @@ pub enum Flaw {
     Malformed(&'static str),
     #[error("{what} has {size} bytes, which is over the limit of {limit}")]
     TooLarge { what: &'static str, size: u64, limit: usize },
+    #[error("the restores that are under way hold all the memory that they may")]
+    Crowded,
     #[error("message {0} {1}")]
     Message(StreamSeq, &'static str),
     #[error("{0:?} cannot be read: {1}")]

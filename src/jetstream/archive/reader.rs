@@ -5,10 +5,15 @@ use super::cursor::Cursor;
 use super::flaw::Flaw;
 use super::records::{self, Records};
 use super::tar::Tar;
+use crate::jetstream::totals::{Claim, Total};
 use crate::transport::s2::{self, Chunk};
 
 /// What a step counts for beside its bytes.
 const STEP_COST: usize = 64;
+/// For all readers together, as a few bytes of S2 can make one hold a large entry.
+pub const HELD_MAX: usize = 1 << 30;
+/// A pipe that has held more gives the memory back.
+const PIPE_KEPT: usize = 2 * s2::BLOCK_MAX;
 
 pub struct Reader {
     packed: Pipe,
@@ -17,6 +22,7 @@ pub struct Reader {
     has_begun: bool,
     form: Form,
     body_max: usize,
+    claim: Claim,
 }
 
 enum Form {
@@ -35,6 +41,7 @@ impl Pipe {
     fn push(&mut self, more: &[u8]) {
         if self.read >= self.unread().len() {
             self.bytes.drain(..std::mem::take(&mut self.read));
+            self.bytes.shrink_to(PIPE_KEPT.max(2 * self.bytes.len()));
         }
         self.bytes.extend_from_slice(more);
     }
@@ -45,10 +52,11 @@ impl Pipe {
 }
 
 impl Reader {
-    /// `body_max` bounds a message's headers and payload.
-    pub fn new(body_max: usize) -> Self {
+    /// `body_max` bounds a message's headers and payload. `held` counts the bytes of all readers.
+    pub fn new(body_max: usize, held: &Total) -> Self {
         let (packed, plain, room) = Default::default();
-        Self { packed, plain, room, has_begun: false, form: Form::Unknown, body_max }
+        let claim = held.empty_claim();
+        Self { packed, plain, room, has_begun: false, form: Form::Unknown, body_max, claim }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -107,7 +115,9 @@ impl Reader {
         self.plain.push(plain);
         self.packed.read += length;
         self.has_begun = true;
-        Ok(Some(cost))
+        let held = self.packed.bytes.len() + self.plain.bytes.len() + self.room.len();
+        self.claim.shrink_to(held);
+        if self.claim.grow_to(held, HELD_MAX) { Ok(Some(cost)) } else { Err(Flaw::Crowded) }
     }
 }
 

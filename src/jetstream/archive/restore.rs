@@ -23,6 +23,7 @@ use crate::jetstream::context::{Context, World};
 use crate::jetstream::directory::no_room;
 use crate::jetstream::meter::Meters;
 use crate::jetstream::stream::{Charter, Quota, StreamInfo};
+use crate::jetstream::totals::Total;
 use crate::protocol::Message;
 
 /// The bytes that one turn reads.
@@ -45,6 +46,7 @@ pub struct Restore {
     /// Only the leader that founded the stream has one.
     upload: Option<Upload>,
     quota: Quota,
+    held: Total,
     /// `None` while it has no JetStream, or the server is stopping.
     account: Option<AccountId>,
     speaks_at: Instant,
@@ -85,6 +87,7 @@ impl Restore {
             loader: Loader::new(key),
             stage: Stage::Failed(leader_changed(), None),
             upload: None,
+            held: meters.totals.restoring_bytes.clone(),
             quota: Quota::new(meters),
             account: Some(account),
             speaks_at: Instant::ZERO,
@@ -204,7 +207,8 @@ impl Restore {
             (_, None, _) if may_propose && is_settled => self.unveil(charter, cx),
             (Stage::Founding, Some(invitation), Some(account)) if is_settled => {
                 let (inlet, world) = (Inlet { stream: self.key.0, part: 0 }, &mut cx.world);
-                self.upload = Some(Upload::start(charter, invitation, account, inlet, world));
+                let upload = Upload::start(charter, invitation, account, inlet, &self.held, world);
+                self.upload = Some(upload);
                 (self.stage, self.deadline) = (Stage::Loading, Instant::ZERO);
             }
             (Stage::Loading, Some(_), Some(account)) => self.load(charter, account, cx)?,
@@ -290,9 +294,11 @@ impl Restore {
 
     /// Keeps the cause for the client, until that has asked and the stream is gone.
     fn keep_failure(&mut self, world: &mut World) {
-        let (Stage::Failed(error, tell_by), Some(upload)) = (&mut self.stage, &self.upload) else {
+        let (Stage::Failed(error, tell_by), Some(upload)) = (&mut self.stage, &mut self.upload)
+        else {
             return;
         };
+        upload.stop_reading();
         if upload.is_waiting() {
             tell_by.get_or_insert(world.now + REFUSAL_PATIENCE);
         }

@@ -12,11 +12,12 @@ use midge_storage::{Durability, Storage, Stored, StreamSeq, Time, recover};
 use serde_json::json;
 
 use super::files::{checksum, hasher};
-use super::reader::Reader;
+use super::reader::{HELD_MAX, Reader};
 use super::*;
 use crate::jetstream::StreamState;
 use crate::jetstream::limits::{ServerLimits, Tier};
 use crate::jetstream::stream::Charter;
+use crate::jetstream::totals::Total;
 use crate::transport::s2::{self, Chunk, Packer};
 
 const BODY_MAX: usize = 4096;
@@ -145,7 +146,7 @@ fn read(archive: &[u8], random: &mut Rng) -> Result<Contents, Flaw> {
     let (server, account) = (&ServerLimits::default(), &Tier::default());
     let rules = Rules { charter, server, account, now: Time(1) };
 
-    let (mut reader, mut found) = (Reader::new(BODY_MAX), Contents::default());
+    let (mut reader, mut found) = (Reader::new(BODY_MAX, &Total::default()), Contents::default());
     let mut take = |item: Item| {
         match &item {
             Item::Message(it) => {
@@ -261,4 +262,31 @@ fn each_refusal_names_its_cause() {
         let flaw = read(&pack(&plain, random), random).unwrap_err().to_string();
         assert!(flaw.contains(cause), "{flaw}");
     }
+}
+
+#[test]
+fn readers_share_a_bound_on_what_they_hold() {
+    let (held, random) = (Total::default(), &mut Rng::with_seed(0));
+    let _others = held.claim(HELD_MAX - (1 << 20), HELD_MAX).unwrap();
+    let state = [&b"state.json{\"last_seq\":1"[..], &[b' '; 400 << 10], b"}"].concat();
+    let head = numbers(&[10, 0, 0, 0, state.len() as u64 - 10]);
+    let unfinished = pack(&[records::MAGIC, &head, &state[..state.len() - 1]].concat(), random);
+    let feed = |reader: &mut Reader, archive: &[u8]| {
+        for chunk in archive.chunks(4096) {
+            reader.feed(chunk);
+            while reader.step(|_| Ok(()))?.is_some() {}
+        }
+        Ok(())
+    };
+    let mut readers = [(); 4].map(|()| Reader::new(BODY_MAX, &held));
+    let outcomes = Vec::from_iter(readers[..3].iter_mut().map(|it| feed(it, &unfinished)));
+    assert_eq!(outcomes, [Ok(()), Ok(()), Err(Flaw::Crowded)]);
+
+    // One that is done with its entry makes room, and so does one that has ended.
+    let [mut first, _second, third, mut fourth] = readers;
+    drop(third);
+    for rest in [b"}", b"\0"] {
+        assert_eq!(feed(&mut first, &pack(rest, random)), Ok(()));
+    }
+    assert_eq!(feed(&mut fourth, &unfinished), Ok(()));
 }

@@ -14,6 +14,7 @@ use crate::accounts::AccountId;
 use crate::jetstream::api::{ApiError, Moment, advise};
 use crate::jetstream::context::World;
 use crate::jetstream::stream::{Charter, StreamInfo};
+use crate::jetstream::totals::Total;
 use crate::jetstream::{Inlet, Tap};
 use crate::protocol::Message;
 
@@ -48,10 +49,12 @@ impl Upload {
         invitation: &Invitation,
         account: AccountId,
         inlet: Inlet,
+        held: &Total,
         world: &mut World,
     ) -> Self {
+        let body_max = world.policy.options.limits.max_payload.min(BODY_MAX) + HEADROOM;
         let upload = Self {
-            reader: Reader::new(world.policy.options.limits.max_payload.min(BODY_MAX) + HEADROOM),
+            reader: Reader::new(body_max, held),
             account,
             title: format!("{} > {}", charter.account, charter.config.name),
             stream: charter.config.name.clone(),
@@ -87,6 +90,11 @@ impl Upload {
             self.reader.feed(chunk);
         }
         Ok(())
+    }
+
+    /// Gives back its memory, while its client waits to be told why it has failed.
+    pub fn stop_reading(&mut self) {
+        self.reader = Reader::new(0, &Total::default());
     }
 
     /// The empty request has come.

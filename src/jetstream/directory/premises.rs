@@ -12,7 +12,7 @@ use crate::jetstream::limits::Settings;
 use crate::jetstream::meter::Meter;
 use crate::jetstream::report::{Query, Report, ServerReport, Usage};
 use crate::jetstream::share::Capacity;
-use crate::jetstream::stream::BatchTotals;
+use crate::jetstream::totals::Totals;
 
 const NEEDS_CLUSTER: ApiError =
     ApiError::fixed(503, 10010, "JetStream clustering support required");
@@ -33,7 +33,7 @@ pub const CALL_COST: usize = 32;
 pub struct Premises {
     pub placement: Placement,
     pub meters: ByKind<Arc<Meter>>,
-    batches: BatchTotals,
+    totals: Totals,
     tally: Arc<Tally>,
     /// What was found at the start, and belongs to no stream.
     pub damage: Vec<String>,
@@ -48,8 +48,8 @@ pub fn turn_away(call: Call, world: &mut World) {
 impl Premises {
     pub fn new(shards: usize, capacity: Capacity, damage: Vec<String>) -> Self {
         let (placement, meters) = (Placement::new(shards), ByKind::unlimited());
-        let (batches, tally) = Default::default();
-        let premises = Self { placement, meters, batches, tally, damage };
+        let (totals, tally) = Default::default();
+        let premises = Self { placement, meters, totals, tally, damage };
         premises.meters.memory.set_limit(Some(capacity.memory));
         premises.meters.file.set_limit(Some(capacity.file));
         premises
@@ -63,7 +63,7 @@ impl Premises {
     }
 
     pub fn books(&self, account: &str, id: Option<AccountId>) -> Books {
-        Books::new(account, id, self.meters.clone(), self.batches.clone())
+        Books::new(account, id, self.meters.clone(), self.totals.clone())
     }
 
     /// Gives the call back if it may go on. `tally` is its account's, if that has JetStream.

@@ -47,7 +47,6 @@ use super::{Inlet, Signal};
 use crate::auth::exchange::Peer;
 use crate::protocol::Message;
 pub use annexes::OwnAnnex;
-pub use batch::BatchTotals;
 pub use calls::vet;
 pub use charter::{Charter, Facts, Post};
 pub use handover::WITHDRAWAL;
@@ -131,7 +130,7 @@ impl Stream {
             waiting: Queue::default(),
             pipeline: Queue::default(),
             overlay: Default::default(),
-            batches: batch::Batches::new(meters.batches.clone()),
+            batches: batch::Batches::new(meters.totals.clone()),
             counters: Default::default(),
             schedules: Default::default(),
             chores: Default::default(),

@@ -18,6 +18,7 @@ use super::mutator::leb128;
 use super::script::{self, Script, Shape, digit, line};
 use super::server::Server;
 use crate::jetstream::archive::Reader;
+use crate::jetstream::totals::Total;
 use crate::transport::s2::{self, Packer};
 
 const CONFIG: &[u8] = br#"{"name":"S","subjects":["a.>"],"allow_msg_ttl":true}"#;
@@ -63,7 +64,7 @@ pub fn run(script: Script) {
 
 /// How many there are, unless it is refused.
 fn items(archive: &[u8], piece: usize) -> Option<usize> {
-    let (mut reader, mut count) = (Reader::new(1 << 16), 0);
+    let (mut reader, mut count) = (Reader::new(1 << 16, &Total::default()), 0);
     for bytes in archive.chunks(piece) {
         reader.feed(bytes);
         let mut tally = |_: crate::jetstream::archive::Item| {

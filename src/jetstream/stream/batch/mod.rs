@@ -10,7 +10,6 @@ mod control;
 mod fast;
 mod open;
 mod staged;
-mod totals;
 
 use midge_shards::Instant;
 
@@ -21,10 +20,10 @@ use super::pipeline::Step;
 use super::publish::{Directives, refusal};
 use crate::jetstream::api::{REQUIRED_LEVEL, is_level_known};
 use crate::jetstream::context::{Context, World};
+use crate::jetstream::totals::Totals;
 use crate::protocol::{ClientInfo, FAST_BATCH_SUFFIX, Message, headers};
 use open::Open;
 use staged::Staged;
-pub use totals::BatchTotals;
 
 const ID_LEN_MAX: usize = 64;
 
@@ -34,11 +33,11 @@ pub struct Batches {
     /// completed it is the first of those that wait.
     undecided: Option<Staged>,
     fast: Open<fast::Progress>,
-    totals: BatchTotals,
+    totals: Totals,
 }
 
 impl Batches {
-    pub fn new(totals: BatchTotals) -> Self {
+    pub fn new(totals: Totals) -> Self {
         Self { atomic: Open::default(), undecided: None, fast: Open::default(), totals }
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use super::totals::{Claim, Total};
 use crate::jetstream::context::World;
+use crate::jetstream::totals::{Claim, Total};
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
 /// Keeps a deadline from overflowing.

@@ -1,7 +1,7 @@
 //! The messages of an atomic batch, until it is committed.
 
-use super::totals::{Claim, Total};
 use crate::jetstream::stream::error::StreamError;
+use crate::jetstream::totals::{Claim, Total};
 use crate::protocol::{Message, headers};
 
 /// For one batch, which becomes a single write that all else on its shard waits behind.

@@ -120,7 +120,7 @@ impl Rig {
             account: Meter::new(None).into(),
             server: Meter::new(None).into(),
             stake: None,
-            batches: Default::default(),
+            totals: Default::default(),
         };
         let stream = Stream::create(AccountId::GLOBAL, charter, meters, &mut outside.context());
         Self { stream, outside }

@@ -1,28 +1,33 @@
-//! What the open batches of all streams, on every shard, take between them.
+//! What the open batches and the restores of all streams, on every shard, take between them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Clone, Debug, Default)]
-pub struct BatchTotals {
-    pub(super) atomic: Total,
-    pub(super) fast: Total,
-    pub(super) staged_bytes: Total,
+pub struct Totals {
+    pub atomic: Total,
+    pub fast: Total,
+    pub staged_bytes: Total,
+    pub restoring_bytes: Total,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Total(Arc<AtomicUsize>);
+pub struct Total(Arc<AtomicUsize>);
 
 /// A part of a total, which is given back when this is dropped.
-pub(super) struct Claim {
+pub struct Claim {
     total: Total,
     amount: usize,
 }
 
 impl Total {
     pub fn claim(&self, amount: usize, limit: usize) -> Option<Claim> {
-        let mut claim = Claim { total: self.clone(), amount: 0 };
+        let mut claim = self.empty_claim();
         claim.grow_to(amount, limit).then_some(claim)
+    }
+
+    pub fn empty_claim(&self) -> Claim {
+        Claim { total: self.clone(), amount: 0 }
     }
 }
 
@@ -35,11 +40,17 @@ impl Claim {
         self.amount += if fits { more } else { 0 };
         fits
     }
+
+    pub fn shrink_to(&mut self, amount: usize) {
+        let less = self.amount.saturating_sub(amount);
+        self.total.0.fetch_sub(less, Relaxed);
+        self.amount -= less;
+    }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.total.0.fetch_sub(self.amount, Relaxed);
+        self.shrink_to(0);
     }
 }
 
@@ -54,6 +65,8 @@ mod tests {
         assert!(total.claim(5, 10).is_none());
         assert!(!claim.grow_to(11, 10) && claim.grow_to(10, 10));
         assert!(total.claim(1, 10).is_none());
+        claim.shrink_to(7);
+        assert!(total.claim(3, 10).is_some() && total.claim(4, 10).is_none());
         drop(claim);
         assert!(total.claim(10, 10).is_some());
     }
