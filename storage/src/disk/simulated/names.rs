@@ -1,11 +1,13 @@
 //! The simulated directories: as they read now, and as a power cut might leave them.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::path::{Path, PathBuf};
 
+use ahash::AHashSet;
 use fastrand::Rng;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Node {
     Directory,
     File(u64),
@@ -32,8 +34,10 @@ impl Move {
 
     fn apply(&self, tree: &mut Tree) {
         if let Some(from) = &self.from {
-            let moved: Vec<_> = tree.extract_if(.., |path, _| path.starts_with(from)).collect();
-            for (path, node) in moved.into_iter().filter(|(path, _)| path != from) {
+            let moved: Vec<_> = under(tree, from).cloned().collect();
+            tree.remove(from);
+            for path in moved {
+                let node = tree.remove(&path).expect("it was just listed");
                 if let (Some(to), Ok(rest)) = (&self.to, path.strip_prefix(from)) {
                     tree.insert(to.join(rest), node);
                 }
@@ -63,7 +67,8 @@ impl Names {
     }
 
     pub fn children(&self, directory: &Path) -> Vec<String> {
-        let children = self.current.keys().filter(|path| path.parent() == Some(directory));
+        let children =
+            under(&self.current, directory).filter(|path| path.parent() == Some(directory));
         children.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect()
     }
 
@@ -104,9 +109,15 @@ impl Names {
         self.durable = self.current.clone();
     }
 
-    /// Whether a file has a name, or could have one after a power cut.
-    pub fn may_hold(&self, file: u64) -> bool {
+    /// All that has a name, or could have one after a power cut.
+    pub fn held(&self) -> AHashSet<Node> {
         let nodes = self.dirty.iter().map(|(_, change)| &change.node);
-        nodes.chain(self.durable.values()).any(|node| *node == Node::File(file))
+        nodes.chain(self.durable.values()).copied().collect()
     }
+}
+
+/// At any depth.
+fn under<'a>(tree: &'a Tree, directory: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
+    let later = tree.range::<Path, _>((Excluded(directory), Unbounded)).map(|(path, _)| path);
+    later.take_while(move |path| path.starts_with(directory))
 }

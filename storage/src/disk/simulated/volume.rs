@@ -99,8 +99,10 @@ impl Volume {
     pub fn flush_directory(&mut self, path: &Path, asked: u64) -> io::Result<()> {
         self.directory(path)?;
         self.names.flush(path, asked);
-        self.files
-            .retain(|&file, (open, _)| Rc::strong_count(open) > 1 || self.names.may_hold(file));
+        let held = self.names.held();
+        self.files.retain(|&file, (open, _)| {
+            Rc::strong_count(open) > 1 || held.contains(&Node::File(file))
+        });
         Ok(())
     }
 
