@@ -22,6 +22,8 @@ pub(crate) struct Contents {
     pub is_sound: [bool; 2],
     /// Whether the two have them between them.
     pub is_whole: bool,
+    /// For each of `records`, whether the one that was written after it is there.
+    pub has_next: Vec<bool>,
 }
 
 pub(crate) async fn read(
@@ -59,6 +61,7 @@ pub(crate) async fn read(
     Ok(Contents {
         is_sound: counts.map(|count| Some(count) == total),
         is_whole: Some(records.len()) == total,
+        has_next: records.keys().map(|it| records.contains_key(&it.wrapping_add(1))).collect(),
         records: records.into_values().collect(),
     })
 }

@@ -87,7 +87,7 @@ impl Catalog {
             }
             rare!("both copies of a checkpoint are damaged" if !contents.is_whole);
             catalog.has_gaps |= !contents.is_whole;
-            needed.push((number, contents.records));
+            needed.push((number, contents.records.into_iter().zip(contents.has_next)));
             let Some(Start { scope, journal, cut, previous }) = start else { continue };
             if previous > 0 && !listing.checkpoints.contains(&previous) {
                 catalog.has_gaps = true;
@@ -104,20 +104,35 @@ impl Catalog {
                 }
             }
         }
-        let mut opening = 0;
+        let (mut opening, mut doubtful) = (0, BTreeSet::new());
         for (number, records) in needed.into_iter().rev() {
-            for record in records {
+            for (record, has_next) in records {
                 let record = Record::decode(&record).ok_or_else(|| {
                     let error = unknown("it has a record that this version of midge does not know");
                     files::at(&checkpoint_paths(path, number)[0], error)
                 })?;
-                if let Record::Start(start) = &record {
-                    opening = start.journal.opening;
+                match &record {
+                    Record::Start(start) => opening = start.journal.opening,
+                    Record::Stream(asset, _) if has_next => _ = doubtful.remove(asset),
+                    Record::Stream(asset, _) if !catalog.streams.contains_key(asset) => {
+                        doubtful.insert(*asset);
+                    }
+                    _ => {}
                 }
                 catalog.add(record, opening);
             }
         }
+        catalog.disown(&doubtful);
         Ok(catalog)
+    }
+
+    /// Damage has taken the record that would say whether these are replicas. With its description
+    /// one would pass for a stream that is yet to join the cluster, and come back once it is deleted.
+    fn disown(&mut self, doubtful: &BTreeSet<u64>) {
+        if self.streams.values().any(|stream| stream.replica.is_some()) {
+            let streams = self.streams.iter_mut().filter(|(asset, _)| doubtful.contains(asset));
+            streams.filter(|(_, it)| it.replica.is_none()).for_each(|(_, it)| it.describe.clear());
+        }
     }
 
     pub fn salt(&self, block: BlockName) -> Option<u64> {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use midge_raft::{ERA, Point, ReplicaId};
 use serde_json::json;
+use tracing::info;
 
 use super::site::Site;
+use crate::accounts::STRAY_NAME;
 use crate::jetstream::report::{GroupReport, Report};
 use crate::simulator::jetstream::Outcome;
 
@@ -33,6 +35,7 @@ impl States {
             let mut report = node.inspect();
             let is_casualty = |sentence: &str| CASUALTIES.iter().any(|it| sentence.contains(it));
             report.troubles.retain(|it| !(site.has_rotted && is_casualty(&it.sentence)));
+            report.troubles.retain(|it| !(machine.is_harmed && it.sentence.contains(STRAY_NAME)));
             groups(&report).try_for_each(|group| self.compare(number, group))?;
             reports.push(report);
         }
@@ -51,6 +54,17 @@ impl States {
             ensure!(first == *digest, Diverged, "{name} at {point:?}, on s{other} and s{server}");
         }
         Ok(())
+    }
+}
+
+/// For whoever looks into a cluster that does not become well.
+pub fn log_groups(site: &mut Site) {
+    for (number, machine) in site.machines[..site.peers].iter_mut().enumerate() {
+        let Some(report) = machine.node.as_mut().map(|node| node.inspect()) else { continue };
+        report.troubles.iter().for_each(|it| info!("STATE of s{number}: {}", it.sentence));
+        for GroupReport { name, status, .. } in groups(&report) {
+            info!("STATE of s{number}: {name} is {status:?}");
+        }
     }
 }
 

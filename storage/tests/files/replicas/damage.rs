@@ -57,6 +57,29 @@ fn a_replica_is_as_healthy_as_it_says() {
     assert_eq!(seen.len(), 3, "{seen:?}");
 }
 
+#[test]
+fn what_is_left_of_a_replica_never_passes_for_a_stream_without_a_log() {
+    let mut workload = Workload::new(0, Setup::default());
+    (0..200).for_each(|_| workload.step());
+    workload.drain();
+    let disk = workload.rig.crashed().disk.crash();
+    let base = rig::files(&disk, "a").pop().unwrap();
+    let length = disk.bytes(&base).iter().rposition(|&byte| byte != 0).unwrap();
+    let mut remnants = 0;
+    for offset in (0..length as u64).step_by(19) {
+        let disk = disk.crash();
+        [base.clone(), base.with_extension("b")].iter().for_each(|it| disk.truncate(it, offset));
+        let streams = disk.run(rig::recovery(&disk, Setup::default())).unwrap().streams;
+        let (replicas, others): (Vec<_>, Vec<_>) =
+            streams.iter().partition(|it| it.label().is_some());
+        if !replicas.is_empty() {
+            assert!(others.iter().all(|it| !it.is_described()), "cut at {offset}");
+            remnants += others.len();
+        }
+    }
+    assert!(remnants > 0);
+}
+
 /// After a second start, since a verdict must last.
 fn examine(workload: &Workload, disk: Simulated) -> Vec<Result<Health, String>> {
     let first = Rig::open(disk, Setup::default());
