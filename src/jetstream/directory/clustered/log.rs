@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use midge_storage::{
-    Append, Change, Filter, Limits, Read, Rollup, Storage, StreamKey, StreamSeq, Time,
+    Append, Change, Filter, Limits, Read, Rollup, Storage, StreamKey, StreamSeq, Time, rare,
 };
 use tracing::error;
 
@@ -63,11 +63,18 @@ impl Reader {
         self.applied < storage.index(key).last_seq()
     }
 
-    pub fn read(&mut self, key: StreamKey, storage: &mut Storage) -> Option<Changes> {
-        if storage.index(key).last_seq() < self.read_to {
+    /// Forgets what it has read in vain of a replica that has been emptied since. It must look in
+    /// every turn, as the next may have records where that one had lost them.
+    #[inline]
+    pub fn follow_rebuild(&mut self, key: StreamKey, storage: &Storage) {
+        if self.read_to > self.applied && storage.index(key).last_seq() < self.read_to {
+            rare!("the metadata is read again, as its replica is rebuilt");
             self.fresh.clear();
             self.read_to = self.applied;
         }
+    }
+
+    pub fn read(&mut self, key: StreamKey, storage: &mut Storage) -> Option<Changes> {
         let everything = Filter::default();
         let mut left = SLICE;
         while let Some(seq) = storage.index(key).next(&everything, self.read_to.next()) {
@@ -150,5 +157,67 @@ impl Writer {
             self.put(&Record::Mark, cx);
             cx.storage.end_group();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::rc::Rc;
+    use std::time::Duration;
+
+    use midge_storage::disk::Simulated;
+    use midge_storage::{
+        AnnexKey, Durability, Failure, Observer, Removal, Settings, Stored, recover,
+    };
+
+    use super::*;
+
+    struct Nobody;
+
+    impl Observer for Nobody {
+        fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
+        fn removed(&mut self, _: StreamKey, _: Removal) {}
+        fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
+        fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
+        fn readable(&mut self, _: StreamKey) {}
+    }
+
+    /// Has those of three records, each of the group with its sequence.
+    fn replica(seqs: &[u64], storage: &mut Storage) -> StreamKey {
+        let key = storage.create(Durability::Memory);
+        Writer::new(key, &Reader::new(), storage);
+        for &seq in seqs {
+            let append = Append {
+                seq: StreamSeq(seq),
+                time: Time(1),
+                subject: &stream_subject(GroupId(seq)).into_bytes(),
+                body: &seq.to_le_bytes(),
+                headers_len: 0,
+                id: b"",
+                rollup: Rollup::None,
+                deadline: None,
+                is_unwanted: false,
+            };
+            storage.propose(key, &Change::Append(append));
+        }
+        storage.poll(Duration::ZERO, &mut Nobody);
+        key
+    }
+
+    #[test]
+    fn a_record_that_damage_had_taken_is_read_once_the_replica_is_rebuilt() {
+        let disk = Simulated::new(0);
+        let root = disk.run(recover(Rc::new(disk.clone()), Path::new("/store"), 0)).unwrap().root;
+        let settings = Settings { sync_interval: None, cache_bytes: 0 };
+        let storage = &mut Storage::new(Rc::new(disk), root, settings, 0);
+        let [damaged, emptied, rebuilt] =
+            [&[1, 3][..], &[], &[1, 2, 3]].map(|it| replica(it, storage));
+
+        let mut reader = Reader::new();
+        assert!(reader.read(damaged, storage).is_none());
+        reader.follow_rebuild(emptied, storage);
+        assert!(reader.read(rebuilt, storage).is_some());
+        assert_eq!([1, 2, 3].map(|group| reader.has(GroupId(group))), [true; 3]);
     }
 }

@@ -225,6 +225,7 @@ impl Clustered {
     pub fn follow_metadata(&mut self, cx: &mut Context) {
         (self.has_news, self.reader.has_more) = (false, false);
         let Some(key) = self.key.filter(|_| !self.is_stopped) else { return };
+        self.reader.follow_rebuild(key, cx.storage);
         if self.reader.is_behind(key, cx.storage)
             && !cx.groups.is_importing(key)
             && let Some(changes) = self.reader.read(key, cx.storage)
