@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::jetstream::api::Relayed;
+use crate::jetstream::api::{Call, Relayed};
 use crate::jetstream::consumer::journal::Ticket;
 use crate::jetstream::consumer::{ConsumerInfo, Portable};
 use crate::jetstream::context::World;
@@ -56,6 +56,12 @@ pub struct Acked {
 }
 
 impl Letter {
+    /// The client's call, if it carries one.
+    pub fn into_call(self, world: &mut World) -> Option<Call> {
+        let Self::Ask { question: Question::Call(relayed), .. } = self else { return None };
+        relayed.into_call(world)
+    }
+
     pub fn post(self, to: ServerId, stream: &Facts, world: &mut World) {
         if let Some(post) = &stream.post {
             world.post(to, cluster::Letter::Stream(post.group, residents::Letter::Consumers(self)));

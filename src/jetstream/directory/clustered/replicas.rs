@@ -8,6 +8,7 @@ use midge_storage::rare;
 
 use super::record::StreamRecord;
 use super::{Clustered, Letter};
+use crate::jetstream::api::ApiError;
 use crate::jetstream::books::Books;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::groups::{GroupId, Seat};
@@ -75,8 +76,7 @@ impl Clustered {
     /// A replica made from it could found again a stream that has been moved or deleted.
     pub(super) fn follow(&mut self, group: GroupId, world: &mut World) {
         let Some(record) = self.catalog.streams.get(&group).cloned() else {
-            let is_deleted =
-                self.catalog.roll.had_made(group, self.reader.applied) && !self.reader.has(group);
+            let is_deleted = self.is_deleted(group);
             if let Some(replica) = self.replicas.get_mut(&group).filter(|_| is_deleted) {
                 replica.delete(world);
             }
@@ -155,7 +155,13 @@ impl Clustered {
                     call.retry(world);
                 }
             }
-            (None, letter) if self.early.len() < EARLY_MAX => {
+            (None, residents::Letter::Consumers(letter)) if self.is_deleted(group) => {
+                rare!("a call about a consumer finds its stream deleted");
+                if let Some(call) = letter.into_call(world) {
+                    call.refuse(world, ApiError::STREAM_NOT_FOUND);
+                }
+            }
+            (None, letter) if self.early.len() < EARLY_MAX && !self.is_deleted(group) => {
                 rare!("a letter comes before its stream's record");
                 self.early.push(Early { group, letter, until: world.now + EARLY_PATIENCE });
             }
@@ -165,11 +171,12 @@ impl Clustered {
 
     pub(super) fn deliver_early(&mut self, world: &mut World) {
         self.early.retain(|early| world.now < early.until);
-        for Early { group, letter, .. } in
-            self.early.extract_if(.., |early| self.replicas.contains_key(&early.group))
-        {
-            let replica = &self.replicas[&group];
-            replica.order(Order::Letter(replica.id, letter.into()), world);
+        for early in std::mem::take(&mut self.early) {
+            let is_here = self.replicas.get(&early.group).is_some_and(|it| !it.is_deleted);
+            match is_here || self.is_deleted(early.group) {
+                true => self.deliver(early.group, early.letter, world),
+                false => self.early.push(early),
+            }
         }
     }
 
@@ -179,6 +186,10 @@ impl Clustered {
         replicas.filter(|(group, replica)| {
             self.is_current && !replica.is_deleted && !self.catalog.streams.contains_key(group)
         })
+    }
+
+    fn is_deleted(&self, group: GroupId) -> bool {
+        self.catalog.roll.had_made(group, self.reader.applied) && !self.reader.has(group)
     }
 
     fn enter(&mut self, group: GroupId, replica: Replica) {
