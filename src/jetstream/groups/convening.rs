@@ -11,6 +11,9 @@
 //! if any replica that acknowledged it is left. That holds even if the survey was wrong to find the
 //! group beyond help. An attempt that is cut short leaves only replicas that are not members, which
 //! a leader or the next attempt takes in.
+//!
+//! A group is also convened if it is in an **impasse**: its quorum needs voters whose snapshots wait
+//! for damaged messages, which only a quorum could give up. Those voters are then no founders.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -44,6 +47,9 @@ pub(super) struct Pledge {
     id: u64,
     term: u64,
     is_convener: bool,
+    /// Whoever it takes for its leader can never take office.
+    #[serde(default)]
+    is_impasse: bool,
 }
 
 pub(super) struct Pledges {
@@ -82,13 +88,16 @@ impl Groups {
         }
         let holders = self.holders(key, world);
         self.ask(key, &holders, world);
-        let Some(reports) = self.gather(key, &holders, world) else { return };
+        let is_impasse = self.is_in_impasse(key);
+        let Some(reports) = self.gather(key, &holders, is_impasse, world) else { return };
         let latest = most_committed(reports.iter().map(|(server, report)| (*server, report)));
-        if latest.is_some_and(|latest| has_quorum(&latest.voters, &reports)) {
+        if !is_impasse && latest.is_some_and(|latest| has_quorum(&latest.voters, &reports)) {
             return;
         }
         let rank = |(server, report): &&(ServerId, Report)| {
-            (report.log.fitness, report.log.last, Reverse(*server))
+            // No other knows of the impasse.
+            let is_witness = is_impasse && *server == self.me;
+            (report.log.fitness, report.log.last, is_witness, Reverse(*server))
         };
         let Some((best, own)) = reports.iter().max_by_key(rank) else { return };
         self.table[key].inquiry.as_mut().expect("it has the answers").number = 0;
@@ -97,7 +106,7 @@ impl Groups {
         }
         let is_kept = |log: &Log| log.fitness != Fitness::Sound || self.holds(key, log.committed);
         if reports.iter().all(|(_, report)| is_kept(&report.log)) {
-            self.convene(key, &own.log, &reports, world);
+            self.convene(key, &own.log, &reports, is_impasse, world);
         } else {
             // Its last entries are of a later term, but another replica has committed over them.
             self.shut(key, Stage::Broken, storage);
@@ -109,11 +118,11 @@ impl Groups {
         &mut self,
         key: StreamKey,
         convener: (ServerId, u64),
-        Pledge { reported, group, id, term, is_convener }: Pledge,
+        Pledge { reported, group, id, term, is_convener, is_impasse }: Pledge,
         storage: &mut Storage,
         world: &World,
     ) {
-        let is_as_reported = |report: Report| report.log == reported && !report.has_leader;
+        let is_as_reported = |it: Report| it.log == reported && !it.is_led(is_impasse);
         let is_free = group == reported.group || self.table.key(group).is_none();
         if !self.report(key, storage, world).is_some_and(is_as_reported) || !is_free {
             rare!("a pledge is refused");
@@ -169,16 +178,27 @@ impl Groups {
         true
     }
 
+    fn is_in_impasse(&self, key: StreamKey) -> bool {
+        let replica = &self.table[key];
+        let reports = replica.inquiry.iter().flat_map(|inquiry| inquiry.reports());
+        let importing = reports.filter(|(server, report)| {
+            report.log.fitness == Fitness::Importing && replica.voters().any(|it| it == *server)
+        });
+        let (waiting, voters) = (importing.count(), replica.voters().count());
+        self.repairs.is_hopeless(key) && waiting > 0 && voters - waiting <= voters / 2
+    }
+
     /// The reports of those that would be founders, if the group has no leader and all is known.
     fn gather(
         &mut self,
         key: StreamKey,
         holders: &[ServerId],
+        is_impasse: bool,
         world: &World,
     ) -> Option<Vec<(ServerId, Report)>> {
         let replica = &self.table[key];
         let inquiry = replica.inquiry.as_ref()?;
-        if !self.is_informed(key, world) || inquiry.reports().any(|(_, it)| it.has_leader) {
+        if !self.is_informed(key, world) || inquiry.reports().any(|(_, it)| it.is_led(is_impasse)) {
             return None;
         }
         if let Some(&offline) = holders.iter().find(|&&server| !world.cluster.is_online(server)) {
@@ -225,6 +245,7 @@ impl Groups {
         key: StreamKey,
         own: &Log,
         reports: &[(ServerId, Report)],
+        is_impasse: bool,
         world: &mut World,
     ) {
         let label = self.table[key].label;
@@ -241,6 +262,7 @@ impl Groups {
             (it, _) => error!("No replica of {it} is sound. It goes on with what damage has left"),
         }
         rare!("a group goes on without its quorum" if own.fitness == Fitness::Sound);
+        rare!("a group leaves an impasse" if is_impasse);
         rare!("a group starts again empty" if is_blank && label.kind != Kind::Metadata);
         // A blank replica of the metadata may have taken the group of servers that are gone now.
         let is_new = is_blank && label.kind == Kind::Metadata;
@@ -252,11 +274,14 @@ impl Groups {
         let mut founders = Vec::new();
         for (server, report) in reports {
             let (id, is_convener) = (self.new_id(), *server == self.me);
-            let pledge = Pledge { reported: report.log, group, id: id.0, term, is_convener };
+            let reported = report.log;
+            let pledge = Pledge { reported, group, id: id.0, term, is_convener, is_impasse };
             self.say(key, *server, number, Word::Pledge(pledge.into()), world);
-            founders.push((*server, id));
+            if !is_impasse || reported.fitness == Fitness::Sound {
+                founders.push((*server, id));
+            }
         }
-        let awaited = founders.iter().map(|(server, _)| *server).collect();
+        let awaited = reports.iter().map(|(server, _)| *server).collect();
         let inquiry = self.table[key].inquiry.as_mut().expect("it has the answers");
         inquiry.pledges = Some(Pledges { number, founders, term, awaited });
         self.agenda.set(key, inquiry, world.now + PLEDGES_WAIT);

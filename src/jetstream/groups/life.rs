@@ -77,6 +77,7 @@ impl Groups {
         self.table.insert(key, label);
         let members = Member::decode_all(&storage.members(key)).unwrap_or_default();
         let has_peers = members.iter().any(|member| member.server != self.me);
+        let is_void = members.is_empty() && storage.index(key).last_seq().0 == 0;
         self.table[key].members = members;
         match storage.health(key) {
             Some(Health::Sound) => {
@@ -90,6 +91,12 @@ impl Groups {
                 warn!("The log of {} is damaged, and is rebuilt from its peers", self.table[key]);
                 rare!("a replica with a damaged log takes a new id");
                 self.renew(key, Legacy::State, storage);
+            }
+            // Its label may be from before it had heard of its group, which it would then never find.
+            _ if is_void && label.kind == Kind::Metadata => {
+                warn!("Damage has left nothing of the replica of {}", self.table[key]);
+                rare!("damage leaves nothing of the metadata");
+                self.renew(key, Legacy::Nothing, storage);
             }
             _ => {
                 warn!("The replica of {} is damaged, and is to be rebuilt", self.table[key]);

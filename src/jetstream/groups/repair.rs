@@ -62,6 +62,8 @@ struct Search {
     due: Instant,
     /// It is asked first, since it helped the last time.
     helper: Option<ServerId>,
+    /// Every peer lacked what the last round asked for.
+    is_hopeless: bool,
 }
 
 /// One request, on its way from peer to peer.
@@ -105,6 +107,11 @@ impl Repairs {
         due.chain(now).min().unwrap_or(Instant::NEVER)
     }
 
+    /// It has messages that only an entry in its log can now give up.
+    pub fn is_hopeless(&self, key: StreamKey) -> bool {
+        self.searches.get(&key).is_some_and(|search| search.is_hopeless)
+    }
+
     fn read(
         &mut self,
         from: ServerId,
@@ -123,7 +130,7 @@ impl Repairs {
         let Some(search) = self.searches.get_mut(&key) else { return };
         // Copies are welcome however late, or a slow link would never bring any.
         if matches!(&letter.word, Word::Copies(copies) if storage.mend(key, copies)) {
-            *search = Search { round: None, due: world.now, helper: Some(from) };
+            *search = Search::new(world.now, Some(from));
         } else if let Some(round) = &mut search.round
             && round.number == letter.number
         {
@@ -165,7 +172,7 @@ impl Repairs {
         self.searches.retain(|key, _| damaged.binary_search(key).is_ok());
         let mut asking = self.searches.values().filter(|search| search.round.is_some()).count();
         for key in damaged {
-            let new = Search { round: None, due: world.now, helper: None };
+            let new = Search::new(world.now, None);
             let (search, replica) = (self.searches.entry(key).or_insert(new), &table[key]);
             if world.now < search.due {
                 continue;
@@ -188,6 +195,10 @@ impl Repairs {
 }
 
 impl Search {
+    fn new(due: Instant, helper: Option<ServerId>) -> Self {
+        Self { round: None, due, helper, is_hopeless: false }
+    }
+
     /// Asks the next peer, or ends the round. Returns how long to wait.
     fn go_on(
         &mut self,
@@ -202,10 +213,10 @@ impl Search {
             let (number, word) = (round.number, Word::Request(round.request.clone()));
             world.post(peer, cluster::Letter::Repair(Letter { group, number, shard, word }));
             self.round = Some(round);
-            PATIENCE
-        } else if replica.is_leading()
-            && peers(replica, world).all(|it| round.lacking.contains(&it))
-        {
+            return PATIENCE;
+        }
+        self.is_hopeless = peers(replica, world).all(|it| round.lacking.contains(&it));
+        if self.is_hopeless && replica.is_leading() {
             storage.give_up(key, &round.request);
             SOON
         } else {

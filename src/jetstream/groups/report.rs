@@ -104,6 +104,13 @@ impl Groups {
     }
 }
 
+impl Report {
+    /// In an impasse a replica follows one that is elected, but cannot commit its first entry.
+    pub(super) fn is_led(&self, is_impasse: bool) -> bool {
+        if is_impasse { self.is_leading } else { self.has_leader }
+    }
+}
+
 impl Log {
     fn of(group: GroupId, saved: &Saved) -> Self {
         let mark = |point: Point| (point.term, point.index);

@@ -7,6 +7,7 @@ mod site;
 use std::time::Duration;
 
 use midge_storage::Durability::{self, File, Memory};
+use midge_storage::rare::take_counts;
 
 use self::site::{Site, names};
 use super::{Kind, Role, Seat};
@@ -207,6 +208,40 @@ fn a_damaged_replica_is_rebuilt_and_a_lone_one_goes_on_with_what_is_left() {
         site.settle();
         assert_eq!(site.lost(0).is_empty(), servers.len() > 1);
     }
+}
+
+#[test]
+fn a_replica_of_the_metadata_that_damage_takes_back_to_before_the_founding_rejoins() {
+    for start in (8..80).step_by(4).map(|kibibytes| kibibytes << 10) {
+        let mut site = Site::new(3, 1);
+        site.run(SECOND / 2);
+        site.cut_power(1);
+        let disk = &site.disks[1];
+        for path in disk.files().iter().filter(|path| path.starts_with("/store/journal")) {
+            // The last commit vouches for the others.
+            let last = disk.bytes(path).iter().rposition(|&byte| byte != 0).unwrap_or(0) & !4095;
+            disk.tamper(path, |bytes| bytes[start.min(last)..last].fill(0));
+        }
+        site.start(1);
+        site.settle();
+    }
+    assert!(take_counts().contains_key("damage leaves nothing of the metadata"));
+}
+
+#[test]
+fn the_last_replica_gives_up_its_damaged_messages_though_its_peers_are_blank() {
+    let mut site = filled(3, &[0, 1, 2], File);
+    (0..8000).for_each(|_| site.publish(0));
+    site.run(5 * SECOND);
+    site.cut_power(0);
+    (1..3).for_each(|at| site.wipe(at));
+    let is_block = |path: &&std::path::PathBuf| path.extension().is_some_and(|it| it == "block");
+    let disk = &site.disks[0];
+    disk.flip_bit(disk.files().iter().find(is_block).expect("it has a block"), 5000, 0);
+    site.start_all();
+    site.settle();
+    assert!((1..1000).contains(&site.lost(0).len()), "{} are lost", site.lost(0).len());
+    site.fill(0, 1);
 }
 
 #[test]

@@ -106,8 +106,12 @@ impl Node {
 
     pub fn turn(&mut self, now: Instant) {
         self.cluster.receive(&mut self.inbox, now, &mut self.wire);
-        while let Some((from, cluster::Letter::Groups(letter))) = self.cluster.next_letter() {
-            self.groups.take_letter(from, letter);
+        while let Some((from, letter)) = self.cluster.next_letter() {
+            match letter {
+                cluster::Letter::Groups(letter) => self.groups.take_letter(from, letter),
+                cluster::Letter::Repair(letter) => self.groups.take_repair_letter(from, letter),
+                _ => {}
+            }
         }
         self.apply(now);
         self.with(now, |groups, storage, world| groups.receive(storage, world));
