@@ -78,6 +78,8 @@ pub struct Clients {
     pub(super) tracing: bool,
     /// The clients have been told of lame duck mode.
     pub(super) are_warned: bool,
+    /// The server is stopping, and reads no more from them.
+    pub are_ignored: bool,
     /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
     /// It measures what a publisher has cost.
     pub work: u64,
@@ -130,6 +132,7 @@ impl Clients {
             timers: Timers::default(),
             tracing: false,
             are_warned: false,
+            are_ignored: false,
             work: 0,
             withdrawing: Vec::new(),
             leaves: Vec::new(),

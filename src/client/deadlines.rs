@@ -40,8 +40,8 @@ impl Clients {
                 Standing::Member(_) => {}
                 _ => continue,
             }
-            // Its PONG may be among the input that we are holding back.
-            if link.paused {
+            // Its PONG may be among the input that we are holding back, or dropping.
+            if link.paused || self.are_ignored {
                 link.keepalive.saw_activity(self.now);
             }
             let was_held = link.pace.is_held();

@@ -233,6 +233,7 @@ impl<E: Edge> Shard<E> {
                 Word::StopInput => {
                     links.stop();
                     self.intake.stop();
+                    dispatch.clients.are_ignored = true;
                 }
                 Word::StopJetStream => self.streams.iter_mut().for_each(|it| it.jetstream.stop()),
                 Word::Stop => (self.stopping, self.must_close_all) = (true, true),
