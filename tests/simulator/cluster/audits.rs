@@ -77,9 +77,13 @@ impl World {
         let wall = self.site.machines[0].clock.wall();
         let auditor = &connections(&mut self.site, server).auditor;
         let mut reading = self.crowd.publishers.read(true, auditor, wall);
-        let end = self.site.clock.tick() + PATIENCE;
+        let mut end = self.site.clock.tick() + PATIENCE;
         while !(reading.is_answered() || self.advance(end)?) {
-            reading.listen(&mut connections(&mut self.site, server).auditor)?;
+            // A long stream may come over a narrow link.
+            let renewed = self.site.clock.tick() + PATIENCE;
+            let auditor = &mut connections(&mut self.site, server).auditor;
+            end = if auditor.frames.is_empty() { end } else { renewed };
+            reading.listen(auditor)?;
         }
         self.crowd.clients.sights.extend(self.crowd.publishers.check(&reading)?);
         Ok(())

@@ -33,19 +33,22 @@ pub enum Disaster {
     RemovedQuorum,
     /// A victim starts on an earlier state of its store, as after damage that cannot be seen.
     Relapse,
-    /// Every server's files are damaged. This alone may lose what was acknowledged.
+    /// Every server's files are damaged. This may lose what was acknowledged.
     Rot,
+    /// So may this: all disks but one are emptied, and that one is damaged.
+    Ruin,
 }
 
 impl Disaster {
-    pub const ALL: [Self; 4] = [Self::WipedQuorum, Self::RemovedQuorum, Self::Relapse, Self::Rot];
+    pub const ALL: [Self; 5] =
+        [Self::WipedQuorum, Self::RemovedQuorum, Self::Relapse, Self::Rot, Self::Ruin];
 
     pub fn suits(self, mix: &Mix) -> bool {
         match self {
             Self::WipedQuorum => mix.fewest_replicas() > 1,
             Self::Relapse => !mix.victims.is_empty(),
             Self::RemovedQuorum => mix.peers == 5 && mix.fewest_replicas() < 5,
-            Self::Rot => true,
+            Self::Rot | Self::Ruin => true,
         }
     }
 }
@@ -57,7 +60,7 @@ impl World {
             Disaster::WipedQuorum => self.wipe_quorum()?,
             Disaster::RemovedQuorum => self.remove_quorum()?,
             Disaster::Relapse => self.relapse()?,
-            Disaster::Rot => return self.rot(),
+            Disaster::Rot | Disaster::Ruin => return self.rot(disaster == Disaster::Ruin),
         }
         self.recover()?;
         self.audit()?;
@@ -120,13 +123,18 @@ impl World {
     }
 
     /// The cluster must agree on what is left, serve nothing else, and go on.
-    fn rot(&mut self) -> Outcome {
+    fn rot(&mut self, wipes: bool) -> Outcome {
         self.crowd.clients.expect_faults();
         self.hang_up()?;
         self.pass(VOUCHING)?;
         (self.site.has_rotted, self.states) = (true, Default::default());
         let (is_of_blocks, restarts) = (self.random.bool(), self.random.u8(..4) > 0);
+        let survivor = wipes.then(|| self.random.usize(..self.site.peers));
         for server in 0..self.site.peers {
+            if survivor.is_some_and(|it| it != server) {
+                self.site.end(server, |_| Simulated::new(self.random.u64(..)), Instant::ZERO);
+                continue;
+            }
             let machine = &mut self.site.machines[server];
             let disk = &machine.node.as_ref().expect("all are well").store.disk;
             machine.is_harmed = true;
@@ -140,7 +148,7 @@ impl World {
         }
         self.pass(SCRUBBING)?;
         match self.await_health() {
-            Err(Violation(Fault::Unwell, why)) if BEYOND_HELP.iter().any(|it| why.contains(it)) => {
+            Err(Violation(Fault::Unwell, _)) if self.is_beyond_help() => {
                 self.crowd.clients.sights.insert("metadata that is beyond help");
                 return Ok(());
             }
@@ -154,6 +162,11 @@ impl World {
         let answers = take_answers(1, &mut connections(&mut self.site, 0).auditor);
         ensure!(answers[0]["seq"].as_u64() > Some(0), Stuck, "a write gets {}", answers[0]);
         self.await_health()
+    }
+
+    fn is_beyond_help(&mut self) -> bool {
+        let mut troubles = self.site.nodes().flat_map(|node| node.inspect().troubles);
+        troubles.any(|trouble| BEYOND_HELP.iter().any(|it| trouble.sentence.contains(it)))
     }
 
     fn read_what_is_left(&mut self) -> Outcome {

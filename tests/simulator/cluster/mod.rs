@@ -94,9 +94,12 @@ fn a_removed_quorum_that_returns_together_acknowledges_nothing() {
 
 #[test]
 fn a_cluster_goes_on_after_a_disaster() {
-    pass(0, |mix| only(Disaster::WipedQuorum, mix));
-    pass(2, |mix| only(Disaster::Relapse, mix));
-    pass(4, |mix| only(Disaster::Rot, mix));
+    for seed in seeds(1) {
+        pass(6 * seed, |mix| only(Disaster::WipedQuorum, mix));
+        pass(6 * seed + 2, |mix| only(Disaster::Relapse, mix));
+        pass(seed + 4, |mix| only(Disaster::Rot, mix));
+        pass(seed + 6, |mix| only(Disaster::Ruin, mix));
+    }
 }
 
 #[test]
@@ -105,6 +108,11 @@ fn a_clean_stop_is_prompt_and_keeps_no_publisher_waiting() {
         log::follow(|| World::roll(seed))
             .unwrap_or_else(|violation| panic!("MIDGE_SEED={seed}: {violation:?}"));
     }
+}
+
+#[test]
+fn a_server_that_is_slow_to_stop_calls_no_client_stale() {
+    log::follow(|| World::linger(2)).unwrap();
 }
 
 #[test]

@@ -11,7 +11,7 @@ use tracing::info;
 
 use super::crowd::Crowd;
 use super::faults::{Mishap, Weather};
-use super::health::States;
+use super::health::{States, log_groups};
 use super::mix::{Cast, Mix, Storm};
 use super::node::Connections;
 use super::operator::Choices;
@@ -117,6 +117,21 @@ impl World {
             ensure!(writes.is_empty(), Stuck, "s{server} has left {writes:?} without an answer");
         }
         world.crowd.register.check()
+    }
+
+    /// Stops a server whose disk stalls for longer than its clients may leave a ping unanswered.
+    /// They take any `-ERR` for a fault.
+    pub fn linger(seed: u64) -> Outcome {
+        let mut world = Self::new(seed, Plan::default());
+        world.await_health()?;
+        let (now, stall) = (world.site.clock.tick(), Duration::from_secs(15));
+        let node = world.site.machines[0].node.as_mut().expect("all are well");
+        node.disk_due = now + stall;
+        node.stop(now);
+        world.crowd.register.create(world.site.peers, &connections(&mut world.site, 1).register);
+        world.pass(stall - PATIENCE)?;
+        ensure!(world.site.machines[0].node.is_some(), Stuck, "s0 has not waited for its disk");
+        Ok(())
     }
 
     fn new(seed: u64, plan: Plan) -> Self {
@@ -294,6 +309,7 @@ impl World {
             let Some(ailment) = self.states.examine(&mut self.site)? else { return Ok(()) };
             info!("UNWELL: {ailment}");
             if self.site.clock.tick() > end {
+                log_groups(&mut self.site);
                 return Err(Violation(Fault::Unwell, ailment));
             }
         }

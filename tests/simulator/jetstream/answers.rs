@@ -18,8 +18,9 @@ const WRONG_LAST_SEQUENCE: u64 = 10071;
 impl Clients {
     pub fn hear(&mut self, frame: &Frame, connection: &Connection, now: Instant) -> Outcome {
         frame.hash(&mut self.transcript);
-        if let Some(&request) = self.ended_pulls.get(&frame.number) {
-            let is_delivery = frame.status().is_none();
+        if let Some(&request) = self.ended.get(&frame.number) {
+            let is_delivery =
+                matches!(request.purpose, Purpose::Pull(_)) && frame.status().is_none();
             return if is_delivery { self.take_delivery(&request, frame, now) } else { Ok(()) };
         }
         ensure!(self.open.contains_key(&frame.number), WrongAnswer, "nobody awaits {frame:?}");
@@ -62,20 +63,28 @@ impl Clients {
                 answer => self.take_error(&request, &answer["error"], now)?,
             },
         }
-        let is_pull = matches!(request.purpose, Purpose::Pull(_));
-        if may_lack_leader && is_pull && !self.open.contains_key(&frame.number) {
-            self.ended_pulls.insert(frame.number, request);
+        let is_for_leader = matches!(request.purpose, Purpose::Pull(_) | Purpose::Ack(_));
+        if may_lack_leader && is_for_leader && !self.open.contains_key(&frame.number) {
+            self.ended.insert(frame.number, request);
         }
         Ok(())
     }
 
     fn take_delivery(&mut self, request: &Request, frame: &Frame, now: Instant) -> Outcome {
+        let may_be_deposed = self.is_clustered() && request.may_fail;
         let (stream, (count, seq)) = (&mut self.streams[request.stream], frame.attempt());
         let (number, id) =
             (stream.recognize(frame)?, request.consumer.expect("it is a consumer's"));
         stream.learn_place(number, seq, now)?;
+        let (message, name) = (&stream.messages[number], &stream.consumers[id].life.name);
+        if !stream.consumers[id].wants(message) {
+            // The leader of a deleted one of that name may be cut off, and not have heard.
+            let mut former = stream.consumers[..id].iter().filter(|it| it.life.name == *name);
+            let is_former = may_be_deposed && former.any(|it| it.wants(message));
+            ensure!(is_former, WrongAnswer, "{request:?} got {seq}");
+            return Ok(());
+        }
         let consumer = &mut stream.consumers[id];
-        ensure!(consumer.wants(&stream.messages[number]), WrongAnswer, "{request:?} got {seq}");
         // Otherwise the delivery may have been on its way.
         let is_done = consumer.ack_confirmed_at(seq).is_some_and(|time| time < request.sent);
         ensure!(!is_done, Redelivered, "{request:?} got {seq}");

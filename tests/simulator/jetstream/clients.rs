@@ -21,8 +21,8 @@ pub struct Clients {
     pub replica_counts: &'static [usize],
     /// Some go through a server without JetStream, which may be cut off from all that have it.
     pub has_outpost: bool,
-    /// A leader that has been deposed may yet answer these, which another has ended.
-    pub ended_pulls: BTreeMap<usize, Request>,
+    /// Pulls and acks that one leader has ended, and that a deposed one may yet answer.
+    pub ended: BTreeMap<usize, Request>,
     /// Until this is cleared, a request may fail.
     pub are_faults_about: bool,
     /// When these connections were made.
@@ -102,7 +102,7 @@ impl Clients {
         let removals = self.streams.iter_mut().flat_map(|stream| &mut stream.removals);
         removals.for_each(|removal| removal.ended = removal.ended.min(now));
         self.open.clear();
-        self.ended_pulls.clear();
+        self.ended.clear();
         self.in_hand.clear();
         self.since = now;
     }
