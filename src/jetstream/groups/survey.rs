@@ -264,9 +264,9 @@ impl Groups {
     fn read(&mut self, from: ServerId, letter: Letter, storage: &mut Storage, world: &mut World) {
         let Letter { group, number, word } = letter;
         let Some(key) = group.map_or(self.metadata(), |group| self.table.key(group)) else {
-            if let (Some(id), Word::Ask(Some(seat))) = (group, &word)
+            if let (Some(id), Word::Ask(seat)) = (group, &word)
                 && world.cluster.shard() == DIRECTORY
-                && self.denies(id, seat)
+                && self.denies(id, seat.as_deref())
             {
                 let word = Word::Answer(None);
                 world.post(from, cluster::Letter::Groups(Letter { group, number, word }));
@@ -303,9 +303,10 @@ impl Groups {
     }
 
     /// Whether this server has no replica. A group can be convened without one that is not in its
-    /// seat, which must then never found it.
-    fn denies(&self, group: GroupId, seat: &Seat) -> bool {
-        self.register.lacks(group, (!seat.has(self.me)).then_some(seat.birth.time))
+    /// seat, which must then never found it. An asker without a seat convenes nothing.
+    fn denies(&self, group: GroupId, seat: Option<&Seat>) -> bool {
+        let outside = seat.filter(|seat| !seat.has(self.me));
+        self.register.lacks(group, outside.map(|seat| seat.birth.time))
     }
 
     /// Acts on the answers so far, if they are enough.

@@ -186,6 +186,19 @@ fn a_stream_that_moves_keeps_its_old_replica_for_its_consumers() {
 }
 
 #[test]
+fn a_deleted_consumer_whose_seat_a_restart_has_taken_keeps_no_old_replica() {
+    let mut site = filled(3, &[0], File);
+    let stream = site.assets[0].label.group;
+    let deleted = site.create(&[0], Kind::Consumer { stream }, File);
+    site.fill(deleted, 5);
+    site.assets.truncate(deleted);
+    site.cut_power(0);
+    site.assets[0].seat.move_to(names(&[1]));
+    expect_no_loss(&mut site);
+    assert_eq!(site.nodes[0].as_ref().unwrap().groups.keys().count(), 1);
+}
+
+#[test]
 fn a_damaged_replica_is_rebuilt_and_a_lone_one_goes_on_with_what_is_left() {
     for servers in [&[0, 1, 2][..], &[0, 1], &[0]] {
         let mut site = filled(3, servers, File);
