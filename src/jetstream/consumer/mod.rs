@@ -19,6 +19,7 @@ mod events;
 mod filters;
 mod journal;
 mod key;
+mod lobby;
 mod member;
 mod order;
 mod pace;

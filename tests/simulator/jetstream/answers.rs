@@ -71,20 +71,12 @@ impl Clients {
     }
 
     fn take_delivery(&mut self, request: &Request, frame: &Frame, now: Instant) -> Outcome {
-        let may_be_deposed = self.is_clustered() && request.may_fail;
         let (stream, (count, seq)) = (&mut self.streams[request.stream], frame.attempt());
         let (number, id) =
             (stream.recognize(frame)?, request.consumer.expect("it is a consumer's"));
         stream.learn_place(number, seq, now)?;
-        let (message, name) = (&stream.messages[number], &stream.consumers[id].life.name);
-        if !stream.consumers[id].wants(message) {
-            // The leader of a deleted one of that name may be cut off, and not have heard.
-            let mut former = stream.consumers[..id].iter().filter(|it| it.life.name == *name);
-            let is_former = may_be_deposed && former.any(|it| it.wants(message));
-            ensure!(is_former, WrongAnswer, "{request:?} got {seq}");
-            return Ok(());
-        }
         let consumer = &mut stream.consumers[id];
+        ensure!(consumer.wants(&stream.messages[number]), WrongAnswer, "{request:?} got {seq}");
         // Otherwise the delivery may have been on its way.
         let is_done = consumer.ack_confirmed_at(seq).is_some_and(|time| time < request.sent);
         ensure!(!is_done, Redelivered, "{request:?} got {seq}");

@@ -4,6 +4,7 @@ use super::{Consumer, Outlet, Turn};
 use crate::jetstream::Signal;
 use crate::jetstream::api::needs_higher_level;
 use crate::jetstream::config::AckPolicy;
+use crate::jetstream::consumer::lobby::Caller;
 use crate::jetstream::consumer::request::Request;
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::{Status, inbox_of};
@@ -50,8 +51,44 @@ impl Consumer {
         cx: &mut Context,
     ) {
         self.activity.touch(cx.world.now);
-        if let Err(status) = self.try_admit(inbox, payload, turn, cx) {
+        let key = self.journal.group().and_then(|group| cx.groups.key(group));
+        let outcome = match key.map(|key| (key, cx.groups.barrier(key))) {
+            Some((_, None)) => Err(Status::LeadershipChange),
+            Some((key, Some(it))) if !self.lobby.is_empty() || !cx.groups.has_passed(key, it) => {
+                if self.lobby.enter(it, inbox, payload) {
+                    Ok(())
+                } else {
+                    Err(Status::TooManyWaiting)
+                }
+            }
+            _ => self.try_admit(inbox, payload, turn, cx),
+        };
+        if let Err(status) = outcome {
             self.sender.status(inbox, status, &mut cx.world);
+        }
+    }
+
+    /// Admits the pulls whose wait in the lobby is over. Returns whether some are left for next turn.
+    pub(super) fn admit_confirmed(&mut self, turn: &mut Turn, cx: &mut Context) -> bool {
+        let Some(key) = self.journal.group().and_then(|group| cx.groups.key(group)) else {
+            return false;
+        };
+        while self.lobby.barrier().is_some_and(|barrier| cx.groups.has_passed(key, barrier)) {
+            if turn.spend().is_err() {
+                return true;
+            }
+            let Caller { inbox, request, .. } = self.lobby.pop().expect("it has a barrier");
+            if let Err(status) = self.try_admit(&inbox, &request, turn, cx) {
+                self.sender.status(&inbox, status, &mut cx.world);
+            }
+        }
+        false
+    }
+
+    pub(super) fn clear_lobby(&mut self, is_deleted: bool, world: &mut World) {
+        while let Some(caller) = self.lobby.pop() {
+            let status = if is_deleted { Status::Deleted } else { Status::LeadershipChange };
+            self.sender.status(&caller.inbox, status, world);
         }
     }
 

@@ -22,6 +22,7 @@ use super::cursor::Cursor;
 use super::events::{Attempt, Event, announce};
 use super::journal::Journal;
 use super::key::{Key, Port};
+use super::lobby::Lobby;
 use super::pace::Pace;
 use super::priority::Pin;
 use super::pulls::Pulls;
@@ -57,6 +58,7 @@ pub struct Consumer {
     cursor: Cursor,
     redeliveries: Redeliveries,
     clock: Clock,
+    pub lobby: Lobby,
     outlet: Outlet,
     pin: Option<Box<Pin>>,
     pace: Pace,
@@ -127,6 +129,7 @@ impl Consumer {
                 _ => Outlet::Push(Push::new(config, &qualified, inlet, sender, world)),
             },
             clock: Clock::new(&state, world),
+            lobby: Lobby::default(),
             pin: None,
             pace: Pace::default(),
             activity: Activity::new(world.now),
@@ -149,7 +152,8 @@ impl Consumer {
     }
 
     /// Withdraws from the host.
-    pub fn stop(self, is_deleted: bool, world: &mut World) -> Remains {
+    pub fn stop(mut self, is_deleted: bool, world: &mut World) -> Remains {
+        self.clear_lobby(is_deleted, world);
         self.taps.into_iter().for_each(|tap| world.host.unsubscribe(tap));
         match self.outlet {
             Outlet::Pull(mut pulls) if is_deleted => {
@@ -164,6 +168,7 @@ impl Consumer {
 
     /// No restart brings a pull back, and some clients ask again only when they are told to.
     pub fn announce_shutdown(&mut self, world: &mut World) {
+        self.clear_lobby(false, world);
         if let Outlet::Pull(pulls) = &mut self.outlet {
             pulls.dismiss(Status::Shutdown, self.sender, world);
         }

@@ -81,7 +81,11 @@ impl Consumer {
 
         let resumes_at = self.tend_pause(turn.stream, &mut cx.world);
         self.tend_pin(turn.stream, &mut cx.world);
+        let has_more_pulls = !self.lobby.is_empty() && self.admit_confirmed(turn, cx);
         let mut outlook = self.serve_outlet(turn, cx);
+        if has_more_pulls {
+            outlook.halt = Halt::Yielded;
+        }
         outlook.deadline = outlook.deadline.min(resumes_at).min(self.pin_deadline());
         let (is_held, world) = (self.is_held_back(cx), &mut cx.world);
         if self.is_ready() {
@@ -102,6 +106,7 @@ impl Consumer {
         if self.state.pending().len() == 0 {
             self.state.shrink();
             self.journal.shrink();
+            self.lobby.shrink();
             self.scratch = Vec::new();
             if let Outlet::Pull(pulls) = &mut self.outlet {
                 pulls.shrink();

@@ -43,6 +43,8 @@ struct Errand {
     hops: u8,
     until: Instant,
     asker: Asker,
+    /// In the consumer's lobby, behind the pulls that came before it.
+    place: Option<u64>,
     taken: Option<Taken>,
 }
 
@@ -87,6 +89,7 @@ impl Errands {
             hops: 0,
             until: now + PATIENCE,
             asker,
+            place: None,
             taken: None,
         });
     }
@@ -113,13 +116,24 @@ impl Errands {
             Question::Census { server, number } => Some(Asker::Census { server, number }),
         };
         let until = world.now + PATIENCE;
-        self.0.extend(asker.map(|asker| Errand { group, after, hops, until, asker, taken: None }));
+        self.0.extend(asker.map(|asker| Errand {
+            group,
+            after,
+            hops,
+            until,
+            asker,
+            place: None,
+            taken: None,
+        }));
     }
 
     /// What a deposed leader has taken counts for nothing.
     pub fn start_over(&mut self, group: GroupId) {
         self.0.retain(|it| it.group != group || !matches!(it.asker, Asker::Inactivity));
-        self.0.iter_mut().filter(|it| it.group == group).for_each(|errand| errand.taken = None);
+        self.0
+            .iter_mut()
+            .filter(|it| it.group == group)
+            .for_each(|it| (it.place, it.taken) = (None, None));
     }
 
     pub fn end(self, is_deleted: bool, world: &mut World) {
@@ -244,7 +258,9 @@ impl Replicated {
         if errand.taken.is_none() {
             // The pulls and messages that came before the call are to show in its answer.
             self.crew.visit(member, stream, cx);
-            if !self.crew.roster[member].is_ready() {
+            let consumer = &self.crew.roster[member];
+            let place = *errand.place.get_or_insert(consumer.lobby.end());
+            if !consumer.is_ready() || !consumer.lobby.has_reached(place) {
                 return Step::Wait;
             }
             let Some(barrier) = cx.groups.barrier(key) else { return Step::Wait };

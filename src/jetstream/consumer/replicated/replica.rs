@@ -76,6 +76,12 @@ impl Replicated {
                     self.crew.wake(member).is_resigning = false;
                 }
             }
+            GuestEvent::News(News::Passed) => {
+                let member = self.replicas.get(&group).and_then(Replica::member);
+                if let Some(member) = member.filter(|&it| !self.crew.roster[it].lobby.is_empty()) {
+                    self.crew.wake(member);
+                }
+            }
             GuestEvent::News(News::Members) => drop(self.due.insert(group)),
             _ => {}
         }

@@ -289,3 +289,20 @@ fn a_message_that_no_entry_could_hold_is_refused() {
     assert!(api.publish("s.a", &[], vec![0; 73 * MIB])["error"].is_object());
     assert_eq!(publish(&mut api, "s.a", &[])["seq"], 1);
 }
+
+#[test]
+fn a_consumers_leader_takes_no_pull_until_a_quorum_has_confirmed_it() {
+    let mut cluster = Cluster::start(3, "");
+    add_stream(&cluster, json!({}));
+    let mut api = Api::of(&cluster[0]);
+    assert_eq!(publish(&mut api, "s.a", &[])["seq"], 1);
+    let config = json!({"durable_name": "C", "ack_policy": "explicit"});
+    let info = api.ok("CONSUMER.CREATE.S.C", json!({"stream_name": "S", "config": config}));
+    let leader = Cluster::place(info["cluster"]["leader"].as_str().unwrap());
+    let mut puller = Api::of(&cluster[leader]);
+    (0..3).filter(|&at| at != leader).for_each(|at| cluster.freeze(at));
+
+    // For all that it knows, the others have gone on, and confirmed that message's ack.
+    let answer = puller.send("$JS.API.CONSUMER.MSG.NEXT.S.C", &[], "").connection.message();
+    assert!(answer.headers.starts_with("NATS/1.0 409 Leadership Change"), "{answer:?}");
+}
