@@ -54,6 +54,8 @@ impl World {
     }
 
     fn audit_ledger(&mut self, server: usize) -> Outcome {
+        // Over a slow link a pull's redeliveries would fall due as fast as they arrive, for ever.
+        let delay_max = std::mem::take(&mut self.site.switchboard.delay_max);
         let streams = std::mem::take(&mut self.crowd.clients.streams);
         let mut audit = Audit::begin(&streams, &connections(&mut self.site, server).auditor);
         for patience in [ACK_WAIT, PATIENCE] {
@@ -62,6 +64,7 @@ impl World {
                 audit.listen(&mut connections(&mut self.site, server).auditor)?;
             }
         }
+        self.site.switchboard.delay_max = delay_max;
         let findings = audit.end(self.site.clock.tick())?;
         verdict::check(&streams, &findings)?;
         self.crowd.clients.streams = streams;

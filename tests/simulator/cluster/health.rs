@@ -86,7 +86,7 @@ fn diagnose(reports: &[Report]) -> Option<String> {
         return Some(format!("{name} is not whole: {:?}", Vec::from_iter(replicas)));
     }
     let streams = reports.iter().flat_map(|report| &report.streams);
-    streams.clone().filter(|stream| stream.is_leading).find_map(|stream| {
+    streams.clone().filter(|it| it.is_leading && it.account != STRAY_NAME).find_map(|stream| {
         let count = streams.clone().filter(|other| other.name == stream.name).count();
         let wanted = &json!(stream.info)["config"]["num_replicas"];
         (*wanted != count).then(|| format!("{} has {count} replicas of {wanted}", stream.name))

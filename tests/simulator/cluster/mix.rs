@@ -94,6 +94,10 @@ impl Mix {
             storms,
             disaster: None,
         };
+        // Schedules fire all through a run, and a snapshot ends only if it is the faster.
+        if mix.casts.contains(&Cast::Publishers) {
+            mix.limits.catch_up_per_second = mix.limits.catch_up_per_second.max(512 << 10);
+        }
         let possible = Vec::from_iter(Disaster::ALL.into_iter().filter(|it| it.suits(&mix)));
         let has_every_fault = mishaps.len() == Mishap::ALL.len();
         mix.disaster = random.choice(possible).filter(|_| has_every_fault && random.u8(..4) == 0);

@@ -21,13 +21,14 @@ type Servers<'a> = [Option<&'a mut Server>];
 pub struct Switchboard {
     tampering: Tampering,
     pub cables: Vec<Cable>,
+    pub delay_max: Duration,
     /// Until when nothing gets from the first server to the second.
     blocks: BTreeMap<[usize; 2], Instant>,
 }
 
 impl Switchboard {
     pub fn new(tampering: Tampering) -> Self {
-        Self { tampering, cables: Vec::new(), blocks: BTreeMap::new() }
+        Self { tampering, cables: Vec::new(), delay_max: DELAY_MAX, blocks: BTreeMap::new() }
     }
 
     /// One way only. The connections stay for as long as their ends have patience.
@@ -69,7 +70,7 @@ impl Switchboard {
             }
         }
         // In few steps, so that what is written together often arrives together.
-        let delay = DELAY_MAX * random.u32(..=2) / 2;
+        let delay = self.delay_max * random.u32(..=2) / 2;
         self.cables.retain_mut(|cable| {
             moved |= cable.carry(now, delay, self.tampering);
             !cable.is_over()
