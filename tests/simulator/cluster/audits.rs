@@ -9,7 +9,7 @@ use super::mix::Cast;
 use super::world::{CALL_LIFETIME, PATIENCE, RECOVERY, World, connections};
 use crate::simulator::jetstream::audit::Audit;
 use crate::simulator::jetstream::copies::{Asker, send_calls, take_answers};
-use crate::simulator::jetstream::ledger::{ACK_WAIT, Kind};
+use crate::simulator::jetstream::ledger::{ACK_WAIT, Deletion, Kind};
 use crate::simulator::jetstream::restorer::Fate;
 use crate::simulator::jetstream::{Outcome, verdict};
 
@@ -26,7 +26,8 @@ impl World {
         let server = self.random.choice(&self.mix.victims).copied().unwrap_or(any);
         // Otherwise the audit's first question could wake a stream, and so change the later answers.
         let mut streams = self.crowd.clients.streams.iter();
-        let has_aging = streams.any(|it| it.kind == Kind::Aging && it.life.must_exist());
+        let has_aging =
+            streams.any(|it| it.kind == Kind::Aging && it.life.deletion != Deletion::Confirmed);
         if self.weather.has_moved_a_clock && (has_aging || self.crowd.has(Cast::Publishers)) {
             self.doze(CLOCK_NOTICE)?;
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use midge_shards::Instant;
+use midge_storage::log::Health;
 use midge_storage::{StreamKey, rare};
 
 use super::letter::{Acked, Letter};
@@ -85,7 +86,10 @@ impl Replicated {
             return Instant::NEVER;
         };
         let (key, Duty::Elect(elect)) = (*key, &mut *duty) else { return Instant::NEVER };
-        if elect.unsettled > 0 || cx.groups.is_importing(stream.key) {
+        // It would take what damage has cost this replica for removed, and never deliver that.
+        let is_damaged = cx.storage.health(stream.key) == Some(Health::Broken);
+        rare!("a consumer's leader has a damaged replica of its stream" if is_damaged);
+        if elect.unsettled > 0 || is_damaged || cx.groups.is_importing(stream.key) {
             return elect.wait(key, stream, cx);
         }
         let mut state = committed_state(key, enrolment, stream, cx);

@@ -104,6 +104,33 @@ fn a_reader_of_a_damaged_block_gets_a_peers_copy() {
 }
 
 #[test]
+fn a_consumer_skips_nothing_that_only_its_own_server_has_lost() {
+    let mut cluster = start(3);
+    let config = json!({
+        "durable_name": "C", "ack_policy": "explicit", "ack_wait": 1, "num_replicas": 1,
+        "deliver_policy": "by_start_sequence", "opt_start_seq": VICTIM,
+    });
+    let request = json!({"stream_name": STREAM, "config": config});
+    let info = Api::of(&cluster[0]).ok(&format!("CONSUMER.CREATE.{STREAM}.C"), request);
+    let at = Cluster::place(info["cluster"]["leader"].as_str().unwrap());
+    let expect_victim = |cluster: &Cluster| {
+        let (mut api, subject) =
+            (Api::of(&cluster[at]), format!("$JS.API.CONSUMER.MSG.NEXT.{STREAM}.C"));
+        let message = poll("a delivery", || {
+            Some(api.send(&subject, &[], "").connection.message()).filter(|it| it.reply.is_some())
+        });
+        assert_eq!(message.payload, Vec::from(payload(VICTIM)));
+    };
+    expect_victim(&cluster);
+
+    cluster.stop(at);
+    let block = harm(&cluster, at, VICTIM);
+    [block.with_extension("index"), block].iter().for_each(|path| fs::remove_file(path).unwrap());
+    cluster.restart(at);
+    expect_victim(&cluster);
+}
+
+#[test]
 fn followers_find_and_repair_damage_that_nobody_reads() {
     let mut cluster = start(3);
     let [flipped, bare] = [1, 2].map(|step| (leader(&cluster) + step) % 3);
