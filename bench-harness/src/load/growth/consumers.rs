@@ -69,5 +69,5 @@ fn pull_one_each(api: &mut Connection, size: u64) -> Result<()> {
     api.exchange(scattered(size).map(pull), |message| {
         ack_subject(message).map(|subject| acks.push((subject, "+ACK".into())))
     })?;
-    api.request_all(acks.into_iter(), "")
+    api.request_all(acks, "")
 }
