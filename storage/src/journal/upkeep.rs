@@ -115,10 +115,10 @@ impl Upkeep {
         self.running.is_none() && self.scrub.is_none()
     }
 
-    pub fn deadline(&self) -> Option<Duration> {
+    pub fn deadline(&self, is_closing: bool) -> Option<Duration> {
         match &self.running {
             Some((_, job)) => job.has_work().then_some(Duration::ZERO),
-            None if self.scrub.is_some() => None,
+            None if self.scrub.is_some() || is_closing => None,
             None => self.resting_until.or(self.segments.next_surplus()),
         }
     }

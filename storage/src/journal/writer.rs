@@ -325,8 +325,8 @@ impl Journal {
             None => None,
         };
         let stirred = now_if(self.is_stirred || !self.events.is_empty());
-        let deadlines =
-            [stirred, commits, background.unwrap_or(self.flush_at), self.upkeep.deadline()];
+        let upkeep = self.upkeep.deadline(self.stage == Stage::Closing);
+        let deadlines = [stirred, commits, background.unwrap_or(self.flush_at), upkeep];
         deadlines.into_iter().flatten().min()
     }
 

@@ -193,7 +193,7 @@ impl Checkpoints {
     pub fn deadline(&self, resolved: u64) -> Option<Duration> {
         match &self.round {
             Some((_, stage)) => stage.has_work(resolved).then_some(Duration::ZERO),
-            None => self.due,
+            None => self.due.filter(|_| !self.is_closed),
         }
     }
 
