@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use midge_shards::ShardId;
-use midge_storage::StreamImage;
+use midge_storage::{StreamImage, rare};
 
 use super::api::Moment;
 use super::books::Books;
@@ -73,7 +73,6 @@ impl Share {
 
 /// Whether a server with these settings may open a store that has these streams.
 pub fn check_store(settings: &Settings, streams: &[StreamImage]) -> Result<(), String> {
-    let mut groups = BTreeSet::new();
     for image in streams.iter().filter(|image| image.label().is_some()) {
         let label = label(image).ok_or("it has a replica of a kind that this release lacks")?;
         // A server that never found its cluster may go back to being on its own.
@@ -84,8 +83,6 @@ pub fn check_store(settings: &Settings, streams: &[StreamImage]) -> Result<(), S
                         its own; restore its cluster configuration, or give it another store_dir"
                     .into(),
             );
-        } else if !groups.insert((label.kind != Kind::Metadata).then_some(label.group)) {
-            return Err(format!("it has two replicas of the group {}", label.name()));
         }
     }
     Ok(())
@@ -142,12 +139,19 @@ pub fn share_out(
 impl Pile {
     fn of(images: Vec<StreamImage>, settings: &Settings) -> Self {
         let (mut pile, mut unlogged, mut groups) = (Self::default(), Vec::new(), BTreeSet::new());
-        for image in images {
+        let successors = successors(&images);
+        for (at, image) in images.into_iter().enumerate() {
             let Some(Label { group, kind }) = label(&image) else {
                 unlogged.push(image);
                 continue;
             };
             match kind {
+                _ if !successors.contains(&at) => {
+                    rare!("damage brings back a replica beside its successor");
+                    let name = Label { group, kind }.name();
+                    tracing::warn!("Of two replicas of the group {name}, the worse is discarded");
+                    pile.stillborn.push(image);
+                }
                 Kind::Metadata if settings.cluster.is_on => pile.metadata = Some(image),
                 Kind::Metadata => pile.stillborn.push(image),
                 Kind::Consumer { stream } => pile.consumers.entry(stream).or_default().push(image),
@@ -190,6 +194,17 @@ impl Found {
 
 fn label(image: &StreamImage) -> Option<Label> {
     image.label().and_then(Label::decode)
+}
+
+/// The place of the best replica of each group. There are two if damage has taken the record that
+/// the earlier was discarded, which has then lost its last step, and knows that.
+fn successors(images: &[StreamImage]) -> BTreeSet<usize> {
+    let mut places = Vec::from_iter(0..images.len());
+    places.sort_by_key(|&at| (images[at].health(), Reverse(images[at].index().last_seq())));
+    let mut groups = BTreeSet::new();
+    let group = |label: Label| (label.kind != Kind::Metadata).then_some(label.group);
+    places.retain(|&at| label(&images[at]).is_some_and(|label| groups.insert(group(label))));
+    places.into_iter().collect()
 }
 
 /// Gives each stream a charter, but for those that were never made as far as any client knows.

@@ -102,6 +102,13 @@ fn a_cluster_goes_on_after_a_disaster() {
     }
 }
 
+/// Each has found a fault that no other test leads to: a shard that spun while it closed its store,
+/// and a server that would not start once damage had brought back a replica.
+#[test]
+fn the_seeds_that_have_found_a_fault_pass() {
+    [94, 1238].into_iter().for_each(|seed| pass(seed, |_| {}));
+}
+
 #[test]
 fn a_clean_stop_is_prompt_and_keeps_no_publisher_waiting() {
     for seed in seeds(2) {
