@@ -97,13 +97,7 @@ impl Build {
         let (mut extents, mut records) = (Vec::new(), Vec::new());
         for run in &runs {
             let place = block.append(&[run.bytes()]).await?;
-            let (start, end) = (place.start as u32, place.end as u32);
-            extents.push(Extent {
-                first: run.first(),
-                start,
-                end,
-                length: run.bytes().len() as u32,
-            });
+            extents.push(Extent::of(run, place.clone()));
             records.push(index_record(run, place));
         }
         block.finish(flushes).await?;

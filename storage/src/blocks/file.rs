@@ -48,13 +48,35 @@ pub(crate) struct Extent {
     pub end: u32,
     /// Of the run in memory, which is more than it takes of the block if it is compressed.
     pub length: u32,
+    seqs: SeqDigest,
+}
+
+/// Stands for a run's sequences, as its index has them.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct SeqDigest(u32);
+
+impl SeqDigest {
+    fn of(run: &Run) -> Self {
+        run.messages().fold(Self::default(), |digest, message| digest.and(message.seq.0))
+    }
+
+    fn and(self, seq: u64) -> Self {
+        Self(((seq ^ u64::from(self.0) << 24).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32)
+    }
 }
 
 impl Extent {
-    /// From `bytes` of its block. `None` if it is damaged.
+    pub fn of(run: &Run, place: Range<u64>) -> Self {
+        let (start, end, length) = (place.start as u32, place.end as u32, run.bytes().len() as u32);
+        Self { first: run.first(), start, end, length, seqs: SeqDigest::of(run) }
+    }
+
+    /// From `bytes` of its block. `None` if it is damaged. So is one that differs from its index,
+    /// or a reader would ask for ever for a message that is neither there nor lost.
     pub fn run(&self, framing: Framing, bytes: &[u8], decoder: &mut Decoder) -> Option<Run> {
         let record = framing.record_at(bytes, self.start.into())?;
-        Run::parse(decoder.decode_within(record, self.length as usize)?.bytes.into_owned())
+        let bytes = decoder.decode_within(record, self.length as usize)?.bytes.into_owned();
+        Run::parse(bytes).filter(|run| SeqDigest::of(run) == self.seqs)
     }
 }
 
@@ -178,6 +200,7 @@ pub(crate) fn visit_index_record<'a>(
     let short = |fields: &mut Fields| u32::try_from(fields.number()?).ok();
     let (start, end) = (short(&mut fields)?, short(&mut fields)?);
     let (mut first, mut seq, mut time, mut length) = (None, 0u64, 0i64, 0);
+    let mut seqs = SeqDigest::default();
     while !fields.0.is_empty() {
         seq = seq.checked_add(fields.number()?).filter(|next| seq < *next && *next < u64::MAX)?;
         time = time.wrapping_add(fields.number()? as i64);
@@ -190,7 +213,9 @@ pub(crate) fn visit_index_record<'a>(
         let size = Durability::File.size(subject.len(), headers_len as usize, body_len as usize);
         length += length_of(subject.len(), body_len as usize, deadline);
         first.get_or_insert(seq);
+        seqs = seqs.and(seq);
         visit(Indexed { seq: StreamSeq(seq), time: Time(time), subject, size, deadline });
     }
-    (start < end).then_some(Extent { first: first?, start, end, length: length.try_into().ok()? })
+    let (first, length) = (first?, length.try_into().ok()?);
+    (start < end).then_some(Extent { first, start, end, length, seqs })
 }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use midge_storage::disk::{Disk, Operation, Simulated};
+use midge_storage::disk::{Buffer, Disk, Operation, Simulated};
+use midge_storage::frame::{FileHeader, FileKind};
 use midge_storage::{Change, Read, StreamSeq, Tuning};
 
 use crate::rig::{self, Event, Rig, Setup};
@@ -76,6 +77,28 @@ fn a_flipped_bit_in_a_block_costs_the_messages_around_it() {
     assert_eq!(rig.read(stream, 1500), None);
     assert!(rig.events.iter().any(|event| matches!(event, Event::Removed(StreamSeq(1500)))));
     assert!(rig.shards[0].lost(stream.1).bytes > 0);
+    let (lost, _) = losses(disk, COUNT);
+    assert!(lost.contains(&1500) && lost.len() <= PAGEFUL, "{lost:?}");
+}
+
+#[test]
+fn a_run_that_differs_from_its_index_is_damaged_whatever_its_checksum() {
+    let disk = stopped();
+    let (path, _) = find(&disk, &rig::body(1500));
+    disk.tamper(&path, |file| {
+        let framing = FileHeader::decode(file, FileKind::Block).unwrap().framing();
+        let mut forged = Buffer::default();
+        forged.extend(&file[..FileHeader::LENGTH]);
+        for record in framing.records(file, FileHeader::LENGTH as u64) {
+            let mut run = record.unwrap().bytes.into_owned();
+            if memchr::memmem::find(&run, &rig::body(1500)).is_some() {
+                // Its first sequence.
+                run[..8].copy_from_slice(&1_u64.to_le_bytes());
+            }
+            framing.append(&mut forged, &[&run]);
+        }
+        file[..forged.len()].copy_from_slice(&forged);
+    });
     let (lost, _) = losses(disk, COUNT);
     assert!(lost.contains(&1500) && lost.len() <= PAGEFUL, "{lost:?}");
 }
