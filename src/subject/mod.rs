@@ -45,6 +45,13 @@ pub fn is_literal(subject: &[u8]) -> bool {
     tokens(subject).all(|token| !matches!(token, [] | ANY | REST))
 }
 
+/// Whether it would be one word of a control line.
+#[inline]
+pub fn is_word(subject: &[u8]) -> bool {
+    // Without an early exit, so that it is vectorised.
+    !subject.iter().fold(false, |is_cut, byte| is_cut | matches!(byte, b' ' | b'\t' | b'\n'))
+}
+
 /// Whether a gateway would take it for an answer that a server has addressed. No user may name one.
 pub fn is_gateways_own(subject: &[u8]) -> bool {
     subject.starts_with(b"_GR_.") || subject.starts_with(b"$GR.")

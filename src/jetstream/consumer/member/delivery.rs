@@ -14,6 +14,7 @@ use crate::jetstream::consumer::state::{Entry, Position};
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Facts;
 use crate::protocol::Message;
+use crate::subject::is_word;
 
 /// Why deliveries have stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,14 +155,9 @@ impl Consumer {
         if let Some(until) = self.pace.pause(stored, size, world.now) {
             return Err(Halt::Paced(until));
         }
-        let to = |subject| Message {
-            subject,
-            shown: stored.subject,
-            reply,
-            body,
-            headers_len,
-            owner: None,
-        };
+        // No publish stores another, but a store is input too, and must not break a client's frames.
+        let shown = if is_word(stored.subject) { stored.subject } else { b"" };
+        let to = |subject| Message { subject, shown, reply, body, headers_len, owner: None };
         // A subscriber can be there and yet be denied the message. That counts as a delivery.
         match &mut self.outlet {
             Outlet::Pull(pulls) => {

@@ -32,6 +32,8 @@ pub struct Recorder {
     pub answers: Vec<Vec<u8>>,
     /// The ack subjects.
     pub deliveries: Vec<String>,
+    /// The subjects that those were shown under.
+    pub shown: Vec<Vec<u8>>,
     pub delivered_by: Option<Inlet>,
     pub is_full: bool,
 }
@@ -276,6 +278,7 @@ impl Host for Recorder {
     }
     fn deliver(&mut self, from: Inlet, _: AccountId, message: &Message) -> bool {
         self.delivered_by = Some(from);
+        self.shown.push(message.subject_shown().into());
         self.deliveries.push(String::from_utf8(message.reply.into()).unwrap());
         true
     }

@@ -47,6 +47,16 @@ fn a_delivery_goes_ahead_of_the_disk_and_a_confirmation_follows_it() {
 }
 
 #[test]
+fn a_stored_subject_that_would_break_a_frame_is_not_shown() {
+    let mut bench = Bench::new(1, Retention::Limits);
+    bench.add("C", json!({}));
+    bench.store(&["a", "a b", "a\tb", "a 1 0\r\n\r\nPING"]);
+    bench.send(PULL, "4");
+    bench.settle();
+    assert_eq!(bench.host.shown, [b"a", b"r", b"r", b"r"]);
+}
+
+#[test]
 fn while_writes_fail_nothing_is_confirmed_and_afterwards_all_is_written() {
     let mut bench = filled(Retention::WorkQueue);
     fail_writes(&bench, 1.0);
