@@ -10,16 +10,6 @@ use midge_storage::*;
 /// How many messages come in one turn.
 const TURN: usize = 100;
 
-struct Nobody;
-
-impl Observer for Nobody {
-    fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
-    fn removed(&mut self, _: StreamKey, _: Removal) {}
-    fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
-    fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
-    fn readable(&mut self, _: StreamKey) {}
-}
-
 /// A stream in memory, whose messages go to its subjects in turn.
 struct Stream {
     storage: Storage,

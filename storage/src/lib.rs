@@ -35,7 +35,7 @@ pub use recovery::{
 };
 pub use root::Root;
 pub use store::{
-    AnnexKey, Durability, Failure, Lost, Observer, Pace, Read, Removal, Settings, Storage, Stored,
-    StreamKey, Supply,
+    AnnexKey, Durability, Failure, Lost, Nobody, Observer, Pace, Read, Removal, Settings, Storage,
+    Stored, StreamKey, Supply,
 };
 pub use tuning::Tuning;

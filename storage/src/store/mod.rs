@@ -28,7 +28,8 @@ use self::replica::{Proposers, Writers};
 use self::snapshot::Exports;
 pub(crate) use self::stream::{Annex, Applier, Files, Stream};
 pub use self::types::{
-    AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Settings, Stored, StreamKey,
+    AnnexKey, Durability, Failure, Lost, Nobody, Observer, Read, Removal, Settings, Stored,
+    StreamKey,
 };
 #[cfg(doc)]
 use crate::Change;

@@ -8,7 +8,8 @@ use slab::Slab;
 use super::queue::{Entry, Kind, Queue};
 use super::snapshot::{Snapshots, Transfers};
 use super::{
-    AnnexKey, Durability, Failure, Lost, Observer, Read, Removal, Replica, Stored, StreamKey,
+    AnnexKey, Durability, Failure, Lost, Nobody, Observer, Read, Removal, Replica, Stored,
+    StreamKey,
 };
 use crate::blocks::{self, BlockFile, Cache, Shelf};
 use crate::memory::Bodies;
@@ -358,14 +359,4 @@ impl Effects for Eraser<'_> {
         }
         keeper.released(seq, size);
     }
-}
-
-pub(super) struct Nobody;
-
-impl Observer for Nobody {
-    fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
-    fn removed(&mut self, _: StreamKey, _: Removal) {}
-    fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
-    fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
-    fn readable(&mut self, _: StreamKey) {}
 }

@@ -125,3 +125,14 @@ pub trait Observer {
     /// A replica has gone for good, and its key is free.
     fn discarded(&mut self, _stream: StreamKey) {}
 }
+
+/// For whoever need not hear of anything.
+pub struct Nobody;
+
+impl Observer for Nobody {
+    fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
+    fn removed(&mut self, _: StreamKey, _: Removal) {}
+    fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
+    fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
+    fn readable(&mut self, _: StreamKey) {}
+}

@@ -17,8 +17,7 @@ use midge_raft::{
 use midge_storage::disk::Simulated;
 use midge_storage::log::Health;
 use midge_storage::{
-    AnnexKey, Append, Change, Durability, Failure, Observer, Removal, Settings, Storage, Stored,
-    StreamKey, StreamSeq, Time, recover_with,
+    Append, Change, Durability, Nobody, Settings, Storage, StreamKey, StreamSeq, Time, recover_with,
 };
 
 use super::script::{Script, digit, script, step};
@@ -236,7 +235,7 @@ impl Node {
     /// Returns whether it has more to do at once.
     fn turn(&mut self, now: Duration, next_id: &mut u64) -> bool {
         let Self { host, hands, opening, .. } = self;
-        hands.storage.poll(now, &mut Unheard);
+        hands.storage.poll(now, &mut Nobody);
         while let Some((_, is_flushed)) = hands.storage.next_written() {
             match opening.take() {
                 Some(id) => host.open(GROUP, Saved::blank(id)).unwrap(),
@@ -307,14 +306,4 @@ impl Machine for Hands {
         self.is_spoiled |= !has_started && self.storage.is_astray(self.key);
         has_started
     }
-}
-
-struct Unheard;
-
-impl Observer for Unheard {
-    fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
-    fn removed(&mut self, _: StreamKey, _: Removal) {}
-    fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
-    fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
-    fn readable(&mut self, _: StreamKey) {}
 }

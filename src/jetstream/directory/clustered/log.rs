@@ -167,21 +167,9 @@ mod tests {
     use std::time::Duration;
 
     use midge_storage::disk::Simulated;
-    use midge_storage::{
-        AnnexKey, Durability, Failure, Observer, Removal, Settings, Stored, recover,
-    };
+    use midge_storage::{Durability, Nobody, Settings, recover};
 
     use super::*;
-
-    struct Nobody;
-
-    impl Observer for Nobody {
-        fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
-        fn removed(&mut self, _: StreamKey, _: Removal) {}
-        fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
-        fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
-        fn readable(&mut self, _: StreamKey) {}
-    }
 
     /// Has those of three records, each of the group with its sequence.
     fn replica(seqs: &[u64], storage: &mut Storage) -> StreamKey {

@@ -9,11 +9,10 @@ use super::gathering::Erase;
 use crate::log::{Entry, EntryKind, Health, Part};
 use crate::state::{Applied, Budget};
 use crate::store::committing::NO_ANNEX;
-use crate::store::stream::Nobody;
 use crate::store::{
     Annex, AnnexKey, Applier, Durability, Kind, Observer, Storage, Stream, StreamKey,
 };
-use crate::{Change, StreamSeq, Tuning};
+use crate::{Change, Nobody, StreamSeq, Tuning};
 
 pub(crate) enum Work {
     Entry {

@@ -4,9 +4,8 @@ use super::format::{Bookmark, Cursor, Step, Summary};
 use crate::fields::unseal;
 use crate::log::{Health, Part};
 use crate::state::{Applied, Budget};
-use crate::store::stream::Nobody;
 use crate::store::{Applier, Kind, Stream};
-use crate::{Change, Durability, Observer, Storage, StreamKey, rare};
+use crate::{Change, Durability, Nobody, Observer, Storage, StreamKey, rare};
 
 /// How many bytes cost as much to copy as a message does to remove.
 const BYTES_PER_WORK: usize = 64;

@@ -5,23 +5,10 @@ use std::time::Instant;
 
 use midge_storage::disk::Blocking;
 use midge_storage::jobs::block_on;
-use midge_storage::{
-    AnnexKey, Change, Durability, Failure, Limits, Observer, Removal, Settings, Storage, Stored,
-    StreamKey, StreamSeq, recover,
-};
+use midge_storage::{Change, Durability, Limits, Nobody, Settings, Storage, StreamSeq, recover};
 
 use super::*;
 use crate::support::{Kind, Launch, assert_contains, get};
-
-struct Deaf;
-
-impl Observer for Deaf {
-    fn stored(&mut self, _: StreamKey, _: &Stored, _: StreamSeq) {}
-    fn removed(&mut self, _: StreamKey, _: Removal) {}
-    fn settled(&mut self, _: StreamKey, _: Result<u64, Failure>) {}
-    fn annex_settled(&mut self, _: StreamKey, _: AnnexKey, _: Result<(), Failure>) {}
-    fn readable(&mut self, _: StreamKey) {}
-}
 
 /// Starts a server on a store with an empty stream for each description.
 fn start_with(descriptions: &[String], config: &str) -> Server {
@@ -36,7 +23,7 @@ fn start_with(descriptions: &[String], config: &str) -> Server {
     storage.close();
     let start = Instant::now();
     eventually("the store to close", || {
-        storage.poll(start.elapsed(), &mut Deaf);
+        storage.poll(start.elapsed(), &mut Nobody);
         storage.submit(start.elapsed());
         storage.is_closed()
     });
