@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use midge_shards::ShardId;
+use midge_storage::log::{Health, Point};
 use midge_storage::{StreamImage, rare};
 
 use super::api::Moment;
@@ -200,11 +201,20 @@ fn label(image: &StreamImage) -> Option<Label> {
 /// the earlier was discarded, which has then lost its last step, and knows that.
 fn successors(images: &[StreamImage]) -> BTreeSet<usize> {
     let mut places = Vec::from_iter(0..images.len());
-    places.sort_by_key(|&at| (images[at].health(), Reverse(images[at].index().last_seq())));
+    places.sort_by_key(|&at| {
+        let image = &images[at];
+        Reverse(merit(image.health(), image.applied(), image.index().messages()))
+    });
     let mut groups = BTreeSet::new();
     let group = |label: Label| (label.kind != Kind::Metadata).then_some(label.group);
     places.retain(|&at| label(&images[at]).is_some_and(|label| groups.insert(group(label))));
     places.into_iter().collect()
+}
+
+/// Damage to a checkpoint impairs every replica, so how far one is impaired says nothing. At the
+/// same entry, the one that was discarded has lost its blocks.
+fn merit(health: Option<Health>, applied: Point, messages: u64) -> impl Ord {
+    (health == Some(Health::Sound), applied.term, applied.index, messages)
 }
 
 /// Gives each stream a charter, but for those that were never made as far as any client knows.
@@ -256,4 +266,25 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
         )
     }));
     (chartered, stillborn)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_that_was_discarded_never_displaces_its_successor() {
+        use Health::{Broken, Forgetful, Sound};
+        let of =
+            |(health, term, index, messages)| merit(Some(health), Point { index, term }, messages);
+        for (successor, discarded) in [
+            ((Sound, 0, 0, 0), (Forgetful, 2, 9, 5)),
+            ((Broken, 2, 9, 5), (Broken, 2, 9, 0)),
+            ((Broken, 2, 10, 0), (Broken, 2, 9, 0)),
+            ((Broken, 2, 10, 3), (Forgetful, 2, 9, 5)),
+            ((Broken, midge_raft::ERA, 3, 0), (Broken, 2, 9, 5)),
+        ] {
+            assert!(of(successor) > of(discarded), "{successor:?} {discarded:?}");
+        }
+    }
 }

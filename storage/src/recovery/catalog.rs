@@ -60,11 +60,13 @@ pub(super) struct RecordedShelf {
 }
 
 impl Catalog {
+    /// `has_logs` if the store's format shows that it has had replicas.
     pub async fn read(
         disk: &dyn Disk,
         path: &Path,
         listing: &Listing,
         keys: &Keyring,
+        has_logs: bool,
         damage: &mut Vec<String>,
     ) -> io::Result<Self> {
         let mut catalog = Self::default();
@@ -122,17 +124,17 @@ impl Catalog {
                 catalog.add(record, opening);
             }
         }
-        catalog.disown(&doubtful);
+        if has_logs || catalog.streams.values().any(|stream| stream.replica.is_some()) {
+            catalog.disown(&doubtful);
+        }
         Ok(catalog)
     }
 
     /// Damage has taken the record that would say whether these are replicas. With its description
     /// one would pass for a stream that is yet to join the cluster, and come back once it is deleted.
     fn disown(&mut self, doubtful: &BTreeSet<u64>) {
-        if self.streams.values().any(|stream| stream.replica.is_some()) {
-            let streams = self.streams.iter_mut().filter(|(asset, _)| doubtful.contains(asset));
-            streams.filter(|(_, it)| it.replica.is_none()).for_each(|(_, it)| it.describe.clear());
-        }
+        let streams = self.streams.iter_mut().filter(|(asset, _)| doubtful.contains(asset));
+        streams.filter(|(_, it)| it.replica.is_none()).for_each(|(_, it)| it.describe.clear());
     }
 
     pub fn salt(&self, block: BlockName) -> Option<u64> {

@@ -46,7 +46,7 @@ pub async fn check(
     if mark.is_some_and(|mark| mark.former != Former::default()) {
         return Err(refusal(KeyError::Unfinished));
     }
-    let found = Found::read(disk, path, &keys, mark.is_some()).await?;
+    let found = Found::read(disk, path, &keys, mark.map(|mark| mark.version)).await?;
     if mark.is_none() && !found.is_used() {
         return Err(files::at(path, io::Error::new(ErrorKind::NotFound, "it holds no store")));
     }

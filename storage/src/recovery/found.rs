@@ -43,8 +43,9 @@ impl Found {
         disk: &dyn Disk,
         path: &Path,
         keys: &Keyring,
-        is_marked: bool,
+        marked_format: Option<u16>,
     ) -> io::Result<Self> {
+        let (is_marked, has_logs) = (marked_format.is_some(), marked_format == Some(format::LOGS));
         let mut damage = Vec::new();
         let listing = Listing::read(disk, path, &mut damage).await?;
         // Without the mark, only this keeps a block under another key from passing for damaged.
@@ -53,7 +54,7 @@ impl Found {
                 keys.admit(&header).map_err(|error| files::at(&block, error.into()))?;
             }
         }
-        let catalog = Catalog::read(disk, path, &listing, keys, &mut damage).await?;
+        let catalog = Catalog::read(disk, path, &listing, keys, has_logs, &mut damage).await?;
         let tails = Tails::read(disk, path, &catalog, keys, &mut damage).await?;
         let mut found = Self { listing, catalog, tails, damage };
         if !is_marked && found.is_used() {

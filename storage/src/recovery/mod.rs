@@ -28,7 +28,7 @@ use self::found::{Assembled, Found, unconverted};
 use crate::disk::Disk;
 use crate::frame::format;
 use crate::keys::Keyring;
-use crate::log::{Health, Saved};
+use crate::log::{Health, Point, Saved};
 use crate::root::JOURNALS;
 use crate::store::Stream;
 use crate::{Encryption, Index, Root, Tuning, files, journal};
@@ -57,6 +57,11 @@ impl StreamImage {
     /// As [`Storage::health`](crate::Storage::health).
     pub fn health(&self) -> Option<Health> {
         self.0.health()
+    }
+
+    /// The last entry of its log that it has applied, whatever its health.
+    pub fn applied(&self) -> Point {
+        self.0.log().map(|log| log.applied).unwrap_or_default()
     }
 
     /// As [`Storage::saved`](crate::Storage::saved).
@@ -101,7 +106,7 @@ pub async fn recover_with(
     let keys = Keyring::for_store(mark.as_ref(), encryption)
         .map_err(|error| files::at(path, error.into()))?;
     directory::furnish(disk, path).await?;
-    let mut found = Found::read(disk, path, &keys, mark.is_some()).await?;
+    let mut found = Found::read(disk, path, &keys, mark.map(|mark| mark.version)).await?;
 
     let (is_used, opening) = (found.is_used(), found.opening());
     let root = Root::new(path, tuning, opening, keys.converted(), lock);

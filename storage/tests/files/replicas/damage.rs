@@ -70,12 +70,9 @@ fn what_is_left_of_a_replica_never_passes_for_a_stream_without_a_log() {
         let disk = disk.crash();
         [base.clone(), base.with_extension("b")].iter().for_each(|it| disk.truncate(it, offset));
         let streams = disk.run(rig::recovery(&disk, Setup::default())).unwrap().streams;
-        let (replicas, others): (Vec<_>, Vec<_>) =
-            streams.iter().partition(|it| it.label().is_some());
-        if !replicas.is_empty() {
-            assert!(others.iter().all(|it| !it.is_described()), "cut at {offset}");
-            remnants += others.len();
-        }
+        let others = Vec::from_iter(streams.iter().filter(|it| it.label().is_none()));
+        assert!(others.iter().all(|it| !it.is_described()), "cut at {offset}");
+        remnants += others.len();
     }
     assert!(remnants > 0);
 }
