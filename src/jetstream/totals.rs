@@ -42,7 +42,7 @@ impl Claim {
     }
 
     pub fn shrink_to(&mut self, amount: usize) {
-        let less = self.amount.saturating_sub(amount);
+        let Some(less @ 1..) = self.amount.checked_sub(amount) else { return };
         self.total.0.fetch_sub(less, Relaxed);
         self.amount -= less;
     }

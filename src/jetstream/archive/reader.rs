@@ -13,7 +13,7 @@ const STEP_COST: usize = 64;
 /// For all readers together, as a few bytes of S2 can make one hold a large entry.
 pub const HELD_MAX: usize = 1 << 30;
 /// A pipe that has held more gives the memory back.
-const PIPE_KEPT: usize = 2 * s2::BLOCK_MAX;
+const PIPE_KEPT: usize = 2 << 20;
 
 pub struct Reader {
     packed: Pipe,
@@ -39,11 +39,15 @@ struct Pipe {
 
 impl Pipe {
     fn push(&mut self, more: &[u8]) {
-        if self.read >= self.unread().len() {
+        self.compact();
+        self.bytes.extend_from_slice(more);
+    }
+
+    fn compact(&mut self) {
+        if self.read > 0 && self.read >= self.unread().len() {
             self.bytes.drain(..std::mem::take(&mut self.read));
             self.bytes.shrink_to(PIPE_KEPT.max(2 * self.bytes.len()));
         }
-        self.bytes.extend_from_slice(more);
     }
 
     fn unread(&self) -> &[u8] {
@@ -59,8 +63,9 @@ impl Reader {
         Self { packed, plain, room, has_begun: false, form: Form::Unknown, body_max, claim }
     }
 
-    pub fn feed(&mut self, bytes: &[u8]) {
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<(), Flaw> {
         self.packed.push(bytes);
+        self.claim_memory()
     }
 
     /// What has been fed, and not yet unpacked.
@@ -80,16 +85,17 @@ impl Reader {
         take: impl FnOnce(Item) -> Result<(), Flaw>,
     ) -> Result<Option<usize>, Flaw> {
         let mut input = Cursor(self.plain.unread());
-        match self.form.read(&mut input, self.body_max) {
+        let cost = match self.form.read(&mut input, self.body_max) {
             Ok(item) => {
                 let length = self.plain.unread().len() - input.0.len();
                 item.map_or(Ok(()), take)?;
                 self.plain.read += length;
-                Ok(Some(STEP_COST + length))
+                Some(STEP_COST + length)
             }
-            Err(Flaw::Truncated) => self.unpack(),
-            Err(flaw) => Err(flaw),
-        }
+            Err(Flaw::Truncated) => self.unpack()?,
+            Err(flaw) => return Err(flaw),
+        };
+        self.claim_memory().map(|()| cost)
     }
 
     /// No more will come, and no step is left.
@@ -103,6 +109,8 @@ impl Reader {
     }
 
     fn unpack(&mut self) -> Result<Option<usize>, Flaw> {
+        self.plain.compact();
+        self.packed.compact();
         let packed = self.packed.unread();
         // Snappy's mark, which S2 takes too, differs from the fifth byte on.
         if !self.has_begun && packed.iter().zip(&s2::STREAM_MARK[..4]).any(|(a, b)| a != b) {
@@ -115,9 +123,15 @@ impl Reader {
         self.plain.push(plain);
         self.packed.read += length;
         self.has_begun = true;
-        let held = self.packed.bytes.len() + self.plain.bytes.len() + self.room.len();
+        Ok(Some(cost))
+    }
+
+    fn claim_memory(&mut self) -> Result<(), Flaw> {
+        let buffers = [&self.packed.bytes, &self.plain.bytes, &self.room].map(Vec::capacity);
+        let parsed = if let Form::Tar(tar) = &self.form { tar.held() } else { 0 };
+        let held = buffers.iter().sum::<usize>() + parsed;
         self.claim.shrink_to(held);
-        if self.claim.grow_to(held, HELD_MAX) { Ok(Some(cost)) } else { Err(Flaw::Crowded) }
+        if self.claim.grow_to(held, HELD_MAX) { Ok(()) } else { Err(Flaw::Crowded) }
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Flaw;
 use crate::jetstream::StreamState;
 use crate::jetstream::api::{ApiError, Call, Verb};
 use crate::jetstream::config::{StreamConfig, check_level};
@@ -58,4 +59,8 @@ pub fn invite(call: Call, outcome: Result<(), ApiError>, world: &mut World) {
 
 pub fn failed(why: impl std::fmt::Display) -> ApiError {
     ApiError::new(500, 10062, format!("restore failed: {why}"))
+}
+
+pub(super) fn refused(flaw: Flaw) -> ApiError {
+    failed(format_args!("the archive is refused: {flaw}"))
 }

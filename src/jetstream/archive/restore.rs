@@ -12,9 +12,9 @@ use std::time::Duration;
 use midge_shards::Instant;
 use midge_storage::{StreamKey, rare};
 
-use super::request::failed;
+use super::request::{failed, refused};
 use super::upload::Upload;
-use super::{Flaw, Loader, Rules};
+use super::{Loader, Rules};
 use crate::accounts::AccountId;
 use crate::jetstream::Inlet;
 use crate::jetstream::api::ApiError;
@@ -243,7 +243,6 @@ impl Restore {
         let account = tier.ok_or(ApiError::NOT_ENABLED)?;
         let rules = Rules { charter, server: world.limits, account, now: world.time };
         let uses_disk = charter.config.storage == StorageKind::File;
-        let refusal = |flaw: Flaw| failed(format_args!("the archive is refused: {flaw}"));
 
         let mut spent = 0;
         self.deadline = loop {
@@ -254,13 +253,13 @@ impl Restore {
                 break world.now + CHECK_INTERVAL;
             }
             let step = upload.reader.step(|item| loader.take(item, &rules, cx.storage));
-            if let Some(cost) = step.map_err(refusal)? {
+            if let Some(cost) = step.map_err(refused)? {
                 spent += cost;
                 continue;
             }
             upload.acknowledge(world);
             if upload.is_complete() {
-                upload.reader.finish().map_err(refusal)?;
+                upload.reader.finish().map_err(refused)?;
                 loader.finish(charter, cx.storage);
                 self.stage = Stage::Flushing;
                 break Instant::ZERO;

@@ -56,6 +56,12 @@ impl Tar {
         matches!(self.entry, Entry::End(zeroes) if zeroes >= 2 * PAGE)
     }
 
+    /// The bytes that it keeps of earlier input.
+    pub fn held(&self) -> usize {
+        let index = if let Entry::Index(index) = &self.entry { index.held() } else { 0 };
+        index + self.removals.held() + self.consumer.as_ref().map_or(0, |(_, config)| config.len())
+    }
+
     pub fn read<'a>(
         &mut self,
         input: &mut Cursor<'a>,

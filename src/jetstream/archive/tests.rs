@@ -160,7 +160,7 @@ fn read(archive: &[u8], random: &mut Rng) -> Result<Contents, Flaw> {
         loader.take(item, &rules, &mut storage)
     };
     for chunk in archive.chunks(1 << random.u8(2..14)) {
-        reader.feed(chunk);
+        reader.feed(chunk)?;
         while reader.step(&mut take)?.is_some() {}
     }
     reader.finish().map(|()| found)
@@ -264,29 +264,41 @@ fn each_refusal_names_its_cause() {
     }
 }
 
+fn feed(reader: &mut Reader, archive: &[u8]) -> Result<(), Flaw> {
+    for chunk in archive.chunks(4096) {
+        reader.feed(chunk)?;
+        while reader.step(|_| Ok(()))?.is_some() {}
+    }
+    Ok(())
+}
+
 #[test]
 fn readers_share_a_bound_on_what_they_hold() {
     let (held, random) = (Total::default(), &mut Rng::with_seed(0));
-    let _others = held.claim(HELD_MAX - (1 << 20), HELD_MAX).unwrap();
-    let state = [&b"state.json{\"last_seq\":1"[..], &[b' '; 400 << 10], b"}"].concat();
+    // A buffer that has doubled may be half empty, so there is room for one of these, and not two.
+    let (length, room) = (5 << 20, 10 << 20);
+    let _others = held.claim(HELD_MAX - room, HELD_MAX).unwrap();
+    let state = [&b"state.json{\"last_seq\":1"[..], &vec![b' '; length], b"}"].concat();
     let head = numbers(&[10, 0, 0, 0, state.len() as u64 - 10]);
     let unfinished = pack(&[records::MAGIC, &head, &state[..state.len() - 1]].concat(), random);
-    let feed = |reader: &mut Reader, archive: &[u8]| {
-        for chunk in archive.chunks(4096) {
-            reader.feed(chunk);
-            while reader.step(|_| Ok(()))?.is_some() {}
-        }
-        Ok(())
-    };
-    let mut readers = [(); 4].map(|()| Reader::new(BODY_MAX, &held));
-    let outcomes = Vec::from_iter(readers[..3].iter_mut().map(|it| feed(it, &unfinished)));
-    assert_eq!(outcomes, [Ok(()), Ok(()), Err(Flaw::Crowded)]);
+    let [mut first, mut second, mut third] = [(); 3].map(|()| Reader::new(BODY_MAX, &held));
+    assert_eq!(feed(&mut first, &unfinished), Ok(()));
+    assert_eq!(feed(&mut second, &unfinished), Err(Flaw::Crowded));
 
     // One that is done with its entry makes room, and so does one that has ended.
-    let [mut first, _second, third, mut fourth] = readers;
-    drop(third);
-    for rest in [b"}", b"\0"] {
-        assert_eq!(feed(&mut first, &pack(rest, random)), Ok(()));
-    }
-    assert_eq!(feed(&mut fourth, &unfinished), Ok(()));
+    drop(second);
+    assert_eq!(feed(&mut first, &pack(b"}", random)), Ok(()));
+    assert_eq!(feed(&mut third, &unfinished), Ok(()));
+}
+
+#[test]
+fn the_bound_counts_what_waits_to_be_unpacked_and_what_a_tar_keeps() {
+    let (held, random) = (Total::default(), &mut Rng::with_seed(0));
+    let _others = held.claim(HELD_MAX - (1 << 20), HELD_MAX).unwrap();
+    let zeroes = vec![0; 2 << 20];
+    assert_eq!(Reader::new(BODY_MAX, &held).feed(&zeroes), Err(Flaw::Crowded));
+
+    let index = entry("msgs/index.db", &[&[11, 4][..], &zeroes].concat());
+    let tar = pack(&[entry("meta.inf", br#"{"name":"S"}"#), index].concat(), random);
+    assert_eq!(feed(&mut Reader::new(BODY_MAX, &held), &tar), Err(Flaw::Crowded));
 }

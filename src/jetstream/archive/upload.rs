@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use super::Invitation;
 use super::reader::Reader;
-use super::request::failed;
+use super::request::{failed, refused};
 use crate::accounts::AccountId;
 use crate::jetstream::api::{ApiError, Moment, advise};
 use crate::jetstream::context::World;
@@ -86,10 +86,7 @@ impl Upload {
         }
         self.is_complete = chunk.is_empty();
         self.bytes += chunk.len() as u64;
-        if is_wanted {
-            self.reader.feed(chunk);
-        }
-        Ok(())
+        if is_wanted { self.reader.feed(chunk).map_err(refused) } else { Ok(()) }
     }
 
     /// Gives back its memory, while its client waits to be told why it has failed.

@@ -66,7 +66,7 @@ pub fn run(script: Script) {
 fn items(archive: &[u8], piece: usize) -> Option<usize> {
     let (mut reader, mut count) = (Reader::new(1 << 16, &Total::default()), 0);
     for bytes in archive.chunks(piece) {
-        reader.feed(bytes);
+        reader.feed(bytes).ok()?;
         let mut tally = |_: crate::jetstream::archive::Item| {
             count += 1;
             Ok(())

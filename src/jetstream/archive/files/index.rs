@@ -4,7 +4,7 @@
 //! last block's last record, and a checksum of its own. It is written only now and then.
 
 use std::ops::RangeInclusive;
-use std::{iter, vec};
+use std::{iter, mem, vec};
 
 use highway::{HighwayHash, HighwayHasher};
 use midge_storage::{StreamSeq, Time};
@@ -85,6 +85,10 @@ impl IndexReader {
         self.hasher.append(taken);
         self.left -= taken.len() as u64;
         Ok(())
+    }
+
+    pub fn held(&self) -> usize {
+        self.rest.capacity()
     }
 
     /// For a whole file that is at hand.
@@ -191,6 +195,12 @@ impl Index {
     }
 }
 
+impl Removals {
+    pub fn held(&self) -> usize {
+        self.gaps.len() * size_of::<Gap>()
+    }
+}
+
 impl Iterator for Removals {
     type Item = Item<'static>;
 
@@ -198,7 +208,8 @@ impl Iterator for Removals {
         let removed = |first, last| Some(Item::Removed(StreamSeq(first)..=StreamSeq(last)));
         if self.bits.1 == 0 {
             match self.gaps.next() {
-                None => return self.last.take().map(|(seq, time)| Item::Reached(seq, time)),
+                // That frees the gaps' room too.
+                None => return mem::take(self).last.map(|(seq, time)| Item::Reached(seq, time)),
                 Some(Gap::Run(run)) => return removed(*run.start(), *run.end()),
                 Some(Gap::Bits(base, bits)) => self.bits = (base, bits),
             }
