@@ -71,7 +71,7 @@ impl Consumer {
         if let Outlet::Pull(pulls) = &mut self.outlet {
             pulls.prune(self.sender, world);
             let config = self.state.config();
-            if pulls.len() > 0 {
+            if pulls.len() > 0 || !self.lobby.is_empty() {
                 self.activity.touch(world.now);
             } else if let Some(due) = self.state.pending().iter().map(|it| due(it, config)).max() {
                 let end = due.after(config.inactive_threshold.positive().unwrap_or_default());

@@ -1,5 +1,7 @@
 //! Requests for messages, answers to flow control, and the host's signals.
 
+use midge_storage::StreamKey;
+
 use super::{Consumer, Outlet, Turn};
 use crate::jetstream::Signal;
 use crate::jetstream::api::needs_higher_level;
@@ -9,6 +11,7 @@ use crate::jetstream::consumer::request::Request;
 use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::{Status, inbox_of};
 use crate::jetstream::context::{Context, World};
+use crate::jetstream::groups::Barrier;
 use crate::protocol::Message;
 use crate::subject::tokens;
 
@@ -51,28 +54,32 @@ impl Consumer {
         cx: &mut Context,
     ) {
         self.activity.touch(cx.world.now);
-        let key = self.journal.group().and_then(|group| cx.groups.key(group));
-        let outcome = match key.map(|key| (key, cx.groups.barrier(key))) {
-            Some((_, None)) => Err(Status::LeadershipChange),
-            Some((key, Some(it))) if !self.lobby.is_empty() || !cx.groups.has_passed(key, it) => {
-                if self.lobby.enter(it, inbox, payload) {
-                    Ok(())
-                } else {
-                    Err(Status::TooManyWaiting)
-                }
-            }
-            _ => self.try_admit(inbox, payload, turn, cx),
-        };
+        let outcome = self.barrier_to_await(cx).and_then(|barrier| match barrier {
+            None => self.try_admit(inbox, payload, turn, cx),
+            Some(barrier) if self.lobby.enter(barrier, inbox, payload) => Ok(()),
+            Some(_) => Err(Status::TooManyWaiting),
+        });
         if let Err(status) = outcome {
             self.sender.status(inbox, status, &mut cx.world);
         }
     }
 
+    /// `None` if a pull that comes now need not wait in the lobby.
+    fn barrier_to_await(&self, cx: &mut Context) -> Result<Option<Barrier>, Status<'static>> {
+        let Some(key) = self.replica(cx) else { return Ok(None) };
+        let barrier = cx.groups.barrier(key).ok_or(Status::LeadershipChange)?;
+        let may_pass = self.lobby.is_empty() && cx.groups.has_passed(key, barrier);
+        Ok((!may_pass).then_some(barrier))
+    }
+
+    /// `None` on a standalone server.
+    fn replica(&self, cx: &Context) -> Option<StreamKey> {
+        cx.groups.key(self.journal.group()?)
+    }
+
     /// Admits the pulls whose wait in the lobby is over. Returns whether some are left for next turn.
     pub(super) fn admit_confirmed(&mut self, turn: &mut Turn, cx: &mut Context) -> bool {
-        let Some(key) = self.journal.group().and_then(|group| cx.groups.key(group)) else {
-            return false;
-        };
+        let Some(key) = self.replica(cx) else { return false };
         while self.lobby.barrier().is_some_and(|barrier| cx.groups.has_passed(key, barrier)) {
             if turn.spend().is_err() {
                 return true;

@@ -83,15 +83,7 @@ impl Errands {
     }
 
     pub fn add(&mut self, group: GroupId, after: u64, asker: Asker, now: Instant) {
-        self.0.push_back(Errand {
-            group,
-            after,
-            hops: 0,
-            until: now + PATIENCE,
-            asker,
-            place: None,
-            taken: None,
-        });
+        self.0.push_back(Errand::new(group, after, asker, now));
     }
 
     pub fn abandon(&mut self, group: GroupId, now: Instant) {
@@ -115,16 +107,7 @@ impl Errands {
             Question::Listing { server, number } => Some(Asker::Listing { server, number }),
             Question::Census { server, number } => Some(Asker::Census { server, number }),
         };
-        let until = world.now + PATIENCE;
-        self.0.extend(asker.map(|asker| Errand {
-            group,
-            after,
-            hops,
-            until,
-            asker,
-            place: None,
-            taken: None,
-        }));
+        self.0.extend(asker.map(|it| Errand { hops, ..Errand::new(group, after, it, world.now) }));
     }
 
     /// What a deposed leader has taken counts for nothing.
@@ -148,6 +131,10 @@ impl Errands {
 }
 
 impl Errand {
+    fn new(group: GroupId, after: u64, asker: Asker, now: Instant) -> Self {
+        Self { group, after, hops: 0, until: now + PATIENCE, asker, place: None, taken: None }
+    }
+
     fn steps_down(&self) -> bool {
         matches!(&self.asker, Asker::Call(call) if matches!(verb_of(call), ConsumerVerb::StepDown(_)))
     }
