@@ -21,22 +21,40 @@ const PARCEL_BYTES: usize = PARCEL_CHUNKS * LARGE;
 
 #[derive(Default)]
 pub struct ChunkPool {
-    small: Vec<Box<[u8]>>,
-    large: Vec<Box<[u8]>>,
+    small: Shelf,
+    large: Shelf,
+}
+
+#[derive(Default)]
+struct Shelf {
+    buffers: Vec<Box<[u8]>>,
+    /// So many, from the bottom, have lain there since the last trim.
+    untouched: usize,
 }
 
 impl ChunkPool {
-    fn shelf(&mut self, size: usize) -> &mut Vec<Box<[u8]>> {
+    /// Frees the chunks that nothing has needed since the last call.
+    pub fn trim(&mut self) {
+        for Shelf { buffers, untouched } in [&mut self.small, &mut self.large] {
+            buffers.drain(..*untouched);
+            *untouched = buffers.len();
+        }
+    }
+
+    fn shelf(&mut self, size: usize) -> &mut Shelf {
         if size == SMALL { &mut self.small } else { &mut self.large }
     }
 
     fn take(&mut self, size: usize) -> Box<[u8]> {
-        self.shelf(size).pop().unwrap_or_else(|| vec![0; size].into())
+        let Shelf { buffers, untouched } = self.shelf(size);
+        let buffer = buffers.pop();
+        *untouched = buffers.len().min(*untouched);
+        buffer.unwrap_or_else(|| vec![0; size].into())
     }
 
     fn give(&mut self, chunk: Chunk) {
         if let Chunk::Pooled { buffer, .. } = chunk {
-            let shelf = self.shelf(buffer.len());
+            let shelf = &mut self.shelf(buffer.len()).buffers;
             if shelf.len() * buffer.len() < POOL_BYTES {
                 shelf.push(buffer);
             }
@@ -342,6 +360,20 @@ mod tests {
         let payload = Bytes::from(vec![7; PARCEL_BYTES / 3 + 1]);
         (0..50).for_each(|_| output.append_shared(&mut pool, &payload));
         assert_eq!(output.take_parcel(&mut pool).unwrap().slices().len(), 3);
+    }
+
+    #[test]
+    fn a_pool_keeps_only_what_has_lately_been_needed() {
+        let mut pool = ChunkPool::default();
+        let kept = [20, 3, 3, 0].map(|count| {
+            let buffers = Vec::from_iter((0..count).map(|_| pool.take(LARGE)));
+            for buffer in buffers {
+                pool.give(Chunk::Pooled { buffer, start: 0, end: 0 });
+            }
+            pool.trim();
+            pool.large.buffers.len()
+        });
+        assert_eq!(kept, [20, 3, 3, 0]);
     }
 
     #[test]

@@ -78,8 +78,8 @@ pub struct Clients {
     pub(super) tracing: bool,
     /// The clients have been told of lame duck mode.
     pub(super) are_warned: bool,
-    /// The server is stopping, and reads no more from them.
-    pub are_ignored: bool,
+    /// The server is stopping, and reads no more from clients or links.
+    pub is_input_stopped: bool,
     /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
     /// It measures what a publisher has cost.
     pub work: u64,
@@ -132,7 +132,7 @@ impl Clients {
             timers: Timers::default(),
             tracing: false,
             are_warned: false,
-            are_ignored: false,
+            is_input_stopped: false,
             work: 0,
             withdrawing: Vec::new(),
             leaves: Vec::new(),
@@ -159,6 +159,11 @@ impl Clients {
         self.links.begin_turn(now, wall_clock, self.tracing);
         self.unheard.begin_turn(now);
         self.counters.turns += 1;
+    }
+
+    pub fn trim(&mut self) {
+        self.outbox.pool.trim();
+        self.links.trim();
     }
 
     pub fn admit(&mut self, socket: SocketId, arrival: Arrival) {

@@ -41,7 +41,7 @@ impl Clients {
                 _ => continue,
             }
             // Its PONG may be among the input that we are holding back, or dropping.
-            if link.paused || self.are_ignored {
+            if link.paused || self.is_input_stopped {
                 link.keepalive.saw_activity(self.now);
             }
             let was_held = link.pace.is_held();

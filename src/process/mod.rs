@@ -5,6 +5,7 @@ mod check;
 mod control;
 mod doctor;
 mod files;
+mod heap;
 mod import;
 mod log;
 mod ports_file;

@@ -5,14 +5,14 @@ use std::error::Error;
 use std::process::{self, ExitCode};
 use std::{io, panic, thread};
 
-use crossbeam_channel::{Receiver, at, never, select};
+use crossbeam_channel::{Receiver, at, never, select, tick};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::{error, info, warn};
 
 use super::log::Log;
 use super::reload::Running;
 use super::signals::{Signal, Signals};
-use super::{arguments, files, systemd};
+use super::{arguments, files, heap, systemd};
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
 use crate::options::Options;
 use crate::server::{LameDuck, Server};
@@ -82,6 +82,7 @@ fn attend(signals: &Receiver<Signal>, running: &mut Running) -> Result<(), Strin
     info!("Server is ready");
     systemd::serving();
     let mut duck: Option<LameDuck> = None;
+    let trims = tick(heap::TRIM_INTERVAL);
     loop {
         let alarm = duck.as_ref().map_or_else(never, |duck| at(duck.due));
         let goes_on = select! {
@@ -94,6 +95,10 @@ fn attend(signals: &Receiver<Signal>, running: &mut Running) -> Result<(), Strin
             }
             recv(fatal) -> cause => return Err(cause.expect("the server has its other end")),
             recv(alarm) -> _ => duck.as_mut().is_some_and(|duck| duck.advance(&running.server)),
+            recv(trims) -> _ => {
+                heap::trim();
+                true
+            }
         };
         if !goes_on {
             return Ok(());

@@ -19,7 +19,7 @@ use crate::protocol::Message;
 use crate::subject::Pattern;
 use crate::trace::Leg;
 
-/// Room that a batch may keep while it waits for a sleeping shard.
+/// Room that each of a batch's lists may always keep.
 const IDLE_CAPACITY: usize = 4096;
 /// A message weighs once for each delivery, since a batch is delivered whole whatever that comes to.
 /// Past this many they are surely to different sockets, whose writes must stay worth their cost.
@@ -371,11 +371,16 @@ impl Cargo for Crossing {
             || !self.mail.is_empty()
     }
 
-    fn trim(&mut self) {
-        self.changes.shrink_to(IDLE_CAPACITY / size_of::<ChangeRecord>());
-        self.names.shrink_to(IDLE_CAPACITY);
-        self.envelopes.shrink_to(IDLE_CAPACITY / size_of::<Envelope>());
-        self.bytes.shrink_to(IDLE_CAPACITY);
+    fn trim(&mut self, weight: usize) {
+        fn keep<T>(list: &mut Vec<T>, bytes: usize) {
+            list.shrink_to(bytes / size_of::<T>());
+        }
+        let bytes = weight.max(IDLE_CAPACITY);
+        keep(&mut self.changes, bytes);
+        keep(&mut self.names, bytes);
+        keep(&mut self.envelopes, bytes);
+        keep(&mut self.bytes, bytes);
+        keep(&mut self.memos, bytes);
     }
 
     fn clear(&mut self) {

@@ -4,6 +4,7 @@ use std::net::TcpStream;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use midge_shards::mesh::Port;
@@ -19,6 +20,9 @@ use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Cluster, JetStream, Share};
 use crate::monitor::{ShardReport, Visit};
 use crate::routing::Crossing;
+
+/// At the least, between two trims of the pools. A shard that sleeps is not woken for one.
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What other threads ask of a shard.
 pub enum Command {
@@ -138,6 +142,7 @@ impl Driver {
         let (mut askers, mut inspectors, mut stopper) = (Vec::new(), Vec::new(), None);
         let (mut visits, mut resigner) = (Vec::new(), None);
         let (mut awaiting_reap, mut awaiting_turn) = (Vec::new(), Vec::new());
+        let mut trim_at = Instant::ZERO;
         loop {
             for &step in &steps {
                 shard.step(step, &mut machine);
@@ -189,6 +194,10 @@ impl Driver {
             let deadline = if awaiting_turn.is_empty() { shard.deadline() } else { Instant::ZERO };
             machine.core.submit().await;
             let idle_from = Instant::now();
+            if idle_from >= trim_at {
+                shard.trim();
+                trim_at = idle_from + TRIM_INTERVAL;
+            }
             let mut idle_until = idle_from;
             if deadline > idle_from && !machine.core.has_completions() {
                 let spin_until =

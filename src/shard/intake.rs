@@ -16,14 +16,9 @@ pub struct Intake {
     waiting: Vec<(SocketId, Wait)>,
     /// Room for any one connection's input, out of its records and frames.
     plaintext: Vec<u8>,
-    stopped: bool,
 }
 
 impl Intake {
-    pub fn stop(&mut self) {
-        self.stopped = true;
-    }
-
     #[inline]
     pub fn take(
         &mut self,
@@ -32,13 +27,13 @@ impl Intake {
         input: Input,
         sockets: &impl Sockets,
     ) {
-        let Some(link) = dispatch.clients.get(socket).map(|client| &mut client.link) else {
-            if !self.stopped {
-                links::take_input(dispatch, socket, &input, sockets, &mut self.plaintext);
-            }
+        if dispatch.clients.is_input_stopped {
             return;
+        }
+        let Some(link) = dispatch.clients.get(socket).map(|client| &mut client.link) else {
+            return links::take_input(dispatch, socket, &input, sockets, &mut self.plaintext);
         };
-        if link.is_closing() || link.input_ended.is_some() || self.stopped {
+        if link.is_closing() || link.input_ended.is_some() {
             return;
         }
         let bytes = match &input {
@@ -73,7 +68,7 @@ impl Intake {
         queue.retain(|&(socket, wait)| {
             let is_over = wait.is_over(&dispatch.router.outbound.port);
             if is_over
-                && !self.stopped
+                && !dispatch.clients.is_input_stopped
                 && dispatch.clients.get(socket).is_some_and(|client| client.can_resume())
             {
                 let mut wait = dispatch.serve(socket, &[]);

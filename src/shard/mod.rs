@@ -232,8 +232,7 @@ impl<E: Edge> Shard<E> {
                 Word::Resign => self.streams.iter_mut().for_each(|it| it.jetstream.resign()),
                 Word::StopInput => {
                     links.stop();
-                    self.intake.stop();
-                    dispatch.clients.are_ignored = true;
+                    dispatch.clients.is_input_stopped = true;
                 }
                 Word::StopJetStream => self.streams.iter_mut().for_each(|it| it.jetstream.stop()),
                 Word::Stop => (self.stopping, self.must_close_all) = (true, true),
@@ -352,6 +351,12 @@ impl<E: Edge> Shard<E> {
         let streams = self.streams.as_ref().map(|streams| streams.deadline(&self.dispatch));
         let own = if has_work { Instant::ZERO } else { self.dispatch.deadline() };
         own.min(streams.unwrap_or(Instant::NEVER)).min(self.sessions.deadline(&self.dispatch))
+    }
+
+    /// Between turns. Frees the pooled room that has not been needed since the last call.
+    pub fn trim(&mut self) {
+        self.port().trim();
+        self.dispatch.clients.trim();
     }
 
     /// Between turns.

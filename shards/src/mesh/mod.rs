@@ -30,8 +30,8 @@ pub trait Cargo: Default {
     fn weight(&self) -> usize;
     /// Whether it is worth waking its destination for.
     fn is_urgent(&self) -> bool;
-    /// Frees spare room, before a long wait in a ring.
-    fn trim(&mut self);
+    /// Frees spare room, but for enough to take cargo of that weight.
+    fn trim(&mut self, weight: usize);
     fn clear(&mut self);
 }
 
@@ -90,6 +90,8 @@ pub struct Port<C> {
     stamp: Instant,
     opened: bool,
     spare: Vec<Handle<C>>,
+    /// Of the batches since the last trim.
+    heaviest: usize,
     read: Vec<Handle<C>>,
     to_wake: Vec<ShardId>,
 }
@@ -106,6 +108,7 @@ pub fn mesh<C: Cargo>(count: usize, sizing: Sizing) -> Vec<Port<C>> {
             stamp: Instant::ZERO,
             opened: false,
             spare: Vec::new(),
+            heaviest: 0,
             read: Vec::new(),
             to_wake: Vec::new(),
         })
@@ -166,6 +169,12 @@ impl<C: Cargo> Port<C> {
                 }
             }
         }
+    }
+
+    /// Frees the room in spare batches that none has needed since the last call.
+    pub fn trim(&mut self) {
+        let weight = std::mem::take(&mut self.heaviest);
+        self.spare.iter_mut().for_each(|batch| batch.cargo.trim(weight));
     }
 
     /// Takes what `source` has released, up to `horizon`.
@@ -229,6 +238,7 @@ impl<C: Cargo> Port<C> {
         batch.stamp = self.stamp;
         batch.cutoff = peer.cutoff;
         batch.charged = batch.cargo.weight() + BATCH_OVERHEAD;
+        self.heaviest = self.heaviest.max(batch.charged);
         peer.bytes_away += batch.charged;
         peer.batches_away += 1;
         batch.awaited = peer.bytes_away >= self.sizing.credit;
@@ -238,7 +248,8 @@ impl<C: Cargo> Port<C> {
         if batch.cargo.is_urgent() || backlog_is_large {
             self.to_wake.push(destination);
         } else {
-            batch.cargo.trim();
+            // It may wait long in the ring.
+            batch.cargo.trim(0);
         }
         peer.ours.out.push(batch);
     }

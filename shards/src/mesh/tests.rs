@@ -13,8 +13,8 @@ impl Cargo for Vec<u8> {
         self.iter().any(|&byte| byte != 0)
     }
 
-    fn trim(&mut self) {
-        self.shrink_to_fit();
+    fn trim(&mut self, weight: usize) {
+        self.shrink_to(weight);
     }
 
     fn clear(&mut self) {
@@ -75,6 +75,21 @@ mod single_threaded {
         assert_eq!(release(&mut b), [A]);
         a.reclaim();
         assert!(!a.is_overdrawn(B));
+    }
+
+    #[test]
+    fn a_spare_batch_keeps_only_the_room_that_has_lately_been_needed() {
+        let [mut a, mut b] = ports();
+        let kept = [(1, 9000), (2, 9000), (3, 10)].map(|(stamp, length)| {
+            push(&mut a, B, &vec![1; length], stamp);
+            release(&mut a);
+            read(&mut b, stamp);
+            release(&mut b);
+            a.reclaim();
+            a.trim();
+            a.spare[0].cargo.capacity()
+        });
+        assert_eq!(kept, [9000, 9000, 10 + BATCH_OVERHEAD]);
     }
 
     #[test]

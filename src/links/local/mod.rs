@@ -87,6 +87,10 @@ impl Links {
         (self.common.now, self.common.tracing) = (now, tracing);
     }
 
+    pub fn trim(&mut self) {
+        self.common.outbox.pool.trim();
+    }
+
     pub fn adopt_policy(&mut self, policy: Arc<Policy>) {
         self.common.limits = policy.options.limits.clone();
         self.world.policy = policy;
