@@ -77,6 +77,16 @@ impl Group {
             tracing::error!("Raft group {} has been founded again elsewhere", self.id);
             return self.give_up(Notice::Astray, cx);
         }
+        if self.is_contradicted_by(previous)
+            || entries.iter().any(|it| self.is_contradicted_by(it.point))
+        {
+            tracing::error!(
+                "Raft group {} has gone on without entries that it had committed",
+                self.id
+            );
+            rare!("a follower finds committed entries replaced");
+            return self.give_up(Notice::Astray, cx);
+        }
         // No leader lets so much go uncommitted, so it is our disk that is behind.
         let most = 2 * (cx.limits.unapplied + cx.limits.entry);
         if self.log().weight(self.applied()..previous.index) > most {
@@ -86,6 +96,14 @@ impl Group {
         let entries = entries.into_iter().map(to_raft).collect();
         let message = Message { index, log_term, commit, entries, ..Message::default() };
         self.step(leader, (MessageType::MsgAppend, self.raft.term), message, cx);
+    }
+
+    /// Whether a later leader has put its own entry in the place of a committed one. That takes a
+    /// quorum that has gone back in time, as to snapshots of its disks.
+    fn is_contradicted_by(&self, theirs: Point) -> bool {
+        let log = self.log();
+        theirs.index <= self.committed()
+            && log.point(theirs.index).unwrap_or(log.base()).term < theirs.term
     }
 
     pub(super) fn hear_beat(&mut self, leader: Peer, beat: Beat, cx: &mut Context) {

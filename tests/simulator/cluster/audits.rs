@@ -108,8 +108,17 @@ impl World {
             self.await_health()?;
         }
         self.crowd.restorer.ask(&connections(&mut self.site, server).auditor);
-        self.doze(PATIENCE)?;
-        let frames = std::mem::take(&mut connections(&mut self.site, server).auditor.frames);
+        // A direct get may wait for one repair after another.
+        let mut frames = Vec::new();
+        loop {
+            self.doze(PATIENCE)?;
+            let more = &mut connections(&mut self.site, server).auditor.frames;
+            let is_over = more.is_empty();
+            frames.append(more);
+            if is_over || self.crowd.restorer.is_answered(&frames) {
+                break;
+            }
+        }
         self.crowd.restorer.check(&frames)
     }
 }

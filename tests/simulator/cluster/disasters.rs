@@ -12,7 +12,7 @@ use tracing::info;
 
 use super::damage;
 use super::faults::{Mishap, VOUCHING};
-use super::mix::{Mix, Storm};
+use super::mix::{Cast, Mix, Storm};
 use super::register;
 use super::world::{PATIENCE, World, connections};
 use crate::simulator::jetstream::copies::{Asker, decoded, take_answers};
@@ -37,11 +37,20 @@ pub enum Disaster {
     Rot,
     /// So may this: all disks but one are emptied, and that one is damaged.
     Ruin,
+    /// And this: all servers but one start on an earlier state of their stores, as from snapshots of
+    /// their disks.
+    Rewind,
 }
 
 impl Disaster {
-    pub const ALL: [Self; 5] =
-        [Self::WipedQuorum, Self::RemovedQuorum, Self::Relapse, Self::Rot, Self::Ruin];
+    pub const ALL: [Self; 6] = [
+        Self::WipedQuorum,
+        Self::RemovedQuorum,
+        Self::Relapse,
+        Self::Rot,
+        Self::Ruin,
+        Self::Rewind,
+    ];
 
     pub fn suits(self, mix: &Mix) -> bool {
         match self {
@@ -49,6 +58,8 @@ impl Disaster {
             Self::Relapse => !mix.victims.is_empty(),
             Self::RemovedQuorum => mix.peers == 5 && mix.fewest_replicas() < 5,
             Self::Rot | Self::Ruin => true,
+            // Other clients' streams write by themselves, and would use the lost sequences again.
+            Self::Rewind => mix.fewest_replicas() > 2 && mix.casts == [Cast::Ledger],
         }
     }
 }
@@ -61,6 +72,7 @@ impl World {
             Disaster::RemovedQuorum => self.remove_quorum()?,
             Disaster::Relapse => self.relapse()?,
             Disaster::Rot | Disaster::Ruin => return self.rot(disaster == Disaster::Ruin),
+            Disaster::Rewind => return self.rewind(),
         }
         self.recover()?;
         self.audit()?;
@@ -68,7 +80,24 @@ impl World {
         self.await_health()
     }
 
+    /// Damage that a storm has left may lie unseen until a start brings on the scrub. Until it is
+    /// repaired, that replica could not stand for all.
+    fn scrub(&mut self) -> Outcome {
+        self.crowd.clients.expect_faults();
+        for server in 0..self.site.peers {
+            if self.site.machines[server].is_harmed {
+                self.crowd.publishers.forget(1);
+                self.site.switchboard.unplug(server, true);
+                self.site.end(server, Simulated::kill, Instant::ZERO);
+                self.pass(SCRUBBING)?;
+                self.await_health()?;
+            }
+        }
+        Ok(())
+    }
+
     fn wipe_quorum(&mut self) -> Outcome {
+        self.scrub()?;
         let count = self.mix.fewest_replicas() - 1;
         self.crowd.publishers.forget(count);
         for server in self.random.choose_multiple(0..self.site.peers, count) {
@@ -81,13 +110,13 @@ impl World {
     }
 
     fn remove_quorum(&mut self) -> Outcome {
+        self.scrub()?;
         let mut holders = Vec::from_iter(0..self.site.peers);
         holders.retain(|&server| {
             let node = self.site.machines[server].node.as_mut().expect("all are well");
             node.inspect().streams.iter().any(|stream| stream.name == register::STREAM)
         });
         let gone = self.random.choose_multiple(holders, 2);
-        self.crowd.clients.expect_faults();
         self.crowd.publishers.forget(gone.len());
         gone.iter().for_each(|&server| self.site.end(server, Simulated::kill, Instant::NEVER));
         self.pass(ABSENCE)?;
@@ -122,7 +151,34 @@ impl World {
         self.storm(&Storm { mishaps: Vec::new(), moves: 30, moves_per_mishap: 1 })
     }
 
-    /// The cluster must agree on what is left, serve nothing else, and go on.
+    fn rewind(&mut self) -> Outcome {
+        self.scrub()?;
+        self.hang_up()?;
+        self.await_health()?;
+        let earlier = Vec::from_iter(self.site.nodes().map(|node| node.store.disk.crash()));
+        for _ in 0..3 {
+            self.crowd.register.put(&connections(&mut self.site, 0).register);
+            self.pass(Duration::from_millis(100))?;
+        }
+        self.pass(VOUCHING)?;
+        (self.site.has_rotted, self.states) = (true, Default::default());
+        let mut rewound = Vec::from_iter(earlier.into_iter().enumerate().take(self.site.peers));
+        let (spared, _) = rewound.remove(self.random.usize(..rewound.len()));
+        self.site.end(spared, Simulated::kill, Instant::NEVER);
+        for (server, disk) in rewound {
+            self.site.end(server, |_| disk, Instant::ZERO);
+        }
+        // Each start adds an entry to every log, and drops the rest. So it may need snapshots.
+        for _ in 0..self.random.choice([0, 1, 6]).expect("there are some") {
+            self.pass(ABSENCE)?;
+            for server in (0..self.site.peers).filter(|&it| it != spared) {
+                self.site.end(server, Simulated::kill, Instant::ZERO);
+            }
+        }
+        self.weather.clear(&mut self.site);
+        self.expect_to_go_on()
+    }
+
     fn rot(&mut self, wipes: bool) -> Outcome {
         self.crowd.clients.expect_faults();
         self.hang_up()?;
@@ -146,6 +202,11 @@ impl World {
                 self.site.end(server, Simulated::kill, Instant::ZERO);
             }
         }
+        self.expect_to_go_on()
+    }
+
+    /// The cluster must agree on what is left, serve nothing else, and take writes.
+    fn expect_to_go_on(&mut self) -> Outcome {
         self.pass(SCRUBBING)?;
         match self.await_health() {
             Err(Violation(Fault::Unwell, _)) if self.is_beyond_help() => {

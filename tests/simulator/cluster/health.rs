@@ -99,7 +99,7 @@ fn is_whole(replicas: &[(usize, &GroupReport)]) -> bool {
     let Some((_, GroupReport { status: Some(lead), info, .. })) = leader else { return false };
     let is_level = |(_, replica): &(usize, &GroupReport)| {
         replica.status.as_ref().is_some_and(|status| {
-            status.applied.index == lead.last
+            status.applied == Point { index: lead.last, term: lead.term }
                 && status.term == lead.term
                 && lead.members.iter().any(|member| member.id == status.id && member.is_voter)
         })

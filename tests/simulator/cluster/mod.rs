@@ -15,11 +15,14 @@ mod mix;
 mod node;
 mod operator;
 mod register;
+mod scenes;
 mod site;
 mod world;
 
 use std::collections::BTreeSet;
 use std::panic::catch_unwind;
+
+use midge_storage::rare::take_counts;
 
 use super::jetstream::store::Flushing;
 use super::jetstream::{Fault, Violation};
@@ -102,11 +105,37 @@ fn a_cluster_goes_on_after_a_disaster() {
     }
 }
 
-/// Each has found a fault that no other test leads to: a shard that spun while it closed its store,
-/// and a server that would not start once damage had brought back a replica.
 #[test]
-fn the_seeds_that_have_found_a_fault_pass() {
-    [94, 1238].into_iter().for_each(|seed| pass(seed, |_| {}));
+fn a_shard_does_not_spin_while_it_closes_its_store() {
+    pass(94, |_| {});
+}
+
+#[test]
+fn a_server_starts_though_damage_has_brought_back_a_replica() {
+    pass(1238, |_| {});
+    expect_reached(&["damage brings back a replica beside its successor"]);
+}
+
+#[test]
+fn a_replica_that_is_ahead_of_a_rewound_quorum_starts_again() {
+    (0..6).for_each(|seed| pass(6 * seed, |mix| only(Disaster::Rewind, mix)));
+    expect_reached(&[
+        "a follower finds committed entries replaced",
+        "a laggard has a state that its source never had",
+    ]);
+}
+
+/// Or the test has come to show nothing, and wants another seed.
+fn expect_reached(marks: &[&str]) {
+    let counts = take_counts();
+    for mark in marks.iter().filter(|_| cfg!(debug_assertions)) {
+        assert!(counts.contains_key(mark), "not reached: {mark}");
+    }
+}
+
+#[test]
+fn a_consumer_is_not_idle_while_a_pull_waits_for_its_quorum() {
+    log::follow(|| World::stall_pull(2)).unwrap();
 }
 
 #[test]

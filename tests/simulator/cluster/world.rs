@@ -29,8 +29,6 @@ pub const CALL_LIFETIME: Duration = Duration::from_secs(10);
 /// For silent links to be given up, and for every group to be whole again. A server that a stream
 /// has left may keep it for a minute, for a consumer of whose deletion it has not heard.
 pub const RECOVERY: Duration = Duration::from_secs(90);
-/// Between two servers, at most.
-const ROUND_TRIP: Duration = Duration::from_millis(20);
 /// For an answer, while there are no faults.
 pub const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -93,48 +91,7 @@ impl World {
         Ok(Run { sights: crowd.sights(), transcript, length })
     }
 
-    /// Stops each server in turn while a client of another writes, and starts it again.
-    pub fn roll(seed: u64) -> Outcome {
-        let mut world = Self::new(seed, Plan::default());
-        world.await_health()?;
-        let count = world.site.peers;
-        world.crowd.register.create(count, &connections(&mut world.site, 0).register);
-        world.await_answers()?;
-        for server in 0..count {
-            world.await_health()?;
-            let (start, mut writes) = (world.site.clock.tick(), Vec::new());
-            world.site.machines[server].node.iter_mut().for_each(|node| node.stop(start));
-            while world.site.machines[server].node.is_some() {
-                let other = connections(&mut world.site, (server + 1) % count);
-                let write = world.crowd.register.put(&other.register);
-                // The first may cross the leader's withdrawal on their way.
-                writes.extend((world.site.clock.tick() > start + ROUND_TRIP).then_some(write));
-                world.pass(Duration::from_millis(2))?;
-                ensure!(world.site.clock.tick() < start + PATIENCE, Stuck, "s{server} lingers");
-            }
-            world.pass(PATIENCE)?;
-            writes.retain(|&write| world.crowd.register.is_in_doubt(write));
-            ensure!(writes.is_empty(), Stuck, "s{server} has left {writes:?} without an answer");
-        }
-        world.crowd.register.check()
-    }
-
-    /// Stops a server whose disk stalls for longer than its clients may leave a ping unanswered.
-    /// They take any `-ERR` for a fault.
-    pub fn linger(seed: u64) -> Outcome {
-        let mut world = Self::new(seed, Plan::default());
-        world.await_health()?;
-        let (now, stall) = (world.site.clock.tick(), Duration::from_secs(15));
-        let node = world.site.machines[0].node.as_mut().expect("all are well");
-        node.disk_due = now + stall;
-        node.stop(now);
-        world.crowd.register.create(world.site.peers, &connections(&mut world.site, 1).register);
-        world.pass(stall - PATIENCE)?;
-        ensure!(world.site.machines[0].node.is_some(), Stuck, "s0 has not waited for its disk");
-        Ok(())
-    }
-
-    fn new(seed: u64, plan: Plan) -> Self {
+    pub fn new(seed: u64, plan: Plan) -> Self {
         let mut random = Rng::with_seed(seed);
         let mut mix = Mix::draw(seed, plan.mishaps, &mut random);
         (plan.adjust)(&mut mix);

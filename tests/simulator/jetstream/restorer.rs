@@ -118,6 +118,13 @@ impl Restorer {
         connection.call(QUESTIONS * self.attempts.len() + 1, "STREAM.NAMES", "");
     }
 
+    /// A batch ends with a status, and so does the lack of one.
+    pub fn is_answered(&self, frames: &[Frame]) -> bool {
+        (0..self.attempts.len()).all(|number| {
+            frames.iter().any(|it| it.number == QUESTIONS * number + 2 && it.status().is_some())
+        })
+    }
+
     /// Holds the answers to [`Restorer::ask`] against what it was told.
     pub fn check(&self, frames: &[Frame]) -> Outcome {
         let answers = |number| frames.iter().filter(move |frame| frame.number == number);
