@@ -154,7 +154,7 @@ impl ClientPortDraft {
         };
         if shared_login.is_some() && !security.users.is_empty() {
             let text = format!("authentication {what} not compatible with presence of users/nkeys");
-            report.error(problem(&text));
+            report.bar_start(problem(&text));
         } else if shared_login.is_some() && security.operators.is_some() {
             report.advise(problem("authorization lets nobody in, since an operator decides"));
         }
@@ -164,9 +164,9 @@ impl ClientPortDraft {
             }
         };
         if no_auth_user.is_some() && security.operators.is_some() {
-            report.error(problem("no_auth_user not compatible with Trusted Operator"));
+            report.bar_start(problem("no_auth_user not compatible with Trusted Operator"));
         } else if no_auth_user.is_some() && !security.users.iter().any(is_guest) {
-            report.error(problem(
+            report.bar_start(problem(
                 "no_auth_user not present as user or nkey in authorization block or account \
                  configuration",
             ));

@@ -63,7 +63,7 @@ impl Draft {
 
         let (payload, pending) = (self.options.limits.max_payload, self.options.limits.max_pending);
         if payload > pending {
-            report.error(Problem::new(
+            report.bar_start(Problem::new(
                 self.sizes_position.as_ref(),
                 format!("max_payload ({payload}) cannot be higher than max_pending ({pending})"),
             ));
@@ -71,7 +71,7 @@ impl Draft {
 
         let LameDuckPeriods { grace, duration } = self.options.lame_duck;
         if grace >= duration {
-            report.error(Problem::new(
+            report.bar_start(Problem::new(
                 self.lame_duck_position.as_ref(),
                 format!(
                     "lame_duck_grace_period ({grace:?}) should be strictly lower than \

@@ -31,16 +31,22 @@ impl std::error::Error for OptionsError {}
 pub(super) struct Problem {
     position: Option<Position>,
     message: String,
+    is_for_start: bool,
 }
 
 impl Problem {
     pub fn new<'a>(position: impl Into<Option<&'a Position>>, message: impl Into<String>) -> Self {
-        Self { position: position.into().cloned(), message: message.into() }
+        Self { position: position.into().cloned(), message: message.into(), is_for_start: false }
+    }
+
+    /// See [`Report::bar_start`].
+    pub fn for_start(self) -> Self {
+        Self { is_for_start: true, ..self }
     }
 
     /// Gives up on a value whose faults have been reported one by one.
     pub fn already_told() -> Self {
-        Self::new(None, "")
+        Self::new(None, "").for_start()
     }
 }
 
@@ -65,6 +71,12 @@ impl Report {
         self.errors.push(problem);
     }
 
+    /// An error that `-t` only mentions. nats-server's passes such a file, and scripts that check one
+    /// without the flags of its start count on that.
+    pub fn bar_start(&mut self, problem: Problem) {
+        self.error(problem.for_start());
+    }
+
     pub fn warn(&mut self, problem: Problem) {
         self.warnings.push(problem);
     }
@@ -84,6 +96,12 @@ impl Report {
 
     pub fn take_advice(&mut self) -> Vec<String> {
         lines(std::mem::take(&mut self.advice))
+    }
+
+    /// Takes the errors, if none of them fails `-t`.
+    pub fn take_bars_to_start(&mut self) -> Vec<String> {
+        let passes = self.errors.iter().all(|problem| problem.is_for_start);
+        if passes { lines(std::mem::take(&mut self.errors)) } else { Vec::new() }
     }
 
     /// Fails if there are errors.

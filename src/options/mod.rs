@@ -61,13 +61,22 @@ const DEFAULT_PORT: u16 = 4222;
 #[derive(Debug)]
 pub(crate) enum Invocation {
     Serve(Options),
-    /// `-t`, and the file has no errors. It may have warnings.
-    Check(Options),
+    /// `-t`, and the file has no errors that fail it.
+    Check(Verdict),
     /// `--signal`, with its value.
     Signal(String),
     Help,
     TlsHelp,
     Version,
+}
+
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub file: PathBuf,
+    pub digest: String,
+    pub warnings: Vec<String>,
+    /// What a start would refuse, unless its flags put that right.
+    pub bars_to_start: Vec<String>,
 }
 
 /// Reads a command line, less the program's name, and the config file that it names.
@@ -92,8 +101,13 @@ fn invocation_with(
         Ok(Invocation::Signal(order))
     } else if !flags.check {
         Options::load(&flags, sources).map(Invocation::Serve)
-    } else if flags.config_file.is_some() {
-        Options::load(&flags, sources).map(Invocation::Check)
+    } else if let Some(file) = flags.config_file.clone() {
+        let (options, mut report) = Options::read(&flags, sources)?;
+        let (digest, bars_to_start) =
+            (options.config_digest.unwrap_or_default(), report.take_bars_to_start());
+        // Advice is left out: any warning fails `-t`, and nats-server gives these at its start or never.
+        let warnings = report.into_warnings()?;
+        Ok(Invocation::Check(Verdict { file, digest, warnings, bars_to_start }))
     } else {
         Err(OptionsError::new(
             "must specify [-c, --config] option to check configuration file syntax",
@@ -167,24 +181,24 @@ impl Options {
         &self.flags.secret_arguments
     }
 
-    /// Reads the file as it is now, and lays the flags over it.
     fn load(flags: &Flags, sources: &dyn Sources) -> Result<Options, OptionsError> {
+        let (mut options, mut report) = Self::read(flags, sources)?;
+        let advice = report.take_advice();
+        options.warnings = report.into_warnings()?;
+        options.warnings.extend(options.limits.advice());
+        options.warnings.extend(advice);
+        Ok(options)
+    }
+
+    /// Reads the file as it is now, and lays the flags over it. Fails only if it does not parse.
+    fn read(flags: &Flags, sources: &dyn Sources) -> Result<(Options, Report), OptionsError> {
         let mut draft = Draft::default();
         let mut report = Report::default();
         if let Some(path) = &flags.config_file {
             file::read(path, sources, &mut draft, &mut report)?;
         }
         flags.apply(&mut draft);
-        let mut options = draft.finish(&mut report);
-        options.flags = flags.clone();
-        let advice = report.take_advice();
-        options.warnings = report.into_warnings()?;
-        // Any warning fails `-t`, and nats-server gives these at its start or never.
-        if !flags.check {
-            options.warnings.extend(options.limits.advice());
-            options.warnings.extend(advice);
-        }
-        Ok(options)
+        Ok((Options { flags: flags.clone(), ..draft.finish(&mut report) }, report))
     }
 }
 

@@ -96,7 +96,7 @@ impl MqttDraft {
         let port = self.port.finish("mqtt", &options.security, report)?;
         let links = &options.links;
         let is_clustered = links.cluster.is_some() || links.gateway.is_some();
-        let mut refuse = |text: &str| report.error(Problem::new(position.as_ref(), text));
+        let mut refuse = |text: &str| report.bar_start(Problem::new(position.as_ref(), text));
         if is_clustered && options.server_name.is_none() {
             refuse("mqtt requires server name to be explicitly set");
         }

@@ -269,7 +269,7 @@ fn doubtful_settings_draw_warnings() {
 
     assert_eq!(serve("", "max_payload: 9MB").warnings.len(), 1);
     let checked = invoke("-t -c f", "max_payload: 9MB");
-    assert!(matches!(checked, Ok(Invocation::Check(options)) if options.warnings.is_empty()));
+    assert!(matches!(checked, Ok(Invocation::Check(verdict)) if verdict.warnings.is_empty()));
 }
 
 #[test]

@@ -156,11 +156,11 @@ impl WebSocketDraft {
         // A `tls` block that was refused is missing here, and would be blamed a second time.
         if port.tls.is_none() && !self.no_tls && !report.has_errors() {
             let text = "websocket requires TLS configuration, or no_tls";
-            report.error(Problem::new(position.as_ref(), text));
+            report.bar_start(Problem::new(position.as_ref(), text));
         }
         if !self.cookies.jwt.is_empty() && security.operators.is_none() {
             let text = "trusted operators or trusted keys configuration is required for jwt_cookie";
-            report.error(Problem::new(position.as_ref(), text));
+            report.bar_start(Problem::new(position.as_ref(), text));
         }
         Some(WebSocketOptions {
             port,

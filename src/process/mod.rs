@@ -23,7 +23,7 @@ use std::process::ExitCode;
 #[cfg(any(test, fuzzing))]
 pub use self::import::fuzz;
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
-use crate::options::{self, Invocation, Options};
+use crate::options::{self, Invocation, Verdict};
 
 /// Runs the `midge` program, with this process's arguments.
 ///
@@ -40,7 +40,7 @@ pub fn run() -> ExitCode {
     }
     match options::invocation(args) {
         Ok(Invocation::Serve(options)) => serve::serve(&program, options),
-        Ok(Invocation::Check(options)) => check(&program, &options),
+        Ok(Invocation::Check(verdict)) => check(&program, verdict),
         Ok(Invocation::Signal(order)) => match control::send(&program, &order) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => fail(&program, error),
@@ -67,17 +67,16 @@ fn version(program: &str) -> String {
     }
 }
 
-fn check(program: &str, options: &Options) -> ExitCode {
-    for warning in &options.warnings {
-        tell(program, warning);
+fn check(program: &str, Verdict { file, digest, warnings, bars_to_start }: Verdict) -> ExitCode {
+    for bar in bars_to_start {
+        tell(program, format_args!("a server would not start with these settings: {bar}"));
     }
+    warnings.iter().for_each(|warning| tell(program, warning));
     // As with nats-server, what a start would only warn of fails the check.
-    if !options.warnings.is_empty() {
+    if !warnings.is_empty() {
         return ExitCode::FAILURE;
     }
-    let file = options.config_file.as_deref().unwrap_or(Path::new("")).display();
-    let digest = options.config_digest.as_deref().unwrap_or_default();
-    tell(program, format_args!("configuration file {file} is valid ({digest})"));
+    tell(program, format_args!("configuration file {} is valid ({digest})", file.display()));
     ExitCode::SUCCESS
 }
 

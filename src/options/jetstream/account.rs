@@ -76,7 +76,7 @@ pub(in crate::options) fn check_room(
             "insufficient {kind} resources available: with this account, the limits of all \
              come to {promised} bytes, which is more than {key}"
         );
-        report.error(Problem::new(position, message));
+        report.bar_start(Problem::new(position, message));
     };
     check("memory", "max_memory_store", settings.max_memory, |tier| tier.max_memory);
     check("storage", "max_file_store", settings.max_file, |tier| tier.max_file);

@@ -25,7 +25,7 @@ pub(in crate::options) fn settle(
     };
     let Some(settings) = options.jetstream.as_mut().filter(|_| is_on) else { return };
     if let Some(lack) = lacks {
-        report.error(Problem::new(None, format!("jetstream cluster requires {lack}")));
+        report.bar_start(Problem::new(None, format!("jetstream cluster requires {lack}")));
     }
     settings.cluster.is_on = true;
     settings.cluster.may_extend = has_hub && will_extend != Some(false);

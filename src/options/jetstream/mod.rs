@@ -127,7 +127,7 @@ impl JetStreamDraft {
         let system = cluster::system_name(options);
         for (_, position) in self.accounts.iter().filter(|(name, _)| Some(&**name) == system) {
             let message = "Not allowed to enable JetStream on the system account";
-            report.error(Problem::new(position, message));
+            report.bar_start(Problem::new(position, message));
         }
         let count = options.shards.count.or(options.shards.cpus.as_ref().map(Vec::len));
         for (stream, (shard, position)) in &self.pins {

@@ -119,7 +119,9 @@ impl ClusterDraft {
     pub fn finish(self, options: &Options, report: &mut Report) -> Option<Cluster> {
         let problem = |message: &str| Problem::new(self.position.as_ref(), message);
         if self.pool_size < 0 && !self.pinned_accounts.is_empty() {
-            report.error(problem("pool_size cannot be negative if pinned accounts are specified"));
+            report.bar_start(problem(
+                "pool_size cannot be negative if pinned accounts are specified",
+            ));
         }
         for account in &self.pinned_accounts {
             if let Err(complaint) = check_account(account, &options.security) {
@@ -211,7 +213,9 @@ fn pinned_accounts(cluster: &mut ClusterDraft, field: &mut Field) -> Result<(), 
     accounts.clear();
     field.items(|item| match item.string_as(name)? {
         None => Err(item.invalid("cannot have an empty name")),
-        Some(name) if accounts.contains(&name) => Err(item.invalid(format!("has {name:?} twice"))),
+        Some(name) if accounts.contains(&name) => {
+            Err(item.invalid(format!("has {name:?} twice")).for_start())
+        }
         Some(name) => {
             accounts.push(name);
             Ok(())

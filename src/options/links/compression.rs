@@ -51,16 +51,15 @@ pub(super) fn read(field: &mut Field, on: Compression) -> Result<Option<Compress
         "s2_better" | "better" => Some(Compression::Fixed(Level::Better)),
         "s2_best" | "best" => Some(Compression::Fixed(Level::Best)),
         _ => {
-            return Err(
-                field.invalid("must be off, accept, s2_auto, s2_fast, s2_better or s2_best")
-            );
+            let complaint = "must be off, accept, s2_auto, s2_fast, s2_better or s2_best";
+            return Err(field.invalid(complaint).for_start());
         }
     };
     match mode {
         _ if block.thresholds.is_empty() => Ok(mode),
         Some(Compression::Auto(_)) => match thresholds(block.thresholds) {
             Ok(thresholds) => Ok(Some(Compression::Auto(thresholds))),
-            Err(complaint) => Err(field.invalid(complaint)),
+            Err(complaint) => Err(field.invalid(complaint).for_start()),
         },
         _ => {
             field.advise("has rtt_thresholds, which have no effect unless its mode is s2_auto");

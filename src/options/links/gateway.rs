@@ -73,8 +73,10 @@ impl GatewayDraft {
         match (&self.name, self.port.listen.port) {
             // One that was refused would seem to be missing.
             _ if field.report().error_count() > errors => {}
-            (None, Some(_)) => return Err(field.invalid("has no name")),
-            (Some(_), None) => return Err(field.invalid("has no port (-1 picks a free one)")),
+            (None, Some(_)) => return Err(field.invalid("has no name").for_start()),
+            (Some(_), None) => {
+                return Err(field.invalid("has no port (-1 picks a free one)").for_start());
+            }
             (None, None) => field.advise("has neither a name nor a port, so it has no effect"),
             (Some(_), Some(_)) => {}
         }
@@ -85,7 +87,7 @@ impl GatewayDraft {
         let mut remote = RemoteGateway { name: String::new(), urls: Vec::new(), tls: None };
         field.whole_block(REMOTE, &mut remote)?;
         if remote.name.is_empty() || remote.urls.is_empty() {
-            return Err(field.invalid("must each have a name and a URL"));
+            return Err(field.invalid("must each have a name and a URL").for_start());
         }
         if let Some(earlier) = self.remotes.iter().position(|it| it.name == remote.name) {
             field.advise(format!("has {:?} twice, and only the last counts", remote.name));

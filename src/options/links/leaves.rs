@@ -79,7 +79,7 @@ impl LeavesDraft {
         let mut remotes: Vec<Remote> = Vec::new();
         for (mut remote, position) in mem::take(&mut self.remotes) {
             if let Err(complaint) = check_account(&remote.account, &options.security) {
-                report.error(Problem::new(&position, format!("a remote {complaint}")));
+                report.bar_start(Problem::new(&position, format!("a remote {complaint}")));
             }
             if remotes.iter().any(|earlier| remote.is_same(earlier)) {
                 report.error(Problem::new(&position, "duplicate remote"));

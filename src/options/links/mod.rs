@@ -38,7 +38,10 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     key(&["reconnect_error_reports"], |d, f| set(&mut d.links.reconnect_error_reports, count(f)?)),
     key(&["default_js_domain"], |d, f| {
         for (account, entry) in f.expect_map()?.iter() {
-            let domain = f.part(&entry.value, |part| part.string_as(jetstream::domain));
+            let domain = f.part(&entry.value, |part| {
+                part.expect_string()?;
+                part.string_as(jetstream::domain).map_err(Problem::for_start)
+            });
             let found = domain.map(|it| (account.to_owned(), (it, entry.key_position.clone())));
             d.links.default_js_domain.extend(found);
         }
@@ -69,7 +72,7 @@ impl LinksDraft {
             && *self.cluster.name.get_or_insert_with(|| gateway.name.clone()) != gateway.name
         {
             let message = "cluster name conflicts between cluster and gateway definitions";
-            report.error(Problem::new(at_gateway.as_ref(), message));
+            report.bar_start(Problem::new(at_gateway.as_ref(), message));
         }
         let cluster_name = self.cluster.name.clone();
         let cluster = self.cluster.finish(options, report);
@@ -81,11 +84,11 @@ impl LinksDraft {
         if leaves.port.is_some() && gateway.is_some() && !names_system_account {
             let message = "leaf nodes and gateways (both being defined) require a system account \
                            to also be configured";
-            report.error(Problem::new(at_gateway.as_ref(), message));
+            report.bar_start(Problem::new(at_gateway.as_ref(), message));
         }
         for (account, (domain, position)) in &self.default_js_domain {
             if let Err(complaint) = check_default_domain(account, domain, security) {
-                report.error(Problem::new(position, format!("default_js_domain {complaint}")));
+                report.bar_start(Problem::new(position, format!("default_js_domain {complaint}")));
             }
         }
 

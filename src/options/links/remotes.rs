@@ -98,7 +98,7 @@ pub(super) fn read(field: &mut Field) -> Result<Remote, Problem> {
         field.advise("need ws:// or wss:// URLs for ws_compression and ws_no_masking to count");
     }
     if websockets > 0 && websockets < remote.urls.len() {
-        Err(field.invalid("cannot have a mix of websocket and non-websocket urls"))
+        Err(field.invalid("cannot have a mix of websocket and non-websocket urls").for_start())
     } else if remote.urls.is_empty() {
         Err(field.invalid("must each have a URL"))
     } else if remote.credentials.is_some() && remote.nkey_seed.is_some() {

@@ -71,7 +71,7 @@ impl OperatorsDraft {
         let Some(root) = self.root.take() else {
             // Such a file looks secured, and would let everyone in.
             for (name, position) in &self.dependents {
-                report.error(Problem::new(position, format!("{name} requires an operator")));
+                report.bar_start(Problem::new(position, format!("{name} requires an operator")));
             }
             return;
         };
@@ -89,7 +89,7 @@ impl OperatorsDraft {
         // A setting that was refused is missing here, and would be blamed a second time.
         if !report.has_errors() {
             let conflicts = self.conflicts(security);
-            conflicts.for_each(|message| report.error(Problem::new(&root, message)));
+            conflicts.for_each(|message| report.bar_start(Problem::new(&root, message)));
         }
         if security.shared_login.is_some() {
             report.warn(Problem::new(&root, "with operators, no token or password lets anyone in"));

@@ -140,14 +140,13 @@ impl Pending {
             } else {
                 continue;
             };
-            report.error(Problem::new(position, message));
+            report.bar_start(Problem::new(position, message));
         }
         let problem = |message| Problem::new(self.position.as_ref(), message);
         let has_logins =
             has_operators || security.shared_login.is_some() || !security.users.is_empty();
         match security.leaves {
-            LeafLogins::Listed(_) if has_operators => report
-                .error(problem("operator mode does not allow specifying users in leafnode config")),
+            LeafLogins::Listed(_) if has_operators => report.bar_start(problem("operator mode does not allow specifying users in leafnode config")),
             LeafLogins::AsClients(Some(_)) if has_logins => report.advise(problem(
                 "this account binds no leaf: leaves log in as clients do, into their users' accounts",
             )),

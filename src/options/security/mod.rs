@@ -102,13 +102,20 @@ impl Pending {
 
     /// Checks that every name stands for something, and that the accounts fit together.
     pub fn check(&self, security: &Security, report: &mut Report) {
-        let system = self.system_account.iter().filter(|_| security.operators.is_none());
         let defined: HashSet<_> = security.accounts.iter().map(|account| &account.name).collect();
-        for Named { name, position } in self.account_references.iter().chain(system) {
-            if !defined.contains(name) {
-                report.error(Problem::new(position, format!("account {name:?} is not defined")));
-            }
+        let undefined = |Named { name, position }: &Named| {
+            let problem = || Problem::new(position, format!("account {name:?} is not defined"));
+            (!defined.contains(name)).then(problem)
+        };
+        self.account_references.iter().filter_map(undefined).for_each(|it| report.error(it));
+        // An entry that was refused is missing here, and would be blamed a second time.
+        if !report.has_errors()
+            && let Err(why) = crate::accounts::check(&security.accounts)
+        {
+            report.error(Problem::new(self.accounts_position.as_ref(), why));
         }
+        let system = self.system_account.iter().filter(|_| security.operators.is_none());
+        system.filter_map(undefined).for_each(|it| report.bar_start(it));
         if let Some(account) = self.system_account.as_ref().filter(|it| it.name == GLOBAL_NAME) {
             let message = format!("{GLOBAL_NAME:?} cannot be the system account");
             report.error(Problem::new(&account.position, message));
@@ -128,21 +135,15 @@ impl Pending {
         if let Some(Named { name, position }) = &self.no_auth_user {
             if security.operators.is_some() {
                 let message = "no_auth_user not compatible with Trusted Operator";
-                report.error(Problem::new(position, message));
+                report.bar_start(Problem::new(position, message));
             } else if !self.users.contains(name) {
                 let message = "no_auth_user not present as user or nkey in authorization block \
                                or account configuration";
-                report.error(Problem::new(position, message));
+                report.bar_start(Problem::new(position, message));
             }
         }
         self.leaves.check(security, report);
         callout::advise(security, &self.users, report);
-        // An entry that was refused is missing here, and would be blamed a second time.
-        if !report.has_errors()
-            && let Err(why) = crate::accounts::check(&security.accounts)
-        {
-            report.error(Problem::new(self.accounts_position.as_ref(), why));
-        }
     }
 }
 

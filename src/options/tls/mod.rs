@@ -71,10 +71,10 @@ impl TlsDraft {
     pub fn claim_monitor(&self, monitor: &mut Address, report: &mut Report) -> bool {
         let Some(port) = self.https.port else { return false };
         if monitor.port.is_some() {
-            report.error(Problem::new(None, "can't specify both HTTP and HTTPS ports"));
+            report.bar_start(Problem::new(None, "can't specify both HTTP and HTTPS ports"));
         }
         if self.off || self.block.is_none() {
-            report.error(Problem::new(None, "TLS cert and key required for HTTPS"));
+            report.bar_start(Problem::new(None, "TLS cert and key required for HTTPS"));
         }
         *monitor =
             Address { host: self.https.host.clone().or(monitor.host.take()), port: Some(port) };

@@ -90,7 +90,7 @@ const INVALID: &[&str] = &[
     "default_js_domain: hub",
 ];
 
-/// nats-server's `-t` passes these, and then it does not start. midge's `-t` finds them.
+/// `-t` passes these, and then no server starts. midge's `-t` says so.
 const UNSTARTABLE: &[&str] = &[
     "cluster { LISTEN, compression: zip }",
     "cluster { LISTEN, compression { mode: auto, rtt: ['2ms', '1ms'] } }",
@@ -128,13 +128,14 @@ fn the_verdict_on_a_file_is_that_of_nats_server() {
     };
     let mut wrong = Vec::new();
     for kind in BOTH {
-        let finds_all = kind != Kind::NatsServer;
         for (configs, only_checks, code) in
-            [(VALID, true, 0), (INVALID, true, 1), (UNSTARTABLE, finds_all, 1)]
+            [(VALID, true, 0), (INVALID, true, 1), (UNSTARTABLE, true, 0), (UNSTARTABLE, false, 1)]
         {
+            let must_tell =
+                kind != Kind::NatsServer && (configs, only_checks) == (UNSTARTABLE, true);
             for config in configs {
                 let Finished { status, output, .. } = check(kind, config, only_checks);
-                if status.code() != Some(code) {
+                if status.code() != Some(code) || output.contains("would not start") != must_tell {
                     wrong.push(format!("{kind:?} on {config:?}: {status}: {output}"));
                 }
             }

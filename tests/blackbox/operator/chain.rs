@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
-use crate::support::{Launch, assert_fields};
+use crate::support::{Launch, assert_contains, assert_fields};
 
 #[test]
 fn a_user_needs_its_seed_a_known_account_and_a_trusted_operator() {
@@ -249,8 +249,12 @@ fn a_file_that_cannot_work_stops_the_start() {
     let key = &realm.operator;
     let later = key.issue("operator", key, json!({"nats": {"assert_server_version": "9.0.0"}}));
     let with = |settings: &str| realm.config(&format!("{MEMORY}\n{settings}"), &[]);
+    let too_new = format!("operator: {later}\n{MEMORY}");
+    for kind in BOTH {
+        Launch::of(kind).config(&too_new).run().expect_failure(&["version 9"]);
+    }
+    Launch::of(MIDGE).config(&too_new).args(["-t"]).run().expect_failure(&["version 9"]);
     for (config, words) in [
-        (format!("operator: {later}\n{MEMORY}"), "version 9"),
         (with("accounts { A {} }"), "do not allow Accounts"),
         (with("authorization { users: [{user: a, password: b}] }"), "do not allow users"),
         (with(&format!("system_account: {}", Key::account().public)), "must be identical"),
@@ -259,6 +263,9 @@ fn a_file_that_cannot_work_stops_the_start() {
         for kind in BOTH {
             Launch::of(kind).config(&config).run().expect_failure(&[words]);
         }
-        Launch::of(MIDGE).config(&config).args(["-t"]).run().expect_failure(&[words]);
+        let [ours, theirs] = [MIDGE, Kind::NatsServer]
+            .map(|kind| Launch::of(kind).config(&config).args(["-t"]).run());
+        assert_eq!(ours.status.code(), theirs.status.code(), "{}", ours.output);
+        assert_contains(&ours.output, words);
     }
 }

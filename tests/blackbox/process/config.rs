@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::BOTH;
-use crate::support::{Finished, Launch, assert_contains, assert_fields};
+use crate::support::{Finished, Kind, Launch, assert_contains, assert_fields};
 
 fn check(launch: Launch, config: &str) -> Finished {
     launch.file("server.conf", config).args(["-t", "-c", "server.conf"]).run()
@@ -100,10 +100,27 @@ fn a_warning_fails_a_check_but_not_a_start() {
 }
 
 #[test]
-fn a_max_payload_above_max_pending_stops_the_start() {
-    for kind in BOTH {
-        let launch = Launch::of(kind).config("max_payload: 2MB, max_pending: 1MB");
-        launch.run().expect_failure(&["max_payload", "max_pending"]);
+fn settings_that_clash_pass_a_check_that_names_them_and_stop_the_start() {
+    let cluster = "cluster { name: c, listen: '127.0.0.1:-1', routes: ['nats://127.0.0.1:1'] }";
+    for (config, words) in [
+        ("max_payload: 2MB, max_pending: 1MB".into(), "max_pending"),
+        ("lame_duck_grace_period: '3m'".into(), "strictly lower"),
+        ("https: '127.0.0.1:-1'".into(), "required for HTTPS"),
+        ("mqtt { listen: '127.0.0.1:-1' }".into(), "requires JetStream"),
+        ("websocket { listen: '127.0.0.1:-1' }".into(), "requires TLS"),
+        (format!("jetstream {{ store_dir: store }}, {cluster}"), "requires `server_name`"),
+    ] {
+        for kind in BOTH {
+            let checked = check(Launch::of(kind), &config).expect_success();
+            if kind != Kind::NatsServer {
+                assert_contains(&checked.output, "a server would not start");
+                assert_contains(&checked.output, words);
+            }
+            Launch::of(kind).config(&config).run().expect_failure(&[words]);
+        }
+        let doctor = Launch::midge().without_address().file("server.conf", &config);
+        doctor.args(["doctor", "-c", "server.conf"]).run().expect_failure(&[words]);
+        check(Launch::midge(), &format!("{config}\nprot: 1")).expect_failure(&["prot"]);
     }
 }
 

@@ -176,7 +176,7 @@ fn a_name_that_stands_for_nothing_stops_the_start() {
         "authorization { users: [{ user: a }] }, no_auth_user: b",
         "accounts { A {} }, system_account: S",
     ];
-    assert_verdicts(&[Kind::Midge(1)], &configs, 1);
+    assert_verdicts(&BOTH, &configs, 0);
     for (kind, config) in BOTH.into_iter().flat_map(|kind| configs.map(|it| (kind, it))) {
         let word = if config.contains("no_auth_user") { "no_auth_user" } else { "account" };
         launch(kind, config).run().expect_failure(&[word]);
