@@ -17,7 +17,7 @@ use hdrhistogram::Histogram;
 use rustix::time::{ClockId, clock_gettime};
 
 pub use self::flow::Shape;
-pub use self::nats_bench::Mode;
+pub use self::nats_bench::{Mode, StreamMode};
 pub use self::streams::replicated::Fault;
 use self::streams::{Publishers, Puller, SUBJECT, replicated};
 use crate::client::{Connection, Dial};
@@ -60,10 +60,7 @@ pub enum Measure {
     Pull {
         batch: u64,
     },
-    /// `nats bench js pub async`.
-    NatsBenchStore,
-    /// `nats bench js consume`.
-    NatsBenchConsume,
+    NatsBenchStream(StreamMode),
     /// Memory with a message on each of this many subjects, and then the time that a restart takes.
     Subjects(u64),
     /// Memory for each of this many idle durable consumers.
@@ -99,7 +96,7 @@ pub enum Measure {
 
 impl Measure {
     pub fn uses_cli(&self) -> bool {
-        matches!(self, Self::NatsBench(_) | Self::NatsBenchStore | Self::NatsBenchConsume)
+        matches!(self, Self::NatsBench(_) | Self::NatsBenchStream(_))
     }
 
     /// Whether its messages pass JetStream by, although it needs that.
@@ -129,8 +126,7 @@ impl Measure {
                 trial.time(Publishers::new(trial, SUBJECT, 1, in_flight)?.with_probe(trial)?)
             }
             Self::Pull { batch } => trial.time(Puller::new(trial, batch)?),
-            Self::NatsBenchStore => nats_bench::store(trial),
-            Self::NatsBenchConsume => nats_bench::consume(trial),
+            Self::NatsBenchStream(mode) => nats_bench::run_on_stream(trial, mode),
             Self::Subjects(count) => streams::footprint::subjects(trial, count),
             Self::Consumers(count) => streams::footprint::consumers(trial, count),
             Self::ReplicatedStore { in_flight } => replicated::store(trial, in_flight),

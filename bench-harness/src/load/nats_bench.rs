@@ -5,14 +5,19 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
-use super::streams::{self, Publishers, SUBJECT};
+use super::streams::{self, PAYLOAD_BYTES as STORED_BYTES, Publishers, SUBJECT};
 use super::{Trial, nanoseconds_each};
 use crate::client::STREAM;
 use crate::interrupt::{self, PATIENCE};
 use crate::metric::{Metric, Sample};
 use crate::process::Process;
+
+/// The CLI makes no bucket but this, its default.
+const BUCKET: &str = "benchbucket";
+const DIRECT: Option<&str> = Some("allow_direct");
 
 #[derive(Clone, Copy)]
 pub enum Mode {
@@ -55,24 +60,87 @@ pub fn run(trial: &Trial, mode: Mode) -> Result<Sample> {
     sample(&output, cpu, messages)
 }
 
-pub fn store(trial: &Trial) -> Result<Sample> {
-    let (mut api, messages) = (streams::create(trial)?, streams::a_second_of(trial, 80_000));
-    let sample = on_stream(trial, &["js", "pub", "async", SUBJECT], messages)?;
+/// The modes of `nats bench js` and `nats bench kv`, all with 128 B.
+#[derive(Clone, Copy)]
+pub enum StreamMode {
+    PublishSync,
+    PublishAsync,
+    PublishAtomic,
+    PublishFast,
+    Consume,
+    Fetch,
+    Ordered,
+    GetSync,
+    GetBatch,
+    KvPut,
+    KvGet,
+}
+
+pub fn run_on_stream(trial: &Trial, mode: StreamMode) -> Result<Sample> {
+    let count = |per_second| streams::a_second_of(trial, per_second);
+    match mode {
+        StreamMode::PublishSync => store(trial, "sync", None, count(3000)),
+        StreamMode::PublishAsync => store(trial, "async", None, count(80_000)),
+        StreamMode::PublishAtomic => store(trial, "atomic", Some("allow_atomic"), count(50_000)),
+        StreamMode::PublishFast => store(trial, "fast", Some("allow_batched"), count(100_000)),
+        StreamMode::Consume => read(trial, &["js", "consume"], None, count(80_000)),
+        StreamMode::Fetch => read(trial, &["js", "fetch"], None, count(80_000)),
+        StreamMode::Ordered => read(trial, &["js", "ordered"], None, count(150_000)),
+        StreamMode::GetSync => read(trial, &["js", "get", "sync"], DIRECT, count(8000)),
+        StreamMode::GetBatch => read(trial, &["js", "get", "batch"], DIRECT, count(100_000)),
+        StreamMode::KvPut => put(trial, count(3000)),
+        StreamMode::KvGet => get(trial, count(8000)),
+    }
+}
+
+/// `needs` is a switch in the stream's config.
+fn store(trial: &Trial, how: &str, needs: Option<&str>, messages: u64) -> Result<Sample> {
+    let mut api = streams::create(trial)?;
+    if let Some(switch) = needs {
+        streams::reconfigure(&mut api, switch, true.into())?;
+    }
+    let sample = time(trial, &["js", "pub", how, SUBJECT, "--stream", STREAM], messages)?;
     streams::expect_messages(&mut api, messages)?;
     Ok(sample)
 }
 
-/// The CLI ends only once it has had every message.
-pub fn consume(trial: &Trial) -> Result<Sample> {
-    let messages = streams::a_second_of(trial, 80_000);
+fn read(trial: &Trial, subcommand: &[&str], needs: Option<&str>, messages: u64) -> Result<Sample> {
     Publishers::fill(trial, SUBJECT, messages)?;
-    on_stream(trial, &["js", "consume"], messages)
+    if let Some(switch) = needs {
+        streams::reconfigure(&mut trial.connect()?, switch, true.into())?;
+    }
+    time_reader(trial, &[subcommand, &["--stream", STREAM]].concat(), messages)
 }
 
-fn on_stream(trial: &Trial, subcommand: &[&str], messages: u64) -> Result<Sample> {
+fn put(trial: &Trial, keys: u64) -> Result<Sample> {
+    let sample = time(trial, &["kv", "put", "--bucket", BUCKET], keys)?;
+    let info = trial.connect()?.call(&format!("STREAM.INFO.KV_{BUCKET}"), Value::Null)?;
+    let state = &info["state"];
+    ensure!(state["messages"] == keys, "the bucket should hold {keys} keys, but has {state}");
+    Ok(sample)
+}
+
+fn get(trial: &Trial, keys: u64) -> Result<Sample> {
+    // The CLI waits for each put, so it only makes the bucket.
+    put(trial, 1)?;
+    let entries = (0..=keys).map(|key| (format!("$KV.{BUCKET}.{key}"), "v".repeat(STORED_BYTES)));
+    trial.connect()?.request_all(entries, "\"seq\"")?;
+    time_reader(trial, &["kv", "get", "--bucket", BUCKET], keys)
+}
+
+/// The CLI prints a rate even for gets that found nothing, so the server must have sent the bytes.
+fn time_reader(trial: &Trial, arguments: &[&str], messages: u64) -> Result<Sample> {
+    let due = trial.server.counter("out_bytes")? + messages * STORED_BYTES as u64;
+    let sample = time(trial, arguments, messages)?;
+    interrupt::retry(PATIENCE, || Ok((trial.server.counter("out_bytes")? >= due).then_some(())))?
+        .with_context(|| format!("the server sent too few bytes for {messages} messages"))?;
+    Ok(sample)
+}
+
+fn time(trial: &Trial, arguments: &[&str], messages: u64) -> Result<Sample> {
     let before = trial.server.process.cpu_time()?;
-    let arguments = [subcommand, &["--stream", STREAM]].concat();
-    let output = start(trial, &arguments, "128", messages)?.finish(time_limit(trial))?;
+    let size = STORED_BYTES.to_string();
+    let output = start(trial, arguments, &size, messages)?.finish(time_limit(trial))?;
     sample(&output, trial.server.process.cpu_time()? - before, messages)
 }
 

@@ -1,7 +1,7 @@
 //! JetStream on one server, where the goals are set on the rate.
 
 use super::{PLAIN, Setup, Workload};
-use crate::load::Measure;
+use crate::load::{Measure, StreamMode};
 use crate::metric::Goal::Ratio;
 use crate::metric::Metric::{ConsumerMemory, Memory, P50, P99, Rate, Restart};
 
@@ -80,18 +80,83 @@ pub static WORKLOADS: &[Workload] = &[
         measure: Measure::EchoBesideStore { in_flight: 500 },
         goals: &[(P50, Ratio(1.0)), (P99, Ratio(1.0))],
     },
+    // As `js-one`: each message waits for the disk, on midge alone.
+    Workload {
+        name: "nats-js-pub-sync",
+        title: "`nats bench js pub sync`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::PublishSync),
+        goals: &[],
+    },
     Workload {
         name: "nats-js-pub",
         title: "`nats bench js pub async`",
         setup: DEFAULTS,
-        measure: Measure::NatsBenchStore,
+        measure: Measure::NatsBenchStream(StreamMode::PublishAsync),
+        goals: &[(Rate, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-js-pub-atomic",
+        title: "`nats bench js pub atomic`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::PublishAtomic),
+        goals: &[(Rate, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-js-pub-fast",
+        title: "`nats bench js pub fast`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::PublishFast),
         goals: &[(Rate, Ratio(1.0))],
     },
     Workload {
         name: "nats-js-consume",
         title: "`nats bench js consume`",
         setup: DEFAULTS,
-        measure: Measure::NatsBenchConsume,
+        measure: Measure::NatsBenchStream(StreamMode::Consume),
+        goals: &[(Rate, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-js-fetch",
+        title: "`nats bench js fetch`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::Fetch),
+        goals: &[(Rate, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-js-ordered",
+        title: "`nats bench js ordered`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::Ordered),
+        goals: &[(Rate, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-js-get-sync",
+        title: "`nats bench js get sync`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::GetSync),
+        goals: &[(Rate, Ratio(1.0))],
+    },
+    Workload {
+        name: "nats-js-get-batch",
+        title: "`nats bench js get batch`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::GetBatch),
+        goals: &[(Rate, Ratio(1.0))],
+    },
+    // As `js-one`: each message waits for the disk, on midge alone.
+    Workload {
+        name: "nats-kv-put",
+        title: "`nats bench kv put`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::KvPut),
+        goals: &[],
+    },
+    Workload {
+        name: "nats-kv-get",
+        title: "`nats bench kv get`",
+        setup: DEFAULTS,
+        measure: Measure::NatsBenchStream(StreamMode::KvGet),
         goals: &[(Rate, Ratio(1.0))],
     },
     Workload {

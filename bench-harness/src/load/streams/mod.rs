@@ -14,7 +14,7 @@ use super::Trial;
 use crate::client::{Connection, STREAM};
 
 pub const SUBJECT: &str = "bench.stored";
-const PAYLOAD_BYTES: usize = 128;
+pub const PAYLOAD_BYTES: usize = 128;
 
 /// Returns the connection that made the stream.
 pub fn create(trial: &Trial) -> Result<Connection> {
@@ -28,12 +28,19 @@ pub fn create(trial: &Trial) -> Result<Connection> {
     Ok(api)
 }
 
+/// Changes one field of the stream's config.
+pub fn reconfigure(api: &mut Connection, field: &str, value: Value) -> Result<()> {
+    let mut config = api.call(&format!("STREAM.INFO.{STREAM}"), Value::Null)?["config"].take();
+    config[field] = value;
+    api.call(&format!("STREAM.UPDATE.{STREAM}"), config).map(drop)
+}
+
 /// For loads that take a count and not a time.
 pub fn a_second_of(trial: &Trial, per_second: u64) -> u64 {
     (per_second as f64 * trial.duration.as_secs_f64()) as u64
 }
 
-fn state(api: &mut Connection) -> Result<Value> {
+pub fn state(api: &mut Connection) -> Result<Value> {
     Ok(api.call(&format!("STREAM.INFO.{STREAM}"), Value::Null)?["state"].take())
 }
 
@@ -45,7 +52,7 @@ pub fn expect_messages(api: &mut Connection, count: u64) -> Result<()> {
 }
 
 /// A durable pull consumer, as the official clients make it by default.
-fn add_consumer(api: &mut Connection, name: &str) -> Result<()> {
+pub fn add_consumer(api: &mut Connection, name: &str) -> Result<()> {
     let config = json!({"durable_name": name, "ack_policy": "explicit"});
     let request = json!({"stream_name": STREAM, "config": config});
     api.call(&format!("CONSUMER.CREATE.{STREAM}.{name}"), request).map(drop)
