@@ -23,6 +23,17 @@ pub enum Metric {
     P99,
     #[serde(rename = "latency_p999_ns")]
     P999,
+    /// Of a spell on the same server, before it was disturbed.
+    #[serde(rename = "quiet_latency_p99_ns")]
+    QuietP99,
+    #[serde(rename = "latency_p99_over_quiet")]
+    P99OverQuiet,
+    /// How late the load sent. Where this nears the latency, the load is what was measured.
+    #[serde(rename = "send_delay_p99_ns")]
+    SendDelay,
+    /// How much of a disturbance's planned work was done.
+    #[serde(rename = "disturbance_pace_percent")]
+    Pace,
     #[serde(rename = "resident_bytes")]
     Memory,
     #[serde(rename = "resident_bytes_per_connection")]
@@ -46,7 +57,7 @@ pub enum Metric {
 impl Metric {
     /// How many times better midge did: above 1 is a win, whichever way the metric runs.
     pub fn ratio(self, midge: f64, peer: f64) -> f64 {
-        if self == Self::Rate { midge / peer } else { peer / midge }
+        if matches!(self, Self::Rate | Self::Pace) { midge / peer } else { peer / midge }
     }
 }
 

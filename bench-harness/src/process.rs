@@ -110,6 +110,14 @@ impl Process {
         Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
     }
 
+    /// What it has fetched from storage, and not from the page cache.
+    pub fn disk_bytes_read(&self) -> Result<u64> {
+        let path = format!("/proc/{}/io", self.child.id());
+        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        let bytes = machine::proc_field(&text, "read_bytes");
+        Ok(bytes.with_context(|| format!("{path} has no read_bytes"))?.parse()?)
+    }
+
     /// From the page tables, since the figure in `status` is only an estimate.
     pub fn resident_bytes(&self) -> Result<f64> {
         let path = format!("/proc/{}/smaps_rollup", self.child.id());

@@ -45,6 +45,7 @@ pub struct Server {
     link: Option<SocketAddr>,
     /// `None` for nats-server.
     shards: Option<usize>,
+    store: Option<PathBuf>,
     directory: TempDir,
 }
 
@@ -102,7 +103,15 @@ impl Server {
         })?;
         let (address, monitor) = ports
             .with_context(|| format!("the server announced no ports{}", process.last_words()))?;
-        Ok(Self { process, address, monitor, link, shards, directory })
+        Ok(Self {
+            process,
+            address,
+            monitor,
+            link,
+            shards,
+            store: store.map(Path::to_owned),
+            directory,
+        })
     }
 
     /// Starts the server that links to this one, if the setup has one.
@@ -125,6 +134,10 @@ impl Server {
 
     pub fn link_address(&self) -> Result<SocketAddr> {
         self.link.context("the server accepts no links")
+    }
+
+    pub fn store(&self) -> Result<&Path> {
+        self.store.as_deref().context("the server has no store")
     }
 
     /// Adds the end of the server's log, which often has the cause.
@@ -166,7 +179,11 @@ impl Server {
     }
 
     fn get(&self, path: &str) -> Result<Value> {
-        let get = || -> Result<Value> {
+        serde_json::from_str(&self.get_text(path)?).with_context(|| format!("{path} is not JSON"))
+    }
+
+    pub fn get_text(&self, path: &str) -> Result<String> {
+        let get = || -> Result<String> {
             let mut stream = TcpStream::connect_timeout(&self.monitor, PATIENCE)?;
             stream.set_read_timeout(Some(PATIENCE))?;
             // HTTP/1.0 keeps the body in one piece, ended by the close.
@@ -176,7 +193,7 @@ impl Server {
             let (head, body) = response.split_once("\r\n\r\n").context("the reply is not HTTP")?;
             let status = head.lines().next().unwrap_or_default();
             ensure!(status.split(' ').nth(1) == Some("200"), "{status}");
-            Ok(serde_json::from_str(body)?)
+            Ok(body.to_owned())
         };
         get().with_context(|| format!("cannot get {path}"))
     }

@@ -1,9 +1,12 @@
 //! Where JetStream's files go.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{Advice, fadvise};
 use tempfile::TempDir;
 
 pub struct Stores {
@@ -32,6 +35,35 @@ impl Stores {
         rustix::fs::syncfs(File::open(&store)?)?;
         Ok(store)
     }
+}
+
+/// The size of each file in which either server keeps messages for good.
+pub fn blocks(directory: &Path) -> Result<BTreeMap<PathBuf, u64>> {
+    let mut sizes = BTreeMap::new();
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        match path.metadata() {
+            Ok(it) if it.is_dir() => sizes.extend(blocks(&path)?),
+            Ok(it) if path.extension().is_some_and(|it| it == "block" || it == "blk") => {
+                sizes.insert(path, it.len());
+            }
+            // The server is running, and may have just removed it.
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+            _ => {}
+        }
+    }
+    Ok(sizes)
+}
+
+/// Takes those files out of the page cache.
+pub fn evict_blocks(store: &Path) -> Result<()> {
+    for path in blocks(store)?.keys() {
+        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        // Only clean pages are dropped.
+        file.sync_data()?;
+        fadvise(&file, 0, None, Advice::DontNeed)?;
+    }
+    Ok(())
 }
 
 fn filesystem_of<'a>(path: &Path, mounts: &'a str) -> Option<&'a str> {

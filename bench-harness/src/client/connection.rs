@@ -3,10 +3,10 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
 use super::{Nothing, Verify};
@@ -17,9 +17,12 @@ use crate::interrupt::{self, PATIENCE};
 const INPUT_BYTES_MIN: usize = 1024;
 const INPUT_BYTES_MAX: usize = 256 * 1024;
 
+/// So that Ctrl-C is noticed.
+const WAIT_MAX: Duration = Duration::from_secs(1);
+
 /// A non-blocking socket, or a layer over one. A read that does not fill its buffer must leave
 /// nothing behind that polling the socket would miss.
-pub trait Stream: Read + Write + AsFd {
+pub trait Stream: Read + Write + AsFd + Send {
     /// Whether it has taken bytes that the socket has not. Any write, even of nothing, moves them.
     fn holds_output(&self) -> bool {
         false
@@ -119,11 +122,16 @@ impl Connection {
         let start = Instant::now();
         while !done(self, verifier) {
             ensure!(start.elapsed() < PATIENCE, "no {awaited} arrived in {PATIENCE:?}");
-            if wait(&mut [self.interest()])? {
+            if wait(&mut [self.interest()], WAIT_MAX)? {
                 self.receive(verifier)?;
             }
         }
         Ok(())
+    }
+
+    /// Sleeps until there is work for `receive`, or at most until `deadline`, and says if there is.
+    pub fn wait_until(&self, deadline: Instant) -> Result<bool> {
+        wait(&mut [self.interest()], WAIT_MAX.min(deadline - Instant::now()))
     }
 
     /// Reads and checks what has arrived, then writes what it can of the backlog.
@@ -198,13 +206,13 @@ fn write(stream: &mut dyn Stream, bytes: &[u8]) -> Result<usize> {
 /// which have.
 pub fn wait_any<'a>(connections: impl Iterator<Item = &'a Connection>) -> Result<Vec<bool>> {
     let mut interests: Vec<_> = connections.map(Connection::interest).collect();
-    wait(&mut interests)?;
+    wait(&mut interests, WAIT_MAX)?;
     Ok(interests.iter().map(|it| !it.revents().is_empty()).collect())
 }
 
-fn wait(interests: &mut [PollFd]) -> Result<bool> {
+fn wait(interests: &mut [PollFd], limit: Duration) -> Result<bool> {
     interrupt::check()?;
-    let ready = poll(interests, Some(&Timespec { tv_sec: 1, tv_nsec: 0 }));
+    let ready = poll(interests, Some(&limit.try_into()?));
     Ok(ready.map_err(io::Error::from)? > 0)
 }
 

@@ -8,8 +8,11 @@ mod mqtt;
 mod nats_bench;
 mod round_trip;
 mod streams;
+mod tail;
 
+use std::panic;
 use std::path::Path;
+use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -20,6 +23,7 @@ pub use self::flow::Shape;
 pub use self::nats_bench::{Mode, StreamMode};
 pub use self::streams::replicated::Fault;
 use self::streams::{Publishers, Puller, SUBJECT, replicated};
+pub use self::tail::Beside;
 use crate::client::{Connection, Dial};
 use crate::metric::{Metric, Sample};
 use crate::server::Server;
@@ -92,6 +96,8 @@ pub enum Measure {
     },
     /// The time that this many devices take to resume their sessions.
     MqttSessions(usize),
+    /// Core round trips at a fixed rate.
+    Tail(Beside),
 }
 
 impl Measure {
@@ -101,7 +107,7 @@ impl Measure {
 
     /// Whether its messages pass JetStream by, although it needs that.
     pub fn stores_nothing(&self) -> bool {
-        matches!(self, Self::MqttFlow { .. })
+        matches!(self, Self::MqttFlow { .. } | Self::Tail(_))
     }
 
     pub fn run(&self, trial: &Trial) -> Result<Sample> {
@@ -140,6 +146,7 @@ impl Measure {
                 trial.time(mqtt::Flow::new(trial, payload_bytes, window_bytes)?)
             }
             Self::MqttSessions(count) => mqtt::reconnect(trial, count),
+            Self::Tail(beside) => tail::run(trial, beside),
         }
     }
 }
@@ -181,7 +188,7 @@ impl Trial<'_> {
 
     /// Nothing is in flight when the clocks are read, so they cover just the messages counted.
     fn time(&self, mut load: impl Load) -> Result<Sample> {
-        let mut latencies = Latencies::new_with_max(60_000_000_000, 3)?;
+        let mut latencies = new_latencies()?;
         load.run(Instant::now() + WARM_UP, &mut latencies)?;
         latencies.reset();
 
@@ -200,14 +207,23 @@ impl Trial<'_> {
             (Metric::LoadCpu, nanoseconds_each(load_cpu, messages)),
         ]);
         if !latencies.is_empty() {
-            for (metric, quantile) in
-                [(Metric::P50, 0.5), (Metric::P99, 0.99), (Metric::P999, 0.999)]
-            {
-                sample.insert(metric, latencies.value_at_quantile(quantile) as f64);
-            }
+            sample.extend(percentiles(&latencies));
         }
         Ok(sample)
     }
+}
+
+fn new_latencies() -> Result<Latencies> {
+    Ok(Latencies::new_with_max(60_000_000_000, 3)?)
+}
+
+fn percentiles(latencies: &Latencies) -> [(Metric, f64); 3] {
+    [(Metric::P50, 0.5), (Metric::P99, 0.99), (Metric::P999, 0.999)]
+        .map(|(metric, quantile)| (metric, latencies.value_at_quantile(quantile) as f64))
+}
+
+fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
 }
 
 fn own_cpu_time() -> Result<Duration> {

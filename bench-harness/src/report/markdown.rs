@@ -39,6 +39,7 @@ impl Display for Report {
             "Peer CPU each",
         ]);
         let mut latency = compared("Round-trip latency");
+        let mut conditions = Table::new(&["Conditions at a fixed rate", "midge", "Peer"]);
         let mut footprint = compared("Footprint");
         for workload in workloads {
             for (&metric, comparison) in &workload.metrics {
@@ -56,6 +57,10 @@ impl Display for Report {
                     Metric::P50 => latency.push(row(": p50")),
                     Metric::P99 => latency.push(row(": p99")),
                     Metric::P999 => latency.push(row(": p99.9")),
+                    Metric::QuietP99 => latency.push(row(": p99 while quiet")),
+                    Metric::P99OverQuiet => latency.push(row(": p99 over its quiet value")),
+                    Metric::SendDelay => conditions.push(row(": p99 of send delay")[..3].to_vec()),
+                    Metric::Pace => conditions.push(row(": disturbance's pace")[..3].to_vec()),
                     Metric::Memory => footprint.push(row(": memory")),
                     Metric::ConnectionMemory | Metric::ConsumerMemory => {
                         footprint.push(row(": memory for each"))
@@ -69,7 +74,7 @@ impl Display for Report {
                 }
             }
         }
-        write!(f, "{cpu}{rate}{stored}{latency}{footprint}")?;
+        write!(f, "{cpu}{rate}{stored}{latency}{conditions}{footprint}")?;
 
         let comparisons = workloads.iter().flat_map(|workload| workload.metrics.values());
         let goals: Vec<bool> = comparisons.filter_map(|comparison| comparison.met).collect();
@@ -104,6 +109,8 @@ pub fn quantity(metric: Metric, mut value: f64) -> String {
         | Metric::P50
         | Metric::P99
         | Metric::P999
+        | Metric::QuietP99
+        | Metric::SendDelay
         | Metric::Restart
         | Metric::Outage
         | Metric::Reconnect
@@ -112,6 +119,8 @@ pub fn quantity(metric: Metric, mut value: f64) -> String {
             (1024.0, [" B", " KiB", " MiB"])
         }
         Metric::IdleCpu => return format!("{value:.3}%"),
+        Metric::P99OverQuiet => return rounded(value) + "×",
+        Metric::Pace => return format!("{value:.0}%"),
         Metric::Elections => return value.to_string(),
     };
     let mut unit = 0;

@@ -6,6 +6,7 @@ mod jetstream;
 mod links;
 mod mqtt;
 mod replicated;
+mod tail;
 
 pub use self::growth::{SERIES, Series};
 use crate::client::{Connection, Dial};
@@ -13,12 +14,13 @@ use crate::load::Measure;
 use crate::metric::{Goal, Metric};
 
 /// The command line can name a group in place of its workloads.
-pub static GROUPS: [(&str, &[Workload]); 7] = [
+pub static GROUPS: [(&str, &[Workload]); 8] = [
     ("core", core::WORKLOADS),
     ("links", links::WORKLOADS),
     ("mqtt", mqtt::WORKLOADS),
     ("jetstream", jetstream::WORKLOADS),
     ("jetstream-smaller", jetstream::SMALLER),
+    ("tail", tail::WORKLOADS),
     ("replicated", replicated::WORKLOADS),
     ("replicated-many", replicated::SLOW),
 ];
