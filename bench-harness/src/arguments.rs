@@ -4,11 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use lexopt::prelude::*;
 
 use crate::tools::WORKSPACE;
-use crate::workloads::{self, GROUPS, SERIES, Series, Workload};
+use crate::workloads::{self, GROUPS, SERIES, SWEEPS, Series, Sweep, Workload};
+
+const SHARDS_MAX: usize = 256;
 
 pub const USAGE: &str = "\
 Runs midge and nats-server side by side, and prints the results as Markdown.
@@ -27,6 +29,7 @@ Runs every workload unless some are named.
   --nats PATH    Run `nats bench` from this binary [default: the pinned CLI]
   --growth       Run the growth series instead: midge alone, at a size and at ten times that
   --scale X      Multiply the sizes of those [default: 1]
+  --shards LIST  Run the sweep instead: both servers on each of so many CPUs, such as 1,2,4,8
 
 Either server may be a midge or a nats-server: compare two builds, or one with itself to see the
 machine's noise. A wrong or missing delivery fails the run; a missed goal does not.
@@ -36,12 +39,15 @@ pub enum Action {
     Help,
     List,
     Run(Arguments),
+    Sweep(Arguments),
     Grow(Arguments),
 }
 
 pub struct Arguments {
     pub workloads: Vec<&'static Workload>,
     pub series: Vec<&'static Series>,
+    pub sweeps: Vec<&'static Sweep>,
+    pub shards: Vec<usize>,
     pub scale: f64,
     pub rounds: usize,
     pub duration: Duration,
@@ -56,6 +62,8 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
     let mut arguments = Arguments {
         workloads: Vec::new(),
         series: Vec::new(),
+        sweeps: Vec::new(),
+        shards: Vec::new(),
         scale: 1.0,
         rounds: 5,
         duration: Duration::from_secs(1),
@@ -66,7 +74,11 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
         nats: None,
     };
     let (mut names, mut is_growth) = (Vec::new(), false);
+    let mut given = Vec::new();
     while let Some(argument) = parser.next()? {
+        if let Long(option) = argument {
+            given.push(option.to_owned());
+        }
         match argument {
             Short('h') | Long("help") => return Ok(Action::Help),
             Long("list") => return Ok(Action::List),
@@ -89,18 +101,43 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
                 arguments.scale = parser.value()?.string()?.parse().unwrap_or(f64::NAN);
                 ensure!((0.01..=100.0).contains(&arguments.scale), "--scale takes 0.01 to 100");
             }
+            Long("shards") => arguments.shards = shard_counts(&parser.value()?.string()?)?,
             Value(name) => names.push(name.string()?),
             _ => return Err(argument.unexpected().into()),
         }
     }
+    let refuse = |mode: &str, options: &[&str]| {
+        let clash = given.iter().find(|it| options.contains(&it.as_str()));
+        clash.map_or(Ok(()), |option| Err(anyhow!("{mode} takes no --{option}")))
+    };
     if is_growth {
+        refuse("--growth", &["shards"])?;
         ensure!(arguments.peer.is_none(), "--growth measures one server, so it takes no --peer");
         arguments.series = pick_series(&names)?;
         return Ok(Action::Grow(arguments));
     }
     ensure!(arguments.scale == 1.0, "--scale is for --growth");
+    if !arguments.shards.is_empty() {
+        refuse("--shards", &["store-dir", "nats"])?;
+        arguments.sweeps = pick_sweeps(&names)?;
+        return Ok(Action::Sweep(arguments));
+    }
     arguments.workloads = pick_workloads(&names)?;
     Ok(Action::Run(arguments))
+}
+
+fn shard_counts(list: &str) -> Result<Vec<usize>> {
+    let count = |it: &str| it.parse().ok().filter(|count| (1..=SHARDS_MAX).contains(count));
+    let counts = list.split(',').map(count).collect::<Option<_>>();
+    counts.with_context(|| format!("--shards takes counts of 1 to {SHARDS_MAX}, such as 1,2,4"))
+}
+
+fn pick_sweeps(names: &[String]) -> Result<Vec<&'static Sweep>> {
+    let find = |name: &String| {
+        let sweep = SWEEPS.iter().find(|sweep| name == sweep.name);
+        sweep.with_context(|| format!("no shape of --shards is named {name:?}; see --list"))
+    };
+    if names.is_empty() { Ok(SWEEPS.iter().collect()) } else { names.iter().map(find).collect() }
 }
 
 fn pick_workloads(names: &[String]) -> Result<Vec<&'static Workload>> {
@@ -145,6 +182,14 @@ mod tests {
     }
 
     #[test]
+    fn a_sweep_keeps_its_counts_in_the_order_given() {
+        let Ok(Action::Sweep(all)) = parsed("--shards 4,1,16") else { panic!("not a sweep") };
+        assert_eq!((all.shards, all.sweeps.len()), (vec![4, 1, 16], SWEEPS.len()));
+        let Ok(Action::Sweep(one)) = parsed("fan-in --shards 2") else { panic!("not a sweep") };
+        assert_eq!(one.sweeps.iter().map(|it| it.name).collect::<Vec<_>>(), ["fan-in"]);
+    }
+
+    #[test]
     fn bad_arguments_are_named() {
         for (line, named) in [
             ("--rounds 0", "--rounds"),
@@ -157,6 +202,12 @@ mod tests {
             ("--growth --scale 0", "--scale"),
             ("--growth --peer a", "--peer"),
             ("--scale 2", "--growth"),
+            ("--shards 0", "--shards"),
+            ("--shards 1,,2", "--shards"),
+            ("--shards 257", "--shards"),
+            ("--shards 1 queue", "queue"),
+            ("--shards 1 --growth", "--shards"),
+            ("--shards 1 --store-dir a", "--store-dir"),
         ] {
             let error = parsed(line).err().expect(line).to_string();
             assert!(error.contains(named), "{line}: {error}");

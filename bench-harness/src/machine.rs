@@ -16,13 +16,9 @@ pub struct Cpus {
 impl Cpus {
     /// Picks two of the CPUs that we may use, on different cores if there are any.
     pub fn choose() -> Result<Self> {
-        let mask = sched_getaffinity(None)?;
-        let mut allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu));
+        let mut allowed = allowed()?.into_iter();
         let server = allowed.next().context("the affinity mask is empty")?;
-        let core = |cpu| {
-            fs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")).ok()
-        };
-        let load = allowed.min_by_key(|&cpu| core(cpu) == core(server));
+        let load = allowed.min_by_key(|&cpu| core_of(cpu) == core_of(server));
         Ok(Self { server, load: load.context("two CPUs are needed, and only one is allowed")? })
     }
 
@@ -37,6 +33,22 @@ impl Cpus {
         }
         (server, load)
     }
+}
+
+pub fn allowed() -> Result<Vec<usize>> {
+    let mask = sched_getaffinity(None)?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect())
+}
+
+/// The same for all hardware threads of a core.
+pub fn core_of(cpu: usize) -> Option<Vec<u8>> {
+    fs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")).ok()
+}
+
+pub fn mask_of(cpus: &[usize]) -> CpuSet {
+    let mut mask = CpuSet::new();
+    cpus.iter().for_each(|&cpu| mask.set(cpu));
+    mask
 }
 
 /// Confines the calling thread, and what it starts from now on.

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod client;
+mod division;
 mod interrupt;
 mod load;
 mod machine;
@@ -26,12 +27,14 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::arguments::{Action, Arguments};
+use crate::division::Topology;
 use crate::machine::{Cpus, Machine};
-use crate::report::{Growth, GrowthReport, Outcome, Report, Versions};
+use crate::report::{Growth, GrowthReport, Outcome, Report, Step, SweepReport, Versions};
 use crate::rig::Rig;
+use crate::server::Program;
 use crate::stores::Stores;
 use crate::tools::Tools;
-use crate::workloads::{GROUPS, SERIES, Workload};
+use crate::workloads::{GROUPS, SERIES, SWEEPS};
 
 fn main() -> ExitCode {
     match run() {
@@ -54,8 +57,11 @@ fn run() -> Result<()> {
             }
             println!("with --growth");
             SERIES.iter().for_each(|it| println!("  {:20}{}", it.name, it.title));
+            println!("with --shards");
+            SWEEPS.iter().for_each(|it| println!("  {:20}{}", it.name, it.title));
         }
         Action::Run(arguments) => show(&benchmark(&arguments)?, &arguments)?,
+        Action::Sweep(arguments) => show(&sweep(&arguments)?, &arguments)?,
         Action::Grow(arguments) => show(&grow(&arguments)?, &arguments)?,
     }
     Ok(())
@@ -84,23 +90,13 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
     let nats = tools.nats.as_ref().map(|nats| nats.path.as_path());
     let rig =
         Rig { cpus: machine.cpus, stores: stores.as_ref(), duration: arguments.duration, nats };
-    let measure = |workload: &Workload, program| {
-        rig.run(program, &workload.setup, |trial| workload.measure.run(trial))
-    };
 
     let mut outcomes = Vec::new();
     for (index, workload) in arguments.workloads.iter().enumerate() {
         eprintln!("[{}/{}] {}", index + 1, arguments.workloads.len(), workload.name);
-        let mut sides = [(&tools.midge, Vec::new()), (&tools.peer, Vec::new())];
-        for round in 0..arguments.rounds {
-            for turn in 0..2 {
-                let (program, samples) = &mut sides[(round + turn) % 2];
-                samples.push(measure(workload, program).with_context(|| {
-                    format!("{}, round {}, on {}", workload.name, round + 1, program.version)
-                })?);
-            }
-        }
-        let [(_, midge), (_, peer)] = sides;
+        let [midge, peer] = take_turns(&tools, arguments.rounds, workload.name, |program| {
+            rig.run(program, &workload.setup, |trial| workload.measure.run(trial))
+        })?;
         outcomes.push(Outcome::new(workload, &midge, &peer));
     }
 
@@ -115,6 +111,60 @@ fn benchmark(arguments: &Arguments) -> Result<Report> {
         rounds: arguments.rounds,
         seconds: arguments.duration.as_secs_f64(),
         workloads: outcomes,
+    })
+}
+
+/// Returns midge's rounds and the peer's.
+fn take_turns<T>(
+    tools: &Tools,
+    rounds: usize,
+    name: &str,
+    measure: impl Fn(&Program) -> Result<T>,
+) -> Result<[Vec<T>; 2]> {
+    let mut sides = [(&tools.midge, Vec::new()), (&tools.peer, Vec::new())];
+    for round in 0..rounds {
+        for turn in 0..2 {
+            let (program, samples) = &mut sides[(round + turn) % 2];
+            let place = || format!("{name}, round {}, on {}", round + 1, program.version);
+            samples.push(measure(program).with_context(place)?);
+        }
+    }
+    Ok(sides.map(|(_, samples)| samples))
+}
+
+/// Runs each shape at each count of shards, with that many CPUs for either server.
+fn sweep(arguments: &Arguments) -> Result<SweepReport> {
+    let (machine, topology) = (prepare()?, Topology::read()?);
+    let tools = Tools::gather(arguments, false)?;
+    let rig = Rig { cpus: machine.cpus, stores: None, duration: arguments.duration, nats: None };
+    let mut workloads = Vec::new();
+    for (index, shape) in arguments.sweeps.iter().enumerate() {
+        let mut steps = Vec::new();
+        for &shards in &arguments.shards {
+            let name = format!("{} at {shards}", shape.name);
+            eprintln!("[{}/{}] {name}", index + 1, arguments.sweeps.len());
+            let (workload, cpus) = (shape.at(shards), topology.divide(shards));
+            let masks = (machine::mask_of(&cpus.server), machine::mask_of(&cpus.load));
+            let sides = take_turns(&tools, arguments.rounds, &name, |program| {
+                rig.run_on(masks, program, &workload.setup, |trial| {
+                    trial.server.expect_threads(cpus.server.len())?;
+                    Ok((workload.measure.run(trial)?, trial.server.crossed_share()?))
+                })
+            })?;
+            let [(midge, crossed), (peer, _)]: [(Vec<_>, Vec<_>); 2] =
+                sides.map(|rounds| rounds.into_iter().unzip());
+            let crossed = crossed.into_iter().collect();
+            let outcome = Outcome::new(&workload, &midge, &peer);
+            steps.push(Step::new(outcome, shards, cpus, crossed, steps.first()));
+        }
+        workloads.extend(steps);
+    }
+    Ok(SweepReport {
+        machine,
+        versions: Versions { midge: tools.midge.version, peer: tools.peer.version, nats: None },
+        rounds: arguments.rounds,
+        seconds: arguments.duration.as_secs_f64(),
+        workloads,
     })
 }
 

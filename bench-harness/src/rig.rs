@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::thread::CpuSet;
 use tempfile::TempDir;
 
 use crate::load::Trial;
@@ -26,7 +27,16 @@ impl Rig<'_> {
         setup: &Setup,
         measure: impl FnOnce(&Trial) -> Result<T>,
     ) -> Result<T> {
-        let (server_cpus, load_cpus) = self.cpus.divide(setup.shares_cpus());
+        self.run_on(self.cpus.divide(setup.shares_cpus()), program, setup, measure)
+    }
+
+    pub fn run_on<T>(
+        &self,
+        (server_cpus, load_cpus): (CpuSet, CpuSet),
+        program: &Program,
+        setup: &Setup,
+        measure: impl FnOnce(&Trial) -> Result<T>,
+    ) -> Result<T> {
         let memberships = server::memberships(setup.servers)?;
         let disk = self.stores.filter(|_| setup.jetstream);
         let stores = memberships.iter().map(|_| disk.map(Stores::fresh).transpose());

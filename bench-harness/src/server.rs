@@ -178,6 +178,22 @@ impl Server {
         check_placement(&self.get("/shardz")?, shards, connections)
     }
 
+    /// Checks that nats-server has sized itself by its CPUs, which a CPU quota can prevent.
+    pub fn expect_threads(&self, cpus: usize) -> Result<()> {
+        if self.shards.is_some() { Ok(()) } else { self.expect_counter("gomaxprocs", cpus as u64) }
+    }
+
+    /// The share of all messages so far that went to another shard, if it has shards.
+    pub fn crossed_share(&self) -> Result<Option<f64>> {
+        let Some(shards) = self.shards else { return Ok(None) };
+        let shardz = self.get("/shardz")?;
+        let total = |name: &str| {
+            let each = (0..shards).map(|shard| shardz["shards"][shard][name].as_f64());
+            each.sum::<Option<f64>>().with_context(|| format!("/shardz has no {name}"))
+        };
+        Ok(Some(total("cross_shard_out")? / total("in_msgs")?))
+    }
+
     fn get(&self, path: &str) -> Result<Value> {
         serde_json::from_str(&self.get_text(path)?).with_context(|| format!("{path} is not JSON"))
     }

@@ -5,6 +5,7 @@ mod api;
 mod bulk;
 mod connection;
 mod frames;
+mod interleaved;
 mod jetstream;
 mod leaf;
 pub mod mqtt;
@@ -14,6 +15,7 @@ mod websocket;
 
 pub use connection::{Connection, Dial, wait_any};
 pub use frames::Frames;
+pub use interleaved::Interleaved;
 pub use jetstream::{Acks, Deliveries, Parsed, STREAM, Sequences};
 pub use leaf::Leaf;
 pub use tls::CERTIFICATE;

@@ -7,6 +7,7 @@ mod hub;
 mod mqtt;
 mod nats_bench;
 mod round_trip;
+mod spread;
 mod streams;
 mod tail;
 
@@ -21,6 +22,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub use self::flow::Shape;
 pub use self::nats_bench::{Mode, StreamMode};
+pub use self::spread::Layout;
 pub use self::streams::replicated::Fault;
 use self::streams::{Publishers, Puller, SUBJECT, replicated};
 pub use self::tail::Beside;
@@ -98,6 +100,11 @@ pub enum Measure {
     MqttSessions(usize),
     /// Core round trips at a fixed rate.
     Tail(Beside),
+    /// Flows of 128 B that keep this many shards busy.
+    Spread {
+        layout: Layout,
+        shards: usize,
+    },
 }
 
 impl Measure {
@@ -147,6 +154,9 @@ impl Measure {
             }
             Self::MqttSessions(count) => mqtt::reconnect(trial, count),
             Self::Tail(beside) => tail::run(trial, beside),
+            Self::Spread { layout, shards } => {
+                trial.time(spread::Spread::new(trial, layout, shards)?)
+            }
         }
     }
 }

@@ -84,7 +84,7 @@ impl Display for Report {
 }
 
 impl Comparison {
-    fn row(&self, metric: Metric, title: String) -> Vec<String> {
+    pub(super) fn row(&self, metric: Metric, title: String) -> Vec<String> {
         let [median, min, max] = [self.ratio.median, self.ratio.min, self.ratio.max].map(rounded);
         let goal = self.goal.map(|goal| match goal {
             Goal::Ratio(least) => least.to_string(),

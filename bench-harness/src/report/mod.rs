@@ -2,6 +2,7 @@
 
 mod growth;
 mod markdown;
+mod sweep;
 mod table;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use self::growth::{Growth, GrowthReport};
+pub use self::sweep::{Step, SweepReport};
 use crate::machine::Machine;
 use crate::metric::{Goal, Metric, Sample};
 use crate::statistics::Summary;

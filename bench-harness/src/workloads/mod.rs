@@ -6,9 +6,11 @@ mod jetstream;
 mod links;
 mod mqtt;
 mod replicated;
+mod sweep;
 mod tail;
 
 pub use self::growth::{SERIES, Series};
+pub use self::sweep::{SWEEPS, Sweep};
 use crate::client::{Connection, Dial};
 use crate::load::Measure;
 use crate::metric::{Goal, Metric};
