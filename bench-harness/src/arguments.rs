@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lexopt::prelude::*;
 
 use crate::tools::WORKSPACE;
@@ -23,6 +23,8 @@ Runs every workload unless some are named.
   --rounds N     Measurements of each server for each workload [default: 5]
   --seconds S    Length of a measurement, after its warm-up [default: 1]
   --json FILE    Also write the results, with every round's, as JSON
+  --chart FILE   Also draw each workload's headline ratio, as SVG
+  --draw FILE... Measure nothing, and draw the --chart from these files of --json
   --store-dir D  Keep JetStream's stores under D, which must be on a disk [default: target]
   --midge PATH   Measure this binary [default: a release build of this tree]
   --peer PATH    Compare with this binary [default: the pinned nats-server]
@@ -38,6 +40,7 @@ machine's noise. A wrong or missing delivery fails the run; a missed goal does n
 pub enum Action {
     Help,
     List,
+    Draw { runs: Vec<PathBuf>, chart: PathBuf },
     Run(Arguments),
     Sweep(Arguments),
     Grow(Arguments),
@@ -52,6 +55,7 @@ pub struct Arguments {
     pub rounds: usize,
     pub duration: Duration,
     pub json: Option<PathBuf>,
+    pub chart: Option<PathBuf>,
     pub store_dir: PathBuf,
     pub midge: Option<PathBuf>,
     pub peer: Option<PathBuf>,
@@ -68,13 +72,14 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
         rounds: 5,
         duration: Duration::from_secs(1),
         json: None,
+        chart: None,
         store_dir: Path::new(WORKSPACE).join("target"),
         midge: None,
         peer: None,
         nats: None,
     };
     let (mut names, mut is_growth) = (Vec::new(), false);
-    let mut given = Vec::new();
+    let (mut given, mut runs) = (Vec::new(), Vec::new());
     while let Some(argument) = parser.next()? {
         if let Long(option) = argument {
             given.push(option.to_owned());
@@ -92,6 +97,8 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
                 arguments.duration = Duration::from_secs_f64(seconds);
             }
             Long("json") => arguments.json = Some(parser.value()?.into()),
+            Long("chart") => arguments.chart = Some(parser.value()?.into()),
+            Long("draw") => runs.extend(parser.values()?.map(PathBuf::from)),
             Long("store-dir") => arguments.store_dir = parser.value()?.into(),
             Long("midge") => arguments.midge = Some(parser.value()?.into()),
             Long("peer") => arguments.peer = Some(parser.value()?.into()),
@@ -106,12 +113,19 @@ pub fn parse(mut parser: lexopt::Parser) -> Result<Action> {
             _ => return Err(argument.unexpected().into()),
         }
     }
+    if !runs.is_empty() {
+        let other = given.iter().find(|&it| it != "draw" && it != "chart");
+        if let Some(other) = other.map(|it| format!("--{it}")).or(names.pop()) {
+            bail!("--draw measures nothing, so it takes no {other}");
+        }
+        return Ok(Action::Draw { runs, chart: arguments.chart.context("--draw needs --chart")? });
+    }
     let refuse = |mode: &str, options: &[&str]| {
         let clash = given.iter().find(|it| options.contains(&it.as_str()));
         clash.map_or(Ok(()), |option| Err(anyhow!("{mode} takes no --{option}")))
     };
     if is_growth {
-        refuse("--growth", &["shards"])?;
+        refuse("--growth", &["shards", "chart"])?;
         ensure!(arguments.peer.is_none(), "--growth measures one server, so it takes no --peer");
         arguments.series = pick_series(&names)?;
         return Ok(Action::Grow(arguments));
@@ -190,6 +204,14 @@ mod tests {
     }
 
     #[test]
+    fn several_runs_make_one_chart() {
+        let Ok(Action::Draw { runs, chart }) = parsed("--draw a b --chart c --draw d") else {
+            panic!("not a drawing")
+        };
+        assert_eq!((runs, chart), (["a", "b", "d"].map(PathBuf::from).into(), "c".into()));
+    }
+
+    #[test]
     fn bad_arguments_are_named() {
         for (line, named) in [
             ("--rounds 0", "--rounds"),
@@ -202,6 +224,10 @@ mod tests {
             ("--growth --scale 0", "--scale"),
             ("--growth --peer a", "--peer"),
             ("--scale 2", "--growth"),
+            ("--draw a", "--chart"),
+            ("--draw a --chart b --rounds 2", "--rounds"),
+            ("queue --draw a --chart b", "queue"),
+            ("--growth --chart a", "--chart"),
             ("--shards 0", "--shards"),
             ("--shards 1,,2", "--shards"),
             ("--shards 257", "--shards"),

@@ -4,6 +4,7 @@
 //! doing weighs on both alike.
 
 mod arguments;
+mod chart;
 mod client;
 mod division;
 mod interrupt;
@@ -21,12 +22,14 @@ mod workloads;
 
 use std::fmt::Display;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::arguments::{Action, Arguments};
+use crate::chart::Chart;
 use crate::division::Topology;
 use crate::machine::{Cpus, Machine};
 use crate::report::{Growth, GrowthReport, Outcome, Report, Step, SweepReport, Versions};
@@ -60,6 +63,7 @@ fn run() -> Result<()> {
             println!("with --shards");
             SWEEPS.iter().for_each(|it| println!("  {:20}{}", it.name, it.title));
         }
+        Action::Draw { runs, chart } => draw(&runs, &chart)?,
         Action::Run(arguments) => show(&benchmark(&arguments)?, &arguments)?,
         Action::Sweep(arguments) => show(&sweep(&arguments)?, &arguments)?,
         Action::Grow(arguments) => show(&grow(&arguments)?, &arguments)?,
@@ -69,9 +73,27 @@ fn run() -> Result<()> {
 
 fn show(report: &(impl Display + Serialize), arguments: &Arguments) -> Result<()> {
     print!("{report}");
-    let Some(path) = &arguments.json else { return Ok(()) };
-    fs::write(path, serde_json::to_string_pretty(report)? + "\n")
-        .with_context(|| format!("cannot write {}", path.display()))
+    let json = serde_json::to_string_pretty(report)? + "\n";
+    if let Some(path) = &arguments.json {
+        write(path, &json)?;
+    }
+    let Some(path) = &arguments.chart else { return Ok(()) };
+    let mut chart = Chart::default();
+    chart.add(&json)?;
+    write(path, &chart.to_string())
+}
+
+fn draw(runs: &[PathBuf], path: &Path) -> Result<()> {
+    let mut chart = Chart::default();
+    for run in runs {
+        let added = fs::read_to_string(run).map_err(Into::into).and_then(|json| chart.add(&json));
+        added.with_context(|| format!("cannot draw {}", run.display()))?;
+    }
+    write(path, &chart.to_string())
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn prepare() -> Result<Machine> {

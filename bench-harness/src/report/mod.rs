@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use self::growth::{Growth, GrowthReport};
+pub use self::markdown::rounded;
 pub use self::sweep::{Step, SweepReport};
 use crate::machine::Machine;
 use crate::metric::{Goal, Metric, Sample};
