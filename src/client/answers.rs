@@ -3,9 +3,10 @@
 use super::traced::Routing;
 use super::{Clients, Dispatch};
 use crate::accounts::AccountId;
-use crate::links::gateway::{self, Way};
+use crate::links::gateway::Way;
 use crate::protocol::Message;
 use crate::routing::{Consignment, Origin, Recipients, Router, Subscriber};
+use crate::subject::{bare, is_mapped};
 
 impl Clients {
     /// For a message whose subject or reply is mapped.
@@ -17,14 +18,14 @@ impl Clients {
         origin: Origin,
     ) -> bool {
         // It is only passing through, and no deny rule would know it by this subject.
-        if gateway::is_mapped(message.subject) {
+        if is_mapped(message.subject) {
             return false;
         }
         // The server may answer from any shard and at any time, so it keeps the prefix.
         let Some(client) = to.owner.client() else {
             return self.deliver_as_is(to, message, origin);
         };
-        let shown = Message { reply: gateway::bare(message.reply), ..*message };
+        let shown = Message { reply: bare(message.reply), ..*message };
         let is_taken = self.deliver_as_is(to, &shown, origin);
         if is_taken {
             self.returns.note(client, message.reply, self.now);
@@ -64,7 +65,7 @@ pub(super) fn send_back(
             true
         }
         Some(Way::Home) => {
-            let message = Message { subject: gateway::bare(message.subject), ..*message };
+            let message = Message { subject: bare(message.subject), ..*message };
             router.publish(origin, account, &message, recipients)
         }
         Some(Way::Interest) => router.publish(origin, account, message, recipients),

@@ -7,9 +7,9 @@ use super::clients::client;
 use super::{Client, Clients, Closed, Errand, trace};
 use crate::auth::exchange::{Letter, Request};
 use crate::jetstream::is_answerer;
-use crate::links::gateway::is_mapped;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
 use crate::routing::{Crowd, Far, Origin, Owner, Recipients, Subscriber};
+use crate::subject::is_mapped;
 use crate::system;
 use crate::transport::{State, lagging_above};
 

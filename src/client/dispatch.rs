@@ -13,10 +13,9 @@ use crate::accounts::{AccountId, Accounts, Fabric, Mapped, Served, Switch};
 use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
 use crate::jetstream::{self, Memo, Want};
-use crate::links::gateway::is_mapped;
 use crate::protocol::{ClientInfo, Message, headers};
 use crate::routing::{Crossing, Origin, Owner, Passage, Role, Router, Subscriber, SubscriptionId};
-use crate::subject::{Pattern, is_rafts_own};
+use crate::subject::{Pattern, is_mapped, is_rafts_own};
 use crate::system;
 use crate::trace::Trail;
 

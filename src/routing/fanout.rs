@@ -16,9 +16,8 @@ use super::far::Tier;
 use super::interest::{Interest, Members};
 use super::{Crowd, Origin, Recipients, Router, Subscription, SubscriptionId, Table};
 use crate::accounts::AccountId;
-use crate::links::gateway::is_mapped;
 use crate::protocol::{Message, SHARED_BODY_MIN, Stencil};
-use crate::subject::{EntryId, SubjectIndex};
+use crate::subject::{EntryId, SubjectIndex, is_mapped};
 
 /// One queue name's members, under each of the patterns that match.
 pub type Group<'a> = [(&'a [u8], &'a Members)];

@@ -1,6 +1,7 @@
 //! Subjects, the patterns that select them, and an index from one to the other.
 
 mod index;
+mod mapped;
 pub mod overlap;
 mod selector;
 mod transform;
@@ -8,6 +9,7 @@ mod tree;
 mod trie;
 
 pub use index::{EntryId, Matches, SubjectIndex};
+pub use mapped::{MAPPING_LEN, MAPPING_MARK, bare, is_mapped};
 pub use selector::{Search, Selector};
 pub use transform::{Transform, TransformError, check_pattern, fnv1a};
 pub use tree::PatternTree;
@@ -54,7 +56,7 @@ pub fn is_word(subject: &[u8]) -> bool {
 
 /// Whether a gateway would take it for an answer that a server has addressed. No user may name one.
 pub fn is_gateways_own(subject: &[u8]) -> bool {
-    subject.starts_with(b"_GR_.") || subject.starts_with(b"$GR.")
+    is_mapped(subject) || subject.starts_with(b"$GR.")
 }
 
 /// Whether nats-server would take it for its peers' replication, which can ride any account. No user

@@ -15,10 +15,10 @@ use super::{Canvass, Desk, Request, ServerInfo, Surroundings};
 use crate::accounts::REPLY_PREFIX;
 use crate::auth::exchange::{self, Letter, Policy};
 use crate::client::Dispatch;
-use crate::links::gateway;
 use crate::links::spec::Kind;
 use crate::monitor::Current;
 use crate::options::Limits;
+use crate::subject::bare;
 
 pub struct Responder {
     desk: Desk,
@@ -157,7 +157,7 @@ impl Responder {
         let Limits { max_payload, max_pending, .. } = policy.options.limits;
         let may_take_leaf = || {
             // If it came through an import, the reply goes on into the account that it is about.
-            let is_imported = gateway::bare(&request.reply).starts_with(REPLY_PREFIX);
+            let is_imported = bare(&request.reply).starts_with(REPLY_PREFIX);
             let about = Request::parse(&request.subject).and_then(Request::account);
             let importer = about.filter(|_| is_imported).and_then(|it| policy.accounts.find(it));
             let leaves = self.server.observer.links(Kind::Leaf).unwrap_or_default();

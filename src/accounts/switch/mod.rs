@@ -20,9 +20,8 @@ use std::mem::take;
 use midge_shards::Instant;
 
 use super::{Account, AccountId, Accounts, Mapped};
-use crate::links::gateway;
 use crate::protocol::{ClientInfo, Message};
-use crate::subject::Search;
+use crate::subject::{Search, bare, is_mapped};
 use crate::trace::Trail;
 use fed::Fed;
 use pending::Pending;
@@ -212,7 +211,7 @@ impl Switch {
         fabric: &mut impl Fabric,
     ) -> bool {
         // A mapped answer is fed to importers where it arrives.
-        if home.feeds.is_empty() || gateway::is_mapped(message.subject) {
+        if home.feeds.is_empty() || is_mapped(message.subject) {
             return fabric.route(account, message);
         }
         let mut wanted = fabric.export(account, message);
@@ -257,7 +256,7 @@ impl Switch {
 
 /// The message's reply, if that is an ack. A gateway's prefix leads back only in its own account.
 fn ack_subject<'a>(message: &Message<'a>) -> Option<&'a [u8]> {
-    Some(gateway::bare(message.reply)).filter(|reply| reply.starts_with(ACK_PREFIX))
+    Some(bare(message.reply)).filter(|reply| reply.starts_with(ACK_PREFIX))
 }
 
 /// A publisher's turn is measured in what it routes, so a step that leads nowhere routes too, to

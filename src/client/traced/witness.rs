@@ -12,13 +12,13 @@ use crate::client::Clients;
 use crate::client::answers::send_back;
 use crate::client::greeting::account_name;
 use crate::jetstream::Inlet;
-use crate::links::gateway::{Way, bare, is_mapped};
+use crate::links::gateway::Way;
 use crate::protocol::{Message, Stencil, headers};
 use crate::routing::{
     Advert, Consignment, Crowd, Far, Origin, Owner, Passage, Recipients, Router, Subscriber,
     Telling,
 };
-use crate::subject::EntryId;
+use crate::subject::{EntryId, bare, is_mapped};
 use crate::trace::{self, Import, Kind, Leg, Party, Step, reasons};
 use crate::transport::State;
 

@@ -11,7 +11,7 @@ use super::request::Request;
 use super::send::{Inbox, Remainder, Sender, Status};
 use super::state::Position;
 use crate::jetstream::context::World;
-use crate::links::gateway::is_mapped;
+use crate::subject::is_mapped;
 
 /// Timers are looked at no more often, whatever intervals clients choose.
 const TICK: Duration = Duration::from_millis(1);

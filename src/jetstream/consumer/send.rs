@@ -8,9 +8,8 @@ use super::state::Position;
 use crate::accounts::AccountId;
 use crate::jetstream::Want;
 use crate::jetstream::context::World;
-use crate::links::gateway::{bare, is_mapped};
 use crate::protocol::Message;
-use crate::subject::is_literal;
+use crate::subject::{bare, is_literal, is_mapped};
 
 /// A reply subject. Those of the usual clients need no allocation.
 pub type Inbox = SmallVec<[u8; 64]>;

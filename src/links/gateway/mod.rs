@@ -19,7 +19,7 @@ use inbound::Inbound;
 use outbound::Outbound;
 pub use registry::Registry;
 use replies::{Digest, Prefix};
-pub use replies::{Returns, Way, bare, bring_back, is_mapped, way};
+pub use replies::{Returns, Way, bring_back, way};
 
 pub struct Gateway(Direction);
 

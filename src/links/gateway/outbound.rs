@@ -8,7 +8,7 @@ use midge_shards::Instant;
 use tracing::info;
 
 use super::greeting::{self, Connect, GOSSIP, Info, OwnInfo};
-use super::replies::{Digest, Prefix, Recent, is_mapped};
+use super::replies::{Digest, Prefix, Recent};
 use super::{Memo, Progress, Purpose, faults, options};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant};
@@ -19,6 +19,7 @@ use crate::links::spec::Gateways;
 use crate::protocol::Message;
 use crate::protocol::link::{Dialect, Frame, InterestLine};
 use crate::routing::{Advert, Consignment, Profile, Role};
+use crate::subject::is_mapped;
 use crate::transport::tls::TlsOptions;
 
 /// After this, or sooner if pings would give up sooner, the cluster's next server is tried.

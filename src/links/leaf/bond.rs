@@ -9,7 +9,6 @@ use super::rights::{Rights, Ruling};
 use super::{account_name, faults, own_domain};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Grant;
-use crate::links::gateway::bare;
 use crate::links::holdings::{Holdings, LEAF_BYTES_MAX, NETWORK_BYTES_MAX};
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
@@ -18,7 +17,7 @@ use crate::protocol::headers::{self, REQUEST_INFO};
 use crate::protocol::link::{Frame, InterestLine};
 use crate::protocol::{ClientError, Interest, Message, Quoted};
 use crate::routing::{Advert, Consignment, Origin, Passage, Profile, Role};
-use crate::subject::{self, Pattern};
+use crate::subject::{self, Pattern, bare};
 
 /// Each server wants a subject of its own under this. If that comes back, the links form a loop.
 const LOOP_PREFIX: &str = "$LDS.";

@@ -9,11 +9,10 @@ use super::forms::Subjects;
 use crate::accounts::REPLY_PREFIX;
 use crate::auth::spec::{PermissionsSpec, Rules};
 use crate::auth::{PermissionEntry, Permissions, ResponseGrants};
-use crate::links::gateway::bare;
 use crate::links::spec::Remote;
 use crate::protocol::Message;
 use crate::subject::overlap::{contains, intersection};
-use crate::subject::{self, Pattern};
+use crate::subject::{self, Pattern, bare};
 
 /// Where the answers that `allow_responses` permits can be expected to go.
 const INBOXES: [&[u8]; 2] = [b"_INBOX.", REPLY_PREFIX];

@@ -12,6 +12,7 @@ use crate::links::wire::{Connection, Wire, trace};
 use crate::protocol::link::{Frame, Malformed, Op, Parsed, Syntax, parse};
 use crate::protocol::{Consumer, Flow, PONG, Reader, Stop};
 use crate::routing::{Origin, Router};
+use crate::subject::is_mapped;
 use crate::transport::s2::{self, Chunk};
 use crate::transport::{Layer, TURN_BYTES, TURN_BYTES_PER_SOCKET, Wait};
 
@@ -206,7 +207,7 @@ impl<H: Host> Session<'_, H> {
         let kind = wire.connection.kind;
         let cx = &mut Context { wire, world, router };
         let mut inbound = party.get().receive(frame, &mut self.room, cx)?;
-        if let Some(mapped) = inbound.take_if(|it| gateway::is_mapped(it.message.subject)) {
+        if let Some(mapped) = inbound.take_if(|it| is_mapped(it.message.subject)) {
             inbound = gateway::bring_back(mapped, cx.world);
         }
         if let Some(inbound) = &inbound {

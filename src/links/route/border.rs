@@ -5,8 +5,8 @@
 
 use crate::auth::Permissions;
 use crate::auth::spec::{PermissionsSpec, Rules};
-use crate::links::gateway::bare;
 use crate::protocol::Message;
+use crate::subject::bare;
 
 pub struct Border {
     ours: Option<Box<Permissions>>,

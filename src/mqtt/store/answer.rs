@@ -8,9 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::auth::exchange::Letter;
-use crate::links::gateway::bare;
 use crate::protocol::{Message, headers};
-use crate::subject::tokens;
+use crate::subject::{bare, tokens};
 
 pub const TEMPORARILY_UNAVAILABLE: u16 = 10008;
 pub const NO_CONSUMER: u16 = 10014;

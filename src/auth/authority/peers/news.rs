@@ -13,9 +13,9 @@ use super::census::Headcount;
 use crate::accounts::AccountId;
 use crate::accounts::spec::AccountSpec;
 use crate::auth::exchange::Letter;
-use crate::links::gateway;
 use crate::monitor::AccountStat;
 use crate::options::Options;
+use crate::subject::bare;
 use crate::system::hide_jetstream_limits;
 
 const HEARTBEAT: &str = "$SYS.SERVER.*.STATSZ";
@@ -38,7 +38,7 @@ pub fn subjects(own_id: &str, options: &Options) -> Vec<String> {
 
 /// Whether a request for a count, which has this reply subject, is another server's.
 pub fn is_from_server(reply: &[u8]) -> bool {
-    gateway::bare(reply).starts_with(COUNT_REPLY.trim_end_matches('*').as_bytes())
+    bare(reply).starts_with(COUNT_REPLY.trim_end_matches('*').as_bytes())
 }
 
 /// Servers go by their ids.

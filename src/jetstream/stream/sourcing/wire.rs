@@ -6,9 +6,8 @@ use serde::Deserialize;
 use super::ledger::Position;
 use crate::accounts::REPLY_PREFIX;
 use crate::jetstream::api::ApiError;
-use crate::links::gateway::bare;
 use crate::protocol::{Message, headers};
-use crate::subject::{is_literal, tokens};
+use crate::subject::{bare, is_literal, tokens};
 
 const FLOW_PREFIX: &[u8] = b"$JS.FC.";
 

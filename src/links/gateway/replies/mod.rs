@@ -18,10 +18,10 @@ use crate::auth::exchange::Peer;
 use crate::links::party::{Course, Inbound, World};
 use crate::protocol::Message;
 use crate::routing::Role;
+use crate::subject::{MAPPING_LEN, MAPPING_MARK, bare, is_mapped};
 pub use recent::Recent;
 pub use returns::Returns;
 
-const MARK: &[u8; 5] = b"_GR_.";
 /// How long interest may take to reach another cluster.
 const PASSAGE: Duration = Duration::from_secs(2);
 
@@ -56,11 +56,11 @@ impl Digest {
 }
 
 impl Prefix {
-    pub const LEN: usize = 19;
+    pub const LEN: usize = MAPPING_LEN;
 
     pub fn new(cluster: &str, server_id: &str) -> Self {
-        let text =
-            [MARK, &Digest::of(cluster).0[..], b".", &Digest::of(server_id).0, b"."].concat();
+        let text = [MAPPING_MARK, &Digest::of(cluster).0[..], b".", &Digest::of(server_id).0, b"."]
+            .concat();
         Self(text.try_into().expect("that is its length"))
     }
 
@@ -80,18 +80,6 @@ impl Prefix {
     fn server(&self) -> &[u8] {
         &self.0[12..18]
     }
-}
-
-/// Whether servers made this subject to bring a reply back across a gateway.
-#[inline(always)]
-pub fn is_mapped(subject: &[u8]) -> bool {
-    subject.first_chunk() == Some(MARK)
-}
-
-/// The subject without its prefix, if it has one.
-#[inline]
-pub fn bare(subject: &[u8]) -> &[u8] {
-    Prefix::split(subject).map_or(subject, |(_, bare)| bare)
 }
 
 /// For a subject that [is mapped](is_mapped), on a message that came by a link in this role or was
@@ -144,13 +132,5 @@ mod tests {
         let prefix = Prefix::new("A", "A");
         assert_eq!(prefix.as_bytes(), b"_GR_.NUmM6c.NUmM6c.");
         assert_eq!([prefix.cluster(), prefix.server()], [b"NUmM6c"; 2]);
-    }
-
-    #[test]
-    fn only_a_whole_prefix_before_a_subject_is_removed() {
-        assert_eq!(bare(b"_GR_.NUmM6c.abcdef.in.box"), b"in.box");
-        for subject in ["_GR_.NUmM6c.abcdef.", "_GR_.x", "_GRX.NUmM6c.abcdef.inbox", ""] {
-            assert_eq!(bare(subject.as_bytes()), subject.as_bytes());
-        }
     }
 }

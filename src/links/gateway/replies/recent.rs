@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use midge_shards::Instant;
 
-use super::{PASSAGE, is_mapped};
+use super::PASSAGE;
 use crate::accounts::AccountId;
-use crate::subject::{self, EntryId, Pattern, SubjectIndex};
+use crate::subject::{self, EntryId, Pattern, SubjectIndex, is_mapped};
 
 /// Past this, every reply is mapped for a while, which is never wrong.
 const BYTES_MAX: usize = 512 * 1024;
