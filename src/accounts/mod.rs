@@ -14,6 +14,8 @@ mod switch;
 #[cfg(test)]
 pub mod testing;
 
+use std::time::Duration;
+
 pub use ledger::{Ledger, check};
 pub use mapping::{Mapped, check_mapping};
 pub use snapshot::{Account, Accounts};
@@ -42,5 +44,7 @@ pub const GLOBAL_NAME: &str = "$G";
 pub const STRAY_NAME: &str = "$STRAY";
 /// The system account, unless another is named.
 pub const SYSTEM_NAME: &str = "$SYS";
+/// How long the way back stays open for the answers of every server to a system request.
+pub const SYSTEM_RESPONSE_THRESHOLD: Duration = Duration::from_secs(30);
 /// How many service imports a request may pass through.
 const CHAIN_MAX: usize = 32;

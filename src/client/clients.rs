@@ -29,9 +29,8 @@ use crate::links::gateway::Returns;
 use crate::monitor::Counters;
 use crate::mqtt::store;
 use crate::options::{Entrance, Limits};
-use crate::protocol::{ClientError, Connect, Reader, Then};
+use crate::protocol::{ClientError, Connect, Reader, Then, Traffic};
 use crate::routing::{Origin, Router};
-use crate::system::Traffic;
 use crate::transport::{Keepalive, Link, Outbox, State, WriteClock};
 
 /// Subscriptions withdrawn in one turn. A client with a million takes many turns to leave.

@@ -18,8 +18,8 @@ use crate::accounts::AccountId;
 use crate::auth::exchange::TlsFacts;
 use crate::monitor::{AccountFigures, ConnectionReport, Flow, SubscriptionReport};
 use crate::options::Entrance;
+use crate::protocol::Traffic;
 use crate::routing::{Listed, Router};
-use crate::system::Traffic;
 
 pub(super) const SLOTS_PER_SLICE: usize = 256;
 /// Of the subscriptions, so many are looked at in a slice, and so many of those described.

@@ -10,8 +10,7 @@ use midge_shards::{ShardId, SocketId};
 use super::party::Fault;
 use super::spec::Kind;
 use super::{gateway, leaf, route};
-use crate::protocol::Secret;
-use crate::system::Traffic;
+use crate::protocol::{Secret, Traffic};
 
 /// Where the topology lives.
 pub const TOPOLOGY: ShardId = ShardId(0);

@@ -9,7 +9,7 @@ use midge_shards::SocketId;
 
 use crate::auth::exchange::{Grant, TlsFacts};
 use crate::auth::spec::PermissionsSpec;
-use crate::system::Traffic;
+use crate::protocol::Traffic;
 
 #[derive(Clone, Debug)]
 pub struct LinkReport {

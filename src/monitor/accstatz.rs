@@ -9,7 +9,7 @@ use super::http::Request;
 use super::{AccountFigures, Failure, Flow, Observer};
 use crate::accounts::{Account, AccountId};
 use crate::links::spec::Kind;
-use crate::system::Traffic;
+use crate::protocol::Traffic;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

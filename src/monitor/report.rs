@@ -12,7 +12,7 @@ use crate::accounts::AccountId;
 use crate::accounts::spec::AccountSpec;
 use crate::auth::exchange::{Grant, TlsFacts};
 use crate::links::report::LinkReport;
-use crate::system::Traffic;
+use crate::protocol::Traffic;
 
 /// One shard's state. It reflects every operation that was handled before it was asked for.
 #[derive(Clone, Debug, Default)]

@@ -11,6 +11,7 @@ pub mod link;
 mod message;
 mod parser;
 mod reader;
+mod traffic;
 
 pub use client_info::{ClientInfo, FAST_BATCH_SUFFIX};
 pub use connect::{Connect, object};
@@ -21,6 +22,7 @@ pub use info::Info;
 pub use message::{Message, SHARED_BODY_MIN, Stencil};
 pub use parser::{Op, Syntax};
 pub use reader::{Consumer, Flow, Handler, Reader, Stop};
+pub use traffic::Traffic;
 
 pub const PING: &[u8] = b"PING\r\n";
 pub const PONG: &[u8] = b"PONG\r\n";

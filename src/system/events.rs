@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::ServerInfo;
-use crate::protocol::ClientInfo;
+use crate::protocol::{ClientInfo, Traffic};
 
 pub const USER_INFO_SUBJECT: &[u8] = b"$SYS.REQ.USER.INFO";
 pub const CONNECT_EVENT: &str = "io.nats.server.advisory.v1.client_connect";
@@ -28,20 +28,6 @@ pub struct ClientEnd {
     pub sent: Traffic,
     pub received: Traffic,
     pub reason: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Traffic {
-    pub msgs: u64,
-    pub bytes: u64,
-}
-
-impl Traffic {
-    #[inline]
-    pub fn add(&mut self, bytes: usize) {
-        self.msgs += 1;
-        self.bytes += bytes as u64;
-    }
 }
 
 #[derive(Serialize)]

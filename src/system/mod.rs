@@ -12,6 +12,7 @@ mod filter;
 #[cfg(any(test, fuzzing))]
 #[path = "../../tests/fuzz/harness/inside/system.rs"]
 pub mod fuzz;
+mod helm;
 mod pages;
 mod queue;
 mod reply;
@@ -25,7 +26,7 @@ pub use canvass::{Canvass, Figures, count_event};
 pub use desk::Desk;
 pub use encoding::Encoding;
 pub use events::*;
-pub use queue::PATIENCE as REQUEST_PATIENCE;
+pub use helm::Helm;
 pub use request::{REQUEST_PREFIX, Request, about_own_account, subjects};
 pub use server_info::ServerInfo;
 pub use service::{Service, Surroundings};

@@ -11,8 +11,8 @@ use crate::auth::exchange::Letter;
 /// A request is dropped if this much waits about its account, or about all accounts together.
 const SHARE_BYTES_MAX: usize = 1 << 20;
 const BYTES_MAX: usize = 16 << 20;
-/// A request that has waited this long is dropped, as its sender has given up.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+/// A request that has waited this long is dropped, as its answer could no longer get back.
+const PATIENCE: Duration = crate::accounts::SYSTEM_RESPONSE_THRESHOLD;
 
 #[derive(Default)]
 pub struct Queue {

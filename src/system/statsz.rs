@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::Traffic;
 use crate::links::report::LinkReport;
 use crate::links::spec::Kind;
 use crate::monitor::{AccstatzOptions, Failure, Observer};
+use crate::protocol::Traffic;
 
 /// These are as in `/varz`.
 const ALWAYS: [&str; 9] = [

@@ -9,10 +9,9 @@ use super::replies::{Expectation, is_tracked};
 use super::{Fabric, Served, Switch, ack_subject, charge_for_nothing, sampling};
 use crate::accounts::snapshot::{Link, Permit};
 use crate::accounts::spec::{ResponseType, Service};
-use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped};
+use crate::accounts::{Account, AccountId, Accounts, CHAIN_MAX, Mapped, SYSTEM_RESPONSE_THRESHOLD};
 use crate::protocol::headers::{self, REQUEST_INFO};
 use crate::protocol::{ClientInfo, FAST_BATCH_SUFFIX, Message};
-use crate::system::REQUEST_PATIENCE;
 
 const RESPONSE_THRESHOLD_DEFAULT: Duration = Duration::from_secs(120);
 /// Chains may branch at each step. This bounds the steps that one publish takes after its first.
@@ -102,7 +101,8 @@ impl Switch {
                     requester: account,
                     reply: request.reply,
                     is_singleton: everywhere.is_none(),
-                    threshold: everywhere.map_or(RESPONSE_THRESHOLD_DEFAULT, |_| REQUEST_PATIENCE),
+                    threshold: everywhere
+                        .map_or(RESPONSE_THRESHOLD_DEFAULT, |_| SYSTEM_RESPONSE_THRESHOLD),
                     is_tracked: is_tracked(request.reply),
                 };
                 switch.expect(expectation, None, reply, fabric);

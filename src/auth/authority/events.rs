@@ -11,8 +11,8 @@ use super::outbox::Outbox;
 use super::verdict::{Ground, Refusal};
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::{Door, Peer};
-use crate::protocol::{ClientError, ClientInfo};
-use crate::system::{CONNECT_EVENT, ClientEnd, DISCONNECT_EVENT, Traffic};
+use crate::protocol::{ClientError, ClientInfo, Traffic};
+use crate::system::{CONNECT_EVENT, ClientEnd, DISCONNECT_EVENT};
 
 const AUTH_ERROR_SUBJECT: &str = "$SYS.ACCOUNT.CLIENT.AUTH.ERR";
 

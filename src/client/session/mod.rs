@@ -13,10 +13,11 @@ pub(super) use self::publish::permit;
 use super::clients::client;
 use super::{Client, Clients, Dispatch, Greeting, Standing, trace};
 use crate::auth::exchange::Grant;
-use crate::protocol::{self, ClientError, Flow, Handler, Interest, Message, OK, Op, PONG, Syntax};
+use crate::protocol::{
+    self, ClientError, Flow, Handler, Interest, Message, OK, Op, PONG, Syntax, Traffic,
+};
 use crate::routing::{Origin, Owner, Sid, Subscriber};
 use crate::subject::{self, Pattern};
-use crate::system::Traffic;
 use crate::transport::{Pace, TURN_BYTES, TURN_BYTES_PER_SOCKET, Wait};
 
 /// Servers use it among themselves.

@@ -20,10 +20,9 @@ use crate::links::exchange::{Arrival, Opening, Purpose, Tally};
 use crate::links::party::Fault;
 use crate::links::spec::{Kind, Patience};
 use crate::options::Limits;
-use crate::protocol::Reader;
 use crate::protocol::link::{Dialect, Syntax};
+use crate::protocol::{Reader, Traffic};
 use crate::routing::Origin;
-use crate::system::Traffic;
 use crate::transport::s2::{self, Packer};
 use crate::transport::{Layer, Link, Outbox, Wait};
 

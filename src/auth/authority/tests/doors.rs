@@ -3,7 +3,8 @@ use serde_json::json;
 use super::operator::{World, bearer};
 use super::*;
 use crate::auth::exchange::TlsFacts;
-use crate::system::{ClientEnd, Traffic};
+use crate::protocol::Traffic;
+use crate::system::ClientEnd;
 
 const ACCOUNTS: &str = "accounts {
     A {users: [{user: ann, password: a}], limits {max_connections: 1, max_leafnodes: 2}}
