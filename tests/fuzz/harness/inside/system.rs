@@ -6,7 +6,7 @@ use super::responder::Responder;
 use super::{Desk, Request, Surroundings};
 use crate::auth::exchange::Letter;
 use crate::monitor::Observer;
-use crate::server::Helm;
+use crate::system::Helm;
 
 pub fn answer(observer: Observer, letter: &Letter) -> Vec<Letter> {
     let (publisher, replies) = crossbeam_channel::unbounded();
