@@ -19,6 +19,8 @@ const KEPT_MAX: u64 = 16 << 20;
 /// A spare beyond that stays this long. Under load it is used again sooner, which saves zeroing
 /// another, and so writing the journal twice.
 const GRACE: Duration = Duration::from_secs(1);
+/// Any other spare stays this long, but for the two that a journal starts with.
+const LONG_GRACE: Duration = Duration::from_secs(60);
 
 pub struct Segment {
     pub id: SegmentId,
@@ -61,7 +63,7 @@ impl Segment {
 pub struct Segments {
     /// In order. Commits go in the last.
     active: VecDeque<Segment>,
-    /// The last is used first, so that those that are not needed grow old.
+    /// The smallest is used first, and of those the last, so that those that are not needed grow old.
     spare: Vec<Segment>,
     /// On their way out. They may have lost their names already, so they take no commit.
     condemned: Vec<Segment>,
@@ -80,8 +82,9 @@ impl Segments {
     pub fn place(&mut self, commit: Range<Position>) -> (Rc<dyn File>, u64) {
         let length = commit.end.0 - commit.start.0;
         if self.active.back().is_none_or(|current| current.room() < length) {
-            let spare = self.spare.iter().rposition(|spare| spare.room() >= length);
-            self.active.push_back(self.spare.remove(spare.expect("there is room")));
+            let fitting = self.spare.iter().enumerate().rev().filter(|it| it.1.room() >= length);
+            let (spare, _) = fitting.min_by_key(|it| it.1.id.size).expect("there is room");
+            self.active.push_back(self.spare.remove(spare));
         }
         let current = self.active.back_mut().expect("there is one by now");
         current.written = hull(&current.written, current.used..current.used + length);
@@ -130,8 +133,11 @@ impl Segments {
     fn surplus(&self) -> Option<(usize, Duration)> {
         let sizes = || self.spare.iter().map(|spare| spare.id.size);
         let outsized = sizes().position(|size| size > SIZE_MAX);
-        let index = outsized.or((SIZE_MAX + sizes().sum::<u64>() > KEPT_MAX).then_some(0))?;
-        Some((index, self.spare[index].spare_since + GRACE))
+        let is_crowded = SIZE_MAX + sizes().sum::<u64>() > KEPT_MAX;
+        let index = outsized.or_else(|| sizes().position(|size| size > 2 * SIZE_MIN));
+        let index = index.or(is_crowded.then_some(0))?;
+        let grace = if outsized.is_some() || is_crowded { GRACE } else { LONG_GRACE };
+        Some((index, self.spare[index].spare_since + grace))
     }
 
     pub fn next_surplus(&self) -> Option<Duration> {

@@ -26,6 +26,20 @@ fn a_light_load_keeps_little_and_a_heavy_one_gives_its_room_back() {
 }
 
 #[test]
+fn a_light_load_keeps_little_after_a_burst_too() {
+    let mut owner = Owner::new(1, None);
+    (0..100).for_each(|_| owner.commit(&[100_000]));
+    let used = [(); 65].map(|()| {
+        (0..5).for_each(|_| owner.commit(&[100]));
+        owner.release();
+        owner.wait(SECOND);
+        owner.disk.used()
+    });
+    assert!(used[55] > 8 << 20 && used[64] < 1 << 20, "{used:?}");
+    owner.check(&owner.disk.crash());
+}
+
+#[test]
 fn an_entry_may_be_larger_than_a_segment() {
     let mut owner = Owner::new(1, None);
     owner.commit(&[10, 65 << 20, 10]);
