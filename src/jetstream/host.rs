@@ -109,8 +109,13 @@ pub fn may_call(publisher: SocketId, subject: &[u8]) -> bool {
 }
 
 /// One of JetStream's subscriptions.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Tap(pub u32);
+
+impl Tap {
+    /// For a pattern that is none, and so hears nothing.
+    pub const DEAF: Self = Self(u32::MAX);
+}
 
 /// A standing request for [`Signal::InterestChanged`].
 #[derive(Debug)]

@@ -18,7 +18,7 @@ use crate::jetstream::{
 use crate::links::route;
 use crate::protocol::Message;
 use crate::routing::{Origin, Owner, Subscriber, SubscriptionId};
-use crate::subject::Pattern;
+use crate::subject::{Pattern, is_word};
 
 /// The output that deliveries may cause in a turn, before the clients get theirs.
 const TURN_BYTES: u64 = 256 * 1024;
@@ -130,6 +130,17 @@ impl Hosting<'_> {
         self.work_before += self.dispatch.clients.work - before;
         wanted
     }
+
+    /// The API has checked what patterns are made of, but they also come from the store and from peers.
+    fn tap(&mut self, account: AccountId, pattern: &[u8], queue: Option<&[u8]>, to: Inlet) -> Tap {
+        let Some(pattern) = Pattern::parse(pattern).filter(|_| is_word(pattern)) else {
+            tracing::error!("JetStream cannot listen on \"{}\"", pattern.escape_ascii());
+            return Tap::DEAF;
+        };
+        let (owner, sid, queue) = (Owner::JetStream(to), Default::default(), queue.map(Into::into));
+        let subscriber = Subscriber { owner, sid, account, queue, is_filtered: false };
+        Tap(self.dispatch.router.subscribe(subscriber, pattern).0)
+    }
 }
 
 impl Host for Hosting<'_> {
@@ -150,8 +161,7 @@ impl Host for Hosting<'_> {
     }
 
     fn subscribe(&mut self, account: AccountId, pattern: &[u8], to: Inlet) -> Tap {
-        let id = self.dispatch.router.listen(Owner::JetStream(to), account, pattern);
-        Tap(id.expect("JetStream has checked its patterns").0)
+        self.tap(account, pattern, None, to)
     }
 
     fn subscribe_in_queue(
@@ -161,14 +171,13 @@ impl Host for Hosting<'_> {
         queue: &[u8],
         to: Inlet,
     ) -> Tap {
-        let (owner, sid, queue) = (Owner::JetStream(to), Default::default(), Some(queue.into()));
-        let subscriber = Subscriber { owner, sid, account, queue, is_filtered: false };
-        let pattern = Pattern::parse(pattern).expect("JetStream has checked its patterns");
-        Tap(self.dispatch.router.subscribe(subscriber, pattern).0)
+        self.tap(account, pattern, Some(queue), to)
     }
 
     fn unsubscribe(&mut self, tap: Tap) {
-        self.dispatch.router.unsubscribe(SubscriptionId(tap.0));
+        if tap != Tap::DEAF {
+            self.dispatch.router.unsubscribe(SubscriptionId(tap.0));
+        }
     }
 
     fn publish(&mut self, account: AccountId, message: &Message) -> bool {

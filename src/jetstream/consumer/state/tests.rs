@@ -274,6 +274,18 @@ fn what_this_release_would_not_write_is_refused() {
 }
 
 #[test]
+fn a_state_that_is_unfit_for_routing_is_refused() {
+    for (name, deliver_subject, is_fit) in
+        [("C", "a.b", true), ("", "", false), ("a b", "", false), ("C", "a b", false)]
+    {
+        let mut state = fresh(AckPolicy::Explicit);
+        let config = &mut state.terms.config;
+        (config.name, config.deliver_subject) = (name.into(), deliver_subject.into());
+        assert_eq!(read(&state_record(&state)).is_ok(), is_fit, "{name:?} {deliver_subject:?}");
+    }
+}
+
+#[test]
 fn a_state_ahead_of_its_stream_comes_back_to_it() {
     let mut state = fresh(AckPolicy::Explicit);
     state.apply(Entry::Delivered { first: at(1, 1), count: 9, time: Time(0) });

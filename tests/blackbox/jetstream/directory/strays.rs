@@ -62,3 +62,18 @@ fn a_create_that_seemed_to_fail_does_not_outlive_its_successor() {
     let server = server.end(libc::SIGTERM, Kind::Midge(1)).config(ENABLED).start();
     assert_eq!(names(&mut Api::of(&server)), Value::Null);
 }
+
+#[test]
+fn a_stored_prefix_that_makes_no_subject_is_reported_and_stops_nothing() {
+    let mirror = json!({"name": "O", "external": {"api": "far", "deliver": "a..b"}});
+    let config = json!({"name": "S", "mirror": mirror});
+    let charter = json!({"account": "$G", "created": "2026-01-01T00:00:00Z", "config": config});
+    let server = start_with(&[charter.to_string()], ENABLED);
+    let mut origin = server.client();
+    let request = origin.send("SUB far.> 1\r\n").message();
+    let delivered = json!({"consumer_seq": 0, "stream_seq": 0});
+    let info = json!({"name": "C", "config": {}, "delivered": delivered, "num_pending": 0});
+    origin.publish(&request.reply.unwrap(), info.to_string());
+    server.expect_log("JetStream cannot listen on \"a..b");
+    Api::of(&server).ok("STREAM.DELETE.S", Value::Null);
+}

@@ -3,8 +3,10 @@
 use midge_storage::{StreamSeq, Time};
 
 use super::*;
+use crate::jetstream::config::{ConsumerConfig, is_valid_name};
 use crate::jetstream::consumer::state::entry::RUN_MAX;
 use crate::jetstream::consumer::state::{ConsumerSeq, Entry, Position, State, Terms};
+use crate::subject::is_word;
 
 #[derive(Debug, PartialEq)]
 pub enum Record {
@@ -78,6 +80,9 @@ impl<'a> Reader<'a> {
             filtered_from: self.seq()?,
             revision,
         };
+        let ConsumerConfig { name, deliver_subject, .. } = &terms.config;
+        let is_fit = is_valid_name(name) && is_word(deliver_subject.as_bytes());
+        require(is_fit, "no subject could have its name, or it delivers to none")?;
         let mut state = State::new(terms, StreamSeq::ZERO);
         state.notes = serde_json::from_slice(json).map_err(invalid)?;
         (state.delivered, state.floor) = (self.position()?, self.position()?);
