@@ -36,6 +36,7 @@ use crate::Change;
 use crate::blocks::{Cache, Fetched, Spoilt};
 use crate::disk::Disk;
 use crate::journal::{Journal, JournalId};
+use crate::log::Health;
 use crate::root::JOURNALS;
 use crate::state::Budget;
 use crate::{Index, Root, StreamImage, StreamSeq, Time};
@@ -57,6 +58,8 @@ pub struct Storage {
     writers: Writers,
     checkpoints: Checkpoints,
     cache: Cache,
+    /// Messages that an index has, and that a reader has not found where it says.
+    mislaid: Vec<(StreamKey, StreamSeq)>,
     exports: Exports,
     repairs: Repairs,
     group: committing::Group,
@@ -96,6 +99,7 @@ impl Storage {
             writers: Writers::new(disk.clone()),
             checkpoints: Checkpoints::new(disk.clone(), root.clone(), id, random.fork()),
             cache: Cache::new(disk.clone(), root.clone(), settings.cache_bytes),
+            mislaid: Vec::new(),
             exports: Exports::new(disk.clone(), root.clone()),
             repairs: Repairs::default(),
             group: Default::default(),
@@ -180,6 +184,8 @@ impl Storage {
         let read = stream.read(key, seq, &mut self.cache);
         if matches!(read, Read::Pending) && stream.files.messages.lacks(seq.0) {
             self.repairs.await_message(key, seq);
+        } else if matches!(read, Read::Gone) && stream.state.index().contains(seq) {
+            self.mislaid.push((key, seq));
         }
         read
     }
@@ -241,6 +247,7 @@ impl Storage {
     /// Applies what has been committed, and does a slice of any long work. `now` is monotonic.
     pub fn poll(&mut self, now: Duration, observer: &mut impl Observer) {
         let mut budget = Budget::slice();
+        self.give_up_mislaid();
         let fetched = self.poll_reads(now);
         self.apply_queues(&mut budget, observer);
         self.poll_journal(now, &mut budget, observer);
@@ -302,6 +309,27 @@ impl Storage {
 
     fn annex(&self, annex: AnnexKey) -> &Annex {
         &self.stream(self.annexes[annex.0 as usize]).annexes[&annex]
+    }
+
+    /// Only records that contradict each other under good checksums lead here. A consumer would ask
+    /// for such a message for ever.
+    fn give_up_mislaid(&mut self) {
+        while let Some((key, seq)) = self.mislaid.pop() {
+            let Some(stream) = self.streams.get_mut(key.0 as usize) else { continue };
+            // Its key may be another stream's by now.
+            if !stream.state.index().contains(seq)
+                || !matches!(stream.read(key, seq, &mut self.cache), Read::Gone)
+            {
+                continue;
+            }
+            if stream.health() != Some(Health::Broken) {
+                tracing::error!("The stream {:016x} cannot find message {seq}", stream.files.asset);
+            }
+            match stream.replica {
+                Some(_) => stream.impair(Health::Broken),
+                None => self.lose(key, std::iter::once(seq.0..=seq.0)),
+            }
+        }
     }
 
     fn poll_reads(&mut self, now: Duration) -> Vec<Fetched> {

@@ -151,6 +151,12 @@ mod tests {
         survives(&STORE, 100);
     }
 
+    /// The records say that the stream has a message, which is not where they put it.
+    #[test]
+    fn a_consumer_does_not_spin_on_a_message_that_is_mislaid() {
+        STORE.run(include_bytes!("../findings/mislaid-message"));
+    }
+
     #[test]
     fn no_backup_does_harm() {
         survives(&BACKUP, 200);
