@@ -19,7 +19,8 @@ pub(crate) fn parse(text: &str) -> Result<Duration, String> {
 
 pub(crate) fn format(duration: Duration) -> String {
     let (hours, minutes) = (duration.as_secs() / 3600, duration.as_secs() / 60 % 60);
-    let seconds = Duration::new(duration.as_secs() % 60, duration.subsec_nanos()).as_secs_f64();
+    let seconds = format!("{}.{:09}", duration.as_secs() % 60, duration.subsec_nanos());
+    let seconds = seconds.trim_end_matches('0').trim_end_matches('.');
     match (hours, minutes) {
         (0, 0) => format!("{duration:?}"),
         (0, _) => format!("{minutes}m{seconds}s"),
@@ -95,7 +96,7 @@ mod tests {
 
     #[test]
     fn writes_what_go_writes() {
-        for text in ["50µs", "1.5s", "2m0s", "1h0m0.25s"] {
+        for text in ["50µs", "1.5s", "2m0s", "1h0m0.25s", "1m10s", "1h2m3.501005006s"] {
             assert_eq!(format(parse(text).unwrap()), text);
         }
     }
