@@ -193,7 +193,7 @@ fn preloads(field: &mut Field) -> Result<Vec<(String, String)>, Problem> {
 fn sentinel(field: &Field, text: &str) -> Result<Secret, Problem> {
     match UserClaims::decode(text) {
         Ok(user) if user.may_be_bearer() => Ok(user.text),
-        Ok(_) => Err(field.invalid("must be a bearer token")),
+        Ok(_) => Err(field.invalid("must be a bearer token").for_start()),
         Err(error) => Err(field.invalid(format!("is refused: {error}"))),
     }
 }
