@@ -180,9 +180,10 @@ impl<E: Effects> Remover<'_, E> {
         while !self.progress.is_counted {
             let progress = &mut *self.progress;
             let batch = self.index.steps(filter, progress.subject_done.as_deref());
-            let last = batch.take(BATCH as usize).fold(None, |_, (subject, summary)| {
+            // Only a full batch goes on. After any other, each would look at one more subject in vain.
+            let last = batch.zip(1..=BATCH).fold(None, |_, ((subject, summary), step)| {
                 progress.matching += summary.map_or(0, |summary| summary.count);
-                Some(subject)
+                (step == BATCH).then_some(subject)
             });
             progress.is_counted = last.is_none();
             progress.subject_done = last.map(Subject::from_slice);

@@ -61,6 +61,13 @@ fn a_state_can_be_sent_to_a_shard() {
 }
 
 #[test]
+fn a_purge_that_keeps_some_of_one_subject_looks_at_no_others() {
+    let mut state = filled(15_000, |seq| format!("a.{}", seq % 5000));
+    let purge = Change::Purge { filter: b"a.1", below: StreamSeq::MAX, keep: 1 };
+    assert!(matches!(apply(&mut state, purge), Applied::Done(2)));
+}
+
+#[test]
 fn a_long_purge_comes_in_slices_that_each_give_a_bound() {
     let (mut state, mut removals) = (filled(1000, |_| "a".into()), Vec::new());
     let purge = Change::Purge { filter: b">", below: StreamSeq(901), keep: 0 };
