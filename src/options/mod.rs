@@ -60,7 +60,7 @@ const DEFAULT_PORT: u16 = 4222;
 /// What a command line asks for.
 #[derive(Debug)]
 pub(crate) enum Invocation {
-    Serve(Options),
+    Serve(Box<Options>),
     /// `-t`, and the file has no errors that fail it.
     Check(Verdict),
     /// `--signal`, with its value.
@@ -100,7 +100,7 @@ fn invocation_with(
     } else if let Some(order) = flags.signal {
         Ok(Invocation::Signal(order))
     } else if !flags.check {
-        Options::load(&flags, sources).map(Invocation::Serve)
+        Options::load(&flags, sources).map(Box::new).map(Invocation::Serve)
     } else if let Some(file) = flags.config_file.clone() {
         let (options, mut report) = Options::read(&flags, sources)?;
         let (digest, bars_to_start) =
@@ -171,7 +171,7 @@ impl Options {
         args: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Options, OptionsError> {
         match invocation(args.into_iter().map(Into::into))? {
-            Invocation::Serve(options) => Ok(options),
+            Invocation::Serve(options) => Ok(*options),
             _ => Err(OptionsError::new("-h, -v, -t and --signal do not describe a server to run")),
         }
     }

@@ -29,7 +29,7 @@ pub(super) fn invoke(args: &str, file: &str) -> Result<Invocation, String> {
 
 pub(super) fn serve(args: &str, file: &str) -> Options {
     match invoke(&format!("-c f {args}"), file) {
-        Ok(Invocation::Serve(options)) => options,
+        Ok(Invocation::Serve(options)) => *options,
         other => panic!("{args:?} with {file:?}: {other:?}"),
     }
 }

@@ -39,7 +39,7 @@ pub fn run() -> ExitCode {
         return doctor::run(&program, args.collect());
     }
     match options::invocation(args) {
-        Ok(Invocation::Serve(options)) => serve::serve(&program, options),
+        Ok(Invocation::Serve(options)) => serve::serve(&program, *options),
         Ok(Invocation::Check(verdict)) => check(&program, verdict),
         Ok(Invocation::Signal(order)) => match control::send(&program, &order) {
             Ok(()) => ExitCode::SUCCESS,

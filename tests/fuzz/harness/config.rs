@@ -63,7 +63,7 @@ fn load(flags: &[u8], files: &[(&'static str, Vec<u8>)]) -> Result<Options, Stri
     let flags = flags.split(|byte| b" \n".contains(byte)).filter(|word| !word.is_empty());
     let flags = [&b"-c"[..], b"main"].into_iter().chain(flags);
     match invoke(flags.map(|word| OsString::from_vec(word.into())), [files, &*FILES].concat()) {
-        Ok(Invocation::Serve(options)) => Ok(options),
+        Ok(Invocation::Serve(options)) => Ok(*options),
         Ok(other) => Err(format!("{other:?}")),
         Err(error) => Err(error.to_string()),
     }
