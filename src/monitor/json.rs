@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::options::format_duration;
+use crate::protocol::format_duration;
 
 /// A finished page. It keeps its fields' order, and is far smaller than a tree of values.
 pub type Json = Box<RawValue>;

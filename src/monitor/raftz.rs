@@ -12,7 +12,7 @@ use super::json::{Json, finish};
 use super::{Failure, Observer};
 use crate::jetstream::Moment;
 use crate::jetstream::report::{GroupReport, Query};
-use crate::options::format_duration;
+use crate::protocol::format_duration;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

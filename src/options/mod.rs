@@ -6,7 +6,6 @@
 mod address;
 mod client_port;
 mod draft;
-mod duration;
 mod error;
 mod file;
 mod flags;
@@ -41,7 +40,6 @@ use midge_conf::System;
 
 pub(crate) use self::client_port::{ClientPort, Entrance};
 use self::draft::Draft;
-pub(crate) use self::duration::{format as format_duration, parse as parse_duration};
 pub use self::error::OptionsError;
 use self::error::Report;
 use self::flags::Flags;

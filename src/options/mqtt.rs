@@ -6,7 +6,8 @@ use super::client_port::{ClientPort, ClientPortDraft, HasClientPort, Shared};
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Key, key, name, set, unless_zero};
-use super::{Options, duration, limits};
+use super::{Options, limits};
+use crate::protocol::duration;
 
 const ACK_WAIT: Duration = Duration::from_secs(30);
 const JS_API_TIMEOUT: Duration = Duration::from_secs(5);

@@ -9,9 +9,8 @@ use std::time::Duration;
 
 use midge_conf::{Data, Map, Position, Value};
 
-use super::duration;
 use super::error::{Problem, Report, suggestion};
-use crate::protocol::Secret;
+use crate::protocol::{Secret, duration};
 
 /// A key of a block that fills a `T`.
 pub(super) struct Key<T> {

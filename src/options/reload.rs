@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use midge_conf::System;
 
-use super::{Options, OptionsError, duration, jetstream, links, mqtt, websocket};
+use super::{Options, OptionsError, jetstream, links, mqtt, websocket};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::spec::{Operators, Proof, Security, SharedLogin, SystemAccount, User};
-use crate::protocol::Secret;
+use crate::protocol::{Secret, duration};
 
 impl Options {
     /// Reads the file as it is now, under the same flags.

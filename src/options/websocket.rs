@@ -9,8 +9,9 @@ use super::client_port::{ClientPort, ClientPortDraft, HasClientPort, Shared};
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set, unless_zero};
-use super::{Limits, Listen, Options, TlsOptions, address, duration};
+use super::{Limits, Listen, Options, TlsOptions, address};
 use crate::auth::spec::{LeafLogins, Security};
+use crate::protocol::duration;
 use crate::transport::websocket::Origin;
 
 /// Long enough for a telephone far from its mast.

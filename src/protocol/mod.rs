@@ -3,6 +3,7 @@
 mod client_info;
 mod connect;
 mod credentials;
+pub mod duration;
 mod error;
 mod frames;
 pub mod headers;
@@ -16,6 +17,7 @@ mod traffic;
 pub use client_info::{ClientInfo, FAST_BATCH_SUFFIX};
 pub use connect::{Connect, object};
 pub use credentials::{Credentials, Secret};
+pub use duration::{format as format_duration, parse as parse_duration};
 pub use error::{ClientError, Interest, Quoted, Then};
 pub use frames::Frames;
 pub use info::Info;

@@ -6,7 +6,7 @@ use super::priority::{Claim, PIN_ID_LEN};
 use super::send::Status;
 use crate::jetstream::api::{Nanos, decode};
 use crate::jetstream::config::{ConsumerConfig, PriorityPolicy};
-use crate::options::format_duration;
+use crate::protocol::format_duration;
 
 const PRIORITY_MAX: i64 = 9;
 

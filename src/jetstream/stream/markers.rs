@@ -14,8 +14,7 @@ use super::pipeline::Step;
 use super::publish::{Ttl, header};
 use super::stash::Stash;
 use crate::jetstream::context::Context;
-use crate::options::format_duration;
-use crate::protocol::Message;
+use crate::protocol::{Message, format_duration};
 
 /// A subject that is left empty.
 struct Emptied {

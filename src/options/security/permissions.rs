@@ -7,9 +7,9 @@ use midge_conf::Data;
 use super::subject;
 use crate::auth::PermissionEntry;
 use crate::auth::spec::{PermissionsSpec, ResponseRule, Rules};
-use crate::options::duration;
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::protocol::duration;
 
 const ONE_RESPONSE: ResponseRule =
     ResponseRule { max_messages: Some(1), expires: Some(Duration::from_secs(120)) };

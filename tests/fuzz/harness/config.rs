@@ -16,7 +16,8 @@ use super::server::Server;
 use super::wire::Clock;
 use super::{api, certificates, jwt, link};
 use crate::options::fuzz::invoke;
-use crate::options::{Invocation, Options, format_duration, parse_duration};
+use crate::options::{Invocation, Options};
+use crate::protocol::{format_duration, parse_duration};
 use crate::subject::{Pattern, Transform, is_literal, overlap};
 
 /// With those of a script, they are all the files that there are.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::jetstream::api::ApiError;
 use crate::jetstream::config::{DESCRIPTION_LEN_MAX, NAME_LEN_MAX, metadata};
-use crate::options::format_duration;
+use crate::protocol::format_duration;
 
 #[derive(Debug)]
 pub enum ConsumerConfigError {

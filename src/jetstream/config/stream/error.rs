@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::settle::REPLICAS_MAX;
 use crate::jetstream::api::ApiError;
 use crate::jetstream::config::{DESCRIPTION_LEN_MAX, NAME_LEN_MAX, metadata};
-use crate::options::format_duration;
+use crate::protocol::format_duration;
 use crate::subject::TransformError;
 
 #[derive(Debug)]

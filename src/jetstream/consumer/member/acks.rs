@@ -13,8 +13,7 @@ use crate::jetstream::consumer::roster::Member;
 use crate::jetstream::consumer::send::inbox_of;
 use crate::jetstream::consumer::state::{ConsumerSeq, Entry, Position};
 use crate::jetstream::context::{Context, World};
-use crate::options::parse_duration;
-use crate::protocol::{Message, headers};
+use crate::protocol::{Message, headers, parse_duration};
 
 #[derive(Debug, PartialEq)]
 enum Ack<'a> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use midge_storage::Time;
 
 use crate::jetstream::stream::error::StreamError;
-use crate::options::parse_duration;
+use crate::protocol::parse_duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ttl {

@@ -9,7 +9,7 @@ use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 use midge_storage::Time;
 
 use crate::jetstream::stream::error::StreamError::{self, ScheduleInvalid, ScheduleZoneInvalid};
-use crate::options::parse_duration;
+use crate::protocol::parse_duration;
 
 const SECOND: i64 = 1_000_000_000;
 /// A cron pattern that matches nothing in so many years is taken to match nothing.

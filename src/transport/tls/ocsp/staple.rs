@@ -10,7 +10,7 @@ use tracing::{info, warn};
 
 use super::wire::{Answer, Question, Status, must_staple};
 use super::{Mode, PeerRules, Settings, fetch, read_file, unix_now, write_file};
-use crate::options::format_duration;
+use crate::protocol::format_duration;
 use crate::transport::http::Url;
 use crate::transport::tls::certificate::{is_signed_by, parse};
 use crate::transport::tls::config::Built;

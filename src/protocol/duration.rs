@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 /// Go's longest duration, some 292 years. Any clock can add it.
-pub(super) const MAX: Duration = Duration::from_nanos(i64::MAX as u64);
+pub const MAX: Duration = Duration::from_nanos(i64::MAX as u64);
 
-pub(crate) fn parse(text: &str) -> Result<Duration, String> {
+pub fn parse(text: &str) -> Result<Duration, String> {
     let nanos = nanos(text.strip_prefix(['+', '-']).unwrap_or(text))
         .ok_or(r#"must be a duration such as "90s" or "1m30s", in ns, us, ms, s, m or h"#)?;
     if text.starts_with('-') && nanos > 0 {
@@ -17,7 +17,7 @@ pub(crate) fn parse(text: &str) -> Result<Duration, String> {
     }
 }
 
-pub(crate) fn format(duration: Duration) -> String {
+pub fn format(duration: Duration) -> String {
     let (hours, minutes) = (duration.as_secs() / 3600, duration.as_secs() / 60 % 60);
     let seconds = format!("{}.{:09}", duration.as_secs() % 60, duration.subsec_nanos());
     let seconds = seconds.trim_end_matches('0').trim_end_matches('.');
