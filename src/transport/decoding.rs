@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::mem;
 
+use super::Limits;
 use super::tls::TlsError;
 use super::websocket::{Close, Flow, Framing, Terms};
 use super::{Layer, Link, Outbox, WriteClock};
-use crate::options::Limits;
 
 /// What is inflated for a connection before its parser, and other connections, get their turn.
 const INFLATED_PER_TURN: usize = 256 * 1024;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use crate::options::Limits;
+use super::Limits;
 
 const FIRST_PING_DELAY: Duration = Duration::from_secs(2);
 

@@ -4,6 +4,7 @@ mod decoding;
 pub mod http;
 mod keepalive;
 mod layer;
+mod limits;
 mod linger;
 mod link;
 mod pace;
@@ -17,6 +18,7 @@ mod write_clock;
 
 pub use keepalive::{Keepalive, PingAction};
 pub use layer::{Layer, Negotiation, Secured, Stage};
+pub use limits::{Limits, WriteTimeout};
 pub use linger::Linger;
 pub use link::{Link, Outbox, State};
 pub use pace::{Pace, lagging_above};

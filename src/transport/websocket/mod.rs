@@ -25,7 +25,7 @@ pub use origin::Origin;
 use outgoing::Outgoing;
 pub use upgrade::{Endpoint, Refusal, Upgrade, Visit};
 
-use crate::options::Limits;
+use crate::transport::Limits;
 
 /// What the two ends have agreed on.
 pub struct Terms {

@@ -8,7 +8,7 @@ use midge_shards::{ChunkPool, Output, Parcel};
 use super::deflate::deflate;
 use super::frame::{Entropy, Header, Mask, Opcode};
 use super::{Close, Role, Terms};
-use crate::options::Limits;
+use crate::transport::Limits;
 
 /// A peer sees nothing of a message until it has all of it, and may have a limit of its own.
 const WRAPPED_MAX: usize = 256 * 1024;

@@ -5,7 +5,7 @@ use midge_shards::{ChunkPool, Output};
 
 use super::frame::Mask;
 use super::{Close, Entropy, Flow, Framing, Role, Terms};
-use crate::options::Limits;
+use crate::transport::Limits;
 
 fn end(role: Role, compresses: bool) -> Framing {
     let terms = Terms { role, compresses, takes_text: true };
