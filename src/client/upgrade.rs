@@ -14,7 +14,7 @@ impl Clients {
     /// Handles input that comes before the first frame.
     pub(super) fn upgrade(&mut self, socket: SocketId, input: &[u8]) {
         let (client, options) = (client(&mut self.slots, socket.slot), &self.policy.options);
-        let settings = options.websocket.as_ref().expect("a reload cannot close the port");
+        let settings = options.upgrade_settings().expect("a reload cannot close the port");
         let link = &mut client.link;
         let is_first = std::mem::take(&mut link.paused) || link.reader.backlog() == 0;
         link.reader.hold(input);
@@ -23,7 +23,7 @@ impl Clients {
             return;
         }
         let Upgrade { endpoint, response, terms, visit } =
-            match Upgrade::answer(link.reader.held(), settings, options) {
+            match Upgrade::answer(link.reader.held(), &settings) {
                 Ok(Some(upgrade)) => upgrade,
                 Ok(None) => return,
                 Err(refusal) => return self.refuse_upgrade(socket, &refusal),

@@ -12,7 +12,7 @@ use super::reader::{Field, Key, key, set, unless_zero};
 use super::{Limits, Listen, Options, TlsOptions, address};
 use crate::auth::spec::{LeafLogins, Security};
 use crate::protocol::duration;
-use crate::transport::websocket::Origin;
+use crate::transport::websocket::{CookieNames, Origin, Settings};
 
 /// Long enough for a telephone far from its mast.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,15 +38,6 @@ pub(crate) struct WebSocketOptions {
     pub ping_interval: Option<Duration>,
 }
 
-/// Empty ones are not looked for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct CookieNames {
-    pub jwt: String,
-    pub user: String,
-    pub password: String,
-    pub token: String,
-}
-
 impl WebSocketOptions {
     /// The time for TLS and the upgrade together.
     pub fn patience(&self) -> Duration {
@@ -56,6 +47,20 @@ impl WebSocketOptions {
 }
 
 impl Options {
+    /// `None` if the WebSocket port is not open.
+    pub(crate) fn upgrade_settings(&self) -> Option<Settings<'_>> {
+        self.websocket.as_ref().map(|it| Settings {
+            has_tls: it.port.tls.is_some(),
+            same_origin: it.same_origin,
+            allowed_origins: &it.allowed_origins,
+            compression: it.compression,
+            cookies: &it.cookies,
+            headers: &it.headers,
+            takes_leaves: self.links.leaves.port.is_some(),
+            takes_mqtt: self.mqtt.is_some(),
+        })
+    }
+
     /// The server's, as they apply at the WebSocket port.
     pub(crate) fn websocket_limits(&self) -> Limits {
         let own = self.websocket.as_ref().and_then(|it| it.ping_interval);

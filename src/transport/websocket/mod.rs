@@ -23,7 +23,7 @@ pub use frame::Entropy;
 use incoming::{Ending, Incoming};
 pub use origin::Origin;
 use outgoing::Outgoing;
-pub use upgrade::{Endpoint, Refusal, Upgrade, Visit};
+pub use upgrade::{CookieNames, Endpoint, Refusal, Settings, Upgrade, Visit};
 
 use crate::transport::Limits;
 

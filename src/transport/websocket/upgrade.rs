@@ -1,5 +1,6 @@
 //! Answers the HTTP request with which a connection to the WebSocket port begins.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::net::IpAddr;
 
@@ -9,7 +10,6 @@ use httparse::{EMPTY_HEADER, Request, Status};
 
 use super::http::{HEAD_MAX, HEADERS_MAX, Headers, NO_MASKING, proof};
 use super::{Origin, Role, Terms, deflate};
-use crate::options::{Options, WebSocketOptions};
 use crate::protocol::Credentials;
 
 const BAD_REQUEST: &str = "400 Bad Request";
@@ -19,6 +19,28 @@ pub struct Upgrade {
     pub response: String,
     pub terms: Terms,
     pub visit: Visit,
+}
+
+/// What the options say about upgrades.
+pub struct Settings<'a> {
+    pub has_tls: bool,
+    pub same_origin: bool,
+    /// Empty allows all.
+    pub allowed_origins: &'a [(String, Origin)],
+    pub compression: bool,
+    pub cookies: &'a CookieNames,
+    pub headers: &'a BTreeMap<String, String>,
+    pub takes_leaves: bool,
+    pub takes_mqtt: bool,
+}
+
+/// Empty ones are not looked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CookieNames {
+    pub jwt: String,
+    pub user: String,
+    pub password: String,
+    pub token: String,
 }
 
 /// What the connection will speak, by the end of its path.
@@ -46,11 +68,7 @@ pub struct Refusal {
 
 impl Upgrade {
     /// `input` is all that has come, and `None` asks for more.
-    pub fn answer(
-        input: &[u8],
-        settings: &WebSocketOptions,
-        options: &Options,
-    ) -> Result<Option<Self>, Refusal> {
+    pub fn answer(input: &[u8], settings: &Settings) -> Result<Option<Self>, Refusal> {
         let mut headers = [EMPTY_HEADER; HEADERS_MAX];
         let mut request = Request::new(&mut headers);
         let too_large =
@@ -67,7 +85,7 @@ impl Upgrade {
             }
             Ok(Status::Complete(_)) => {}
         }
-        let endpoint = endpoint(request.path.unwrap_or_default(), options)?;
+        let endpoint = endpoint(request.path.unwrap_or_default(), settings)?;
         let key = check(&request, settings)?;
         Ok(Some(Self::grant(endpoint, key, Headers(request.headers), settings)))
     }
@@ -76,7 +94,7 @@ impl Upgrade {
         input.len() > HEAD_MAX
     }
 
-    fn grant(endpoint: Endpoint, key: &str, asked: Headers, settings: &WebSocketOptions) -> Self {
+    fn grant(endpoint: Endpoint, key: &str, asked: Headers, settings: &Settings) -> Self {
         let mut offers = asked.items("Sec-WebSocket-Extensions").filter(|_| settings.compression);
         let extension = offers.find_map(deflate::accept);
         let requires_masks = asked.first(NO_MASKING) != Some("true");
@@ -112,21 +130,21 @@ fn bad<T>(cause: &'static str) -> Result<T, Refusal> {
 }
 
 /// A proxy in front may have left its own prefix on the path.
-fn endpoint(target: &str, options: &Options) -> Result<Endpoint, Refusal> {
+fn endpoint(target: &str, settings: &Settings) -> Result<Endpoint, Refusal> {
     let absent = |cause| Err(Refusal { status: "404 Not Found", cause });
     match target.split('?').next().and_then(|path| path.rsplit('/').next()) {
-        Some("leafnode") if options.links.leaves.port.is_none() => {
+        Some("leafnode") if !settings.takes_leaves => {
             absent("not configured to accept leaf node connections")
         }
         Some("leafnode") => Ok(Endpoint::Leaf),
-        Some("mqtt") if options.mqtt.is_none() => absent("mqtt websocket endpoint not enabled"),
+        Some("mqtt") if !settings.takes_mqtt => absent("mqtt websocket endpoint not enabled"),
         Some("mqtt") => Ok(Endpoint::Mqtt),
         _ => Ok(Endpoint::Client),
     }
 }
 
 /// Returns the client's key.
-fn check<'a>(request: &'a Request, settings: &WebSocketOptions) -> Result<&'a str, Refusal> {
+fn check<'a>(request: &'a Request, settings: &Settings) -> Result<&'a str, Refusal> {
     let headers = Headers(request.headers);
     if request.method != Some("GET") {
         let cause = "request method must be GET";
@@ -153,11 +171,11 @@ fn check<'a>(request: &'a Request, settings: &WebSocketOptions) -> Result<&'a st
 }
 
 /// Only a browser names an origin, and only a browser can be trusted to name it truly.
-fn check_origin(headers: Headers, host: &str, settings: &WebSocketOptions) -> Result<(), Refusal> {
+fn check_origin(headers: Headers, host: &str, settings: &Settings) -> Result<(), Refusal> {
     let mut named = headers.bytes("Origin").chain(headers.bytes("Sec-WebSocket-Origin"));
     let Some(origin) = named.find(|origin| !origin.is_empty()) else { return Ok(()) };
     let origin = str::from_utf8(origin).ok().and_then(Origin::parse);
-    let (own, allowed) = (Origin::at(host, settings.port.tls.is_some()), &settings.allowed_origins);
+    let (own, allowed) = (Origin::at(host, settings.has_tls), settings.allowed_origins);
     let forbidden = |cause| Err(Refusal { status: "403 Forbidden", cause });
     if settings.same_origin && (origin.is_none() || origin != own) {
         return forbidden("origin not allowed: not same origin");
@@ -168,14 +186,14 @@ fn check_origin(headers: Headers, host: &str, settings: &WebSocketOptions) -> Re
     Ok(())
 }
 
-fn cookies(headers: Headers, settings: &WebSocketOptions) -> Credentials {
+fn cookies(headers: Headers, settings: &Settings) -> Credentials {
     let mut found = Credentials::default();
     // One at a time, since the site's other cookies need not be text.
     let pairs = headers.bytes("Cookie").flat_map(|line| line.split(|&byte| byte == b';'));
     let pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='));
     for (name, value) in pairs.filter(|(name, _)| !name.is_empty()) {
         let unquoted = value.strip_prefix('"').and_then(|value| value.strip_suffix('"'));
-        let (value, names) = (unquoted.unwrap_or(value).to_owned(), &settings.cookies);
+        let (value, names) = (unquoted.unwrap_or(value).to_owned(), settings.cookies);
         match name {
             _ if name == names.jwt => found.jwt = value.into(),
             _ if name == names.user => found.user = value,
