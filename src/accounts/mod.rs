@@ -3,6 +3,7 @@
 //! The [`Ledger`] links accounts as their sources describe them into [`Accounts`] snapshots. Each
 //! shard's [`Switch`] reads one to take messages across the borders.
 
+pub mod allowance;
 mod ledger;
 mod mapping;
 mod names;

@@ -8,7 +8,7 @@ use super::names::Names;
 use super::pages::Pages;
 use super::spec::{Service, Tracing};
 use super::{AccountId, GLOBAL_NAME, StreamImport};
-use crate::jetstream::limits::AccountLimits;
+use crate::accounts::allowance::AccountLimits;
 use crate::subject::{Selector, Transform};
 
 /// All accounts at one moment, linked to each other.

@@ -5,8 +5,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::jetstream::limits::Settings;
-
 /// What follows `$JS.<domain>.API.`, and the prefix that it gets in its place.
 const DOMAIN_SUBJECTS: [(&str, &[&str]); 2] = [
     (
@@ -26,7 +24,7 @@ pub struct AccountSpec {
     pub signing_keys: Vec<String>,
     pub limits: AccountLimits,
     /// `None` if it may not use JetStream.
-    pub jetstream: Option<crate::jetstream::limits::AccountLimits>,
+    pub jetstream: Option<crate::accounts::allowance::AccountLimits>,
     pub exports: Vec<Export>,
     pub imports: Vec<Import>,
     pub mappings: Vec<Mapping>,
@@ -46,15 +44,14 @@ impl AccountSpec {
         if self.name_tag.is_empty() { &self.name } else { &self.name_tag }
     }
 
-    /// The account as it is on a server with this JetStream, or with none for it.
-    pub fn served_by(mut self, jetstream: Option<&Settings>) -> Self {
-        match jetstream {
+    /// The account as it is on a server whose JetStream has this domain, or that has none for it.
+    pub fn served_by(mut self, domain: Option<&str>) -> Self {
+        match domain {
             None => self.jetstream = None,
-            Some(settings) if settings.domain.is_empty() => {}
+            Some("") => {}
             // Even without JetStream of its own, so that it is told so.
-            Some(settings) => {
-                domain_subjects(&settings.domain)
-                    .for_each(|(outside, inside)| self.map(outside, inside));
+            Some(domain) => {
+                domain_subjects(domain).for_each(|(outside, inside)| self.map(outside, inside));
             }
         }
         self

@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use super::Permissions;
 use super::spec::ConnectionType;
+use crate::accounts::allowance::AccountLimits;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
-use crate::jetstream::limits::AccountLimits;
 use crate::options::Options;
 use crate::protocol::{Credentials, Message, Secret};
 use crate::system::{ClientEnd, Figures};
@@ -164,7 +164,7 @@ impl Policy {
         let jetstream = Some(AccountLimits::unlimited());
         let global = AccountSpec { name: GLOBAL_NAME.into(), jetstream, ..AccountSpec::default() };
         let mut ledger = Ledger::new(None);
-        ledger.insert(global.served_by(options.jetstream.as_ref()));
+        ledger.insert(global.served_by(options.jetstream.as_ref().map(|it| &*it.domain)));
         Self {
             options,
             accounts: ledger.snapshot(0).0,

@@ -9,9 +9,9 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::config::StorageKind;
-use super::limits::AccountLimits;
 use super::meter::{Allowance, Meter, Meters, Stake};
 use super::totals::Totals;
+use crate::accounts::allowance::AccountLimits;
 use crate::accounts::{AccountId, Accounts};
 
 /// One for memory, and one for files.

@@ -7,8 +7,8 @@ use midge_storage::{Storage, Time};
 use super::Host;
 use super::cluster::{Cluster, Letter};
 use super::groups::Groups;
-use super::limits::ServerLimits;
 use crate::auth::exchange::Policy;
+use crate::options::jetstream::settings::ServerLimits;
 
 /// All but the storage, which is busy while it reports what it has applied.
 pub struct World<'a> {

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::books::ByKind;
 use super::config::{REPLICAS_MAX, StorageKind};
-use super::limits::AccountLimits;
 use super::totals::Totals;
+use crate::accounts::allowance::AccountLimits;
 
 const TIERS: usize = REPLICAS_MAX as usize + 1;
 const KINDS: [StorageKind; 2] = [StorageKind::Memory, StorageKind::File];
@@ -159,7 +159,7 @@ impl Stake {
 mod tests {
     use super::StorageKind::File;
     use super::*;
-    use crate::jetstream::limits::Tier;
+    use crate::accounts::allowance::Tier;
 
     #[test]
     fn an_account_pays_for_every_replica_unless_it_has_tiers() {

@@ -15,7 +15,6 @@ mod findings;
 mod groups;
 mod host;
 mod inbox;
-pub mod limits;
 mod memo;
 mod meter;
 pub mod report;
@@ -33,6 +32,7 @@ use midge_shards::Instant;
 use midge_storage::{Change, Storage, Time};
 
 use crate::auth::exchange::Policy;
+use crate::options::jetstream::settings::Settings;
 use alerts::Alerts;
 pub use api::{ApiStats, Moment, is_call, is_for_cluster, names_its_client};
 use api::{Foreign, Relays};
@@ -48,7 +48,6 @@ pub use host::{
     Neighbour, REQUESTER, Signal, Tap, Want, Watch, is_answerer, may_call,
 };
 pub use inbox::Inbox;
-use limits::Settings;
 pub use memo::Memo;
 pub use meter::Meter;
 use report::{GroupReport, Place, Query, Report, Trouble};

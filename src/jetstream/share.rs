@@ -13,12 +13,12 @@ use super::books::Books;
 use super::config::StreamConfig;
 use super::directory::Directory;
 use super::groups::{GroupId, Kind, Label, Register};
-use super::limits::Settings;
 use super::memo::StreamId;
 use super::meter::Meter;
 use super::stream::Charter;
 use crate::accounts::STRAY_NAME;
 use crate::auth::exchange::Policy;
+use crate::options::jetstream::settings::Settings;
 
 /// The bytes that JetStream may use where the settings name no limit.
 #[derive(Clone, Copy, Debug)]

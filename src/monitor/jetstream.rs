@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::accounts::Account;
 use crate::auth::exchange::Policy;
 use crate::jetstream::ApiStats;
-use crate::jetstream::limits::Settings;
 use crate::jetstream::report::{GroupReport, PeerInfo, Report, ServerReport};
+use crate::options::jetstream::settings::Settings;
 
 /// In `/varz`. It is empty if JetStream is off.
 #[derive(Serialize)]

@@ -12,7 +12,7 @@ use super::jetstream::{Config, Limits, Metadata, Stats, enabled_accounts};
 use super::json::{Json, finish};
 use super::{Current, Failure, Observer};
 use crate::accounts::Account;
-use crate::jetstream::limits::AccountLimits;
+use crate::accounts::allowance::AccountLimits;
 use crate::jetstream::report::{ClusterInfo, Depth, Query, Report, StreamReport};
 use crate::jetstream::{ApiStats, Moment, SourceInfo, StreamState};
 

@@ -13,7 +13,7 @@ mod foreign;
 #[cfg(any(test, fuzzing))]
 #[path = "../../tests/fuzz/harness/inside/options.rs"]
 pub mod fuzz;
-mod jetstream;
+pub(crate) mod jetstream;
 mod limits;
 mod links;
 mod logging;
@@ -139,7 +139,7 @@ pub struct Options {
     pub(crate) headers: bool,
     pub(crate) match_cache: bool,
     pub(crate) shards: ShardOptions,
-    pub(crate) jetstream: Option<crate::jetstream::limits::Settings>,
+    pub(crate) jetstream: Option<jetstream::settings::Settings>,
     pub(crate) links: crate::links::spec::LinkOptions,
     pub(crate) log: LogOptions,
     pub(crate) lame_duck: LameDuckPeriods,

@@ -11,8 +11,8 @@ use tracing::{error, info, warn};
 
 use super::{StartError, entropy, room};
 use crate::auth::exchange::Policy;
-use crate::jetstream::limits::{Keys, Settings};
 use crate::jetstream::{self, Capacity};
+use crate::options::jetstream::settings::{Keys, Settings};
 use crate::protocol::Secret;
 use crate::shard::Allotment;
 

@@ -9,12 +9,13 @@ use tracing::warn;
 
 use super::Now;
 use super::case::Role;
+use crate::accounts::allowance::AccountLimits;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
 use crate::auth::spec::Security;
-use crate::jetstream::limits::{AccountLimits, Settings};
 use crate::monitor::Dossier;
 use crate::options::Options;
+use crate::options::jetstream::settings::Settings;
 
 pub struct Catalog {
     ledger: Ledger,
@@ -91,7 +92,8 @@ impl Catalog {
             spec.jetstream = Some(AccountLimits::unlimited());
         }
         let is_system = self.system_name() == Some(&spec.name);
-        let spec = spec.served_by(self.jetstream.as_ref().filter(|_| !is_system));
+        let spec =
+            spec.served_by(self.jetstream.as_ref().filter(|_| !is_system).map(|it| &*it.domain));
         let default_domain = self.default_domains.get(&spec.name);
         let spec = spec.defaulting_to(default_domain);
         if self.get(&spec.name).is_none_or(|entry| entry.spec != spec) {

@@ -12,9 +12,10 @@ use midge_storage::{
 };
 
 use super::{Flaw, Item};
+use crate::accounts::allowance::Tier;
 use crate::jetstream::consumer::Portable;
-use crate::jetstream::limits::{ServerLimits, Tier};
 use crate::jetstream::stream::{Charter, Directives, SEQ_MAX, durability};
+use crate::options::jetstream::settings::ServerLimits;
 use crate::protocol::Message;
 use crate::subject::tokens;
 

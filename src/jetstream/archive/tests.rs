@@ -14,10 +14,11 @@ use serde_json::json;
 use super::files::{checksum, hasher};
 use super::reader::{HELD_MAX, Reader};
 use super::*;
+use crate::accounts::allowance::Tier;
 use crate::jetstream::StreamState;
-use crate::jetstream::limits::{ServerLimits, Tier};
 use crate::jetstream::stream::Charter;
 use crate::jetstream::totals::Total;
+use crate::options::jetstream::settings::ServerLimits;
 use crate::transport::s2::{self, Chunk, Packer};
 
 const BODY_MAX: usize = 4096;

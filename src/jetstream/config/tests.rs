@@ -1,7 +1,8 @@
 //! The stored form, and bounds of our own. Black-box tests hold the rest against nats-server.
 
 use super::*;
-use crate::jetstream::limits::{ServerLimits, Tier};
+use crate::accounts::allowance::Tier;
+use crate::options::jetstream::settings::ServerLimits;
 
 /// As the first release wrote them, with every field that it could set. These must never change.
 const STREAM: &str = concat!(

@@ -10,10 +10,10 @@ use super::key::Key;
 use super::roster::{Member, Roster};
 use super::send::Sender;
 use super::state::{State, Terms};
+use crate::accounts::allowance::Tier;
 use crate::jetstream::api::{ApiError, Call, ConsumerVerb, decode};
 use crate::jetstream::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Retention, StreamConfig};
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::limits::Tier;
 use crate::jetstream::stream::Facts;
 use crate::subject::{Pattern, SubjectIndex};
 

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::state::{ConsumerSeq, Delivery, Phase, Position, State, Terms, write_state};
+use crate::accounts::allowance::Tier;
 use crate::jetstream::api::{ApiError, Moment, decode};
 use crate::jetstream::config::{
     AckPolicy, ConsumerConfig, DeliverPolicy, Retention, StreamConfig, check_level,
 };
-use crate::jetstream::limits::{ServerLimits, Tier};
+use crate::options::jetstream::settings::ServerLimits;
 
 const CONFIG_MAX: usize = 1 << 20;
 

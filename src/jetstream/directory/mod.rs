@@ -18,12 +18,12 @@ pub use self::rules::no_room;
 use self::standalone::Standalone;
 use super::books::Books;
 use super::context::Context;
-use super::limits::Settings;
 use super::memo::{Notice, StreamId};
 use super::report::{Query, Report};
 use super::share::Capacity;
 use super::stream::Charter;
 use crate::auth::exchange::Policy;
+use crate::options::jetstream::settings::Settings;
 
 pub enum Directory {
     Standalone(Box<Standalone>),

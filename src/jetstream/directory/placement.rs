@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use midge_shards::{Instant, ShardId};
 
-use crate::jetstream::limits::Settings;
+use crate::options::jetstream::settings::Settings;
 
 /// This many messages a second weigh as much as one more stream.
 const RATE_OF_A_STREAM: u64 = 1000;

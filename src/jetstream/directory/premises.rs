@@ -8,11 +8,11 @@ use crate::jetstream::alerts::Alert;
 use crate::jetstream::api::{ApiError, Call, Operation, Tally, Ticket, Verb};
 use crate::jetstream::books::{Books, ByKind};
 use crate::jetstream::context::World;
-use crate::jetstream::limits::Settings;
 use crate::jetstream::meter::Meter;
 use crate::jetstream::report::{Query, Report, ServerReport, Usage};
 use crate::jetstream::share::Capacity;
 use crate::jetstream::totals::Totals;
+use crate::options::jetstream::settings::Settings;
 
 const NEEDS_CLUSTER: ApiError =
     ApiError::fixed(503, 10010, "JetStream clustering support required");

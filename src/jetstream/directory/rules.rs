@@ -1,10 +1,10 @@
 //! The checks of a stream that are the same in a cluster and outside one.
 
+use crate::accounts::allowance::{AccountLimits, Tier};
 use crate::jetstream::api::{ApiError, Call, StreamVerb, Verb};
 use crate::jetstream::archive::read_restore;
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::context::World;
-use crate::jetstream::limits::{AccountLimits, Tier};
 use crate::jetstream::{consumer, stream};
 use crate::subject::PatternTree;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::accounts::allowance::{AccountLimits, Tier};
 use crate::jetstream::api::ApiStats;
 use crate::jetstream::books::ByKind;
-use crate::jetstream::limits::{AccountLimits, Tier};
 
 #[derive(Serialize)]
 pub struct AccountInfo<'a> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use midge_conf::{Data, Position};
 
 use super::{count, is_enabled};
-use crate::jetstream::limits::{AccountLimits, Tier};
+use crate::accounts::allowance::{AccountLimits, Tier};
 use crate::options::Options;
 use crate::options::error::{Problem, Report};
 use crate::options::foreign::refused;

@@ -3,8 +3,8 @@
 use midge_conf::Position;
 use midge_storage::Cipher;
 
-use crate::jetstream::limits::Keys;
 use crate::options::error::{Problem, Report};
+use crate::options::jetstream::settings::Keys;
 use crate::options::reader::{Field, set};
 use crate::protocol::Secret;
 

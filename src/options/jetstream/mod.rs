@@ -4,6 +4,7 @@ pub(super) mod account;
 pub(super) mod cluster;
 mod encryption;
 pub(super) mod reload;
+pub(crate) mod settings;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,13 +12,13 @@ use std::path::PathBuf;
 use midge_conf::{Data, Position};
 
 use self::encryption::KeysDraft;
+use self::settings::{BatchLimits, ServerLimits, Settings};
 use super::Options;
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::foreign::{idle_if, refused};
 use super::limits::if_positive;
 use super::reader::{Field, Key, key, name, set, unless_zero};
-use crate::jetstream::limits::{BatchLimits, ServerLimits, Settings};
 
 /// Of the top level.
 pub(super) const KEYS: &[Key<Draft>] = &[

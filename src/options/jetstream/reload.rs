@@ -1,6 +1,6 @@
 //! What a reload may not change of JetStream's settings.
 
-use crate::jetstream::limits::{Keys, Settings};
+use crate::options::jetstream::settings::{Keys, Settings};
 
 /// Names each such change.
 pub(in crate::options) fn refused(

@@ -16,7 +16,7 @@ use chacha20poly1305::XChaCha20Poly1305;
 use ctr::Ctr128BE;
 
 use super::{Result, source};
-use crate::jetstream::limits::Settings;
+use crate::options::jetstream::settings::Settings;
 
 /// A change of key can leave some files under the old one.
 pub struct Keys<'a>(Vec<&'a str>);

@@ -10,9 +10,10 @@ use super::keys::{AssetKey, Keys};
 use super::progress::{Progress, count};
 use super::source::{self, FILE_MAX, Folder};
 use super::target::Target;
+use crate::accounts::allowance::Tier;
 use crate::jetstream::archive::files::{self, Blocks, IndexReader};
 use crate::jetstream::archive::{Cursor, Flaw, Item, Loader, Rules};
-use crate::jetstream::limits::{ServerLimits, Tier};
+use crate::options::jetstream::settings::ServerLimits;
 
 const KEY: &str = "meta.key";
 const SUM: &str = "meta.sum";

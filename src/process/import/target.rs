@@ -16,7 +16,7 @@ use midge_storage::{
 use super::Result;
 use super::source::{at, names};
 use crate::jetstream::archive::Loader;
-use crate::jetstream::limits::Settings;
+use crate::options::jetstream::settings::Settings;
 use crate::server::entropy;
 
 /// Of the disk, before more is proposed.

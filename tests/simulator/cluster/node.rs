@@ -9,10 +9,10 @@ use midge_shards::Instant;
 use midge_storage::Tuning;
 use midge_storage::disk::Simulated;
 
+use crate::accounts::allowance::AccountLimits;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{GLOBAL_NAME, Ledger, SYSTEM_NAME};
 use crate::auth::exchange::{Admission, Policy};
-use crate::jetstream::limits::AccountLimits;
 use crate::jetstream::report::{Depth, Query, Report};
 use crate::options::Options;
 use crate::shard::Word;
@@ -220,7 +220,7 @@ fn policy(options: Options) -> Policy {
     let (mut ledger, jetstream) =
         (Ledger::new(Some(SYSTEM_NAME)), Some(AccountLimits::unlimited()));
     let global = AccountSpec { name: GLOBAL_NAME.into(), jetstream, ..AccountSpec::default() };
-    ledger.insert(global.served_by(options.jetstream.as_ref()));
+    ledger.insert(global.served_by(options.jetstream.as_ref().map(|it| &*it.domain)));
     ledger.insert(AccountSpec { name: SYSTEM_NAME.into(), ..AccountSpec::default() });
     let (accounts, admission) = (ledger.snapshot(0).0, Admission::Required);
     // Longer than any pause.

@@ -9,8 +9,8 @@ use super::connection::Connection;
 use super::store::{Setup, Store};
 use super::{Fault, Outcome, Violation};
 use crate::auth::exchange::Policy;
-use crate::jetstream::limits::Settings;
 use crate::options::Options;
+use crate::options::jetstream::settings::Settings;
 use crate::simulator::network::Clock;
 use crate::simulator::shards::{Shards, lone_identity};
 

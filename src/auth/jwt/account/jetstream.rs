@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::jetstream::limits::{AccountLimits, Tier};
+use crate::accounts::allowance::{AccountLimits, Tier};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -8,8 +8,8 @@ use crate::jetstream::api::{ApiError, decode_beside};
 use crate::jetstream::archive::cursor::Cursor;
 use crate::jetstream::archive::flaw::{Flaw, require, within};
 use crate::jetstream::config::{StreamConfig, check_level};
-use crate::jetstream::limits::ServerLimits;
 use crate::jetstream::stream::{Charter, Directives};
+use crate::options::jetstream::settings::ServerLimits;
 use crate::protocol::Message;
 use crate::transport::s2::{self, Chunk};
 

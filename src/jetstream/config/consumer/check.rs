@@ -2,6 +2,7 @@
 
 use super::error::ConsumerConfigError::{self, *};
 use super::{AckPolicy, ConsumerConfig, DeliverPolicy};
+use crate::accounts::allowance::Tier;
 use crate::jetstream::api::Nanos;
 use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
 use crate::jetstream::config::stream::ConsumerLimits;
@@ -9,7 +10,7 @@ use crate::jetstream::config::{
     DESCRIPTION_LEN_MAX, NAME_LEN_MAX, Retention, StreamConfig, ensure, is_valid_name,
     is_valid_subject, metadata,
 };
-use crate::jetstream::limits::{ServerLimits, Tier};
+use crate::options::jetstream::settings::ServerLimits;
 use crate::subject::overlap::contains;
 use crate::subject::{is_gateways_own, is_rafts_own};
 

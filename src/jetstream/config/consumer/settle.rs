@@ -3,10 +3,11 @@
 use super::error::ConsumerConfigError::{self, *};
 use super::sourcing::SOURCING_HEARTBEAT;
 use super::{AckPolicy, ConsumerConfig, PriorityPolicy};
+use crate::accounts::allowance::Tier;
 use crate::jetstream::api::{ApiError, Nanos, is_default};
 use crate::jetstream::config::stream::ConsumerLimits;
 use crate::jetstream::config::{StreamConfig, ensure};
-use crate::jetstream::limits::{ServerLimits, Tier};
+use crate::options::jetstream::settings::ServerLimits;
 
 const MAX_WAITING_DEFAULT: i64 = 512;
 const MAX_ACK_PENDING_DEFAULT: u64 = 1000;

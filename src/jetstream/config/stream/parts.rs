@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::accounts::allowance::Tier;
 use crate::jetstream::api::{Nanos, is_default};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +30,15 @@ pub enum StorageKind {
     #[default]
     File,
     Memory,
+}
+
+impl Tier {
+    pub fn max_bytes(&self, kind: StorageKind) -> Option<u64> {
+        match kind {
+            StorageKind::File => self.max_file,
+            StorageKind::Memory => self.max_memory,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use crate::jetstream::api::{ApiError, Nanos, is_default};
 use crate::jetstream::config::{
     DESCRIPTION_LEN_MAX, NAME_LEN_MAX, ensure, is_valid_name, metadata,
 };
-use crate::jetstream::limits::ServerLimits;
+use crate::options::jetstream::settings::ServerLimits;
 
 pub const REPLICAS_MAX: i64 = 5;
 const WINDOW_DEFAULT: Nanos = Nanos(120_000_000_000);

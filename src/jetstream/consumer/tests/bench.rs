@@ -19,9 +19,9 @@ use crate::jetstream::api::Call;
 use crate::jetstream::config::{Retention, StreamConfig};
 use crate::jetstream::consumer::Consumers;
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::limits::ServerLimits;
 use crate::jetstream::stream::{Charter, Facts};
 use crate::jetstream::{Host, Inlet, Memo, Signal, Tap, Want, Watch};
+use crate::options::jetstream::settings::ServerLimits;
 use crate::protocol::Message;
 use crate::subject::overlap::contains;
 

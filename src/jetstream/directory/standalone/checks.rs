@@ -2,13 +2,13 @@
 
 use super::Standalone;
 use super::tenant::Tenant;
+use crate::accounts::allowance::Tier;
 use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::World;
 use crate::jetstream::directory::rules::{
     self, TOO_MANY_STREAMS, check_size, no_room, reservation, tier,
 };
-use crate::jetstream::limits::Tier;
 use crate::jetstream::memo::StreamId;
 
 const REPLICATED: ApiError =

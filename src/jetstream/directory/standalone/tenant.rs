@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::accounts::allowance::AccountLimits;
 use crate::jetstream::api::Tally;
 use crate::jetstream::books::{Books, ByKind};
 use crate::jetstream::config::{StorageKind, StreamConfig};
 use crate::jetstream::directory::rules::reservation;
 use crate::jetstream::directory::usage::{AccountInfo, Use};
-use crate::jetstream::limits::AccountLimits;
 use crate::jetstream::memo::StreamId;
 use crate::subject::PatternTree;
 

@@ -20,9 +20,9 @@ use crate::jetstream::cluster::wire::Wire;
 use crate::jetstream::cluster::{self, Cluster};
 use crate::jetstream::context::World;
 use crate::jetstream::groups::{GroupId, Groups, Kind, Label, Listener, News, Register, Seat};
-use crate::jetstream::limits::ServerLimits;
 use crate::jetstream::memo::DIRECTORY;
 use crate::options::Options;
+use crate::options::jetstream::settings::ServerLimits;
 
 pub struct Node {
     pub groups: Groups,

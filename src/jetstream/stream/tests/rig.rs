@@ -19,10 +19,10 @@ use crate::auth::exchange::{Peer, Policy};
 use crate::jetstream::api::Call;
 use crate::jetstream::config::StreamConfig;
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::limits::ServerLimits;
 use crate::jetstream::meter::{Meter, Meters};
 use crate::jetstream::stream::{Charter, Stream, part};
 use crate::jetstream::{Host, Inlet, Memo, Tap, Want, Watch};
+use crate::options::jetstream::settings::ServerLimits;
 use crate::protocol::Message;
 
 const PUBLISHER: Peer = Peer { shard: ShardId(0), socket: SocketId { slot: 0, generation: 0 } };

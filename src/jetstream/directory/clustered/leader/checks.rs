@@ -1,6 +1,7 @@
 //! Whether a stream fits among the others, and in its account's limits across the cluster.
 
 use super::Leader;
+use crate::accounts::allowance::AccountLimits;
 use crate::jetstream::api::{ApiError, Call};
 use crate::jetstream::cluster::server_id;
 use crate::jetstream::config::StreamConfig;
@@ -10,7 +11,6 @@ use crate::jetstream::directory::clustered::gauges::Gauges;
 use crate::jetstream::directory::clustered::record::StreamRecord;
 use crate::jetstream::directory::rules::{self, TOO_MANY_STREAMS, no_room, reservation};
 use crate::jetstream::groups::GroupId;
-use crate::jetstream::limits::AccountLimits;
 
 pub const MOVING: ApiError = ApiError::fixed(
     400,
