@@ -38,7 +38,7 @@ pub use api::{ApiStats, Moment, is_call, is_for_cluster, names_its_client};
 use api::{Foreign, Relays};
 use cluster::Letter;
 pub use cluster::{Cluster, PREFIX as CLUSTER_PREFIX, account_mark, boot_of};
-pub use config::{API_LEVEL, is_valid_name};
+pub use config::API_LEVEL;
 use context::{Context, World};
 use directory::{Clustered, Directory};
 pub use findings::Findings;

@@ -54,6 +54,12 @@ pub fn is_word(subject: &[u8]) -> bool {
     !subject.iter().fold(false, |is_cut, byte| is_cut | matches!(byte, b' ' | b'\t' | b'\n'))
 }
 
+/// Whether a stream or a consumer may be called this, its length aside.
+pub fn is_valid_name(name: &str) -> bool {
+    let is_barred = |c: char| c.is_ascii_control() || " .*>\\/".contains(c);
+    !name.is_empty() && !name.contains(is_barred)
+}
+
 /// Whether a gateway would take it for an answer that a server has addressed. No user may name one.
 pub fn is_gateways_own(subject: &[u8]) -> bool {
     is_mapped(subject) || subject.starts_with(b"$GR.")

@@ -24,12 +24,6 @@ pub const API_LEVEL: u32 = 4;
 const NAME_LEN_MAX: usize = 255;
 const DESCRIPTION_LEN_MAX: usize = 4 * 1024;
 
-/// Whether a stream or a consumer may be called this, its length aside.
-pub fn is_valid_name(name: &str) -> bool {
-    let is_barred = |c: char| c.is_ascii_control() || " .*>\\/".contains(c);
-    !name.is_empty() && !name.contains(is_barred)
-}
-
 fn is_valid_subject(subject: &str) -> bool {
     crate::subject::check_pattern(subject).is_ok()
 }

@@ -146,7 +146,7 @@ impl Portable {
         if self.config.replicas(stream.num_replicas, stream.retention) != replicas {
             self.config.num_replicas = 0;
         }
-        if !crate::jetstream::is_valid_name(self.name()) {
+        if !crate::subject::is_valid_name(self.name()) {
             return Err(ApiError::new(400, 10003, "its name is not valid"));
         }
         Ok(Self { config: self.config.settle(false, stream, server, account)?, ..self })

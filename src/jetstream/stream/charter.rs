@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::accounts::AccountId;
 use crate::jetstream::api::{Moment, is_default};
 use crate::jetstream::archive::Invitation;
-use crate::jetstream::config::{StreamConfig, is_valid_name};
+use crate::jetstream::config::StreamConfig;
 use crate::jetstream::groups::{GroupId, Seat};
-use crate::subject::Pattern;
+use crate::subject::{Pattern, is_valid_name};
 
 /// What storage keeps as a stream's description.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -158,7 +158,7 @@ impl JetStreamDraft {
             field.part(&entry.value, |part| {
                 // An account's name may hold a slash, and a stream's may not.
                 let (account, name) = stream.rsplit_once('/').unwrap_or(("any", stream));
-                if account.is_empty() || !crate::jetstream::is_valid_name(name) {
+                if account.is_empty() || !crate::subject::is_valid_name(name) {
                     let message = format!("{stream:?} is neither a stream nor ACCOUNT/STREAM");
                     return Err(Problem::new(&entry.key_position, message));
                 }

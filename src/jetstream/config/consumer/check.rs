@@ -7,12 +7,11 @@ use crate::jetstream::api::Nanos;
 use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
 use crate::jetstream::config::stream::ConsumerLimits;
 use crate::jetstream::config::{
-    DESCRIPTION_LEN_MAX, NAME_LEN_MAX, Retention, StreamConfig, ensure, is_valid_name,
-    is_valid_subject, metadata,
+    DESCRIPTION_LEN_MAX, NAME_LEN_MAX, Retention, StreamConfig, ensure, is_valid_subject, metadata,
 };
 use crate::options::jetstream::settings::ServerLimits;
 use crate::subject::overlap::contains;
-use crate::subject::{is_gateways_own, is_rafts_own};
+use crate::subject::{is_gateways_own, is_rafts_own, is_valid_name};
 
 const HEARTBEAT_MIN: Nanos = Nanos(100_000_000);
 const MAX_EXPIRES_MIN: Nanos = Nanos(1_000_000);

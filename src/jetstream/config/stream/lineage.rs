@@ -9,9 +9,11 @@ use super::error::StreamConfigError;
 use super::source::{API, Source, or_all};
 use crate::jetstream::api::ApiError;
 use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
-use crate::jetstream::config::{ensure, is_valid_name, is_valid_subject};
+use crate::jetstream::config::{ensure, is_valid_subject};
 use crate::subject::overlap::{contains, intersection};
-use crate::subject::{Transform, TransformError, is_gateways_own, is_literal, is_rafts_own};
+use crate::subject::{
+    Transform, TransformError, is_gateways_own, is_literal, is_rafts_own, is_valid_name,
+};
 
 /// Each has a consumer at its origin, and a few subscriptions here.
 const SOURCES_MAX: usize = 10_000;

@@ -3,10 +3,9 @@
 use super::error::StreamConfigError::{self, *};
 use super::{Discard, PersistMode, StorageKind, StreamConfig};
 use crate::jetstream::api::{ApiError, Nanos, is_default};
-use crate::jetstream::config::{
-    DESCRIPTION_LEN_MAX, NAME_LEN_MAX, ensure, is_valid_name, metadata,
-};
+use crate::jetstream::config::{DESCRIPTION_LEN_MAX, NAME_LEN_MAX, ensure, metadata};
 use crate::options::jetstream::settings::ServerLimits;
+use crate::subject::is_valid_name;
 
 pub const REPLICAS_MAX: i64 = 5;
 const WINDOW_DEFAULT: Nanos = Nanos(120_000_000_000);

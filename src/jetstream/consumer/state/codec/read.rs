@@ -3,10 +3,10 @@
 use midge_storage::{StreamSeq, Time};
 
 use super::*;
-use crate::jetstream::config::{ConsumerConfig, is_valid_name};
+use crate::jetstream::config::ConsumerConfig;
 use crate::jetstream::consumer::state::entry::RUN_MAX;
 use crate::jetstream::consumer::state::{ConsumerSeq, Entry, Position, State, Terms};
-use crate::subject::is_word;
+use crate::subject::{is_valid_name, is_word};
 
 #[derive(Debug, PartialEq)]
 pub enum Record {
