@@ -5,6 +5,7 @@
 #![warn(unsafe_code)]
 #![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
 
+mod access;
 mod accounts;
 mod auth;
 mod client;

@@ -1,13 +1,9 @@
-//! The one way in, and the one check of what a connection may do.
+//! The one way in: the authority, its resolvers, and what it and the shards say to each other.
 
 mod authority;
 pub mod exchange;
-pub mod jwt;
-mod permissions;
 pub mod resolver;
-pub mod spec;
 
 #[cfg(any(test, fuzzing))]
 pub use authority::fuzz;
 pub use authority::{Authority, is_bcrypt};
-pub use permissions::{Entry as PermissionEntry, Permissions, ResponseGrants};

@@ -9,8 +9,8 @@ use midge_shards::SocketId;
 use super::clients::client;
 use super::events::Happening;
 use super::{Client, Clients, Closed, Dispatch, Errand, Greeting, Standing, trace};
+use crate::access::spec::ConnectionType;
 use crate::auth::exchange::{Admission, Denial, Door, Grant, Login, Peer, Policy, Request};
-use crate::auth::spec::ConnectionType;
 use crate::identity::PROTOCOL_LEVEL;
 use crate::protocol::{ClientError, Credentials, Flow, Handler, Interest, Message, OK, Op, Syntax};
 

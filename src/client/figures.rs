@@ -14,10 +14,10 @@ use midge_shards::SocketId;
 
 use super::history::History;
 use super::{Client, Clients, Closed, Dispatch};
+use crate::access::spec::Entrance;
 use crate::accounts::AccountId;
 use crate::auth::exchange::TlsFacts;
 use crate::monitor::{AccountFigures, ConnectionReport, Flow, SubscriptionReport};
-use crate::options::Entrance;
 use crate::protocol::Traffic;
 use crate::routing::{Listed, Router};
 

@@ -34,9 +34,9 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use midge_shards::Instant;
 
-use crate::auth::ResponseGrants;
+use crate::access::ResponseGrants;
+use crate::access::spec::ConnectionType;
 use crate::auth::exchange::{Grant, TlsFacts};
-use crate::auth::spec::ConnectionType;
 pub use crate::errand::Errand;
 use crate::mqtt::Device;
 use crate::protocol::{Connect, Credentials, Quoted, Traffic};

@@ -5,7 +5,7 @@ use tracing::{debug, error};
 
 use super::clients::client;
 use super::{Clients, Closed, Errand, Greeting, Standing};
-use crate::options::Entrance;
+use crate::access::spec::Entrance;
 use crate::protocol::ClientError;
 use crate::transport::tls::ocsp::Role;
 use crate::transport::tls::{Handshake, HandshakeFirst, TlsError};

@@ -5,7 +5,7 @@ use tracing::{debug, error};
 
 use super::clients::client;
 use super::{Clients, Closed, Dispatch, Greeting, Standing};
-use crate::auth::spec::ConnectionType;
+use crate::access::spec::ConnectionType;
 use crate::links::exchange::{Arrival, Opening};
 use crate::links::spec::Kind;
 use crate::transport::websocket::{Endpoint, Refusal, Upgrade, Visit};

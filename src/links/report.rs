@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use midge_shards::SocketId;
 
+use crate::access::spec::PermissionsSpec;
 use crate::auth::exchange::{Grant, TlsFacts};
-use crate::auth::spec::PermissionsSpec;
 use crate::protocol::Traffic;
 
 #[derive(Clone, Debug)]

@@ -11,16 +11,8 @@ use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, name, set, unless_zero};
 use super::tls::{Block, Side};
 use super::{DEFAULT_HOST, Listen, Options, TlsOptions, security};
-use crate::auth::spec::{Proof, Security, SharedLogin, User};
+use crate::access::spec::{Entrance, Proof, Security, SharedLogin, User};
 use crate::protocol::Secret;
-
-/// The port by which a client has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Entrance {
-    Client,
-    WebSocket,
-    Mqtt,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ClientPort {

@@ -38,7 +38,7 @@ use midge_conf::Sources;
 #[cfg(not(any(test, fuzzing)))]
 use midge_conf::System;
 
-pub(crate) use self::client_port::{ClientPort, Entrance};
+pub(crate) use self::client_port::ClientPort;
 use self::draft::Draft;
 pub use self::error::OptionsError;
 use self::error::Report;
@@ -135,7 +135,7 @@ pub struct Options {
     /// Empty, or a path that starts with `/` and does not end with one.
     pub(crate) http_base_path: String,
     pub(crate) limits: Limits,
-    pub(crate) security: crate::auth::spec::Security,
+    pub(crate) security: crate::access::spec::Security,
     pub(crate) headers: bool,
     pub(crate) match_cache: bool,
     pub(crate) shards: ShardOptions,

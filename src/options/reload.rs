@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use midge_conf::System;
 
 use super::{Options, OptionsError, jetstream, links, mqtt, websocket};
+use crate::access::spec::{Operators, Proof, Security, SharedLogin, SystemAccount, User};
 use crate::accounts::SYSTEM_NAME;
-use crate::auth::spec::{Operators, Proof, Security, SharedLogin, SystemAccount, User};
 use crate::protocol::{Secret, duration};
 
 impl Options {

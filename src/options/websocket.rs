@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set, unless_zero};
 use super::{Limits, Listen, Options, TlsOptions, address};
-use crate::auth::spec::{LeafLogins, Security};
+use crate::access::spec::{LeafLogins, Security};
 use crate::protocol::duration;
 use crate::transport::websocket::{CookieNames, Origin, Settings};
 

@@ -6,8 +6,9 @@ use std::{fs, io, process};
 
 use serde::Serialize;
 
+use crate::access::spec::Entrance;
 use crate::links::spec::Kind;
-use crate::options::{Entrance, Options};
+use crate::options::Options;
 use crate::server::covered;
 
 /// Removes the file when dropped.

@@ -10,9 +10,10 @@ use tracing::{info, warn};
 use super::acceptor::{Acceptor, Cids};
 use super::shards::await_input_handled;
 use super::{StartError, entropy, open};
+use crate::access::spec::Entrance;
 use crate::client::{Arrival, Seating};
 use crate::identity::host_and_port;
-use crate::options::{Entrance, Options};
+use crate::options::Options;
 use crate::shard::{Mailbox, Word};
 
 /// How long a shard that is stuck may keep newcomers from the others. Clients give up on a server

@@ -10,9 +10,10 @@ use midge_shards::{Instant, ShardId};
 use serde_json::{Value, json};
 
 use super::lock;
+use crate::access::spec::Entrance;
 use crate::auth::exchange::{Letter, Order};
 use crate::monitor::Current;
-use crate::options::{Entrance, Options};
+use crate::options::Options;
 use crate::shard::{Mailbox, Word};
 use crate::system::ServerInfo;
 use crate::transport::tls::TlsError;

@@ -125,7 +125,7 @@ impl Shards {
         let arrival = Arrival {
             cid: self.connections,
             address,
-            entrance: crate::options::Entrance::Client,
+            entrance: crate::access::spec::Entrance::Client,
             seat,
             nonce: [0; 11],
         };

@@ -6,9 +6,9 @@ use std::time::SystemTime;
 use tracing::{debug, warn};
 
 use super::verdict::quoted;
-use crate::auth::jwt::{AccountClaims, Trust};
+use crate::access::jwt::{AccountClaims, Trust};
+use crate::access::spec::Operators;
 use crate::auth::resolver::{AccountServer, Directory, StoreError};
-use crate::auth::spec::Operators;
 use crate::options::Options;
 
 /// Many, since each only waits, and anyone can start a fetch by naming an account.

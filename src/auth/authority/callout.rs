@@ -17,12 +17,12 @@ use super::charter::Charter;
 use super::complaint::screened;
 use super::outbox::Outbox;
 use super::verdict::{Halt, Need, Rights, Terms, Verdict, Who, quoted, refuse};
-use crate::accounts::{AccountId, GLOBAL_NAME};
-use crate::auth::exchange::{Door, Letter, Login, Peer, TlsFacts};
-use crate::auth::jwt::{
+use crate::access::jwt::{
     self, AccountClaims, AuthorizationRequest, AuthorizationResponse, UserClaims,
 };
-use crate::auth::spec::{Callout, Proxies};
+use crate::access::spec::{Callout, Proxies};
+use crate::accounts::{AccountId, GLOBAL_NAME};
+use crate::auth::exchange::{Door, Letter, Login, Peer, TlsFacts};
 use crate::identity::NATS_VERSION;
 use crate::protocol::{Credentials, Secret};
 

@@ -11,10 +11,10 @@ use midge_shards::Alarm;
 use super::callout::Referral;
 use super::hashes::{HashId, HashJob, is_bcrypt};
 use super::verdict::{Halt, Need, Rights, Terms, Verdict, Who, refuse};
+use crate::access::jwt::{self, UserClaims, verify_nonce};
+use crate::access::spec::ConnectionType;
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Door, Login};
-use crate::auth::jwt::{self, UserClaims, verify_nonce};
-use crate::auth::spec::ConnectionType;
 use crate::protocol::Secret;
 
 pub struct Case {

@@ -9,10 +9,10 @@ use tracing::warn;
 
 use super::Now;
 use super::case::Role;
+use crate::access::spec::Security;
 use crate::accounts::allowance::AccountLimits;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
-use crate::auth::spec::Security;
 use crate::monitor::Dossier;
 use crate::options::Options;
 use crate::options::jetstream::settings::Settings;

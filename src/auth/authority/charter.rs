@@ -15,10 +15,10 @@ use super::outbox::Outbox;
 use super::users::Users;
 use super::verdict::{Ground, Terms, Verdict, Who, quoted, refuse};
 use super::{Now, callout, claims, operator, peers, proxies, roster};
+use crate::access::jwt::{AccountClaims, KeyKind};
+use crate::access::spec::{ConnectionType, LeafLogins, Operators, Security, SystemAccount};
 use crate::accounts::SYSTEM_NAME;
 use crate::auth::exchange::{Admission, Door, Listen, Policy, Reception};
-use crate::auth::jwt::{AccountClaims, KeyKind};
-use crate::auth::spec::{ConnectionType, LeafLogins, Operators, Security, SystemAccount};
 use crate::options::Options;
 use crate::system;
 

@@ -9,10 +9,10 @@ use super::Now;
 use super::archive::{Done, Errand, StoreJob};
 use super::library::Library;
 use super::outbox::{Action, Outbox};
+use crate::access::jwt::{AccountClaims, DeleteRequest, KeyKind, Stamp};
+use crate::access::spec::{Deletes, Resolver};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Letter;
-use crate::auth::jwt::{AccountClaims, DeleteRequest, KeyKind, Stamp};
-use crate::auth::spec::{Deletes, Resolver};
 
 /// Beyond this many that wait for the disk, a request is answered with an error.
 const ERRANDS_MAX: usize = 256;

@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::case::Case;
 use super::users::{Mapping, Users};
 use super::verdict::{Terms, Verdict, Who, refuse};
+use crate::access::spec::Entrance;
+use crate::access::spec::{ConnectionType, LeafLogins};
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::{Door, Login};
-use crate::auth::spec::{ConnectionType, LeafLogins};
 use crate::links::spec::{Kind, Port};
-use crate::options::{ClientPort, Entrance, Options, TlsOptions};
+use crate::options::{ClientPort, Options, TlsOptions};
 use crate::transport::tls::{map_user, names_a_host};
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(2);

@@ -13,10 +13,10 @@ use super::archive::{StoreJob, verified};
 use super::fetches::Fetches;
 use super::outbox::{Action, Outbox};
 use super::verdict::quoted;
+use crate::access::jwt::{AccountClaims, KeyKind, Stamp, Trust};
+use crate::access::spec::{Operators, Resolver};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Letter, Peer};
-use crate::auth::jwt::{AccountClaims, KeyKind, Stamp, Trust};
-use crate::auth::spec::{Operators, Resolver};
 
 /// Of the missing accounts that other servers name, this many are remembered or looked for at once.
 const NAMED_MAX: usize = 1 << 16;

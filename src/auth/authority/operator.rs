@@ -7,8 +7,8 @@ use super::callout::{self, Service};
 use super::case::Case;
 use super::library::Library;
 use super::verdict::{Ground, Halt, Need, Terms, Verdict, Who, refuse};
-use crate::auth::jwt::{AccountClaims, UserClaims};
-use crate::auth::spec::Operators;
+use crate::access::jwt::{AccountClaims, UserClaims};
+use crate::access::spec::Operators;
 
 pub fn judge(library: &Library, operators: &Operators, case: &mut Case, now: Now) -> Verdict {
     let user = presented(operators, case)?;

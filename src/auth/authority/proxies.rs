@@ -2,9 +2,9 @@
 
 use super::case::Case;
 use super::verdict::{Ground, Halt, Terms, Verdict};
+use crate::access::jwt::verify_nonce;
+use crate::access::spec::Proxies;
 use crate::auth::exchange::{Door, ProxyFault};
-use crate::auth::jwt::verify_nonce;
-use crate::auth::spec::Proxies;
 
 /// Comes before the login is judged, which may add to [`Case::needs_proxy`].
 pub fn identify(proxies: &Proxies, case: &mut Case) -> Result<(), Halt> {

@@ -5,8 +5,8 @@ use jiff::tz::TimeZone;
 use tracing::{info, warn};
 
 use super::Now;
-use crate::auth::jwt::OperatorClaims;
-use crate::auth::spec::SystemAccount;
+use crate::access::jwt::OperatorClaims;
+use crate::access::spec::SystemAccount;
 
 pub fn announce(operators: &[OperatorClaims], system: &SystemAccount, now: Now) {
     if operators.is_empty() {

@@ -15,10 +15,10 @@ use super::archive::StoreJob;
 use super::claims::PACK;
 use super::library::Library;
 use super::outbox::{Action, Outbox};
+use crate::access::jwt::Trust;
+use crate::access::spec::Resolver;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Letter;
-use crate::auth::jwt::Trust;
-use crate::auth::spec::Resolver;
 
 /// The last token of the subject that answers come to.
 pub const INBOX_TOKEN: &str = "pack";

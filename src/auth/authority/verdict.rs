@@ -5,12 +5,12 @@ use std::time::SystemTime;
 
 use super::callout::Service;
 use super::hashes::HashJob;
+use crate::access::Permissions;
+use crate::access::jwt;
+use crate::access::spec::PermissionsSpec;
 use crate::accounts::AccountId;
 use crate::accounts::spec::AccountLimits;
-use crate::auth::Permissions;
 use crate::auth::exchange::{Denial, Grant, ProxyFault};
-use crate::auth::jwt;
-use crate::auth::spec::PermissionsSpec;
 use crate::protocol::{Credentials, Quoted, Secret};
 
 pub type Verdict = Result<Terms, Halt>;

@@ -12,8 +12,8 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
-use crate::auth::jwt::{AccountClaims, KeyKind, SIZE_MAX, Stamp};
-use crate::auth::spec::{Deletes, Resolver};
+use crate::access::jwt::{AccountClaims, KeyKind, SIZE_MAX, Stamp};
+use crate::access::spec::{Deletes, Resolver};
 
 const CACHE_LIMIT_DEFAULT: usize = 1000;
 const DELETED: &str = "jwt.deleted";

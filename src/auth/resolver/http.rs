@@ -2,17 +2,15 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustls::ClientConfig;
 
-use crate::auth::jwt::{KeyKind, SIZE_MAX};
-use crate::auth::spec::{Operators, Resolver};
+use crate::access::jwt::{KeyKind, SIZE_MAX};
+use crate::access::spec::{FETCH_TIMEOUT, Operators, Resolver};
 use crate::transport::http::{Call, Url};
 use crate::transport::tls::client_config;
 
-/// Just under the two seconds that a client has to log in.
-pub const FETCH_TIMEOUT: Duration = Duration::from_millis(1900);
 /// A JWT, and any space around it.
 const ANSWER_BYTES_MAX: usize = SIZE_MAX + (64 << 10);
 

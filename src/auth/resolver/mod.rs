@@ -6,6 +6,4 @@ mod http;
 mod tests;
 
 pub use directory::{Directory, StoreError};
-pub use http::{AccountServer, FETCH_TIMEOUT};
-
-pub use crate::transport::http::Url;
+pub use http::AccountServer;

@@ -10,9 +10,10 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::*;
-use crate::auth::jwt::fixture::{START, account_at, after};
-use crate::auth::jwt::{AccountClaims, SIZE_MAX};
-use crate::auth::spec::{Deletes, Operators, Resolver};
+use crate::access::jwt::fixture::{START, account_at, after};
+use crate::access::jwt::{AccountClaims, SIZE_MAX};
+use crate::access::spec::{Deletes, FETCH_TIMEOUT, Operators, Resolver};
+use crate::transport::http::Url;
 
 fn full(folder: &TempDir, limit: Option<usize>, deletes: Deletes) -> Directory {
     let dir = folder.path().join("a/jwt");

@@ -3,8 +3,8 @@
 use std::mem;
 
 use super::Session;
+use crate::access::Permissions;
 use crate::accounts::{Mapped, REPLY_PREFIX};
-use crate::auth::Permissions;
 use crate::client::Dispatch;
 use crate::jetstream::API_PREFIX;
 use crate::mqtt::headers::unmarked;

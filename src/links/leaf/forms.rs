@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{faults, fence, own_domain};
-use crate::auth::spec::Rules;
+use crate::access::spec::Rules;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
 use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::{self, Credentials};

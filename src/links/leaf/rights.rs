@@ -6,9 +6,9 @@ use std::sync::Arc;
 use midge_shards::Instant;
 
 use super::forms::Subjects;
+use crate::access::spec::{PermissionsSpec, Rules};
+use crate::access::{PermissionEntry, Permissions, ResponseGrants};
 use crate::accounts::REPLY_PREFIX;
-use crate::auth::spec::{PermissionsSpec, Rules};
-use crate::auth::{PermissionEntry, Permissions, ResponseGrants};
 use crate::links::spec::Remote;
 use crate::protocol::Message;
 use crate::subject::overlap::{contains, intersection};

@@ -3,8 +3,8 @@
 //! Rules are put to interest, so that unwanted messages are never sent, and again to each message,
 //! since a wildcard can cover subjects that are denied.
 
-use crate::auth::Permissions;
-use crate::auth::spec::{PermissionsSpec, Rules};
+use crate::access::Permissions;
+use crate::access::spec::{PermissionsSpec, Rules};
 use crate::protocol::Message;
 use crate::subject::bare;
 

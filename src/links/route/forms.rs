@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::naming::Name;
-use crate::auth::spec::{PermissionsSpec, Rules};
+use crate::access::spec::{PermissionsSpec, Rules};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
 use crate::links::party::{Fault, Outcome, World};
 use crate::links::spec::{Cluster, Compression, Url};

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::url::Url;
-use crate::auth::spec::PermissionsSpec;
+use crate::access::spec::PermissionsSpec;
 use crate::options::{Listen, WriteTimeout};
 use crate::protocol::Secret;
 use crate::transport::tls::TlsOptions;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Connection, Subscriptions};
-use crate::auth::spec::{self, PermissionsSpec};
+use crate::access::spec::{self, PermissionsSpec};
 use crate::links::spec::Kind;
 use crate::monitor::http::Request;
 use crate::monitor::json::{Json, between, finish, is_zero};

@@ -1,7 +1,7 @@
 //! Whether JetStream is shared with other servers, which follows from the links.
 
+use crate::access::spec::SystemAccount;
 use crate::accounts::SYSTEM_NAME;
-use crate::auth::spec::SystemAccount;
 use crate::options::Options;
 use crate::options::error::{Problem, Report};
 

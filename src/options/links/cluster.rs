@@ -6,7 +6,7 @@ use midge_conf::Position;
 
 use super::port::{Authorization, Listens, PortDraft, Shared, retries};
 use super::{check_account, compression, count, urls};
-use crate::auth::spec::PermissionsSpec;
+use crate::access::spec::PermissionsSpec;
 use crate::links::spec::{Cluster, Compression, Level, ROUTE_PORT, Retries, Url};
 use crate::options::address::Address;
 use crate::options::error::{Problem, Report};

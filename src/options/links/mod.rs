@@ -25,8 +25,8 @@ use super::error::{Problem, Report};
 use super::limits::I32_MAX;
 use super::reader::{Field, Key, key, set, unless_zero};
 use super::{Options, jetstream};
+use crate::access::spec::{Security, SystemAccount};
 use crate::accounts::{GLOBAL_NAME, SYSTEM_NAME};
-use crate::auth::spec::{Security, SystemAccount};
 use crate::links::spec::{LinkOptions, Url};
 
 /// Of the top level.

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use crate::auth::spec::PermissionsSpec;
+use crate::access::spec::PermissionsSpec;
 use crate::links::spec::{Patience, Port};
 use crate::options::address::{self, Address};
 use crate::options::error::Problem;

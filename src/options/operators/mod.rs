@@ -13,11 +13,11 @@ use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set};
 use super::tls::read_dialling;
+use crate::access::jwt::{self, KeyKind, OperatorClaims, Stamp, UserClaims};
+use crate::access::spec::{Operators, Resolver, Security, SystemAccount};
 use crate::accounts::SYSTEM_NAME;
-use crate::auth::jwt::{self, KeyKind, OperatorClaims, Stamp, UserClaims};
-use crate::auth::resolver::Url;
-use crate::auth::spec::{Operators, Resolver, Security, SystemAccount};
 use crate::protocol::Secret;
+use crate::transport::http::Url;
 
 #[rustfmt::skip]
 const OPERATOR: &[&str] =

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use midge_conf::Data;
 
-use crate::auth::resolver::{FETCH_TIMEOUT, Url};
-use crate::auth::spec::{Deletes, Resolver};
+use crate::access::spec::FETCH_TIMEOUT;
+use crate::access::spec::{Deletes, Resolver};
 use crate::options::error::Problem;
 use crate::options::limits::if_positive;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::transport::http::Url;
 
 const FORMS: &str = r#"must be MEMORY, URL("..."), or a block whose type is full or cache"#;
 const SYNC_INTERVAL_DEFAULT: Duration = Duration::from_secs(60);

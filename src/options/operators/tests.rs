@@ -4,8 +4,8 @@ use nkeys::KeyPair;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::auth::jwt::fixture::issue;
-use crate::auth::spec::Deletes;
+use crate::access::jwt::fixture::issue;
+use crate::access::spec::Deletes;
 use crate::options::tests::{refusal, serve};
 
 fn operator_line(nats: Value) -> String {

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::{Named, defines, public_key};
+use crate::access::spec::{Callout, Security, SharedLogin};
 use crate::accounts::{GLOBAL_NAME, SYSTEM_NAME};
-use crate::auth::spec::{Callout, Security, SharedLogin};
 use crate::options::error::{Problem, Report};
 use crate::options::reader::{Field, Key, key, set, unless_zero};
 

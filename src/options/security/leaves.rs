@@ -7,9 +7,9 @@ use midge_conf::Position;
 
 use super::authorization::timeout;
 use super::{Named, defines, public_key};
+use crate::access::jwt::KeyKind;
+use crate::access::spec::{LeafLogins, Proof, Security, SystemAccount, User};
 use crate::accounts::{GLOBAL_NAME, SYSTEM_NAME};
-use crate::auth::jwt::KeyKind;
-use crate::auth::spec::{LeafLogins, Proof, Security, SystemAccount, User};
 use crate::options::draft::Draft;
 use crate::options::error::{Problem, Report};
 use crate::options::reader::{Field, Key, key, set, unless_zero};

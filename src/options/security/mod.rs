@@ -26,8 +26,8 @@ pub(super) use self::permissions::read as read_permissions;
 use super::draft::Draft;
 use super::error::{Problem, Report};
 use super::reader::{Field, Key, key, set};
+use crate::access::spec::{Security, SystemAccount};
 use crate::accounts::{GLOBAL_NAME, SYSTEM_NAME};
-use crate::auth::spec::{Security, SystemAccount};
 use crate::subject::Pattern;
 
 pub(super) const KEYS: &[Key<Draft>] = &[

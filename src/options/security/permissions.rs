@@ -5,8 +5,8 @@ use std::time::Duration;
 use midge_conf::Data;
 
 use super::subject;
-use crate::auth::PermissionEntry;
-use crate::auth::spec::{PermissionsSpec, ResponseRule, Rules};
+use crate::access::PermissionEntry;
+use crate::access::spec::{PermissionsSpec, ResponseRule, Rules};
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set, unless_zero};
 use crate::protocol::duration;

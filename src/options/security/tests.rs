@@ -1,7 +1,7 @@
 use std::time::Duration;
 
+use crate::access::spec::*;
 use crate::accounts::spec::*;
-use crate::auth::spec::*;
 use crate::options::Invocation;
 use crate::options::tests::{invoke, refusal, serve};
 

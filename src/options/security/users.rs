@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use midge_conf::Position;
 
 use super::{permissions, public_key};
-use crate::auth::spec::{ConnectionType, PermissionsSpec, Proof, User};
+use crate::access::spec::{ConnectionType, PermissionsSpec, Proof, User};
 use crate::options::draft::Draft;
 use crate::options::error::Problem;
 use crate::options::reader::{Field, Key, key, set};

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::script::line;
 use super::server::Server;
 use super::wire::Wire;
-use crate::options::Entrance;
+use crate::access::spec::Entrance;
 
 pub struct Caller {
     pub wire: Wire,

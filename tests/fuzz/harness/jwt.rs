@@ -17,9 +17,9 @@ use super::caller::Caller;
 use super::script::{Script, line, period, replace};
 use super::server::Server;
 use super::{api, certificates};
+use crate::access::jwt::{OperatorClaims, Stamp, Trust, UserClaims, undecorated};
+use crate::access::spec::Operators;
 use crate::auth::exchange::Letter;
-use crate::auth::jwt::{OperatorClaims, Stamp, Trust, UserClaims, undecorated};
-use crate::auth::spec::Operators;
 use crate::transport::http;
 
 const OPERATED: &str = r#"

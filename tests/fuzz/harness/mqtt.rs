@@ -9,8 +9,8 @@ use super::mutator::leb128;
 use super::script::{Script, digit, period};
 use super::server::Server;
 use super::wire::Wire;
+use crate::access::spec::Entrance;
 use crate::mqtt::packet::{self, Split};
-use crate::options::Entrance;
 
 const STORING: &str =
     "server_name: n, jetstream {}, mqtt {port: 1883, ack_wait: 2s}, ping_max: 9999";

@@ -15,6 +15,7 @@ use midge_storage::{Encryption, Storage, Tuning, recover_with};
 use super::jwt;
 use super::script::Shape;
 use super::wire::{Clock, Machine, Wire};
+use crate::access::spec::Entrance;
 use crate::auth::exchange::{Letter, Order, Policy, Request};
 use crate::auth::fuzz::Authority;
 use crate::client::{Arrival, Errand, Seating};
@@ -23,7 +24,7 @@ use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Capacity, Cluster, JetStream, check_store, share_out};
 use crate::links::exchange::{self as links, Dial, Opening};
 use crate::monitor::{Current, Observer, Site};
-use crate::options::{Entrance, Options};
+use crate::options::Options;
 use crate::shard::{self, Shard, Step, Word};
 
 pub const STORE: &str = "/store";

@@ -15,7 +15,8 @@ use midge_shards::Output;
 use super::caller::Caller;
 use super::script::{Script, period, replace};
 use super::server::Server;
-use crate::options::{Entrance, Limits};
+use crate::access::spec::Entrance;
+use crate::options::Limits;
 use crate::transport::websocket::{Flow, Framing, Role, Terms};
 
 const ACCEPTING: &str = r#"

@@ -3,9 +3,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::access::jwt::fixture::issue;
+use crate::access::spec::Callout;
 use crate::auth::exchange::TlsFacts;
-use crate::auth::jwt::fixture::issue;
-use crate::auth::spec::Callout;
 
 fn security(issuer: &KeyPair) -> Security {
     let callout = Callout {

@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::super::archive::{Done, Errand, Stored};
 use super::*;
-use crate::auth::jwt::fixture::issue;
-use crate::auth::spec::{Deletes, Operators, Resolver, SystemAccount};
+use crate::access::jwt::fixture::issue;
+use crate::access::spec::{Deletes, Operators, Resolver, SystemAccount};
 
 pub struct World {
     pub operator: KeyPair,

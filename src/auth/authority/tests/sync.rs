@@ -6,8 +6,8 @@ use tempfile::TempDir;
 use super::super::archive::Archive;
 use super::operator::{World, bearer};
 use super::*;
-use crate::auth::jwt::fixture::{after, issue, issue_at};
-use crate::auth::spec::{Deletes, Resolver};
+use crate::access::jwt::fixture::{after, issue, issue_at};
+use crate::access::spec::{Deletes, Resolver};
 
 struct Site {
     bench: Bench,

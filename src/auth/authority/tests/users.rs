@@ -2,8 +2,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::*;
+use crate::access::spec::{PermissionsSpec, Proof, SystemAccount, User};
 use crate::accounts::spec::{AccountLimits, AccountSpec};
-use crate::auth::spec::{PermissionsSpec, Proof, SystemAccount, User};
 
 /// Users as name, password and account, in accounts `A` and `B`.
 pub fn security(users: &[(&str, &str, &str)]) -> Security {

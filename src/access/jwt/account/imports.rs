@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::exports::kind;
+use crate::access::jwt::keys::KeyKind;
+use crate::access::jwt::subjects;
+use crate::access::jwt::token::{Claims, Jwt, JwtError, ensure};
 use crate::accounts::spec::{Activation, Import, Kind, LocalSubject};
-use crate::auth::jwt::keys::KeyKind;
-use crate::auth::jwt::subjects;
-use crate::auth::jwt::token::{Claims, Jwt, JwtError, ensure};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

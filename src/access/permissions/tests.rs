@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::auth::spec::ResponseRule;
+use crate::access::spec::ResponseRule;
 
 fn rules(allow: Option<&[&str]>, deny: &[&str]) -> Rules {
     let owned = |list: &[&str]| list.iter().map(|entry| entry.to_string()).collect();

@@ -9,7 +9,7 @@ use super::network::Network;
 use super::subjects;
 use super::token::{JwtError, ensure};
 use super::windows::{Schedule, Window};
-use crate::auth::spec::{ConnectionType, PermissionsSpec, ResponseRule, Rules};
+use crate::access::spec::{ConnectionType, PermissionsSpec, ResponseRule, Rules};
 
 pub const UNLIMITED: i64 = -1;
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::account::{Account, AccountClaims, WrittenAccount};
 use super::keys::KeyKind;
 use super::token::{Claims, Jwt, JwtError, ensure};
-use crate::auth::spec::Operators;
+use crate::access::spec::Operators;
 use crate::identity::NATS_VERSION;
 use crate::protocol::Secret;
 

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::resolver::Url;
 use crate::accounts::spec::AccountSpec;
-use crate::options::Entrance;
 use crate::protocol::Secret;
+use crate::transport::http::Url;
 use crate::transport::tls::TlsOptions;
+
+/// For a resolver. Just under the two seconds that a client has to log in.
+pub const FETCH_TIMEOUT: Duration = Duration::from_millis(1900);
 
 /// All that the options say about accounts and logins.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,6 +98,14 @@ pub enum Proof {
         password: Secret,
     },
     Nkey(String),
+}
+
+/// The port by which a client has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entrance {
+    Client,
+    WebSocket,
+    Mqtt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -99,7 +99,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::auth::spec::{PermissionsSpec, ResponseRule};
+    use crate::access::spec::{PermissionsSpec, ResponseRule};
 
     fn responder(max_messages: Option<u64>, seconds: Option<u64>) -> Permissions {
         let rule = ResponseRule { max_messages, expires: seconds.map(Duration::from_secs) };

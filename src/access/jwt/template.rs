@@ -1,7 +1,7 @@
 //! A scoped signing key's permissions, filled in for one user.
 
 use super::terms::is_entry;
-use crate::auth::spec::{PermissionsSpec, Rules};
+use crate::access::spec::{PermissionsSpec, Rules};
 
 /// For each list. Tags multiply, so a small JWT could otherwise ask for any amount of memory.
 const ENTRIES_MAX: usize = 4096;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::access::jwt::subjects;
+use crate::access::jwt::token::{JwtError, ensure};
 use crate::accounts::spec::{Access, Export, Kind, Latency, ResponseType, Sampling, Service};
-use crate::auth::jwt::subjects;
-use crate::auth::jwt::token::{JwtError, ensure};
 
 const INFO_LEN_MAX: usize = 8192;
 

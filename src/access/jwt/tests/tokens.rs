@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 
 use super::*;
-use crate::auth::spec::Operators;
+use crate::access::spec::Operators;
 
 fn part(value: Value) -> String {
     URL_SAFE_NO_PAD.encode(value.to_string())

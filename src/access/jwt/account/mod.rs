@@ -16,8 +16,8 @@ use super::template::{Party, Template};
 use super::terms::{Terms, UNLIMITED};
 use super::token::{Jwt, JwtError};
 use super::user::{Refusal, Rights, UserClaims, lowest};
+use crate::access::spec::PermissionsSpec;
 use crate::accounts::spec::AccountSpec;
-use crate::auth::spec::PermissionsSpec;
 
 /// Only [`Trust`](super::Trust) makes one, so a trusted operator has signed it.
 pub type AccountClaims = Jwt<Account>;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::token::{self, JwtError};
 use super::{AccountClaims, Trust};
-use crate::auth::spec::Operators;
+use crate::access::spec::Operators;
 
 /// When they are issued: 2030-03-17T17:46:40Z.
 pub const START: i64 = 1_900_000_000;

@@ -11,7 +11,7 @@ use super::keys::KeyKind;
 use super::template::TemplateError;
 use super::terms::{Terms, UNLIMITED, limit};
 use super::token::{Claims, Jwt, JwtError, ensure};
-use crate::auth::spec::{ConnectionType, PermissionsSpec};
+use crate::access::spec::{ConnectionType, PermissionsSpec};
 
 pub type UserClaims = Jwt<User>;
 

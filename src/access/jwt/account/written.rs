@@ -9,11 +9,11 @@ use super::exports::{Info, WrittenExport, exports};
 use super::imports::{WrittenImport, imports};
 use super::jetstream::{self, WrittenTier};
 use super::{Account, AccountClaims, ExternalAuthorization};
+use crate::access::jwt::keys::KeyKind;
+use crate::access::jwt::subjects;
+use crate::access::jwt::terms::{Permissions, Terms, limit};
+use crate::access::jwt::token::{Claims, Jwt, JwtError, ensure, typed};
 use crate::accounts::spec::{AccountLimits, AccountSpec, Destination, Mapping, Tracing};
-use crate::auth::jwt::keys::KeyKind;
-use crate::auth::jwt::subjects;
-use crate::auth::jwt::terms::{Permissions, Terms, limit};
-use crate::auth::jwt::token::{Claims, Jwt, JwtError, ensure, typed};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -83,7 +83,10 @@ struct Trace {
 
 impl Jwt<WrittenAccount> {
     /// Some checks take quadratic time, so only a trusted JWT should get this far.
-    pub(in crate::auth::jwt) fn validate(self, is_strict: bool) -> Result<AccountClaims, JwtError> {
+    pub(in crate::access::jwt) fn validate(
+        self,
+        is_strict: bool,
+    ) -> Result<AccountClaims, JwtError> {
         let (name, name_tag) = (self.subject.clone(), self.name.clone());
         self.refine(|written| {
             written.check()?;

@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use super::*;
-use crate::auth::jwt::template::TemplateError;
-use crate::auth::spec::{ConnectionType, ResponseRule, Rules};
+use crate::access::jwt::template::TemplateError;
+use crate::access::spec::{ConnectionType, ResponseRule, Rules};
 
 const HERE: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 
