@@ -5,6 +5,7 @@
 
 pub mod allowance;
 mod ledger;
+mod letter;
 mod mapping;
 mod names;
 mod pages;
@@ -18,6 +19,7 @@ pub mod testing;
 use std::time::Duration;
 
 pub use ledger::{Ledger, check};
+pub use letter::Letter;
 pub use mapping::{Mapped, check_mapping};
 pub use snapshot::{Account, Accounts};
 pub use stream_import::StreamImport;

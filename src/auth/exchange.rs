@@ -9,11 +9,12 @@ use std::time::{Duration, SystemTime};
 
 use crate::access::Permissions;
 use crate::access::spec::ConnectionType;
+pub use crate::accounts::Letter;
 use crate::accounts::allowance::AccountLimits;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
 use crate::options::Options;
-use crate::protocol::{Credentials, Message, Secret};
+use crate::protocol::{Credentials, Secret};
 use crate::system::{ClientEnd, Figures};
 pub use crate::transport::tls::TlsFacts;
 use midge_shards::{ShardId, SocketId};
@@ -76,43 +77,6 @@ pub struct Login {
     /// An MQTT client's identifier, or empty.
     pub mqtt_id: String,
     pub tls: Option<TlsFacts>,
-}
-
-/// A message that owns its bytes.
-#[derive(Clone, Debug)]
-pub struct Letter {
-    pub account: AccountId,
-    pub subject: Vec<u8>,
-    pub shown: Vec<u8>,
-    pub reply: Vec<u8>,
-    /// The headers, then the payload.
-    pub body: Vec<u8>,
-    pub headers_len: usize,
-}
-
-impl Letter {
-    /// With no headers, and no reply subject.
-    pub fn plain(account: AccountId, subject: impl Into<Vec<u8>>, body: Vec<u8>) -> Self {
-        let (subject, shown, reply) = (subject.into(), Vec::new(), Vec::new());
-        Self { account, subject, shown, reply, body, headers_len: 0 }
-    }
-
-    pub fn new(account: AccountId, message: &Message) -> Self {
-        let Message { subject, shown, reply, body, headers_len, .. } = *message;
-        Self {
-            account,
-            subject: subject.into(),
-            shown: shown.into(),
-            reply: reply.into(),
-            body: body.into(),
-            headers_len,
-        }
-    }
-
-    pub fn message(&self) -> Message<'_> {
-        let Self { subject, shown, reply, body, headers_len, .. } = self;
-        Message { subject, shown, reply, body, headers_len: *headers_len, owner: None }
-    }
 }
 
 /// To a shard.

@@ -8,7 +8,7 @@ use midge_shards::Instant;
 
 use super::queue::Queue;
 use super::{Canvass, Request};
-use crate::auth::exchange::Letter;
+use crate::accounts::Letter;
 
 /// It exists before the threads do. Nobody who leaves work here waits for any to be done.
 #[derive(Clone, Default)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use crate::auth::exchange::Letter;
+use crate::accounts::Letter;
 
 /// A request is dropped if this much waits about its account, or about all accounts together.
 const SHARE_BYTES_MAX: usize = 1 << 20;

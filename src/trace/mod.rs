@@ -12,8 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
-use crate::accounts::AccountId;
-use crate::auth::exchange::Letter;
+use crate::accounts::{AccountId, Letter};
 use crate::protocol::Message;
 use crate::system::{Encoding, ServerInfo};
 pub use event::{Kind, Party, Step, reasons};
