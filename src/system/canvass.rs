@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::statsz;
 use crate::client::Dispatch;
@@ -23,7 +23,16 @@ pub struct Canvass {
 #[derive(Debug, Default)]
 pub struct Figures {
     pub stats: Option<Value>,
-    pub accounts: BTreeMap<String, AccountStat>,
+    pub accounts: BTreeMap<String, AccountUsage>,
+}
+
+/// What a count event takes from `/accstatz`.
+#[derive(Debug)]
+pub struct AccountUsage {
+    pub subscriptions: u64,
+    pub sent: Value,
+    pub received: Value,
+    pub slow_consumers: u64,
 }
 
 /// The subject on which tools hear of an account's connections and traffic.
@@ -37,7 +46,7 @@ impl Canvass {
         Figures { stats: stats.flatten(), accounts: self.accounts(observer).unwrap_or_default() }
     }
 
-    fn accounts(&self, observer: &Observer) -> Result<BTreeMap<String, AccountStat>, Failure> {
+    fn accounts(&self, observer: &Observer) -> Result<BTreeMap<String, AccountUsage>, Failure> {
         let mut wanted = self.asked.clone();
         let changed = Vec::from_iter(self.changed.iter().cloned());
         // A slice at a time, so that a server with many accounts takes no long turn.
@@ -49,7 +58,13 @@ impl Canvass {
         }
         let options = AccstatzOptions { accounts: Vec::from_iter(wanted), include_unused: true };
         let accounts = observer.accstatz(&options, None)?.account_statz;
-        Ok(accounts.into_iter().map(|figures| (figures.acc.clone(), figures)).collect())
+        let usage = |stat: &AccountStat| AccountUsage {
+            subscriptions: stat.num_subscriptions,
+            sent: json!(stat.sent),
+            received: json!(stat.received),
+            slow_consumers: stat.slow_consumers,
+        };
+        Ok(accounts.iter().map(|stat| (stat.acc.clone(), usage(stat))).collect())
     }
 }
 

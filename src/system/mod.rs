@@ -22,7 +22,7 @@ mod server_info;
 mod service;
 mod statsz;
 
-pub use canvass::{Canvass, Figures, count_event};
+pub use canvass::{AccountUsage, Canvass, Figures, count_event};
 pub use desk::Desk;
 pub use encoding::Encoding;
 pub use events::*;

@@ -13,10 +13,9 @@ use super::census::Headcount;
 use crate::accounts::AccountId;
 use crate::accounts::spec::AccountSpec;
 use crate::auth::exchange::Letter;
-use crate::monitor::AccountStat;
 use crate::options::Options;
 use crate::subject::bare;
-use crate::system::hide_jetstream_limits;
+use crate::system::{AccountUsage, hide_jetstream_limits};
 
 const HEARTBEAT: &str = "$SYS.SERVER.*.STATSZ";
 const SHUTDOWN: &str = "$SYS.SERVER.*.SHUTDOWN";
@@ -137,13 +136,13 @@ impl Crier<'_> {
         subject: &[u8],
         account: &AccountSpec,
         count: Headcount,
-        figures: Option<&AccountStat>,
+        figures: Option<&AccountUsage>,
     ) {
         let mut event = self.count(account, count);
         if let Some(figures) = figures {
-            event["num_subscriptions"] = figures.num_subscriptions.into();
-            event["sent"] = json!(figures.sent);
-            event["received"] = json!(figures.received);
+            event["num_subscriptions"] = figures.subscriptions.into();
+            event["sent"] = figures.sent.clone();
+            event["received"] = figures.received.clone();
             event["slow_consumers"] = figures.slow_consumers.into();
         }
         self.outbox.report(self.system, subject, event, self.now);
