@@ -23,6 +23,7 @@ mod server;
 mod shard;
 mod subject;
 mod system;
+mod system_service;
 mod trace;
 mod transport;
 

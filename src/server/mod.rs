@@ -33,7 +33,7 @@ use crate::links::spec::Kind;
 use crate::monitor::{Current, Monitor, Observer};
 use crate::options::{Listen, Options};
 use crate::shard::{Command, Mailbox, Word};
-use crate::system::{Helm, Service};
+use crate::system_service::{Helm, Service};
 use crate::transport::tls::ocsp::Ocsp;
 use acceptor::{Acceptor, Cids};
 pub(crate) use addresses::covered;

@@ -4,7 +4,8 @@ use std::io;
 
 use super::Server;
 use crate::shard::Word;
-use crate::system::{Desk, Service, Surroundings};
+use crate::system::Desk;
+use crate::system_service::{Service, Surroundings};
 
 impl Server {
     pub(super) fn start_system_service(&self, desk: Desk) -> io::Result<Service> {

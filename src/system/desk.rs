@@ -24,7 +24,7 @@ struct Trays {
 /// Each has a thread, so that no heartbeat or ping waits for a listing, and no page about the
 /// server for what any user may ask about its account.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Lane {
+pub enum Lane {
     Prompt,
     Server,
     Accounts,
@@ -39,7 +39,7 @@ impl Lane {
     ];
 }
 
-pub(super) enum Job {
+pub enum Job {
     Canvass(Canvass),
     Request(Letter),
 }
@@ -83,12 +83,12 @@ impl Desk {
         Lane::ALL.map(|(lane, name)| (name, self.tray(lane).lock().requests.waiting()))
     }
 
-    pub(super) fn active_servers(&self) -> usize {
+    pub fn active_servers(&self) -> usize {
         self.0.other_servers.load(Relaxed) + 1
     }
 
     /// Waits for one. `None` once the desk is closed.
-    pub(super) fn next_job(&self, lane: Lane) -> Option<Job> {
+    pub fn next_job(&self, lane: Lane) -> Option<Job> {
         let tray = self.tray(lane);
         let mut contents = tray.lock();
         while !contents.is_closed {
@@ -103,11 +103,11 @@ impl Desk {
     }
 
     /// How many requests have been dropped since the last call.
-    pub(super) fn take_dropped(&self, lane: Lane) -> usize {
+    pub fn take_dropped(&self, lane: Lane) -> usize {
         mem::take(&mut self.tray(lane).lock().requests.dropped)
     }
 
-    pub(super) fn close(&self) {
+    pub fn close(&self) {
         self.0.trays.iter().for_each(|tray| tray.change(|contents| contents.is_closed = true));
     }
 

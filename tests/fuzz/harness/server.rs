@@ -301,7 +301,8 @@ impl Server {
             Errand::Dial(dial) => self.dials.push(dial),
             Errand::System(letter) => {
                 self.has_deferred = true;
-                for reply in self.observe(|observer| crate::system::fuzz::answer(observer, &letter))
+                for reply in
+                    self.observe(|observer| crate::system_service::fuzz::answer(observer, &letter))
                 {
                     self.tell(ShardId(0), Word::Reply(reply));
                 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::responder::Responder;
-use super::{Desk, Request, Surroundings};
+use super::{Helm, Surroundings};
 use crate::auth::exchange::Letter;
 use crate::monitor::Observer;
-use crate::system::Helm;
+use crate::system::{Desk, Request};
 
 pub fn answer(observer: Observer, letter: &Letter) -> Vec<Letter> {
     let (publisher, replies) = crossbeam_channel::unbounded();

@@ -4,9 +4,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::reply::{Answer, Refusal};
-use super::request::{AccountPage, Page};
 use super::statsz;
 use crate::monitor::{AccstatzOptions, Failure, Observer};
+use crate::system::{AccountPage, Page};
 
 /// A request's options are a few short fields. Parsed, a longer one could take many times its size.
 const BODY_BYTES_MAX: usize = 256 << 10;

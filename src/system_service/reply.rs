@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::ServerInfo;
 use crate::monitor::Failure;
+use crate::system::ServerInfo;
 
 /// What a request comes to.
 pub enum Answer {

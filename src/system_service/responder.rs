@@ -6,12 +6,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::encoding::Encoding;
 use super::filter::Filter;
 use super::pages::{self, Body};
 use super::reply::{self, Answer, Refusal};
-use super::request::{Order, Page};
-use super::{Canvass, Desk, Request, ServerInfo, Surroundings};
+use super::{Surroundings, figures};
 use crate::accounts::REPLY_PREFIX;
 use crate::auth::exchange::{self, Letter, Policy};
 use crate::client::Dispatch;
@@ -19,6 +17,7 @@ use crate::links::spec::Kind;
 use crate::monitor::Current;
 use crate::options::Limits;
 use crate::subject::bare;
+use crate::system::{Canvass, Desk, Encoding, Order, Page, Request, ServerInfo};
 
 pub struct Responder {
     desk: Desk,
@@ -37,7 +36,7 @@ impl Responder {
     }
 
     pub fn canvass(&self, canvass: &Canvass) {
-        let figures = canvass.gather(&self.server.observer, self.desk.active_servers());
+        let figures = figures::gather(canvass, &self.server.observer, self.desk.active_servers());
         (self.server.tell_authority)(exchange::Request::Figures(Box::new(figures)));
     }
 

@@ -8,11 +8,10 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::Helm;
-use super::desk::{Job, Lane};
 use super::responder::Responder;
-use super::{Desk, Request};
 use crate::auth::exchange::{self, Letter};
 use crate::monitor::Observer;
+use crate::system::{Desk, Job, Lane, Request};
 
 /// In bytes a second. Any user can ask about its account, and nothing holds the server back for
 /// a link that lags, so faster replies could cost a cluster its routes.

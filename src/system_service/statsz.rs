@@ -65,13 +65,6 @@ pub fn gather(observer: &Observer, active_servers: usize) -> Result<Value, Failu
     Ok(stats)
 }
 
-/// nats-server places streams on a server whose name it knows, once it has heard its limits.
-pub fn hide_jetstream_limits(stats: &mut Value) {
-    if let Some(Value::Object(jetstream)) = stats.get_mut("jetstream") {
-        jetstream.remove("config");
-    }
-}
-
 fn routes(links: &[LinkReport]) -> Value {
     let route = |link: &LinkReport| {
         json!({
