@@ -15,6 +15,7 @@ mod jetstream;
 mod links;
 mod monitor;
 mod mqtt;
+mod mqtt_store;
 mod options;
 mod process;
 mod protocol;

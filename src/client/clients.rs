@@ -28,7 +28,7 @@ use crate::jetstream::Inbox;
 use crate::links::Links;
 use crate::links::gateway::Returns;
 use crate::monitor::Counters;
-use crate::mqtt::store;
+use crate::mqtt_store;
 use crate::options::Limits;
 use crate::protocol::{ClientError, Connect, Reader, Then, Traffic};
 use crate::routing::{Origin, Router};
@@ -92,7 +92,7 @@ pub struct Clients {
     /// Replies to service imports, which go on once the routing that met them is over.
     pub(super) replies: Vec<(Origin, Letter)>,
     pub inbox: Inbox,
-    pub for_sessions: store::Inbox,
+    pub for_sessions: mqtt_store::Inbox,
     pub links: Links,
     pub(super) returns: Returns,
     pub(super) traces: Traces,
@@ -139,7 +139,7 @@ impl Clients {
             happenings: Vec::new(),
             replies: Vec::new(),
             inbox: Inbox::default(),
-            for_sessions: store::Inbox::default(),
+            for_sessions: mqtt_store::Inbox::default(),
             wall_clock: Timestamp::UNIX_EPOCH,
             errands: Vec::new(),
             open: 0,

@@ -1,15 +1,14 @@
-//! MQTT 3.1.1 and 5: packets, how topics and properties become subjects and headers, and sessions.
+//! MQTT 3.1.1 and 5: packets, and how topics and properties become subjects and headers.
 //!
 //! A connection that speaks it is a client like any other, and is called a device. What a shard does
-//! with one is in `client::devices`.
+//! with one is in `client::devices`, and what outlives it in `mqtt_store`.
 
 mod device;
 pub mod exchange;
 pub mod headers;
-mod ledger;
+pub mod ledger;
 pub mod packet;
 mod reason;
-pub mod store;
 pub mod topic;
 
 use serde::{Deserialize, Serialize};

@@ -21,7 +21,7 @@ use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Inlet, JetStream, Signal};
 use crate::links::exchange as links;
 use crate::monitor::{Counters, ShardReport};
-use crate::mqtt::store::Store;
+use crate::mqtt_store::Store;
 use crate::options::Limits;
 use crate::routing::{Crossing, Notice, Origin};
 use crate::transport::Shaken;

@@ -9,11 +9,11 @@ use midge_shards::Instant;
 use serde_json::{Value, json};
 
 use super::{Own, RETRY_AFTER, Step};
-use crate::mqtt::store::answer::{Failure, NO_CONSUMER, Outcome, Pushed};
-use crate::mqtt::store::calls::Call;
-use crate::mqtt::store::host::{Context, MEMBERS, Port, Tap};
-use crate::mqtt::store::names::{self, Stream};
-use crate::mqtt::store::record::{Expiry, LEASE};
+use crate::mqtt_store::answer::{Failure, NO_CONSUMER, Outcome, Pushed};
+use crate::mqtt_store::calls::Call;
+use crate::mqtt_store::host::{Context, MEMBERS, Port, Tap};
+use crate::mqtt_store::names::{self, Stream};
+use crate::mqtt_store::record::{Expiry, LEASE};
 use crate::options::MqttOptions;
 
 /// A consumer's configuration, as far as it varies.

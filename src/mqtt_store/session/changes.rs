@@ -10,11 +10,11 @@ use super::journal::Version;
 use super::{Session, Step};
 use crate::mqtt::Reason;
 use crate::mqtt::exchange::Subscription;
-use crate::mqtt::store::answer::Failure;
-use crate::mqtt::store::calls::Lane;
-use crate::mqtt::store::host::Context;
-use crate::mqtt::store::names::Stream;
-use crate::mqtt::store::record::Interest;
+use crate::mqtt_store::answer::Failure;
+use crate::mqtt_store::calls::Lane;
+use crate::mqtt_store::host::Context;
+use crate::mqtt_store::names::Stream;
+use crate::mqtt_store::record::Interest;
 
 /// Each costs its session a subscription, and a look whenever anything happens to it.
 const SHARES_MAX: usize = 256;

@@ -17,10 +17,10 @@ use std::mem;
 
 use midge_shards::{Alarm, Instant, SocketId, Timers};
 
-use super::exchange::{Devices, Request};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Letter, Policy};
 use crate::client::Dispatch;
+use crate::mqtt::exchange::{Devices, Request};
 use calls::Asker;
 pub use host::Inbox;
 use host::{Context, Host, Moment, Port};

@@ -7,8 +7,8 @@ use tracing::warn;
 
 use super::{Own, Step, Successor, inbound};
 use crate::mqtt::exchange::{Publication, Will};
-use crate::mqtt::store::answer::Outcome;
-use crate::mqtt::store::host::Context;
+use crate::mqtt_store::answer::Outcome;
+use crate::mqtt_store::host::Context;
 
 /// What an account's waiting wills may take on a shard. Beyond that a will has no delay.
 const WAITING_BYTES_MAX: usize = 64 << 20;

@@ -11,10 +11,10 @@ use super::Step;
 use crate::mqtt::Qos;
 use crate::mqtt::exchange::Subscription;
 use crate::mqtt::headers::Marks;
-use crate::mqtt::store::answer::{Answer, Stored};
-use crate::mqtt::store::host::{Context, Port, Tap};
-use crate::mqtt::store::names::{RETAINED_PREFIX, Stream};
 use crate::mqtt::topic::Filter;
+use crate::mqtt_store::answer::{Answer, Stored};
+use crate::mqtt_store::host::{Context, Port, Tap};
+use crate::mqtt_store::names::{RETAINED_PREFIX, Stream};
 use crate::subject::is_literal;
 use crate::subject::overlap::contains;
 

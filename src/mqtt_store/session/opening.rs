@@ -13,9 +13,9 @@ use super::interests::{Interests, Supply};
 use super::outbound::Outbound;
 use super::{Session, Stage, Step, Successor};
 use crate::mqtt::Reason;
-use crate::mqtt::store::answer::{Failure, Outcome, Stored, number};
-use crate::mqtt::store::host::{Context, Port};
-use crate::mqtt::store::record::{Found, Interest, RENEWAL, Record};
+use crate::mqtt_store::answer::{Failure, Outcome, Stored, number};
+use crate::mqtt_store::host::{Context, Port};
+use crate::mqtt_store::record::{Found, Interest, RENEWAL, Record};
 
 /// A holder is asked again after a quarter of the wait so far, within these bounds.
 const PAUSE_MIN: Duration = Duration::from_millis(1);

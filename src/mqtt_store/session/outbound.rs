@@ -16,12 +16,12 @@ use super::replay::{Replayed, Replays};
 use super::{Own, Step};
 use crate::mqtt::exchange::{Delivered, Delivery};
 use crate::mqtt::headers::Marks;
-use crate::mqtt::store::answer::{Pushed, Stored};
-use crate::mqtt::store::host::Context;
-use crate::mqtt::store::names::{MESSAGES_PREFIX, RETAINED_PREFIX, Stream};
-use crate::mqtt::store::record::Flight;
 use crate::mqtt::topic::Filter;
 use crate::mqtt::{Qos, Reason};
+use crate::mqtt_store::answer::{Pushed, Stored};
+use crate::mqtt_store::host::Context;
+use crate::mqtt_store::names::{MESSAGES_PREFIX, RETAINED_PREFIX, Stream};
+use crate::mqtt_store::record::Flight;
 
 /// They are all in one record, which has to fit in a message.
 const WINDOW_MAX: usize = 8192;

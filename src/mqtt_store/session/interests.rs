@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::mqtt::Qos;
 use crate::mqtt::exchange::Subscription;
-use crate::mqtt::store::names::MESSAGES_PREFIX;
-use crate::mqtt::store::record::Interest;
 use crate::mqtt::topic::Filter;
+use crate::mqtt_store::names::MESSAGES_PREFIX;
+use crate::mqtt_store::record::Interest;
 use crate::subject::overlap::contains;
 use crate::subject::{Pattern, SubjectIndex, is_literal};
 

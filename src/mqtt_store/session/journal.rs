@@ -7,11 +7,11 @@ use std::time::Duration;
 use midge_shards::Instant;
 
 use super::{RETRY_AFTER, Step};
-use crate::mqtt::store::answer::{Answer, Failure, Outcome};
-use crate::mqtt::store::calls::{Call, EXPECTED, TTL, field};
-use crate::mqtt::store::host::Context;
-use crate::mqtt::store::names::Stream;
-use crate::mqtt::store::record::{Found, Record};
+use crate::mqtt_store::answer::{Answer, Failure, Outcome};
+use crate::mqtt_store::calls::{Call, EXPECTED, TTL, field};
+use crate::mqtt_store::host::Context;
+use crate::mqtt_store::names::Stream;
+use crate::mqtt_store::record::{Found, Record};
 use crate::protocol::Message;
 
 /// A change that nothing waits for may wait this long for one that something does.

@@ -12,11 +12,11 @@ use crate::auth::exchange::Letter;
 use crate::mqtt::exchange::{Publication, Ticket};
 use crate::mqtt::headers::Marks;
 use crate::mqtt::ledger::ENTRIES_MAX;
-use crate::mqtt::store::answer::{Failure, Outcome, Stored};
-use crate::mqtt::store::calls::{Call, TTL, field};
-use crate::mqtt::store::host::Context;
-use crate::mqtt::store::names::{MESSAGES_PREFIX, RETAINED_PREFIX, Stream};
 use crate::mqtt::{Qos, Reason};
+use crate::mqtt_store::answer::{Failure, Outcome, Stored};
+use crate::mqtt_store::calls::{Call, TTL, field};
+use crate::mqtt_store::host::Context;
+use crate::mqtt_store::names::{MESSAGES_PREFIX, RETAINED_PREFIX, Stream};
 use crate::protocol::headers;
 
 /// Names the publisher's session, for subscriptions with No Local.

@@ -12,12 +12,12 @@ use serde_json::Value;
 use super::feed::{Terms, Tuning};
 use super::interests::consumer_filters;
 use super::{RETRY_AFTER, Step};
-use crate::mqtt::store::answer::{Answer, Failure, NO_CONSUMER, Outcome};
-use crate::mqtt::store::calls::{Call, TTL, field};
-use crate::mqtt::store::host::{Context, Port, Tap};
-use crate::mqtt::store::names::{self, Stream};
-use crate::mqtt::store::record::Expiry;
 use crate::mqtt::topic::Filter;
+use crate::mqtt_store::answer::{Answer, Failure, NO_CONSUMER, Outcome};
+use crate::mqtt_store::calls::{Call, TTL, field};
+use crate::mqtt_store::host::{Context, Port, Tap};
+use crate::mqtt_store::names::{self, Stream};
+use crate::mqtt_store::record::Expiry;
 use crate::protocol::Message;
 
 #[derive(Default)]
