@@ -7,14 +7,12 @@ use super::session::Step;
 use super::site::Site;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Letter;
-use crate::client::Dispatch;
-use crate::jetstream::{MQTT_STORE, Want, is_answerer};
+use crate::jetstream::is_answerer;
 use crate::mqtt::exchange::Devices;
 use crate::mqtt::headers::Marks;
 use crate::options::MqttOptions;
 use crate::protocol::Message;
-use crate::routing::{Origin, Owner, Sid, Subscriber, SubscriptionId};
-use crate::subject::Pattern;
+use crate::routing::{Origin, Subscriber, SubscriptionId};
 
 /// The queue group of a shared subscription's members.
 pub const MEMBERS: &str = "members";
@@ -39,7 +37,7 @@ impl Port {
 
 /// One of the store's subscriptions.
 #[must_use]
-pub struct Tap(Option<SubscriptionId>);
+pub struct Tap(pub Option<SubscriptionId>);
 
 /// What has come for the store since its last turn.
 #[derive(Default)]
@@ -92,41 +90,6 @@ pub trait Host: Devices {
     /// Whether anyone, anywhere, subscribes to exactly this.
     fn is_heard(&mut self, account: AccountId, subject: &str) -> bool;
     fn random(&mut self) -> u64;
-}
-
-impl Host for Dispatch {
-    fn subscribe(&mut self, to: SocketId, port: Port, account: AccountId, pattern: &str) -> Tap {
-        let subscriber = Subscriber {
-            owner: Owner::Sessions(to),
-            sid: Sid::from_slice(&[port as u8]),
-            account,
-            queue: (port == Port::Share).then(|| MEMBERS.as_bytes().into()),
-            is_filtered: false,
-        };
-        Tap(Pattern::parse(pattern.as_bytes()).map(|it| self.router.subscribe(subscriber, it)))
-    }
-
-    fn unsubscribe(&mut self, Tap(id): Tap) {
-        id.into_iter().for_each(|id| self.router.unsubscribe(id));
-    }
-
-    fn publish(&mut self, account: AccountId, message: &Message) -> bool {
-        let origin = Origin { socket: MQTT_STORE, ..self.own_origin() };
-        // Domains are mappings. What we store has been mapped once already.
-        if message.subject.starts_with(b"$JS.") {
-            self.map_and_publish(origin, account, message)
-        } else {
-            Dispatch::publish(self, origin, account, message)
-        }
-    }
-
-    fn is_heard(&mut self, account: AccountId, subject: &str) -> bool {
-        self.router.has_interest(account, subject.as_bytes(), Want::Plain)
-    }
-
-    fn random(&mut self) -> u64 {
-        self.random.u64(..)
-    }
 }
 
 /// What holds for all sessions in one turn.

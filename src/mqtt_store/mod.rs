@@ -14,16 +14,18 @@ mod site;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use midge_shards::{Alarm, Instant, SocketId, Timers};
 
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Letter, Policy};
-use crate::client::Dispatch;
-use crate::mqtt::exchange::{Devices, Request};
+use crate::identity::Identity;
+use crate::mqtt::exchange::Request;
 use calls::Asker;
-pub use host::Inbox;
-use host::{Context, Host, Moment, Port};
+use host::{Context, Moment};
+pub use host::{Host, Inbox, MEMBERS, Port, Tap};
 use session::Session;
 use site::Site;
 
@@ -39,6 +41,16 @@ pub struct Store {
     /// When its first turn was, in milliseconds since 1970.
     started: Option<i64>,
     deadline: Instant,
+}
+
+/// What the shard brings to one of the store's turns.
+pub struct Turn {
+    pub requests: Vec<(SocketId, Request)>,
+    pub inbox: Inbox,
+    pub policy: Arc<Policy>,
+    pub identity: Arc<Identity>,
+    pub now: Instant,
+    pub time: Timestamp,
 }
 
 struct Seat {
@@ -63,27 +75,17 @@ impl Default for Store {
 
 impl Store {
     #[inline]
-    pub fn turn(&mut self, dispatch: &mut Dispatch) {
-        let requests = dispatch.take_requests();
-        if !requests.is_empty() || self.deadline(dispatch) <= dispatch.clients.now {
-            self.work(requests, dispatch);
-        }
-    }
-
-    #[inline]
-    pub fn deadline(&self, dispatch: &Dispatch) -> Instant {
-        if dispatch.clients.for_sessions.is_empty() { self.deadline } else { Instant::ZERO }
+    pub fn deadline(&self, inbox: &Inbox) -> Instant {
+        if inbox.is_empty() { self.deadline } else { Instant::ZERO }
     }
 
     #[inline(never)]
-    fn work(&mut self, requests: Vec<(SocketId, Request)>, dispatch: &mut Dispatch) {
-        let clients = &mut dispatch.clients;
-        let (policy, identity) = (clients.policy.clone(), clients.identity.clone());
-        let (letters, time) = (mem::take(&mut clients.for_sessions.0), clients.wall_clock);
+    pub fn turn(&mut self, turn: Turn, host: &mut dyn Host) {
+        let Turn { requests, inbox: Inbox(letters), policy, identity, now, time } = turn;
         self.deadline = Instant::NEVER;
         let Some(options) = &policy.options.mqtt else { return };
         let at = Moment {
-            now: clients.now,
+            now,
             time: time.as_millisecond(),
             started: *self.started.get_or_insert(time.as_millisecond()),
             server_name: if identity.name == identity.id { "" } else { &identity.name },
@@ -91,23 +93,23 @@ impl Store {
         };
         // A client's last acks count before the word that another has taken its place.
         for (socket, request) in requests {
-            self.take_request(socket, request, &policy, dispatch, at);
+            self.take_request(socket, request, &policy, host, at);
         }
         for (socket, port, letter) in letters {
-            self.take_letter(socket, port, letter, dispatch, at);
+            self.take_letter(socket, port, letter, host, at);
         }
-        self.take_outcomes(dispatch, at);
+        self.take_outcomes(host, at);
         while let Some(socket) = self.timers.pop_due(at.now) {
             self.stirred.insert(socket);
         }
         for socket in mem::take(&mut self.stirred) {
-            self.advance(socket, dispatch, at);
+            self.advance(socket, host, at);
         }
         self.deadline = self.timers.earliest();
         self.busy.retain(|account| {
             let site = self.sites.get_mut(account).expect("sites stay");
             site.calls.timeout = options.js_api_timeout();
-            site.run(dispatch, at.now);
+            site.run(host, at.now);
             let deadline = site.calls.deadline();
             self.deadline = self.deadline.min(deadline);
             deadline != Instant::NEVER

@@ -285,7 +285,7 @@ impl<E: Edge> Shard<E> {
         for (socket, input) in self.completions.inputs.drain(..) {
             self.intake.take(&mut self.dispatch, socket, input, sockets);
         }
-        self.sessions.turn(&mut self.dispatch);
+        self.dispatch.serve_sessions(&mut self.sessions);
         if let Some(streams) = &mut self.streams {
             streams.turn(&mut self.dispatch);
         }
@@ -350,7 +350,8 @@ impl<E: Edge> Shard<E> {
         let has_work = !self.words.is_empty() || self.intake.has_work(&self.dispatch.router);
         let streams = self.streams.as_ref().map(|streams| streams.deadline(&self.dispatch));
         let own = if has_work { Instant::ZERO } else { self.dispatch.deadline() };
-        own.min(streams.unwrap_or(Instant::NEVER)).min(self.sessions.deadline(&self.dispatch))
+        let sessions = self.sessions.deadline(&self.dispatch.clients.for_sessions);
+        own.min(streams.unwrap_or(Instant::NEVER)).min(sessions)
     }
 
     /// Between turns. Frees the pooled room that has not been needed since the last call.

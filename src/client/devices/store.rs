@@ -9,11 +9,14 @@ use super::trimmed;
 use crate::accounts::{AccountId, Mapped};
 use crate::client::clients::client;
 use crate::client::{Closed, Dispatch};
+use crate::jetstream::{MQTT_STORE, Want};
 use crate::mqtt::exchange::{Delivered, Delivery, Devices, Request, Subscription, Ticket};
 use crate::mqtt::packet::{PUBREL, write};
 use crate::mqtt::{Awaited, Device, Phase, Reason, Version, headers};
+use crate::mqtt_store::{Host, MEMBERS, Port, Store, Tap, Turn};
 use crate::protocol::Message;
-use crate::routing::Origin;
+use crate::routing::{Origin, Owner, Sid, Subscriber};
+use crate::subject::Pattern;
 
 /// The store waits while a device has this much unsent, or half of `max_pending` if that is less.
 const STORED_PENDING_MAX: usize = 1 << 20;
@@ -21,6 +24,23 @@ const STORED_PENDING_MAX: usize = 1 << 20;
 const DEPARTED: SocketId = SocketId { generation: u32::MAX, ..SocketId::NONE };
 
 impl Dispatch {
+    /// Gives the store a turn, if it has anything to do.
+    #[inline]
+    pub fn serve_sessions(&mut self, store: &mut Store) {
+        let (requests, clients) = (self.take_requests(), &mut self.clients);
+        if !requests.is_empty() || store.deadline(&clients.for_sessions) <= clients.now {
+            let turn = Turn {
+                requests,
+                inbox: mem::take(&mut clients.for_sessions),
+                policy: clients.policy.clone(),
+                identity: clients.identity.clone(),
+                now: clients.now,
+                time: clients.wall_clock,
+            };
+            store.turn(turn, self);
+        }
+    }
+
     fn open_device(&mut self, socket: SocketId) -> Option<&mut Device> {
         self.clients.get(socket).filter(|client| !client.link.is_closing())?.device.as_deref_mut()
     }
@@ -34,6 +54,41 @@ impl Dispatch {
             will.subject = subject.into();
             self.clients.client(socket).device().will = Some(will);
         }
+    }
+}
+
+impl Host for Dispatch {
+    fn subscribe(&mut self, to: SocketId, port: Port, account: AccountId, pattern: &str) -> Tap {
+        let subscriber = Subscriber {
+            owner: Owner::Sessions(to),
+            sid: Sid::from_slice(&[port as u8]),
+            account,
+            queue: (port == Port::Share).then(|| MEMBERS.as_bytes().into()),
+            is_filtered: false,
+        };
+        Tap(Pattern::parse(pattern.as_bytes()).map(|it| self.router.subscribe(subscriber, it)))
+    }
+
+    fn unsubscribe(&mut self, Tap(id): Tap) {
+        id.into_iter().for_each(|id| self.router.unsubscribe(id));
+    }
+
+    fn publish(&mut self, account: AccountId, message: &Message) -> bool {
+        let origin = Origin { socket: MQTT_STORE, ..self.own_origin() };
+        // Domains are mappings. What we store has been mapped once already.
+        if message.subject.starts_with(b"$JS.") {
+            self.map_and_publish(origin, account, message)
+        } else {
+            Dispatch::publish(self, origin, account, message)
+        }
+    }
+
+    fn is_heard(&mut self, account: AccountId, subject: &str) -> bool {
+        self.router.has_interest(account, subject.as_bytes(), Want::Plain)
+    }
+
+    fn random(&mut self) -> u64 {
+        self.random.u64(..)
     }
 }
 
