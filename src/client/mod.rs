@@ -24,6 +24,7 @@ mod trace;
 mod traced;
 mod unheard;
 mod upgrade;
+mod wiring;
 
 use std::collections::BTreeSet;
 use std::fmt;
