@@ -1,7 +1,4 @@
-//! All of one shard's clients, from arrival to close.
-//!
-//! Every way to end goes through [`Clients::close`]. The socket is closed only when the client's
-//! interest has been withdrawn, so whoever sees the close can count on that.
+//! All of one shard's clients: their arrival, their places and their output.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -11,10 +8,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use midge_shards::{Instant, Sent, ShardId, SocketId, Sockets, Timers};
-use tracing::{Level, debug, error};
+use tracing::{Level, debug};
 
 use super::burst::Burst;
 use super::devices::Depot;
+use super::ending::Endings;
 use super::events::Happening;
 use super::figures::{Activity, Figures};
 use super::traced::Traces;
@@ -22,7 +20,7 @@ use super::unheard::Unheard;
 use super::{Client, Errand, Greeting, Seat, Standing, trace};
 use crate::access::spec::ConnectionType;
 use crate::access::spec::Entrance;
-use crate::auth::exchange::{Letter, Peer, Policy, Request};
+use crate::auth::exchange::{Letter, Policy};
 use crate::identity::Identity;
 use crate::jetstream::Inbox;
 use crate::links::Links;
@@ -30,12 +28,9 @@ use crate::links::gateway::Returns;
 use crate::monitor::Counters;
 use crate::mqtt_store;
 use crate::options::Limits;
-use crate::protocol::{ClientError, Connect, Reader, Then, Traffic};
-use crate::routing::{Origin, Router};
+use crate::protocol::{ClientError, Connect, Traffic};
+use crate::routing::Origin;
 use crate::transport::{Keepalive, Link, Outbox, State, WriteClock};
-
-/// Subscriptions withdrawn in one turn. A client with a million takes many turns to leave.
-const WITHDRAWALS_PER_TURN: usize = 2048;
 
 /// A connection that has been placed on this shard.
 pub struct Arrival {
@@ -46,19 +41,6 @@ pub struct Arrival {
     pub seat: Option<Seat>,
     /// Unpredictable, as the logic has no entropy of its own.
     pub nonce: [u8; 11],
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Closed {
-    ByClient,
-    ReadError,
-    TooMuchPending,
-    WriteDeadline,
-    HandshakeFailed,
-    Shutdown,
-    Kicked,
-    /// With the reason that its [`ClientError`] gives.
-    AtFault(&'static str),
 }
 
 pub struct Clients {
@@ -83,8 +65,7 @@ pub struct Clients {
     /// Bytes ever offered to subscribers or routed across accounts, whether or not anyone took them.
     /// It measures what a publisher has cost.
     pub work: u64,
-    /// Clients whose subscriptions are all to go.
-    withdrawing: Vec<SocketId>,
+    pub(super) endings: Endings,
     /// Those that have turned out to be leaves, and wait to become links.
     pub(super) leaves: Vec<SocketId>,
     /// What the system account has yet to be told.
@@ -99,8 +80,7 @@ pub struct Clients {
     pub(super) depot: Depot,
     pub wall_clock: Timestamp,
     pub errands: Vec<Errand>,
-    open: usize,
-    closing: usize,
+    pub(super) open: usize,
     /// The start of the turn.
     pub now: Instant,
     pub counters: Counters,
@@ -134,7 +114,7 @@ impl Clients {
             are_warned: false,
             is_input_stopped: false,
             work: 0,
-            withdrawing: Vec::new(),
+            endings: Endings::default(),
             leaves: Vec::new(),
             happenings: Vec::new(),
             replies: Vec::new(),
@@ -143,7 +123,6 @@ impl Clients {
             wall_clock: Timestamp::UNIX_EPOCH,
             errands: Vec::new(),
             open: 0,
-            closing: 0,
             now: Instant::ZERO,
             counters: Counters::default(),
             figures: Figures::default(),
@@ -257,73 +236,6 @@ impl Clients {
         }
     }
 
-    /// Tells a client what it did wrong, and closes it if that calls for it.
-    pub fn fail(&mut self, socket: SocketId, error: &ClientError) {
-        let client = self.client(socket);
-        match error {
-            // The authority has logged these, with their cause.
-            ClientError::Unauthorized
-            | ClientError::Unproxied(_)
-            | ClientError::UserExpired
-            | ClientError::AccountExpired
-            | ClientError::Revoked
-            | ClientError::AccountFull
-            | ClientError::LoginTimeout
-            | ClientError::Stale
-            | ClientError::InvalidSubject(_)
-            | ClientError::InvalidPublishSubject(_) => debug!("{client} - {error}"),
-            _ => error!("{client} - {error}"),
-        }
-        if client.kind.is_mqtt() {
-            return self.fail_device(socket, error);
-        }
-        let (text, then) = error.wire();
-        if let Some(text) = text {
-            self.send(socket, format!("-ERR '{text}'\r\n").as_bytes());
-        }
-        if then == Then::Close {
-            self.close(socket, Closed::AtFault(error.reason()));
-        }
-    }
-
-    pub fn close(&mut self, socket: SocketId, reason: Closed) {
-        self.flush_burst();
-        if self.client(socket).device.is_some() {
-            self.close_device(socket, reason);
-        }
-        let client = client(&mut self.slots, socket.slot);
-        if !client.link.is_closing() {
-            debug!("{client} - Client connection closed: {}", reason.describe());
-            (client.link.reader, client.link.paused) = (Reader::default(), false);
-            self.releases.extend(mem::take(&mut client.holding));
-            // The seat is free from here, so that a client that sees the close can have it.
-            client.seat = None;
-            (self.open, self.closing) = (self.open - 1, self.closing + 1);
-            self.withdrawing.push(socket);
-            client.link.explain_close(reason.describe());
-            if client.greeting != Greeting::AwaitsUpgrade {
-                self.happenings.push((socket, Happening::Closed(reason)));
-                self.figures.departed.push((socket, reason));
-            }
-            if client.has_applied {
-                let peer = Peer { shard: self.shard, socket };
-                self.errands.push(Errand::Authority(Request::Logout(peer)));
-            }
-        }
-        let link = &mut client.link;
-        let can_flush = matches!(link.state, State::Open | State::Flushing)
-            && match reason {
-                Closed::ReadError => link.owes_alert(),
-                Closed::TooMuchPending | Closed::WriteDeadline => false,
-                _ => true,
-            };
-        link.state = if can_flush { State::Flushing } else { State::Aborted };
-        if !can_flush {
-            link.write_clock = WriteClock::IDLE;
-        }
-        link.list(&mut self.outbox);
-    }
-
     /// Forgets a connection that has done nothing as a client, unless it is closing.
     pub(super) fn give_up(&mut self, socket: SocketId) -> Option<Client> {
         self.get(socket).filter(|client| !client.link.is_closing())?;
@@ -338,52 +250,6 @@ impl Clients {
     pub(super) fn sockets(&self) -> Vec<SocketId> {
         let links = self.slots.iter().flatten().map(|client| &client.link);
         links.filter(|link| !link.is_closing()).map(|link| link.socket).collect()
-    }
-
-    pub fn close_all(&mut self) {
-        self.sockets().into_iter().for_each(|socket| self.close(socket, Closed::Shutdown));
-    }
-
-    /// Closes the `count` newest clients, for a `max_connections` that has been lowered.
-    pub fn shed(&mut self, count: usize) {
-        let mut sockets = self.sockets();
-        sockets.sort_by_key(|&socket| self.client(socket).cid);
-        for &socket in sockets.iter().rev().take(count) {
-            self.fail(socket, &ClientError::TooManyConnections);
-        }
-    }
-
-    /// Ends all of a client's subscriptions, then resumes it.
-    pub(super) fn withdraw(&mut self, socket: SocketId) {
-        let client = self.client(socket);
-        (client.withdrawing, client.is_guarded) = (true, true);
-        self.withdrawing.push(socket);
-    }
-
-    /// Does a turn's share of withdrawing subscriptions.
-    pub fn sweep(&mut self, router: &mut Router) {
-        self.record_departures(router);
-        let mut budget = WITHDRAWALS_PER_TURN;
-        while let Some(&socket) = self.withdrawing.last() {
-            if let Some(client) = self.get(socket) {
-                while !client.subscriptions.is_empty() {
-                    let Some(left) = budget.checked_sub(1) else { return };
-                    budget = left;
-                    client
-                        .subscriptions
-                        .pop()
-                        .into_iter()
-                        .for_each(|(_, id)| router.unsubscribe(id));
-                }
-                client.withdrawing = false;
-                if client.link.is_closing() {
-                    self.touch(socket);
-                } else {
-                    self.resumed.push(socket);
-                }
-            }
-            self.withdrawing.pop();
-        }
     }
 
     pub fn handle_sent(&mut self, Sent { socket, parcel, written }: Sent) {
@@ -423,7 +289,7 @@ impl Clients {
                 self.figures.leave(client);
                 self.slots[slot as usize] = None;
                 sockets.close(socket);
-                self.closing -= 1;
+                self.endings.note_socket_closed();
             } else {
                 let deadline = client.deadline();
                 self.timers.ring_by(slot, &mut client.link.alarm, deadline);
@@ -433,7 +299,7 @@ impl Clients {
 
     /// When a turn is next needed, even if no socket asks for one.
     pub fn deadline(&self) -> Instant {
-        let idle = self.withdrawing.is_empty() && self.resumed.is_empty() && self.depot.is_idle();
+        let idle = self.endings.is_swept() && self.resumed.is_empty() && self.depot.is_idle();
         if idle { self.timers.earliest().min(self.returns.deadline()) } else { Instant::ZERO }
     }
 
@@ -443,7 +309,7 @@ impl Clients {
 
     /// Whether even the closing clients have gone.
     pub fn is_empty(&self) -> bool {
-        self.open + self.closing == 0
+        self.open == 0 && !self.endings.is_any_closing()
     }
 
     pub fn subscription_count(&self) -> usize {
@@ -459,19 +325,4 @@ impl Clients {
 #[inline(always)]
 pub(super) fn client(slots: &mut [Option<Client>], slot: u32) -> &mut Client {
     slots[slot as usize].as_mut().expect("a client outlives its subscriptions, alarm and sends")
-}
-
-impl Closed {
-    pub(super) fn describe(self) -> &'static str {
-        match self {
-            Self::ByClient => "Client Closed",
-            Self::ReadError => "Read Error",
-            Self::TooMuchPending => "Slow Consumer (Pending Bytes)",
-            Self::WriteDeadline => "Slow Consumer (Write Deadline)",
-            Self::HandshakeFailed => "TLS Handshake Failure",
-            Self::AtFault(reason) => reason,
-            Self::Shutdown => "Server Shutdown",
-            Self::Kicked => "Kicked",
-        }
-    }
 }

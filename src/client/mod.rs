@@ -8,6 +8,7 @@ mod deadlines;
 mod delivery;
 mod devices;
 mod dispatch;
+mod ending;
 mod events;
 mod figures;
 mod glance;
@@ -44,8 +45,9 @@ use crate::protocol::{Connect, Credentials, Quoted, Traffic};
 use crate::routing::{Origin, Sid, SubscriptionId};
 use crate::transport::Link;
 use crate::transport::websocket::Visit;
-pub use clients::{Arrival, Clients, Closed};
+pub use clients::{Arrival, Clients};
 pub use dispatch::Dispatch;
+pub use ending::Closed;
 pub use seat::{Seat, Seating};
 pub use unheard::UnheardReport;
 
