@@ -9,80 +9,35 @@ mod opening;
 mod outbound;
 mod replay;
 mod shares;
+mod stages;
+mod steps;
 mod will;
 
 use std::time::Duration;
 
 use midge_shards::Instant;
 
-use super::answer::{Failure, NO_CONSUMER, Outcome, Pushed};
+use super::answer::Pushed;
 use super::host::{Context, Port, Tap};
 use super::names;
 use super::record::{Expiry, RENEWAL, Record, VERSION};
 use crate::auth::exchange::Letter;
-use crate::mqtt::exchange::{Opening, Request, Ticket};
-use crate::mqtt::{Qos, Reason};
+use crate::mqtt::Qos;
+use crate::mqtt::exchange::{Opening, Request};
 use changes::{Change, Changes};
-use feed::{Feed, News, Tuning, Wish};
+use feed::{Feed, Tuning, Wish};
 use inbound::Inbound;
 use interests::Interests;
 use journal::Journal;
 use outbound::{Outbound, Supplies};
 use replay::Replays;
 use shares::Shares;
+use stages::Stage;
+pub use steps::Step;
 use will::Estate;
 
 /// For what fails while no client is waiting for it.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-
-/// What a call to JetStream is for.
-#[derive(Clone, Copy, Debug)]
-pub enum Step {
-    Read,
-    Remove,
-    Claim,
-    Write,
-    Check,
-    Erase,
-    Feed,
-    Share(u32),
-    Date,
-    Replay(u32),
-    Reread(u64),
-    Store(Ticket),
-    Stage(u16),
-    FindStaged,
-    Forward(Ticket),
-    ForwardRetained(Ticket),
-    Unstage(Ticket),
-    Will,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Evicting {
-        since: Instant,
-        next_at: Instant,
-    },
-    Reading,
-    /// Removes the session that this one replaces.
-    Clearing,
-    Claiming,
-    Open,
-    /// The connection has gone, and what it began is being finished.
-    Closing,
-    /// Removes a session that ends with its connection, and then its record.
-    Ending,
-    Erasing,
-    /// Nothing more is stored.
-    Over,
-}
-
-impl Stage {
-    fn is_opening(self) -> bool {
-        matches!(self, Self::Evicting { .. } | Self::Reading | Self::Clearing | Self::Claiming)
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Successor {
@@ -222,168 +177,6 @@ impl Session {
         }
     }
 
-    pub fn handle_outcome(&mut self, step: Step, outcome: Outcome, cx: &mut Context) {
-        if let Step::Will = step {
-            self.estate.handle_stored(outcome, &self.own);
-        } else if self.stage != Stage::Over
-            && let Err(failure) = self.proceed(step, outcome, cx)
-        {
-            self.fail(step, &failure, cx);
-        }
-    }
-
-    fn proceed(&mut self, step: Step, outcome: Outcome, cx: &mut Context) -> Result<(), Failure> {
-        let Self { own, journal, inbound, outbound, .. } = self;
-        let now = cx.at.now;
-        match step {
-            Step::Read => self.handle_record(outcome?.message, cx),
-            Step::Remove => {
-                self.removals -= 1;
-                return outcome.err().filter(|it| !it.is(NO_CONSUMER)).map_or(Ok(()), Err);
-            }
-            Step::Claim => self.handle_claimed(outcome, cx)?,
-            Step::Write => journal.handle_written(outcome, now)?,
-            Step::Check => {
-                if let Some(session) = journal.handle_checked(outcome, &own.holder, now)? {
-                    self.yield_to(self.successor_with(session.as_bytes()), true, cx);
-                }
-            }
-            Step::Erase => self.stage = Stage::Over,
-            Step::Feed => match self.feed.handle_outcome(outcome, now)? {
-                News::None => {}
-                News::Vanished => {
-                    if outbound.cursor > 0 {
-                        journal.change_at_leisure(now);
-                    }
-                    outbound.start_afresh();
-                    self.interests.forget_dates();
-                }
-                News::Refused(failure) => self.handle_refusal(None, &failure, cx),
-            },
-            Step::Share(number) => {
-                if let Some((filter, failure)) = self.shares.handle_outcome(number, outcome, now)? {
-                    self.handle_refusal(Some(&filter), &failure, cx);
-                }
-            }
-            Step::Date => self.changes.handle_date(outcome?.state.last_seq),
-            Step::Replay(number) => self.replays.handle_answer(number, outcome?),
-            Step::Reread(place) => outbound.handle_reread(place, outcome?.message, journal, cx),
-            Step::Store(ticket) => inbound.handle_stored(ticket, outcome, cx)?,
-            Step::Stage(id) => inbound.handle_staged(id, outcome, cx)?,
-            Step::FindStaged => inbound.handle_found(outcome?.message, own, cx),
-            Step::Forward(ticket) => {
-                inbound.handle_forwarded(ticket, outcome?.duplicate, own, cx);
-            }
-            Step::ForwardRetained(ticket) => {
-                outcome?;
-                inbound.count_write(ticket, own, cx);
-            }
-            Step::Unstage(ticket) => inbound.handle_unstaged(ticket, outcome, cx)?,
-            Step::Will => {}
-        }
-        Ok(())
-    }
-
-    fn handle_refusal(&mut self, share: Option<&str>, failure: &Failure, cx: &mut Context) {
-        if !self.take_back(share, failure, cx) {
-            let cause = format!("The session cannot have its consumer: {failure}");
-            self.lose(Reason::QUOTA_EXCEEDED, &cause, cx);
-        }
-    }
-
-    /// A client that is not waiting for JetStream stays connected while that is away.
-    fn fail(&mut self, step: Step, failure: &Failure, cx: &mut Context) {
-        let is_repeated = matches!(step, Step::Write | Step::Check | Step::Feed | Step::Share(_));
-        let is_open = self.stage == Stage::Open;
-        if is_open && is_repeated && failure.is_passing() && self.changes.is_idle() {
-            return;
-        }
-        let cause = format!("The session cannot be stored: {failure}");
-        let reason = if failure.is_passing() || !is_open {
-            Reason::SERVER_UNAVAILABLE
-        } else {
-            Reason::QUOTA_EXCEEDED
-        };
-        if is_open {
-            // Closing in the usual way still stores what it can.
-            self.changes = Changes::default();
-            self.inbound.abandon();
-            cx.host.dismiss(cx.socket, reason, &cause);
-        } else {
-            self.lose(reason, &cause, cx);
-        }
-    }
-
-    fn lose(&mut self, reason: Reason, cause: &str, cx: &mut Context) {
-        cx.host.dismiss(cx.socket, reason, cause);
-        self.stop_deliveries(cx);
-        self.stage = Stage::Over;
-    }
-
-    fn stop_deliveries(&mut self, cx: &mut Context) {
-        self.feed.stop_listening(cx);
-        self.shares.stop_listening(cx);
-        self.replays.stop(|_| true, cx);
-        self.outbound.close(cx);
-    }
-
-    /// Does all that can be done now. Returns when to come again, or `None` if nothing is left.
-    pub fn advance(&mut self, cx: &mut Context) -> Option<Instant> {
-        let mut deadline;
-        loop {
-            let stage = self.stage;
-            deadline = self.advance_stage(cx);
-            if self.stage == stage {
-                break;
-            }
-        }
-        // A will follows what its client has released.
-        if self.stage != Stage::Closing || self.inbound.is_settled() {
-            deadline = deadline.min(self.estate.advance(self.successor, &self.own, cx));
-        }
-        if self.stage == Stage::Over {
-            // It may stay long, for its will.
-            (self.interests, self.inbound, self.outbound) = Default::default();
-        }
-        if self.stage == Stage::Over && !self.is_connected && self.estate.is_settled() {
-            cx.hang_up(&mut self.holder_tap);
-            return None;
-        }
-        Some(deadline)
-    }
-
-    fn advance_stage(&mut self, cx: &mut Context) -> Instant {
-        match self.stage {
-            Stage::Evicting { .. } | Stage::Reading if !self.is_connected => {
-                self.stage = Stage::Over
-            }
-            Stage::Evicting { since, next_at } => return self.evict(since, next_at, cx),
-            Stage::Clearing | Stage::Ending => {
-                self.shares.advance(self.own.expiry, false, false, cx);
-                match self.stage {
-                    _ if self.removals > 0 || !self.shares.is_settled() => {}
-                    Stage::Clearing => self.claim(cx),
-                    _ => {
-                        self.stage = Stage::Erasing;
-                        self.journal.erase(Step::Erase, cx);
-                    }
-                }
-            }
-            Stage::Open if self.is_connected => return self.serve(cx),
-            Stage::Open => {
-                self.stop_deliveries(cx);
-                self.stage = Stage::Closing;
-                if !self.own.expiry.is_at_once() {
-                    self.journal.insist();
-                    self.shares.renew();
-                }
-            }
-            Stage::Closing => return self.close(cx),
-            Stage::Reading | Stage::Claiming | Stage::Erasing | Stage::Over => {}
-        }
-        Instant::NEVER
-    }
-
     fn serve(&mut self, cx: &mut Context) -> Instant {
         if self.renews_at <= cx.at.now {
             self.renews_at = cx.at.now + RENEWAL;
@@ -447,37 +240,6 @@ impl Session {
             self.journal.advance(&record, cx);
         }
         self.journal.deadline()
-    }
-
-    fn close(&mut self, cx: &mut Context) -> Instant {
-        self.inbound.advance(&self.own, cx);
-        if self.own.expiry.is_at_once() {
-            let deadline = self.advance_journal(cx);
-            if self.inbound.is_settled() && self.journal.is_settled() && !self.feed.is_asking() {
-                let (session, all) = (self.own.session.clone(), self.interests.all().cloned());
-                let (all, has_staged): (Vec<_>, _) =
-                    (all.collect(), self.inbound.may_have_staged());
-                self.discard(&session, &all, self.feed.may_exist(), has_staged, cx);
-                self.stage = Stage::Ending;
-            }
-            return deadline;
-        }
-        // A client need not wait for its SUBACK to have subscribed.
-        let mut deadline = self.advance_consumers(false, cx);
-        while self.advance_change(cx) {
-            self.replays.stop(|_| true, cx);
-            deadline = self.advance_consumers(false, cx);
-        }
-        deadline = deadline.min(self.advance_journal(cx));
-        if self.inbound.is_settled()
-            && self.changes.is_idle()
-            && self.journal.is_settled()
-            && self.shares.is_settled()
-            && self.is_feed_settled(cx)
-        {
-            self.stage = Stage::Over;
-        }
-        deadline
     }
 
     fn record(&self, cx: &Context) -> Record {
