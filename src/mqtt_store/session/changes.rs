@@ -164,7 +164,9 @@ impl Session {
         let supply = self.interests.get(filter).map(|it| Supply::of(&it.subscription));
         if supply == Some(Supply::Share) {
             self.shares.leave(filter, &self.own.session);
-        } else if self.journal.is_kept && self.outbound.first_needed() <= self.outbound.cursor {
+        } else if self.journal.is_kept
+            && self.outbound.window.first_needed() <= self.outbound.cursor
+        {
             self.interests.drain(filter, self.outbound.cursor);
         }
         self.interests.remove(filter);

@@ -12,6 +12,7 @@ mod shares;
 mod stages;
 mod steps;
 mod will;
+mod window;
 
 use std::time::Duration;
 
@@ -142,9 +143,9 @@ impl Session {
             Request::Unsubscribe { filters, is_awaited } => {
                 changes.push(Change::Unsubscribe { filters, is_awaited });
             }
-            Request::Acknowledged(id) => outbound.acknowledge(id, false, journal, cx),
-            Request::Received(id) => outbound.receive(id, journal, cx),
-            Request::Completed(id) => outbound.acknowledge(id, true, journal, cx),
+            Request::Acknowledged(id) => outbound.window.acknowledge(id, false, journal, cx),
+            Request::Received(id) => outbound.window.receive(id, journal, cx),
+            Request::Completed(id) => outbound.window.acknowledge(id, true, journal, cx),
         }
     }
 
@@ -191,7 +192,7 @@ impl Session {
         let mut deadline;
         loop {
             deadline = self.deliver(cx);
-            if self.interests.drained_below(self.outbound.first_needed()) {
+            if self.interests.drained_below(self.outbound.window.first_needed()) {
                 self.journal.change_at_leisure(cx.at.now);
             }
             deadline = deadline.min(self.advance_consumers(self.outbound.wants_more(), cx));
@@ -210,9 +211,9 @@ impl Session {
             if self.changes.is_idle() {
                 outbound.admit(&mut Supplies { own, interests, replays, journal }, cx);
             }
-            let load = outbound.load();
-            let deadline = outbound.send(own, journal, cx);
-            if outbound.load() == load {
+            let load = outbound.window.load();
+            let deadline = outbound.window.send(own, journal, cx);
+            if outbound.window.load() == load {
                 return deadline;
             }
         }
@@ -257,9 +258,10 @@ impl Session {
             ..Record::default()
         };
         if self.journal.is_kept {
-            record.last_id = self.outbound.last_id;
+            record.last_id = self.outbound.window.last_id;
             record.draining = self.interests.draining();
-            (record.cursor, record.in_flight) = (self.outbound.cursor, self.outbound.to_record());
+            (record.cursor, record.in_flight) =
+                (self.outbound.cursor, self.outbound.window.to_record());
         }
         record
     }

@@ -77,7 +77,9 @@ impl Session {
             }
             Step::Date => self.changes.handle_date(outcome?.state.last_seq),
             Step::Replay(number) => self.replays.handle_answer(number, outcome?),
-            Step::Reread(place) => outbound.handle_reread(place, outcome?.message, journal, cx),
+            Step::Reread(place) => {
+                outbound.window.handle_reread(place, outcome?.message, journal, cx)
+            }
             Step::Store(ticket) => inbound.handle_stored(ticket, outcome, cx)?,
             Step::Stage(id) => inbound.handle_staged(id, outcome, cx)?,
             Step::FindStaged => inbound.handle_found(outcome?.message, own, cx),
