@@ -17,6 +17,7 @@ mod monitor;
 mod mqtt;
 mod mqtt_store;
 mod options;
+mod pool;
 mod process;
 mod protocol;
 mod routing;

@@ -24,7 +24,6 @@ mod library;
 mod operator;
 mod outbox;
 mod peers;
-mod pool;
 mod proxies;
 mod roster;
 mod sync;

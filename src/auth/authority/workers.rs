@@ -10,7 +10,7 @@ use super::archive::{Archive, StoreJob};
 use super::court::Staff;
 use super::desk::{Desk, Input};
 use super::hashes::HashJob;
-use super::pool::Pool;
+use crate::pool::Pool;
 
 /// Two, so that one costly hash holds up no other; few, so that a flood leaves the shards room.
 const HASHERS: std::ops::RangeInclusive<usize> = 2..=4;
