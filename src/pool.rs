@@ -1,18 +1,19 @@
 //! Threads for jobs of one kind, as many as there are jobs, within bounds.
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use tracing::warn;
 
-/// Its queue has no bound of its own: the court counts the jobs that it has handed out.
+/// Its queue has no bound of its own: whoever submits must count the jobs, or shed them.
+///
+/// Dropping it waits until every job is done.
 pub struct Pool<J> {
     name: &'static str,
-    jobs: Option<Sender<J>>,
     crew: Arc<Crew<J>>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -21,16 +22,16 @@ struct Crew<J> {
     size: RangeInclusive<usize>,
     /// How long a spare thread waits for a job.
     linger: Duration,
-    jobs: Receiver<J>,
     run: Box<dyn Fn(J) + Send + Sync>,
-    load: Mutex<Load>,
+    load: Mutex<Load<J>>,
+    stirred: Condvar,
 }
 
-#[derive(Default)]
-struct Load {
+struct Load<J> {
     threads: usize,
-    /// Queued or running.
-    jobs: usize,
+    queue: VecDeque<J>,
+    running: usize,
+    is_closed: bool,
 }
 
 impl<J: Send + 'static> Pool<J> {
@@ -41,10 +42,10 @@ impl<J: Send + 'static> Pool<J> {
         linger: Duration,
         run: impl Fn(J) + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let (sender, jobs) = crossbeam_channel::unbounded();
-        let crew =
-            Arc::new(Crew { size, linger, jobs, run: Box::new(run), load: Mutex::default() });
-        let mut pool = Self { name, jobs: Some(sender), crew, threads: Vec::new() };
+        let load = Load { threads: 0, queue: VecDeque::new(), running: 0, is_closed: false };
+        let (load, stirred) = (Mutex::new(load), Condvar::new());
+        let crew = Arc::new(Crew { size, linger, run: Box::new(run), load, stirred });
+        let mut pool = Self { name, crew, threads: Vec::new() };
         (0..*pool.crew.size.start()).try_for_each(|_| pool.grow())?;
         Ok(pool)
     }
@@ -57,14 +58,24 @@ impl<J: Send + 'static> Pool<J> {
     pub fn submit(&mut self, job: J) {
         let is_short = {
             let mut load = self.crew.load();
-            load.jobs += 1;
-            load.threads < load.jobs.min(self.capacity())
+            load.queue.push_back(job);
+            load.threads < (load.queue.len() + load.running).min(self.capacity())
         };
-        let jobs = self.jobs.as_ref().expect("present until dropped");
-        jobs.send(job).expect("the crew holds the receiver");
+        self.crew.stirred.notify_one();
         if is_short && let Err(error) = self.grow() {
             warn!("Cannot start another {} thread: {error}", self.name);
         }
+    }
+
+    /// Drops waiting jobs, oldest first, up to one that is not stale.
+    pub fn shed_while(&mut self, is_stale: impl Fn(&J) -> bool) {
+        let mut load = self.crew.load();
+        while load.queue.pop_front_if(|job| is_stale(job)).is_some() {}
+    }
+
+    /// A drop will not wait for the threads that there are now.
+    pub fn detach(&mut self) {
+        self.threads.clear();
     }
 
     fn grow(&mut self) -> io::Result<()> {
@@ -81,32 +92,33 @@ impl<J: Send + 'static> Pool<J> {
 
 impl<J> Crew<J> {
     fn work(&self) {
+        let mut load = self.load();
         loop {
-            match self.jobs.recv_timeout(self.linger) {
-                Ok(job) => {
-                    (self.run)(job);
-                    self.load().jobs -= 1;
-                }
-                Err(RecvTimeoutError::Timeout) => {
-                    let mut load = self.load();
-                    if load.threads > load.jobs.max(*self.size.start()) {
-                        load.threads -= 1;
-                        return;
-                    }
-                }
-                Err(RecvTimeoutError::Disconnected) => return,
+            let is_idle = |load: &mut Load<J>| load.queue.is_empty() && !load.is_closed;
+            let waited = self.stirred.wait_timeout_while(load, self.linger, is_idle);
+            load = waited.unwrap_or_else(PoisonError::into_inner).0;
+            if let Some(job) = load.queue.pop_front() {
+                load.running += 1;
+                drop(load);
+                (self.run)(job);
+                load = self.load();
+                load.running -= 1;
+            } else if load.is_closed || load.threads > *self.size.start() {
+                load.threads -= 1;
+                return;
             }
         }
     }
 
-    fn load(&self) -> MutexGuard<'_, Load> {
+    fn load(&self) -> MutexGuard<'_, Load<J>> {
         self.load.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl<J> Drop for Pool<J> {
     fn drop(&mut self) {
-        self.jobs = None;
+        self.crew.load().is_closed = true;
+        self.crew.stirred.notify_all();
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
 }
@@ -114,6 +126,8 @@ impl<J> Drop for Pool<J> {
 #[cfg(test)]
 mod tests {
     use std::time::Instant;
+
+    use crossbeam_channel::Receiver;
 
     use super::*;
 
@@ -143,5 +157,21 @@ mod tests {
             }
             assert_eq!(alive(&pool), 1);
         }
+    }
+
+    #[test]
+    fn shed_jobs_never_run_and_a_drop_waits_for_the_rest() {
+        let (report, done) = crossbeam_channel::unbounded();
+        let (hold, gate) = crossbeam_channel::bounded::<()>(0);
+        let run = move |job: u8| {
+            report.send(job).unwrap();
+            _ = gate.recv();
+        };
+        let mut pool = Pool::start("test", 0..=1, Duration::ZERO, run).unwrap();
+        [0, 1, 2, 3, 1].into_iter().for_each(|job| pool.submit(job));
+        assert_eq!(done.recv_timeout(PATIENCE), Ok(0));
+        pool.shed_while(|&job| job < 3);
+        drop((hold, pool));
+        assert_eq!(Vec::from_iter(done.try_iter()), [3, 1]);
     }
 }

@@ -134,7 +134,8 @@ impl Server {
         let system_desk = crate::system::Desk::default();
         let policy = server.start_authority(&options, &identity, key, system_desk.clone())?;
         let desk = server.authority.as_ref().expect("it has just started").desk();
-        let examiner = Examiner::new(mailboxes.clone(), server.current.clone());
+        let examiner =
+            Examiner::new(mailboxes.clone(), server.current.clone()).map_err(no_thread)?;
         let shakes = server
             .handshakes
             .insert(Handshakes::start(mailboxes.len(), &examiner).map_err(no_thread)?)

@@ -1,8 +1,8 @@
 //! Puts OCSP's settings in force, and holds a handshake back until its peer has been checked.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::{iter, thread};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, iter};
 
 use crossbeam_channel::Sender;
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use crate::access::spec::Entrance;
 use crate::auth::exchange::{Letter, Order};
 use crate::monitor::Current;
 use crate::options::Options;
+use crate::pool::Pool;
 use crate::shard::{Mailbox, Word};
 use crate::system::ServerInfo;
 use crate::transport::tls::TlsError;
@@ -44,16 +45,16 @@ pub fn follow(
 
 /// Takes steps of handshakes, and hands them back to their shards.
 pub struct Examiner {
-    shards: Arc<[Mailbox]>,
-    current: Arc<Mutex<Current>>,
-    waiting: Mutex<Waiting>,
+    outlet: Outlet,
+    /// Bounded by the connections, which have one step away at a time.
+    slow_cases: Mutex<Pool<Case>>,
 }
 
-/// Bounded by the connections, which have one step away at a time.
-#[derive(Default)]
-struct Waiting {
-    cases: VecDeque<Case>,
-    threads: usize,
+/// Where the outcome of a case goes.
+#[derive(Clone)]
+struct Outlet {
+    shards: Arc<[Mailbox]>,
+    current: Arc<Mutex<Current>>,
 }
 
 /// A handshake that has ended well, so far.
@@ -65,47 +66,46 @@ struct Case {
 }
 
 impl Examiner {
-    pub fn new(shards: Arc<[Mailbox]>, current: Arc<Mutex<Current>>) -> Arc<Self> {
-        Arc::new(Self { shards, current, waiting: Mutex::default() })
+    pub fn new(shards: Arc<[Mailbox]>, current: Arc<Mutex<Current>>) -> io::Result<Arc<Self>> {
+        let outlet = Outlet { shards, current };
+        let pool = Pool::start("ocsp", 0..=THREADS_MAX, Duration::ZERO, {
+            let outlet = outlet.clone();
+            move |case: Case| {
+                if case.deadline > Instant::now() {
+                    outlet.settle(case);
+                }
+            }
+        })?;
+        Ok(Arc::new(Self { outlet, slow_cases: Mutex::new(pool) }))
     }
 
     /// It never waits for a responder, or one that is slow would hold up every port.
-    pub fn take(self: &Arc<Self>, shake: Shake) {
+    pub fn take(&self, shake: Shake) {
         let (shard, deadline, ocsp) =
-            (shake.shard, shake.deadline, lock(&self.current).ocsp.clone());
+            (shake.shard, shake.deadline, lock(&self.outlet.current).ocsp.clone());
         match shake.run(&ocsp) {
-            (shaken, None) => self.hand_back(shard, shaken),
+            (shaken, None) => self.outlet.hand_back(shard, shaken),
             (shaken, Some(inquiry)) if inquiry.is_slow() => {
                 self.defer(Case { shard, deadline, shaken, inquiry });
             }
-            (shaken, Some(inquiry)) => self.settle(Case { shard, deadline, shaken, inquiry }),
+            (shaken, Some(inquiry)) => {
+                self.outlet.settle(Case { shard, deadline, shaken, inquiry })
+            }
         }
     }
 
-    fn defer(self: &Arc<Self>, case: Case) {
-        let mut waiting = self.waiting();
+    /// If no thread can start, the case waits for a later one's, or runs out of time.
+    fn defer(&self, case: Case) {
+        let mut pool = self.slow_cases.lock().expect("a panic ends the process");
         let now = Instant::now();
-        while waiting.cases.pop_front_if(|it| it.deadline <= now).is_some() {}
-        waiting.cases.push_back(case);
-        if waiting.threads < THREADS_MAX {
-            let examiner = self.clone();
-            let spawned = thread::Builder::new().name("ocsp".into()).spawn(move || examiner.work());
-            // Without one the case waits for another, or runs out of time.
-            waiting.threads += usize::from(spawned.is_ok());
-        }
+        pool.shed_while(|case| case.deadline <= now);
+        pool.submit(case);
+        // A slow responder must not hold up a shutdown.
+        pool.detach();
     }
+}
 
-    fn work(&self) {
-        let next = || {
-            let mut waiting = self.waiting();
-            let case = waiting.cases.pop_front();
-            waiting.threads -= usize::from(case.is_none());
-            case
-        };
-        let cases = iter::from_fn(next).filter(|case| case.deadline > Instant::now());
-        cases.for_each(|case| self.settle(case));
-    }
-
+impl Outlet {
     fn settle(&self, Case { shard, mut shaken, inquiry, .. }: Case) {
         if let Err(rejection) = inquiry.settle() {
             let Rejection { role, cause, report } = *rejection;
@@ -143,9 +143,5 @@ impl Examiner {
         }
         let kind = if role == Role::Leaf { "Leafnode" } else { "Client" };
         publish("CONN.REJECT", "reject", json!({"kind": kind, "peer": peer, "reason": reason}));
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().expect("a panic ends the process")
     }
 }

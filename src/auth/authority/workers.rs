@@ -17,6 +17,7 @@ const HASHERS: std::ops::RangeInclusive<usize> = 2..=4;
 /// A spare thread ends after this long without a job.
 const LINGER: Duration = Duration::from_secs(30);
 
+/// Their queues are bounded by the court, which counts the jobs that it has handed out.
 pub struct Workers {
     hashers: Pool<HashJob>,
     store: Option<Pool<StoreJob>>,
