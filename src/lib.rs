@@ -24,6 +24,7 @@ mod routing;
 mod server;
 mod shard;
 mod subject;
+mod switch;
 mod system;
 mod system_service;
 mod trace;

@@ -15,7 +15,7 @@ pub enum Mapped<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Mappings(Selector<Rule>);
+pub struct Mappings(Selector<Rule>);
 
 struct Rule {
     /// Those for a cluster replace the general ones there.

@@ -1,7 +1,7 @@
 //! Accounts, each a subject space of its own, and what they let each other see.
 //!
 //! The [`Ledger`] links accounts as their sources describe them into [`Accounts`] snapshots. Each
-//! shard's [`Switch`] reads one to take messages across the borders.
+//! shard's switch reads one to take messages across the borders.
 
 pub mod allowance;
 mod ledger;
@@ -9,10 +9,9 @@ mod letter;
 mod mapping;
 mod names;
 mod pages;
-mod snapshot;
+pub mod snapshot;
 pub mod spec;
 mod stream_import;
-mod switch;
 #[cfg(test)]
 pub mod testing;
 
@@ -23,7 +22,6 @@ pub use letter::Letter;
 pub use mapping::{Mapped, check_mapping};
 pub use snapshot::{Account, Accounts};
 pub use stream_import::StreamImport;
-pub use switch::{Fabric, REPLY_PREFIX, Served, Switch};
 
 /// Stays the same for an account's name for as long as the server runs, and is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,7 +32,7 @@ impl AccountId {
     pub const GLOBAL: Self = Self(0);
     /// A subject space for what switches tell each other. It has no name and no [`Account`], so no
     /// client can read or write there.
-    const SWITCHES: Self = Self(1);
+    pub const SWITCHES: Self = Self(1);
 
     #[inline]
     pub fn index(self) -> usize {
@@ -49,5 +47,7 @@ pub const STRAY_NAME: &str = "$STRAY";
 pub const SYSTEM_NAME: &str = "$SYS";
 /// How long the way back stays open for the answers of every server to a system request.
 pub const SYSTEM_RESPONSE_THRESHOLD: Duration = Duration::from_secs(30);
+/// Starts the subjects on which imported services reply.
+pub const REPLY_PREFIX: &[u8] = b"_R_.";
 /// How many service imports a request may pass through.
-const CHAIN_MAX: usize = 32;
+pub const CHAIN_MAX: usize = 32;

@@ -30,11 +30,11 @@ pub struct Account {
     pub trace: Option<Tracing>,
     /// Its imports of streams.
     pub streams: Arc<[StreamImport]>,
-    pub(super) mappings: Arc<Mappings>,
+    pub mappings: Arc<Mappings>,
     /// Others' imports of its streams, by the subject here. One importer's are next to each other.
-    pub(super) feeds: Box<[Links]>,
+    pub feeds: Box<[Links]>,
     /// Its imports of services, by the subject here.
-    pub(super) services: Links,
+    pub services: Links,
     /// Their serial numbers, sorted.
     pub(super) serials: Arc<[u64]>,
 }
@@ -55,10 +55,10 @@ impl Permit {
     }
 }
 
-pub(super) type Links = Arc<Selector<Arc<Link>>>;
+pub type Links = Arc<Selector<Arc<Link>>>;
 
 /// An import that its exporter allows.
-pub(super) struct Link {
+pub struct Link {
     pub importer: AccountId,
     pub exporter: AccountId,
     /// The patterns in the importer's and the exporter's subject space.
@@ -114,7 +114,7 @@ impl Accounts {
         self.system
     }
 
-    pub(super) fn honours(&self, permit: Permit) -> bool {
+    pub fn honours(&self, permit: Permit) -> bool {
         let Permit { importer, serial } = permit;
         let has =
             |it: &Account| serial == Permit::INBORN || it.serials.binary_search(&serial).is_ok();

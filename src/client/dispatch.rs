@@ -8,13 +8,14 @@ use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Clients;
 use super::wiring::Wiring;
-use crate::accounts::{AccountId, Accounts, Mapped, Switch};
+use crate::accounts::{AccountId, Accounts, Mapped};
 use crate::auth::exchange::{Letter, Listen, Policy};
 use crate::identity::Identity;
 use crate::jetstream::{self, Memo, Want};
 use crate::protocol::Message;
 use crate::routing::{Crossing, Origin, Owner, Passage, Role, Router, Subscriber, SubscriptionId};
 use crate::subject::{Pattern, is_rafts_own};
+use crate::switch::Switch;
 
 pub struct Dispatch {
     pub clients: Clients,

@@ -5,12 +5,13 @@ use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Clients;
 use super::traced::Routing;
-use crate::accounts::{AccountId, Fabric, Served};
+use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::jetstream::{self, Memo, Want};
 use crate::protocol::{ClientInfo, Message, headers};
 use crate::routing::{Origin, Owner, Passage, Router};
 use crate::subject::is_mapped;
+use crate::switch::{Fabric, Served};
 use crate::system;
 use crate::trace::Trail;
 

@@ -19,7 +19,7 @@ use std::mem::take;
 
 use midge_shards::Instant;
 
-use super::{Account, AccountId, Accounts, Mapped};
+use crate::accounts::{Account, AccountId, Accounts, Mapped, REPLY_PREFIX};
 use crate::protocol::{ClientInfo, Message};
 use crate::subject::{Search, bare, is_mapped};
 use crate::trace::Trail;
@@ -27,8 +27,6 @@ use fed::Fed;
 use pending::Pending;
 use secrets::Secrets;
 
-/// Starts the subjects on which imported services reply.
-pub const REPLY_PREFIX: &[u8] = b"_R_.";
 /// Starts the reply subjects that cross a border as they are. Only JetStream can set one, and
 /// clients read a message's sequence from it.
 const ACK_PREFIX: &[u8] = b"$JS.ACK.";

@@ -94,7 +94,7 @@ impl Measurement {
 /// Tells the requester's shard who is about to reply on `subject`.
 #[cold]
 pub fn introduce_responder(account: AccountId, subject: &[u8], fabric: &mut impl Fabric) {
-    let note = (account.0, fabric.publisher(true));
+    let note = (account.index(), fabric.publisher(true));
     let body = &serde_json::to_vec(&note).expect("it is plain data");
     fabric.route(AccountId::SWITCHES, &Message { subject, body, ..Message::default() });
 }
@@ -102,10 +102,12 @@ pub fn introduce_responder(account: AccountId, subject: &[u8], fabric: &mut impl
 impl Switch {
     /// Takes in what [`introduce_responder`] sent.
     pub(super) fn meet_responder(&mut self, id: u64, note: &[u8]) {
-        let Ok((account, mut responder)) = serde_json::from_slice::<(u32, ClientInfo)>(note) else {
+        let Ok((account, mut responder)) = serde_json::from_slice::<(usize, ClientInfo)>(note)
+        else {
             return;
         };
-        let is_expected = self.pending.get(id).is_some_and(|entry| entry.responder.0 == account);
+        let is_expected =
+            self.pending.get(id).is_some_and(|entry| entry.responder.index() == account);
         let mut next = is_expected.then_some(id);
         while let Some(mut entry) = next.and_then(|id| self.pending.remove(id)) {
             // Accounts further back in a chain are not the responder's own, and learn less.

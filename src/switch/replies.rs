@@ -9,9 +9,9 @@ use midge_shards::Instant;
 
 use super::latency::{Measurement, Outcome};
 use super::pending::Entry;
-use super::{Fabric, REPLY_PREFIX, Switch, ack_subject, secrets};
+use super::{Fabric, Switch, ack_subject, secrets};
 use crate::accounts::snapshot::Permit;
-use crate::accounts::{AccountId, Accounts, Mapped};
+use crate::accounts::{AccountId, Accounts, Mapped, REPLY_PREFIX};
 use crate::protocol::Message;
 
 /// Ends a reply subject if the responder's shard must say who replies.
