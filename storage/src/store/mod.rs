@@ -247,7 +247,7 @@ impl Storage {
     /// Applies what has been committed, and does a slice of any long work. `now` is monotonic.
     pub fn poll(&mut self, now: Duration, observer: &mut impl Observer) {
         let mut budget = Budget::slice();
-        self.give_up_mislaid();
+        self.give_up_mislaid(observer);
         let fetched = self.poll_reads(now);
         self.apply_queues(&mut budget, observer);
         self.poll_journal(now, &mut budget, observer);
@@ -313,7 +313,7 @@ impl Storage {
 
     /// Only records that contradict each other under good checksums lead here. A consumer would ask
     /// for such a message for ever.
-    fn give_up_mislaid(&mut self) {
+    fn give_up_mislaid(&mut self, observer: &mut impl Observer) {
         while let Some((key, seq)) = self.mislaid.pop() {
             let Some(stream) = self.streams.get_mut(key.0 as usize) else { continue };
             // Its key may be another stream's by now.
@@ -322,13 +322,14 @@ impl Storage {
             {
                 continue;
             }
-            if stream.health() != Some(Health::Broken) {
-                tracing::error!("The stream {:016x} cannot find message {seq}", stream.files.asset);
+            crate::rare!("a message is not where its index says");
+            tracing::error!("The stream {:016x} cannot find message {seq}", stream.files.asset);
+            if stream.health().is_some_and(|health| health != Health::Broken) {
+                stream.impair(Health::Broken);
+                observer.replaced(key);
             }
-            match stream.replica {
-                Some(_) => stream.impair(Health::Broken),
-                None => self.lose(key, std::iter::once(seq.0..=seq.0)),
-            }
+            // A replica too: with no other to be rebuilt from, it is salvaged as it stands.
+            self.lose(key, std::iter::once(seq.0..=seq.0));
         }
     }
 

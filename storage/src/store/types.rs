@@ -120,7 +120,8 @@ pub trait Observer {
     fn described(&mut self, _stream: StreamKey) {}
     /// One of a replica's annexes has been replaced, extended or deleted, whoever proposed that.
     fn annex_changed(&mut self, _stream: StreamKey, _annex: AnnexKey) {}
-    /// A replica has installed a snapshot, or was salvaged or reset. Anything in it may have changed.
+    /// A replica has installed a snapshot, or was salvaged, reset or found broken. Anything in it may
+    /// have changed.
     fn replaced(&mut self, _stream: StreamKey) {}
     /// A replica has gone for good, and its key is free.
     fn discarded(&mut self, _stream: StreamKey) {}

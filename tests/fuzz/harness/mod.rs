@@ -155,6 +155,9 @@ mod tests {
     #[test]
     fn a_consumer_does_not_spin_on_a_message_that_is_mislaid() {
         STORE.run(include_bytes!("../findings/mislaid-message"));
+        let marks = midge_storage::rare::take_counts();
+        let is_reached = marks.contains_key("a message is not where its index says");
+        assert!(is_reached || !cfg!(debug_assertions), "the input has come to show nothing");
     }
 
     #[test]
