@@ -38,6 +38,12 @@ impl Log {
         if index == self.base.index { Some(self.base) } else { Some(self.get(index)?.point) }
     }
 
+    /// Whether it shows that it never had this entry. Below its base it knows only that terms never
+    /// fall.
+    pub fn excludes(&self, point: Point) -> bool {
+        self.point(point.index).map_or(self.base.term < point.term, |held| held != point)
+    }
+
     pub fn get(&self, index: u64) -> Option<&Entry> {
         let place = index.checked_sub(self.base.index + 1)?;
         Some(&self.entries.get(place as usize)?.0)
@@ -138,4 +144,17 @@ pub(crate) fn from_raft(entry: eraftpb::Entry) -> Entry {
     let is_data = entry.entry_type == eraftpb::EntryType::EntryNormal;
     let kind = if is_data { EntryKind::Data } else { EntryKind::Members };
     Entry { point: Point { index: entry.index, term: entry.term }, kind, data: entry.data }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_term_at_an_index_is_another_entry_whether_higher_or_lower() {
+        let log = Log::new(Point { index: 10, term: 7 });
+        let excluded = |index| [6, 7, 8].map(|term| log.excludes(Point { index, term }));
+        assert_eq!(excluded(10), [true, false, true]);
+        assert_eq!(excluded(9), [false, false, true]);
+    }
 }

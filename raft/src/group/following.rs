@@ -101,9 +101,7 @@ impl Group {
     /// Whether a later leader has put its own entry in the place of a committed one. That takes a
     /// quorum that has gone back in time, as to snapshots of its disks.
     fn is_contradicted_by(&self, theirs: Point) -> bool {
-        let log = self.log();
-        theirs.index <= self.committed()
-            && log.point(theirs.index).unwrap_or(log.base()).term < theirs.term
+        theirs.index <= self.committed() && self.log().excludes(theirs)
     }
 
     pub(super) fn hear_beat(&mut self, leader: Peer, beat: Beat, cx: &mut Context) {
