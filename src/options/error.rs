@@ -90,6 +90,10 @@ impl Report {
         !self.errors.is_empty()
     }
 
+    pub fn fails_check(&self) -> bool {
+        self.errors.iter().any(|problem| !problem.is_for_start)
+    }
+
     pub fn error_count(&self) -> usize {
         self.errors.len()
     }
@@ -100,8 +104,7 @@ impl Report {
 
     /// Takes the errors, if none of them fails `-t`.
     pub fn take_bars_to_start(&mut self) -> Vec<String> {
-        let passes = self.errors.iter().all(|problem| problem.is_for_start);
-        if passes { lines(std::mem::take(&mut self.errors)) } else { Vec::new() }
+        if self.fails_check() { Vec::new() } else { lines(std::mem::take(&mut self.errors)) }
     }
 
     /// Fails if there are errors.

@@ -109,7 +109,7 @@ impl Pending {
         };
         self.account_references.iter().filter_map(undefined).for_each(|it| report.error(it));
         // An entry that was refused is missing here, and would be blamed a second time.
-        if !report.has_errors()
+        if !report.fails_check()
             && let Err(why) = crate::accounts::check(&security.accounts)
         {
             report.error(Problem::new(self.accounts_position.as_ref(), why));

@@ -125,6 +125,15 @@ fn settings_that_clash_pass_a_check_that_names_them_and_stop_the_start() {
 }
 
 #[test]
+fn a_setting_that_only_stops_the_start_hides_no_error_from_the_check() {
+    let config = "cluster { listen: '127.0.0.1:-1', compression: zip }
+        accounts { A { imports: [{stream: {account: B, subject: secret}}] }, B {} }";
+    for kind in BOTH {
+        check(Launch::of(kind), config).expect_failure(&["import"]);
+    }
+}
+
+#[test]
 fn includes_and_variables_shape_the_running_server() {
     for kind in BOTH {
         let server = Launch::of(kind)
