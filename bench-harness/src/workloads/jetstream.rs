@@ -21,21 +21,21 @@ pub static WORKLOADS: &[Workload] = &[
         title: "One publish in flight; both flush",
         setup: BOTH_FLUSH,
         measure: store(1, 1),
-        goals: &[(Rate, Ratio(1.2))],
+        goals: &[(Rate, Ratio(1.5))],
     },
     Workload {
         name: "js-32-sync",
         title: "32 connections, one each; both flush",
         setup: BOTH_FLUSH,
         measure: store(32, 1),
-        goals: &[(Rate, Ratio(8.0))],
+        goals: &[(Rate, Ratio(15.0))],
     },
     Workload {
         name: "js-500-sync",
         title: "500 in flight; both flush",
         setup: BOTH_FLUSH,
         measure: store(1, 500),
-        goals: &[(Rate, Ratio(50.0))],
+        goals: &[(Rate, Ratio(150.0))],
     },
     // A lone publisher waits for the disk each time, so this is the one that midge loses.
     Workload {
@@ -57,7 +57,7 @@ pub static WORKLOADS: &[Workload] = &[
         title: "500 in flight; only midge flushes",
         setup: DEFAULTS,
         measure: store(1, 500),
-        goals: &[(Rate, Ratio(2.0))],
+        goals: &[(Rate, Ratio(4.0))],
     },
     Workload {
         name: "js-one-interval",
@@ -71,7 +71,7 @@ pub static WORKLOADS: &[Workload] = &[
         title: "Pull in batches of 500, each acknowledged",
         setup: DEFAULTS,
         measure: Measure::Pull { batch: 500 },
-        goals: &[(Rate, Ratio(2.0))],
+        goals: &[(Rate, Ratio(5.0))],
     },
     Workload {
         name: "js-core-latency",

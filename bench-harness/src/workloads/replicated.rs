@@ -14,14 +14,14 @@ pub static WORKLOADS: &[Workload] = &[
         title: "Three replicas, 500 in flight; both flush",
         setup: Setup { peer_config: "jetstream { sync_interval: always }", ..DEFAULTS },
         measure: Measure::ReplicatedStore { in_flight: 500 },
-        goals: &[(Rate, Ratio(2.0))],
+        goals: &[(Rate, Ratio(5.0))],
     },
     Workload {
         name: "r3-500",
         title: "Three replicas, 500 in flight; only midge flushes",
         setup: DEFAULTS,
         measure: Measure::ReplicatedStore { in_flight: 500 },
-        goals: &[(Rate, Ratio(1.0))],
+        goals: &[(Rate, Ratio(2.0))],
     },
     Workload {
         name: "r3-kill",
