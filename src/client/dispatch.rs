@@ -58,6 +58,7 @@ impl Dispatch {
 
     pub fn adopt_policy(&mut self, policy: Arc<Policy>) {
         self.router.adopt_accounts(policy.accounts.clone());
+        self.router.set_lane_bulk(policy.options.links.cluster.as_ref().and_then(|it| it.lanes));
         self.accounts = policy.accounts.clone();
         if self.clients.shard.index() == 0 && !self.listens.keys().eq(&policy.listens) {
             let wanted = BTreeSet::from_iter(&policy.listens);

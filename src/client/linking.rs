@@ -4,9 +4,11 @@ use midge_shards::SocketId;
 
 use super::{Clients, Dispatch};
 use crate::accounts::AccountId;
+use crate::auth::exchange::Peer;
 use crate::links::{Course, Host, Inbound, Links};
 use crate::monitor::ShardReport;
 use crate::protocol::Message;
+use crate::protocol::link::Cue;
 use crate::routing::{Advert, Consignment, Far, Origin, Router, Telling};
 
 impl Dispatch {
@@ -53,6 +55,9 @@ impl Dispatch {
     #[inline]
     pub fn tell_links(&mut self) {
         self.clients.links.has_more_to_tell = self.router.tend(&mut self.clients);
+        while let Some(main) = self.router.next_wanted_lane() {
+            self.clients.links.ask_for_lane(main);
+        }
     }
 }
 
@@ -140,6 +145,10 @@ impl Far for Clients {
 
     fn mark(&mut self, link: SocketId, telling: Telling) {
         self.links.mark(link, telling);
+    }
+
+    fn cue(&mut self, link: SocketId, cue: Cue<Peer>) {
+        self.links.cue(link, cue);
     }
 
     fn has_room(&mut self, link: SocketId) -> bool {

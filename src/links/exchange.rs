@@ -23,7 +23,7 @@ pub enum Memo {
     Gateway(gateway::Memo),
 }
 
-/// From the topology, for one link. It is dropped if the link has gone.
+/// For one link, from the topology or another link. It is dropped if the link has gone.
 #[derive(Debug)]
 pub enum Order {
     Close(Fault),
@@ -102,6 +102,16 @@ pub enum Opening {
     Accepted(Kind),
     /// With what the dial's `credentials` held.
     Dialled(Purpose, Option<Secret>),
+}
+
+impl Opening {
+    /// The one that it must be placed on, if any.
+    pub fn shard(&self) -> Option<ShardId> {
+        match self {
+            Self::Dialled(Purpose::Route(purpose), _) => purpose.shard(),
+            _ => None,
+        }
+    }
 }
 
 /// One shard's links of one kind.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use midge_shards::Instant;
 
-use super::exchange::{Memo, View};
+use super::exchange::{Memo, Order, View};
 use super::report::LinkReport;
 use super::wire::Wire;
 use crate::access::spec::ConnectionType;
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Door, Grant, Letter, Login, Peer, Policy};
 use crate::identity::Identity;
-use crate::protocol::link::{Frame, InterestLine};
+use crate::protocol::link::{Cue, Frame, InterestLine};
 use crate::protocol::{Credentials, Message};
 use crate::routing::{Advert, Consignment, Passage, Profile, Router, Telling};
 use crate::transport::tls::TlsOptions;
@@ -27,6 +27,8 @@ pub struct World {
     pub random: fastrand::Rng,
     /// For the topology. Those from one shard arrive in order.
     pub memos: Vec<Memo>,
+    /// From one link to another, on any shard.
+    pub orders: Vec<(Peer, Order)>,
     /// For the server to publish.
     pub letters: Vec<Letter>,
     /// See [`Host::shun`](crate::jetstream::Host::shun).
@@ -145,11 +147,16 @@ pub trait Party {
     fn verdict(&mut self, verdict: Result<Arc<Grant>, Denial>, cx: &mut Context) -> Outcome;
     /// The policy, the identity or the view has changed.
     fn follow(&mut self, cx: &mut Context) -> Outcome;
+    /// The last chance to send anything, whoever closes it.
+    fn closing(&mut self, _wire: &mut Wire) {}
     /// Comes once, whoever closed it. The link has left the router, and the authority is told.
     fn closed(&mut self, fault: &Fault, world: &mut World);
 
     /// Only on a link that has joined. It calls [`Router::hear`] for what it lets in.
     fn interest(&mut self, line: InterestLine, cx: &mut Context) -> Outcome;
+    fn take_cue(&mut self, _cue: Cue, _cx: &mut Context) -> Outcome {
+        unreachable!("only a route's dialect has cues")
+    }
     /// Only on a link that has joined. `None` drops the message.
     ///
     /// `room` is for what the result needs to borrow. It is the link's own until its input pauses or
@@ -178,6 +185,7 @@ pub trait Party {
     fn carries(&self, account: AccountId, world: &World) -> bool;
     fn advertise(&mut self, advert: Advert, to: &mut Outlet);
     fn mark(&mut self, _telling: Telling, _to: &mut Outlet) {}
+    fn give_cue(&mut self, _cue: Cue<Peer>, _wire: &mut Wire) {}
 
     /// Adds what only this kind knows.
     fn report(&self, report: &mut LinkReport, world: &World);

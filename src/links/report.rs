@@ -38,6 +38,7 @@ pub struct LinkReport {
     pub account: String,
     /// The peer is in the config file, and was not just learned of.
     pub is_configured: bool,
+    pub is_lane: bool,
     pub is_spoke: bool,
     pub is_isolated: bool,
     pub permissions: Option<PermissionsSpec>,

@@ -80,6 +80,8 @@ pub enum Purpose<Link = SocketId> {
     /// A group that the shard first picked could not serve.
     PassedOn(Setback),
     Link(Link),
+    /// It is no message: a run has begun on the lane that is its origin, beside this connection.
+    Run(Link),
 }
 
 /// Why a shard could not serve a group.
@@ -159,6 +161,12 @@ pub fn list_group(list: &mut Vec<u8>, tier: Tier, name: &[u8]) {
     list.push(b' ');
 }
 
+#[inline]
+pub fn listed_groups(list: &[u8]) -> impl Iterator<Item = (Tier, &[u8])> {
+    let groups = list.split(|&byte| byte == b' ').filter_map(<[u8]>::split_first);
+    groups.map(|(&tier, name)| (Tier::ALL[usize::from(tier)], name))
+}
+
 impl<'a> Audience<'a> {
     /// For passing the message on. One that was denied anywhere stays so.
     pub fn setback(self, is_denied_here: bool) -> Setback {
@@ -168,8 +176,7 @@ impl<'a> Audience<'a> {
 
     #[inline]
     pub fn groups(self) -> impl Iterator<Item = (Tier, &'a [u8])> {
-        let groups = self.queues.split(|&byte| byte == b' ').filter_map(<[u8]>::split_first);
-        groups.map(|(&tier, name)| (Tier::ALL[usize::from(tier)], name))
+        listed_groups(self.queues)
     }
 }
 
@@ -181,6 +188,7 @@ impl<Link> Purpose<Link> {
             Self::Queues => Purpose::Queues,
             Self::PassedOn(setback) => Purpose::PassedOn(setback),
             Self::Link(link) => Purpose::Link(convert(link)),
+            Self::Run(link) => Purpose::Run(convert(link)),
         }
     }
 }

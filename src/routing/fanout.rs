@@ -111,8 +111,8 @@ impl Router {
         cutoff: Instant,
         recipients: &mut impl Recipients,
     ) {
-        let is_near =
-            |table: &&mut Table| table.takers == 0 && !matches!(audience.purpose, Purpose::Link(_));
+        let is_for_link = matches!(audience.purpose, Purpose::Link(_) | Purpose::Run(_));
+        let is_near = |table: &&mut Table| table.takers == 0 && !is_for_link;
         let Some(Table { index, matches, .. }) =
             self.tables.get_mut(account.index()).filter(is_near)
         else {

@@ -24,7 +24,7 @@ use crate::protocol::{Message, Stencil};
 use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
 pub use crossing::{Crossing, Notice};
-pub use far::{Advert, Consignment, Far, Passage, Profile, Role, Telling};
+pub use far::{Advert, Cause, Consignment, Far, Part, Passage, Profile, Role, Telling};
 use far::{Audience, Linkage, Place, Source};
 use interest::{Interest, Members};
 use listing::Churn;
@@ -297,15 +297,17 @@ impl Router {
         }
     }
 
-    /// Stamps this turn's batches and subscriptions, if there are any.
+    /// Stamps this turn's batches, runs and subscriptions, if there are any.
     ///
     /// A subscription needs one even if it changed no interest: other shards' messages reach it
     /// only once they have seen that stamp released.
     pub fn stamp(&mut self, clock: impl FnMut() -> Instant) {
-        if self.unstamped.is_empty() && !self.outbound.port.has_cargo() {
+        let has_runs = self.far.lanes.awaits_stamp();
+        if self.unstamped.is_empty() && !has_runs && !self.outbound.port.has_cargo() {
             return;
         }
         let stamp = self.outbound.port.take_stamp(clock);
+        self.stamp_runs(stamp);
         for id in self.unstamped.drain(..) {
             // It may be gone, or its slot taken by another of this turn's.
             if let Some(subscription) = self.subscriptions.get_mut(id.0 as usize) {

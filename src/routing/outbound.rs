@@ -6,7 +6,7 @@ use midge_shards::ShardId;
 use midge_shards::mesh::Port;
 
 use super::crossing::{
-    Audience, Change, Notice, Provenance, Purpose, Refusals, Setback, list_group,
+    Audience, Change, Notice, Provenance, Purpose, Refusals, Setback, list_group, listed_groups,
 };
 use super::far::Tier;
 use super::{Consignment, Crossing, Origin};
@@ -37,6 +37,16 @@ struct Wants {
     queues: Vec<u8>,
     /// The most subscriptions that it can reach there.
     deliveries: usize,
+    /// See [`Outbound::mark`].
+    mark: u64,
+}
+
+impl Wants {
+    #[inline]
+    fn clear(&mut self) {
+        (self.plain, self.deliveries) = (false, 0);
+        self.queues.clear();
+    }
 }
 
 impl Outbound {
@@ -115,6 +125,39 @@ impl Outbound {
         !self.addressed.is_empty()
     }
 
+    pub(super) fn addressed(&self) -> &[ShardId] {
+        &self.addressed
+    }
+
+    pub(super) fn groups_for(&self, shard: ShardId) -> impl Iterator<Item = (Tier, &[u8])> {
+        listed_groups(&self.wants[shard.index()].queues)
+    }
+
+    /// Leaves out the shard at this place among the addressed.
+    pub(super) fn withdraw(&mut self, place: usize) {
+        self.wants[self.addressed.swap_remove(place).index()].clear();
+    }
+
+    /// Goes up by one with each message for `shard`, which no later one may overtake by joining a run.
+    #[inline]
+    pub(super) fn mark(&self, shard: ShardId) -> u64 {
+        self.wants[shard.index()].mark
+    }
+
+    /// Moves this shard's own mark, for something that it has given to its links.
+    #[inline]
+    pub(super) fn interrupt_here(&mut self) {
+        self.wants[self.port.id().index()].mark += 1;
+    }
+
+    pub(super) fn announce_run(&mut self, main: Peer, lane: Peer, account: AccountId) {
+        let (purpose, (refusals, provenance)) = (Purpose::Run(main.socket), Default::default());
+        let audience = Audience { purpose, queues: b"", refusals, provenance };
+        self.port.cargo(main.shard).add_message(lane, account, &Message::default(), audience, 1);
+        self.messages_sent += 1;
+        self.check_credit(main.shard);
+    }
+
     /// Sends `message` to the shards that have been addressed.
     pub fn send(
         &mut self,
@@ -131,8 +174,8 @@ impl Outbound {
             let cargo = self.port.cargo(shard);
             cargo.add_message(origin, account, message, audience, wants.deliveries);
             self.leg.iter().for_each(|leg| cargo.add_leg(leg));
-            (wants.plain, wants.deliveries) = (false, 0);
-            wants.queues.clear();
+            wants.clear();
+            wants.mark += 1;
             self.messages_sent += 1;
             self.check_credit(shard);
         }
@@ -174,6 +217,7 @@ impl Outbound {
         let cargo = self.port.cargo(shard);
         cargo.add_message(origin, account, message, audience, 1);
         self.leg.iter().for_each(|leg| cargo.add_leg(leg));
+        self.wants[shard.index()].mark += 1;
         self.messages_sent += 1;
         self.check_credit(shard);
     }

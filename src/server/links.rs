@@ -97,8 +97,8 @@ impl Harbour {
     fn place(&self, stream: TcpStream, address: SocketAddr, opening: Opening) {
         let berths = self.berths.lock().expect("nothing that holds it can panic");
         let emptiest = berths.iter().enumerate().min_by_key(|(_, berth)| Arc::strong_count(berth));
-        let (shard, berth) = emptiest.expect("there is a shard");
-        let berth = Some(berth.clone());
+        let shard = opening.shard().map_or(emptiest.expect("there is a shard").0, |it| it.index());
+        let berth = Some(berths[shard].clone());
         drop(berths);
         let arrival = Arrival { cid: self.cids.next(), address, nonce: entropy(), opening, berth };
         self.shards[shard].tell(Word::Link(stream, arrival));

@@ -23,7 +23,7 @@ use crate::links::exchange as links;
 use crate::monitor::{Counters, ShardReport};
 use crate::mqtt_store::Store;
 use crate::options::Limits;
-use crate::routing::{Crossing, Notice, Origin};
+use crate::routing::{Cause, Crossing, Notice, Origin};
 use crate::transport::Shaken;
 pub use driver::{Allotment, Command, Driver, Mailbox};
 use intake::Intake;
@@ -250,7 +250,8 @@ impl<E: Edge> Shard<E> {
             self.dispatch.router.apply_changes(batch.source(), &batch.cargo);
         }
         for mut batch in batches.drain(..) {
-            let cutoff = batch.cutoff;
+            let Batch { cutoff, horizon, stamp, .. } = *batch;
+            self.dispatch.router.set_cause(Some(Cause { source: batch.source(), horizon, stamp }));
             self.messages_taken += batch.cargo.messages().len() as u64;
             if batch.cargo.has_legs() {
                 self.dispatch.deliver_traced(&mut batch.cargo, cutoff);
@@ -267,6 +268,7 @@ impl<E: Edge> Shard<E> {
             self.dispatch.clients.links.take_mail(batch.cargo.take_mail());
             self.port().finish(batch);
         }
+        self.dispatch.router.set_cause(None);
         self.collected = batches;
     }
 

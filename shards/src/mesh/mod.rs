@@ -42,6 +42,8 @@ pub struct Batch<C> {
     pub stamp: Instant,
     /// The sender knew what the destination had done up to this stamp, and nothing later.
     pub cutoff: Instant,
+    /// Nothing in it can have been caused by a turn, on another shard, that was stamped after this.
+    pub horizon: Instant,
     source: u16,
     charged: usize,
     /// The sender has run out of credit, and may be asleep until this comes back.
@@ -88,6 +90,7 @@ pub struct Port<C> {
     /// By shard id. Our own place is empty.
     peers: Vec<Option<Peer<C>>>,
     stamp: Instant,
+    horizon: Instant,
     opened: bool,
     spare: Vec<Handle<C>>,
     /// Of the batches since the last trim.
@@ -106,6 +109,7 @@ pub fn mesh<C: Cargo>(count: usize, sizing: Sizing) -> Vec<Port<C>> {
             signals: signals.clone(),
             peers: (0..count).map(|_| None).collect(),
             stamp: Instant::ZERO,
+            horizon: Instant::ZERO,
             opened: false,
             spare: Vec::new(),
             heaviest: 0,
@@ -185,7 +189,7 @@ impl<C: Cargo> Port<C> {
     pub fn collect(&mut self, source: ShardId, horizon: Instant, into: &mut Vec<Handle<C>>) {
         let cutoff = horizon.min(self.signals[source.index()].released());
         let peer = peer(&mut self.peers, source);
-        peer.cutoff = cutoff;
+        (peer.cutoff, self.horizon) = (cutoff, horizon);
         while let Some(batch) = peer.theirs.back.pop_if(|batch| batch.stamp <= cutoff) {
             into.push(batch);
         }
@@ -236,7 +240,7 @@ impl<C: Cargo> Port<C> {
         let Some(mut batch) = peer.open.take() else { return };
         batch.source = self.id.0;
         batch.stamp = self.stamp;
-        batch.cutoff = peer.cutoff;
+        (batch.cutoff, batch.horizon) = (peer.cutoff, self.horizon);
         batch.charged = batch.cargo.weight() + BATCH_OVERHEAD;
         self.heaviest = self.heaviest.max(batch.charged);
         peer.bytes_away += batch.charged;

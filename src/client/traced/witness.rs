@@ -13,6 +13,7 @@ use crate::client::answers::send_back;
 use crate::client::greeting::account_name;
 use crate::jetstream::Inlet;
 use crate::links::gateway::Way;
+use crate::protocol::link::Cue;
 use crate::protocol::{Message, Stencil, headers};
 use crate::routing::{
     Advert, Consignment, Crowd, Far, Origin, Owner, Passage, Recipients, Router, Subscriber,
@@ -320,6 +321,10 @@ impl Far for Witness<'_> {
 
     fn mark(&mut self, link: SocketId, telling: Telling) {
         self.clients.mark(link, telling);
+    }
+
+    fn cue(&mut self, link: SocketId, cue: Cue<Peer>) {
+        self.clients.cue(link, cue);
     }
 
     fn has_room(&mut self, link: SocketId) -> bool {

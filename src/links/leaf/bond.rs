@@ -74,7 +74,7 @@ impl Bond {
             _ => {}
         }
         let cluster = card.cluster.clone();
-        cx.join(Profile { role, cluster, account: Some(account), is_told: true, is_isolated });
+        cx.join(Profile { cluster, account: Some(account), is_isolated, ..Profile::trunk(role) });
 
         let own = loop_subject(account, cx.world);
         let replies = GATEWAY_REPLIES.into_iter().filter(|_| options.links.gateway.is_some());

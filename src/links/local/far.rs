@@ -4,8 +4,10 @@ use midge_shards::SocketId;
 
 use super::Links;
 use crate::accounts::AccountId;
+use crate::auth::exchange::Peer;
 use crate::links::party::Outlet;
 use crate::protocol::Message;
+use crate::protocol::link::Cue;
 use crate::routing::{Advert, Consignment, Origin, Telling};
 use crate::transport::State;
 
@@ -64,6 +66,12 @@ impl Links {
     pub fn mark(&mut self, link: SocketId, telling: Telling) {
         if let Some((party, wire, world)) = self.open(link) {
             party.get().mark(telling, &mut Outlet { wire, world });
+        }
+    }
+
+    pub fn cue(&mut self, link: SocketId, cue: Cue<Peer>) {
+        if let Some((party, mut wire, _)) = self.open(link) {
+            party.get().give_cue(cue, &mut wire);
         }
     }
 

@@ -228,6 +228,7 @@ impl<H: Host> Session<'_, H> {
                 cx.wire.connection.last_used = cx.world.now;
                 party.interest(line, cx)?;
             }
+            Op::Cue(cue) => party.take_cue(cue, cx)?,
             Op::Info(json) => party.info(json, cx)?,
             Op::Connect(json) => party.connect(json, cx)?,
             Op::Ping => cx.wire.send_urgent(PONG),

@@ -64,6 +64,7 @@ impl Member {
             cluster: String::new(),
             account: String::new(),
             is_configured: false,
+            is_lane: false,
             is_spoke: false,
             is_isolated: false,
             permissions: None,

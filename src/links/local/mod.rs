@@ -68,6 +68,7 @@ impl Links {
                 view: View::default(),
                 random: fastrand::Rng::with_seed(seed),
                 memos: Vec::new(),
+                orders: Vec::new(),
                 letters: Vec::new(),
                 shunned: Vec::new(),
             },
@@ -222,6 +223,7 @@ impl Links {
         if let Some(cause) = &fault.cause {
             error!("{wire} - {cause}");
         }
+        party.get().closing(&mut wire);
         if let Some(text) = &fault.told {
             wire.send_error(text);
         }

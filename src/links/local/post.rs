@@ -2,18 +2,24 @@
 //!
 //! However often the view or the policy changes in a turn, each link follows it once.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Links;
-use crate::auth::exchange::Request;
+use crate::auth::exchange::{Peer, Request};
 use crate::errand::Errand;
-use crate::links::exchange::{Mail, Order, TOPOLOGY, Undialled, View};
+use crate::links::exchange::{Mail, Memo, Order, TOPOLOGY, Undialled, View};
+use crate::links::route;
 use crate::links::spec::Kind;
 use crate::links::topology::{Desk, Topology};
 use crate::routing::Router;
+
+/// Between two requests for the same lane. Its dial and its handshake are over by then.
+const LANE_PAUSE: Duration = Duration::from_secs(15);
 
 pub struct Post {
     /// On one shard only.
@@ -26,6 +32,8 @@ pub struct Post {
     has_new_view: bool,
     undialled: Vec<Undialled>,
     orders: Vec<(SocketId, Order)>,
+    /// Until when this shard asks for no lane beside these connections.
+    asked: BTreeMap<Peer, Instant>,
 }
 
 impl Post {
@@ -38,6 +46,7 @@ impl Post {
             has_new_view: false,
             undialled: Vec::new(),
             orders: Vec::new(),
+            asked: BTreeMap::new(),
         }
     }
 }
@@ -57,6 +66,16 @@ impl Links {
         self.post.undialled.push(undialled);
     }
 
+    pub fn ask_for_lane(&mut self, main: Peer) {
+        let (asked, now) = (&mut self.post.asked, self.common.now);
+        asked.retain(|_, until| now < *until);
+        asked.entry(main).or_insert_with(|| {
+            let memo = route::Memo::Busy { main, shard: self.common.shard };
+            self.world.memos.push(Memo::Route(memo));
+            now + LANE_PAUSE
+        });
+    }
+
     #[inline]
     pub fn needs_tending(&self) -> bool {
         self.has_chores() || self.next_timeout() <= self.common.now
@@ -65,7 +84,8 @@ impl Links {
     #[inline]
     pub(super) fn has_chores(&self) -> bool {
         let Self { post, world, common, .. } = self;
-        let waiting = post.undialled.len() + post.orders.len() + world.memos.len();
+        let waiting =
+            post.undialled.len() + post.orders.len() + world.memos.len() + world.orders.len();
         post.has_news | post.has_new_view
             || waiting + world.letters.len() + common.doomed.len() + common.releases.len() > 0
     }
@@ -77,6 +97,13 @@ impl Links {
             self.close(socket, fault, router);
         }
         self.consult_topology(router);
+        for (to, order) in self.world.orders.drain(..) {
+            if to.shard == self.common.shard {
+                self.post.orders.push((to.socket, order));
+            } else {
+                router.outbound.send_mail(to.shard, Mail::Order(to.socket, order));
+            }
+        }
         let before = mem::take(&mut self.post.has_new_view)
             .then(|| mem::replace(&mut self.post.followed, self.world.view.clone()));
         self.follow(before.as_ref(), router);
@@ -130,13 +157,7 @@ impl Links {
             let neighbours = view.mesh.neighbours.iter().map(|it| it.id.clone()).collect();
             common.errands.push(Errand::Authority(Request::Cluster { name, neighbours }));
         }
-        for (to, order) in orders {
-            if to.shard == TOPOLOGY {
-                post.orders.push((to.socket, order));
-            } else {
-                router.outbound.send_mail(to.shard, Mail::Order(to.socket, order));
-            }
-        }
+        world.orders.append(&mut orders);
         common.errands.extend(dials.into_iter().map(Errand::Dial));
     }
 }

@@ -11,7 +11,7 @@ use midge_shards::Instant;
 use tracing::{debug, error, info};
 
 use super::forms::{Gossip, Info};
-use super::{Ending, Purpose};
+use super::{Ending, LanePlan, Purpose};
 use crate::auth::is_bcrypt;
 use crate::links::exchange::{self, Dial};
 use crate::links::party::World;
@@ -210,6 +210,21 @@ impl Calls {
         }
     }
 
+    /// Dials a neighbour as its call would, and leaves that as it is: whoever wants a lane asks again.
+    pub fn lane(&mut self, neighbour: &Info, plan: LanePlan, cluster: &Cluster) -> Option<Dial> {
+        if self.all.values().all(|call| call.server != plan.server) {
+            self.learn(neighbour, Source::Vacancy);
+        }
+        let (&id, call) = self.all.iter().find(|(_, call)| call.server == plan.server)?;
+        Some(call.dial(id, Need::Slots, Some(plan), cluster))
+    }
+
+    pub fn lane_failed(&mut self, id: CallId, ending: Ending) {
+        if let Some(call) = self.all.get_mut(&id) {
+            call.borrows_name ^= ending == Ending::Unsecured;
+        }
+    }
+
     /// A reload may have put right whatever was refused.
     pub fn forgive(&mut self) {
         for call in self.all.values_mut().filter(|call| call.refusals > 0) {
@@ -254,7 +269,7 @@ impl Calls {
                 need => {
                     busy += usize::from(is_limited(call));
                     call.is_busy = true;
-                    desk.dials.push(call.dial(id, need, cluster));
+                    desk.dials.push(call.dial(id, need, None, cluster));
                 }
             }
         }
@@ -263,7 +278,7 @@ impl Calls {
 }
 
 impl Call {
-    fn dial(&self, call: CallId, need: Need, cluster: &Cluster) -> Dial {
+    fn dial(&self, call: CallId, need: Need, lane: Option<LanePlan>, cluster: &Cluster) -> Dial {
         debug!("Trying to connect to route on {}", self.url);
         let from_url = |url: &Url| (url.user.clone(), url.password.clone().unwrap_or_default());
         let (user, password) = match &cluster.login {
@@ -283,12 +298,13 @@ impl Call {
             Source::Configured | Source::Vacancy => Gossip::Usual,
         };
         let address = self.address.filter(|_| need == Need::Slots);
+        let purpose = Purpose { call, user, password, tls_name, gossip, lane: lane.map(Box::new) };
         Dial {
             host: address.map_or_else(|| self.url.host.clone(), |address| address.to_string()),
             port: self.url.port,
             timeout: DIAL_TIMEOUT,
             credentials: None,
-            purpose: exchange::Purpose::Route(Purpose { call, user, password, tls_name, gossip }),
+            purpose: exchange::Purpose::Route(purpose),
         }
     }
 

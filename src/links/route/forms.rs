@@ -38,6 +38,12 @@ pub struct Info {
     /// In place of that, or nats-server would count on it as a peer.
     #[serde(skip_serializing_if = "is_default")]
     pub midge_jetstream: bool,
+    /// It takes lanes, and makes them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub midge_lanes: bool,
+    /// This connection is the lane with that number, beside the one in the slot that it names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub midge_lane: u64,
     /// Not an address but a URL, by which others can dial it.
     #[serde(skip_serializing_if = "is_default")]
     pub ip: String,
@@ -135,6 +141,7 @@ pub struct Connect {
 #[derive(Clone, Default, PartialEq)]
 pub struct Terms {
     pub pool_size: Option<u32>,
+    pub has_lanes: bool,
     pub compression: Compression,
     pub permissions: Option<PermissionsSpec>,
     pub is_lame: bool,
@@ -150,6 +157,7 @@ impl Terms {
         Self {
             websocket_urls: websocket_urls.unwrap_or_default(),
             pool_size: cluster.pool_size,
+            has_lanes: cluster.lanes.is_some(),
             compression: cluster.compression.clone(),
             permissions: cluster.permissions.clone(),
             is_lame: world.identity.addresses.is_withdrawn,
@@ -171,6 +179,7 @@ impl Info {
             version: NATS_VERSION.into(),
             midge_version: MIDGE_VERSION.into(),
             midge_jetstream: world.policy.options.jetstream.is_some(),
+            midge_lanes: terms.has_lanes,
             proto: PROTOCOL_LEVEL,
             go: GO_VERSION.into(),
             ip: cluster.port.advertise.as_ref().map(|_| route_url(&host, port)).unwrap_or_default(),

@@ -8,9 +8,10 @@ use std::time::Duration;
 use tracing::warn;
 
 use super::forms::{self, Connect, Info, Terms, route_url};
+use super::lanes::Lane;
 use super::naming::Name;
 use super::pool::Slot;
-use super::{Approach, Claim, DUPLICATE, Ending, Memo, Purpose};
+use super::{Approach, Claim, DUPLICATE, Ending, Memo, ORPHANED, Purpose};
 use crate::auth::exchange::Door;
 use crate::links::party::{Context, Fault, Outcome, World};
 use crate::links::spec::Cluster;
@@ -31,6 +32,8 @@ pub struct Handshake {
     pub server: String,
     /// The peer's mode, as it first gave it.
     compression: String,
+    /// If it was accepted, this is known from the peer's last INFO.
+    pub is_lane: bool,
 }
 
 enum Stage {
@@ -55,7 +58,8 @@ pub struct Agreement {
 impl Handshake {
     pub fn new(purpose: Option<Purpose>) -> Self {
         let (terms, announced, server, compression) = Default::default();
-        Self { stage: Stage::Early, purpose, terms, announced, server, compression }
+        let is_lane = purpose.as_ref().is_some_and(|purpose| purpose.lane.is_some());
+        Self { stage: Stage::Early, purpose, terms, announced, server, compression, is_lane }
     }
 
     /// Does nothing if it has begun.
@@ -216,6 +220,11 @@ impl Handshake {
         }
         let their_size = u32::try_from(their_size).ok().filter(|&size| size > 0);
         let pool_size = self.terms.pool_size.zip(their_size).map(|(ours, theirs)| ours.max(theirs));
+        if let Some(memo) = self.apply_as_lane(&info, pool_size, cx)? {
+            memo.post(cx.world);
+            self.await_slot(info, cx);
+            return Ok(());
+        }
         let address = cx.wire.address().ip().to_canonical();
         let approach = match &self.purpose {
             Some(purpose) => Approach::Dialled { call: purpose.call, address },
@@ -233,9 +242,34 @@ impl Handshake {
         let (link, announced) = (cx.wire.peer(), self.announced.text.clone());
         let claim = Claim { link, info: info.clone(), announced, pool_size, approach };
         Memo::Claim(Box::new(claim)).post(cx.world);
+        self.await_slot(info, cx);
+        Ok(())
+    }
+
+    /// `None` if it is no lane.
+    fn apply_as_lane(
+        &mut self,
+        info: &Info,
+        pool_size: Option<u32>,
+        cx: &Context,
+    ) -> Outcome<Option<Memo>> {
+        let (slot, number) = match self.purpose.as_ref().map(|purpose| &purpose.lane) {
+            Some(Some(plan)) if plan.server != self.server => return Err(ORPHANED),
+            Some(Some(plan)) => (plan.slot.clone(), cx.wire.cid()),
+            None if info.midge_lane != 0 => (chosen_slot(info, pool_size)?, info.midge_lane),
+            _ => return Ok(None),
+        };
+        self.is_lane = true;
+        if !(self.terms.has_lanes && info.midge_lanes) {
+            return Err(ORPHANED);
+        }
+        let lane = Lane { link: cx.wire.peer(), number, is_ours: self.purpose.is_some() };
+        Ok(Some(Memo::Lane { server: self.server.clone(), slot, lane }))
+    }
+
+    fn await_slot(&mut self, info: Info, cx: &mut Context) {
         self.stage = Stage::AwaitsSlot(Box::new(info));
         cx.wire.pause();
-        Ok(())
     }
 
     pub fn admitted(&mut self, slot: Slot, cluster: &Cluster, cx: &mut Context) -> Agreement {
@@ -245,6 +279,7 @@ impl Handshake {
         if let Some(purpose) = &self.purpose {
             let mut own = self.own_info(cluster, cx.world);
             (own.cluster, own.gossip_mode) = (own_name(cx.world).text, purpose.gossip);
+            own.midge_lane = if self.is_lane { cx.wire.cid() } else { 0 };
             match &slot {
                 Slot::Sole => {}
                 Slot::Pooled(index) => own.route_pool_idx = (*index).into(),

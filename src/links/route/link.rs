@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use super::calls::CallId;
 use super::handshake::Handshake;
+use super::lanes::Duty;
 use super::member::Member;
+use super::pool::Slot;
 use super::{DUPLICATE, Ending, Memo, Order, Purpose, REMOVED};
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant, Peer};
 use crate::jetstream::DIRECT_QUEUE;
-use crate::links::exchange;
 use crate::links::party::{Context, Fault, Inbound, Outcome, Outlet, Party, World};
 use crate::links::report::LinkReport;
 use crate::links::spec::Cluster;
-use crate::protocol::link::{Frame, InterestLine};
+use crate::links::wire::Wire;
+use crate::protocol::link::{Cue, Frame, InterestLine};
 use crate::protocol::{Message, Quoted, Secret};
 use crate::routing::{Advert, Consignment};
 
@@ -56,19 +58,28 @@ impl Route {
 
     pub fn obey(&mut self, order: Order, cx: &mut Context) -> Outcome {
         match (order, &mut self.phase) {
-            (Order::Admit(slot), Phase::Handshake(handshake)) => {
-                let agreement = with_cluster(cx, |it, cx| Ok(handshake.admitted(slot, it, cx)))?;
-                self.phase = Phase::Member(Member::join(agreement, cx));
-                self.is_confirmed = self.call.is_none();
-                // A reload may have come during the handshake.
-                self.follow(cx)
+            (Order::Admit(slot), _) => return self.admit(slot, None, cx),
+            (Order::Escort { main, slot }, _) => {
+                let is_ours = self.call.is_some();
+                let duty = if is_ours { Duty::Sending { main } } else { Duty::receiving(main) };
+                return self.admit(slot, Some(duty), cx);
             }
-            (Order::Inform(info), Phase::Member(_)) => {
-                cx.wire.send_json("INFO", &*info);
-                Ok(())
-            }
-            (order, _) => unreachable!("{order:?} came out of turn"),
+            (Order::Inform(info), Phase::Member(_)) => cx.wire.send_json("INFO", &*info),
+            (order, Phase::Member(member)) => member.duty.obey(order, &mut cx.wire),
+            (order, Phase::Handshake(_)) => unreachable!("{order:?} came out of turn"),
         }
+        Ok(())
+    }
+
+    fn admit(&mut self, slot: Slot, lane: Option<Duty>, cx: &mut Context) -> Outcome {
+        let Phase::Handshake(handshake) = &mut self.phase else {
+            unreachable!("the registry answers once");
+        };
+        let agreement = with_cluster(cx, |it, cx| Ok(handshake.admitted(slot, it, cx)))?;
+        self.phase = Phase::Member(Member::join(agreement, lane, cx));
+        self.is_confirmed = self.call.is_none();
+        // A reload may have come during the handshake.
+        self.follow(cx)
     }
 
     pub fn as_party(&mut self) -> &mut dyn Party {
@@ -124,8 +135,12 @@ impl Party for Route {
             (&self.phase, self.call, self.is_confirmed)
         {
             self.is_confirmed = true;
-            Memo::Confirmed { server: member.server.clone(), link: cx.wire.peer(), call }
-                .post(cx.world);
+            if member.duty.is_lane() {
+                member.open_lane(cx);
+            } else {
+                Memo::Confirmed { server: member.server.clone(), link: cx.wire.peer(), call }
+                    .post(cx.world);
+            }
         }
         Ok(())
     }
@@ -158,6 +173,12 @@ impl Party for Route {
         })
     }
 
+    fn closing(&mut self, wire: &mut Wire) {
+        if let Phase::Member(member) = &self.phase {
+            member.duty.finish(wire);
+        }
+    }
+
     fn closed(&mut self, fault: &Fault, world: &mut World) {
         let (server, ending) = match &self.phase {
             Phase::Handshake(handshake) => (&handshake.server, handshake.ending(fault, world)),
@@ -166,14 +187,31 @@ impl Party for Route {
             Phase::Member(member) if fault.reason == COMPLAINT => (&member.server, Ending::Refused),
             Phase::Member(member) => (&member.server, Ending::Unfinished),
         };
-        Memo::Closed { server: server.clone(), link: self.link, call: self.call, ending }
-            .post(world);
+        let is_lane = match &self.phase {
+            Phase::Handshake(handshake) => handshake.is_lane,
+            Phase::Member(member) => member.duty.is_lane(),
+        };
+        let (server, link, call) = (server.clone(), self.link, self.call);
+        match is_lane {
+            true => Memo::LaneClosed { server, link, call, ending }.post(world),
+            false => Memo::Closed { server, link, call, ending }.post(world),
+        }
     }
 
     fn interest(&mut self, line: InterestLine, cx: &mut Context) -> Outcome {
         match &mut self.phase {
+            Phase::Member(member) if member.duty.is_lane() => {
+                Err(Fault::violation("Interest came by a lane"))
+            }
             Phase::Member(member) => member.interest(line, cx),
             Phase::Handshake(_) => Err(Fault::violation("Interest came before INFO")),
+        }
+    }
+
+    fn take_cue(&mut self, cue: Cue, cx: &mut Context) -> Outcome {
+        match &mut self.phase {
+            Phase::Member(member) => member.duty.take_cue(cue, cx),
+            Phase::Handshake(_) => Err(Fault::violation("A cue came before INFO")),
         }
     }
 
@@ -184,7 +222,11 @@ impl Party for Route {
         _: &'a mut Vec<u8>,
         cx: &mut Context,
     ) -> Outcome<Option<Inbound<'a>>> {
-        Ok(self.member().receive(frame, cx))
+        let member = self.member();
+        if !member.duty.takes_messages() {
+            return Err(Fault::violation("A message came by a lane, outside a run"));
+        }
+        Ok(member.receive(frame, cx))
     }
 
     #[inline]
@@ -217,16 +259,16 @@ impl Party for Route {
         self.member().advertise(advert, to);
     }
 
+    fn give_cue(&mut self, cue: Cue<Peer>, wire: &mut Wire) {
+        if let Phase::Member(member) = &mut self.phase {
+            member.duty.give_cue(cue, wire);
+        }
+    }
+
     fn report(&self, report: &mut LinkReport, world: &World) {
         if let Phase::Member(member) = &self.phase {
             member.report(report, world);
         }
-    }
-}
-
-impl Memo {
-    pub(super) fn post(self, world: &mut World) {
-        world.memos.push(exchange::Memo::Route(self));
     }
 }
 

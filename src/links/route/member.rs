@@ -9,6 +9,7 @@ use tracing::{debug, error};
 use super::border::Border;
 use super::forms::{self, Info, Terms};
 use super::handshake::Agreement;
+use super::lanes::{Duty, Main};
 use super::pool::Slot;
 use super::{Memo, REMOVED};
 use crate::accounts::AccountId;
@@ -18,10 +19,11 @@ use crate::links::report::LinkReport;
 use crate::links::spec::{Cluster, Compression};
 use crate::links::{exchange, gateway};
 use crate::protocol::link::{Dialect, Frame, InterestLine};
-use crate::routing::{Advert, Consignment, Passage, Profile, Role};
+use crate::routing::{Advert, Consignment, Part, Passage, Profile, Role};
 
 pub struct Member {
     pub border: Border,
+    pub duty: Duty,
     slot: Slot,
     pub server: String,
     /// What JetStream knows that id by.
@@ -38,7 +40,9 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn join(Agreement { terms, peer, slot }: Agreement, cx: &mut Context) -> Self {
+    /// `lane` is its duty if it is one.
+    pub fn join(agreement: Agreement, lane: Option<Duty>, cx: &mut Context) -> Self {
+        let Agreement { terms, peer, slot } = agreement;
         let (id, names_account) = (&peer.server_id, slot.account().is_none());
         match slot.account() {
             Some(name) => debug!("{} - Registering remote route {id:?} for {name:?}", cx.wire),
@@ -49,10 +53,20 @@ impl Member {
         cx.wire.set_headers(peer.headers && cx.world.policy.options.headers);
         let names_origin_in_withdrawal = peer.lnocu;
         cx.wire.set_dialect(Dialect::Route { names_account, names_origin_in_withdrawal });
-        cx.join(Profile::trunk(Role::Route));
+        let duty = if let Some(lane) = lane {
+            cx.wire.establish();
+            lane
+        } else if terms.has_lanes && peer.midge_lanes {
+            cx.join(Profile { part: Part::Main, ..Profile::trunk(Role::Route) });
+            Duty::Main(Main::default())
+        } else {
+            cx.join(Profile::trunk(Role::Route));
+            Duty::Whole
+        };
         cx.wire.resume();
         Self {
             border: Border::new(terms.permissions.clone(), peer.permissions()),
+            duty,
             slot,
             boot: boot_of(&peer.server_id),
             server: peer.server_id,
@@ -62,6 +76,15 @@ impl Member {
             compression: peer.compression,
             knows_origins: peer.lnoc,
             origins: (!peer.lnocu).then(BTreeMap::new),
+        }
+    }
+
+    /// The peer has shown that it keeps a lane that we dialled.
+    pub fn open_lane(&self, cx: &mut Context) {
+        if let Duty::Sending { main } = self.duty {
+            let (is_told, part) = (false, Part::Lane(main));
+            let profile = Profile { is_told, part, ..Profile::trunk(Role::Route) };
+            cx.router.join(cx.wire.peer().socket, profile);
         }
     }
 
@@ -116,7 +139,7 @@ impl Member {
             Slot::Pooled(_) => old.pool_size != cluster.pool_size,
             Slot::Pinned(account) => !cx.world.view.mesh.pinned.contains(account),
         };
-        if is_unwanted {
+        if is_unwanted || old.has_lanes != self.terms.has_lanes {
             return Err(REMOVED);
         }
         if old.compression != cluster.compression {
@@ -159,7 +182,7 @@ impl Member {
 
     fn follow_pinning(&mut self, cx: &mut Context) {
         let old = std::mem::replace(&mut self.pinned, cx.world.view.mesh.pinned.clone());
-        if old == self.pinned || !matches!(self.slot, Slot::Pooled(_)) {
+        if old == self.pinned || self.duty.is_lane() || !matches!(self.slot, Slot::Pooled(_)) {
             return;
         }
         cx.router.retell(cx.wire.peer().socket);
@@ -248,5 +271,6 @@ impl Member {
         report.is_configured =
             mesh.neighbours.iter().any(|it| it.id == self.server && it.is_configured);
         report.permissions = self.border.theirs().cloned();
+        report.is_lane = self.duty.is_lane();
     }
 }

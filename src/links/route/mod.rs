@@ -2,12 +2,14 @@
 //!
 //! Two servers have several connections, each in a [slot](pool::Slot) that says which accounts it
 //! carries. A connection makes its [`handshake`], claims a slot from the [`registry`], and is then a
-//! [`member`] of the mesh. The registry dials whatever slots are vacant.
+//! [`member`] of the mesh. The registry dials whatever slots are vacant. Between midges, a busy
+//! connection may be joined by [`lanes`].
 
 mod border;
 mod calls;
 mod forms;
 mod handshake;
+mod lanes;
 mod link;
 mod member;
 mod naming;
@@ -19,13 +21,17 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use midge_shards::ShardId;
+
 use self::calls::CallId;
 use self::forms::{Gossip, Info};
+use self::lanes::Lane;
 pub use self::link::Route;
 use self::naming::Name;
 use self::pool::{Connections, Slot};
 pub use self::registry::Registry;
-use super::party::Fault;
+use super::exchange;
+use super::party::{Fault, World};
 use crate::auth::exchange::Peer;
 use crate::protocol::Secret;
 
@@ -51,6 +57,12 @@ pub enum Memo {
     Rumour(Box<Info>),
     /// A neighbour has given an account a connection of its own.
     Pinned { server: String, account: String },
+    /// A shard has much to send by the connection `main`, and no lane beside it.
+    Busy { main: Peer, shard: ShardId },
+    /// Answered by [`Order::Escort`], or by a close.
+    Lane { server: String, slot: Slot, lane: Lane },
+    /// In place of the next, for a lane that is known as one.
+    LaneClosed { server: String, link: Option<Peer>, call: Option<CallId>, ending: Ending },
     /// The server is empty if it never said who it was.
     Closed { server: String, link: Option<Peer>, call: Option<CallId>, ending: Ending },
 }
@@ -99,6 +111,17 @@ pub enum Order {
     Admit(Slot),
     /// The body of an INFO to send.
     Inform(Arc<serde_json::Value>),
+    /// To a lane: it goes beside `main`, which holds the slot.
+    Escort {
+        main: Peer,
+        slot: Slot,
+    },
+    /// To a main connection, about its lanes.
+    Attach(Lane),
+    Detach(Peer),
+    /// From a main connection to a lane, and back, for each run.
+    Permit,
+    Ended(Peer),
 }
 
 #[derive(Debug)]
@@ -109,6 +132,15 @@ pub struct Purpose {
     /// What the peer's certificate must name.
     tls_name: String,
     gossip: Gossip,
+    lane: Option<Box<LanePlan>>,
+}
+
+#[derive(Debug)]
+struct LanePlan {
+    shard: ShardId,
+    /// Those of its main connection.
+    server: String,
+    slot: Slot,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -148,6 +180,24 @@ pub struct Neighbour {
     pub connections: Connections,
 }
 
+impl Purpose {
+    pub fn shard(&self) -> Option<ShardId> {
+        self.lane.as_ref().map(|lane| lane.shard)
+    }
+}
+
+impl Memo {
+    fn post(self, world: &mut World) {
+        world.memos.push(exchange::Memo::Route(self));
+    }
+}
+
+impl Order {
+    fn send(self, to: Peer, world: &mut World) {
+        world.orders.push((to, exchange::Order::Route(self)));
+    }
+}
+
 impl Neighbour {
     /// The connection that carries the account's messages to it.
     pub fn link_for(&self, account: &str) -> Option<Peer> {
@@ -158,3 +208,4 @@ impl Neighbour {
 const DUPLICATE: Fault = Fault { reason: "Duplicate Route", cause: None, told: None };
 const REMOVED: Fault = Fault { reason: "Route Removed", cause: None, told: None };
 const RENAMED: Fault = Fault { reason: "Cluster Name Conflict", cause: None, told: None };
+const ORPHANED: Fault = Fault { reason: "Lane Without Route", cause: None, told: None };

@@ -4,21 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use midge_shards::Instant;
+use midge_shards::{Instant, ShardId};
 use serde_json::Value;
 use tracing::{info, warn};
 
 use super::calls::{CallId, Calls, Need, Source};
 use super::forms::Info;
+use super::lanes::Lane;
 use super::naming::{Name, Naming};
 use super::pool::Slot;
 use super::roster::{Roster, Seat};
-use super::{Approach, Claim, DUPLICATE, Ending, Memo, Order, Purpose, REMOVED, RENAMED, View};
+use super::{
+    Approach, Claim, DUPLICATE, Ending, LanePlan, Memo, ORPHANED, Order, Purpose, REMOVED, RENAMED,
+    View,
+};
 use crate::auth::exchange::Peer;
 use crate::links::exchange;
 use crate::links::party::{Fault, Outcome, World};
 use crate::links::spec::Cluster;
 use crate::links::topology::Desk;
+
+/// Beside one connection: one from each shard of both servers, with room for those being replaced.
+const LANES_MAX: usize = 4096;
 
 #[derive(Default)]
 pub struct Registry {
@@ -80,14 +87,22 @@ impl Registry {
                     self.pin(desk.world);
                 }
             }
+            Memo::Busy { main, shard } => self.dial_lane(main, shard, desk),
+            Memo::Lane { server, slot, lane } => self.attach(&server, slot, lane, desk),
+            Memo::LaneClosed { server, link, call, ending } => {
+                call.inspect(|&call| self.calls.lane_failed(call, ending));
+                link.inspect(|&link| self.detach(&server, link, desk));
+            }
             Memo::Closed { server, link, call, ending } => {
-                self.unseat(&server, link, call, ending, desk.world);
+                self.unseat(&server, link, call, ending, desk);
             }
         }
     }
 
     pub fn undialled(&mut self, purpose: Purpose, cause: &str, desk: &mut Desk) {
-        if let Some(cluster) = &self.cluster {
+        if let Some(plan) = purpose.lane {
+            warn!("Error trying to connect a lane to server {:?}: {cause}", plan.server);
+        } else if let Some(cluster) = &self.cluster {
             self.calls.undialled(purpose.call, cause, cluster, desk.world);
         }
     }
@@ -134,8 +149,7 @@ impl Registry {
 
     fn evict(&mut self, picks: impl Fn(&str, &Roster) -> bool, fault: Fault, desk: &mut Desk) {
         for (_, roster) in self.rosters.extract_if(.., |id, roster| picks(id, roster)) {
-            let close = |seat: Seat| (seat.link, exchange::Order::Close(fault.clone()));
-            desk.orders.extend(roster.seats.into_values().map(close));
+            roster.seats.into_values().for_each(|seat| seat.vacate(Some(fault.clone()), desk));
         }
     }
 
@@ -163,16 +177,18 @@ impl Registry {
         let slot = match approach {
             Approach::Dialled { .. } => roster.vacancy(&self.pinned).ok_or(DUPLICATE)?,
             Approach::Accepted { slot, is_reserved } => {
-                if let Some(holder) = roster.seats.get(&slot) {
-                    if !roster.displaces(holder, is_reserved, &desk.world.identity.id) {
-                        return Err(DUPLICATE);
-                    }
-                    desk.orders.push((holder.link, exchange::Order::Close(DUPLICATE)));
+                if let Some(holder) = roster.seats.get(&slot)
+                    && !roster.displaces(holder, is_reserved, &desk.world.identity.id)
+                {
+                    return Err(DUPLICATE);
                 }
                 slot
             }
         };
-        roster.seats.insert(slot.clone(), Seat { link, call, is_confirmed: false });
+        let seat = Seat { link, call, is_confirmed: false, lanes: Vec::new() };
+        if let Some(holder) = roster.seats.insert(slot.clone(), seat) {
+            holder.vacate(Some(DUPLICATE), desk);
+        }
         desk.orders.push((link, exchange::Order::Route(Order::Admit(slot))));
         if call.is_none() {
             self.confirm(&server, link, desk);
@@ -206,16 +222,16 @@ impl Registry {
         link: Option<Peer>,
         call: Option<CallId>,
         ending: Ending,
-        world: &mut World,
+        desk: &mut Desk,
     ) {
         match (ending, call) {
-            (Ending::Lost, _) => self.calls.lost(server, world),
-            (_, Some(call)) => self.calls.failed(call, ending, world),
+            (Ending::Lost, _) => self.calls.lost(server, desk.world),
+            (_, Some(call)) => self.calls.failed(call, ending, desk.world),
             (_, None) => {}
         }
         let Some(roster) = self.rosters.get_mut(server) else { return };
         let Some(slot) = link.and_then(|link| roster.slot_of(link)) else { return };
-        roster.seats.remove(&slot);
+        roster.seats.remove(&slot).expect("it was found there").vacate(None, desk);
         roster.refused = (ending != Ending::Lost).then(|| slot.clone());
         if roster.seats.is_empty() {
             self.rosters.remove(server);
@@ -224,6 +240,35 @@ impl Registry {
             // Whoever asked for it has thought better of it, or has gone.
             let still_asks = |asker: &String| asker != server && self.rosters.contains_key(asker);
             self.adopted.retain(|adopted, asker| adopted != account || still_asks(asker));
+        }
+    }
+
+    fn dial_lane(&mut self, main: Peer, shard: ShardId, desk: &mut Desk) {
+        let found = self.rosters.iter().find_map(|(id, it)| Some((id, it, it.slot_of(main)?)));
+        let (Some((server, roster, slot)), Some(cluster)) = (found, &self.cluster) else { return };
+        let plan = LanePlan { shard, server: server.clone(), slot };
+        desk.dials.extend(self.calls.lane(&roster.info, plan, cluster));
+    }
+
+    fn attach(&mut self, server: &str, slot: Slot, lane: Lane, desk: &mut Desk) {
+        let seat = self.rosters.get_mut(server).and_then(|roster| roster.seats.get_mut(&slot));
+        let Some(seat) = seat.filter(|seat| seat.lanes.len() < LANES_MAX) else {
+            return desk.orders.push((lane.link, exchange::Order::Close(ORPHANED)));
+        };
+        seat.lanes.push(lane.link);
+        let orders = [
+            (seat.link, Order::Attach(lane)),
+            (lane.link, Order::Escort { main: seat.link, slot }),
+        ];
+        desk.orders.extend(orders.map(|(to, order)| (to, exchange::Order::Route(order))));
+    }
+
+    fn detach(&mut self, server: &str, lane: Peer, desk: &mut Desk) {
+        for seat in self.rosters.get_mut(server).into_iter().flat_map(|it| it.seats.values_mut()) {
+            if seat.lanes.contains(&lane) {
+                seat.lanes.retain(|&other| other != lane);
+                desk.orders.push((seat.link, exchange::Order::Route(Order::Detach(lane))));
+            }
         }
     }
 

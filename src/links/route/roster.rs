@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Neighbour;
 use super::calls::Source;
 use super::forms::{Gossip, Info};
 use super::pool::{Connections, Slot};
+use super::{Neighbour, ORPHANED};
 use crate::auth::exchange::Peer;
+use crate::links::exchange::Order;
+use crate::links::party::Fault;
+use crate::links::topology::Desk;
 
 #[derive(Default)]
 pub struct Roster {
@@ -27,6 +30,16 @@ pub struct Seat {
     pub call: Option<Source>,
     /// The peer has given it the slot too.
     pub is_confirmed: bool,
+    /// Those beside it, in both directions.
+    pub lanes: Vec<Peer>,
+}
+
+impl Seat {
+    /// The lanes go in the same turn, so that none is still read when another connection has the slot.
+    pub fn vacate(self, fault: Option<Fault>, desk: &mut Desk) {
+        desk.orders.extend(fault.map(|fault| (self.link, Order::Close(fault))));
+        desk.orders.extend(self.lanes.into_iter().map(|lane| (lane, Order::Close(ORPHANED))));
+    }
 }
 
 impl Roster {

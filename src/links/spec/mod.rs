@@ -80,6 +80,8 @@ pub struct Cluster {
     pub permissions: Option<PermissionsSpec>,
     /// `None` has one connection for everything.
     pub pool_size: Option<u32>,
+    /// The bytes in a row, from one shard, that take a lane. `None` has no lanes.
+    pub lanes: Option<usize>,
     /// Those with a connection of their own. The system account is not among them unless named.
     pub pinned_accounts: Vec<String>,
     pub compression: Compression,

@@ -193,7 +193,7 @@ impl Wire<'_> {
     }
 
     /// Starts the pings. Before this, interest and messages from the peer are a fault.
-    pub(super) fn establish(&mut self) {
+    pub(in crate::links) fn establish(&mut self) {
         let connection = &mut *self.connection;
         (connection.is_established, connection.is_trusted) = (true, true);
         connection.pulse.start(self.common.now, &connection.patience, connection.cid);

@@ -6,7 +6,7 @@ use tracing::debug;
 use super::connection::line_max;
 use super::{Common, Connection, Wire, trace};
 use crate::links::spec::Kind;
-use crate::protocol::link::{Frame, InterestLine};
+use crate::protocol::link::{Cue, Frame, InterestLine};
 use crate::protocol::{PING, Quoted, SHARED_BODY_MIN};
 use crate::routing::Origin;
 use crate::transport::{Layer, State, lagging_above};
@@ -65,6 +65,10 @@ impl Wire<'_> {
         }
         self.connection.last_used = self.common.now;
         self.send(&line[..length]);
+    }
+
+    pub fn send_cue(&mut self, cue: Cue) {
+        self.send(cue.line().as_bytes());
     }
 
     /// Returns whether it went. A link that lags holds the publisher back, and is cut off at

@@ -53,6 +53,8 @@ struct Route<'a> {
     account: &'a str,
     #[serde(skip_serializing_if = "is_zero")]
     compression: &'a str,
+    #[serde(skip_serializing_if = "is_zero")]
+    is_lane: bool,
 }
 
 #[derive(Serialize)]
@@ -97,6 +99,7 @@ impl Observer {
                 },
                 account: &link.account,
                 compression: link.compression,
+                is_lane: link.is_lane,
             });
         }
         let cluster = current.policy.options.links.cluster.as_ref();

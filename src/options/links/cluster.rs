@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use midge_conf::Position;
+use midge_conf::{Data, Position};
 
 use super::port::{Authorization, Listens, PortDraft, Shared, retries};
 use super::{check_account, compression, count, urls};
@@ -18,6 +18,7 @@ use crate::protocol::Secret;
 const PING_INTERVAL_MAX: Duration = Duration::from_secs(30);
 const POOL_SIZE: u32 = 3;
 const POOL_SIZE_MAX: i64 = 256;
+const LANE_BULK: usize = 16 * 1024;
 
 #[derive(Default)]
 pub(super) struct ClusterDraft {
@@ -34,6 +35,7 @@ pub(super) struct ClusterDraft {
     old_permissions: Option<PermissionsSpec>,
     /// Zero is the default, and less is no pool.
     pool_size: i64,
+    lanes: Option<usize>,
     pinned_accounts: Vec<String>,
     compression: Option<Compression>,
     ping_interval: Option<Duration>,
@@ -72,6 +74,11 @@ const KEYS: &[Key<ClusterDraft>] = &[
     key(&["pool_size"], |c, f| match f.expect_integer()? {
         size @ ..=POOL_SIZE_MAX => set(&mut c.pool_size, size),
         _ => Err(f.invalid(format!("must be at most {POOL_SIZE_MAX}"))),
+    }),
+    key(&["lanes"], |c, f| match f.value.data {
+        Data::Bool(on) => set(&mut c.lanes, on.then_some(LANE_BULK)),
+        Data::Integer(_) => set(&mut c.lanes, Some(f.integer_in(1..=1 << 30)?)),
+        _ => Err(f.wrong_type("true, false or a size")),
     }),
     key(&["accounts"], pinned_accounts),
     key(&["compression"], |c, f| {
@@ -154,6 +161,7 @@ impl ClusterDraft {
                 .try_into()
                 .ok()
                 .map(|it| unless_zero(it).unwrap_or(POOL_SIZE)),
+            lanes: self.lanes,
             pinned_accounts: self.pinned_accounts,
             compression: self.compression.unwrap_or(Compression::Accept),
             patience,

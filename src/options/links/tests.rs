@@ -55,7 +55,7 @@ fn every_cluster_key_reaches_its_setting() {
             authorization { user: u, password: p, timeout: 5 }
             routes: ['nats://a:2', b], connect_retries: 4, connect_backoff: true
             permissions { import: i, export { deny: e } }, pool_size: 7, accounts: A
-            compression: on, ping_interval: '3s', ping_max: 9
+            compression: on, ping_interval: '3s', ping_max: 9, lanes: 4KB
             write_deadline: '1s', write_timeout: close
         }",
     );
@@ -67,7 +67,7 @@ fn every_cluster_key_reaches_its_setting() {
     assert_eq!(cluster.retries, Retries { count: 4, backs_off: true });
     assert_eq!([permissions.publish.allow.unwrap(), permissions.subscribe.deny], [["i"], ["e"]]);
     assert_eq!((cluster.pool_size, cluster.pinned_accounts), (Some(7), vec!["A".into()]));
-    assert_eq!(cluster.compression, Compression::Fixed(Level::Fast));
+    assert_eq!((cluster.compression, cluster.lanes), (Compression::Fixed(Level::Fast), Some(4096)));
     let Patience { ping_interval, ping_max, write_deadline, write_timeout } = patience;
     assert_eq!((ping_interval, ping_max), (seconds(3), 9));
     assert_eq!((write_deadline, write_timeout), (seconds(1), WriteTimeout::Close));

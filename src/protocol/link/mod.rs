@@ -6,6 +6,9 @@ mod writer;
 use super::{Message, Quoted};
 pub use parser::{Parsed, parse};
 
+/// How many runs a main connection may cue beyond those that it has had its peer wait for.
+pub const RUNS_AHEAD_MAX: usize = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Leaf,
@@ -42,10 +45,23 @@ pub struct InterestLine<'a> {
     pub weight: u32,
 }
 
+/// What keeps a route's lanes in order. Only midge says these, and only if both ends have lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cue<Lane = u64> {
+    /// On a lane, around each run of messages.
+    Begin,
+    End,
+    /// On the main connection: the next run of this lane may be read.
+    Run(Lane),
+    /// And nothing more is read there until so many of those, from the first, have ended.
+    Wait(u64),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op<'a> {
     Message(Frame<'a>),
     Interest(InterestLine<'a>),
+    Cue(Cue),
     Info(&'a [u8]),
     Connect(&'a [u8]),
     Ping,
@@ -75,6 +91,8 @@ pub enum Malformed {
     Early,
     #[error("Malformed interest: {0}")]
     Interest(Quoted),
+    #[error("Malformed cue: {0}")]
+    Cue(Quoted),
     #[error("Malformed message line: {0}")]
     MessageLine(Quoted),
     #[error("Malformed message: no CRLF after the {0} bytes announced")]
@@ -83,6 +101,17 @@ pub enum Malformed {
     LineTooLong(usize),
     #[error("maximum payload exceeded: {size} vs {limit}")]
     PayloadTooLarge { size: usize, limit: usize },
+}
+
+impl Cue {
+    pub fn line(self) -> String {
+        match self {
+            Self::Begin => "BEGIN\r\n".into(),
+            Self::End => "END\r\n".into(),
+            Self::Run(lane) => format!("RUN {lane}\r\n"),
+            Self::Wait(count) => format!("WAIT {count}\r\n"),
+        }
+    }
 }
 
 impl Dialect {

@@ -2,7 +2,7 @@
 
 use memchr::{memchr, memchr_iter};
 
-use super::{Dialect, Frame, InterestLine, Malformed, Op, Syntax, ack_tokens};
+use super::{Cue, Dialect, Frame, InterestLine, Malformed, Op, Syntax, ack_tokens};
 use crate::protocol::Message;
 use crate::protocol::parser::{is_blank, size};
 
@@ -19,6 +19,8 @@ pub enum Parsed<'a> {
 enum Verb {
     Message { has_origin: bool, has_headers_len: bool },
     Interest { has_origin: bool, is_wanted: bool },
+    Cue(Cue),
+    NumberedCue(fn(u64) -> Cue),
     Info,
     Connect,
     Ping,
@@ -65,6 +67,11 @@ pub fn parse<'a>(input: &'a [u8], syntax: &Syntax) -> Result<Parsed<'a>, Malform
             let interest = interest(Words(line), has_origin, is_wanted, syntax.dialect);
             Op::Interest(interest.ok_or_else(|| Malformed::Interest(line.trim_ascii().into()))?)
         }
+        Verb::Cue(cue) => Op::Cue(cue),
+        Verb::NumberedCue(cue) => {
+            let number = str::from_utf8(line.trim_ascii()).ok().and_then(|it| it.parse().ok());
+            Op::Cue(cue(number.ok_or_else(|| Malformed::Cue(line.trim_ascii().into()))?))
+        }
         Verb::Info => Op::Info(line.trim_ascii()),
         Verb::Connect => Op::Connect(line.trim_ascii()),
         Verb::Ping => Op::Ping,
@@ -100,6 +107,10 @@ fn verb(input: &[u8], dialect: Dialect) -> Result<Option<(Verb, usize)>, Malform
         b"LS-" if is_leaf || is_route => {
             Verb::Interest { has_origin: dialect.names_origin_in_withdrawal(), is_wanted: false }
         }
+        b"BEGIN" if is_route => Verb::Cue(Cue::Begin),
+        b"END" if is_route => Verb::Cue(Cue::End),
+        b"RUN" if is_route => Verb::NumberedCue(Cue::Run),
+        b"WAIT" if is_route => Verb::NumberedCue(Cue::Wait),
         b"INFO" => Verb::Info,
         b"CONNECT" => Verb::Connect,
         b"PING" => Verb::Ping,

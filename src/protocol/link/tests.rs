@@ -44,7 +44,7 @@ fn describe(op: &Op) -> String {
             format!("{}/{weight}", join(&[origin, account, pattern, queue.unwrap_or_default()]))
         }
         Op::Info(text) | Op::Connect(text) | Op::Err(text) | Op::Aside(text) => join(&[text]),
-        Op::Ping | Op::Pong => format!("{op:?}"),
+        Op::Ping | Op::Pong | Op::Cue(_) => format!("{op:?}"),
     }
 }
 

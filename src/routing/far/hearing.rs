@@ -37,11 +37,12 @@ impl Router {
     pub fn join(&mut self, socket: SocketId, profile: Profile) {
         self.leave(socket);
         self.become_linked();
-        let Profile { role, cluster, account, is_told, is_isolated } = profile;
+        let Profile { role, cluster, account, is_told, is_isolated, part } = profile;
+        let (tag, duty) = self.take_part(socket, part);
         let is_leaf = matches!(role, Role::Hub | Role::Spoke);
         let is_word = !cluster.is_empty() && cluster.bytes().all(|byte| byte > b' ');
         let origin = match role {
-            Role::Route => Name::NONE,
+            Role::Route => tag,
             _ if is_leaf && is_word => self.far.names.hold(cluster.as_bytes()),
             // With a name of its own it is a cluster of one, and needs no rules of its own.
             _ => self.far.names.hold(format!("{:016X}", self.random.u64(..)).as_bytes()),
@@ -50,6 +51,7 @@ impl Router {
             socket: Some(socket),
             ear: Ear { role, is_isolated: is_isolated && is_leaf },
             origin,
+            duty,
             account,
             is_told,
             wishes: BTreeSet::new(),
@@ -60,6 +62,7 @@ impl Router {
             queues: Vec::new(),
         };
         let id = self.far.roster.insert(socket, link);
+        self.file_lane(id);
         if is_told {
             self.start_telling(id);
         }
@@ -74,7 +77,7 @@ impl Router {
         let Advert { account, pattern, queue, weight, origin } = advert;
         let (names, link) = (&mut self.far.names, &self.far.roster[id]);
         let origin = match link.ear.role {
-            Role::Route => names.hold(origin),
+            Role::Route if !origin.is_empty() => names.hold(origin),
             _ => names.hold_again(link.origin),
         };
         let queue = names.hold(queue.unwrap_or_default());
@@ -132,6 +135,7 @@ impl Router {
         self.announce_rank(id, None);
         self.stop_telling(id);
         self.far.roster[id].socket = None;
+        self.file_lane(id);
         self.far.leaving.push_back(id);
     }
 
@@ -241,7 +245,8 @@ impl Router {
     }
 
     fn class_of(&self, id: LinkId, wish: Wish) -> Class {
-        self.class_here(Source::of(self.far.roster[id].ear.role, wish.origin != Name::NONE))
+        let link = &self.far.roster[id];
+        self.class_here(Source::of(link.ear.role, wish.origin != link.origin))
     }
 
     fn grant(&mut self, id: LinkId, wish: Wish, weight: u32) {

@@ -2,6 +2,7 @@
 //! messages may go.
 
 mod hearing;
+mod lanes;
 mod names;
 mod news;
 mod queues;
@@ -22,9 +23,13 @@ use midge_shards::SocketId;
 
 use super::Origin;
 use crate::accounts::{AccountId, Accounts};
+use crate::auth::exchange::Peer;
 use crate::protocol::Message;
+use crate::protocol::link::Cue;
 use crate::subject::{EntryId, Pattern};
 pub(super) use hearing::Place;
+use lanes::Lanes;
+pub use lanes::{Cause, Part};
 use names::{Name, Names};
 use news::Note;
 use roster::{LinkId, Roster};
@@ -55,12 +60,14 @@ pub struct Profile {
     pub is_told: bool,
     /// It is not told what other leaves want.
     pub is_isolated: bool,
+    pub part: Part,
 }
 
 impl Profile {
     /// Of a route or a gateway, which has many accounts.
     pub fn trunk(role: Role) -> Self {
-        Self { role, cluster: String::new(), account: None, is_told: true, is_isolated: false }
+        let (cluster, part) = (String::new(), Part::None);
+        Self { role, cluster, account: None, is_told: true, is_isolated: false, part }
     }
 }
 
@@ -131,6 +138,8 @@ pub trait Far {
     fn carries(&mut self, link: SocketId, account: AccountId) -> bool;
     fn advertise(&mut self, link: SocketId, advert: Advert);
     fn mark(&mut self, link: SocketId, telling: Telling);
+    /// Only for a link that has a [`Part`].
+    fn cue(&mut self, link: SocketId, cue: Cue<Peer>);
     /// Whether more of the interest that there was can be told now. Changes do not ask.
     fn has_room(&mut self, link: SocketId) -> bool;
 }
@@ -142,6 +151,7 @@ pub(super) struct Linkage {
     is_linked: bool,
     names: Names,
     roster: Roster,
+    pub lanes: Lanes,
     /// Links that have left, and whose interest has not.
     leaving: VecDeque<LinkId>,
     /// The round trips of all shards' gateways.

@@ -3,7 +3,6 @@
 //! Within a tier each is picked as often as it weighs, but of gateways the nearest is.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::time::Duration;
 
 use midge_shards::ShardId;
@@ -217,11 +216,9 @@ impl<R: Recipients> Draw<'_, '_, R> {
             self.is_denied |= !far.has_failed(socket);
             return false;
         }
-        if !mem::replace(&mut link.is_addressed, true) {
+        if link.address(Some(name)) {
             self.addressed.push(id);
         }
-        link.queues.extend_from_slice(name);
-        link.queues.push(b' ');
         true
     }
 
@@ -255,7 +252,7 @@ fn open_bands<'a>(
 }
 
 /// The one in whose share of the total weight `lot` falls.
-fn by_weight<T>(mut all: impl Iterator<Item = (T, u64)>, mut lot: u64) -> Option<T> {
+pub fn by_weight<T>(mut all: impl Iterator<Item = (T, u64)>, mut lot: u64) -> Option<T> {
     all.find_map(|(item, weight)| {
         let found = (lot < weight).then_some(item);
         lot = lot.wrapping_sub(weight);

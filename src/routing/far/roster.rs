@@ -6,6 +6,7 @@ use std::ops::{Index, IndexMut};
 use midge_shards::SocketId;
 use slab::Slab;
 
+use super::lanes::Duty;
 use super::names::Name;
 use super::rules::Ear;
 use crate::accounts::AccountId;
@@ -25,8 +26,9 @@ pub struct Link {
     /// `None` once it has left.
     pub socket: Option<SocketId>,
     pub ear: Ear,
-    /// The origin of all that it wants, unless it is a route.
+    /// The origin of all that it wants, but for a route's leaves. A route has none, or its tag.
     pub origin: Name,
+    pub duty: Duty,
     pub account: Option<AccountId>,
     pub is_told: bool,
     pub wishes: BTreeSet<Wish>,
@@ -52,6 +54,18 @@ pub struct Wish {
 
 impl LinkId {
     pub const NONE: Self = Self(u32::MAX);
+}
+
+impl Link {
+    /// For a group, or else for its plain subscribers. Returns whether it was not addressed before.
+    #[inline]
+    pub fn address(&mut self, queue: Option<&[u8]>) -> bool {
+        if let Some(name) = queue {
+            self.queues.extend_from_slice(name);
+            self.queues.push(b' ');
+        }
+        !std::mem::replace(&mut self.is_addressed, true)
+    }
 }
 
 impl Roster {

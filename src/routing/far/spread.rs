@@ -6,9 +6,10 @@
 use bytes::Bytes;
 use midge_shards::{Instant, SocketId};
 
+use super::lanes::{Detour, Duty};
 use super::names::Name;
 use super::queues::Draw;
-use super::roster::{LinkId, Roster};
+use super::roster::{Link, LinkId, Roster};
 use super::takers::{Band, Class};
 use super::{Consignment, Far, Passage, Role};
 use crate::accounts::{AccountId, REPLY_PREFIX};
@@ -149,6 +150,9 @@ impl Router {
             let consignment = Consignment { account, message, origin, queues, publisher };
             return self.consign_here(link, consignment, recipients.far());
         }
+        if let Purpose::Run(main) = purpose {
+            return self.cue_run(main, publisher, account, recipients.far());
+        }
         let is_confined = purpose == Purpose::PassedOn(Setback::Deserted);
         let course = Course { is_confined, ..self.course(provenance, message) };
         let task = Task::Follow { audience, cutoff };
@@ -236,10 +240,6 @@ impl Router {
             }
         }
 
-        let mut provenance = course.provenance;
-        if provenance.cluster.is_empty() {
-            provenance.cluster = far.names.text(course.origin);
-        }
         if has_queues {
             let mut groups = Groups::new();
             gather_groups(index, entries, &mut groups);
@@ -268,12 +268,23 @@ impl Router {
                 }
             }
         }
+        // A trace names the route's own connection.
+        let may_divert = far.lanes.are_on() && is_first && outbound.leg.is_none();
+        if may_divert && outbound.is_addressed() {
+            let (linkage, random) = (&mut *far, &mut self.random);
+            Detour { account, message, course, index, entries, linkage, random }
+                .take(outbound, recipients.far());
+        }
         if outbound.is_addressed() {
+            let mut provenance = course.provenance;
+            if provenance.cluster.is_empty() {
+                provenance.cluster = far.names.text(course.origin);
+            }
             outbound.send(origin, account, message, provenance);
             wanted = true;
         }
         if !far.addressed.is_empty() {
-            wanted |= self.forward(origin, account, message, course, recipients.far());
+            wanted |= self.forward(origin, account, message, course, may_divert, recipients.far());
         }
         self.retire_spent(recipients);
         wanted
@@ -287,12 +298,13 @@ impl Router {
         account: AccountId,
         message: &Message,
         course: Course,
+        may_divert: bool,
         far: &mut impl Far,
     ) -> bool {
         self.bring_up_to_date(far);
         let mut has_gone = false;
         while let Some(id) = self.far.addressed.pop() {
-            self.finish_telling(id, account, far);
+            let socket = self.prepare(id, account, may_divert, far);
             let link = &mut self.far.roster[id];
             let origin = match course.provenance.cluster {
                 [] => self.far.names.text(course.origin),
@@ -300,11 +312,27 @@ impl Router {
             };
             let queues = link.queues.strip_suffix(b" ").unwrap_or_default();
             let consignment = Consignment { account, message, origin, queues, publisher };
-            has_gone |= link.socket.is_some_and(|socket| far.forward(socket, consignment));
+            has_gone |= socket.is_some_and(|socket| far.forward(socket, consignment));
             link.is_addressed = false;
             link.queues.clear();
         }
         has_gone
+    }
+
+    /// Writes what must come before a message for a link. Returns the connection that it takes.
+    #[inline]
+    fn prepare(
+        &mut self,
+        id: LinkId,
+        account: AccountId,
+        may_divert: bool,
+        far: &mut impl Far,
+    ) -> Option<SocketId> {
+        self.finish_telling(id, account, far);
+        match &self.far.roster[id] {
+            Link { duty: Duty::None, socket, .. } => *socket,
+            _ => self.clear_way(id, account, may_divert, far),
+        }
     }
 
     fn consign_here(&mut self, link: SocketId, consignment: Consignment, far: &mut impl Far) {
@@ -313,7 +341,7 @@ impl Router {
             && far.accepts(link, account, message, None)
         {
             self.bring_up_to_date(far);
-            self.finish_telling(id, account, far);
+            self.prepare(id, account, false, far);
             far.forward(link, consignment);
         }
     }

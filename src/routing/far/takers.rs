@@ -31,7 +31,7 @@ pub struct Band {
 
 #[derive(Clone, Copy)]
 pub struct Taker {
-    /// The leaf cluster that wants it, or a gateway's name.
+    /// The leaf cluster that wants it, a gateway's name, or the tag of a route with lanes.
     pub origin: Name,
     /// Only for this shard's links. Other takers are the sum for their origin.
     pub link: LinkId,

@@ -103,6 +103,7 @@ impl Router {
     }
 
     fn tend_links(&mut self, far: &mut impl Far) -> bool {
+        self.end_runs(far);
         let has_more = self.withdraw_a_slice();
         self.bring_up_to_date(far);
         while let Some(account) = self.far.deserted.pop() {
@@ -135,9 +136,11 @@ impl Router {
     #[inline]
     pub(super) fn bring_up_to_date(&mut self, far: &mut impl Far) {
         if !self.far.notes.is_empty() {
+            self.outbound.interrupt_here();
             self.tell_news(far);
         }
         while !self.far.unseated.is_empty() {
+            self.outbound.interrupt_here();
             self.seat_next(far);
         }
     }

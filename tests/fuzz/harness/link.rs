@@ -15,7 +15,7 @@ use crate::links::spec::Kind;
 use crate::transport::s2::{self, Packer};
 
 const PLAIN: &str = r#"
-    cluster {name: C, port: 6222, routes: ["nats://r:6222"], pool_size: -1, compression: off}
+    cluster {name: C, port: 6222, routes: ["nats://r:6222"], pool_size: -1, compression: off, lanes: 1}
     gateway {name: C, port: 7222, gateways: [{name: D, url: "nats://g:7222"}]}
     leafnodes {
         port: 7422, compression: off

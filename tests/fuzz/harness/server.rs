@@ -171,8 +171,8 @@ impl Server {
         self.connections += 1;
         let (wire, cid) = (Wire::default(), self.connections);
         let address = ([127, 0, 0, 2], 5000).into();
+        let shard = opening.shard().unwrap_or(ShardId(cid as u16 % self.turns.len() as u16));
         let arrival = links::Arrival { cid, address, nonce: [7; _], opening, berth: None };
-        let shard = ShardId(cid as u16 % self.turns.len() as u16);
         self.tell(shard, Word::Link(wire.clone(), arrival));
         self.settle();
         wire

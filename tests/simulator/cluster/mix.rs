@@ -17,6 +17,7 @@ pub struct Mix {
     pub victims: Vec<usize>,
     pub outpost: Option<Outpost>,
     pub pool_size: i32,
+    pub lanes: &'static str,
     pub max_payload: usize,
     pub limits: Limits,
     /// Beside the register's clients, which every run has.
@@ -87,6 +88,7 @@ impl Mix {
             victims: random.choose_multiple(0..peers, victims),
             outpost,
             pool_size: random.choice([-1, 1]).unwrap(),
+            lanes: if seed % 5 == 2 { "200" } else { "false" },
             // Servers then send each other entries in pieces. A leaf could get no long answer.
             max_payload: if outpost.is_none() && random.bool() { 16 << 10 } else { 1 << 20 },
             limits: limits(random),

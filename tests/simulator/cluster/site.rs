@@ -193,7 +193,10 @@ fn round_up(time: Instant, grain: Duration) -> Instant {
     nanos.map_or(Instant::NEVER, |nanos| Instant::ZERO + Duration::from_nanos(nanos))
 }
 
-fn config(number: usize, &Mix { peers, outpost, pool_size, max_payload, .. }: &Mix) -> String {
+fn config(
+    number: usize,
+    &Mix { peers, outpost, pool_size, lanes, max_payload, .. }: &Mix,
+) -> String {
     let at = |server, kind| format!("{}:{}", host(server), port(kind));
     let urls = |kind| {
         let others = (0..peers).filter(|&other| other != number);
@@ -205,7 +208,8 @@ fn config(number: usize, &Mix { peers, outpost, pool_size, max_payload, .. }: &M
         let (address, routes) = (at(number, Kind::Route), urls(Kind::Route));
         config += &format!(
             "jetstream {{store_dir: '/store'}}\n\
-             cluster {{name: C, listen: '{address}', routes: [{routes}], pool_size: {pool_size}}}\n"
+             cluster {{name: C, listen: '{address}', routes: [{routes}], pool_size: {pool_size}\n\
+             lanes: {lanes}}}\n"
         );
     }
     let (leaf, gateway) = (at(number, Kind::Leaf), at(number, Kind::Gateway));

@@ -17,6 +17,7 @@ pub enum Tampering {
     None,
     RepeatMessages,
     DropWithdrawals,
+    DropWaits,
 }
 
 pub struct Cable {
@@ -103,6 +104,7 @@ impl Tampering {
         while let Some(line) = lines.next() {
             match (self, &line[1..]) {
                 (Self::DropWithdrawals, [b'S', b'-', ..]) => {}
+                (Self::DropWaits, [b'A', b'I', b'T', ..]) => {}
                 (Self::RepeatMessages, [b'M', b'S', b'G', ..]) => {
                     output.extend([line, lines.next().unwrap()].concat().repeat(2));
                 }

@@ -10,6 +10,7 @@ pub struct Client {
     unread: String,
     /// By sid.
     pub subscriptions: Vec<Subscription>,
+    pub awaits_pong: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +31,8 @@ pub struct Delivery {
 
 impl Client {
     pub fn new(server: usize, wire: Stream) -> Self {
-        let client = Self { server, wire, unread: String::new(), subscriptions: Vec::new() };
+        let (unread, subscriptions) = Default::default();
+        let client = Self { server, wire, unread, subscriptions, awaits_pong: false };
         client.write("CONNECT {\"verbose\":false,\"pedantic\":false}\r\n");
         client
     }
@@ -55,6 +57,11 @@ impl Client {
     pub fn publish(&self, subject: &str, reply: &str, publisher: usize, number: usize) {
         let payload = format!("{publisher} {number}");
         self.write(&format!("PUB {subject} {reply} {}\r\n{payload}\r\n", payload.len()));
+    }
+
+    pub fn ping(&mut self) {
+        self.awaits_pong = true;
+        self.write("PING\r\n");
     }
 
     pub fn close(&mut self) {
@@ -83,6 +90,7 @@ impl Client {
                     after = body.1;
                 }
                 ["PING"] if self.is_open() => self.write("PONG\r\n"),
+                ["PONG"] => self.awaits_pong = false,
                 ["PING" | "INFO", ..] => {}
                 _ => panic!("a client was sent {line:?}"),
             }

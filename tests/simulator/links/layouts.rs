@@ -48,6 +48,7 @@ pub fn port(kind: Kind) -> u16 {
 pub fn configs(layout: usize, compresses: bool, random: &mut Rng) -> Vec<String> {
     let places = LAYOUTS[layout];
     let pool_size = random.choice([-1, 1, 3]).unwrap();
+    let lanes = random.choice(["false", "1", "100"]).unwrap();
     let mut config = |server, &(cluster, has_gateways, hubs): &Place| {
         let at = |server, kind| format!("{}:{}", host(server), port(kind));
         let url = |server, kind| format!("'nats://{}'", at(server, kind));
@@ -65,7 +66,7 @@ pub fn configs(layout: usize, compresses: bool, random: &mut Rng) -> Vec<String>
         let seed = places.iter().position(|place| place.0 == cluster).unwrap();
         text += &format!(
             "cluster {{name: {name}, listen: '{}', routes: [{}], pool_size: {pool_size}, {mode}, \
-             connect_retries: 100}}\n",
+             connect_retries: 100, lanes: {lanes}}}\n",
             at(server, Kind::Route),
             url(seed, Kind::Route),
         );

@@ -47,3 +47,8 @@ fn catches_a_message_sent_twice() {
 fn catches_a_withdrawal_that_is_never_sent() {
     assert!(matches!(caught(Tampering::DropWithdrawals), Violation::Leaked { .. }));
 }
+
+#[test]
+fn catches_lanes_that_do_not_wait_for_each_other() {
+    assert!(matches!(caught(Tampering::DropWaits), Violation::OutOfOrder { .. }));
+}

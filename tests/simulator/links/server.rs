@@ -80,8 +80,9 @@ impl Server {
         let wire = Rc::new(RefCell::new(Wire { capacity, ..Wire::default() }));
         self.links += 1;
         let cid = 1_000_000 + self.links;
+        let shard = opening.shard().map_or(random.usize(..self.shards.count()), |it| it.index());
         let arrival = Arrival { cid, address: peer, nonce: [0; 11], opening, berth: None };
-        self.shards.tell(random.usize(..self.shards.count()), Word::Link(wire.clone(), arrival));
+        self.shards.tell(shard, Word::Link(wire.clone(), arrival));
         wire
     }
 

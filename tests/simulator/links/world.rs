@@ -15,6 +15,7 @@ use super::verdict::{self, Violation};
 use crate::simulator::network::Clock;
 
 const OPERATIONS: usize = 300;
+const TURNS: usize = 24;
 const SUBJECTS: [&str; 4] = ["a.x", "a.y", "b.x", "b.y"];
 const PATTERNS: [&str; 7] = ["a.x", "a.y", "b.x", "b.y", "a.*", "*.x", "b.>"];
 /// For a message, or a change of interest, to go the longest way.
@@ -54,6 +55,7 @@ impl World {
         verdict::check_safety(&self.clients)?;
         self.check_deliveries()?;
         self.check_requests()?;
+        self.take_turns()?;
         verdict::check_safety(&self.clients)?;
         self.check_for_leaks()?;
         Ok(self.clients.into_iter().flat_map(|client| client.subscriptions).collect())
@@ -156,6 +158,37 @@ impl World {
                 if self.clients[requester].subscriptions[answers].received.is_empty() {
                     return Err(Violation::Unanswered { from, to });
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// A server's clients publish under one name, each once the one before has had its PONG. So
+    /// their messages must come in order as one publisher's would, whatever shards they are on.
+    fn take_turns(&mut self) -> Result<(), Violation> {
+        for from in 0..self.servers.len() {
+            let (reader, subject) =
+                (self.pick_client(|it| it.server != from), format!("turn.{from}"));
+            let sid = self.clients[reader].subscribe(&subject, None);
+            (0..2).for_each(|_| self.connect(from));
+            self.pass(CROSSING)?;
+            let first = self.published + 1;
+            for _ in 0..TURNS {
+                let bystander = self.pick_client(|it| it.server == from);
+                let noise = self.random.choice(SUBJECTS).unwrap();
+                self.publish(bystander, noise, "");
+                let writer = self.pick_client(|it| it.server == from);
+                for _ in 0..self.random.u8(1..4) {
+                    self.published += 1;
+                    self.clients[writer].publish(&subject, "", usize::MAX, self.published);
+                }
+                self.clients[writer].ping();
+                self.pass_until(CROSSING, |world| !world.clients[writer].awaits_pong)?;
+            }
+            self.pass(10 * CROSSING)?;
+            let count = self.clients[reader].subscriptions[sid].received.len();
+            if count < self.published + 1 - first - TURNS {
+                return Err(Violation::Missed { number: first, to: subject });
             }
         }
         Ok(())

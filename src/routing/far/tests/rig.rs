@@ -12,6 +12,7 @@ use crate::accounts::spec::Kind;
 use crate::accounts::testing::{account, export, import};
 use crate::accounts::{AccountId, Accounts, Ledger};
 use crate::auth::exchange::Peer;
+use crate::protocol::link::Cue;
 use crate::protocol::{Message, Stencil};
 use crate::routing::*;
 use crate::subject::Pattern;
@@ -70,7 +71,7 @@ pub fn text(bytes: &[u8]) -> String {
 
 pub fn profile(role: Role, cluster: &str, account: AccountId) -> Profile {
     let account = matches!(role, Role::Hub | Role::Spoke).then_some(account);
-    Profile { role, cluster: cluster.into(), account, is_told: true, is_isolated: false }
+    Profile { cluster: cluster.into(), account, ..Profile::trunk(role) }
 }
 
 pub fn advert((account, pattern, queue, origin): &Key, weight: u32) -> Advert<'_> {
@@ -283,6 +284,10 @@ impl Far for Ends {
             Telling::Ends(account) => remote.ended.insert(account),
         };
         assert!(is_first || remote.is_retold);
+    }
+
+    fn cue(&mut self, _: SocketId, _: Cue<Peer>) {
+        unreachable!("the rig has no lanes");
     }
 
     /// One that is full takes a line now and then, so that a first telling stops anywhere.

@@ -3,6 +3,7 @@
 mod clients;
 mod compression;
 mod handshakes;
+mod lanes;
 mod manual;
 mod mesh;
 mod names;
