@@ -79,7 +79,9 @@ impl Server {
                 Some(dialler) => dialler,
                 None => (ends.accepts, *link.insert(free_address()?)),
             };
-            config = format!("{config}\n{}", end.replace("LINK", &address.to_string()));
+            let lanes = if setup.lanes && program.has_shards() { ", lanes: true" } else { "" };
+            let end = end.replace("LINK", &address.to_string()).replace(", LANES", lanes);
+            config = format!("{config}\n{end}");
         }
         let shards = program.has_shards().then_some(setup.shards);
         if let Some(shards) = shards {

@@ -202,7 +202,7 @@ impl Load for Flow {
 }
 
 /// Returns when a later subscription on `far` has had a message, so that the earlier ones will.
-fn await_interest(trial: &Trial, far: &Server) -> Result<()> {
+pub(super) fn await_interest(trial: &Trial, far: &Server) -> Result<()> {
     const PAYLOAD_BYTES: usize = 16;
     let (mut writer, mut reader) = (trial.connect()?, (trial.dial)(far.address)?);
     let mut probes = Frames::new("PUB probe", PAYLOAD_BYTES);

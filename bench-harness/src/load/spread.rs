@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
+use super::flow::await_interest;
 use super::{Latencies, Load, Trial, joined};
 use crate::client::{Connection, Frames, Interleaved, Nothing};
 use crate::server::Server;
@@ -28,7 +29,11 @@ pub enum Layout {
     FanIn,
 }
 
-pub struct Spread(Vec<Group>);
+pub struct Spread {
+    groups: Vec<Group>,
+    /// The subscribers are on a second server.
+    is_linked: bool,
+}
 
 /// A subscriber and its publishers.
 struct Group {
@@ -51,9 +56,13 @@ impl Spread {
             Layout::PairsTogether | Layout::PairsApart => (shards, 1),
             Layout::FanIn => (1, 2 * shards),
         };
-        let connect = |count| (0..count).map(|_| trial.connect()).collect::<Result<Vec<_>>>();
-        let (publishers, mut subscribers) = (connect(groups * each)?, connect(groups)?);
-        trial.server.expect_even_placement(publishers.len() + subscribers.len())?;
+        let connect = |server: &Server, count| {
+            (0..count).map(|_| (trial.dial)(server.address)).collect::<Result<Vec<_>>>()
+        };
+        let publishers = connect(trial.server, groups * each)?;
+        let mut subscribers = connect(trial.far.unwrap_or(trial.server), groups)?;
+        let near_subscribers = if trial.far.is_some() { 0 } else { groups };
+        trial.server.expect_even_placement(publishers.len() + near_subscribers)?;
         if matches!(layout, Layout::PairsApart) {
             subscribers.rotate_left(1);
         }
@@ -71,11 +80,13 @@ impl Spread {
             let incoming = Interleaved::new(&prefix, each, PAYLOAD_BYTES);
             Ok(Group { subscriber, incoming, publishers, batch })
         };
-        subscribers.into_iter().enumerate().map(group).collect::<Result<_>>().map(Self)
+        let groups = subscribers.into_iter().enumerate().map(group).collect::<Result<_>>()?;
+        trial.far.map(|far| await_interest(trial, far)).transpose()?;
+        Ok(Self { groups, is_linked: trial.far.is_some() })
     }
 
     fn published(&self) -> u64 {
-        self.0.iter().flat_map(|group| &group.publishers).map(|it| it.published).sum()
+        self.groups.iter().flat_map(|group| &group.publishers).map(|it| it.published).sum()
     }
 }
 
@@ -84,7 +95,7 @@ impl Load for Spread {
         let first = self.published();
         thread::scope(|scope| {
             let (mut writers, mut readers) = (Vec::new(), Vec::new());
-            for Group { subscriber, incoming, publishers, batch } in &mut self.0 {
+            for Group { subscriber, incoming, publishers, batch } in &mut self.groups {
                 let (batch, mut orders) = (*batch, Vec::new());
                 for publisher in publishers {
                     let (sender, receiver) = mpsc::channel();
@@ -102,11 +113,12 @@ impl Load for Spread {
     }
 
     fn audit(&mut self, server: &Server) -> Result<()> {
-        for Group { subscriber, publishers, .. } in &mut self.0 {
+        for Group { subscriber, publishers, .. } in &mut self.groups {
             publishers.iter_mut().try_for_each(|it| it.connection.settle(&mut Nothing))?;
             subscriber.settle(&mut Nothing)?;
         }
-        server.expect_counter("in_msgs", self.published())
+        // A linked server counts its peer's own messages too.
+        if self.is_linked { Ok(()) } else { server.expect_counter("in_msgs", self.published()) }
     }
 }
 

@@ -11,9 +11,9 @@ const fn across(accepts: &'static str, dials: &'static str) -> Setup {
     Setup { link: Some(Link { accepts, dials: Some(dials) }), midge_config, ..PLAIN }
 }
 
-const ROUTE: Setup = across(
-    "cluster {name: C, listen: LINK}",
-    r#"cluster {name: C, listen: "127.0.0.1:-1", routes: ["nats://LINK"]}"#,
+pub const ROUTE: Setup = across(
+    "cluster {name: C, listen: LINK, LANES}",
+    r#"cluster {name: C, listen: "127.0.0.1:-1", routes: ["nats://LINK"], LANES}"#,
 );
 const LEAF: Setup =
     across("leafnodes {listen: LINK}", r#"leafnodes {remotes: [{url: "nats://LINK"}]}"#);

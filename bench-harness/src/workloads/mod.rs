@@ -39,6 +39,7 @@ pub struct Workload {
     pub goals: &'static [(Metric, Goal)],
 }
 
+#[derive(Clone, Copy)]
 pub struct Setup {
     /// More than one form a cluster.
     pub servers: usize,
@@ -54,12 +55,15 @@ pub struct Setup {
     /// Whether the client port requires TLS.
     pub tls: bool,
     pub link: Option<Link>,
+    /// Whether midge has them where a link's config says `LANES`.
+    pub lanes: bool,
     pub dial: Dial,
     /// For a flow's publisher, if it is not like the other connections.
     pub dial_publisher: Option<Dial>,
 }
 
 /// More config, in which `LINK` stands for the address that the link is made to.
+#[derive(Clone, Copy)]
 pub struct Link {
     pub accepts: &'static str,
     /// For a second server of the same program, which has a flow's subscribers.
@@ -84,6 +88,7 @@ const PLAIN: Setup = Setup {
     jetstream: false,
     tls: false,
     link: None,
+    lanes: false,
     dial: Connection::plain,
     dial_publisher: None,
 };
