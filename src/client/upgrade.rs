@@ -7,7 +7,7 @@ use super::clients::client;
 use super::{Clients, Closed, Dispatch, Greeting, Standing};
 use crate::access::spec::ConnectionType;
 use crate::links::exchange::{Arrival, Opening};
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::transport::websocket::{Endpoint, Refusal, Upgrade, Visit};
 
 impl Clients {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use midge_shards::{ShardId, SocketId};
 
 use super::party::Fault;
-use super::spec::Kind;
 use super::{gateway, leaf, route};
+use crate::options::links::spec::Kind;
 use crate::protocol::{Secret, Traffic};
 
 /// Where the topology lives.

@@ -11,7 +11,6 @@ mod local;
 mod party;
 pub mod report;
 pub mod route;
-pub mod spec;
 mod topology;
 mod wire;
 

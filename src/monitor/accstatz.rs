@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::http::Request;
 use super::{AccountFigures, Failure, Flow, Observer};
 use crate::accounts::{Account, AccountId};
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::protocol::Traffic;
 
 #[derive(Clone, Debug, Default, Deserialize)]

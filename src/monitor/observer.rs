@@ -44,7 +44,7 @@ pub struct Site {
     pub dossier: Box<dyn Fn(&str) -> Receiver<Option<Dossier>> + Send + Sync>,
     /// The queues between threads, each with its name and length.
     pub queues: Box<dyn Fn() -> Vec<(String, usize)> + Send + Sync>,
-    /// By [`Kind`](crate::links::spec::Kind). Zero where there is no listener.
+    /// By [`Kind`](crate::options::links::spec::Kind). Zero where there is no listener.
     pub link_ports: [u16; 3],
     pub monitor: Option<SocketAddr>,
 }

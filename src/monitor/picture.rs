@@ -16,8 +16,8 @@ use crate::jetstream::report::{
 };
 use crate::links::exchange::View;
 use crate::links::report::LinkReport;
-use crate::links::spec::Kind;
 use crate::options::Limits;
+use crate::options::links::spec::Kind;
 
 pub const LINK_KINDS: [Kind; 3] = [Kind::Leaf, Kind::Route, Kind::Gateway];
 

@@ -26,7 +26,7 @@ pub struct ShardReport {
     pub pending_bytes: usize,
     /// Traffic, slow consumers and stale connections include those of links.
     pub counters: Counters,
-    /// By [`Kind`](crate::links::spec::Kind).
+    /// By [`Kind`](crate::options::links::spec::Kind).
     pub links: [crate::links::exchange::Tally; 3],
     /// Batches that this shard has pushed and others have yet to hand back.
     pub ring_depth: usize,
@@ -128,7 +128,7 @@ pub struct AccountFigures {
     pub unsubscribed: u64,
     pub slow_consumers: u64,
     pub clients: Flow,
-    /// By [`Kind`](crate::links::spec::Kind).
+    /// By [`Kind`](crate::options::links::spec::Kind).
     pub links: [Flow; 3],
 }
 

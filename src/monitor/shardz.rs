@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::json::{Json, finish};
 use super::{Failure, Observer, ShardReport};
 use crate::jetstream::report::{Depth, Query, StreamReport};
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 
 #[derive(Serialize)]
 struct Shardz<'a> {

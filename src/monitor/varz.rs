@@ -16,8 +16,8 @@ use super::{Counters, Current, Failure, Observer, ShardReport};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION, PROTOCOL_LEVEL};
 use crate::jetstream::report::{Query, Report};
 use crate::links::exchange::{Tally, View};
-use crate::links::spec::Kind;
 use crate::monitor::proxies::Proxies;
+use crate::options::links::spec::Kind;
 use crate::options::{HandshakeFirst, TlsOptions, WriteTimeout};
 use crate::transport::tls::ocsp::CacheFigures;
 

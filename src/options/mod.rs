@@ -15,7 +15,7 @@ mod foreign;
 pub mod fuzz;
 pub(crate) mod jetstream;
 mod limits;
-mod links;
+pub(crate) mod links;
 mod logging;
 mod mqtt;
 mod operators;
@@ -140,7 +140,7 @@ pub struct Options {
     pub(crate) match_cache: bool,
     pub(crate) shards: ShardOptions,
     pub(crate) jetstream: Option<jetstream::settings::Settings>,
-    pub(crate) links: crate::links::spec::LinkOptions,
+    pub(crate) links: crate::options::links::spec::LinkOptions,
     pub(crate) log: LogOptions,
     pub(crate) lame_duck: LameDuckPeriods,
     /// The feature flag `js_ack_fc_v2`.

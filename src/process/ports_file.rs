@@ -7,8 +7,8 @@ use std::{fs, io, process};
 use serde::Serialize;
 
 use crate::access::spec::Entrance;
-use crate::links::spec::Kind;
 use crate::options::Options;
+use crate::options::links::spec::Kind;
 use crate::server::covered;
 
 /// Removes the file when dropped.

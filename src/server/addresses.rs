@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::entrances;
 use crate::identity::{Addresses, Identity, host_and_port};
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::options::{Listen, Options};
 
 /// The addresses that the links' listeners have, by [`Kind`].

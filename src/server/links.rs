@@ -12,8 +12,8 @@ use super::dialler::{Call, Connected, Line};
 use super::{StartError, entropy, open};
 use crate::identity::{Identity, host_and_port};
 use crate::links::exchange::{Arrival, Dial, Opening, Purpose, TOPOLOGY, Undialled};
-use crate::links::spec::{Kind, LinkOptions};
 use crate::options::TlsOptions;
+use crate::options::links::spec::{Kind, LinkOptions};
 use crate::shard::{Mailbox, Word};
 
 /// Bound before the shards start, since the server's identity names their ports.

@@ -13,9 +13,9 @@ use super::{Surroundings, figures};
 use crate::accounts::REPLY_PREFIX;
 use crate::auth::exchange::{self, Letter, Policy};
 use crate::client::Dispatch;
-use crate::links::spec::Kind;
 use crate::monitor::Current;
 use crate::options::Limits;
+use crate::options::links::spec::Kind;
 use crate::subject::bare;
 use crate::system::{Canvass, Desk, Encoding, Order, Page, Request, ServerInfo};
 

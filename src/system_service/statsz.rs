@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::links::report::LinkReport;
-use crate::links::spec::Kind;
 use crate::monitor::{AccstatzOptions, Failure, Observer};
+use crate::options::links::spec::Kind;
 use crate::protocol::Traffic;
 
 /// These are as in `/varz`.

@@ -10,7 +10,7 @@ use crate::access::spec::Entrance;
 use crate::access::spec::{ConnectionType, LeafLogins};
 use crate::accounts::GLOBAL_NAME;
 use crate::auth::exchange::{Door, Login};
-use crate::links::spec::{Kind, Port};
+use crate::options::links::spec::{Kind, Port};
 use crate::options::{ClientPort, Options, TlsOptions};
 use crate::transport::tls::{map_user, names_a_host};
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lead, faults, options};
 use crate::identity::NATS_VERSION;
 use crate::links::party::{Fault, Outcome, World};
-use crate::links::spec::Url;
+use crate::options::links::spec::Url;
 use crate::trace::PROTOCOL_LEVEL;
 
 /// How many of a cluster's URLs are taken from a peer.

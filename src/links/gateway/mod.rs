@@ -12,8 +12,8 @@ mod remote;
 mod replies;
 
 use super::party::{Context, Outcome, Party};
-use super::spec::{Gateways, Url};
 use crate::auth::exchange::{Peer, Policy};
+use crate::options::links::spec::{Gateways, Url};
 use crate::protocol::Secret;
 use inbound::Inbound;
 use outbound::Outbound;

@@ -15,7 +15,7 @@ use crate::auth::exchange::{Denial, Grant};
 use crate::links::exchange;
 use crate::links::party::{Context, Fault, Inbound, Outcome, Outlet, Party, World};
 use crate::links::report::LinkReport;
-use crate::links::spec::Gateways;
+use crate::options::links::spec::Gateways;
 use crate::protocol::Message;
 use crate::protocol::link::{Dialect, Frame, InterestLine};
 use crate::routing::{Advert, Consignment, Profile, Role};

@@ -15,8 +15,8 @@ use crate::auth::exchange::Peer;
 use crate::links::exchange::{self, Dial};
 use crate::links::party::World;
 use crate::links::route;
-use crate::links::spec::Url;
 use crate::links::topology::Desk;
+use crate::options::links::spec::Url;
 
 /// Whatever peers say, no more clusters are learned of, and no more of those dialled at once.
 const LEARNED_MAX: usize = 256;

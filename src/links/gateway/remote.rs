@@ -8,7 +8,7 @@ use midge_shards::Instant;
 use super::greeting::URLS_MAX;
 use super::{Lead, Progress, Purpose};
 use crate::auth::exchange::Peer;
-use crate::links::spec::{Retries, Url};
+use crate::options::links::spec::{Retries, Url};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_MAX: Duration = Duration::from_secs(30);

@@ -12,7 +12,7 @@ use crate::auth::exchange::Grant;
 use crate::links::holdings::{Holdings, LEAF_BYTES_MAX, NETWORK_BYTES_MAX};
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
-use crate::links::spec::Compression;
+use crate::options::links::spec::Compression;
 use crate::protocol::headers::{self, REQUEST_INFO};
 use crate::protocol::link::{Frame, InterestLine};
 use crate::protocol::{ClientError, Interest, Message, Quoted};

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use nkeys::KeyPair;
 
 use super::forms::Connect;
-use crate::links::spec::Url;
+use crate::options::links::spec::Url;
 use crate::protocol::Secret;
 
 /// A user without a password is also offered as a token.

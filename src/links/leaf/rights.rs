@@ -9,7 +9,7 @@ use super::forms::Subjects;
 use crate::access::spec::{PermissionsSpec, Rules};
 use crate::access::{PermissionEntry, Permissions, ResponseGrants};
 use crate::accounts::REPLY_PREFIX;
-use crate::links::spec::Remote;
+use crate::options::links::spec::Remote;
 use crate::protocol::Message;
 use crate::subject::overlap::{contains, intersection};
 use crate::subject::{self, Pattern, bare};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use crate::links::spec::{LEAF_PORT, Remote, Url};
+use crate::options::links::spec::{LEAF_PORT, Remote, Url};
 
 /// More than any cluster has servers.
 const LEARNED_MAX: usize = 256;

@@ -5,8 +5,8 @@ use midge_shards::SocketId;
 use super::{Links, Member};
 use crate::accounts::AccountId;
 use crate::links::report::LinkReport;
-use crate::links::spec::Kind;
 use crate::monitor::Flow;
+use crate::options::links::spec::Kind;
 use crate::routing::Router;
 
 const LINKS_PER_SLICE: usize = 256;

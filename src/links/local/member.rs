@@ -10,8 +10,8 @@ use crate::links::leaf::Leaf;
 use crate::links::party::{Context, Outcome, Party, World};
 use crate::links::report::LinkReport;
 use crate::links::route::Route;
-use crate::links::spec::Kind;
 use crate::links::wire::Connection;
+use crate::options::links::spec::Kind;
 use crate::routing::Router;
 
 pub struct Member {

@@ -14,8 +14,8 @@ use crate::auth::exchange::{Peer, Request};
 use crate::errand::Errand;
 use crate::links::exchange::{Mail, Memo, Order, TOPOLOGY, Undialled, View};
 use crate::links::route;
-use crate::links::spec::Kind;
 use crate::links::topology::{Desk, Topology};
+use crate::options::links::spec::Kind;
 use crate::routing::Router;
 
 /// Between two requests for the same lane. Its dial and its handshake are over by then.

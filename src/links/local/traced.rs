@@ -3,7 +3,7 @@
 use midge_shards::SocketId;
 
 use super::Links;
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::trace::{self, Party};
 
 impl Links {

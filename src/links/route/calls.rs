@@ -15,8 +15,8 @@ use super::{Ending, LanePlan, Purpose};
 use crate::auth::is_bcrypt;
 use crate::links::exchange::{self, Dial};
 use crate::links::party::World;
-use crate::links::spec::{Cluster, ROUTE_PORT, Url};
 use crate::links::topology::Desk;
+use crate::options::links::spec::{Cluster, ROUTE_PORT, Url};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a dial that nobody answered. With `connect_backoff` it doubles.

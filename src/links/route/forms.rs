@@ -8,7 +8,7 @@ use super::naming::Name;
 use crate::access::spec::{PermissionsSpec, Rules};
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
 use crate::links::party::{Fault, Outcome, World};
-use crate::links::spec::{Cluster, Compression, Url};
+use crate::options::links::spec::{Cluster, Compression, Url};
 use crate::protocol::object;
 use crate::trace::PROTOCOL_LEVEL;
 

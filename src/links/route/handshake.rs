@@ -14,7 +14,7 @@ use super::pool::Slot;
 use super::{Approach, Claim, DUPLICATE, Ending, Memo, ORPHANED, Purpose};
 use crate::auth::exchange::Door;
 use crate::links::party::{Context, Fault, Outcome, World};
-use crate::links::spec::Cluster;
+use crate::options::links::spec::Cluster;
 
 /// For all that follows TLS and the login, which have timeouts of their own.
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -16,8 +16,8 @@ use crate::accounts::AccountId;
 use crate::jetstream::boot_of;
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
-use crate::links::spec::{Cluster, Compression};
 use crate::links::{exchange, gateway};
+use crate::options::links::spec::{Cluster, Compression};
 use crate::protocol::link::{Dialect, Frame, InterestLine};
 use crate::routing::{Advert, Consignment, Part, Passage, Profile, Role};
 

@@ -21,8 +21,8 @@ use super::{
 use crate::auth::exchange::Peer;
 use crate::links::exchange;
 use crate::links::party::{Fault, Outcome, World};
-use crate::links::spec::Cluster;
 use crate::links::topology::Desk;
+use crate::options::links::spec::Cluster;
 
 /// Beside one connection: one from each shard of both servers, with room for those being replaced.
 const LANES_MAX: usize = 4096;

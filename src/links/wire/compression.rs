@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::links::spec::{Compression, Level};
+use crate::options::links::spec::{Compression, Level};
 use crate::protocol::Quoted;
 use crate::transport::s2::Effort;
 

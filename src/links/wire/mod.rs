@@ -19,9 +19,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use midge_shards::Instant;
 
-use super::spec::{Compression, Patience};
 use crate::auth::exchange::{Login, Peer, Request, TlsFacts};
 use crate::errand::Errand;
+use crate::options::links::spec::{Compression, Patience};
 use crate::protocol::link::Dialect;
 use crate::transport::tls::{Handshake, HandshakeFirst, TlsOptions};
 use crate::transport::{Layer, Negotiation, Stage};

@@ -5,7 +5,7 @@ use tracing::debug;
 
 use super::connection::line_max;
 use super::{Common, Connection, Wire, trace};
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::protocol::link::{Cue, Frame, InterestLine};
 use crate::protocol::{PING, Quoted, SHARED_BODY_MIN};
 use crate::routing::Origin;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use crate::links::spec::Patience;
+use crate::options::links::spec::Patience;
 
 /// Soon, as compression and the choice among gateways wait for the round trip, but not so soon that
 /// it is measured behind the first exchange of interest.
@@ -99,7 +99,7 @@ impl Pulse {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::links::spec::Leaves;
+    use crate::options::links::spec::Leaves;
 
     fn started() -> Pulse {
         let mut pulse = Pulse::default();

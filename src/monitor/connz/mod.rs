@@ -16,7 +16,7 @@ use super::subsz::{SubDetail, window};
 use super::{ConnectionReport, Failure, Observer, SubscriptionReport};
 use crate::accounts::AccountId;
 use crate::links::report::LinkReport;
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::subject::Pattern;
 use crate::subject::overlap::Probe;
 

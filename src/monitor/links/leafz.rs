@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Connection, Subscriptions};
-use crate::links::spec::Kind;
 use crate::monitor::http::Request;
 use crate::monitor::json::{Json, finish, is_zero};
 use crate::monitor::proxies::Proxy;
 use crate::monitor::{Failure, Observer};
+use crate::options::links::spec::Kind;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -12,7 +12,7 @@ use super::subsz::SubDetail;
 use super::{Failure, Observer, SubscriptionReport};
 use crate::links::exchange::View;
 use crate::links::report::LinkReport;
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 
 /// What `/routez` and `/leafz` both say of a connection.
 #[derive(Serialize)]

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Connection, Subscriptions};
 use crate::access::spec::{self, PermissionsSpec};
-use crate::links::spec::Kind;
 use crate::monitor::http::Request;
 use crate::monitor::json::{Json, between, finish, is_zero};
 use crate::monitor::subsz::SubDetail;
 use crate::monitor::varz::uptime;
 use crate::monitor::{Failure, Observer};
+use crate::options::links::spec::Kind;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde_json::Number;
 
 use crate::identity::host_and_port;
-use crate::links::spec::{self, Kind, Patience, Url};
 use crate::monitor::json::is_zero;
 use crate::monitor::varz::seconds;
+use crate::options::links::spec::{self, Kind, Patience, Url};
 use crate::options::{Options, TlsOptions, WriteTimeout};
 
 #[derive(Serialize)]

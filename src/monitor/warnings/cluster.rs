@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{About, Finding, spelled, streams};
 use crate::jetstream::report::{ElectionReport, GroupReport};
-use crate::links::spec::{Kind, Remote};
 use crate::monitor::picture::{Picture, Purpose};
+use crate::options::links::spec::{Kind, Remote};
 
 const ELECTIONS_WINDOW: Duration = Duration::from_secs(600);
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use midge_conf::Data;
 
-use crate::links::spec::{Compression, Leaves, Level};
 use crate::options::error::Problem;
+use crate::options::links::spec::{Compression, Leaves, Level};
 use crate::options::reader::{Field, Key, key, set};
 
 /// One for each level.

@@ -6,9 +6,9 @@ use midge_conf::Position;
 
 use super::port::{Authorization, Listens, PortDraft, Shared, retries};
 use super::urls;
-use crate::links::spec::{GATEWAY_PORT, Gateways, RemoteGateway, Retries};
 use crate::options::Options;
 use crate::options::error::Problem;
+use crate::options::links::spec::{GATEWAY_PORT, Gateways, RemoteGateway, Retries};
 use crate::options::reader::{Field, Key, key, name, set};
 use crate::options::tls::{Side, read_dialling};
 use crate::protocol::Secret;

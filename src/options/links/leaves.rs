@@ -7,9 +7,9 @@ use midge_conf::Position;
 
 use super::port::{Listens, PortDraft, Shared};
 use super::{check_account, compression, remotes};
-use crate::links::spec::{Leaves, Remote};
 use crate::options::draft::Draft;
 use crate::options::error::{Problem, Report};
+use crate::options::links::spec::{Leaves, Remote};
 use crate::options::reader::{Field, Key, key, set, unless_zero};
 use crate::options::tls::Side;
 use crate::options::{Options, security};

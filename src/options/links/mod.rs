@@ -8,6 +8,7 @@ mod port;
 mod proxy;
 pub(super) mod reload;
 mod remotes;
+pub mod spec;
 #[cfg(test)]
 mod tests;
 
@@ -27,7 +28,7 @@ use super::reader::{Field, Key, key, set, unless_zero};
 use super::{Options, jetstream};
 use crate::access::spec::{Security, SystemAccount};
 use crate::accounts::{GLOBAL_NAME, SYSTEM_NAME};
-use crate::links::spec::{LinkOptions, Url};
+use crate::options::links::spec::{LinkOptions, Url};
 
 /// Of the top level.
 pub(super) const KEYS: &[Key<Draft>] = &[

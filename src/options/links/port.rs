@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use crate::access::spec::PermissionsSpec;
-use crate::links::spec::{Patience, Port};
 use crate::options::address::{self, Address};
 use crate::options::error::Problem;
+use crate::options::links::spec::{Patience, Port};
 use crate::options::reader::{Field, Key, key, name, set, unless_zero};
 use crate::options::tls::{Block, Side};
 use crate::options::{DEFAULT_HOST, Limits, Listen, TlsOptions, WriteTimeout, limits, security};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::links::spec::{Proxy, Url};
 use crate::options::error::Problem;
+use crate::options::links::spec::{Proxy, Url};
 use crate::options::reader::{Field, Key, key, set, unless_zero};
 use crate::protocol::Secret;
 

@@ -1,6 +1,6 @@
 //! What a reload may change of links, and what it has changed.
 
-use crate::links::spec::{Cluster, Gateways, Kind, Leaves, LinkOptions, Remote};
+use crate::options::links::spec::{Cluster, Gateways, Kind, Leaves, LinkOptions, Remote};
 
 /// Names each change that takes a restart.
 pub(in crate::options) fn refused(old: &LinkOptions, new: &LinkOptions) -> Vec<&'static str> {

@@ -9,8 +9,8 @@ use nkeys::{KeyPair, KeyPairType};
 
 use super::{compression, proxy, urls_by};
 use crate::accounts::GLOBAL_NAME;
-use crate::links::spec::{Compression, LEAF_PORT, Remote, Url};
 use crate::options::error::Problem;
+use crate::options::links::spec::{Compression, LEAF_PORT, Remote, Url};
 use crate::options::reader::{Field, Key, key, name, set, unless_zero};
 use crate::options::security::subject;
 use crate::options::tls::{Block, Side};

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::links::spec::{Cluster, Compression, Level, LinkOptions, Patience, Retries, Url};
+use crate::options::links::spec::{
+    Cluster, Compression, Level, LinkOptions, Patience, Retries, Url,
+};
 use crate::options::tests::{refusal, serve};
 use crate::options::{Listen, WriteTimeout};
 

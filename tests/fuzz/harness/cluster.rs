@@ -17,7 +17,7 @@ use super::script::{self, Script, Shape, period};
 use super::server::{Server, options};
 use super::wire::{Clock, Wire};
 use crate::links::exchange::Opening;
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 
 pub const VARIANT: usize = 9;
 const CALLS: &str = include_str!("../seeds/cluster");

@@ -11,7 +11,7 @@ use super::server::Server;
 use super::wire::Wire;
 use super::{api, jwt};
 use crate::links::exchange::{Opening, Purpose};
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::transport::s2::{self, Packer};
 
 const PLAIN: &str = r#"

@@ -12,7 +12,7 @@ use tracing::info;
 use super::log;
 use super::mix::{Mix, Outpost};
 use super::node::{Node, Outfit};
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 use crate::simulator::jetstream::Outcome;
 use crate::simulator::jetstream::store::Flushing;
 use crate::simulator::links::Tampering;

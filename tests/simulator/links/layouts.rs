@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::links::spec::Kind;
+use crate::options::links::spec::Kind;
 
 pub const COUNT: usize = LAYOUTS.len();
 
