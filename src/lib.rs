@@ -9,7 +9,6 @@ mod access;
 mod accounts;
 mod auth;
 mod client;
-mod errand;
 mod identity;
 mod jetstream;
 mod links;

@@ -39,7 +39,7 @@ use midge_shards::Instant;
 use crate::access::ResponseGrants;
 use crate::access::spec::ConnectionType;
 use crate::auth::exchange::{Grant, TlsFacts};
-pub use crate::errand::Errand;
+pub use crate::links::errand::Errand;
 use crate::mqtt::Device;
 use crate::protocol::{Connect, Credentials, Quoted, Traffic};
 use crate::routing::{Origin, Sid, SubscriptionId};

@@ -3,6 +3,7 @@
 //! Each kind has a [`party::Party`] for one connection, on whichever shard that is, and a registry
 //! in the [`topology`] for what the whole server must agree on.
 
+pub mod errand;
 pub mod exchange;
 pub mod gateway;
 mod holdings;

@@ -11,7 +11,7 @@ use midge_shards::{Instant, ShardId, SocketId};
 
 use super::Links;
 use crate::auth::exchange::{Peer, Request};
-use crate::errand::Errand;
+use crate::links::errand::Errand;
 use crate::links::exchange::{Mail, Memo, Order, TOPOLOGY, Undialled, View};
 use crate::links::route;
 use crate::links::topology::{Desk, Topology};

@@ -5,7 +5,7 @@ use midge_shards::SocketId;
 use tracing::{debug, error};
 
 use super::Links;
-use crate::errand::Errand;
+use crate::links::errand::Errand;
 use crate::links::party::Fault;
 use crate::links::wire::{Switch, Wire};
 use crate::options::links::spec::Kind;

@@ -15,7 +15,7 @@ use super::pulse::Pulse;
 use super::strays::Strays;
 use crate::accounts::AccountId;
 use crate::auth::exchange::TlsFacts;
-use crate::errand::Errand;
+use crate::links::errand::Errand;
 use crate::links::exchange::{Arrival, Opening, Purpose, Tally};
 use crate::links::party::Fault;
 use crate::options::Limits;

@@ -20,7 +20,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use midge_shards::Instant;
 
 use crate::auth::exchange::{Login, Peer, Request, TlsFacts};
-use crate::errand::Errand;
+use crate::links::errand::Errand;
 use crate::options::links::spec::{Compression, Patience};
 use crate::protocol::link::Dialect;
 use crate::transport::tls::{Handshake, HandshakeFirst, TlsOptions};

@@ -6,7 +6,7 @@ use tracing::error;
 
 use crate::accounts::AccountId;
 use crate::auth::exchange::Request;
-use crate::errand::Errand;
+use crate::links::errand::Errand;
 use crate::links::holdings::{Holdings, NETWORK_BYTES_MAX};
 use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::Quoted;
