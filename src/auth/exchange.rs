@@ -26,6 +26,16 @@ pub struct Peer {
     pub socket: SocketId,
 }
 
+/// What only the authority knows of an account.
+pub struct Dossier {
+    pub spec: AccountSpec,
+    /// For each of its imports, whether it works.
+    pub imports_work: Vec<bool>,
+    pub updated: jiff::Timestamp,
+    /// An account's JWT is public.
+    pub jwt: Option<String>,
+}
+
 /// From a shard, or from the threads of the system account.
 #[derive(Debug)]
 pub enum Request {

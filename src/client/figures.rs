@@ -17,7 +17,8 @@ use super::{Client, Clients, Closed, Dispatch};
 use crate::access::spec::Entrance;
 use crate::accounts::AccountId;
 use crate::auth::exchange::TlsFacts;
-use crate::monitor::{AccountFigures, ConnectionReport, Flow, SubscriptionReport};
+use crate::client::report::{AccountFigures, ConnectionReport, SubscriptionReport};
+use crate::links::report::Flow;
 use crate::protocol::Traffic;
 use crate::routing::{Listed, Router};
 

@@ -5,7 +5,8 @@ use super::figures::SLOTS_PER_SLICE;
 use super::unheard::UnheardReport;
 use super::{Client, Clients};
 use crate::accounts::AccountId;
-use crate::monitor::{ConnectionReport, Flow};
+use crate::client::report::ConnectionReport;
+use crate::links::report::Flow;
 
 /// What one slice of the clients gives, and the number of the next.
 type Slice<T> = (Vec<T>, Option<usize>);

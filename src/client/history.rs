@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 
-use crate::monitor::{ConnectionReport, End, SubscriptionReport};
+use crate::client::report::{ConnectionReport, End, SubscriptionReport};
 
 /// What is kept of one connection's subscriptions, of which it may have had millions.
 const SUBSCRIPTION_BYTES_MAX: usize = 8 * 1024;

@@ -18,6 +18,7 @@ mod kick;
 mod lame_duck;
 mod linking;
 mod proxied;
+pub mod report;
 mod seat;
 mod securing;
 mod session;

@@ -1,6 +1,7 @@
 //! What monitoring is told of a link.
 
 use std::net::SocketAddr;
+use std::ops::{AddAssign, Neg};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,5 +50,36 @@ pub struct LinkReport {
 impl LinkReport {
     pub fn last_active(&self, now: Timestamp) -> Timestamp {
         now.checked_sub(self.idle).unwrap_or(now).max(self.started)
+    }
+}
+
+/// Messages to and from the server.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Flow {
+    pub inbound: Traffic,
+    pub outbound: Traffic,
+}
+
+/// The sums wrap, since a part may be a correction that is less than zero.
+impl AddAssign for Flow {
+    fn add_assign(&mut self, more: Self) {
+        let add = |total: &mut Traffic, more: Traffic| {
+            total.msgs = total.msgs.wrapping_add(more.msgs);
+            total.bytes = total.bytes.wrapping_add(more.bytes);
+        };
+        add(&mut self.inbound, more.inbound);
+        add(&mut self.outbound, more.outbound);
+    }
+}
+
+impl Neg for Flow {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        let negate = |Traffic { msgs, bytes }| Traffic {
+            msgs: msgs.wrapping_neg(),
+            bytes: bytes.wrapping_neg(),
+        };
+        Self { inbound: negate(self.inbound), outbound: negate(self.outbound) }
     }
 }

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::json::{Json, claims, finish, is_zero};
 use super::subsz::SublistStats;
-use super::{Dossier, Failure, Observer};
+use super::{Failure, Observer};
 use crate::accounts::spec::{
     Access, Destination, Export, Import, Kind, Latency, LocalSubject, ResponseType, Sampling,
 };
+use crate::auth::exchange::Dossier;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::http::Request;
-use super::{AccountFigures, Failure, Flow, Observer};
+use super::{Failure, Observer};
 use crate::accounts::{Account, AccountId};
+use crate::client::report::AccountFigures;
+use crate::links::report::Flow;
 use crate::options::links::spec::Kind;
 use crate::protocol::Traffic;
 

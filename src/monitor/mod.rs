@@ -25,7 +25,6 @@ mod picture;
 mod port;
 mod proxies;
 mod raftz;
-mod report;
 mod routes;
 mod shardz;
 mod subsz;
@@ -54,7 +53,6 @@ pub use links::routez::RoutezOptions;
 pub use observer::{Current, Failure, Observer, PATIENCE, Site, Visit};
 use port::{Bounds, Port};
 pub use raftz::RaftzOptions;
-pub use report::*;
 pub use subsz::SubszOptions;
 
 /// Serves until it is dropped.

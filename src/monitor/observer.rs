@@ -13,9 +13,9 @@ use jiff::Timestamp;
 
 use super::page::Reel;
 use super::usage::{Meter, Usage};
-use super::{Dossier, ShardReport};
-use crate::auth::exchange::Policy;
+use crate::auth::exchange::{Dossier, Policy};
 use crate::client::Dispatch;
+use crate::client::report::ShardReport;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
 use crate::transport::tls::ocsp::Ocsp;

@@ -8,9 +8,10 @@ use jiff::Timestamp;
 
 use super::descriptors::Descriptors;
 use super::usage::Usage;
-use super::{ConnectionReport, Current, Failure, Observer, ShardReport};
+use super::{Current, Failure, Observer};
 use crate::accounts::AccountId;
 use crate::client::UnheardReport;
+use crate::client::report::{ConnectionReport, ShardReport};
 use crate::jetstream::report::{
     ConsumerInfo, Depth, GroupReport, Query, Report, StreamInfo, StreamReport,
 };

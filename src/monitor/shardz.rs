@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::json::{Json, finish};
-use super::{Failure, Observer, ShardReport};
+use super::{Failure, Observer};
+use crate::client::report::ShardReport;
 use crate::jetstream::report::{Depth, Query, StreamReport};
 use crate::options::links::spec::Kind;
 

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::http::Request;
 use super::json::{Json, finish, is_zero};
-use super::{AccountFigures, Failure, Observer, SubscriptionReport};
+use super::{Failure, Observer};
 use crate::accounts::{AccountId, Accounts};
+use crate::client::report::{AccountFigures, SubscriptionReport};
 use crate::subject::is_literal;
 use crate::subject::overlap::Probe;
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::auth::exchange::Policy;
+use crate::client::report::{Counters, ShardReport};
 use crate::identity::Identity;
 use crate::links::exchange::Tally;
 use crate::options::Options;

@@ -12,9 +12,9 @@ use tracing::info;
 use super::{StartError, entropy};
 use crate::auth::exchange::Policy;
 use crate::client::Errand;
+use crate::client::report::ShardReport;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
-use crate::monitor::ShardReport;
 use crate::shard::{self, Allotment, Command, Driver, Mailbox};
 
 /// The ways to reach shards that have yet to start. Their helpers need them first.

@@ -15,10 +15,11 @@ use super::disk::Direct;
 use super::{Edge, Shard, Step, Word, turn};
 use crate::auth::exchange::Policy;
 use crate::client::Errand;
+use crate::client::report::ShardReport;
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Cluster, JetStream, Share};
-use crate::monitor::{ShardReport, Visit};
+use crate::monitor::Visit;
 use crate::routing::Crossing;
 
 /// At the least, between two trims of the pools. A shard that sleeps is not woken for one.

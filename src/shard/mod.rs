@@ -15,12 +15,12 @@ use midge_shards::mesh::{Batch, Port, Sizing};
 use midge_shards::{Completions, Instant, ShardId, Sockets};
 
 use crate::auth::exchange::{Letter, Order, Policy};
+use crate::client::report::{Counters, ShardReport};
 use crate::client::{Arrival, Clients, Dispatch, Errand};
 use crate::identity::Identity;
 use crate::jetstream::report::{Query, Report};
 use crate::jetstream::{Inlet, JetStream, Signal};
 use crate::links::exchange as links;
-use crate::monitor::{Counters, ShardReport};
 use crate::mqtt_store::Store;
 use crate::options::Limits;
 use crate::routing::{Cause, Crossing, Notice, Origin};

@@ -9,7 +9,7 @@ use super::model::{self, Violation};
 use super::network::{Clock, Host};
 use super::shards::Shards;
 use crate::auth::exchange::Policy;
-use crate::monitor::Counters;
+use crate::client::report::Counters;
 use crate::options::Options;
 use crate::shard::{Shard, Step};
 

@@ -13,7 +13,7 @@ use crate::access::spec::Security;
 use crate::accounts::allowance::AccountLimits;
 use crate::accounts::spec::AccountSpec;
 use crate::accounts::{AccountId, Accounts, GLOBAL_NAME, Ledger};
-use crate::monitor::Dossier;
+use crate::auth::exchange::Dossier;
 use crate::options::Options;
 use crate::options::jetstream::settings::Settings;
 

@@ -10,8 +10,7 @@ use tracing::warn;
 
 use super::archive::Stored;
 use super::hashes::Hashed;
-use crate::auth::exchange::{Letter, Request};
-use crate::monitor::Dossier;
+use crate::auth::exchange::{Dossier, Letter, Request};
 use crate::options::Options;
 
 /// Messages that arrive while this much waits are dropped, and their senders time out.

@@ -4,8 +4,7 @@ use midge_shards::SocketId;
 
 use super::{Links, Member};
 use crate::accounts::AccountId;
-use crate::links::report::LinkReport;
-use crate::monitor::Flow;
+use crate::links::report::{Flow, LinkReport};
 use crate::options::links::spec::Kind;
 use crate::routing::Router;
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
-use crate::monitor::ConnectionReport;
+use crate::client::report::ConnectionReport;
 use crate::monitor::json::{between, host, is_zero, round_trip};
 use crate::monitor::proxies::Proxy;
 use crate::monitor::subsz::SubDetail;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::State;
-use crate::monitor::ConnectionReport;
+use crate::client::report::ConnectionReport;
 use crate::monitor::json::between;
 
 pub enum Order {

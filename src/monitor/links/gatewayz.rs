@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Subscriptions;
 use crate::accounts::Accounts;
+use crate::client::report::{ConnectionReport, SubscriptionReport};
 use crate::monitor::http::Request;
 use crate::monitor::json::{Json, finish, is_zero};
 use crate::monitor::subsz::SubDetail;
-use crate::monitor::{ConnInfo, ConnectionReport, Failure, Observer, SubscriptionReport};
+use crate::monitor::{ConnInfo, Failure, Observer};
 use crate::options::links::spec::{Kind, Url};
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::json::{host, round_trip};
 use super::subsz::SubDetail;
-use super::{Failure, Observer, SubscriptionReport};
+use super::{Failure, Observer};
+use crate::client::report::SubscriptionReport;
 use crate::links::exchange::View;
 use crate::links::report::LinkReport;
 use crate::options::links::spec::Kind;

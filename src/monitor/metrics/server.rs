@@ -1,9 +1,10 @@
 //! The figures of the process, the server, its shards and its accounts.
 
 use super::text::{Text, labels};
+use crate::client::report::Counters;
 use crate::identity::{MIDGE_VERSION, NATS_VERSION};
+use crate::monitor::AccountStat;
 use crate::monitor::picture::Picture;
-use crate::monitor::{AccountStat, Counters};
 
 pub fn write(text: &mut Text, picture: &Picture) {
     let identity = &picture.current.identity;

@@ -5,10 +5,11 @@ use std::net::SocketAddr;
 use serde::Serialize;
 
 use super::rates::Rates;
+use crate::client::report::ConnectionReport;
 use crate::identity::MIDGE_VERSION;
+use crate::links::report::Flow;
 use crate::monitor::picture::{Picture, client_name, kind_name, peer_name};
 use crate::monitor::warnings::{self, Verdict};
-use crate::monitor::{ConnectionReport, Flow};
 
 /// Of each table.
 const ROWS_MAX: usize = 8;

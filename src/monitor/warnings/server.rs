@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{About, Finding, Subject, counted};
-use crate::monitor::ShardReport;
+use crate::client::report::ShardReport;
 use crate::monitor::descriptors::Descriptors;
 use crate::monitor::picture::{Picture, client_name, kind_name, lag_bytes, peer_name};
 

@@ -23,9 +23,8 @@ use super::outbox::{Action, Outbox};
 use super::peers::Peers;
 use super::sync::StoreSync;
 use super::verdict::{Ground, Halt, Need, Refusal, Terms, Who, quoted};
-use crate::auth::exchange::{Denial, Door, Grant, Order, Peer, Policy, Request};
+use crate::auth::exchange::{Denial, Door, Dossier, Grant, Order, Peer, Policy, Request};
 use crate::identity::Identity;
-use crate::monitor::Dossier;
 use crate::options::Options;
 use crate::protocol::ClientInfo;
 

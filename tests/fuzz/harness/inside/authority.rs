@@ -12,10 +12,9 @@ use super::court::{Court, Staff};
 use super::hashes::Hashed;
 use super::outbox::Action;
 use crate::access::jwt::AccountClaims;
-use crate::auth::exchange::{Order, Policy, Request};
+use crate::auth::exchange::{Dossier, Order, Policy, Request};
 use crate::fuzz::Clock;
 use crate::identity::Identity;
-use crate::monitor::Dossier;
 use crate::options::Options;
 
 pub struct Authority {

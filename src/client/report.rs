@@ -1,7 +1,7 @@
 //! What a shard says about itself when asked.
 
 use std::net::SocketAddr;
-use std::ops::{AddAssign, Neg};
+use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +9,8 @@ use jiff::Timestamp;
 use midge_shards::Histogram;
 
 use crate::accounts::AccountId;
-use crate::accounts::spec::AccountSpec;
 use crate::auth::exchange::{Grant, TlsFacts};
-use crate::links::report::LinkReport;
+use crate::links::report::{Flow, LinkReport};
 use crate::protocol::Traffic;
 
 /// One shard's state. It reflects every operation that was handled before it was asked for.
@@ -113,13 +112,6 @@ pub struct SubscriptionReport {
     pub max: Option<u64>,
 }
 
-/// Messages to and from the server.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Flow {
-    pub inbound: Traffic,
-    pub outbound: Traffic,
-}
-
 /// Some of an account's figures. All but `connections` run from the start.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AccountFigures {
@@ -130,16 +122,6 @@ pub struct AccountFigures {
     pub clients: Flow,
     /// By [`Kind`](crate::options::links::spec::Kind).
     pub links: [Flow; 3],
-}
-
-/// What only the authority knows of an account.
-pub struct Dossier {
-    pub spec: AccountSpec,
-    /// For each of its imports, whether it works.
-    pub imports_work: Vec<bool>,
-    pub updated: Timestamp,
-    /// An account's JWT is public.
-    pub jwt: Option<String>,
 }
 
 impl ConnectionReport {
@@ -171,30 +153,6 @@ impl ConnectionReport {
             grant: link.grant.clone(),
             end: None,
         }
-    }
-}
-
-/// The sums wrap, since a part may be a correction that is less than zero.
-impl AddAssign for Flow {
-    fn add_assign(&mut self, more: Self) {
-        let add = |total: &mut Traffic, more: Traffic| {
-            total.msgs = total.msgs.wrapping_add(more.msgs);
-            total.bytes = total.bytes.wrapping_add(more.bytes);
-        };
-        add(&mut self.inbound, more.inbound);
-        add(&mut self.outbound, more.outbound);
-    }
-}
-
-impl Neg for Flow {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        let negate = |Traffic { msgs, bytes }| Traffic {
-            msgs: msgs.wrapping_neg(),
-            bytes: bytes.wrapping_neg(),
-        };
-        Self { inbound: negate(self.inbound), outbound: negate(self.outbound) }
     }
 }
 
