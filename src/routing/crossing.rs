@@ -4,6 +4,7 @@
 //! Fixed fields go in typed lists and the bytes they describe in arenas, so a reused batch takes
 //! small messages without allocating.
 
+use std::any::Any;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,7 +15,6 @@ use super::far::{Source, Tier};
 use super::{Origin, Role};
 use crate::accounts::AccountId;
 use crate::jetstream::Memo;
-use crate::links::exchange::Mail;
 use crate::protocol::Message;
 use crate::subject::Pattern;
 use crate::trace::Leg;
@@ -46,6 +46,9 @@ pub struct Crossing {
     pub(super) is_awaited: bool,
     weight: usize,
 }
+
+/// What one shard's links say to another's. Routing lies below them, and does not look inside.
+pub type Mail = Box<dyn Any + Send>;
 
 /// A gateway, and its round trip unless it has left.
 type Rank = (Box<[u8]>, Option<Duration>);

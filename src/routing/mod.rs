@@ -23,7 +23,7 @@ use crate::mqtt::Terms;
 use crate::protocol::{Message, Stencil};
 use crate::subject::{EntryId, Matches, Pattern, SubjectIndex};
 use crossing::Change;
-pub use crossing::{Crossing, Notice};
+pub use crossing::{Crossing, Mail, Notice};
 pub use far::{Advert, Cause, Consignment, Far, Part, Passage, Profile, Role, Telling};
 use far::{Audience, Linkage, Place, Source};
 use interest::{Interest, Members};

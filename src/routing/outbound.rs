@@ -6,14 +6,14 @@ use midge_shards::ShardId;
 use midge_shards::mesh::Port;
 
 use super::crossing::{
-    Audience, Change, Notice, Provenance, Purpose, Refusals, Setback, list_group, listed_groups,
+    Audience, Change, Mail, Notice, Provenance, Purpose, Refusals, Setback, list_group,
+    listed_groups,
 };
 use super::far::Tier;
 use super::{Consignment, Crossing, Origin};
 use crate::accounts::AccountId;
 use crate::auth::exchange::Peer;
 use crate::jetstream::Memo;
-use crate::links::exchange::Mail;
 use crate::protocol::Message;
 use crate::trace::Leg;
 

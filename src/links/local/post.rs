@@ -16,7 +16,7 @@ use crate::links::exchange::{Mail, Memo, Order, TOPOLOGY, Undialled, View};
 use crate::links::route;
 use crate::links::topology::{Desk, Topology};
 use crate::options::links::spec::Kind;
-use crate::routing::Router;
+use crate::routing::{self, Router};
 
 /// Between two requests for the same lane. Its dial and its handshake are over by then.
 const LANE_PAUSE: Duration = Duration::from_secs(15);
@@ -52,9 +52,9 @@ impl Post {
 }
 
 impl Links {
-    pub fn take_mail(&mut self, mail: impl Iterator<Item = Mail>) {
+    pub fn take_mail(&mut self, mail: impl Iterator<Item = routing::Mail>) {
         for mail in mail {
-            match mail {
+            match *mail.downcast().expect("only links send any") {
                 Mail::Memo(memo) => self.world.memos.push(memo),
                 Mail::Order(socket, order) => self.post.orders.push((socket, order)),
                 Mail::View(view) => (self.world.view, self.post.has_new_view) = (view, true),
@@ -101,7 +101,7 @@ impl Links {
             if to.shard == self.common.shard {
                 self.post.orders.push((to.socket, order));
             } else {
-                router.outbound.send_mail(to.shard, Mail::Order(to.socket, order));
+                router.outbound.send_mail(to.shard, Box::new(Mail::Order(to.socket, order)));
             }
         }
         let before = mem::take(&mut self.post.has_new_view)
@@ -138,7 +138,8 @@ impl Links {
         }
         let Some(topology) = &mut post.topology else {
             let memos = world.memos.drain(..);
-            return memos.for_each(|memo| router.outbound.send_mail(TOPOLOGY, Mail::Memo(memo)));
+            return memos
+                .for_each(|memo| router.outbound.send_mail(TOPOLOGY, Box::new(Mail::Memo(memo))));
         };
         let (mut orders, mut dials, before) = (Vec::new(), Vec::new(), world.view.clone());
         let desk = &mut Desk { world, orders: &mut orders, dials: &mut dials };
@@ -149,7 +150,7 @@ impl Links {
         if !view.is(&before) {
             post.has_new_view = true;
             for shard in router.outbound.port.peer_ids() {
-                router.outbound.send_mail(shard, Mail::View(view.clone()));
+                router.outbound.send_mail(shard, Box::new(Mail::View(view.clone())));
             }
         }
         if !Arc::ptr_eq(&view.mesh, &before.mesh) {
