@@ -50,7 +50,6 @@ struct State {
     /// For each kind of operation.
     failure_rates: [f64; 4],
     fails_next: [bool; 4],
-    failing_point: Option<u64>,
     locks: BTreeMap<PathBuf, Arc<()>>,
     /// Apart, so that trying a crash does not change the run.
     crashes: Rng,
@@ -79,7 +78,6 @@ impl Simulated {
             ticks: 0,
             failure_rates: [0.0; 4],
             fails_next: [false; 4],
-            failing_point: None,
             locks: BTreeMap::new(),
         })))
     }
@@ -93,7 +91,6 @@ impl Simulated {
         state.ticks = state.ticks.max(due);
         let kind = steps[0] as usize;
         let fails = std::mem::take(&mut state.fails_next[kind])
-            || state.failing_point == Some(state.volume.points)
             || state.volume.random.f64() < state.failure_rates[kind];
         effect(&mut state.volume, if fails { Fate::Fails } else { Fate::Succeeds });
         state.volume.points += 1;
@@ -158,11 +155,6 @@ impl Simulated {
     /// The next such operation to end fails with `EIO`.
     pub fn fail_next(&self, operation: Operation) {
         self.0.borrow_mut().fails_next[operation as usize] = true;
-    }
-
-    /// So does the operation that ends when [`Simulated::points`] is `point`.
-    pub fn fail_at(&self, point: u64) {
-        self.0.borrow_mut().failing_point = Some(point);
     }
 
     /// So does this share of such operations, from 0 to 1.
