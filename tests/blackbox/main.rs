@@ -9,6 +9,7 @@ mod embedding;
 mod endpoints;
 mod insight;
 mod jetstream;
+mod layers;
 mod links;
 mod monitoring;
 mod mqtt;

@@ -26,7 +26,7 @@ use crate::transport::State;
 /// What noting one delivery counts as, against the publisher's share of a turn.
 const NOTE_WORK: u64 = 512;
 
-/// As in [`Fabric`](crate::accounts::Fabric).
+/// As in [`Fabric`](crate::switch::Fabric).
 #[derive(Clone, Copy)]
 pub enum Routing {
     Route,
