@@ -48,6 +48,8 @@ pub(crate) struct Cache {
     root: Root,
     capacity: usize,
     bytes: usize,
+    /// What has been written since a reader last went from one run to another.
+    unheeded: usize,
     runs: HashMap<Key, Arc<Run>>,
     /// The oldest go first. Sparing those that have been used would evict what was read ahead.
     ages: VecDeque<Key>,
@@ -73,6 +75,7 @@ impl Cache {
             root,
             capacity,
             bytes: 0,
+            unheeded: 0,
             runs: HashMap::new(),
             ages: VecDeque::new(),
             current: None,
@@ -105,6 +108,7 @@ impl Cache {
     }
 
     fn enter(&mut self, stream: StreamKey, shelf: &Shelf, seq: u64) -> Option<Arc<Run>> {
+        self.unheeded = 0;
         let place = shelf.block_of(seq)?;
         let block = &shelf.blocks[place].file;
         let run = block.run_of(seq)?;
@@ -237,6 +241,7 @@ impl Cache {
 
     pub fn keep(&mut self, built: Built) {
         for (place, run) in built.runs.into_iter().enumerate() {
+            self.unheeded = self.unheeded.saturating_add(run.memory());
             self.insert((built.file.id.name.number, place), run);
         }
     }
@@ -280,8 +285,11 @@ impl Cache {
         }
     }
 
+    /// While nobody reads, it keeps only enough of what is written for a reader who is just behind.
     fn evict(&mut self) {
-        while self.bytes > self.capacity
+        let unheeded_max = self.capacity / 4;
+        let capacity = if self.unheeded > unheeded_max { unheeded_max } else { self.capacity };
+        while self.bytes > capacity
             && let Some(key) = self.ages.pop_front()
         {
             self.bytes -= self.runs.remove(&key).map_or(0, |run| run.memory());

@@ -74,6 +74,23 @@ fn a_purge_or_a_deletion_gives_back_every_block() {
 }
 
 #[test]
+fn what_is_written_fills_the_cache_only_while_somebody_reads() {
+    let cached = [false, true].map(|reads| {
+        let mut rig = Rig::new(2);
+        let stream = rig.stream();
+        for round in 0..200 {
+            rig.fill(stream, 10);
+            rig.rest();
+            if reads {
+                rig.read(stream, 1 + round * 5).unwrap();
+            }
+        }
+        rig.shards[0].cached_bytes()
+    });
+    assert!(cached[0] <= CACHE_BYTES / 2 && cached[1] > CACHE_BYTES / 2, "{cached:?}");
+}
+
+#[test]
 fn the_cache_keeps_nothing_of_what_a_limit_has_removed() {
     let mut rig = Rig::new(2);
     let limits = Limits { max_messages: Some(20), ..Limits::default() };
