@@ -4,8 +4,10 @@
 //! of a server, and for every server.
 
 use std::io::Write;
+use std::mem;
 use std::ops::Range;
 
+use bytes::Bytes;
 use midge_raft::{Address, ServerId};
 use midge_shards::ShardId;
 
@@ -14,7 +16,7 @@ use super::server_id;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Policy;
 use crate::jetstream::{Host, Inlet, Want, Watch};
-use crate::protocol::Message;
+use crate::protocol::{Message, SHARED_BODY_MIN};
 
 pub const PREFIX: &[u8] = b"$MRG.";
 /// The part of the cluster's inlet that no server has.
@@ -88,9 +90,13 @@ impl Post {
         let mut pieces = whole[bytes].chunks(self.piece_len).zip(offsets);
         pieces.all(|(data, offset)| {
             self.body.clear();
+            self.body.reserve(HEAD_LEN + data.len());
             Frame { kind, from, shard, whole_len, offset, data }.encode(&mut self.body);
-            let message =
-                Message { subject: &self.subject, body: &self.body, ..Message::default() };
+            // Routing would copy a large one, for the link to keep.
+            let is_large = self.body.len() >= SHARED_BODY_MIN;
+            let owner = is_large.then(|| Bytes::from(mem::take(&mut self.body)));
+            let (body, owner) = (owner.as_deref().unwrap_or(&self.body), owner.as_ref());
+            let message = Message { subject: &self.subject, body, owner, ..Message::default() };
             host.carry(inlet, account, &message)
         })
     }
