@@ -1,4 +1,4 @@
-//! Which CPU each shard runs on.
+//! Which CPU each shard runs on, and how other threads make way for it there.
 
 use std::{io, thread};
 
@@ -7,6 +7,9 @@ use libc::c_ulong;
 const WORD_BITS: usize = c_ulong::BITS as usize;
 /// Far more than any kernel is built for. It only bounds the size of a mask.
 const CPUS_MAX: usize = 1 << 20;
+const HELPER_NICENESS: i32 = 5;
+/// Just above the longest that Linux gives by default.
+const HELPER_SLICE_NANOS: u64 = 4_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CpuError {
@@ -38,6 +41,25 @@ pub fn confine_current_thread(cpus: &[usize]) -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// For a thread whose work may be long, and can wait. It gets the smaller share of a CPU that a shard
+/// wants too. From Linux 6.12 a shard that wakes also takes the CPU at once, as its slice is the shorter.
+pub fn give_way_to_shards() {
+    // SAFETY: It takes no pointer. On Linux it affects this thread alone, and returns its new niceness.
+    let niceness = unsafe { libc::nice(HELPER_NICENESS) };
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: 0,
+        sched_flags: libc::SCHED_FLAG_KEEP_POLICY as u64,
+        sched_nice: niceness,
+        sched_priority: 0,
+        sched_runtime: HELPER_SLICE_NANOS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: The kernel reads `size` bytes of it. If this fails a shard only waits longer.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }
 
 fn assign(

@@ -68,7 +68,10 @@ impl Monitor {
 
     fn start_within(bounds: Bounds, listener: TcpListener, server: Observer) -> io::Result<Self> {
         let (port, stop) = Port::new(listener, server, bounds)?;
-        let thread = thread::Builder::new().name("monitor".into()).spawn(|| port.serve())?;
+        let thread = thread::Builder::new().name("monitor".into()).spawn(|| {
+            midge_shards::cpus::give_way_to_shards();
+            port.serve();
+        })?;
         Ok(Self { stop, thread: Some(thread) })
     }
 }

@@ -5,14 +5,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender};
-use midge_shards::Instant;
+use midge_shards::{Instant, cpus};
 
 use super::revocation::Examiner;
 use crate::transport::Shake;
 
 const THREADS_MAX: usize = 4;
-/// They share CPUs with the shards, and must lose to them when there is a flood.
-const NICENESS: i32 = 5;
 
 /// Its threads end once every [`Handshakes::queue`] has been dropped too.
 pub struct Handshakes {
@@ -28,8 +26,7 @@ impl Handshakes {
         let start = |_| {
             let (shakes, examiner) = (shakes.clone(), examiner.clone());
             thread::Builder::new().name("handshakes".into()).spawn(move || {
-                // On Linux it affects this thread alone.
-                let _ = rustix::process::nice(NICENESS);
+                cpus::give_way_to_shards();
                 for shake in shakes.iter().filter(|shake| shake.deadline > Instant::now()) {
                     examiner.take(shake);
                 }

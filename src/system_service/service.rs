@@ -38,7 +38,10 @@ impl Service {
         let mut service = Self { desk, threads: Vec::new() };
         for (lane, name) in Lane::ALL {
             let (desk, responder) = (service.desk.clone(), responder.clone());
-            let serve = move || serve(&desk, lane, &responder);
+            let serve = move || {
+                midge_shards::cpus::give_way_to_shards();
+                serve(&desk, lane, &responder);
+            };
             service.threads.push(thread::Builder::new().name(name.into()).spawn(serve)?);
         }
         Ok(service)
