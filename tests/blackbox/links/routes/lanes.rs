@@ -16,6 +16,26 @@ fn lanes(node: &Node) -> Vec<u64> {
     own.map(|route| route["out_msgs"].as_u64().unwrap()).collect()
 }
 
+/// The ids of its other connections. The servers' own messages can bring lanes at any time.
+fn mains(routez: &Value) -> Vec<&Value> {
+    let routes = routez["routes"].as_array().unwrap().iter();
+    routes.filter(|route| route["is_lane"] != true).map(|route| &route["rid"]).collect()
+}
+
+/// Servers whose every message is worth a lane.
+fn eager<const COUNT: usize>() -> [Node; COUNT] {
+    let mut plan = plan("lanes: 1");
+    let nodes = [(); COUNT].map(|()| {
+        let node = plan.clone().start(MIDGE);
+        plan = plan.clone().to(&node.port);
+        node
+    });
+    for node in &nodes {
+        node.expect_page("/routez", |page| mains(page).len() == 4 * (COUNT - 1));
+    }
+    nodes
+}
+
 /// Publishes in bursts, each after the PONG for the one before, and expects them in that order.
 #[track_caller]
 fn take_turns(writers: &mut [Connection], reader: &mut Connection) {
@@ -52,7 +72,9 @@ fn busy_shards_take_lanes_both_ways_and_keep_every_order() {
         let first = plan.clone().launch(certified(MIDGE, &certificate), Port::reserve());
         let second = plan.to(format!("u:p@{}", first.port));
         let nodes = [first, second.launch(certified(MIDGE, &certificate), Port::reserve())];
-        nodes.iter().for_each(|node| drop(node.expect_routes(count)));
+        for node in &nodes {
+            node.expect_page("/routez", |page| mains(page).len() == count);
+        }
         for from in [0, 1] {
             let mut reader = nodes[1 - from].client();
             reader.send("SUB data 1\r\n");
@@ -66,7 +88,7 @@ fn busy_shards_take_lanes_both_ways_and_keep_every_order() {
 #[test]
 fn a_queue_group_behind_lanes_gets_each_message_once_and_by_weight() {
     const COUNT: usize = 1000;
-    let nodes = trio([MIDGE; 3], plan("lanes: 1"));
+    let nodes = eager::<3>();
     let mut writers = nodes[0].clients::<WRITERS>();
     let [mut one, mut four] = [&nodes[1], &nodes[2]].map(|node| node.client());
     one.send("SUB jobs q 1\r\n");
@@ -104,7 +126,7 @@ fn lanes_go_with_their_route_and_a_reload_turns_them_on_and_off() {
     let before = first.of_routes("rid");
     first.reload("lanes: 1");
     first.expect_page("/routez", |page| {
-        page["num_routes"] == 4 && of_routes(page, "rid").iter().all(|it| !before.contains(it))
+        mains(page).len() == 4 && mains(page).iter().all(|it| !before.contains(it))
     });
     let mut reader = second.client();
     reader.send("SUB data 1\r\n");
@@ -122,7 +144,7 @@ fn lanes_go_with_their_route_and_a_reload_turns_them_on_and_off() {
 #[test]
 fn a_server_that_stops_loses_nothing_that_its_lanes_hold() {
     const COUNT: usize = 200;
-    let [mut first, second] = pair([MIDGE; 2], [plan("lanes: 1"), plan("lanes: 1")], 4);
+    let [mut first, second] = eager();
     let mut reader = second.client();
     reader.send("SUB data 1\r\n");
     for writer in &mut open_lanes(&first, &mut reader) {
