@@ -18,6 +18,7 @@ use crate::options::Options;
 use crate::server::{LameDuck, Server};
 
 pub fn serve(program: &str, options: Options) -> ExitCode {
+    heap::keep_some();
     let signals = Signals::block();
     let log = match Log::install(&options.log) {
         Ok(log) => log,
