@@ -23,6 +23,8 @@ const STOP: Token = Token(usize::MAX - 2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long a client may hold a descriptor that another is waiting for.
 const GRACE: Duration = Duration::from_secs(1);
+/// Many kernels let no shard have the CPU until a write is over.
+const WRITE_MAX: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -234,8 +236,8 @@ impl Connection {
 
     fn write(&mut self) -> io::Result<()> {
         self.wire.take_answer(&mut self.session);
-        if !self.wire.output().is_empty() {
-            match self.stream.write(self.wire.output()) {
+        if let output @ [_, ..] = self.wire.output() {
+            match self.stream.write(&output[..output.len().min(WRITE_MAX)]) {
                 Ok(count) if self.wire.sent(count) => self.since = Instant::now(),
                 Ok(_) => {}
                 Err(error) if is_transient(&error) => {}

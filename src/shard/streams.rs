@@ -21,7 +21,7 @@ use crate::routing::{Origin, Owner, Subscriber, SubscriptionId};
 use crate::subject::{Pattern, is_word};
 
 /// The output that deliveries may cause in a turn, before the clients get theirs.
-const TURN_BYTES: u64 = 256 * 1024;
+const TURN_BYTES: u64 = 128 * 1024;
 /// What they may cause even if the clients have just used up the credit again. Otherwise a flood
 /// between two shards would starve every consumer.
 const TURN_BYTES_MIN: u64 = 32 * 1024;

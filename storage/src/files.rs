@@ -17,7 +17,7 @@ pub(crate) const EXISTING: Open = Open { create: false, direct: true };
 const NEW: Open = Open { create: true, direct: true };
 
 /// One write, and one slice of a job.
-const CHUNK_BYTES: usize = 512 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 /// The most of a file that is read after a chunk of nothing but zeroes.
 const HOLE_MAX: u64 = 256 << 20;
 
