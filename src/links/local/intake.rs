@@ -41,6 +41,7 @@ pub fn take_input(
 ) {
     let (links, router) = host.parts();
     let Some((_, mut wire, _)) = links.open(socket) else { return };
+    wire.note_life();
     let connection = &mut *wire.connection;
     if connection.link.input_ended.is_some() {
         return;

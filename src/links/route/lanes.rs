@@ -3,14 +3,21 @@
 //! A lane carries messages one way, from the shard that dialled it. The other end reads a run only
 //! when the main connection has cued it, and says when that has ended. Runs on a lane that has gone
 //! count as ended, since their messages are lost as they would be with any connection.
+//!
+//! To its sender, a connection that waits for another would look frozen, and be cut off once it was
+//! full. So it says that it is alive, and its sender goes on holding the publishers back.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::Order;
 use crate::auth::exchange::Peer;
 use crate::links::party::{Context, Fault, Outcome};
 use crate::links::wire::Wire;
 use crate::protocol::link::{Cue, RUNS_AHEAD_MAX};
+
+/// Well within the time after which a peer that takes nothing counts as frozen.
+const REASSURANCE: Duration = Duration::from_millis(250);
 
 /// What one of a route's connections is for.
 pub enum Duty {
@@ -105,13 +112,13 @@ impl Duty {
             {
                 if main.ended < count {
                     main.awaited = Some(count);
-                    cx.wire.pause();
+                    wait(cx);
                 }
             }
             (Cue::Begin, Self::Receiving(lane)) if !lane.is_in_run => {
                 lane.is_in_run = true;
                 if lane.permits == 0 {
-                    cx.wire.pause();
+                    wait(cx);
                 }
             }
             (Cue::End, Self::Receiving(lane)) if lane.is_in_run && lane.permits > 0 => {
@@ -121,6 +128,19 @@ impl Duty {
             _ => return Err(Fault::violation(format!("{} came out of turn", cue.line().trim()))),
         }
         Ok(())
+    }
+
+    /// It has had to wait since the alarm last rang.
+    pub fn alarm(&self, cx: &mut Context) {
+        cx.wire.reassure();
+        let still_waits = match self {
+            Self::Main(main) => main.awaited.is_some(),
+            Self::Receiving(lane) => lane.is_in_run && lane.permits == 0,
+            Self::Whole | Self::Sending { .. } => false,
+        };
+        if still_waits {
+            wait(cx);
+        }
     }
 
     /// A main connection whose peer had no lanes at its handshake is given none to cue, and ignores them.
@@ -134,6 +154,8 @@ impl Duty {
             }
             (Order::Ended(link), Self::Main(main)) => {
                 main.running.iter_mut().find_map(|run| run.take_if(|it| *it == link));
+                // While we wait, the peer's own word may not get through.
+                wire.note_life();
                 main.review(wire);
             }
             (Order::Permit, Self::Receiving(lane)) => {
@@ -145,6 +167,11 @@ impl Duty {
             _ => {}
         }
     }
+}
+
+fn wait(cx: &mut Context) {
+    cx.wire.pause();
+    cx.wire.set_alarm_by(cx.world.now + REASSURANCE);
 }
 
 impl Main {

@@ -109,10 +109,13 @@ impl Party for Route {
         })
     }
 
-    fn alarm(&mut self, _: &mut Context) -> Outcome {
+    fn alarm(&mut self, cx: &mut Context) -> Outcome {
         match &self.phase {
             Phase::Handshake(handshake) => Err(handshake.time_out()),
-            Phase::Member(_) => Ok(()),
+            Phase::Member(member) => {
+                member.duty.alarm(cx);
+                Ok(())
+            }
         }
     }
 

@@ -63,6 +63,9 @@ impl Member {
             cx.join(Profile::trunk(Role::Route));
             Duty::Whole
         };
+        if !matches!(duty, Duty::Whole) {
+            cx.wire.expect_waits();
+        }
         cx.wire.resume();
         Self {
             border: Border::new(terms.permissions.clone(), peer.permissions()),

@@ -34,6 +34,8 @@ pub struct Flush {
     last_progress: Instant,
     /// It has missed a deadline, and not caught up since.
     is_slow: bool,
+    /// The peer may leave it unread for the sake of another connection.
+    peer_may_wait: bool,
 }
 
 impl Default for Flush {
@@ -45,6 +47,7 @@ impl Default for Flush {
             clock: WriteClock::IDLE,
             last_progress: Instant::NEVER,
             is_slow: false,
+            peer_may_wait: false,
         }
     }
 }
@@ -75,6 +78,19 @@ impl Connection {
 }
 
 impl Wire<'_> {
+    /// From now on any sign of life counts as progress with its output.
+    pub fn expect_waits(&mut self) {
+        self.connection.flush.peer_may_wait = true;
+    }
+
+    #[inline]
+    pub fn note_life(&mut self) {
+        let flush = &mut self.connection.flush;
+        if flush.peer_may_wait && flush.last_progress != Instant::NEVER {
+            flush.last_progress = self.common.now;
+        }
+    }
+
     pub(super) fn cut_off(&mut self, limit: usize) {
         info!("{self} - Slow Consumer Detected: MaxPending of {limit} Exceeded");
         self.count_as_slow();

@@ -113,6 +113,11 @@ impl Wire<'_> {
         self.touch();
     }
 
+    /// Leaves an earlier one as it is.
+    pub fn set_alarm_by(&mut self, at: Instant) {
+        self.set_alarm(self.connection.alarm.min(at));
+    }
+
     /// What has been sent goes in the clear, and the input after the current line is a handshake.
     /// So does an INFO that is sent before the peer's first byte, to invite it. All else waits.
     pub fn accept_tls(&mut self, options: &TlsOptions) {

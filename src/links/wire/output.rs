@@ -7,7 +7,7 @@ use super::connection::line_max;
 use super::{Common, Connection, Wire, trace};
 use crate::options::links::spec::Kind;
 use crate::protocol::link::{Cue, Frame, InterestLine};
-use crate::protocol::{PING, Quoted, SHARED_BODY_MIN};
+use crate::protocol::{OK, PING, Quoted, SHARED_BODY_MIN};
 use crate::routing::Origin;
 use crate::transport::{Layer, State, lagging_above};
 
@@ -65,6 +65,11 @@ impl Wire<'_> {
         }
         self.connection.last_used = self.common.now;
         self.send(&line[..length]);
+    }
+
+    /// A line that says only that we are alive.
+    pub fn reassure(&mut self) {
+        self.send_urgent(OK);
     }
 
     pub fn send_cue(&mut self, cue: Cue) {

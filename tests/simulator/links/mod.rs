@@ -10,6 +10,7 @@ pub mod layouts;
 pub mod server;
 pub mod switchboard;
 mod verdict;
+mod waiting;
 mod world;
 
 use super::seeds;
