@@ -67,6 +67,8 @@ struct Call {
     has_connected: bool,
     /// The certificate at an IP address is to show the name of a configured route.
     borrows_name: bool,
+    /// The same, when the last lane was dialled.
+    lanes_borrowed_name: bool,
 }
 
 /// What the server at the end of a call lacks.
@@ -143,6 +145,7 @@ impl Calls {
             leads_here: false,
             has_connected: false,
             borrows_name: source != Source::Configured,
+            lanes_borrowed_name: false,
         })
     }
 
@@ -215,13 +218,15 @@ impl Calls {
         if self.all.values().all(|call| call.server != plan.server) {
             self.learn(neighbour, Source::Vacancy);
         }
-        let (&id, call) = self.all.iter().find(|(_, call)| call.server == plan.server)?;
+        let (&id, call) = self.all.iter_mut().find(|(_, call)| call.server == plan.server)?;
+        call.lanes_borrowed_name = call.borrows_name;
         Some(call.dial(id, Need::Slots, Some(plan), cluster))
     }
 
+    /// Lanes that were dialled together fail together, and must not undo each other's change.
     pub fn lane_failed(&mut self, id: CallId, ending: Ending) {
-        if let Some(call) = self.all.get_mut(&id) {
-            call.borrows_name ^= ending == Ending::Unsecured;
+        if let Some(call) = self.all.get_mut(&id).filter(|_| ending == Ending::Unsecured) {
+            call.borrows_name = !call.lanes_borrowed_name;
         }
     }
 
@@ -358,6 +363,27 @@ mod tests {
             hear_of(&mut calls, server, ip);
         }
         assert_eq!(servers(&calls), ["S", "U"]);
+    }
+
+    #[test]
+    fn lanes_that_fail_together_try_the_other_name_next() {
+        let options = crate::Options::from_config("cluster {port: 1, routes: ['nats://named:1']}");
+        let (cluster, mut calls) = (options.links.cluster.unwrap(), Calls::default());
+        let info = Info { server_id: "S".into(), ip: "10.0.0.1:1".into(), ..Info::default() };
+        for expected in ["named", "10.0.0.1", "named"] {
+            let purposes = [0, 1].map(|shard| {
+                let (shard, slot) = (midge_shards::ShardId(shard), super::super::Slot::Sole);
+                let plan = LanePlan { shard, server: "S".into(), slot };
+                match calls.lane(&info, plan, &cluster).unwrap().purpose {
+                    exchange::Purpose::Route(purpose) => purpose,
+                    other => panic!("{other:?}"),
+                }
+            });
+            for purpose in purposes {
+                assert_eq!(purpose.tls_name, expected);
+                calls.lane_failed(purpose.call, Ending::Unsecured);
+            }
+        }
     }
 
     #[test]
