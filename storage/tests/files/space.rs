@@ -87,7 +87,7 @@ fn what_is_written_fills_the_cache_only_while_somebody_reads() {
         }
         rig.shards[0].cached_bytes()
     });
-    assert!(cached[0] <= CACHE_BYTES / 2 && cached[1] > CACHE_BYTES / 2, "{cached:?}");
+    assert!(cached[0] <= CACHE_BYTES / 4 && cached[1] > CACHE_BYTES / 2, "{cached:?}");
 }
 
 #[test]

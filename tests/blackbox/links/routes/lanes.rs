@@ -144,14 +144,18 @@ fn lanes_go_with_their_route_and_a_reload_turns_them_on_and_off() {
 #[test]
 fn a_server_that_stops_loses_nothing_that_its_lanes_hold() {
     const COUNT: usize = 200;
-    let [mut first, second] = eager();
+    let [mut first, mut second] = eager();
     let mut reader = second.client();
     reader.send("SUB data 1\r\n");
-    for writer in &mut open_lanes(&first, &mut reader) {
+    let mut writers = open_lanes(&first, &mut reader);
+    second.server.process.signal(libc::SIGSTOP);
+    for writer in &mut writers {
         (0..COUNT).for_each(|number| _ = writer.publish("data", numbered(number, 16 * KIB)));
         writer.sync();
     }
     first.server.process.signal(libc::SIGTERM);
+    first.expect_log("Router connection closed");
+    second.server.process.signal(libc::SIGCONT);
     for _ in 0..WRITERS {
         assert!((0..COUNT).map(|_| number_in(&reader.message())).eq(0..COUNT));
     }
