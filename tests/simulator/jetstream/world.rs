@@ -270,6 +270,10 @@ impl World {
         for operation in [Operation::Write, Operation::Flush, Operation::Directory] {
             disk.set_failure_rate(operation, random.choice([0.0, 0.03, 0.1, 0.4]).unwrap());
         }
+        // It would drop what has been acknowledged, as a power cut does.
+        if self.plan.sync_interval.is_some() && !self.plan.expects_loss {
+            disk.set_failure_rate(Operation::Flush, 0.0);
+        }
     }
 
     /// Once the server has had time to notice, nothing may fail any more.
