@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::shapes::{SHAPES, Shape, on_every_shape};
 use crate::reload::reload;
-use crate::support::links::{self, Port, on_every_pair, start};
+use crate::support::links::{Port, arrived, on_every_pair, settle, start};
 use crate::support::{Connection, Kind, Server, eventually};
 
 const IMPORTS: &str = r#"
@@ -34,17 +34,6 @@ fn client(server: &Server, user: &str) -> Connection {
 
 fn leaf(kind: Kind, user: &str, hub: &Port) -> Server {
     start(kind, &format!(r#"leafnodes {{remotes: [{{url: "nats://{user}:x@{hub}"}}]}}"#))
-}
-
-/// nats-server keeps the sid of a probe that an import has spent.
-#[track_caller]
-fn arrived(writer: &mut Connection, reader: &mut Connection) -> Vec<String> {
-    links::arrived(writer, reader.send("UNSUB probe\r\n"))
-}
-
-#[track_caller]
-fn settle(writer: &mut Connection, reader: &mut Connection) {
-    assert_eq!(arrived(writer, reader), [""; 0]);
 }
 
 fn expect_renamed(writer: &mut Connection, reader: &mut Connection) {

@@ -68,12 +68,13 @@ impl fmt::Display for Port {
 pub fn arrivals(writer: &mut Connection, reader: &mut Connection) -> Vec<Message> {
     static PROBES: AtomicUsize = AtomicUsize::new(0);
     let probe = format!("_probe.{}", PROBES.fetch_add(1, Ordering::Relaxed));
-    reader.send(format!("SUB {probe} probe\r\nUNSUB probe 1\r\n"));
+    // nats-server may send the last probe before it has freed that sid, and ignores a SUB for one in use.
+    reader.send(format!("SUB {probe} {probe}\r\nUNSUB {probe} 1\r\n"));
     let mut messages = Vec::new();
     eventually("a probe to cross", || {
         writer.publish(&probe, "");
         messages.extend(reader.messages());
-        messages.iter().any(|message| message.subject == probe && message.sid == "probe")
+        messages.iter().any(|message| message.subject == probe && message.sid == probe)
     });
     messages.retain(|message| !message.subject.starts_with("_probe."));
     messages
