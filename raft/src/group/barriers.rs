@@ -29,7 +29,7 @@ impl Group {
     pub fn barrier(&mut self, cx: &Context) -> Result<Barrier, Refusal> {
         let lead = self.office()?;
         let next = Barrier { term: lead.term, round: lead.barriers.round + 1 };
-        self.office_mut().expect("it leads").barriers.is_next_wanted = true;
+        self.lead_mut().expect("it leads").barriers.is_next_wanted = true;
         self.contacts.iter_mut().filter(|it| it.is_voter).for_each(|it| it.wake(cx.tick));
         Ok(next)
     }
@@ -48,7 +48,7 @@ impl Group {
                 }
                 _ => return,
             };
-            self.office_mut().expect("it leads").barriers = next;
+            self.lead_mut().expect("it leads").barriers = next;
             for place in 0..self.contacts.len() {
                 if underway.is_none() && self.contacts[place].is_voter {
                     self.beat(place, Ask::Echo, cx);

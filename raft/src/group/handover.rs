@@ -25,13 +25,13 @@ impl Group {
         }
         self.successors(to, cx).next().ok_or(Refusal::NoSuccessor)?;
         let handover = Handover { to, until: cx.tick + HANDOVER, called: None };
-        self.office_mut().expect("it leads").handover = Some(handover);
+        self.lead_mut().expect("it leads").handover = Some(handover);
         self.contacts.iter_mut().for_each(|contact| contact.wake(cx.tick));
         Ok(())
     }
 
     pub(super) fn call_successor(&mut self, cx: &mut Context) {
-        let Some(handover) = self.office_mut().and_then(|lead| lead.handover) else { return };
+        let Some(handover) = self.lead_mut().and_then(|lead| lead.handover) else { return };
         let last = self.log().last().index;
         let next = if cx.tick >= handover.until {
             rare!("a handover runs out of time");
@@ -46,7 +46,7 @@ impl Group {
         } else {
             return;
         };
-        self.office_mut().expect("it leads").handover = next;
+        self.lead_mut().expect("it leads").handover = next;
     }
 
     /// One that is about to be removed would only have to hand over again.

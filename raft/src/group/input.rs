@@ -55,10 +55,10 @@ impl Group {
                     Message { index, reject: true, reject_hint, log_term, ..Message::default() };
                 self.hear_answer(peer, term, message, cx);
             }
-            Body::Echo { round, rests_at } if self.is_follower(peer, term, cx) => {
+            Body::Echo { round, rests_at } if self.hear_follower(peer, term, cx) => {
                 self.hear_echo(peer, round, rests_at, cx);
             }
-            Body::Fetch { number, floor, cursor } if self.is_follower(peer, term, cx) => {
+            Body::Fetch { number, floor, cursor } if self.hear_follower(peer, term, cx) => {
                 self.hear_fetch(from, number, floor, cursor);
             }
             Body::Canvass { ballot, last, commit } => {

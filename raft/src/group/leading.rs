@@ -57,7 +57,8 @@ impl Group {
         }
     }
 
-    pub(super) fn office_mut(&mut self) -> Option<&mut Lead> {
+    /// From its election on, which is before [`Group::office`] gives it.
+    pub(super) fn lead_mut(&mut self) -> Option<&mut Lead> {
         if let Standing::Leading(lead) = &mut self.standing { Some(lead) } else { None }
     }
 
@@ -84,13 +85,13 @@ impl Group {
         assert!(self.raft.append_entry(&mut [entry]), "it was given no limit");
         self.absorb(None, cx);
         self.contacts.iter_mut().for_each(|contact| contact.wake(cx.tick));
-        self.office_mut().expect("only a leader adds entries").has_unsent_entries = true;
+        self.lead_mut().expect("only a leader adds entries").has_unsent_entries = true;
         self.log().last().index
     }
 
     /// A leader's part of an advance, after it has applied.
     pub(super) fn lead(&mut self, cx: &mut Context) {
-        let Some(lead) = self.office_mut() else { return };
+        let Some(lead) = self.lead_mut() else { return };
         let has_unsent_entries = std::mem::take(&mut lead.has_unsent_entries);
         let matched = self.contacts.iter().map(|contact| self.matched(contact));
         self.floor = matched.fold(self.committed(), u64::min);
@@ -124,7 +125,7 @@ impl Group {
         }
         self.review_members(cx);
         let (last, is_settled) = (self.log().last().index, self.is_settled());
-        let Some(lead) = self.office_mut().filter(|lead| lead.next_beat <= cx.tick) else { return };
+        let Some(lead) = self.lead_mut().filter(|lead| lead.next_beat <= cx.tick) else { return };
         lead.next_beat = cx.tick + BEAT;
         let is_idle = std::mem::replace(&mut lead.beat_at, last) == last && is_settled;
         for place in 0..self.contacts.len() {
@@ -152,7 +153,7 @@ impl Group {
     }
 
     pub(super) fn beat(&mut self, place: usize, ask: Ask, cx: &mut Context) {
-        let Some(round) = self.office_mut().map(|lead| lead.barriers.round()) else { return };
+        let Some(round) = self.lead_mut().map(|lead| lead.barriers.round()) else { return };
         let (commit, floor) = (self.committed(), self.floor);
         let index = self.matched(&self.contacts[place]).min(commit);
         let acknowledged = self.log().point(index).unwrap_or_default();
@@ -176,7 +177,7 @@ impl Group {
     }
 
     /// For a frame that only a follower sends. Returns whether it follows this replica now.
-    pub(super) fn is_follower(&mut self, (id, _): Peer, term: u64, cx: &Context) -> bool {
+    pub(super) fn hear_follower(&mut self, (id, _): Peer, term: u64, cx: &Context) -> bool {
         let is_leading = matches!(&self.standing, Standing::Leading(lead) if lead.term == term);
         let contact = self.contact(id).filter(|_| is_leading);
         contact.map(|contact| contact.heard = cx.tick).is_some()
@@ -185,7 +186,8 @@ impl Group {
     /// An acknowledgement or a rejection. One of a later term is how a leader learns that it is not.
     pub(super) fn hear_answer(&mut self, peer: Peer, term: u64, answer: Message, cx: &mut Context) {
         let is_later = term > self.raft.term && self.contact(peer.0).is_some();
-        if is_later || self.is_follower(peer, term, cx) && answer.index <= self.log().last().index {
+        if is_later || self.hear_follower(peer, term, cx) && answer.index <= self.log().last().index
+        {
             rare!("a leader learns of a later term from a follower" if is_later);
             let is_rejection = answer.reject;
             self.step(peer, (MessageType::MsgAppendResponse, term), answer, cx);

@@ -17,7 +17,7 @@ use crate::{Address, Entry, EntryKind, Member, ReplicaId, ServerId};
 impl Group {
     pub fn assign(&mut self, servers: &[ServerId], cx: &mut Context) {
         self.assigned = servers.to_vec();
-        self.office_mut().into_iter().for_each(|lead| lead.roll_call = None);
+        self.lead_mut().into_iter().for_each(|lead| lead.roll_call = None);
         cx.is_roster_stale = true;
     }
 
@@ -61,7 +61,7 @@ impl Group {
                 self.configure(id, ConfChangeType::RemoveNode);
             }
         }
-        if let Some(lead) = self.office_mut() {
+        if let Some(lead) = self.lead_mut() {
             (lead.next_beat, lead.roll_call) = (cx.tick, None);
         }
         cx.is_roster_stale = true;
@@ -110,7 +110,7 @@ impl Group {
         {
             return;
         }
-        let recruit = self.office_mut().and_then(|lead| lead.recruit.take());
+        let recruit = self.lead_mut().and_then(|lead| lead.recruit.take());
         let next = self.next_members(recruit, cx).or_else(|| self.without_a_voter(cx));
         if let Some(members) = next.filter(Members::is_sound) {
             self.raft.pending_conf_index = self.add_entry(EntryKind::Members, members.encode(), cx);
@@ -188,7 +188,7 @@ impl Group {
         let Some((round, _)) = self.office().ok()?.roll_call.filter(|(_, end)| cx.tick < *end)
         else {
             let round = self.barrier(cx).ok()?.round;
-            self.office_mut()?.roll_call = Some((round, cx.tick + SILENCE));
+            self.lead_mut()?.roll_call = Some((round, cx.tick + SILENCE));
             return None;
         };
         let staying = self.other_voters().filter(|contact| contact.address.server != leaver);
