@@ -162,8 +162,11 @@ impl Group {
 
     /// Answers the requests that it can, and returns how many bytes that took.
     pub fn export(&mut self, cx: &mut Context, machine: &mut impl Machine) -> usize {
+        if !self.is_asked_for_parts() {
+            return 0;
+        }
         let (point, mut bytes) = (self.applied_point(), 0);
-        for place in 0..if self.is_asked_for_parts() { self.contacts.len() } else { 0 } {
+        for place in 0..self.contacts.len() {
             let contact = &mut self.contacts[place];
             let request = contact.request.take_if(|request| request.floor.index <= point.index);
             let Some(request) = request else { continue };
@@ -177,8 +180,7 @@ impl Group {
                 }
             };
             bytes += data.len();
-            let (peer, part) =
-                ((contact.id, contact.address), Part { point, members, data: data.into() });
+            let (peer, part) = (contact.peer(), Part { point, members, data: data.into() });
             self.send(peer, Body::Part { number: request.number, part }, cx);
         }
         bytes

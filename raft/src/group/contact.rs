@@ -2,6 +2,7 @@
 
 use super::Group;
 use super::catch_up::Request;
+use super::output::Peer;
 use crate::limits::{PATIENCE, SILENCE};
 use crate::{Address, Member, ReplicaId};
 
@@ -39,6 +40,10 @@ impl Contact {
             is_probe_due: false,
             request: None,
         }
+    }
+
+    pub fn peer(&self) -> Peer {
+        (self.id, self.address)
     }
 
     /// Forgets what held only for one term's leader.

@@ -102,8 +102,7 @@ impl Group {
         }
         if may_campaign {
             let message = Message { msg_type: MessageType::MsgHup, ..Message::default() };
-            self.raft.step(message).expect("only proposals are refused");
-            self.absorb(None, cx);
+            self.feed(message, None, cx);
         } else if self.members.find(self.me()).is_some() {
             self.tell_all(Body::Nudge, cx);
         } else {

@@ -39,7 +39,7 @@ impl Group {
             None
         } else if self.applied() == last && handover.called != Some(cx.tick) {
             let ready = self.successors(handover.to, cx).filter(|it| self.matched(it) == last);
-            let ready: Vec<_> = ready.map(|contact| (contact.id, contact.address)).collect();
+            let ready: Vec<_> = ready.map(Contact::peer).collect();
             let Some(peer) = cx.random.choice(ready) else { return };
             self.send(peer, Body::TakeOver, cx);
             Some(Handover { to: Some(peer.1.server), called: Some(cx.tick), ..handover })

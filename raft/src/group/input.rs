@@ -88,7 +88,12 @@ impl Group {
         cx: &mut Context,
     ) {
         let message = Message { msg_type, from: peer.0.0, to: self.raft.id, term, ..message };
+        self.feed(message, Some(peer), cx);
+    }
+
+    /// The only way by which a message reaches `raft`. `sender` is `None` for one of our own.
+    pub(super) fn feed(&mut self, message: Message, sender: Option<Peer>, cx: &mut Context) {
         self.raft.step(message).expect("only proposals are refused");
-        self.absorb(Some(peer), cx);
+        self.absorb(sender, cx);
     }
 }

@@ -159,7 +159,7 @@ impl Group {
         let acknowledged = self.log().point(index).unwrap_or_default();
         let contact = &mut self.contacts[place];
         contact.told = contact.told.max(index);
-        let peer = (contact.id, contact.address);
+        let peer = contact.peer();
         self.send(peer, Body::Beat(Beat { ask, round, acknowledged, commit, floor }), cx);
     }
 
@@ -214,8 +214,7 @@ impl Group {
     pub(super) fn stop_streaming(&mut self, id: ReplicaId, cx: &mut Context) {
         let msg_type = MessageType::MsgUnreachable;
         let message = Message { msg_type, from: id.0, ..Message::default() };
-        self.raft.step(message).expect("only proposals are refused");
-        self.absorb(None, cx);
+        self.feed(message, None, cx);
     }
 
     /// Nothing is under way.

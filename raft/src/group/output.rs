@@ -43,8 +43,7 @@ impl Group {
 
     pub(super) fn tell_all(&mut self, body: Body, cx: &mut Context) {
         for place in 0..self.contacts.len() {
-            let contact = &self.contacts[place];
-            self.send((contact.id, contact.address), body.clone(), cx);
+            self.send(self.contacts[place].peer(), body.clone(), cx);
         }
     }
 
