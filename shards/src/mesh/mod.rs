@@ -66,17 +66,21 @@ pub struct Sizing {
 
 type Handle<C> = Box<Batch<C>>;
 
-/// One end of a pair of rings: batches one way, the same batches back when they have been read.
-struct Lane<C> {
-    out: Producer<Handle<C>>,
-    back: Consumer<Handle<C>>,
+/// The sender's ends of a pair of rings: batches go out by one, and return by the other once read.
+struct Sending<C> {
+    batches: Producer<Handle<C>>,
+    returns: Consumer<Handle<C>>,
+}
+
+/// The reader's ends of the same.
+struct Reading<C> {
+    batches: Consumer<Handle<C>>,
+    returns: Producer<Handle<C>>,
 }
 
 struct Peer<C> {
-    /// Our batches go `out` and come `back`.
-    ours: Lane<C>,
-    /// Theirs arrive by `back` and go home by `out`.
-    theirs: Lane<C>,
+    ours: Sending<C>,
+    theirs: Reading<C>,
     open: Option<Handle<C>>,
     cutoff: Instant,
     bytes_away: usize,
@@ -117,14 +121,15 @@ pub fn mesh<C: Cargo>(count: usize, sizing: Sizing) -> Vec<Port<C>> {
             to_wake: Vec::new(),
         })
         .collect();
-    let lane_ends = || {
-        let ((out, arrivals), (home, back)) =
-            (ring(sizing.ring_capacity), ring(sizing.ring_capacity));
-        (Lane { out, back }, Lane { out: home, back: arrivals })
+    let ends = || {
+        let (outgoing, incoming) = ring(sizing.ring_capacity);
+        let (returning, returned) = ring(sizing.ring_capacity);
+        let sending = Sending { batches: outgoing, returns: returned };
+        (sending, Reading { batches: incoming, returns: returning })
     };
     for low in 0..count {
         for high in low + 1..count {
-            let ((low_sends, high_reads), (high_sends, low_reads)) = (lane_ends(), lane_ends());
+            let ((low_sends, high_reads), (high_sends, low_reads)) = (ends(), ends());
             ports[low].peers[high] = Some(Peer::new(low_sends, low_reads));
             ports[high].peers[low] = Some(Peer::new(high_sends, high_reads));
         }
@@ -133,7 +138,7 @@ pub fn mesh<C: Cargo>(count: usize, sizing: Sizing) -> Vec<Port<C>> {
 }
 
 impl<C: Cargo> Peer<C> {
-    fn new(ours: Lane<C>, theirs: Lane<C>) -> Self {
+    fn new(ours: Sending<C>, theirs: Reading<C>) -> Self {
         Self { ours, theirs, open: None, cutoff: Instant::ZERO, bytes_away: 0, batches_away: 0 }
     }
 }
@@ -163,7 +168,7 @@ impl<C: Cargo> Port<C> {
         let spare_max = SPARE_BATCHES + self.peers.len();
         for peer in self.peers.iter_mut().flatten() {
             while peer.batches_away > 0
-                && let Some(mut batch) = peer.ours.back.pop()
+                && let Some(mut batch) = peer.ours.returns.pop()
             {
                 peer.batches_away -= 1;
                 peer.bytes_away -= batch.charged;
@@ -190,7 +195,7 @@ impl<C: Cargo> Port<C> {
         let cutoff = horizon.min(self.signals[source.index()].released());
         let peer = peer(&mut self.peers, source);
         (peer.cutoff, self.horizon) = (cutoff, horizon);
-        while let Some(batch) = peer.theirs.back.pop_if(|batch| batch.stamp <= cutoff) {
+        while let Some(batch) = peer.theirs.batches.pop_if(|batch| batch.stamp <= cutoff) {
             into.push(batch);
         }
     }
@@ -255,7 +260,7 @@ impl<C: Cargo> Port<C> {
             // It may wait long in the ring.
             batch.cargo.trim(0);
         }
-        peer.ours.out.push(batch);
+        peer.ours.batches.push(batch);
     }
 
     /// Lets the destinations see this turn's batches, and sends home those that we have read.
@@ -272,7 +277,7 @@ impl<C: Cargo> Port<C> {
             if batch.awaited {
                 self.to_wake.push(source);
             }
-            peer(&mut self.peers, source).theirs.out.push(batch);
+            peer(&mut self.peers, source).theirs.returns.push(batch);
         }
     }
 
@@ -310,8 +315,8 @@ impl<C: Cargo> Port<C> {
 fn has_work<C>(peers: &mut [Option<Peer<C>>], signals: &[Signal], credit: usize) -> bool {
     peers.iter_mut().zip(signals).any(|(peer, signal)| {
         let Some(peer) = peer else { return false };
-        peer.theirs.back.peek().is_some_and(|batch| batch.stamp <= signal.released())
-            || peer.bytes_away >= credit && peer.ours.back.peek().is_some()
+        peer.theirs.batches.peek().is_some_and(|batch| batch.stamp <= signal.released())
+            || peer.bytes_away >= credit && peer.ours.returns.peek().is_some()
     })
 }
 
