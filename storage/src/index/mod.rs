@@ -190,7 +190,7 @@ impl Index {
     }
 
     /// Says that messages on these few subjects are about to be pushed. It only saves time.
-    pub(crate) fn expect(&self, subjects: &[&[u8]]) {
+    pub(crate) fn warm(&self, subjects: &[&[u8]]) {
         self.subjects.warm(subjects);
     }
 

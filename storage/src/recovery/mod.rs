@@ -134,7 +134,7 @@ pub async fn recover_with(
     root.set_format(marked.unwrap_or(needed));
     if is_used {
         journal::flush(disk, &root.directory(JOURNALS)).await?;
-        replay::keep(disk, &root, &orphans, random.u64(..), &mut damage).await?;
+        replay::keep_orphans(disk, &root, &orphans, random.u64(..), &mut damage).await?;
         match restore::write_indexes(disk, &root, indexes).await {
             // The next start makes them again.
             Err(error) if files::is_full(&error) => {}

@@ -296,7 +296,7 @@ fn replay_annex(
 }
 
 /// The journals are about to go, and nothing is deleted for want of metadata.
-pub(super) async fn keep(
+pub(super) async fn keep_orphans(
     disk: &dyn Disk,
     root: &Root,
     orphans: &[Vec<u8>],

@@ -6,7 +6,7 @@
 use slab::Slab;
 
 use crate::log::Health;
-use crate::store::{Log, Opening, Replica, Step, Stream, Work, last_append};
+use crate::store::{Log, LogStart, Replica, Step, Stream, Work, last_append};
 use crate::{AnnexKey, StreamKey, Tuning, rare};
 
 /// The steps that damage has taken from between others.
@@ -37,7 +37,7 @@ pub(super) fn replay(
         } else {
             stream.impair(Health::Forgetful);
         }
-        if let Step::Open { label, id, opening, .. } = &step {
+        if let Step::Open { label, id, start, .. } = &step {
             let is_first = stream.replica.is_none();
             if is_first {
                 stream.replica = Some(Replica::with(Log::blank(*id)));
@@ -46,7 +46,7 @@ pub(super) fn replay(
             relabel(stream, label);
             if gaps.missing > 0 {
                 // Peers may have copied a state that is not to be had from what is left.
-                let is_prefix = *opening == Opening::Keep && !is_first;
+                let is_prefix = *start == LogStart::Keep && !is_first;
                 stream.impair(if is_prefix { Health::Forgetful } else { Health::Broken });
                 continue;
             }

@@ -318,7 +318,7 @@ impl State {
         loop {
             let batch: SmallVec<[_; BATCH]> = messages.by_ref().take(BATCH).collect();
             let subjects: SmallVec<[_; BATCH]> = batch.iter().map(|message| message.2).collect();
-            self.index.expect(&subjects);
+            self.index.warm(&subjects);
             for &(seq, time, subject, size, deadline) in &batch {
                 self.restore_message(seq, time, subject, size, deadline);
             }

@@ -23,7 +23,7 @@ use self::journalled::Tickets;
 pub(crate) use self::queue::Kind;
 use self::repair::Repairs;
 pub use self::repair::{Pace, Supply};
-pub(crate) use self::replica::{Log, Opening, Replica, Step, Work, last_append};
+pub(crate) use self::replica::{Log, LogStart, Replica, Step, Work, last_append};
 use self::replica::{Proposers, Writers};
 use self::snapshot::Exports;
 pub(crate) use self::stream::{Annex, Applier, Files, Stream};

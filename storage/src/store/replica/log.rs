@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use super::Opening;
+use super::LogStart;
 use crate::log::{Entry, EntryKind, HardState, Health, Part, Point, ReplicaId, Saved, Write};
 
 /// Its fields are those of [`Saved`], and a few more.
@@ -49,13 +49,13 @@ impl Log {
         &mut self,
         id: ReplicaId,
         label: Bytes,
-        opening: Opening,
+        start: LogStart,
     ) -> (VecDeque<Entry>, u64) {
         let doubt = self.doubt;
-        match opening {
-            Opening::Keep if self.health == Health::Broken => {}
-            Opening::Keep => (self.health, self.doubt) = (Health::Sound, 0),
-            Opening::Adopt | Opening::Salvage => {
+        match start {
+            LogStart::Keep if self.health == Health::Broken => {}
+            LogStart::Keep => (self.health, self.doubt) = (Health::Sound, 0),
+            LogStart::Adopt | LogStart::Salvage => {
                 let Point { index, term } = self.last();
                 self.applied = Point { index: index.saturating_add(1), term: term.max(1) };
                 (self.members, self.importing) = (Bytes::new(), None);

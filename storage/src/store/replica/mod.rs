@@ -20,7 +20,7 @@ pub(crate) use self::entry::last_append;
 use self::gathering::Gathered;
 pub(super) use self::gathering::Proposers;
 pub(crate) use self::log::Log;
-pub(crate) use self::step::{Opening, Step};
+pub(crate) use self::step::{LogStart, Step};
 use self::writing::Pending;
 pub(super) use self::writing::Writers;
 use super::{AnnexKey, Durability, Storage, Stream, StreamKey};
@@ -57,10 +57,10 @@ impl Replica {
     /// Returns what the step leaves to be done to the stream.
     pub fn take_step(&mut self, step: Step) -> Option<Work> {
         match step {
-            Step::Open { id, label, opening, .. } => {
+            Step::Open { id, label, start, .. } => {
                 let log = self.log.get_or_insert_with(|| Log::blank(id));
-                let (entries, doubt) = log.reopen(id, label, opening);
-                (opening == Opening::Salvage).then_some(Work::Salvage { entries, doubt })
+                let (entries, doubt) = log.reopen(id, label, start);
+                (start == LogStart::Salvage).then_some(Work::Salvage { entries, doubt })
             }
             Step::Write(write) => {
                 self.log.as_mut()?.write(write);
@@ -128,7 +128,7 @@ impl Storage {
     ) -> StreamKey {
         let key = self.create(durability);
         self.streams[key.0 as usize].replica = Some(Box::default());
-        self.open_log(key, label, id, Opening::Keep);
+        self.open_log(key, label, id, LogStart::Keep);
         key
     }
 
@@ -140,14 +140,14 @@ impl Storage {
     pub fn restart_log(&mut self, key: StreamKey, label: &[u8], id: ReplicaId) {
         let stream = &mut self.streams[key.0 as usize];
         if stream.replica.is_some() {
-            return self.open_log(key, label, id, Opening::Keep);
+            return self.open_log(key, label, id, LogStart::Keep);
         }
         for annex in stream.annexes.values_mut() {
             annex.asset.get_or_insert_with(|| self.random.u64(1..));
         }
         stream.replica = Some(Box::default());
         stream.index_annexes();
-        self.open_log(key, label, id, Opening::Adopt);
+        self.open_log(key, label, id, LogStart::Adopt);
     }
 
     /// For a replica that no peer can mend: applies all that its log still has, committed or not,
@@ -157,7 +157,7 @@ impl Storage {
     /// It ends as [`Storage::restart_log`] does, and with [`Observer::replaced`].
     pub fn salvage(&mut self, key: StreamKey, label: &[u8], id: ReplicaId) {
         rare!("a replica salvages its log");
-        self.open_log(key, label, id, Opening::Salvage);
+        self.open_log(key, label, id, LogStart::Salvage);
     }
 
     /// Discards the replica, and puts a blank one in its place, under the same key. A crash between
@@ -225,7 +225,7 @@ impl Storage {
         }
     }
 
-    fn open_log(&mut self, key: StreamKey, label: &[u8], id: ReplicaId, opening: Opening) {
+    fn open_log(&mut self, key: StreamKey, label: &[u8], id: ReplicaId, start: LogStart) {
         if self.streams[key.0 as usize].replica_mut().successor.is_some() {
             return self.reset(key, label, id);
         }
@@ -235,7 +235,7 @@ impl Storage {
         let (durability, label) = (stream.state.durability(), Bytes::copy_from_slice(label));
         let replica = stream.replica_mut();
         (replica.label, replica.is_alone) = (label.clone(), false);
-        self.start_step(key, Step::Open { durability, id, label, opening }, true);
+        self.start_step(key, Step::Open { durability, id, label, start }, true);
     }
 
     fn leave(&mut self, key: StreamKey, settles: bool) {

@@ -4,7 +4,7 @@
 //!
 //! | Tag | Step | Fields |
 //! |--:|---|---|
-//! | 0 | Open | whether it is deferred, id, opening, label |
+//! | 0 | Open | whether it is deferred, id, start, label |
 //! | 1 | Write | term, vote or zero, commit, and for each entry its index, term, kind and data |
 //! | 2 | Import | index, term, whether it is the last, members, data |
 //! | 3 | Discard | |
@@ -17,7 +17,7 @@ use crate::log::{Part, ReplicaId, Write};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Step {
-    Open { durability: Durability, id: ReplicaId, label: Bytes, opening: Opening },
+    Open { durability: Durability, id: ReplicaId, label: Bytes, start: LogStart },
     Write(Write),
     Import(Part),
     Discard,
@@ -25,7 +25,7 @@ pub(crate) enum Step {
 
 /// What a new log starts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Opening {
+pub(crate) enum LogStart {
     /// What the last had applied, if there was one.
     Keep = 0,
     /// A stream that had none.
@@ -38,9 +38,9 @@ impl Step {
     pub fn encode(&self, applied: u64, out: &mut impl Put) {
         out.number(applied);
         match self {
-            Self::Open { durability, id, label, opening } => {
+            Self::Open { durability, id, label, start } => {
                 out.number(0).number((*durability == Durability::Deferred).into());
-                out.number(id.0).number(*opening as u64).string(label);
+                out.number(id.0).number(*start as u64).string(label);
             }
             Self::Write(Write { hard, entries }) => {
                 out.number(1).hard(*hard);
@@ -62,7 +62,7 @@ impl Step {
             0 => Self::Open {
                 durability: input.one_of([Durability::File, Durability::Deferred])?,
                 id: ReplicaId(input.number()?),
-                opening: input.one_of([Opening::Keep, Opening::Adopt, Opening::Salvage])?,
+                start: input.one_of([LogStart::Keep, LogStart::Adopt, LogStart::Salvage])?,
                 label: input.bytes()?,
             },
             1 => Self::Write(Write { hard: input.hard()?, entries: input.list(Fields::entry)? }),
