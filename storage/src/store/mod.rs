@@ -3,6 +3,7 @@
 mod checkpoints;
 mod committing;
 mod journalled;
+mod keeping;
 mod queue;
 mod repair;
 mod replica;

@@ -103,6 +103,20 @@ pub struct Lost {
     pub bytes: u64,
 }
 
+impl Lost {
+    /// Keeps the ranges in order, and joins those that touch.
+    pub(crate) fn add(&mut self, seqs: RangeInclusive<StreamSeq>, bytes: u64) {
+        let (mut first, mut last) = seqs.into_inner();
+        let start = self.seqs.partition_point(|range| range.end().next() < first);
+        let end = self.seqs.partition_point(|range| *range.start() <= last.next());
+        for range in self.seqs.drain(start..end.max(start)) {
+            (first, last) = (first.min(*range.start()), last.max(*range.end()));
+        }
+        self.seqs.insert(start, first..=last);
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
 /// Hears what [`Storage::poll`] brings about. A stream's or an annex's entries come in order.
 pub trait Observer {
     /// `previous` is the last on its subject before it, or zero. What it displaces is removed next.
