@@ -1,5 +1,6 @@
 //! One shard's streams: proposals go in, and come back to the [`Observer`] once committed.
 
+mod annex;
 mod checkpoints;
 mod committing;
 mod journalled;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use slab::Slab;
 
+pub(crate) use self::annex::Annex;
 use self::checkpoints::{Checkpoints, Shard};
 pub(crate) use self::journalled::Journalled;
 use self::journalled::Tickets;
@@ -27,7 +29,7 @@ pub use self::repair::{Pace, Supply};
 pub(crate) use self::replica::{Log, LogStart, Replica, Step, Work, last_append};
 use self::replica::{Proposers, Writers};
 use self::snapshot::Exports;
-pub(crate) use self::stream::{Annex, Applier, Files, Stream};
+pub(crate) use self::stream::{Applier, Files, Stream};
 pub use self::types::{
     AnnexKey, Durability, Failure, Lost, Nobody, Observer, Read, Removal, Settings, Stored,
     StreamKey,
@@ -191,60 +193,6 @@ impl Storage {
         read
     }
 
-    /// It exists once a first [`Storage::replace_annex`] is committed, and its key lasts until its
-    /// deletion is. One that is not `durable`, or whose stream is not, is never written. A replica's
-    /// are all in its log, and so as durable as it is.
-    pub fn create_annex(&mut self, stream: StreamKey, durable: bool) -> AnnexKey {
-        let key = AnnexKey(self.annexes.insert(stream) as u32);
-        let stream = &mut self.streams[stream.0 as usize];
-        let durable = durable && stream.state.durability() != Durability::Memory;
-        let asset = (durable || stream.replica.is_some()).then(|| self.random.u64(1..));
-        if let (Some(replica), Some(id)) = (&mut stream.replica, asset) {
-            replica.annexes.insert(id, key);
-        }
-        stream.annexes.insert(key, Annex { asset, ..Annex::default() });
-        key
-    }
-
-    /// Proposes an entry that takes the place of all before it.
-    pub fn replace_annex(&mut self, annex: AnnexKey, entry: &[u8]) {
-        self.write_annex(annex, Kind::Replace, entry);
-    }
-
-    /// Proposes one more. They are all kept in memory, so the owner replaces them now and then.
-    pub fn extend_annex(&mut self, annex: AnnexKey, entry: &[u8]) {
-        self.write_annex(annex, Kind::Extend, entry);
-    }
-
-    pub fn delete_annex(&mut self, annex: AnnexKey) {
-        self.write_annex(annex, Kind::Delete, &[]);
-    }
-
-    pub fn annexes(&self, stream: StreamKey) -> Vec<AnnexKey> {
-        let annexes = self.stream(stream).annexes.iter();
-        annexes.filter(|(_, annex)| annex.exists()).map(|(key, _)| *key).collect()
-    }
-
-    /// Whether the key is that of one of this stream's annexes, which exists.
-    pub fn has_annex(&self, stream: StreamKey, annex: AnnexKey) -> bool {
-        self.stream(stream).annexes.get(&annex).is_some_and(Annex::exists)
-    }
-
-    /// What every replica of its stream knows it by. Zero if it is never written or sent.
-    pub fn annex_id(&self, annex: AnnexKey) -> u64 {
-        self.annex(annex).asset.unwrap_or(0)
-    }
-
-    /// How often it has been replaced since the store was opened, and how many entries it has.
-    pub fn annex_version(&self, annex: AnnexKey) -> (u64, usize) {
-        (self.annex(annex).replacements, self.annex(annex).entries.len())
-    }
-
-    /// The committed entries, from the last replacement on. Damage may have left some out.
-    pub fn annex_entries(&self, annex: AnnexKey) -> impl Iterator<Item = &[u8]> {
-        self.annex(annex).entries.iter().map(|entry| &**entry)
-    }
-
     /// Applies what has been committed, and does a slice of any long work. `now` is monotonic.
     pub fn poll(&mut self, now: Duration, observer: &mut impl Observer) {
         let mut budget = Budget::slice();
@@ -306,10 +254,6 @@ impl Storage {
 
     fn stream(&self, stream: StreamKey) -> &Stream {
         &self.streams[stream.0 as usize]
-    }
-
-    fn annex(&self, annex: AnnexKey) -> &Annex {
-        &self.stream(self.annexes[annex.0 as usize]).annexes[&annex]
     }
 
     /// Only records that contradict each other under good checksums lead here. A consumer would ask

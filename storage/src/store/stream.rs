@@ -6,7 +6,7 @@ use slab::Slab;
 
 use super::queue::{Entry, Kind, Queue};
 use super::snapshot::Snapshots;
-use super::{AnnexKey, Durability, Failure, Lost, Observer, Read, Replica, StreamKey};
+use super::{Annex, AnnexKey, Durability, Failure, Lost, Observer, Read, Replica, StreamKey};
 use crate::blocks::{BlockFile, Cache, Shelf};
 use crate::memory::Bodies;
 use crate::root::BlockName;
@@ -69,37 +69,6 @@ pub(crate) struct Files {
 impl Files {
     pub fn new(asset: u64) -> Self {
         Self { asset, is_unrecorded: true, ..Self::default() }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Annex {
-    /// `None` if it is never written.
-    pub asset: Option<u64>,
-    pub entries: Vec<Box<[u8]>>,
-    /// How many of them the checkpoints have.
-    pub recorded: usize,
-    pub replacements: u64,
-    /// The indexes of the last entries that were.
-    pub proposed: u64,
-    pub applied: u64,
-}
-
-impl Annex {
-    pub fn exists(&self) -> bool {
-        !self.entries.is_empty()
-    }
-
-    /// A replacement or an extension.
-    pub fn apply(&mut self, kind: Kind, entry: &[u8]) {
-        if kind == Kind::Replace {
-            self.entries.clear();
-            self.recorded = 0;
-            self.replacements += 1;
-        }
-        if kind == Kind::Replace || self.exists() {
-            self.entries.push(entry.into());
-        }
     }
 }
 
