@@ -1,26 +1,55 @@
-//! The fields of records and of steps: LEB128 numbers, and bytes that follow their length.
+//! The fields of entries, records and steps: LEB128 numbers, and bytes that follow their length.
+
+use std::time::Duration;
 
 use bytes::Bytes;
 use roaring::RoaringTreemap;
 
-use crate::change::Sink;
+use crate::Time;
 use crate::log::{Entry, EntryKind, HardState, Point, ReplicaId};
 
+/// Takes encoded bytes, a piece at a time.
+pub(crate) trait Sink {
+    fn put(&mut self, bytes: &[u8]);
+}
+
+impl Sink for Vec<u8> {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
 pub(crate) trait Put: Sink {
+    /// Without their length.
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.put(bytes);
+        self
+    }
+
     #[inline]
     fn number(&mut self, mut number: u64) -> &mut Self {
         while number >= 0x80 {
             self.put(&[number as u8 | 0x80]);
             number >>= 7;
         }
-        self.put(&[number as u8]);
-        self
+        self.raw(&[number as u8])
     }
 
     #[inline]
     fn string(&mut self, bytes: &[u8]) -> &mut Self {
-        self.number(bytes.len() as u64).put(bytes);
-        self
+        self.number(bytes.len() as u64).raw(bytes)
+    }
+
+    /// In 8 bytes, little-endian.
+    #[inline]
+    fn time(&mut self, time: Time) -> &mut Self {
+        self.raw(&time.0.to_le_bytes())
+    }
+
+    fn duration(&mut self, duration: Duration) -> &mut Self {
+        self.number(duration.as_secs()).number(duration.subsec_nanos().into())
     }
 
     /// In Roaring's portable format.

@@ -20,6 +20,7 @@
 use std::time::Duration;
 
 use super::{Append, Change, Limits, Rollup};
+use crate::fields::Put;
 use crate::{StreamSeq, Time};
 
 const DESCRIBE: u8 = 1;
@@ -45,18 +46,6 @@ const IS_UNWANTED: u64 = 1 << 4;
 const HAS_DEADLINE: u64 = 1 << 5;
 const APPEND_FLAGS: u64 = (1 << 6) - 1;
 
-/// Takes an entry's bytes, a piece at a time.
-pub(crate) trait Sink {
-    fn put(&mut self, bytes: &[u8]);
-}
-
-impl Sink for Vec<u8> {
-    #[inline]
-    fn put(&mut self, bytes: &[u8]) {
-        self.extend_from_slice(bytes);
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum DecodeError {
     #[error("the entry is of a kind, or has a flag, that this version does not know")]
@@ -69,11 +58,10 @@ use DecodeError::{Malformed, Unknown};
 
 impl<'a> Change<'a> {
     #[inline]
-    pub(crate) fn encode(&self, sink: &mut impl Sink) {
-        let mut out = Writer(sink);
+    pub(crate) fn encode(&self, out: &mut impl Put) {
         match self {
             Self::Describe { description, limits, first_seq } => {
-                out.bytes(&[DESCRIBE]).number(
+                out.raw(&[DESCRIBE]).number(
                     flag(limits.max_messages.is_some(), HAS_MAX_MESSAGES)
                         | flag(limits.max_bytes.is_some(), HAS_MAX_BYTES)
                         | flag(limits.max_per_subject.is_some(), HAS_MAX_PER_SUBJECT)
@@ -88,10 +76,10 @@ impl<'a> Change<'a> {
                 if let Some(age) = limits.max_age {
                     out.duration(age);
                 }
-                out.bytes(description);
+                out.raw(description);
             }
             Self::Append(append) => {
-                out.bytes(&[APPEND]).number(
+                out.raw(&[APPEND]).number(
                     flag(append.headers_len > 0, HAS_HEADERS)
                         | flag(!append.id.is_empty(), HAS_ID)
                         | flag(append.rollup == Rollup::Subject, ROLLS_UP_SUBJECT)
@@ -109,20 +97,20 @@ impl<'a> Change<'a> {
                 if let Some(deadline) = append.deadline {
                     out.time(deadline);
                 }
-                out.bytes(append.body);
+                out.raw(append.body);
             }
             Self::Remove(ranges) => {
-                out.bytes(&[REMOVE]);
+                out.raw(&[REMOVE]);
                 for range in ranges.iter() {
                     out.number(range.start().0).number(range.end().0);
                 }
             }
-            Self::Erase(seq) => _ = out.bytes(&[ERASE]).number(seq.0),
+            Self::Erase(seq) => _ = out.raw(&[ERASE]).number(seq.0),
             Self::Purge { filter, below, keep } => {
-                out.bytes(&[PURGE]).number(below.0).number(*keep).bytes(filter);
+                out.raw(&[PURGE]).number(below.0).number(*keep).raw(filter);
             }
-            Self::Expire(time) => _ = out.bytes(&[EXPIRE]).time(*time),
-            Self::Delete => _ = out.bytes(&[DELETE]),
+            Self::Expire(time) => _ = out.raw(&[EXPIRE]).time(*time),
+            Self::Delete => _ = out.raw(&[DELETE]),
         }
     }
 
@@ -158,39 +146,7 @@ fn flag(is_set: bool, flag: u64) -> u64 {
     if is_set { flag } else { 0 }
 }
 
-struct Writer<'a, S>(&'a mut S);
-
-impl<S: Sink> Writer<'_, S> {
-    #[inline]
-    fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.put(bytes);
-        self
-    }
-
-    #[inline]
-    fn number(&mut self, mut number: u64) -> &mut Self {
-        while number >= 0x80 {
-            self.0.put(&[number as u8 | 0x80]);
-            number >>= 7;
-        }
-        self.bytes(&[number as u8])
-    }
-
-    #[inline]
-    fn string(&mut self, string: &[u8]) -> &mut Self {
-        self.number(string.len() as u64).bytes(string)
-    }
-
-    #[inline]
-    fn time(&mut self, time: Time) -> &mut Self {
-        self.bytes(&time.0.to_le_bytes())
-    }
-
-    fn duration(&mut self, duration: Duration) -> &mut Self {
-        self.number(duration.as_secs()).number(duration.subsec_nanos().into())
-    }
-}
-
+/// Stricter than [`Fields`](crate::fields::Fields): it takes a number only in its shortest form.
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {

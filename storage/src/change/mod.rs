@@ -12,8 +12,6 @@ use std::time::Duration;
 
 use crate::{StreamSeq, Time};
 
-pub(crate) use codec::Sink;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change<'a> {
     /// A stream's first entry, and any later change of its configuration.

@@ -15,8 +15,8 @@ use std::collections::VecDeque;
 
 use super::{AnnexKey, Durability, Kind, Step, StreamKey};
 use crate::Change;
-use crate::change::Sink;
 use crate::disk::Buffer;
+use crate::fields::Sink;
 use crate::frame::PAGE;
 use crate::journal::{Head, Journal};
 
