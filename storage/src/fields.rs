@@ -5,8 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use roaring::RoaringTreemap;
 
-use crate::Time;
 use crate::log::{Entry, EntryKind, HardState, Point, ReplicaId};
+use crate::{Lost, StreamSeq, Time};
 
 /// Takes encoded bytes, a piece at a time.
 pub(crate) trait Sink {
@@ -50,6 +50,19 @@ pub(crate) trait Put: Sink {
 
     fn duration(&mut self, duration: Duration) -> &mut Self {
         self.number(duration.as_secs()).number(duration.subsec_nanos().into())
+    }
+
+    /// Two numbers: whether there is one, and the time or zero.
+    fn optional_time(&mut self, time: Option<Time>) -> &mut Self {
+        self.number(time.is_some().into()).number(time.unwrap_or_default().0 as u64)
+    }
+
+    /// Its bytes, and then the first and last of each range. Nothing can follow it.
+    fn lost(&mut self, lost: &Lost) {
+        self.number(lost.bytes);
+        for range in &lost.seqs {
+            self.number(range.start().0).number(range.end().0);
+        }
     }
 
     /// In Roaring's portable format.
@@ -124,6 +137,21 @@ impl<'a> Fields<'a> {
 
     pub fn flag(&mut self) -> Option<bool> {
         self.one_of([false, true])
+    }
+
+    pub fn seq(&mut self) -> Option<StreamSeq> {
+        self.number().map(StreamSeq)
+    }
+
+    pub fn optional_time(&mut self) -> Option<Option<Time>> {
+        let (is_some, time) = (self.flag()?, self.number()?);
+        Some(is_some.then_some(Time(time as i64)))
+    }
+
+    pub fn lost(&mut self) -> Option<Lost> {
+        let range =
+            |input: &mut Self| Some(input.seq()?..=input.seq()?).filter(|it| !it.is_empty());
+        Some(Lost { bytes: self.number()?, seqs: self.list(range)? })
     }
 
     pub fn point(&mut self) -> Option<Point> {

@@ -3,8 +3,6 @@
 //! A record is a tag and its fields, in the order in which they are declared here. A list comes
 //! last, and runs to the record's end.
 
-use std::ops::RangeInclusive;
-
 use roaring::RoaringTreemap;
 
 use crate::blocks::BlockId;
@@ -120,12 +118,7 @@ impl<'a> Record<'a> {
                 out.number(4).number(*asset);
                 out.number(head.is_whole.into()).number(head.is_deferred.into());
                 out.number(head.term).number(head.applied).number(head.last_seq.0);
-                out.number(head.last_time.is_some().into());
-                out.number(head.last_time.unwrap_or_default().0 as u64);
-                out.string(head.describe).number(head.lost.bytes);
-                for range in &head.lost.seqs {
-                    out.number(range.start().0).number(range.end().0);
-                }
+                out.optional_time(head.last_time).string(head.describe).lost(&head.lost);
             }
             Self::Deleted(asset) => _ = out.number(5).number(*asset),
             Self::Block { shelf, id: BlockId { name, first, salt }, live } => {
@@ -176,10 +169,10 @@ impl<'a> Record<'a> {
                     is_deferred: input.flag()?,
                     term: input.number()?,
                     applied: input.number()?,
-                    last_seq: StreamSeq(input.number()?),
-                    last_time: input.flag()?.then_some(Time(input.number()? as i64)),
+                    last_seq: input.seq()?,
+                    last_time: input.optional_time()?,
                     describe: input.string()?,
-                    lost: Lost { bytes: input.number()?, seqs: input.list(range)? },
+                    lost: input.lost()?,
                 },
             ),
             5 => Self::Deleted(input.number()?),
@@ -243,10 +236,6 @@ fn shelf(input: &mut Fields) -> Option<ShelfKind> {
 
 fn name(input: &mut Fields) -> Option<BlockName> {
     Some(BlockName { asset: input.number()?, number: input.number()?, last: input.number()? })
-}
-
-fn range(input: &mut Fields) -> Option<RangeInclusive<StreamSeq>> {
-    Some(StreamSeq(input.number()?)..=StreamSeq(input.number()?)).filter(|seqs| !seqs.is_empty())
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use crc_fast::{CrcAlgorithm, Digest};
 
 use crate::fields::Put;
-use crate::{Change, Storage, StreamKey, StreamSeq, Time};
+use crate::{Change, Storage, StreamKey, StreamSeq};
 
 impl Storage {
     /// Equal on replicas that have applied the same entries. It covers all of the state but the
@@ -18,31 +18,27 @@ impl Storage {
             digest.update(&(fields.len() as u64).to_le_bytes());
             digest.update(&fields);
         };
-        let time = |out: &mut Vec<u8>, time: Option<Time>| {
-            out.number(time.is_some().into()).number(time.unwrap_or_default().0 as u64);
-        };
 
         let (description, limits) = (state.description(), *state.limits());
         add(&|out| {
             Change::Describe { description, limits, first_seq: StreamSeq::ZERO }.encode(out)
         });
         add(&|out| {
-            time(out.number(index.last_seq().0).number(index.messages()), index.last_time())
+            out.number(index.last_seq().0)
+                .number(index.messages())
+                .optional_time(index.last_time());
         });
         for seq in index.live(StreamSeq::ZERO..=StreamSeq::MAX) {
             add(&|out| {
                 out.number(seq.0).number(index.size(seq).unwrap_or_default());
-                time(out.string(index.subject(seq).unwrap_or_default()), index.time(seq));
-                time(out, index.deadline(seq));
+                out.string(index.subject(seq).unwrap_or_default());
+                out.optional_time(index.time(seq)).optional_time(index.deadline(seq));
             });
         }
         for (id, seq, at) in state.ids() {
-            add(&|out| time(out.string(id).number(seq.0), Some(at)));
+            add(&|out| _ = out.string(id).number(seq.0).optional_time(Some(at)));
         }
-        add(&|out| {
-            out.number(stream.lost.bytes);
-            stream.lost.seqs.iter().for_each(|it| _ = out.number(it.start().0).number(it.end().0));
-        });
+        add(&|out| out.lost(&stream.lost));
         let mut annexes: Vec<_> = stream.shared_annexes().collect();
         annexes.sort_unstable_by_key(|(id, _)| *id);
         for (id, annex) in annexes {

@@ -3,8 +3,6 @@
 //! Both end with a CRC-32C of all before it. A cursor is numbers. A part is steps, each of which is
 //! a tag, a length (4 bytes, little-endian) and the fields in the order in which they are declared.
 
-use std::ops::RangeInclusive;
-
 use crate::fields::{Fields, Put, seal, unseal};
 use crate::{Change, Lost, StreamSeq, Time};
 
@@ -86,7 +84,7 @@ impl Cursor {
         let cursor = Self {
             nonce: input.number()?,
             applied: input.number()?,
-            last_seq: seq(input)?,
+            last_seq: input.seq()?,
             messages: input.number()?,
             bookmark: Bookmark::decode(input)?,
         };
@@ -100,7 +98,7 @@ impl Bookmark {
     }
 
     fn decode(input: &mut Fields) -> Option<Self> {
-        Some(Self { transfer: input.number()?, items: input.number()?, swept: seq(input)? })
+        Some(Self { transfer: input.number()?, items: input.number()?, swept: input.seq()? })
     }
 }
 
@@ -150,7 +148,7 @@ impl<'a> Step<'a> {
         let (fields, rest) = rest.split_at_checked(u32::from_le_bytes(length) as usize)?;
         let input = &mut Fields(fields);
         let step = match tag {
-            START => Self::Start { after: seq(input)?, is_erasing: input.number()? > 0 },
+            START => Self::Start { after: input.seq()?, is_erasing: input.number()? > 0 },
             ASTRAY => Self::Astray,
             CHANGE => Self::Change(Change::decode(std::mem::take(&mut input.0)).ok()?),
             ROLL => Self::Roll(input.list(Fields::number).filter(|ids| ids.is_sorted())?),
@@ -169,37 +167,24 @@ impl<'a> Step<'a> {
 
 impl Summary {
     fn encode(&self, out: &mut Vec<u8>) {
-        out.number(self.last_seq.0).number(self.last_time.is_some().into());
-        out.number(self.last_time.unwrap_or_default().0 as u64).number(self.first_id.0);
-        out.number(self.erased_at).number(self.messages).number(self.bytes);
-        out.number(self.lost.bytes);
-        for range in &self.lost.seqs {
-            out.number(range.start().0).number(range.end().0);
-        }
+        out.number(self.last_seq.0).optional_time(self.last_time).number(self.first_id.0);
+        out.number(self.erased_at).number(self.messages).number(self.bytes).lost(&self.lost);
     }
 
     fn decode(input: &mut Fields) -> Option<Self> {
         let summary = Self {
-            last_seq: seq(input).filter(|seq| *seq < StreamSeq::MAX)?,
-            last_time: (input.number()? > 0).then_some(Time(input.number()? as i64)),
-            first_id: seq(input)?,
+            last_seq: input.seq().filter(|seq| *seq < StreamSeq::MAX)?,
+            last_time: input.optional_time()?,
+            first_id: input.seq()?,
             erased_at: input.number()?,
             messages: input.number()?,
             bytes: input.number()?,
-            lost: Lost { bytes: input.number()?, seqs: input.list(range)? },
+            lost: input.lost()?,
         };
         summary.lost.seqs.is_sorted_by(|one, next| one.end() < next.start()).then_some(summary)
     }
 }
 
-fn seq(input: &mut Fields) -> Option<StreamSeq> {
-    input.number().map(StreamSeq)
-}
-
 fn id(input: &mut Fields) -> Option<u64> {
     input.number().filter(|id| *id > 0)
-}
-
-fn range(input: &mut Fields) -> Option<RangeInclusive<StreamSeq>> {
-    Some(seq(input)?..=seq(input)?).filter(|seqs| !seqs.is_empty())
 }
