@@ -52,7 +52,6 @@ impl Capture<'_> {
         let head = Head {
             is_whole,
             is_deferred: state.durability() == Durability::Deferred,
-            term: 0,
             applied: files.applied,
             last_seq: index.last_seq(),
             last_time: index.last_time(),
@@ -67,14 +66,7 @@ impl Capture<'_> {
 
         for annex in files.deleted_annexes.drain(..) {
             let entries = Vec::new();
-            self.plan.record(&Record::Annex {
-                asset,
-                annex,
-                term: 0,
-                applied: 0,
-                kept: 0,
-                entries,
-            });
+            self.plan.record(&Record::Annex { asset, annex, applied: 0, kept: 0, entries });
         }
         for annex in stream.annexes.values_mut() {
             self.annex(asset, annex, is_whole);
@@ -112,7 +104,7 @@ impl Capture<'_> {
         if let Some(id) = annex.asset.filter(|_| kept < annex.entries.len()) {
             let entries = annex.entries[kept..].iter().map(|entry| &**entry).collect();
             let (applied, kept) = (annex.applied, kept as u64);
-            self.plan.record(&Record::Annex { asset, annex: id, term: 0, applied, kept, entries });
+            self.plan.record(&Record::Annex { asset, annex: id, applied, kept, entries });
             annex.recorded = annex.entries.len();
         }
     }

@@ -13,6 +13,9 @@ use crate::root::BlockName;
 use crate::store::Log;
 use crate::{Lost, StreamSeq, Time};
 
+/// Written before the `applied` of a stream and of an annex, and passed over when read.
+const UNUSED: u64 = 0;
+
 /// How much of what came before it a checkpoint takes the place of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -45,7 +48,6 @@ pub(crate) struct Head<'a> {
     /// What earlier checkpoints say of the stream is void.
     pub is_whole: bool,
     pub is_deferred: bool,
-    pub term: u64,
     /// The index of the last entry that was applied.
     pub applied: u64,
     pub last_seq: StreamSeq,
@@ -67,8 +69,8 @@ pub(crate) enum Record<'a> {
     Deleted(u64),
     /// With nothing live, the block is no longer the stream's.
     Block {
-        shelf: ShelfKind,
         id: BlockId,
+        shelf: ShelfKind,
         live: RoaringTreemap,
     },
     /// All that is live outside the blocks, and a run of what no earlier record has of that.
@@ -82,7 +84,6 @@ pub(crate) enum Record<'a> {
     Annex {
         asset: u64,
         annex: u64,
-        term: u64,
         applied: u64,
         kept: u64,
         entries: Vec<&'a [u8]>,
@@ -117,7 +118,7 @@ impl<'a> Record<'a> {
             Self::Stream(asset, head) => {
                 out.number(4).number(*asset);
                 out.number(head.is_whole.into()).number(head.is_deferred.into());
-                out.number(head.term).number(head.applied).number(head.last_seq.0);
+                out.number(UNUSED).number(head.applied).number(head.last_seq.0);
                 out.optional_time(head.last_time).string(head.describe).lost(&head.lost);
             }
             Self::Deleted(asset) => _ = out.number(5).number(*asset),
@@ -128,9 +129,9 @@ impl<'a> Record<'a> {
             Self::Inline { asset, shelf, live, run } => {
                 out.number(7).number(*asset).number(*shelf as u64).seqs(live).string(run);
             }
-            Self::Annex { asset, annex, term, applied, kept, entries } => {
+            Self::Annex { asset, annex, applied, kept, entries } => {
                 out.number(8).number(*asset).number(*annex);
-                out.number(*term).number(*applied).number(*kept);
+                out.number(UNUSED).number(*applied).number(*kept);
                 entries.iter().for_each(|entry| _ = out.string(entry));
             }
             Self::Spared(name) => {
@@ -167,8 +168,7 @@ impl<'a> Record<'a> {
                 Head {
                     is_whole: input.flag()?,
                     is_deferred: input.flag()?,
-                    term: input.number()?,
-                    applied: input.number()?,
+                    applied: after_unused(input)?,
                     last_seq: input.seq()?,
                     last_time: input.optional_time()?,
                     describe: input.string()?,
@@ -190,8 +190,7 @@ impl<'a> Record<'a> {
             8 => Self::Annex {
                 asset: input.number()?,
                 annex: input.number()?,
-                term: input.number()?,
-                applied: input.number()?,
+                applied: after_unused(input)?,
                 kept: input.number()?,
                 entries: input.list(Fields::string)?,
             },
@@ -213,6 +212,11 @@ impl<'a> Record<'a> {
         let seqs = id.first..=id.name.last;
         !seqs.is_empty() && live.min().into_iter().chain(live.max()).all(|seq| seqs.contains(&seq))
     }
+}
+
+fn after_unused(input: &mut Fields) -> Option<u64> {
+    input.number()?;
+    input.number()
 }
 
 fn log(input: &mut Fields) -> Option<Log> {
