@@ -11,7 +11,7 @@ use super::{Head, Plan, Record, ShelfKind};
 use crate::blocks::{Batch, BlockId, Build, Live, Run, Shape, Shelf, Source, next_merge};
 use crate::root::BlockName;
 use crate::store::{Annex, Log, Stream};
-use crate::{Change, Durability, Root};
+use crate::{Durability, Root};
 
 /// What a stream was left in need of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,10 +44,8 @@ impl Capture<'_> {
         let is_whole = std::mem::take(&mut files.is_unrecorded) || self.is_whole;
         let (asset, index) = (files.asset, state.index());
         let mut describe = Vec::new();
-        let (description, limits) = (state.description(), *state.limits());
         if state.is_described() {
-            Change::Describe { description, limits, first_seq: Default::default() }
-                .encode(&mut describe);
+            state.describe().encode(&mut describe);
         }
         let head = Head {
             is_whole,
@@ -77,7 +75,7 @@ impl Capture<'_> {
             self.plan.scrubbed.push(asset);
         }
         files.ids.remove_below(state.ids().next().map_or(u64::MAX, |(_, seq, _)| seq.0));
-        let (is_strict, is_packed) = (stream.replica.is_some(), limits.is_compressed);
+        let (is_strict, is_packed) = (stream.replica.is_some(), state.limits().is_compressed);
         let mut shelf = |kind, shelf: &mut Shelf, erased| {
             let mut capture =
                 ShelfCapture { capture: self, asset, kind, is_whole, is_strict, is_packed };

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use super::Streams;
@@ -17,7 +16,7 @@ use crate::keys::Keyring;
 use crate::log::Health;
 use crate::root::JOURNALS;
 use crate::store::{Annex, Files, Journalled, Kind, Step, Stream};
-use crate::{AnnexKey, Change, Durability, Root, StreamSeq, Tuning};
+use crate::{AnnexKey, Change, Durability, Root, Tuning};
 
 /// The least room that an append takes in a replica's entry.
 const APPEND_MIN: u64 = 16;
@@ -156,7 +155,7 @@ impl Tails {
                 }
                 continue;
             }
-            let skipped = skip(stream, lost);
+            let skipped = stream.state.skip(lost);
             if tail.is_some() && !skipped.is_empty() {
                 stream.lost.add(skipped, 0);
             }
@@ -247,7 +246,7 @@ fn replay_stream(
         stream.files.applied = index;
     }
     let Some(stream) = streams.get_mut(&asset) else { return 0 };
-    let skipped = skip(stream, unexplained);
+    let skipped = stream.state.skip(unexplained);
     if !skipped.is_empty() {
         stream.lost.add(skipped, 0);
     }
@@ -321,12 +320,4 @@ pub(super) async fn keep_orphans(
 
 fn sum<'a>(losses: impl Iterator<Item = &'a (JournalId, Loss)>) -> u64 {
     losses.map(|(_, loss)| loss.entries_max).fold(0, u64::saturating_add)
-}
-
-/// Spends so many sequences, and returns them.
-fn skip(stream: &mut Stream, count: u64) -> RangeInclusive<StreamSeq> {
-    let before = stream.state.index().last_seq();
-    let last = StreamSeq(before.0.saturating_add(count)).min(StreamSeq::MAX.previous());
-    stream.state.restore_last(last, None);
-    before.next()..=last
 }

@@ -9,6 +9,8 @@ mod table;
 mod tests;
 mod window;
 
+use std::ops::RangeInclusive;
+
 use smallvec::SmallVec;
 
 use self::removing::{Paused, Progress, Remover};
@@ -35,7 +37,7 @@ impl Effects for () {}
 ///
 /// An entry's first few removals are free, so that ordinary appends never wait for the next slice.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Budget(pub u64);
+pub(crate) struct Budget(u64);
 
 impl Budget {
     pub const UNLIMITED: Self = Self(u64::MAX);
@@ -43,6 +45,13 @@ impl Budget {
     /// For one poll: 100 to 200 µs.
     pub fn slice() -> Self {
         Self(2048)
+    }
+
+    /// Pays for work that has been done. Returns whether more may be.
+    #[inline]
+    pub fn spend(&mut self, work: u64) -> bool {
+        self.0 = self.0.saturating_sub(work);
+        self.0 > 0
     }
 }
 
@@ -91,6 +100,12 @@ impl State {
     /// Empty until it is described.
     pub fn description(&self) -> &[u8] {
         self.description.as_deref().unwrap_or_default()
+    }
+
+    /// The entry that would give another stream this one's description and limits.
+    pub fn describe(&self) -> Change<'_> {
+        let (description, limits) = (self.description(), self.limits);
+        Change::Describe { description, limits, first_seq: StreamSeq::ZERO }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -291,25 +306,7 @@ impl State {
 /// Rebuilding from what was recorded: apply its `Describe`, restore the messages in order, and only
 /// then the last sequence. No limit is enforced, and what is out of order is passed over.
 impl State {
-    /// Returns whether it was taken.
-    #[inline]
-    pub fn restore_message(
-        &mut self,
-        seq: StreamSeq,
-        time: Time,
-        subject: &[u8],
-        size: u64,
-        deadline: Option<Time>,
-    ) -> bool {
-        let is_sound = self.follows(seq) && size <= u32::MAX.into();
-        if is_sound {
-            self.index.push(seq, self.in_order(time), subject, size);
-            self.index.set_deadline(seq, deadline);
-        }
-        is_sound
-    }
-
-    /// The same for each, and twice as quick if their subjects are many and in no order.
+    /// In batches, which is twice as quick if their subjects are many and in no order.
     pub fn restore_messages<'a>(
         &mut self,
         mut messages: impl Iterator<Item = (StreamSeq, Time, &'a [u8], u64, Option<Time>)>,
@@ -320,7 +317,10 @@ impl State {
             let subjects: SmallVec<[_; BATCH]> = batch.iter().map(|message| message.2).collect();
             self.index.warm(&subjects);
             for &(seq, time, subject, size, deadline) in &batch {
-                self.restore_message(seq, time, subject, size, deadline);
+                if self.follows(seq) && size <= u32::MAX.into() {
+                    self.index.push(seq, self.in_order(time), subject, size);
+                    self.index.set_deadline(seq, deadline);
+                }
             }
             if batch.len() < BATCH {
                 return;
@@ -331,6 +331,14 @@ impl State {
     /// Neither ever goes back.
     pub fn restore_last(&mut self, seq: StreamSeq, time: Option<Time>) {
         self.index.advance(seq, time);
+    }
+
+    /// Spends so many sequences, which lost entries may have used, and returns them.
+    pub fn skip(&mut self, count: u64) -> RangeInclusive<StreamSeq> {
+        let before = self.index.last_seq();
+        let last = StreamSeq(before.0.saturating_add(count)).min(StreamSeq::MAX.previous());
+        self.restore_last(last, None);
+        before.next()..=last
     }
 
     /// Oldest first.

@@ -63,11 +63,7 @@ impl<E: Effects> Remover<'_, E> {
     #[inline]
     pub fn spend(&mut self, work: u64) -> Result<(), Paused> {
         self.progress.spent += work;
-        if self.progress.spent <= FREE {
-            return Ok(());
-        }
-        self.budget.0 = self.budget.0.saturating_sub(work);
-        if self.budget.0 == 0 { Err(Paused) } else { Ok(()) }
+        if self.progress.spent <= FREE || self.budget.spend(work) { Ok(()) } else { Err(Paused) }
     }
 
     pub fn oldest_while(&mut self, is_due: impl Fn(&Index) -> bool) -> Result<(), Paused> {
@@ -160,7 +156,7 @@ impl<E: Effects> Remover<'_, E> {
         while self.progress.removed < quota {
             let mut work = 0;
             let next = self.index.seek_counting(&filter, self.progress.from, &mut work);
-            self.budget.0 = self.budget.0.saturating_sub(work);
+            self.budget.spend(work);
             let seq = match next {
                 Ok(Some(seq)) if seq < below => seq,
                 Err(Unfinished(from)) if from < below => {

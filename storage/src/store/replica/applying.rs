@@ -12,7 +12,7 @@ use crate::store::committing::NO_ANNEX;
 use crate::store::{
     Annex, AnnexKey, Applier, Durability, Kind, Observer, Storage, Stream, StreamKey,
 };
-use crate::{Change, Nobody, StreamSeq, Tuning};
+use crate::{Change, Nobody, Tuning};
 
 pub(crate) enum Work {
     Entry {
@@ -254,12 +254,10 @@ impl Stream {
                 self.apply_item(key, &item, entry.point.index, false, applier);
             }
         }
-        let before = self.state.index().last_seq();
-        let last = StreamSeq(before.0.saturating_add(doubt)).min(StreamSeq::MAX.previous());
-        self.state.restore_last(last, None);
+        let skipped = self.state.skip(doubt);
         // One that had written nothing lately is not likely to have lost anything.
-        if before < last && !entries.is_empty() {
-            self.lost.add(before.next()..=last, 0);
+        if !skipped.is_empty() && !entries.is_empty() {
+            self.lost.add(skipped, 0);
         }
     }
 }

@@ -3,7 +3,7 @@
 use crc_fast::{CrcAlgorithm, Digest};
 
 use crate::fields::Put;
-use crate::{Change, Storage, StreamKey, StreamSeq};
+use crate::{Storage, StreamKey, StreamSeq};
 
 impl Storage {
     /// Equal on replicas that have applied the same entries. It covers all of the state but the
@@ -19,10 +19,7 @@ impl Storage {
             digest.update(&fields);
         };
 
-        let (description, limits) = (state.description(), *state.limits());
-        add(&|out| {
-            Change::Describe { description, limits, first_seq: StreamSeq::ZERO }.encode(out)
-        });
+        add(&|out| state.describe().encode(out));
         add(&|out| {
             out.number(index.last_seq().0)
                 .number(index.messages())

@@ -141,9 +141,7 @@ impl Draft<'_> {
         let is_erasing = self.stream.erased_at() > transfer.erased_at;
         Step::Start { after: cursor.last_seq, is_erasing }.encode(&mut self.out);
         if state.is_described() {
-            let (description, limits) = (state.description(), *state.limits());
-            let describe = Change::Describe { description, limits, first_seq: StreamSeq::ZERO };
-            Step::Change(describe).encode(&mut self.out);
+            Step::Change(state.describe()).encode(&mut self.out);
         }
         // Removals go first, so that the laggard never holds much more than the source.
         let is_told = self.gaps(transfer.sweep_end).and_then(|()| self.items(transfer));

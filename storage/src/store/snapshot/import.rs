@@ -90,7 +90,7 @@ impl Stream {
             }
             let absorbed = part.data.len() - rest.len();
             let length = absorbed - std::mem::replace(&mut self.snapshots.absorbed, absorbed);
-            if !spend(applier.budget, 2 + length / BYTES_PER_WORK) {
+            if !applier.budget.spend(2 + (length / BYTES_PER_WORK) as u64) {
                 return false;
             }
         }
@@ -134,7 +134,7 @@ impl Stream {
 
     fn conclude(&mut self, summary: &Summary, budget: &mut Budget) -> bool {
         while self.state.forget_id_before(summary.first_id) {
-            if !spend(budget, 1) {
+            if !budget.spend(1) {
                 return false;
             }
         }
@@ -150,10 +150,4 @@ impl Stream {
         }
         true
     }
-}
-
-/// Pays for work that has been done. Returns whether more may be.
-fn spend(budget: &mut Budget, work: usize) -> bool {
-    budget.0 = budget.0.saturating_sub(work as u64);
-    budget.0 > 0
 }
