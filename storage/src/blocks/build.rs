@@ -8,7 +8,7 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 
 use super::file::index_record;
-use super::{BlockFile, BlockId, Copies, Extent, Run, Runs};
+use super::{BlockFile, BlockId, Copies, Extent, Run, Runs, within};
 use crate::Root;
 use crate::disk::Disk;
 use crate::files::{self, Overlap, Writer};
@@ -165,9 +165,8 @@ impl Sieve<'_> {
 
     /// Stands in for a damaged run.
     fn patch(&self, seqs: &RangeInclusive<u64>, copies: &Copies) -> Option<Arc<Run>> {
-        let (mut run, mut missing) = (Run::default(), self.missing.iter());
-        missing.advance_to(*seqs.start());
-        let found = missing.take_while(|seq| seq <= seqs.end()).filter_map(|seq| copies.get(seq));
+        let mut run = Run::default();
+        let found = within(&self.missing, seqs.clone()).filter_map(|seq| copies.get(seq));
         found.for_each(|message| run.push(&message));
         (!run.is_empty()).then(|| Arc::new(run))
     }

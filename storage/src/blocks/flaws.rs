@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 
-use super::{BlockFile, Run, Shelf};
+use super::{BlockFile, Run, Shelf, within};
 use crate::{Read, Stored};
 
 /// By the blocks' numbers.
@@ -100,9 +100,7 @@ impl Shelf {
         let was_sound = !self.flaws.contains_key(&number);
         let Flaw { wanted, copies } = self.flaws.entry(number).or_default();
         for range in ranges {
-            let mut live = block.live.seqs().iter();
-            live.advance_to(*range.start());
-            let live = live.take_while(|seq| seq <= range.end());
+            let live = within(block.live.seqs(), range.clone());
             wanted.extend(live.filter(|seq| copies.get(*seq).is_none()));
         }
         was_sound

@@ -1,12 +1,14 @@
 //! Which messages of a block or a batch have not been removed, and what they weigh.
 
+use std::ops::{Range, RangeInclusive};
+
 use roaring::RoaringTreemap;
 
 #[derive(Clone, Default)]
 pub(crate) struct Live {
     seqs: RoaringTreemap,
     /// Live too. Appends only lengthen this, which is quicker than adding to the set.
-    fresh: std::ops::Range<u64>,
+    fresh: Range<u64>,
     bytes: u64,
 }
 
@@ -74,4 +76,14 @@ impl Live {
             self.fresh.start = self.fresh.end;
         }
     }
+}
+
+/// Those of `seqs` that are in `range`, in order.
+pub(crate) fn within(
+    seqs: &RoaringTreemap,
+    range: RangeInclusive<u64>,
+) -> impl Iterator<Item = u64> {
+    let ((first, last), mut seqs) = (range.into_inner(), seqs.iter());
+    seqs.advance_to(first);
+    seqs.take_while(move |seq| *seq <= last)
 }

@@ -18,7 +18,7 @@ pub(crate) use self::file::{
     visit_index_record,
 };
 pub(crate) use self::flaws::{Copies, Flaws};
-pub(crate) use self::live::Live;
+pub(crate) use self::live::{Live, within};
 pub(crate) use self::merging::{Shape, next_merge};
 pub(crate) use self::run::{Run, Runs};
 use crate::root::BlockName;

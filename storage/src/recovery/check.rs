@@ -9,7 +9,7 @@ use roaring::RoaringTreemap;
 use super::StreamImage;
 use super::directory::{self, read_header};
 use super::found::{Assembled, Found};
-use crate::blocks::Shelf;
+use crate::blocks::{Shelf, within};
 use crate::disk::Disk;
 use crate::frame::{FileKind, Former};
 use crate::keys::{KeyError, Keyring};
@@ -87,9 +87,7 @@ async fn read_blocks(
             next = window.end;
             let runs = block.file.read(disk, root, file.as_deref(), window.clone()).await?;
             for (place, _) in window.zip(runs).filter(|(_, run)| run.is_none()) {
-                let (seqs, mut live) = (block.file.seqs(place), block.live.seqs().iter());
-                live.advance_to(*seqs.start());
-                unreadable.extend(live.take_while(|seq| seq <= seqs.end()));
+                unreadable.extend(within(block.live.seqs(), block.file.seqs(place)));
                 is_sound = false;
             }
         }
