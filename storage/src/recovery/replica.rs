@@ -7,7 +7,7 @@ use slab::Slab;
 
 use crate::log::Health;
 use crate::store::{Log, LogStart, Replica, Step, Stream, Work, last_append};
-use crate::{AnnexKey, StreamKey, Tuning, rare};
+use crate::{StreamKey, Tuning, rare};
 
 /// The steps that damage has taken from between others.
 #[derive(Default)]
@@ -23,7 +23,9 @@ pub(super) fn replay(
     steps: impl Iterator<Item = (u64, u64, Step)>,
     tuning: &Tuning,
 ) -> Gaps {
-    let (mut gaps, mut annexes) = (Gaps::default(), rekey(stream));
+    let (mut gaps, mut annexes) = (Gaps::default(), Slab::new());
+    // As on a shard that has no other stream.
+    stream.rekey_annexes(StreamKey(0), &mut annexes);
     for (index, applied, step) in steps {
         if index <= stream.files.applied {
             continue;
@@ -82,12 +84,4 @@ fn catch_up(stream: &mut Stream, index: u64, annexes: &mut Slab<StreamKey>, tuni
             stream.replay_work(work, annexes, tuning);
         }
     }
-}
-
-/// Gives its annexes the keys of a shard that has no other stream.
-fn rekey(stream: &mut Stream) -> Slab<StreamKey> {
-    let (mut keys, annexes) = (Slab::new(), std::mem::take(&mut stream.annexes).into_values());
-    stream.annexes = annexes.map(|it| (AnnexKey(keys.insert(StreamKey(0)) as u32), it)).collect();
-    stream.index_annexes();
-    keys
 }

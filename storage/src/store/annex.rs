@@ -1,6 +1,8 @@
 //! A stream's annexes: logs of opaque entries, such as a consumer's state, that go when it does.
 
-use super::{AnnexKey, Durability, Kind, Storage, StreamKey};
+use slab::Slab;
+
+use super::{AnnexKey, Durability, Kind, Storage, Stream, StreamKey};
 
 #[derive(Default)]
 pub(crate) struct Annex {
@@ -30,6 +32,15 @@ impl Annex {
         if kind == Kind::Replace || self.exists() {
             self.entries.push(entry.into());
         }
+    }
+}
+
+impl Stream {
+    /// Gives its annexes new keys from `keys`, which then has `owner` for each.
+    pub fn rekey_annexes(&mut self, owner: StreamKey, keys: &mut Slab<StreamKey>) {
+        let annexes = std::mem::take(&mut self.annexes).into_values();
+        self.annexes = annexes.map(|annex| (AnnexKey(keys.insert(owner) as u32), annex)).collect();
+        self.index_annexes();
     }
 }
 

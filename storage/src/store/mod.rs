@@ -116,11 +116,7 @@ impl Storage {
     /// Takes over a stream that was recovered.
     pub fn adopt(&mut self, image: StreamImage) -> StreamKey {
         let (mut stream, key) = (image.0, StreamKey(self.streams.vacant_key() as u32));
-        stream.annexes = std::mem::take(&mut stream.annexes)
-            .into_values()
-            .map(|annex| (AnnexKey(self.annexes.insert(key) as u32), annex))
-            .collect();
-        stream.index_annexes();
+        stream.rekey_annexes(key, &mut self.annexes);
         stream.proposed = stream.files.applied;
         for annex in stream.annexes.values_mut() {
             (annex.proposed, annex.replacements) = (annex.applied, 0);
