@@ -99,7 +99,7 @@ impl Storage {
             ),
             tickets: Tickets::default(),
             proposers: Proposers::default(),
-            writers: Writers::new(disk.clone()),
+            writers: Writers::default(),
             checkpoints: Checkpoints::new(disk.clone(), root.clone(), id, random.fork()),
             cache: Cache::new(disk.clone(), root.clone(), settings.cache_bytes),
             mislaid: Vec::new(),

@@ -3,11 +3,9 @@
 use std::collections::VecDeque;
 use std::io;
 use std::mem::{replace, take};
-use std::rc::Rc;
 use std::time::Duration;
 
 use super::{Replica, Step, Work, entry};
-use crate::disk::Disk;
 use crate::frame::format;
 use crate::jobs::Job;
 use crate::journal::Head;
@@ -21,8 +19,8 @@ use crate::store::{Durability, Journalled, Kind, Stop, Storage, StreamKey};
 const RETRY: Duration = Duration::from_secs(1);
 
 /// What a shard's replicas share as they write.
+#[derive(Default)]
 pub(crate) struct Writers {
-    disk: Rc<dyn Disk>,
     written: VecDeque<(StreamKey, bool)>,
     /// Those whose steps wait for the store to be marked as one with logs, or for another try.
     stalled: Vec<StreamKey>,
@@ -43,11 +41,6 @@ enum Raising {
 }
 
 impl Writers {
-    pub fn new(disk: Rc<dyn Disk>) -> Self {
-        let (written, stalled, retry_at, marking, raising) = Default::default();
-        Self { disk, written, stalled, retry_at, marking, raising }
-    }
-
     pub fn is_marking(&self) -> bool {
         self.marking.is_some() || self.holds_commits()
     }
@@ -270,7 +263,7 @@ impl Storage {
             Raising::Needless => format::LOGS,
         };
         if self.root.format() < needed {
-            let (disk, root, salt) = (writers.disk.clone(), self.root.clone(), self.random.u64(..));
+            let (disk, root, salt) = (self.disk.clone(), self.root.clone(), self.random.u64(..));
             writers.marking = Some(Job::new(async move { root.raise(&*disk, needed, salt).await }));
         }
         if self.root.format() >= format::LOGS {
