@@ -122,7 +122,8 @@ impl Host {
     ///
     /// For a group whose voters are gone. Every replica that could still vote must first have given
     /// way to a founder, which was opened in this one's term. That term must begin a later
-    /// [era](crate::ERA) than those replicas knew, and this log the most recent of theirs. Call it on no other founder.
+    /// [era](crate::ERA) than those replicas knew, and this log the most recent of theirs.
+    /// Call it on no other founder.
     pub fn refound(
         &mut self,
         id: GroupId,

@@ -26,7 +26,7 @@ pub struct Status {
     pub peers: Vec<PeerStatus>,
 }
 
-/// Indexes.
+/// How far a replica has come, as indexes in its log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
     pub applied: u64,

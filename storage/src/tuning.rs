@@ -16,6 +16,7 @@ pub struct Tuning {
     pub checkpoint_delay: Duration,
     /// Each shard sets this aside, for a checkpoint on a full disk.
     pub reserve_bytes: usize,
+    /// How many blocks a shard keeps open for reading.
     pub descriptors: usize,
 }
 

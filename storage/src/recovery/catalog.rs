@@ -60,7 +60,8 @@ pub(super) struct RecordedShelf {
 }
 
 impl Catalog {
-    /// `has_logs` if the store's format shows that it has had replicas.
+    /// `has_logs` if the store's format shows that it has had replicas. Only the second does: a
+    /// store may have reached the third without any.
     pub async fn read(
         disk: &dyn Disk,
         path: &Path,

@@ -11,8 +11,9 @@ pub(crate) struct Annex {
     pub entries: Vec<Box<[u8]>>,
     /// How many of them the checkpoints have.
     pub recorded: usize,
+    /// Since the store was opened.
     pub replacements: u64,
-    /// The indexes of the last entries that were.
+    /// The journal's indexes of its last entry that was proposed, and of the last that was applied.
     pub proposed: u64,
     pub applied: u64,
 }

@@ -137,7 +137,7 @@ impl Checkpoints {
         }
     }
 
-    /// Something is known only in memory.
+    /// Makes the next checkpoint due at once, as something is known only in memory.
     pub fn hurry(&mut self) {
         self.is_urgent = true;
     }

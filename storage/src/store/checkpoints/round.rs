@@ -15,7 +15,8 @@ use crate::store::Stream;
 use crate::{Failure, StreamKey, files, rare};
 
 /// How many streams are captured in one poll, and how many bytes of records.
-const SLICE: (usize, u64) = (32, 256 << 10);
+const SLICE_STREAMS: usize = 32;
+const SLICE_BYTES: u64 = 256 << 10;
 /// What a shard's streams may keep in its checkpoints between them, unless they are very many.
 const INLINE_TOTAL: u64 = 32 << 20;
 /// How often a base that was postponed is tried. Each try may fill the disk for a moment.
@@ -196,9 +197,10 @@ impl Checkpoints {
     ) {
         let most = self.root.tuning().inline_bytes;
         let inline_bytes = (INLINE_TOTAL / (shard.streams.len() as u64 + 1)).clamp(most / 16, most);
-        let limit = (round.captured.len() + SLICE.0, plan.bytes() + SLICE.1);
+        let captured_max = round.captured.len() + SLICE_STREAMS;
+        let bytes_max = plan.bytes() + SLICE_BYTES;
         streams.retain(|&key| {
-            if round.captured.len() >= limit.0 || plan.bytes() >= limit.1 {
+            if round.captured.len() >= captured_max || plan.bytes() >= bytes_max {
                 return true;
             }
             let stream = shard.streams.get_mut(key.0 as usize);
