@@ -17,12 +17,19 @@ pub(super) struct Key<T> {
     /// In lower case: the usual name, then its aliases.
     names: &'static [&'static str],
     read: Read<T>,
+    minds_case: bool,
 }
 
 type Read<T> = fn(&mut T, &mut Field) -> Result<(), Problem>;
 
 pub(super) const fn key<T>(names: &'static [&'static str], read: Read<T>) -> Key<T> {
-    Key { names, read }
+    Key { names, read, minds_case: false }
+}
+
+/// A key that nats-server knows only in lower case, and refuses a file without. Any other spelling is
+/// read with a warning, so that `-t` agrees.
+pub(super) const fn lower_case_key<T>(names: &'static [&'static str], read: Read<T>) -> Key<T> {
+    Key { names, read, minds_case: true }
 }
 
 /// Reads every entry of `block`. A bad one is reported, and does not stop the rest.
@@ -46,12 +53,18 @@ fn read_entries<T>(
     for (written, entry) in block.iter() {
         let found = keys().find_map(|key| {
             let name = key.names.iter().find(|name| name.eq_ignore_ascii_case(written))?;
-            Some((*name, key.names[0], key.read))
+            Some((*name, key))
         });
         let key_position = &entry.key_position;
-        if let Some((name, usual_name, read)) = found {
+        if let Some((name, key)) = found {
+            if key.minds_case && written != name {
+                let message =
+                    format!("{written:?} should be {name:?}, as nats-server needs it here");
+                report.warn(Problem::new(key_position, message));
+            }
+            let usual_name = key.names[0];
             let mut field = Field { name, usual_name, key_position, value: &entry.value, report };
-            if let Err(problem) = read(target, &mut field) {
+            if let Err(problem) = (key.read)(target, &mut field) {
                 report.error(problem);
             }
         } else if !entry.used_as_variable {

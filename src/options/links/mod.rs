@@ -153,6 +153,9 @@ fn urls_by(field: &mut Field, parse: impl Fn(&str) -> Result<Url, String>) -> Ve
     let mut distinct = Vec::new();
     field.items(|item| {
         let url = item.string_as(&parse)?;
+        if !Url::has_escaped_login(item.expect_string()?) {
+            item.warn(format!("should have the credentials for {url} percent-encoded"));
+        }
         match distinct.contains(&url) {
             true => item.warn(format!("has a duplicate entry for {url}")),
             false => distinct.push(url),

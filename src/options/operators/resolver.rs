@@ -9,7 +9,7 @@ use crate::access::spec::FETCH_TIMEOUT;
 use crate::access::spec::{Deletes, Resolver};
 use crate::options::error::Problem;
 use crate::options::limits::if_positive;
-use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::options::reader::{Field, Key, key, lower_case_key, set, unless_zero};
 use crate::transport::http::Url;
 
 const FORMS: &str = r#"must be MEMORY, URL("..."), or a block whose type is full or cache"#;
@@ -28,8 +28,8 @@ struct Block {
 }
 
 const KEYS: &[Key<Block>] = &[
-    key(&["type"], |b, f| set(&mut b.kind, f.expect_string()?.to_ascii_lowercase())),
-    key(&["dir"], |b, f| set(&mut b.dir, f.path()?)),
+    lower_case_key(&["type"], |b, f| set(&mut b.kind, f.expect_string()?.to_ascii_lowercase())),
+    lower_case_key(&["dir"], |b, f| set(&mut b.dir, f.path()?)),
     key(&["limit"], |b, f| set(&mut b.limit, if_positive(f.expect_integer()?))),
     key(&["timeout"], |b, f| match f.duration()? {
         Duration::ZERO => Err(f.invalid("must be more than zero")),

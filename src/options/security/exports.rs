@@ -5,7 +5,7 @@ use midge_conf::{Data, Position};
 use super::{Named, percent, subject};
 use crate::accounts::spec::{Access, Export, Kind, Latency, ResponseType, Sampling, Service};
 use crate::options::error::Problem;
-use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::options::reader::{Field, Key, key, lower_case_key, set, unless_zero};
 
 pub(super) struct ExportEntry {
     pub export: Export,
@@ -50,7 +50,7 @@ const KEYS: &[Key<Parts>] = &[
 ];
 
 const LATENCY: &[Key<Latency>] = &[
-    key(&["subject"], |l, f| set(&mut l.subject, f.string_as(results_subject)?)),
+    lower_case_key(&["subject"], |l, f| set(&mut l.subject, f.string_as(results_subject)?)),
     key(&["sampling"], |l, f| match f.expect_string() {
         Ok(word) if word.trim().eq_ignore_ascii_case("headers") => {
             set(&mut l.sampling, Sampling::Headers)

@@ -7,10 +7,11 @@ use midge_conf::{Data, Position, Sources};
 
 use super::ocsp;
 use crate::options::error::{Problem, Report};
-use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::options::reader::{Field, Key, key, lower_case_key, set, unless_zero};
 use crate::options::{System, foreign};
 use crate::transport::tls::{
-    self, HandshakeFirst, KeyPair, Lookup, Material, Roots, TlsOptions, read_chain, read_key,
+    self, HandshakeFirst, KeyPair, Lookup, Material, Roots, TlsOptions, has_short_key, read_chain,
+    read_key,
 };
 
 /// Many times the system's whole bundle of roots.
@@ -178,7 +179,11 @@ impl Block {
         };
         let key_pairs = pairs.iter().map(|pair| match pair {
             Pair { certificate: Some(certificate), key: Some(key) } => {
-                let (chain, key) = (certificate.read(read_chain)?, key.read(read_key)?);
+                let chain = certificate.read(read_chain)?;
+                let key = key.read(read_key).map_err(|problem| match has_short_key(&chain) {
+                    true => certificate.invalid("has an RSA key of under 2048 bits").for_start(),
+                    false => problem,
+                })?;
                 KeyPair::new(chain, key).map_err(|complaint| certificate.invalid(complaint))
             }
             Pair { certificate: None, .. } => Err(missing("cert_file", "--tlscert")),
@@ -206,8 +211,8 @@ impl Block {
 impl Pair {
     fn read(field: &mut Field) -> Result<Self, Problem> {
         const KEYS: &[Key<Pair>] = &[
-            key(&["cert_file"], |p, f| set(&mut p.certificate, File::named_by(f)?)),
-            key(&["key_file"], |p, f| set(&mut p.key, File::named_by(f)?)),
+            lower_case_key(&["cert_file"], |p, f| set(&mut p.certificate, File::named_by(f)?)),
+            lower_case_key(&["key_file"], |p, f| set(&mut p.key, File::named_by(f)?)),
         ];
         let mut pair = Self::default();
         field.block(KEYS, &mut pair)?;

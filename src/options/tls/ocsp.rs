@@ -6,16 +6,16 @@ use midge_conf::Data;
 
 use crate::options::draft::Draft;
 use crate::options::error::Problem;
-use crate::options::reader::{Field, Key, key, set, unless_zero};
+use crate::options::reader::{Field, Key, key, lower_case_key, set, unless_zero};
 use crate::transport::http::Url;
 use crate::transport::tls::ocsp::{CacheSettings, Mode, PeerRules, Settings};
 
 const SAVE_INTERVAL_MIN: Duration = Duration::from_secs(1);
 
 const STAPLING: &[Key<Settings>] = &[
-    key(&["mode"], |s, f| set(&mut s.mode, mode(f)?)),
-    key(&["url"], |s, f| set(&mut s.responders, vec![url(f)?])),
-    key(&["urls"], |s, f| set(&mut s.responders, f.items(url))),
+    lower_case_key(&["mode"], |s, f| set(&mut s.mode, mode(f)?)),
+    lower_case_key(&["url"], |s, f| set(&mut s.responders, vec![url(f)?])),
+    lower_case_key(&["urls"], |s, f| set(&mut s.responders, f.items(url))),
 ];
 
 /// With whether it is on.

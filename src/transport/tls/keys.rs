@@ -10,6 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, SigningKey};
 use x509_parser::prelude::GeneralName;
+use x509_parser::public_key::PublicKey;
 
 use super::certificate;
 
@@ -32,6 +33,14 @@ pub fn read_key(pem: &[u8]) -> Result<Arc<dyn SigningKey>, &'static str> {
     any_supported_type(&key).map_err(
         |_| "holds no usable key: RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519",
     )
+}
+
+/// Whether the first certificate's is an RSA key that nats-server would take, and rustls does not.
+pub fn has_short_key(chain: &[CertificateDer]) -> bool {
+    let leaf = chain.first().and_then(|leaf| certificate::parse(leaf).ok());
+    leaf.is_some_and(|leaf| {
+        matches!(leaf.public_key().parsed(), Ok(PublicKey::RSA(key)) if key.key_size() < 2048)
+    })
 }
 
 #[derive(Clone)]

@@ -28,7 +28,7 @@ pub use client::client_config;
 pub use config::{HandshakeFirst, Material, TlsOptions};
 pub use error::TlsError;
 pub use handshake::{Handshake, Progress, TlsFacts};
-pub use keys::{KeyPair, read_chain, read_key};
+pub use keys::{KeyPair, has_short_key, read_chain, read_key};
 pub use names::{UserNames, map_user, names_a_host};
 pub use peer::PeerCertificate;
 pub use records::Flow;

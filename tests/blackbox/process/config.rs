@@ -32,6 +32,8 @@ fn the_verdict_on_a_file_is_that_of_nats_server() {
         "SIZE = 2MB\nmax_payload: $SIZE",
         "logtime: off, logtime_utc: on, trace: false",
         "no_fast_producer_stall: true",
+        "OCSP { mode: NEVER }",
+        "accounts { A { exports: [{ SERVICE: a, Latency { subject: b, SAMPLING: 5 } }] } }",
     ];
     let invalid = [
         "",
@@ -62,6 +64,10 @@ fn the_verdict_on_a_file_is_that_of_nats_server() {
         "write_timeout: never",
         "lame_duck_duration: '29s'",
         "lame_duck_duration: soon",
+        "ocsp { MODE: never }",
+        "resolver { Type: memory }",
+        "resolver { type: full, DIR: jwts }",
+        "accounts { A { exports: [{ service: a, latency { SUBJECT: b } }] } }",
         "include 'missing.conf'",
         "port",
         "}",
@@ -97,6 +103,16 @@ fn a_warning_fails_a_check_but_not_a_start() {
         let server = Launch::of(kind).config(config).monitored().start();
         assert_eq!(server.varz()["ping_interval"], 30_000_000_000_u64);
     }
+}
+
+#[test]
+fn what_only_nats_server_cannot_read_draws_a_warning_and_takes_effect() {
+    let config = "ocsp { MODE: never }, leafnodes { remotes: [{ url: 'nats://é@127.0.0.1:1' }] }";
+    let words = [r#""MODE" should be "mode""#, "credentials for 127.0.0.1:1 percent-encoded"];
+    check(Launch::midge(), config).expect_failure(&words);
+    let server = Launch::midge().config(config).start();
+    words.iter().for_each(|words| assert_contains(&server.expect_log(words), "[WRN]"));
+    check(Launch::midge(), "ocsp { MODE: often }").expect_failure(&["mode must be"]);
 }
 
 #[test]

@@ -98,6 +98,19 @@ fn a_bad_file_fails_the_check_and_is_named() {
 }
 
 #[test]
+fn a_short_rsa_key_passes_a_check_that_names_it_and_stops_the_start() {
+    let args = "req -x509 -newkey rsa:1024 -nodes -subj /CN=s -keyout - -out -".split(' ');
+    let made = Command::new("openssl").args(args).output().expect("this test needs openssl");
+    let both = String::from_utf8(made.stdout).unwrap();
+    let launch =
+        |kind| launch(kind, &block("")).file("server.pem", &both).file("server.key", &both);
+    let cause = r#"cert_file "server.pem" has an RSA key of under 2048 bits"#;
+    launch(Kind::NatsServer).args(["-t"]).run().expect_success();
+    assert_contains(&launch(MIDGE).args(["-t"]).run().expect_success().output, cause);
+    launch(MIDGE).run().expect_failure(&[cause]);
+}
+
+#[test]
 fn a_bad_setting_is_refused_with_its_cause() {
     for (setting, cause) in [
         ("ca_file: absent.pem", r#"ca_file "absent.pem" cannot be read: No such file"#),

@@ -74,6 +74,15 @@ impl Url {
             port,
         })
     }
+
+    /// Whether its credentials hold only what RFC 3986 allows there, or `@`. nats-server takes no others.
+    pub fn has_escaped_login(text: &str) -> bool {
+        let rest = text.split_once("://").map_or(text, |(_, rest)| rest).trim();
+        let login = rest.rsplit_once('@').map_or("", |(login, _)| login);
+        login
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-._~!$&'()*+,;=:%@".contains(&byte))
+    }
 }
 
 impl fmt::Display for Url {
