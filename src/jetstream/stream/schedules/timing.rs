@@ -68,8 +68,8 @@ impl Timing {
             Self::At(_) => None,
             Self::Every(interval) => {
                 let after = |time: Time| {
-                    let rounded = time.0.saturating_add(SECOND / 2).div_euclid(SECOND) * SECOND;
-                    Time(rounded).after(*interval)
+                    let seconds = time.0.saturating_add(SECOND / 2).div_euclid(SECOND);
+                    Time(seconds.saturating_mul(SECOND)).after(*interval)
                 };
                 Some(after(last)).filter(|next| *next >= now).or(Some(after(now)))
             }
@@ -166,6 +166,13 @@ mod tests {
             let timing = Timing::parse(pattern.as_bytes(), None).unwrap();
             assert_eq!(timing.next(Time(0), Time(3600 * SECOND)), Some(Time(3660 * SECOND)));
         }
+    }
+
+    /// A backup can give a message any time.
+    #[test]
+    fn one_that_was_stored_at_the_earliest_time_fires_from_now() {
+        let timing = Timing::parse(b"@every 1m", None).unwrap();
+        assert_eq!(timing.first(Time(i64::MIN), Time(3600 * SECOND)), Some(Time(3660 * SECOND)));
     }
 
     #[test]
