@@ -15,6 +15,7 @@ mod findings;
 mod groups;
 mod host;
 mod inbox;
+mod inlet;
 mod memo;
 mod meter;
 pub mod report;
@@ -44,10 +45,10 @@ use directory::{Clustered, Directory};
 pub use findings::Findings;
 use groups::{Groups, Listener};
 pub use host::{
-    ALL_CALLS, ANSWERER, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Inlet, MQTT_STORE,
-    Neighbour, REQUESTER, Signal, Tap, Want, Watch, is_answerer, may_call,
+    ALL_CALLS, API_PREFIX, AUDIT_SUBJECT, DIRECT_QUEUE, Host, Neighbour, Signal, Tap, Want, Watch,
 };
 pub use inbox::Inbox;
+pub use inlet::{ANSWERER, Inlet, MQTT_STORE, REQUESTER, is_answerer, may_call};
 pub use memo::Memo;
 pub use meter::Meter;
 use report::{GroupReport, Place, Query, Report, Trouble};
