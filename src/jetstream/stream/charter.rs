@@ -31,7 +31,7 @@ impl Charter {
         let config = &self.config;
         let has_duties =
             config.allow_msg_counter || config.allow_msg_schedules || config.has_markers();
-        if has_duties || config.origins().next().is_some() {
+        if has_duties || config.has_origins() {
             storage.raise_format();
         }
     }

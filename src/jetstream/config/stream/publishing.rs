@@ -55,6 +55,11 @@ impl StreamConfig {
         self.subject_delete_marker_ttl.0 > 0
     }
 
+    #[inline]
+    pub fn may_roll_up(&self) -> bool {
+        self.allow_rollup_hdrs && !self.deny_purge
+    }
+
     fn need_rollups(
         &mut self,
         is_pedantic: bool,

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::subjects::or_all;
 use super::{StreamConfig, SubjectTransform};
 use crate::jetstream::api::{Moment, is_default};
 
 pub(super) const API: &str = "$JS.API";
-const ALL: &str = ">";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -87,10 +87,6 @@ impl Source {
             or_all(&destinations.join("\x0c")),
         )
     }
-}
-
-pub(super) fn or_all(pattern: &str) -> &str {
-    if pattern.is_empty() { ALL } else { pattern }
 }
 
 /// The one in nats-server's headers and consumer names, which a stream that moves here must keep.

@@ -48,7 +48,7 @@ impl StreamConfig {
 
     fn check_transform(&self) -> Result<(), StreamConfigError> {
         let Some(transform) = &self.subject_transform else { return Ok(()) };
-        let source = if transform.src.is_empty() { ALL } else { &transform.src };
+        let source = or_all(&transform.src);
         ensure(is_valid_subject(source), TransformSource(source.into()))?;
         if !transform.dest.is_empty() {
             Transform::new(source, &transform.dest).map_err(TransformDestination)?;
@@ -83,6 +83,10 @@ impl StreamConfig {
     }
 }
 
-fn overlap(one: &str, other: &str) -> bool {
+pub(super) fn or_all(pattern: &str) -> &str {
+    if pattern.is_empty() { ALL } else { pattern }
+}
+
+pub(super) fn overlap(one: &str, other: &str) -> bool {
     intersection(one.as_bytes(), other.as_bytes()).is_some()
 }

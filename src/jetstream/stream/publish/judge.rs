@@ -164,8 +164,9 @@ impl Judge<'_> {
         }
         self.refuse_duplicate(directives.id)?;
         self.expect_last_id(directives.expected_last_id)?;
-        let may_roll_up = self.config.allow_rollup_hdrs && !self.config.deny_purge;
-        require(may_roll_up || directives.rollup.is_empty(), || StreamError::RollupDenied)?;
+        require(self.config.may_roll_up() || directives.rollup.is_empty(), || {
+            StreamError::RollupDenied
+        })?;
         let rollup = directives.rollup()?;
         ttl?;
         Ok(rollup)

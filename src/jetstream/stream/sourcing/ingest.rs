@@ -199,8 +199,7 @@ impl Stream {
         cx: &Context,
     ) -> Result<Admission<'a>, Objection> {
         let config = self.config();
-        let may_roll_up = config.allow_rollup_hdrs && !config.deny_purge;
-        let rollup = directives.rollup().ok().filter(|_| may_roll_up).unwrap_or_default();
+        let rollup = directives.rollup().ok().filter(|_| config.may_roll_up()).unwrap_or_default();
         let ttl = directives.ttl().ok().flatten().filter(|_| config.allow_msg_ttl);
         let is_unwanted = self.is_unwanted(message.subject);
         // Or a publisher could stop a source for good, with headers that leave no room for ours.

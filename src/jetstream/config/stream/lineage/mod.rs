@@ -8,7 +8,8 @@ use self::error::LineageError::{self, *};
 use self::error::Role::{self, Mirror, Sourcing};
 use super::StreamConfig;
 use super::error::StreamConfigError;
-use super::source::{API, Source, or_all};
+use super::source::{API, Source};
+use super::subjects::{or_all, overlap};
 use crate::jetstream::api::ApiError;
 use crate::jetstream::config::clash::{TooMany, first_clash, is_affordable};
 use crate::jetstream::config::{ensure, is_valid_subject};
@@ -173,8 +174,4 @@ fn is_publishable(subject: &str) -> bool {
     let prefix = format!("{subject}.").into_bytes();
     let is_reserved = is_gateways_own(&prefix) || is_rafts_own(&prefix);
     is_valid_subject(subject) && is_literal(subject.as_bytes()) && !is_reserved
-}
-
-fn overlap(one: &str, other: &str) -> bool {
-    intersection(one.as_bytes(), other.as_bytes()).is_some()
 }
