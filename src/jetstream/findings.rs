@@ -78,8 +78,7 @@ fn label(stream: &CheckedStream) -> Option<Label> {
 }
 
 fn name(stream: &CheckedStream) -> Result<String, String> {
-    let Charter { account, config, .. } = Charter::read(stream.image.description())?;
-    Ok(format!("'{account} > {}'", config.name))
+    Ok(format!("'{}'", Charter::read(stream.image.description())?.title()))
 }
 
 fn faults(stream: &CheckedStream) -> Vec<String> {

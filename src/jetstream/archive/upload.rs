@@ -56,7 +56,7 @@ impl Upload {
         let upload = Self {
             reader: Reader::new(body_max, held),
             account,
-            title: format!("{} > {}", charter.account, charter.config.name),
+            title: charter.title(),
             stream: charter.config.name.clone(),
             invitation: invitation.clone(),
             tap: world.host.subscribe(account, invitation.subject.as_bytes(), inlet),

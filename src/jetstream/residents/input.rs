@@ -136,8 +136,7 @@ impl Residents {
         };
         let meters = books.meters(config.storage);
         let created = cx.world.time.into();
-        let charter =
-            Charter { account: books.account.clone(), created, config, revision: 0, restore };
+        let charter = Charter { restore, ..Charter::new(&books.account, created, config) };
         if charter.restore.is_some() {
             return self.add(Resident::restoring(id, books, account, charter, cx));
         }

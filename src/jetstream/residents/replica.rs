@@ -219,9 +219,7 @@ impl Resident {
                 self.replica.insert(Replica::new(seat.group))
             }
         };
-        cx.groups.entitle(self.key, &charter.account, || {
-            format!("{} > {}", charter.account, charter.config.name)
-        });
+        cx.groups.entitle(self.key, &charter.account, || charter.title());
         match &mut self.state {
             State::Served(stream) | State::Suspended(stream) => stream.reseat(&seat, cx),
             state => (*state, self.books) = (State::Dormant(charter.clone().into()), books),

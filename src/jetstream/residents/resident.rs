@@ -149,8 +149,7 @@ impl Resident {
             }
             (State::Dormant(charter), Some(account)) if self.task.is_none() => {
                 let messages = cx.storage.index(self.key).messages();
-                let (owner, name) = (&charter.account, &charter.config.name);
-                info!("Restored {messages} messages for stream '{owner} > {name}'");
+                info!("Restored {messages} messages for stream '{}'", charter.title());
                 let meters = self.books.meters(charter.config.storage);
                 let facts = Facts::standalone(self.key, account, *charter);
                 State::Served(Stream::resume(facts, meters, cx).into())
@@ -178,13 +177,11 @@ impl Resident {
     }
 
     pub fn warn_of_dormancy(&self) {
-        let Some(Charter { account, config, restore: None, .. }) = self.charter() else { return };
-        let name = &config.name;
+        let Some(charter) = self.charter().filter(|it| it.restore.is_none()) else { return };
+        let title = charter.title();
         match self.stray_complaint() {
-            Some(complaint) => error!("Stream '{account} > {name}' {complaint}"),
-            None => {
-                warn!("Stream '{account} > {name}' lies dormant until its account has JetStream")
-            }
+            Some(complaint) => error!("Stream '{title}' {complaint}"),
+            None => warn!("Stream '{title}' lies dormant until its account has JetStream"),
         }
     }
 

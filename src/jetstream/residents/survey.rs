@@ -73,11 +73,9 @@ fn count(resident: &mut Resident, report: &mut Report, cx: &Context) {
         }
         None => resident.stray_complaint().or_else(|| Some(DORMANT.into())),
     };
-    if let (Some(complaint), Some(Charter { account, config, .. })) =
-        (complaint, resident.charter())
-    {
-        let sentence = format!("JetStream stream '{account} > {}' {complaint}", config.name);
-        let stream = Some((account.clone(), config.name.clone()));
+    if let (Some(complaint), Some(charter)) = (complaint, resident.charter()) {
+        let sentence = format!("JetStream stream '{}' {complaint}", charter.title());
+        let stream = Some((charter.account.clone(), charter.config.name.clone()));
         report.troubles.push(Trouble { stream, sentence });
     }
 }

@@ -114,10 +114,8 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
     for image in streams {
         match Charter::read(image.description()) {
             Ok(charter) if charter.restore.is_some() => {
-                let (account, name) = (&charter.account, &charter.config.name);
-                tracing::warn!(
-                    "Stream '{account} > {name}' is deleted, as its restore was cut short"
-                );
+                let title = charter.title();
+                tracing::warn!("Stream '{title}' is deleted, as its restore was cut short");
                 stillborn.push(image);
             }
             Ok(charter) => chartered.push((charter, image)),
@@ -134,9 +132,9 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
     let is_twin = |(charter, _): &mut (Charter, _)| {
         !names.insert((charter.account.clone(), charter.config.name.clone()))
     };
-    for (Charter { account, config, .. }, image) in chartered.extract_if(.., is_twin) {
+    for (charter, image) in chartered.extract_if(.., is_twin) {
         if image.index().messages() > 0 {
-            strays.push((format!("there is a later '{account} > {}'", config.name), image));
+            strays.push((format!("there is a later '{}'", charter.title()), image));
         } else {
             stillborn.push(image);
         }
@@ -145,16 +143,7 @@ fn sort_out(streams: Vec<StreamImage>) -> (Vec<(Charter, StreamImage)>, Vec<Stre
     chartered.extend(strays.into_iter().zip(1..).map(|((why, image), number): (_, usize)| {
         let description = format!("holds {} messages, but {why}", image.index().messages());
         let config = StreamConfig { name: number.to_string(), description, ..Default::default() };
-        (
-            Charter {
-                account: STRAY_NAME.into(),
-                created: Moment::default(),
-                config,
-                revision: 0,
-                restore: None,
-            },
-            image,
-        )
+        (Charter::new(STRAY_NAME, Moment::default(), config), image)
     }));
     (chartered, stillborn)
 }

@@ -26,6 +26,16 @@ pub struct Charter {
 }
 
 impl Charter {
+    /// For a stream that has had no revision, and is not being restored.
+    pub fn new(account: &str, created: Moment, config: StreamConfig) -> Self {
+        Self { account: account.into(), created, config, revision: 0, restore: None }
+    }
+
+    /// What logs and reports call the stream.
+    pub fn title(&self) -> String {
+        format!("{} > {}", self.account, self.config.name)
+    }
+
     /// Keeps out the releases that would open such a stream as a plain one.
     pub fn mark_store(&self, storage: &mut Storage) {
         let config = &self.config;

@@ -93,10 +93,9 @@ impl Stream {
 
     #[cold]
     fn turn_away(&mut self, reply: &[u8], world: &mut World) {
-        let name = &self.facts.charter.config.name;
-        self.throttle.warn_of_drops(&self.facts.charter.account, name, world.now);
+        self.throttle.warn_of_drops(&self.facts.charter, world.now);
         if !reply.is_empty() {
-            let refused = refusal(name, StreamError::TooManyRequests);
+            let refused = refusal(&self.config().name, StreamError::TooManyRequests);
             let status = Stamp::status("429 Too Many Requests", &mut self.room.body);
             world.host.publish(self.facts.account, &status.message(reply, &refused));
         }

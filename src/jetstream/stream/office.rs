@@ -67,8 +67,8 @@ impl Stream {
             Ok(charter) if charter != self.facts.charter => self.amend(charter, cx),
             Ok(_) => {}
             Err(why) => {
-                let (account, name) = (&self.facts.charter.account, &self.config().name);
-                tracing::error!("Stream '{account} > {name}' keeps its configuration: {why}");
+                let title = self.facts.charter.title();
+                tracing::error!("Stream '{title}' keeps its configuration: {why}");
             }
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use super::Stream;
+use super::{Charter, Stream};
 use crate::auth::exchange::Peer;
 use crate::jetstream::Host;
 use crate::jetstream::context::Context;
@@ -63,10 +63,10 @@ impl Throttle {
         }
     }
 
-    pub fn warn_of_drops(&mut self, account: &str, stream: &str, now: Instant) {
+    pub fn warn_of_drops(&mut self, charter: &Charter, now: Instant) {
         if now >= self.warning_allowed {
             self.warning_allowed = now + WARNING_INTERVAL;
-            tracing::warn!("Stream '{account} > {stream}' has too much waiting, and refuses more");
+            tracing::warn!("Stream '{}' has too much waiting, and refuses more", charter.title());
         }
     }
 }

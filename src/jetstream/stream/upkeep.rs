@@ -69,8 +69,8 @@ impl Stream {
         let loss = (lost.seqs.len(), lost.bytes);
         if std::mem::replace(&mut self.upkeep.loss_logged, loss) != loss {
             let count: u64 = lost.seqs.iter().map(|run| run.end().0 - run.start().0 + 1).sum();
-            let (account, name) = (&self.facts.charter.account, &self.config().name);
-            tracing::error!("Stream '{account} > {name}' has lost {count} messages to damage");
+            let title = self.facts.charter.title();
+            tracing::error!("Stream '{title}' has lost {count} messages to damage");
         }
     }
 

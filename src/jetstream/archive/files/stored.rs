@@ -24,10 +24,7 @@ pub fn charter(account: &str, name: &str, config: &[u8]) -> Result<(Charter, i64
         let replicas = config.num_replicas;
         let config = StreamConfig { num_replicas: 1, ..config };
         let config = config.settle(false, &ServerLimits::default())?;
-        Ok((
-            Charter { account: account.into(), created, config, revision: 0, restore: None },
-            replicas,
-        ))
+        Ok((Charter::new(account, created, config), replicas))
     };
     let (charter, replicas) = read().map_err(|error| Flaw::in_entry(CONFIG, error.description))?;
     require(charter.config.name == name, "its configuration is that of another stream")?;

@@ -46,9 +46,9 @@ impl Source {
         if let Some(consumer) = self.consumers.next() {
             let length = self.writer.consumer(&consumer, cx.world.time);
             if length > CONSUMER_MAX {
-                let (account, name) = (&stream.charter.account, &stream.charter.config.name);
+                let title = stream.charter.title();
                 tracing::warn!(
-                    "Consumer '{account} > {name} > {}' has too many acks pending for midge to \
+                    "Consumer '{title} > {}' has too many acks pending for midge to \
                      restore this backup: make another with no_consumers",
                     consumer.name()
                 );

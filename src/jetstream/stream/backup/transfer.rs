@@ -76,7 +76,7 @@ impl Backup {
             wildcards_count_at: world.now + WILDCARD_PATIENCE,
             due: world.now + PATIENCE,
         };
-        info!("Starting snapshot for stream '{} > {name}'", stream.charter.account);
+        info!("Starting snapshot for stream '{}'", stream.charter.title());
         backup.announce("create", json!({ "state": state }), stream, world);
         backup
     }
@@ -136,13 +136,13 @@ impl Backup {
     pub fn end(self, failure: Option<(u16, String)>, stream: &Facts, world: &mut World) {
         let (start, end) = (Moment::from(self.started), Moment::from(world.time));
         let (mut fields, mut status) = (json!({"start": start, "end": end}), "204".to_owned());
-        let (account, name) = (&stream.charter.account, &stream.charter.config.name);
+        let title = stream.charter.title();
         let took = world.time.since(self.started);
         if let Some((code, why)) = failure {
-            warn!("Snapshot for stream '{account} > {name}' failed after {took:.0?}: {why}");
+            warn!("Snapshot for stream '{title}' failed after {took:.0?}: {why}");
             (status, fields["error"]) = (format!("{code} {why}"), why.to_lowercase().into());
         } else {
-            info!("Completed snapshot for stream '{account} > {name}' in {took:.0?}");
+            info!("Completed snapshot for stream '{title}' in {took:.0?}");
         }
         let (subject, room) = (self.subject.as_bytes(), &mut Vec::new());
         world.host.publish(stream.account, &Stamp::status(&status, room).message(subject, &[]));

@@ -260,12 +260,11 @@ impl Feed {
             && self.terms.source.consumer.is_none()
             && self.position.seq > StreamSeq::ZERO
         {
-            let (name, origin, last) =
-                (&stream.charter.config.name, &self.terms.source.name, self.position.seq);
+            let (origin, last) = (&self.terms.source.name, self.position.seq);
             warn!(
-                "Stream '{} > {name}' has a new consumer on '{origin}'. If that stream was made again, its \
+                "Stream '{}' has a new consumer on '{origin}'. If that stream was made again, its \
                  messages up to {last} are passed over",
-                stream.charter.account
+                stream.charter.title()
             );
         }
         let Link::Asking { deliver_subject, .. } = &self.link else { return };
@@ -331,8 +330,7 @@ impl Feed {
             self.pause = PAUSE_MIN;
         } else {
             rare!("a mirror or a source finds a gap");
-            let (name, origin) = (&stream.charter.config.name, &self.terms.source.name);
-            debug!("Stream '{} > {name}' asks '{origin}' again", stream.charter.account);
+            debug!("Stream '{}' asks '{}' again", stream.charter.title(), self.terms.source.name);
             self.hang_up(world);
         }
     }
@@ -362,10 +360,9 @@ impl Feed {
     }
 
     fn warn(&self, error: &ApiError, stream: &Facts) {
-        let (account, name) = (&stream.charter.account, &stream.charter.config.name);
         let (role, origin) = (self.terms.role(), &self.terms.source.name);
         let why = error.description.escape_debug();
-        warn!("Stream '{account} > {name}' cannot {role} '{origin}': {why}");
+        warn!("Stream '{}' cannot {role} '{origin}': {why}", stream.charter.title());
     }
 
     /// What it has queued stays good.
