@@ -22,7 +22,7 @@ use crate::jetstream::config::StorageKind;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::directory::no_room;
 use crate::jetstream::meter::Meters;
-use crate::jetstream::stream::{Charter, Quota, StreamInfo};
+use crate::jetstream::stream::{Charter, Quota, StreamInfo, part};
 use crate::jetstream::totals::Total;
 use crate::protocol::Message;
 
@@ -206,7 +206,8 @@ impl Restore {
             (Stage::Unveiling | Stage::Unveiled, ..) => {}
             (_, None, _) if may_propose && is_settled => self.unveil(charter, cx),
             (Stage::Founding, Some(invitation), Some(account)) if is_settled => {
-                let (inlet, world) = (Inlet { stream: self.key.0, part: 0 }, &mut cx.world);
+                let inlet = Inlet { stream: self.key.0, part: part::PUBLISH };
+                let world = &mut cx.world;
                 let upload = Upload::start(charter, invitation, account, inlet, &self.held, world);
                 self.upload = Some(upload);
                 (self.stage, self.deadline) = (Stage::Loading, Instant::ZERO);

@@ -5,6 +5,7 @@ use midge_storage::{Storage, StreamKey};
 use serde::{Deserialize, Serialize};
 
 use crate::accounts::AccountId;
+use crate::jetstream::Inlet;
 use crate::jetstream::api::{Moment, is_default};
 use crate::jetstream::archive::Invitation;
 use crate::jetstream::config::StreamConfig;
@@ -96,6 +97,11 @@ pub struct Post {
 impl Facts {
     pub fn seat(&self) -> Option<&Seat> {
         self.post.as_ref()?.seat.as_ref()
+    }
+
+    #[inline]
+    pub fn inlet(&self, part: u32) -> Inlet {
+        Inlet { stream: self.key.0, part }
     }
 
     pub fn standalone(key: StreamKey, account: AccountId, charter: Charter) -> Self {

@@ -17,7 +17,7 @@ use crate::jetstream::config::StreamConfig;
 use crate::jetstream::consumer::Consumers;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::meter::Meters;
-use crate::jetstream::{DIRECT_QUEUE, Inlet, Tap};
+use crate::jetstream::{DIRECT_QUEUE, Tap};
 
 const ADVISORY: &str = "io.nats.jetstream.advisory.v1.stream_action";
 
@@ -272,7 +272,7 @@ impl Stream {
         for key in wanted {
             self.life.taps.entry(key).or_insert_with_key(|key @ (part, pattern)| {
                 old.remove(key).unwrap_or_else(|| {
-                    let inlet = Inlet { stream: self.facts.key.0, part: *part };
+                    let inlet = self.facts.inlet(*part);
                     let (account, pattern) = (self.facts.account, pattern.as_bytes());
                     if *part == part::DIRECT {
                         world.host.subscribe_in_queue(account, pattern, DIRECT_QUEUE, inlet)

@@ -14,7 +14,7 @@ use crate::jetstream::archive::token;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::stamp::Stamp;
 use crate::jetstream::stream::{Facts, StreamState, part};
-use crate::jetstream::{Inlet, Tap, Want, Watch};
+use crate::jetstream::{Tap, Want, Watch};
 use crate::protocol::{ClientInfo, Message};
 
 /// The bytes that one turn reads.
@@ -60,9 +60,10 @@ impl Backup {
         let window = size(window_size, 8 << 20, 32 << 20) as u64 / chunk_len as u64;
         let (account, name) = (stream.account, &stream.charter.config.name);
         let acks = format!("$JS.SNAPSHOT.ACK.{name}.{}.", token(world.random));
+        let inlet = stream.inlet(part::BACKUP);
         let backup = Self {
-            tap: world.host.subscribe(account, format!("{acks}>").as_bytes(), inlet(stream)),
-            watch: world.host.watch(account, subject.as_bytes(), inlet(stream)),
+            tap: world.host.subscribe(account, format!("{acks}>").as_bytes(), inlet),
+            watch: world.host.watch(account, subject.as_bytes(), inlet),
             subject,
             want: Want::Plain,
             client,
@@ -120,7 +121,7 @@ impl Backup {
                 let reply = format!("{}{length}.{}", self.acks, self.sent);
                 let reply = if is_last { &[] } else { reply.as_bytes() };
                 let message = Message { subject, reply, body: chunk, ..Message::default() };
-                cx.world.host.deliver(inlet(stream), stream.account, &message);
+                cx.world.host.deliver(stream.inlet(part::BACKUP), stream.account, &message);
                 writer.consume(length);
             } else if budget == 0 {
                 return Pause::Until(Instant::ZERO);
@@ -158,8 +159,4 @@ impl Backup {
         let kind = format!("io.nats.jetstream.advisory.v1.snapshot_{event}");
         advise(world, stream.account, &subject, &kind, fields);
     }
-}
-
-fn inlet(stream: &Facts) -> Inlet {
-    Inlet { stream: stream.key.0, part: part::BACKUP }
 }

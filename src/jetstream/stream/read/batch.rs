@@ -3,10 +3,10 @@
 use midge_storage::{Filter, Index, Read, StreamSeq, Tally};
 
 use super::request::{GetRequest, filter};
-use super::{NOT_FOUND, inlet, send_status};
+use super::{NOT_FOUND, send_status};
 use crate::jetstream::context::Context;
-use crate::jetstream::stream::Facts;
 use crate::jetstream::stream::stamp::Stamp;
+use crate::jetstream::stream::{Facts, part};
 use crate::protocol::Message;
 
 const NO_RESULTS: &str = "404 No Results";
@@ -174,7 +174,7 @@ impl Batch {
             self.count(Stamp::new(&stream.charter.config.name, &stored, room))
                 .message(&self.reply, payload)
         };
-        let is_heard = cx.world.host.deliver(inlet(stream), stream.account, &message);
+        let is_heard = cx.world.host.deliver(stream.inlet(part::DIRECT), stream.account, &message);
         self.last_sent = seq;
         self.messages_left -= 1;
         self.bytes_left -= (stored.subject.len() + stored.body.len()) as i64;

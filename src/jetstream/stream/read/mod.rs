@@ -14,13 +14,13 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
+use super::Facts;
 use super::error::StreamError;
 use super::pipeline::Unacknowledged;
 use super::stamp::Stamp;
-use super::{Facts, part};
+use crate::jetstream::Signal;
 use crate::jetstream::api::Call;
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::{Inlet, Signal};
 use crate::protocol::Message;
 use allowance::{Allowance, Ticket};
 use batch::{Batch, Progress};
@@ -262,10 +262,6 @@ impl Reads {
             }
         }
     }
-}
-
-fn inlet(stream: &Facts) -> Inlet {
-    Inlet { stream: stream.key.0, part: part::DIRECT }
 }
 
 fn send_status(reply: &[u8], status: &str, stream: &Facts, room: &mut Vec<u8>, world: &mut World) {

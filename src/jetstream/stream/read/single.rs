@@ -6,12 +6,12 @@ use midge_storage::{Read, Stored};
 use serde::Serialize;
 
 use super::request::Lookup;
-use super::{NOT_FOUND, inlet, send_status};
+use super::{NOT_FOUND, send_status};
 use crate::jetstream::api::{Call, Moment};
 use crate::jetstream::context::{Context, World};
-use crate::jetstream::stream::Facts;
 use crate::jetstream::stream::error::StreamError;
 use crate::jetstream::stream::stamp::Stamp;
+use crate::jetstream::stream::{Facts, part};
 use crate::protocol::Message;
 
 /// A larger body waits for room, or a few bytes of requests could fill the memory in one turn.
@@ -49,7 +49,7 @@ impl Way {
     fn send(self, message: &Message, stream: &Facts, world: &mut World) {
         match self {
             Self::AtOnce => world.host.publish(stream.account, message),
-            Self::InTurn => world.host.deliver(inlet(stream), stream.account, message),
+            Self::InTurn => world.host.deliver(stream.inlet(part::DIRECT), stream.account, message),
         };
     }
 }

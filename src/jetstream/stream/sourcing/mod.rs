@@ -114,7 +114,7 @@ impl Sourcing {
         stream: &Facts,
         world: &mut World,
     ) {
-        let inlet = Inlet { stream: stream.key.0, part };
+        let inlet = stream.inlet(part);
         let part = inlet.for_deliveries().part;
         let Some(feed) = self.feeds.get_mut(&part) else { return };
         let (was_empty, before) = (feed.queue.is_empty(), feed.queue.weight());
