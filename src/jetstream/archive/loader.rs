@@ -16,7 +16,6 @@ use crate::accounts::allowance::Tier;
 use crate::jetstream::consumer::Portable;
 use crate::jetstream::stream::{Charter, Directives, SEQ_MAX, durability};
 use crate::options::jetstream::settings::ServerLimits;
-use crate::protocol::Message;
 use crate::subject::tokens;
 
 /// In one entry.
@@ -181,10 +180,11 @@ impl Loader {
 
     fn append(
         &mut self,
-        Stored { seq, time, subject, body, headers_len, .. }: Stored,
+        message: Stored,
         Charter { config, .. }: &Charter,
         storage: &mut Storage,
     ) -> Result<(), Flaw> {
+        let Stored { seq, time, subject, body, headers_len, .. } = message;
         // It will be written into the protocol's lines.
         let is_token = |it: &[u8]| !it.is_empty() && !it.iter().any(|it| b" \t\r\n".contains(it));
         if seq <= self.last.0 || seq > SEQ_MAX {
@@ -192,7 +192,7 @@ impl Loader {
         } else if !tokens(subject).all(is_token) {
             return Err(Flaw::Message(seq, "has no valid subject"));
         }
-        let directives = Directives::read(&Message { body, headers_len, ..Message::default() });
+        let directives = Directives::of_stored(&message);
         let ttl = directives.ttl().ok().flatten().filter(|_| config.allow_msg_ttl);
         let append = Append {
             seq,

@@ -10,7 +10,6 @@ use crate::jetstream::archive::flaw::{Flaw, require, within};
 use crate::jetstream::config::{StreamConfig, check_level};
 use crate::jetstream::stream::{Charter, Directives};
 use crate::options::jetstream::settings::ServerLimits;
-use crate::protocol::Message;
 use crate::transport::s2::{self, Chunk};
 
 /// With S2, the one algorithm.
@@ -65,7 +64,7 @@ pub fn inflate(block: Vec<u8>, limit: usize) -> Result<Vec<u8>, Flaw> {
 }
 
 /// Whether more of its atomic batch is to follow a message.
-pub fn is_amid_batch(&Stored { body, headers_len, .. }: &Stored) -> bool {
-    let directives = Directives::read(&Message { body, headers_len, ..Message::default() });
+pub fn is_amid_batch(message: &Stored) -> bool {
+    let directives = Directives::of_stored(message);
     !directives.batch_id.is_empty() && directives.batch_commit.is_empty()
 }

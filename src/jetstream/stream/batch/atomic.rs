@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use super::open::Seats;
 use super::staged::Staged;
-use super::{ID_LEN_MAX, number, require, require_level};
+use super::{ID_LEN_MAX, require, require_level};
 use crate::jetstream::api::advise;
 use crate::jetstream::context::{Context, World};
 use crate::jetstream::stream::Stream;
 use crate::jetstream::stream::error::StreamError::{self, *};
 use crate::jetstream::stream::intake::TooEarly;
-use crate::jetstream::stream::publish::{Directives, Objection};
+use crate::jetstream::stream::publish::{Directives, Objection, decimal};
 use crate::protocol::Message;
 
 const SEATS: Seats = Seats { per_stream: 50, total: 1000 };
@@ -100,7 +100,7 @@ impl Stream {
         require(self.config().allow_atomic, AtomicBatchesDisabled)?;
         require(id.len() <= ID_LEN_MAX, AtomicIdInvalid)?;
         let member = Member {
-            seq: number(directives.batch_seq).ok_or(AtomicSeqMissing)?,
+            seq: decimal(directives.batch_seq).ok_or(AtomicSeqMissing)?,
             is_marker: directives.batch_commit == b"eob",
             messages_max: world.limits.batch.max_messages.unwrap_or(MESSAGES_MAX_DEFAULT),
         };

@@ -1,6 +1,6 @@
 //! The reply subject of a message in a fast batch: `PREFIX.ID.FLOW.GAPS.SEQ.OPERATION.$FI`.
 
-use super::number;
+use crate::jetstream::stream::publish::decimal;
 use crate::protocol::FAST_BATCH_SUFFIX;
 
 /// For a flow that is no positive number.
@@ -31,7 +31,7 @@ pub enum Operation {
 impl<'a> Control<'a> {
     pub fn parse(reply: &'a [u8]) -> Option<Self> {
         let mut tokens = reply.strip_suffix(FAST_BATCH_SUFFIX)?.rsplit(|&byte| byte == b'.');
-        let (operation, seq) = (number(tokens.next()?)?, number(tokens.next()?)?);
+        let (operation, seq) = (decimal(tokens.next()?)?, decimal(tokens.next()?)?);
         let operation = match (operation, seq) {
             (_, 0 | u64::MAX) => return None,
             (0, 1) | (1, 2..) => Operation::Append,
@@ -45,7 +45,7 @@ impl<'a> Control<'a> {
             b"fail" => false,
             _ => return None,
         };
-        let flow = match number(tokens.next()?) {
+        let flow = match decimal(tokens.next()?) {
             None | Some(0) => FLOW_DEFAULT,
             Some(flow) => flow.try_into().unwrap_or(u16::MAX),
         };

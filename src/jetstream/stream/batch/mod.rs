@@ -146,8 +146,3 @@ fn require(holds: bool, error: StreamError) -> Result<(), StreamError> {
 fn require_level(directives: &Directives) -> Result<(), StreamError> {
     require(is_level_known(directives.required_level), StreamError::LevelTooLow)
 }
-
-/// Digits alone, without a sign.
-fn number(text: &[u8]) -> Option<u64> {
-    str::from_utf8(text).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
-}

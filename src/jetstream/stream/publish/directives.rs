@@ -3,11 +3,12 @@
 //! As in nats-server, names match in their exact case, the first of a name counts, and an empty
 //! value is as good as none.
 
-use midge_storage::{Rollup, StreamSeq};
+use midge_storage::{Rollup, Stored, StreamSeq};
 
 use super::ttl::Ttl;
 use crate::jetstream::stream::error::StreamError;
 use crate::protocol::{Message, headers};
+use crate::subject::is_literal;
 
 const VERSION: &[u8] = b"NATS/1.0";
 const NO_HEADERS: &[u8] = b"NATS/1.0\r\n\r\n";
@@ -46,6 +47,10 @@ impl<'a> Directives<'a> {
             }
         }
         found
+    }
+
+    pub fn of_stored(&Stored { body, headers_len, .. }: &Stored<'a>) -> Self {
+        Self::read(&Message { body, headers_len, ..Message::default() })
     }
 
     fn note(&mut self, line: &'a [u8]) {
@@ -176,12 +181,23 @@ pub fn is_integer(text: &[u8]) -> bool {
     !digits.is_empty() && digits.iter().all(u8::is_ascii_digit)
 }
 
-/// What is no number is a sequence that no message has.
-fn expected_seq(text: &[u8]) -> Option<StreamSeq> {
+/// Digits alone, without a sign.
+#[inline]
+pub fn decimal(digits: &[u8]) -> Option<u64> {
     let add_digit = |number: u64, byte: &u8| {
         number.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into())
     };
-    (!text.is_empty()).then(|| text.iter().try_fold(0, add_digit).map_or(StreamSeq::MAX, StreamSeq))
+    digits.iter().try_fold(0, add_digit).filter(|_| !digits.is_empty())
+}
+
+/// What is no number is a sequence that no message has.
+fn expected_seq(text: &[u8]) -> Option<StreamSeq> {
+    (!text.is_empty()).then(|| decimal(text).map_or(StreamSeq::MAX, StreamSeq))
+}
+
+/// A header can hold what no `PUB` could name.
+pub fn is_subject(text: &[u8]) -> bool {
+    is_literal(text) && !text.iter().any(|byte| *byte == b' ' || byte.is_ascii_control())
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ use crate::protocol::Message;
 use crate::subject::{Pattern, is_gateways_own, is_literal, is_rafts_own};
 pub use acks::{Acks, refusal};
 pub use counter::Counters;
-pub use directives::{Directives, header, header_lines};
+pub use directives::{Directives, decimal, header, header_lines, is_subject};
 pub use draft::Draft;
 pub use judge::{Ahead, Judge, Objection};
 pub use overlay::Overlay;

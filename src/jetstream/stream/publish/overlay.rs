@@ -1,12 +1,11 @@
 //! What the entries in flight will have done to a stream, as far as that is cheap to know.
 
 use hashbrown::HashTable;
-use midge_storage::{Append, Index, Read, Rollup, Storage, Stored, StreamKey, StreamSeq, Time};
+use midge_storage::{Append, Index, Read, Rollup, Storage, StreamKey, StreamSeq, Time};
 
 use super::directives::Directives;
 use super::judge::Objection;
 use crate::jetstream::stream::queue::Queue;
-use crate::protocol::Message;
 
 /// A table is freed once it is empty, if it has room for more keys than this.
 const KEPT_KEYS_MAX: usize = 4096;
@@ -110,9 +109,8 @@ impl Overlay {
     ) -> Result<(), Objection> {
         if self.last_id().is_none() {
             match storage.read(key, storage.index(key).last_seq()) {
-                Read::Ready(Stored { body, headers_len, .. }) => {
-                    let last = Message { body, headers_len, ..Message::default() };
-                    self.committed_id = Some(Directives::read(&last).id.into());
+                Read::Ready(last) => {
+                    self.committed_id = Some(Directives::of_stored(&last).id.into())
                 }
                 Read::Pending => return Err(Objection::TooEarly),
                 Read::Gone => {}

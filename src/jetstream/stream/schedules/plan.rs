@@ -8,9 +8,9 @@ use crate::jetstream::context::Context;
 use crate::jetstream::stream::Stream;
 use crate::jetstream::stream::error::StreamError::{self, *};
 use crate::jetstream::stream::pipeline::Step;
-use crate::jetstream::stream::publish::{Directives, Draft, Objection, Ttl, header};
+use crate::jetstream::stream::publish::{Directives, Draft, Objection, Ttl, header, is_subject};
 use crate::protocol::Message;
-use crate::subject::{is_literal, overlap};
+use crate::subject::overlap;
 
 #[derive(Default)]
 pub struct Plan {
@@ -151,9 +151,4 @@ impl Stream {
             (None, _) => {}
         }
     }
-}
-
-/// A header can hold what no `PUB` could name.
-fn is_subject(text: &[u8]) -> bool {
-    is_literal(text) && !text.iter().any(|byte| *byte == b' ' || byte.is_ascii_control())
 }

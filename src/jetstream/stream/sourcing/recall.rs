@@ -7,7 +7,7 @@ use midge_storage::{Filter, Read, Storage, Stored, StreamKey, StreamSeq};
 
 use super::headers::SOURCE;
 use super::ledger::{Ledger, Position, SourceId};
-use super::wire::number;
+use crate::jetstream::stream::publish::decimal;
 use crate::protocol::{Message, headers};
 
 /// How many messages are read in one turn.
@@ -61,7 +61,7 @@ fn provenance(&Stored { body, headers_len, .. }: &Stored) -> Option<(SourceId, S
     let message = Message { body, headers_len, ..Message::default() };
     let (_, value) = headers::fields(&message).find(|(name, _)| *name == SOURCE)?;
     let mut fields = value.split(|&byte| byte == b' ');
-    let (origin, seq) = (fields.next()?, number(fields.next()?)?);
+    let (origin, seq) = (fields.next()?, decimal(fields.next()?)?);
     // Before 2.10 nats-server wrote no more than that.
     let [filters, destinations] = [(); 2].map(|()| fields.next().unwrap_or(b">"));
     Some((SourceId::of(&[origin, filters, destinations].join(&b' ')), StreamSeq(seq)))

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use super::ledger::Position;
 use crate::accounts::REPLY_PREFIX;
 use crate::jetstream::api::ApiError;
+use crate::jetstream::stream::publish::{decimal, is_subject};
 use crate::protocol::{Message, headers};
-use crate::subject::{bare, is_literal, tokens};
+use crate::subject::{bare, tokens};
 
 const FLOW_PREFIX: &[u8] = b"$JS.FC.";
 
@@ -80,7 +81,7 @@ impl<'a> Sent<'a> {
         }
         let field = |name: &[u8]| Some(headers::fields(message).find(|it| it.0 == name)?.1);
         Some(Self::Heartbeat {
-            consumer_seq: number(field(b"Nats-Last-Consumer")?)?,
+            consumer_seq: decimal(field(b"Nats-Last-Consumer")?)?,
             stalled: field(b"Nats-Consumer-Stalled")
                 .filter(|subject| subject.starts_with(FLOW_PREFIX) && is_flow_subject(subject)),
         })
@@ -98,7 +99,7 @@ impl<'a> Delivery<'a> {
         };
         let mut fields = tokens(fields).skip(skipped);
         let (stream, consumer) = (fields.next()?, fields.next()?);
-        let mut numbers = fields.skip(1).map(number);
+        let mut numbers = fields.skip(1).map(decimal);
         let (seq, consumer_seq) = (StreamSeq(numbers.next()??), numbers.next()??);
         let at = Position { seq, time: Time(numbers.next()??.try_into().ok()?) };
         Some(Self { stream, consumer, consumer_seq, at, pending: numbers.next()?? })
@@ -106,17 +107,7 @@ impl<'a> Delivery<'a> {
 }
 
 fn is_flow_subject(subject: &[u8]) -> bool {
-    bare(subject).starts_with(FLOW_PREFIX)
-        && is_literal(subject)
-        && !subject.iter().any(|byte| *byte == b' ' || byte.is_ascii_control())
-}
-
-#[inline]
-pub fn number(digits: &[u8]) -> Option<u64> {
-    let add_digit = |number: u64, byte: &u8| {
-        number.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into())
-    };
-    digits.iter().try_fold(0, add_digit).filter(|_| !digits.is_empty())
+    bare(subject).starts_with(FLOW_PREFIX) && is_subject(subject)
 }
 
 #[cfg(test)]
