@@ -24,6 +24,10 @@ const REMOVALS_MAX: usize = 1024;
 const LOGGED_STATE_MAX: usize = 64 << 20;
 /// Beside an account's limit on consumers, for those of mirrors and sources.
 const FEEDERS_MAX: u64 = 10_000;
+/// What may be under way before the next item waits. The bytes are of messages, or of consumers.
+const UNSETTLED_BYTES_MAX: usize = 4 << 20;
+const UNSETTLED_CHANGES_MAX: usize = 32 << 10;
+const UNSETTLED_CONSUMERS_MAX: usize = 64;
 
 pub struct Loader {
     key: StreamKey,
@@ -155,10 +159,10 @@ impl Loader {
 
     /// Whether so much is under way that the next item should wait.
     pub fn is_busy(&self) -> bool {
-        self.unsettled_bytes > 4 << 20
-            || self.unsettled.len() > 32 << 10
-            || self.unsettled_consumers > 64
-            || self.unsettled_consumers > 0 && self.consumer_bytes > 4 << 20
+        self.unsettled_bytes > UNSETTLED_BYTES_MAX as u64
+            || self.unsettled.len() > UNSETTLED_CHANGES_MAX
+            || self.unsettled_consumers > UNSETTLED_CONSUMERS_MAX
+            || self.unsettled_consumers > 0 && self.consumer_bytes > UNSETTLED_BYTES_MAX
     }
 
     pub fn has_committed(&self) -> bool {

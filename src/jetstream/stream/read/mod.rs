@@ -43,14 +43,22 @@ const HOLD: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Reads {
-    /// Direct gets, each with the number of unacknowledged publishes that came before it.
-    early: VecDeque<(u64, Vec<u8>, Direct<'static>, Ticket)>,
+    early: VecDeque<Early>,
     singles: VecDeque<Single>,
     batches: VecDeque<(Batch, Ticket)>,
     allowance: Allowance,
     held_until: Instant,
     is_interrupted: bool,
     room: Vec<u8>,
+}
+
+/// A direct get that has not been started.
+struct Early {
+    /// How many unacknowledged publishes came before it.
+    after: u64,
+    reply: Vec<u8>,
+    direct: Direct<'static>,
+    ticket: Ticket,
 }
 
 struct Single {
@@ -109,7 +117,8 @@ impl Reads {
             Direct::One { lookup, is_bare } => Direct::One { lookup: lookup.into_owned(), is_bare },
             Direct::Many(request) => Direct::Many(request),
         };
-        self.early.push_back((unacknowledged.arrived, reply.to_vec(), direct, ticket));
+        let (after, reply) = (unacknowledged.arrived, reply.to_vec());
+        self.early.push_back(Early { after, reply, direct, ticket });
     }
 
     pub fn turn_away(&mut self, reply: &[u8], stream: &Facts, world: &mut World) {
@@ -120,7 +129,7 @@ impl Reads {
 
     /// What the early ones wait for will not be heard of.
     pub fn stop_waiting(&mut self) {
-        self.early.iter_mut().for_each(|(after, ..)| *after = 0);
+        self.early.iter_mut().for_each(|early| early.after = 0);
     }
 
     pub fn handle_signal(&mut self, signal: Signal, now: Instant) {
@@ -138,12 +147,12 @@ impl Reads {
         stream: &Facts,
         cx: &mut Context,
     ) -> Instant {
-        let is_due = |(after, ..): &mut (u64, _, _, _)| *after <= unacknowledged.ended;
+        let is_due = |early: &mut Early| early.after <= unacknowledged.ended;
         let mut started = 0;
         while started < SLICE
-            && let Some((_, reply, direct, ticket)) = self.early.pop_front_if(is_due)
+            && let Some(early) = self.early.pop_front_if(is_due)
         {
-            self.start(reply, direct, ticket, stream, cx);
+            self.start(early, stream, cx);
             started += 1;
         }
         self.is_interrupted = started == SLICE;
@@ -175,9 +184,7 @@ impl Reads {
 
     fn start(
         &mut self,
-        reply: Vec<u8>,
-        direct: Direct<'static>,
-        ticket: Ticket,
+        Early { reply, direct, ticket, .. }: Early,
         stream: &Facts,
         cx: &mut Context,
     ) {
@@ -252,7 +259,7 @@ impl Reads {
         let Self { early, singles, batches, mut room, .. } = std::mem::take(self);
         let batches =
             batches.into_iter().map(|(it, ticket)| Asker::Direct(it.into_reply(), ticket));
-        let early = early.into_iter().map(|(_, reply, _, ticket)| Asker::Direct(reply, ticket));
+        let early = early.into_iter().map(|it| Asker::Direct(it.reply, it.ticket));
         for asker in singles.into_iter().map(|single| single.asker).chain(batches).chain(early) {
             match asker {
                 Asker::Call(call) => call.refuse(world, error.clone().into()),
