@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use midge_storage::Failure;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,5 +31,17 @@ impl ApiError {
 
     pub fn new(code: u16, err_code: u16, description: impl Into<Cow<'static, str>>) -> Self {
         Self { code, err_code, description: description.into() }
+    }
+
+    pub fn stream_not_created(failure: &Failure) -> Self {
+        Self::new(500, 10049, failure.to_string())
+    }
+
+    pub fn stream_not_updated(failure: &Failure) -> Self {
+        Self::new(500, 10069, failure.to_string())
+    }
+
+    pub fn stream_not_deleted(failure: &Failure) -> Self {
+        Self::new(500, 10050, failure.to_string())
     }
 }

@@ -270,7 +270,7 @@ impl Resident {
                 if outcome.is_ok() {
                     self.state = State::Gone;
                 }
-                let refusal = |failure: Failure| ApiError::new(500, 10050, failure.to_string());
+                let refusal = |failure| ApiError::stream_not_deleted(&failure);
                 let outcome = outcome.map(|()| None).map_err(refusal);
                 if !cx.world.cluster.is_on() {
                     tell_directory(Notice::Changed(self.id, outcome), cx);

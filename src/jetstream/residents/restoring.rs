@@ -111,7 +111,7 @@ impl Resident {
     fn report_founding(&mut self, cx: &mut Context) {
         let (Some(restore), State::Dormant(charter)) = (&self.restore, &self.state) else { return };
         let outcome = match restore.loader.failure() {
-            Some(failure) => Err(ApiError::new(500, 10049, failure.to_string())),
+            Some(failure) => Err(ApiError::stream_not_created(failure)),
             None if restore.loader.has_committed() => Ok(Some(Self::outline(charter))),
             None => return,
         };

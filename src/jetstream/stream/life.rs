@@ -189,13 +189,13 @@ impl Stream {
     pub(super) fn conclude(&mut self, cx: &mut Context) {
         let Some(outcome) = self.life.settled.take() else { return };
         let transition = self.life.transition.take().expect("it was begun");
-        let err_code = match transition {
-            Transition::Create => 10049,
-            Transition::Update(_) => 10069,
-            Transition::Delete => 10050,
+        let refusal = match transition {
+            Transition::Create => ApiError::stream_not_created,
+            Transition::Update(_) => ApiError::stream_not_updated,
+            Transition::Delete => ApiError::stream_not_deleted,
         };
         let is_committed = outcome.is_ok();
-        self.life.report(outcome.map_err(|it| ApiError::new(500, err_code, it.to_string())));
+        self.life.report(outcome.map_err(|failure| refusal(&failure)));
         match (transition, is_committed) {
             (Transition::Create, true) => {
                 if self.facts.post.is_some() {
