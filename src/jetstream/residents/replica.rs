@@ -125,7 +125,7 @@ impl Replica {
                 _ if !barrier.is_some_and(|it| cx.groups.has_passed(key, it)) => return true,
                 Some((revision, error)) if *revision == ask.revision => Err(error.clone()),
                 _ if ask.revision > in_force.revision => return true,
-                _ => Ok(StreamInfo { config: in_force.config.clone(), ..stream.info(cx) }.into()),
+                _ => Ok(stream.stored_info(cx).into()),
             };
             tell_directory(Notice::Answered { to: ask.from, number: ask.number, outcome }, cx);
             false

@@ -172,8 +172,7 @@ impl Resident {
 
     /// Its info as lists show it, which is with the configuration as it is stored.
     pub fn listed(&mut self, cx: &Context) -> Option<StreamInfo> {
-        let stream = self.served()?;
-        Some(StreamInfo { config: stream.facts.charter.config.clone(), ..stream.info(cx) })
+        Some(self.served()?.stored_info(cx))
     }
 
     pub fn warn_of_dormancy(&self) {

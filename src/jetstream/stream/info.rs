@@ -146,9 +146,19 @@ fn numbers(seqs: RangeInclusive<StreamSeq>) -> RangeInclusive<u64> {
 }
 
 impl Stream {
+    /// As a reply shows it.
     pub fn info(&self, cx: &Context) -> StreamInfo {
+        self.info_with(self.config().shown(), cx)
+    }
+
+    /// With the configuration as it is stored.
+    pub fn stored_info(&self, cx: &Context) -> StreamInfo {
+        self.info_with(self.config().clone(), cx)
+    }
+
+    fn info_with(&self, config: StreamConfig, cx: &Context) -> StreamInfo {
         let state = if self.life.is_in_storage() { self.state(cx) } else { StreamState::default() };
-        let (config, created) = (self.config().shown(), self.facts.charter.created);
+        let created = self.facts.charter.created;
         let cluster =
             self.facts.post.as_ref().and_then(|_| cx.groups.info(self.facts.key, &cx.world));
         let (mirror, sources) = self.origin_infos(cx.world.now);
