@@ -158,24 +158,7 @@ impl JetStream {
 
         let is_clustered = cx.world.cluster.is_on();
         if is_clustered {
-            let is_reached = |most| cx.groups.replicated() as u64 >= most;
-            cx.world.cluster.set_full(cx.world.limits.max_ha_assets.is_some_and(is_reached));
-            cx.world.cluster.set_stranded(cx.world.host.stranded());
-            cx.world.cluster.belong(cx.groups.founded_metadata());
-            cx.world.cluster.receive(inbox, now, cx.world.host);
-            Relays::tend(&mut cx.world);
-            Foreign::take(inbox, &mut cx.world);
-            while let Some((from, letter)) = cx.world.cluster.next_letter() {
-                match (letter, clustered(directory)) {
-                    (Letter::Directory(letter), Some(it)) => it.hear_letter(from, letter, cx),
-                    (Letter::Stream(group, letter), Some(it)) => {
-                        it.deliver(group, letter, &mut cx.world)
-                    }
-                    (Letter::Directory(_) | Letter::Stream(..), None) => {}
-                    (Letter::Groups(letter), _) => cx.groups.take_letter(from, letter),
-                    (Letter::Repair(letter), _) => cx.groups.take_repair_letter(from, letter),
-                }
-            }
+            hear_cluster(inbox, directory, cx);
         }
 
         let had_memos = !inbox.memos.is_empty();
@@ -308,6 +291,27 @@ impl JetStream {
             directory.adopt_policy(policy, &self.settings);
         }
         self.policy = Some(policy.clone());
+    }
+}
+
+/// Tells the cluster how this shard stands, and takes what other servers have sent.
+#[inline]
+fn hear_cluster(inbox: &mut Inbox, directory: &mut Option<Directory>, cx: &mut Context) {
+    let is_reached = |most| cx.groups.replicated() as u64 >= most;
+    cx.world.cluster.set_full(cx.world.limits.max_ha_assets.is_some_and(is_reached));
+    cx.world.cluster.set_stranded(cx.world.host.stranded());
+    cx.world.cluster.belong(cx.groups.founded_metadata());
+    cx.world.cluster.receive(inbox, cx.world.now, cx.world.host);
+    Relays::tend(&mut cx.world);
+    Foreign::take(inbox, &mut cx.world);
+    while let Some((from, letter)) = cx.world.cluster.next_letter() {
+        match (letter, clustered(directory)) {
+            (Letter::Directory(letter), Some(it)) => it.hear_letter(from, letter, cx),
+            (Letter::Stream(group, letter), Some(it)) => it.deliver(group, letter, &mut cx.world),
+            (Letter::Directory(_) | Letter::Stream(..), None) => {}
+            (Letter::Groups(letter), _) => cx.groups.take_letter(from, letter),
+            (Letter::Repair(letter), _) => cx.groups.take_repair_letter(from, letter),
+        }
     }
 }
 
