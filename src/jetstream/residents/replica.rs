@@ -326,7 +326,7 @@ impl Resident {
             // It is being rebuilt from nothing.
             stream.dismiss(false, &mut cx.world);
         } else if is_replaced {
-            stream.restore(cx);
+            stream.replaced(cx);
         } else if is_redescribed && !stream.facts.is_leading {
             stream.redescribe(cx);
         }

@@ -73,8 +73,8 @@ impl Stream {
         }
     }
 
-    /// Its state is now that of a snapshot.
-    pub fn restore(&mut self, cx: &mut Context) {
+    /// Storage has replaced its state, as with a snapshot from its leader.
+    pub fn replaced(&mut self, cx: &mut Context) {
         if self.life.is_established() {
             rare!("a running stream is replaced by a snapshot");
             self.redescribe(cx);
