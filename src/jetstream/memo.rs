@@ -84,7 +84,7 @@ pub enum Change {
 }
 
 impl Memo {
-    /// An API request, for the shard that it names. [`is_call`](super::is_call) has accepted its
+    /// An API request, and the shard to send it to. [`is_call`](super::is_call) has accepted its
     /// subject.
     pub fn call(
         account: AccountId,

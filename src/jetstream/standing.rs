@@ -48,8 +48,8 @@ impl GroupReport {
     }
 }
 
-/// Counts what a stream with `consumer_count` consumers leads here. Returns what
-/// keeps this server from standing in for the others, if anything does.
+/// Counts what a stream with `consumer_count` consumers leads here. Returns what keeps this server
+/// from standing in for the others, if anything does.
 pub(super) fn count(
     key: StreamKey,
     consumer_count: usize,

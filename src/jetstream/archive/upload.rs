@@ -71,7 +71,7 @@ impl Upload {
         upload
     }
 
-    /// What is not `wanted` any more is only answered, in the end.
+    /// Unless `is_wanted`, the chunk is not read, and its request only waits for the final answer.
     pub fn take(&mut self, request: &Message, is_wanted: bool) -> Result<(), ApiError> {
         let chunk = &request.body[request.headers_len..];
         if self.is_complete {

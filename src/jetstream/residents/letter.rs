@@ -8,9 +8,9 @@ use crate::jetstream::consumer;
 
 #[derive(Serialize, Deserialize)]
 pub enum Letter {
-    /// A follower passes it on to its leader.
+    /// A follower passes this on to its leader.
     Call(Relayed),
-    /// So it does this.
+    /// It passes this on too.
     Ask(Ask),
     /// For this very replica's consumers.
     Consumers(consumer::Letter),

@@ -17,7 +17,7 @@ use crate::jetstream::context::Context;
 /// Each further wait is twice as long.
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const DOUBLINGS_MAX: u32 = 5;
-/// Which takes a second and a half.
+/// So many take a second and a half.
 const ASKINGS_ENOUGH: u32 = 4;
 
 #[derive(Default)]

@@ -214,8 +214,8 @@ impl Resident {
         self.task.get_or_insert(Task::Discard);
     }
 
-    /// An entry is settled that no [`Stream`] proposed.
-    pub fn discard_settled(&mut self, outcome: Result<(), Failure>) {
+    /// For the delete that it proposed itself, while dormant.
+    pub(super) fn discard_settled(&mut self, outcome: Result<(), Failure>) {
         if let Some(Task::Discarding(settled)) = &mut self.task {
             *settled = Some(outcome);
         }

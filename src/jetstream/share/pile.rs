@@ -63,7 +63,7 @@ impl Pile {
         pile
     }
 
-    /// With some that are none.
+    /// Streams without a log are among them, and have no label.
     pub fn replicas(&self) -> impl Iterator<Item = &StreamImage> {
         let streams = self.streams.iter().map(Found::image);
         streams.chain(self.consumers.values().flatten()).chain(&self.metadata)

@@ -23,7 +23,7 @@ pub struct Deferred {
     after: usize,
     round: Round,
     pub call: Call,
-    /// It has been decided already.
+    /// If that has been decided already.
     refusal: Option<ApiError>,
 }
 

@@ -177,7 +177,8 @@ fn read_set(input: &mut Cursor, gaps: &mut Vec<Gap>) -> Result<(), Flaw> {
 }
 
 impl Index {
-    /// Once all `blocks` have been read, as for the next. A sequence can be spent without a record.
+    /// This and the next two are for when all `blocks` have been read. A higher last sequence is no
+    /// proof, as one can be spent without a record.
     pub fn is_ahead_of(&self, blocks: &Blocks) -> bool {
         !self.is_empty && self.last.0 > blocks.reached && self.tip != blocks.tip
     }

@@ -130,7 +130,7 @@ impl Stream {
         if cx.world.now < self.backups.held_until {
             return self.wake_by(self.backups.held_until);
         }
-        // The last to have had room goes first the next time.
+        // The order is reversed each time, as whoever goes first may use up all the room.
         for mut backup in std::mem::take(&mut self.backups.sending).into_iter().rev() {
             match backup.run(&self.facts, cx) {
                 Pause::Until(due) => self.wake_by(due),

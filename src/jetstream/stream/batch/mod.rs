@@ -29,8 +29,8 @@ const ID_LEN_MAX: usize = 64;
 
 pub struct Batches {
     atomic: Open<Staged>,
-    /// One that is complete, but whose verdict turns on the entries in flight. The message that
-    /// completed it is the first of those that wait.
+    /// An atomic one that is complete, but whose verdict turns on the entries in flight. The
+    /// message that completed it is the first of those that wait.
     undecided: Option<Staged>,
     fast: Open<fast::Progress>,
     totals: Totals,

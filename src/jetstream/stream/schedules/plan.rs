@@ -24,8 +24,9 @@ pub struct Plan {
 pub struct Terms<'a> {
     pub timing: Timing,
     pub target: &'a [u8],
-    /// Empty, like the next, if there is none.
+    /// Empty if there is none.
     pub source: &'a [u8],
+    /// Empty if there is none.
     pub ttl_text: &'a [u8],
     pub ttl: Option<Ttl>,
     pub rollup: Rollup,
