@@ -26,8 +26,7 @@ struct Place {
 
 impl Staged {
     pub fn new(staged_bytes: &Total) -> Self {
-        let memory = staged_bytes.claim(0, TOTAL_BYTES_MAX).expect("nothing always fits");
-        Self { places: Vec::new(), bytes: Vec::new(), memory }
+        Self { places: Vec::new(), bytes: Vec::new(), memory: staged_bytes.empty_claim() }
     }
 
     pub fn len(&self) -> usize {
