@@ -60,9 +60,12 @@ impl Site<'_> {
 
     /// Its tag that starts with `prefix`.
     fn zone(&self, prefix: &str) -> Option<String> {
-        let prefix = prefix.to_ascii_lowercase();
-        self.tags.iter().map(|tag| tag.to_ascii_lowercase()).find(|tag| tag.starts_with(&prefix))
+        self.tags.iter().find(|tag| is_zone(tag, prefix)).map(|tag| tag.to_ascii_lowercase())
     }
+}
+
+fn is_zone(tag: &str, prefix: &str) -> bool {
+    tag.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
 impl Wish<'_> {
@@ -99,7 +102,7 @@ impl Wish<'_> {
             (!it.is_online, is_new, it.room < ample, replicated, it.streams, Reverse(it.room))
         });
         // Asking for one zone by name is asking for all replicas to be in it.
-        let names_zone = |tag: &String| tag.trim_start_matches('!').starts_with(self.unique_tag);
+        let names_zone = |tag: &String| is_zone(tag.trim_start_matches('!'), self.unique_tag);
         if !self.unique_tag.is_empty() && !self.tags.iter().any(names_zone) {
             let mut zones: BTreeSet<_> =
                 kept.iter().flat_map(|it| it.zone(self.unique_tag)).collect();
@@ -226,6 +229,7 @@ mod tests {
             (2, "SSD", "a1 a3"),
             (1, "tape", "b1"),
             (2, "az:1", "a2 a1"),
+            (2, "AZ:1", "a2 a1"),
             (4, "", "exclude tag set, server tag not unique"),
             (1, "az:3", "peer offline, exclude tag set, tags not matched ['az:3']"),
             (1, "!ssd az:2", "exclude tag set, tags not matched ['az:2'], tags excluded ['ssd']"),
