@@ -72,7 +72,7 @@ impl Groups {
             servers.extend(fellows.map(|server| server.id));
         } else if let Some(seat) = &replica.seat {
             servers.extend(ids(&seat.servers).chain(ids(&seat.leaving)));
-            servers.retain(|server| !ids(&seat.given_up).any(|id| id == *server));
+            servers.retain(|&server| !seat.bans(server));
         }
         servers.into_iter().collect()
     }

@@ -179,9 +179,7 @@ impl Groups {
     /// Does what its seat and its health call for.
     pub(super) fn review(&mut self, key: StreamKey, storage: &mut Storage) {
         let replica = &self.table[key];
-        let mut given_up = replica.seat.iter().flat_map(|seat| ids(&seat.given_up));
-        let is_given_up = given_up.any(|id| id == self.me);
-        drop(given_up);
+        let is_given_up = replica.seat.as_ref().is_some_and(|seat| seat.bans(self.me));
         rare!("a replica finds that its server was given up" if is_given_up);
         match replica.stage {
             Stage::Open | Stage::Broken if is_given_up => self.shut(key, Stage::Banished, storage),

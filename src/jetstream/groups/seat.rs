@@ -63,6 +63,11 @@ impl Seat {
         Self { learners, ..Self::plain(GroupId(0), voters) }
     }
 
+    /// The servers that have a replica, or are to have one, but for learners.
+    pub fn hosts(&self) -> impl Iterator<Item = &String> {
+        self.servers.iter().chain(&self.leaving)
+    }
+
     pub fn move_to(&mut self, servers: Vec<String>) {
         if servers == self.servers {
             return;
@@ -77,7 +82,7 @@ impl Seat {
     /// The group is to go on without what this server has, even if that was its only copy. The seat
     /// must not be left without servers.
     pub fn give_up(&mut self, name: &str) {
-        if self.servers.iter().chain(&self.leaving).any(|other| other == name) {
+        if self.hosts().any(|other| other == name) {
             self.servers.retain(|other| other != name);
             self.leaving.retain(|other| other != name);
             self.given_up.push(name.into());
@@ -106,6 +111,11 @@ impl Seat {
     /// As a voter or a learner.
     pub(super) fn has(&self, server: ServerId) -> bool {
         ids(&self.servers).chain(ids(&self.learners)).any(|id| id == server)
+    }
+
+    /// As [`Seat::has_given_up`], by its id.
+    pub(super) fn bans(&self, server: ServerId) -> bool {
+        ids(&self.given_up).any(|id| id == server)
     }
 
     pub(super) fn founders(&self) -> Vec<(ServerId, ReplicaId)> {

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use super::convening::{Pledge, Pledges};
 use super::replica::{Replica, Stage};
 use super::report::Report;
-use super::seat::ids;
 use super::table::Table;
 use super::{Groups, Kind, Seat};
 use crate::jetstream::cluster;
@@ -211,9 +210,10 @@ impl Groups {
             Stage::Open => {
                 let Progress { applied, last, .. } = self.progress(key);
                 let is_voter = self.is_voter(key) || (applied, last) == FOUNDING;
-                let is_bereft = replica.seat.as_ref().is_some_and(|seat| {
-                    replica.voters().any(|voter| ids(&seat.given_up).any(|id| id == voter))
-                });
+                let is_bereft = replica
+                    .seat
+                    .as_ref()
+                    .is_some_and(|seat| replica.voters().any(|voter| seat.bans(voter)));
                 Some(if is_voter && !is_bereft { VOTERS_WAIT } else { FIRST_WAIT })
             }
         }

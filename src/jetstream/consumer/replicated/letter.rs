@@ -79,6 +79,6 @@ impl Letter {
 
 /// The servers of a seat that are online, but for this one.
 pub fn peers(seat: &Seat, world: &World) -> Vec<ServerId> {
-    let servers = seat.servers.iter().chain(&seat.leaving).map(|name| cluster::server_id(name));
+    let servers = seat.hosts().map(|name| cluster::server_id(name));
     servers.filter(|&id| id != world.cluster.me().id && world.cluster.is_online(id)).collect()
 }

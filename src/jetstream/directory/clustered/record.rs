@@ -116,7 +116,7 @@ impl StreamRecord {
 
     /// The servers that have a replica, or are to have one.
     pub fn hosts(&self) -> impl Iterator<Item = &String> {
-        self.seat.servers.iter().chain(&self.seat.leaving)
+        self.seat.hosts()
     }
 
     pub fn is_on(&self, server: &str) -> bool {

@@ -39,8 +39,7 @@ impl Ledger {
     }
 
     pub fn is_offline(&self, world: &World) -> bool {
-        let seat = &self.enrolment.seat;
-        !seat.servers.iter().chain(&seat.leaving).any(|it| world.cluster.is_online(server_id(it)))
+        !self.enrolment.seat.hosts().any(|it| world.cluster.is_online(server_id(it)))
     }
 
     #[inline]

@@ -93,8 +93,7 @@ fn choose(
 impl Registrar {
     pub fn are_seated(&self, stream: &Facts) -> bool {
         let is_within = |seat: &Seat| {
-            let mut servers = seat.servers.iter().chain(&seat.leaving);
-            servers.all(|name| stream.seat().is_some_and(|seat| seat.servers.contains(name)))
+            seat.hosts().all(|name| stream.seat().is_some_and(|seat| seat.servers.contains(name)))
         };
         self.roster.iter().all(|ledger| is_within(&ledger.enrolment.seat))
     }
