@@ -99,6 +99,11 @@ impl Cluster {
         self.server(id).is_some_and(|server| server.is_online)
     }
 
+    /// It is online, and is not about to stop.
+    pub fn is_staying(&self, id: ServerId) -> bool {
+        self.server(id).is_some_and(|server| server.is_online && !server.is_leaving)
+    }
+
     /// Rises whenever anything in [`Cluster::servers`] changes.
     pub fn changes(&self) -> u64 {
         self.servers.changes

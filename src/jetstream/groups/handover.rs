@@ -57,9 +57,10 @@ impl Groups {
         self.table.keys().any(|key| {
             let replica = &self.table[key];
             match replica.is_leading() {
-                true => self.successors(key).any(|server| is_staying(server, world)),
+                true => self.successors(key).any(|server| world.cluster.is_staying(server)),
                 false => {
-                    replica.awaits_successor && replica.voters().any(|it| is_staying(it, world))
+                    replica.awaits_successor
+                        && replica.voters().any(|it| world.cluster.is_staying(it))
                 }
             }
         })
@@ -114,7 +115,8 @@ impl Groups {
         }
         let is_worse = |it: &Server| it.is_obstructed || !is_hindrance && is_stranded(it);
         let is_better = |id| must_go || !world.cluster.server(id).is_some_and(is_worse);
-        let staying = self.successors(key).filter(|&id| is_staying(id, world) && is_better(id));
+        let staying =
+            self.successors(key).filter(|&id| world.cluster.is_staying(id) && is_better(id));
         let successor = asked.flatten().or(self.random.choice(Vec::from_iter(staying)));
         if asked.is_some() || successor.is_some() {
             let outcome = self.host.hand_over(group, successor);
@@ -128,7 +130,8 @@ impl Groups {
     /// where this one refuses publishes and can still commit the removals that make room.
     fn is_hindrance(&self, key: StreamKey, world: &World) -> bool {
         let can_write = |&id: &ServerId| {
-            is_staying(id, world) && world.cluster.server(id).is_some_and(|it| !it.is_obstructed)
+            world.cluster.is_staying(id)
+                && world.cluster.server(id).is_some_and(|it| !it.is_obstructed)
         };
         self.obstruction.is_some_and(|it| it.has_lasted)
             && self.successors(key).filter(can_write).count() > self.table[key].voters().count() / 2
@@ -149,8 +152,4 @@ impl Groups {
         });
         peers.into_iter().map(|peer| peer.member.server)
     }
-}
-
-fn is_staying(server: ServerId, world: &World) -> bool {
-    world.cluster.server(server).is_some_and(|server| server.is_online && !server.is_leaving)
 }

@@ -73,14 +73,13 @@ fn choose(
     let cluster = &cx.world.cluster;
     servers.sort_by_cached_key(|name| {
         let id = server_id(name);
-        let is_up = cluster.server(id).is_some_and(|it| it.is_online && !it.is_leaving);
         let is_current = id == cluster.me().id
             || peers
                 .iter()
                 .any(|it| it.member.server == id && it.is_reachable && it.lag <= LAG_MAX);
         (
             !present.contains(name),
-            !is_up,
+            !cluster.is_staying(id),
             count > 1 && is_full(id, cx),
             !is_current,
             Some(id) != preferred,

@@ -84,10 +84,7 @@ impl Leader {
                 cluster: &it.cluster,
                 tags: &it.tags,
                 is_leaf: it.is_leaf,
-                is_online: world
-                    .cluster
-                    .server(id)
-                    .is_some_and(|it| it.is_online && !it.is_leaving),
+                is_online: world.cluster.is_staying(id),
                 room: gauges.room(id, config.storage, burden.reserved[config.storage]),
                 streams: burden.streams,
                 replicated: burden.replicated,
