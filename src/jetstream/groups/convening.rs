@@ -206,7 +206,7 @@ impl Groups {
             self.complain(key, format!("it waits for the server {name}"), world);
             return None;
         }
-        let seat = replica.seat.as_ref().filter(|_| replica.label.kind != Kind::Metadata);
+        let seat = replica.surveyed_seat();
         let mut reports = Vec::new();
         for &server in holders {
             match inquiry.answers.get(&server)? {
@@ -250,10 +250,9 @@ impl Groups {
     ) {
         let label = self.table[key].label;
         let is_blank = reports.iter().all(|(_, report)| report.log.fitness == Fitness::Blank);
+        let is_new = is_blank && label.kind == Kind::Metadata;
         match (&self.table[key], own.fitness) {
-            _ if is_blank && label.kind == Kind::Metadata => {
-                info!("Founding the JetStream cluster")
-            }
+            _ if is_new => info!("Founding the JetStream cluster"),
             (it, Fitness::Blank) => warn!("No server has any state of {it}, so it starts empty"),
             (it, Fitness::Sound) => warn!(
                 "Too few replicas of {it} are left for a quorum. It goes on from the most recent, \
@@ -264,10 +263,9 @@ impl Groups {
         rare!("a group goes on without its quorum" if own.fitness == Fitness::Sound);
         rare!("a group leaves an impasse" if is_impasse);
         rare!("a group starts again empty" if is_blank && label.kind != Kind::Metadata);
-        // A blank replica of the metadata may have taken the group of servers that are gone now.
-        let is_new = is_blank && label.kind == Kind::Metadata;
         let founded = reports.iter().find(|(_, report)| report.log.fitness != Fitness::Blank);
         let group = founded.map_or(own.group, |(_, report)| report.log.group);
+        // A blank replica of the metadata may have taken the group of servers that are gone now.
         let group = if is_new { GroupId(self.random.u64(..)) } else { group };
         let era = reports.iter().map(|(_, report)| report.log.term / ERA).max().unwrap_or(0);
         let (number, term) = (self.random.u64(1..), (era + 1).saturating_mul(ERA));

@@ -134,6 +134,11 @@ impl Replica {
             && self.seat.as_ref().is_some_and(seats_one)
     }
 
+    /// The seat that surveys pass on and compare. The metadata's has no version to go by.
+    pub fn surveyed_seat(&self) -> Option<&Seat> {
+        self.seat.as_ref().filter(|_| self.label.kind != Kind::Metadata)
+    }
+
     pub fn voters(&self) -> impl Iterator<Item = ServerId> + Clone {
         self.members.iter().filter(|member| member.is_voter).map(|member| member.server)
     }

@@ -82,7 +82,7 @@ impl Groups {
         let is_metadata = replica.label.kind == Kind::Metadata;
         Some(Report {
             log,
-            seat: replica.seat.clone().filter(|_| !is_metadata),
+            seat: replica.surveyed_seat().cloned(),
             is_informed: self.is_informed(key, world),
             voters: voters.map(|member| (member.server, member.id.0)).collect(),
             are_voters_flushed: replica.writes.flushed >= replica.writes.of_members && !is_changing,

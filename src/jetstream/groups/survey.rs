@@ -188,8 +188,8 @@ impl Groups {
             let replica = &mut self.table[key];
             let Some(inquiry) = &mut replica.inquiry else { return };
             if world.cluster.is_online(server) && inquiry.asked.insert(server) {
-                let seat = replica.seat.clone().filter(|_| replica.label.kind != Kind::Metadata);
-                let (number, word) = (inquiry.number, Word::Ask(seat.map(Box::new)));
+                let number = inquiry.number;
+                let word = Word::Ask(replica.surveyed_seat().cloned().map(Box::new));
                 self.say(key, server, number, word, world);
             }
         }
