@@ -100,7 +100,7 @@ impl Groups {
             (report.log.fitness, report.log.last, is_witness, Reverse(*server))
         };
         let Some((best, own)) = reports.iter().max_by_key(rank) else { return };
-        self.table[key].inquiry.as_mut().expect("it has the answers").number = 0;
+        self.table[key].inquiry.as_mut().expect("it has the answers").end_survey();
         if *best != self.me {
             return self.say(key, *best, 0, Word::Urge, world);
         }
@@ -228,7 +228,7 @@ impl Groups {
 
     /// A seat that is out of date could miss the servers that have the group by now.
     pub(super) fn is_informed(&self, key: StreamKey, world: &World) -> bool {
-        let has_waited = self.agenda.informed_at.is_some_and(|at| world.now - at >= SEATS_WAIT);
+        let has_waited = self.informed_at.is_some_and(|at| world.now - at >= SEATS_WAIT);
         let has_seat = has_waited && self.seat(key).is_some();
         match self.table[key].label.kind {
             Kind::Metadata => !world.cluster.me().is_leaf,
@@ -293,7 +293,7 @@ impl Groups {
 
     /// Streams and consumers are too many to warn of, and health reports name them.
     fn complain(&mut self, key: StreamKey, complaint: String, world: &World) {
-        let is_due = self.agenda.started_at.is_some_and(|at| world.now - at >= COMPLAINT_WAIT);
+        let is_due = self.started_at.is_some_and(|at| world.now - at >= COMPLAINT_WAIT);
         let replica = &mut self.table[key];
         let Some(inquiry) = &mut replica.inquiry else { return };
         if is_due && inquiry.complaint != complaint {

@@ -21,13 +21,13 @@ const STRAGGLERS_WAIT: Duration = Duration::from_millis(1500);
 impl Groups {
     /// Notes since when every configured route and gateway has been reached.
     pub(super) fn note_links(&mut self, world: &World) {
-        let since = self.agenda.linked_at.unwrap_or(world.now);
-        self.agenda.linked_at = world.host.awaited().is_none().then_some(since);
+        let since = self.linked_at.unwrap_or(world.now);
+        self.linked_at = world.host.awaited().is_none().then_some(since);
     }
 
     /// See [`Report::acquaintances`].
     pub(super) fn acquaintances(&self, world: &World) -> Option<Vec<ServerId>> {
-        let (links, since) = (&world.policy.options.links, self.agenda.linked_at?);
+        let (links, since) = (&world.policy.options.links, self.linked_at?);
         let fellows = || world.cluster.servers().filter(|server| is_fellow(server, world));
         let mut gateways = links.gateway.iter().flat_map(|gateway| &gateway.remotes);
         let expects_no_more = links.cluster.as_ref().is_some_and(|it| it.routes.len() > 1)

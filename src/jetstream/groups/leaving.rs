@@ -8,9 +8,9 @@ use std::time::Duration;
 use midge_raft::ServerId;
 use midge_storage::{Storage, StreamKey, rare};
 
+use super::agenda::Inquiry;
 use super::report::Report;
 use super::seat::ids;
-use super::survey::Inquiry;
 use super::{Groups, Kind, Seat};
 use crate::jetstream::context::World;
 
@@ -50,7 +50,7 @@ impl Groups {
         }
         let consumers = self.consumers_of(replica.label.group);
         let inquiry = self.table[key].inquiry.as_mut().expect("it was found");
-        inquiry.number = 0;
+        inquiry.end_survey();
         let since = *inquiry.spare_since.get_or_insert(world.now);
         if !consumers.is_empty() {
             // They read it, and it is through it that they know where to ask.

@@ -109,8 +109,8 @@ impl Groups {
     /// its kind it would elect a leader, and acknowledge writes that its group never sees. So it
     /// waits for the metadata to say, though not for ever, as that may have no quorum.
     pub(super) fn end_hesitation(&mut self, world: &World) {
-        let has_waited = self.agenda.started_at.is_some_and(|at| world.now - at >= HESITATION_MAX);
-        if has_waited || self.agenda.informed_at.is_some() {
+        let has_waited = self.started_at.is_some_and(|at| world.now - at >= HESITATION_MAX);
+        if has_waited || self.informed_at.is_some() {
             self.hesitant.drain(..).for_each(|group| self.host.hesitate(group, false));
         }
     }
@@ -135,7 +135,7 @@ impl Groups {
         }
         (replica.seat, replica.is_leaving) = (Some(seat.clone()), !seat.has(self.me));
         // The answers so far were about another seat.
-        replica.inquiry.iter_mut().for_each(|inquiry| inquiry.number = 0);
+        replica.inquiry.iter_mut().for_each(|inquiry| inquiry.end_survey());
         if replica.label.kind != Kind::Metadata {
             self.register.set_replicated(replica.label.group, seat.servers.len() > 1);
         }

@@ -5,6 +5,7 @@
 //! whose barriers have passed. A replica keeps its key for as long as it is on the server, however
 //! often it is rebuilt.
 
+mod agenda;
 mod convening;
 mod elections;
 mod fellows;
@@ -33,6 +34,7 @@ use midge_raft::{Host, Progress, ServerId, Status};
 use midge_shards::Instant;
 use midge_storage::StreamKey;
 
+use self::agenda::Agenda;
 pub use self::elections::ElectionReport;
 use self::handover::Obstruction;
 pub use self::info::{ClusterInfo, PeerInfo};
@@ -42,7 +44,6 @@ pub use self::register::Register;
 pub use self::repair::Letter as RepairLetter;
 use self::repair::Repairs;
 pub use self::seat::Seat;
-use self::survey::Agenda;
 pub use self::survey::Letter;
 use self::table::Table;
 use super::cluster::Cluster;
@@ -55,6 +56,8 @@ pub struct Groups {
     register: Register,
     random: fastrand::Rng,
     agenda: Agenda,
+    /// Those of surveys, each with its sender.
+    letters: VecDeque<(ServerId, Letter)>,
     repairs: Repairs,
     news: VecDeque<(StreamKey, News)>,
     /// Those whose owners will hear that they lead, or are current, once all is applied.
@@ -71,6 +74,12 @@ pub struct Groups {
     obstruction: Option<Obstruction>,
     /// How many of its replicas have stopped leading, ever.
     falls: u64,
+    /// Of its first turn.
+    started_at: Option<Instant>,
+    /// When this shard first found that the metadata has been current.
+    informed_at: Option<Instant>,
+    /// See [`Groups::note_links`].
+    linked_at: Option<Instant>,
 }
 
 /// Its owner must hear it before it gives the replica any more input.
@@ -117,6 +126,7 @@ impl Groups {
             register,
             random,
             agenda: Agenda::default(),
+            letters: VecDeque::new(),
             repairs: Repairs::default(),
             news: VecDeque::new(),
             rising: Vec::new(),
@@ -126,6 +136,9 @@ impl Groups {
             is_resigning: false,
             obstruction: None,
             falls: 0,
+            started_at: None,
+            informed_at: None,
+            linked_at: None,
         }
     }
 

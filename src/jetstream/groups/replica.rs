@@ -7,8 +7,8 @@ use midge_raft::{Member, ReplicaId, Role, ServerId, Write};
 use midge_shards::Instant;
 use midge_storage::{Storage, StreamKey, Time};
 
+use super::agenda::Inquiry;
 use super::elections::Elections;
-use super::survey::Inquiry;
 use super::{Barrier, Kind, Label, Seat};
 
 pub(super) struct Replica {

@@ -1,35 +1,22 @@
 //! Surveys, which are for what Raft cannot decide: whether a group must be [founded](super::convening)
 //! again, whether it can [do without](super::leaving) a replica, and whether one that is broken has
 //! a better peer.
-//!
-//! Only a replica that has such a question keeps a timer. Letters may be lost, so it asks again,
-//! ever more seldom.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::mem::take;
 use std::time::Duration;
 
 use midge_raft::{GroupId, Progress, Role, ServerId};
-use midge_shards::Instant;
 use midge_storage::{Storage, StreamKey};
 use serde::{Deserialize, Serialize};
 
-use super::convening::{Pledge, Pledges};
-use super::replica::{Replica, Stage};
+use super::agenda::{FIRST_WAIT, VOTERS_WAIT};
+use super::convening::Pledge;
+use super::replica::Stage;
 use super::report::Report;
-use super::table::Table;
 use super::{Groups, Kind, Seat};
 use crate::jetstream::cluster;
 use crate::jetstream::context::World;
 use crate::jetstream::memo::DIRECTORY;
 
-const FIRST_WAIT: Duration = Duration::from_millis(250);
-const WAIT_MAX: Duration = Duration::from_secs(4);
-/// A voter leaves it to Raft for this long. If that cannot help, some other replica asks sooner.
-const VOTERS_WAIT: Duration = Duration::from_secs(10);
-/// So many surveys begin in a spell. Thousands at once would crowd out the elections that end them.
-const SURVEYS_MAX: usize = 64;
-const SPELL: Duration = Duration::from_millis(100);
 /// What a founder has applied, and has, until its first write ends.
 const FOUNDING: (u64, u64) = (0, 1);
 
@@ -53,118 +40,33 @@ pub(super) enum Word {
     Pledged,
 }
 
-/// A replica's open question.
-#[derive(Default)]
-pub(super) struct Inquiry {
-    /// `None` until the next turn sets it.
-    due: Option<Instant>,
-    wait: Duration,
-    /// The wait that it began with.
-    patience: Duration,
-    /// Zero once the survey has been acted on.
-    pub number: u64,
-    pub asked: BTreeSet<ServerId>,
-    pub answers: BTreeMap<ServerId, Option<Report>>,
-    pub pledges: Option<Pledges>,
-    /// Since when every survey has found that its group can do without it.
-    pub spare_since: Option<Instant>,
-    /// What it last logged that it waits for.
-    pub complaint: String,
-}
-
-#[derive(Default)]
-pub(super) struct Agenda {
-    timers: BTreeSet<(Instant, StreamKey)>,
-    /// Those whose timers are yet to be set.
-    fresh: Vec<StreamKey>,
-    letters: VecDeque<(ServerId, Letter)>,
-    /// When the spell ends, and how many surveys have begun in it.
-    spell: (Instant, usize),
-    /// When this shard first found that the metadata has been current.
-    pub informed_at: Option<Instant>,
-    pub started_at: Option<Instant>,
-    /// See [`Groups::note_links`].
-    pub linked_at: Option<Instant>,
-}
-
-impl Agenda {
-    pub fn deadline(&self) -> Instant {
-        match self.timers.first() {
-            _ if !self.fresh.is_empty() || !self.letters.is_empty() => Instant::ZERO,
-            Some(&(due, _)) if self.spell.1 == SURVEYS_MAX => due.max(self.spell.0),
-            first => first.map_or(Instant::NEVER, |(due, _)| *due),
-        }
-    }
-
-    pub fn cancel(&mut self, key: StreamKey, replica: &mut Replica) {
-        if let Some(due) = replica.inquiry.take().and_then(|inquiry| inquiry.due) {
-            self.timers.remove(&(due, key));
-        }
-    }
-
-    pub fn set(&mut self, key: StreamKey, inquiry: &mut Inquiry, due: Instant) {
-        if let Some(old) = inquiry.due.replace(due) {
-            self.timers.remove(&(old, key));
-        }
-        self.timers.insert((due, key));
-    }
-
-    /// What the surveys were waiting for may have come.
-    pub fn hasten(&mut self, table: &mut Table, now: Instant) {
-        for (due, key) in self.timers.clone() {
-            let inquiry = table[key].inquiry.as_mut().expect("its timer goes with it");
-            if inquiry.wait < VOTERS_WAIT && inquiry.pledges.is_none() {
-                inquiry.wait = FIRST_WAIT;
-                self.set(key, inquiry, due.min(now + FIRST_WAIT));
-            }
-        }
-    }
-}
-
 impl Groups {
     pub fn take_letter(&mut self, from: ServerId, letter: Letter) {
-        self.agenda.letters.push_back((from, letter));
+        self.letters.push_back((from, letter));
     }
 
     /// Sees that it has a timer if it has a question, and none otherwise.
     pub(super) fn watch(&mut self, key: StreamKey) {
         let wait = self.patience(key);
         let replica = &mut self.table[key];
-        let Some(wait) = wait else { return self.agenda.cancel(key, replica) };
-        let is_outdated = |inquiry: &Inquiry| inquiry.patience != wait && inquiry.pledges.is_none();
-        if replica.inquiry.as_deref().is_none_or(is_outdated) {
-            self.agenda.cancel(key, replica);
-            replica.inquiry =
-                Some(Box::new(Inquiry { wait, patience: wait, ..Inquiry::default() }));
-            self.agenda.fresh.push(key);
+        match wait {
+            Some(wait) => self.agenda.open(key, replica, wait),
+            None => self.agenda.cancel(key, replica),
         }
     }
 
     /// Answers letters, and starts the surveys that are due.
     pub(super) fn inquire(&mut self, storage: &mut Storage, world: &mut World) {
-        self.agenda.started_at.get_or_insert(world.now);
-        if self.agenda.informed_at.is_none() && self.register.has_seen_metadata() {
-            self.agenda.informed_at = Some(world.now);
+        self.started_at.get_or_insert(world.now);
+        if self.informed_at.is_none() && self.register.has_seen_metadata() {
+            self.informed_at = Some(world.now);
             self.agenda.hasten(&mut self.table, world.now);
         }
-        while let Some((from, letter)) = self.agenda.letters.pop_front() {
+        while let Some((from, letter)) = self.letters.pop_front() {
             self.read(from, letter, storage, world);
         }
-        for key in take(&mut self.agenda.fresh) {
-            let inquiry = self.table.get_mut(key).and_then(|replica| replica.inquiry.as_mut());
-            if let Some(inquiry) = inquiry.filter(|inquiry| inquiry.due.is_none()) {
-                let due = world.now + inquiry.wait;
-                self.agenda.set(key, inquiry, due);
-            }
-        }
-        if self.agenda.spell.0 <= world.now {
-            self.agenda.spell = (world.now + SPELL, 0);
-        }
-        while let Some(&(due, key)) = self.agenda.timers.first()
-            && due <= world.now
-            && self.agenda.spell.1 < SURVEYS_MAX
-        {
-            self.agenda.spell.1 += 1;
+        self.agenda.set_fresh(&mut self.table, world.now);
+        while let Some(key) = self.agenda.next_due(world.now) {
             self.survey(key, storage, world);
         }
     }
@@ -225,14 +127,7 @@ impl Groups {
         let Some(inquiry) = replica.inquiry.as_mut().filter(|_| is_needed) else {
             return self.agenda.cancel(key, replica);
         };
-        if inquiry.number != 0 {
-            inquiry.spare_since = None;
-        }
-        (inquiry.asked, inquiry.answers, inquiry.pledges) = Default::default();
-        let most = if replica.label.kind == Kind::Metadata { 2 * FIRST_WAIT } else { WAIT_MAX };
-        (inquiry.number, inquiry.wait) = (number, (2 * inquiry.wait).min(most));
-        let due = world.now + inquiry.wait;
-        self.agenda.set(key, inquiry, due);
+        self.agenda.begin_survey(key, inquiry, number, replica.label.kind, world.now);
         if let Stage::Saving(saving) = &mut replica.stage {
             if saving.retry_at.take_if(|at| *at <= world.now).is_some() {
                 saving.write_tail(key, storage);
@@ -290,12 +185,7 @@ impl Groups {
                 seat.iter().for_each(|seat| self.assign(key, seat));
                 self.conclude(key, storage, world);
             }
-            (Word::Urge, Some(inquiry)) if inquiry.pledges.is_none() => {
-                if inquiry.wait >= WAIT_MAX {
-                    inquiry.wait = FIRST_WAIT;
-                    self.agenda.set(key, inquiry, world.now);
-                }
-            }
+            (Word::Urge, Some(inquiry)) => self.agenda.urge(key, inquiry, world.now),
             (Word::Pledge(pledge), _) => self.pledge(key, (from, number), *pledge, storage, world),
             (Word::Pledged, _) => self.hear_pledged(key, from, number),
             (Word::Answer(_) | Word::Urge, _) => {}
@@ -312,7 +202,7 @@ impl Groups {
     /// Acts on the answers so far, if they are enough.
     fn conclude(&mut self, key: StreamKey, storage: &mut Storage, world: &mut World) {
         let is_underway = |groups: &Self| {
-            groups.table[key].inquiry.as_ref().is_some_and(|inquiry| inquiry.number != 0)
+            groups.table[key].inquiry.as_ref().is_some_and(|inquiry| inquiry.is_surveying())
         };
         if self.is_departing(key) {
             self.consider_leaving(key, storage, world);
@@ -320,11 +210,5 @@ impl Groups {
         if is_underway(self) && matches!(self.table[key].stage, Stage::Open | Stage::Broken) {
             self.consider_convening(key, storage, world);
         }
-    }
-}
-
-impl Inquiry {
-    pub fn reports(&self) -> impl Iterator<Item = (ServerId, &Report)> + Clone {
-        self.answers.iter().filter_map(|(server, report)| Some((*server, report.as_ref()?)))
     }
 }

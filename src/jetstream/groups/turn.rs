@@ -93,7 +93,7 @@ impl Groups {
 
     /// When a turn is next needed. The storage asks for one itself, if it has more to apply.
     pub fn deadline(&self) -> Instant {
-        if !self.news.is_empty() || !self.stirred.is_empty() {
+        if !self.news.is_empty() || !self.stirred.is_empty() || !self.letters.is_empty() {
             return Instant::ZERO;
         }
         let host = self.host.deadline().map_or(Instant::NEVER, |due| Instant::ZERO + due);
