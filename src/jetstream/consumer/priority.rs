@@ -57,11 +57,6 @@ impl Claim {
         }
     }
 
-    /// Whether it names a pin that is gone.
-    pub fn is_stale(&self, pin: Option<&Pin>) -> bool {
-        !self.id.is_empty() && self.id != Pin::id_of(pin)
-    }
-
     fn is_overflow(&self, backlog: Backlog) -> bool {
         (self.min_pending, self.min_ack_pending) == (0, 0)
             || (1..=backlog.pending).contains(&self.min_pending)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use midge_shards::Instant;
 
-use super::priority::{Claim, Pin};
+use super::priority::Claim;
 use super::request::Request;
 use super::send::{Inbox, Remainder, Sender, Status};
 use super::state::Position;
@@ -160,10 +160,10 @@ impl Pulls {
         self.waiting.front_mut().map(|pull| &mut **pull.claim.get_or_insert_default())
     }
 
-    /// Ends those that name another pin than `pin`, so that their clients stand by without one.
-    pub fn dismiss_stale(&mut self, pin: Option<&Pin>, sender: Sender, world: &mut World) {
+    /// No client is pinned. Ends the pulls that name a pin, so that their clients stand by without one.
+    pub fn dismiss_stale(&mut self, sender: Sender, world: &mut World) {
         self.waiting.retain(|pull| {
-            let is_stale = pull.claim.as_ref().is_some_and(|claim| claim.is_stale(pin));
+            let is_stale = pull.claim.as_ref().is_some_and(|claim| !claim.id.is_empty());
             if is_stale {
                 sender.status(&pull.inbox, Status::WrongPin(pull.left), world);
             }

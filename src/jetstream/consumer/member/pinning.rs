@@ -28,7 +28,7 @@ impl Consumer {
         let (config, pin) = (self.state.config(), self.pin.as_deref());
         let pins = config.priority_policy == PriorityPolicy::PinnedClient;
         if pins && pin.is_none() {
-            pulls.dismiss_stale(None, self.sender, world);
+            pulls.dismiss_stale(self.sender, world);
         }
         let backlog = Backlog { pending: left + 1, ack_pending: self.state.pending().len() as u64 };
         if !pulls.choose(|claim| claim.rank(config.priority_policy, pin, backlog)) {
