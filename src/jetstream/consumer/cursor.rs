@@ -103,6 +103,13 @@ impl Cursor {
         }
     }
 
+    /// For an answer that cannot wait for later turns.
+    pub fn search_fully(&mut self, index: &Index) {
+        while self.is_searching() {
+            self.search(index);
+        }
+    }
+
     pub fn first_latest(&self) -> Option<StreamSeq> {
         self.latest.min().map(StreamSeq)
     }

@@ -69,9 +69,7 @@ impl ConsumerInfo {
     pub fn of_follower(state: &State, replica: StreamKey, stream: &Facts, cx: &Context) -> Self {
         let index = cx.storage.index(stream.key);
         let mut cursor = Cursor::new(&state.terms, state.delivered().stream.next());
-        while cursor.is_searching() {
-            cursor.search(index);
-        }
+        cursor.search_fully(index);
         Self {
             num_pending: cursor.count_fully(index),
             ..Self::of(state, Some(replica), stream, cx)

@@ -38,9 +38,7 @@ impl Consumer {
         if let Outlet::Push(push) = &mut self.outlet {
             push.start_over();
         }
-        while self.cursor.is_searching() {
-            self.cursor.search(cx.storage.index(stream.key));
-        }
+        self.cursor.search_fully(cx.storage.index(stream.key));
         self.info(stream, cx)
     }
 }
