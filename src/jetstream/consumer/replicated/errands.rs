@@ -218,10 +218,6 @@ impl Replicated {
         }
     }
 
-    fn member(&self, group: GroupId) -> Option<Key> {
-        self.replicas.get(&group)?.member()
-    }
-
     fn advance(&mut self, errand: &mut Errand, stream: &Facts, cx: &mut Context) -> Step {
         let (cluster, key) = (&cx.world.cluster, cx.groups.key(errand.group));
         let pass_on = |to| if errand.hops < HOPS_MAX { Step::PassOn(to) } else { Step::Wait };

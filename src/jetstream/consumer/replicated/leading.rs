@@ -119,7 +119,7 @@ impl Replicated {
 
     /// Gives a running consumer the terms of its enrolment.
     pub(super) fn revise(&mut self, group: GroupId, stream: &Facts, world: &mut World) {
-        if let Some(member) = self.replicas.get(&group).and_then(Replica::member)
+        if let Some(member) = self.member(group)
             && let Some(enrolment) = self.enrolments.get(group)
             && enrolment.revision() > self.crew.roster[member].terms().revision
         {

@@ -72,12 +72,12 @@ impl Replicated {
                 self.due.insert(group);
             }
             GuestEvent::News(News::HandoverFailed | News::Admitting) => {
-                if let Some(member) = self.replicas.get(&group).and_then(Replica::member) {
+                if let Some(member) = self.member(group) {
                     self.crew.wake(member).is_resigning = false;
                 }
             }
             GuestEvent::News(News::Passed) => {
-                let member = self.replicas.get(&group).and_then(Replica::member);
+                let member = self.member(group);
                 if let Some(member) = member.filter(|&it| !self.crew.roster[it].lobby.is_empty()) {
                     self.crew.wake(member);
                 }
@@ -134,6 +134,11 @@ impl Replicated {
             Duty::Leading(_) => self.report(group, stream, cx),
         });
         self.ring_by(group, due);
+    }
+
+    /// Its place in the crew, if it leads here.
+    pub(super) fn member(&self, group: GroupId) -> Option<Key> {
+        self.replicas.get(&group)?.member()
     }
 
     pub(super) fn ring_by(&mut self, group: GroupId, due: Instant) {
