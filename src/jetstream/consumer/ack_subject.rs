@@ -62,6 +62,11 @@ pub fn qualified(stream: &str, account: &str, world: &World) -> String {
     format!("{domain}.{}.{stream}", short_hash(account))
 }
 
+/// Of the subjects on which requests for flow control are answered. One token follows it.
+pub fn flow_prefix(qualified: &str, consumer: &str) -> String {
+    format!("$JS.FC.{qualified}.{consumer}.")
+}
+
 /// Takes the dot after it too.
 #[inline]
 fn take_number(rest: &mut &[u8]) -> Option<u64> {

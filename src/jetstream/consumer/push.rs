@@ -2,6 +2,7 @@
 
 use midge_shards::Instant;
 
+use super::ack_subject::flow_prefix;
 use super::send::{Sender, Status};
 use super::state::Position;
 use crate::jetstream::config::ConsumerConfig;
@@ -37,13 +38,13 @@ impl Push {
     /// It is unbound until [`Push::check_interest`].
     pub fn new(
         config: &ConsumerConfig,
-        stream: &str,
+        qualified: &str,
         inlet: Inlet,
         sender: Sender,
         world: &mut World,
     ) -> Self {
         let flow = config.flow_control.then(|| Flow {
-            prefix: format!("$JS.FC.{stream}.{}.", config.name),
+            prefix: flow_prefix(qualified, &config.name),
             window: WINDOW_MIN,
             unread: 0,
             request: None,

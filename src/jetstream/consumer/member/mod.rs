@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 use midge_shards::Alarm;
 use midge_storage::{AnnexKey, StreamSeq};
 
-use super::ack_subject::{AckSubject, qualified};
+use super::ack_subject::{AckSubject, flow_prefix, qualified};
 use super::clock::Clock;
 use super::cursor::Cursor;
 use super::events::{Attempt, Event, announce};
@@ -112,7 +112,7 @@ impl Consumer {
             taps.push(tap(&ack_subject.pattern(), Port::Acks));
         }
         if config.flow_control {
-            taps.push(tap(format!("$JS.FC.{qualified}.{name}.*").as_bytes(), Port::Flow));
+            taps.push(tap((flow_prefix(&qualified, name) + "*").as_bytes(), Port::Flow));
         }
 
         let mut consumer = Self {
