@@ -111,7 +111,7 @@ impl Cluster {
 
     /// Sends a batch of the groups. It may be lost.
     pub fn send(&mut self, host: &mut dyn Host, to: Address, lane: Lane, batch: &[u8]) {
-        let part = post::part(to.server);
+        let part = post::inlet_part(to.server);
         if lane != Lane::Control && self.lagging.iter().any(|&(lagging, _)| lagging == part) {
             return;
         }

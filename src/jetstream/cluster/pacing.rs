@@ -120,7 +120,7 @@ impl Queue {
             && let Some(Parcel { to, kind, data }) = self.parcels.front()
         {
             let end = data.len().min(self.offset + (burst - sent).max(1));
-            post.send_part(host, Some(*to), *kind, data, self.offset..end).then_some(())?;
+            post.send_range(host, Some(*to), *kind, data, self.offset..end).then_some(())?;
             (sent, self.offset) = (sent + end - self.offset, end);
             if end == data.len() {
                 self.parcels.pop_front();

@@ -71,10 +71,10 @@ impl Post {
         kind: Kind,
         whole: &[u8],
     ) -> bool {
-        self.send_part(host, to, kind, whole, 0..whole.len())
+        self.send_range(host, to, kind, whole, 0..whole.len())
     }
 
-    pub fn send_part(
+    pub fn send_range(
         &mut self,
         host: &mut dyn Host,
         to: Option<Address>,
@@ -84,7 +84,7 @@ impl Post {
     ) -> bool {
         let Some(account) = self.account else { return false };
         write_subject(&mut self.subject, self.domain, to);
-        let inlet = to.map_or(SERVERS, |to| Inlet { part: part(to.server), ..SERVERS });
+        let inlet = to.map_or(SERVERS, |to| Inlet { part: inlet_part(to.server), ..SERVERS });
         let (from, shard, whole_len) = (self.server, self.shard.index() as u16, whole.len());
         let offsets = bytes.clone().step_by(self.piece_len);
         let mut pieces = whole[bytes].chunks(self.piece_len).zip(offsets);
@@ -120,7 +120,7 @@ impl Post {
 }
 
 /// Of the inlet from which frames go to a server, so that a lagging link can be told apart.
-pub fn part(server: ServerId) -> u32 {
+pub fn inlet_part(server: ServerId) -> u32 {
     server.0 as u32 | 2
 }
 

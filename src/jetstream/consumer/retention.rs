@@ -75,14 +75,14 @@ pub struct Sweep {
     pub from: StreamSeq,
     /// It stops before this, or else where its reach ends.
     pub before: Option<StreamSeq>,
-    /// The deletions that are written after it.
-    pub then_delete: Vec<AnnexKey>,
+    /// The annexes of the consumers whose deletion, or change of filters, is complete only after it.
+    pub awaited_by: Vec<AnnexKey>,
 }
 
 impl Sweep {
     pub fn whole(reach: Reach) -> Self {
         let (filter, from) = (Filter::default(), StreamSeq::ZERO);
-        Self { reach, filter, from, before: None, then_delete: Vec::new() }
+        Self { reach, filter, from, before: None, awaited_by: Vec::new() }
     }
 
     /// Takes some of the steps that are `left`. Returns whether it has come to its `end`.
@@ -114,10 +114,10 @@ impl Sweep {
     }
 
     fn merge(mut self, mut other: Self) -> Self {
-        self.then_delete.append(&mut other.then_delete);
+        self.awaited_by.append(&mut other.awaited_by);
         let (reach, from) = (self.reach.max(other.reach), self.from.min(other.from));
         let before = self.before.zip(other.before).map(|(one, other)| one.max(other));
-        Self { reach, from, before, filter: Filter::default(), then_delete: self.then_delete }
+        Self { reach, from, before, filter: Filter::default(), awaited_by: self.awaited_by }
     }
 }
 
@@ -152,11 +152,11 @@ impl Retainer {
         self.has_failed = true;
     }
 
-    /// The stream keeps everything from now on. Returns the deletions that were waiting.
+    /// The stream keeps everything from now on. Returns the annexes that were waiting.
     pub fn cancel(&mut self) -> Vec<AnnexKey> {
         let Self { current, queued, .. } = std::mem::take(self);
         let sweeps = current.map(|(sweep, _)| sweep).into_iter().chain(queued);
-        sweeps.flat_map(|sweep| sweep.then_delete).collect()
+        sweeps.flat_map(|sweep| sweep.awaited_by).collect()
     }
 
     pub fn deadline(&self) -> Instant {
@@ -169,7 +169,7 @@ impl Retainer {
         }
     }
 
-    /// Does a slice of sweeping. Returns the deletions that may now be written.
+    /// Does a slice of sweeping. Returns the annexes whose sweeps have ended.
     pub fn sweep_on(
         &mut self,
         roster: &mut Roster<impl Member>,
@@ -187,7 +187,7 @@ impl Retainer {
         {
             let before = left;
             if sweep.advance(end, &mut left, roster, index, spent) {
-                swept.append(&mut sweep.then_delete);
+                swept.append(&mut sweep.awaited_by);
             } else {
                 self.current = Some((sweep, end));
             }

@@ -159,8 +159,9 @@ impl Groups {
             return false;
         };
         let Some(inquiry) = &self.table[key].inquiry else { return false };
-        let is_hub = |server| world.cluster.server(server).is_some_and(|it| is_fellow(it, world));
-        let reports = inquiry.reports().filter(|(server, _)| is_hub(*server));
+        let is_of_fellow =
+            |server| world.cluster.server(server).is_some_and(|it| is_fellow(it, world));
+        let reports = inquiry.reports().filter(|(server, _)| is_of_fellow(*server));
         let logs = reports.map(|(_, report)| report.log);
         let founded: Vec<_> = logs.filter(|log| log.fitness != Fitness::Blank).collect();
         let is_own_founded = founded.iter().any(|log| log.group == own.group);

@@ -141,7 +141,7 @@ impl Consumer {
     /// Answers with its info, after the calls before it.
     pub fn show(&mut self, call: Call, stream: &Facts, cx: &mut Context) {
         self.answers.push_back(Answer { ticket: Ticket::default(), call, info: None });
-        self.count_on(stream, cx);
+        self.advance_count(stream, cx);
         self.answer_calls(stream, cx);
     }
 

@@ -117,7 +117,7 @@ impl Consumer {
         // Its answer depends on the pulls before it, so those get what they can first.
         let has_rivals = waiting >= waiting_max || (request.no_wait && waiting > 0);
         if has_rivals {
-            self.count_on(turn.stream, cx);
+            self.advance_count(turn.stream, cx);
             self.serve_outlet(turn, cx);
         }
         let available = request.no_wait.then(|| self.available(turn.stream, cx));

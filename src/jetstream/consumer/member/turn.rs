@@ -71,7 +71,7 @@ impl Consumer {
         if !self.is_established {
             self.establish(turn.stream, &mut cx.world)?;
         }
-        self.count_on(turn.stream, cx);
+        self.advance_count(turn.stream, cx);
         self.answer_calls(turn.stream, cx);
         for attempt in std::mem::take(&mut self.orphans) {
             let event = Event::Terminated { attempt, reason: ORPHAN_REASON };
@@ -168,7 +168,7 @@ impl Consumer {
     }
 
     #[inline]
-    pub(super) fn count_on(&mut self, stream: &Facts, cx: &Context) {
+    pub(super) fn advance_count(&mut self, stream: &Facts, cx: &Context) {
         if self.cursor.is_counting() {
             self.cursor.count(cx.storage.index(stream.key));
         }

@@ -86,7 +86,7 @@ impl Standalone {
         let annex = consumer.journal.annex();
         let is_sweeping = stream.charter.config.retention == Retention::Interest;
         if is_sweeping {
-            let mut sweep = Sweep { then_delete: vec![annex], ..Sweep::whole(Reach::All) };
+            let mut sweep = Sweep { awaited_by: vec![annex], ..Sweep::whole(Reach::All) };
             if self.crew.roster.len() > 0 {
                 (sweep.filter, sweep.from) = (consumer.filter().clone(), consumer.first_needed());
             }

@@ -51,7 +51,7 @@ impl Standalone {
             leaving.is_sweeping = is_sweeping;
             consumers.leaving.insert(annex, leaving);
             if is_sweeping {
-                let sweep = Sweep { then_delete: vec![annex], ..Sweep::whole(Reach::All) };
+                let sweep = Sweep { awaited_by: vec![annex], ..Sweep::whole(Reach::All) };
                 consumers.retainer.sweep(sweep);
             }
         }

@@ -142,7 +142,7 @@ impl Registrar {
         cx: &mut Context,
     ) {
         self.call_roll(stream, cx);
-        self.remove(spent, stream, cx);
+        self.remove_spent(spent, stream, cx);
         let (settled, after) = (self.settled, cx.groups.applied(stream.key));
         let world = &mut cx.world;
         while let Some((_, sequel)) = self.sequels.pop_front_if(|(writes, _)| *writes <= settled) {

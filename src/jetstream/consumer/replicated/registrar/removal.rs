@@ -119,10 +119,10 @@ impl Registrar {
     /// It starts once all that has been proposed is committed, and is then struck from `annex`.
     pub(super) fn sweep_for(&mut self, annex: AnnexKey, sweep: Sweep) {
         *self.remover.sweeps.entry(annex).or_default() += 1;
-        self.then(Sequel::Sweep(Sweep { then_delete: vec![annex], ..sweep }));
+        self.then(Sequel::Sweep(Sweep { awaited_by: vec![annex], ..sweep }));
     }
 
-    pub(super) fn remove(
+    pub(super) fn remove_spent(
         &mut self,
         spent: &mut Vec<RangeInclusive<StreamSeq>>,
         stream: &Facts,
