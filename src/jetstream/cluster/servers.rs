@@ -114,21 +114,19 @@ fn nobody() -> ServerId {
 
 impl Default for Server {
     fn default() -> Self {
-        let (name, boot, cluster, tags, is_leaf, is_leaving, stranded) = Default::default();
-        let (id, is_online, metadata) = (nobody(), true, None);
         Self {
-            id,
-            name,
-            boot,
-            is_online,
-            cluster,
-            tags,
-            is_leaf,
-            is_leaving,
+            id: nobody(),
+            name: String::new(),
+            boot: 0,
+            is_online: true,
+            cluster: String::new(),
+            tags: Vec::new(),
+            is_leaf: false,
+            is_leaving: false,
             is_full: false,
             is_obstructed: false,
-            stranded,
-            metadata,
+            stranded: Vec::new(),
+            metadata: None,
         }
     }
 }

@@ -72,11 +72,10 @@ pub struct Pulls {
 
 impl Default for Pulls {
     fn default() -> Self {
-        let (deadline, pruned_at) = (Instant::NEVER, Instant::ZERO);
         Self {
             waiting: VecDeque::new(),
-            deadline,
-            pruned_at,
+            deadline: Instant::NEVER,
+            pruned_at: Instant::ZERO,
             may_end: false,
             is_at_ack_limit: false,
         }

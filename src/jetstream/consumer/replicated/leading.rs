@@ -24,6 +24,8 @@ use crate::jetstream::stream::Facts;
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(1);
 /// Before a letter to the stream's leader is taken for lost.
 const RESEND_AFTER: Duration = Duration::from_millis(250);
+/// An abandoned consumer runs on for so long, and then asks again to be deleted.
+const REPRIEVE: Duration = Duration::from_secs(1);
 
 pub struct Elect {
     /// Writes from before an interruption, which the state that it starts from must have.
@@ -170,7 +172,7 @@ impl Replicated {
     pub(super) fn review_leaders(&mut self, stream: &Facts, cx: &mut Context) {
         while let Some(member) = self.crew.agenda.ended.pop() {
             if let Some(group) = self.group_of(member) {
-                self.crew.wake(member).reprieve(cx.world.now + 4 * RESEND_AFTER);
+                self.crew.wake(member).reprieve(cx.world.now + REPRIEVE);
                 self.errands.abandon(group, cx.world.now);
             }
         }

@@ -25,6 +25,8 @@ pub const OFFLINE: ApiError = ApiError::fixed(500, 10118, "stream is offline");
 pub const ELECTION: Duration = Duration::from_millis(3500);
 /// For servers that are offline, and may be just starting.
 pub const ABSENCE: Duration = Duration::from_secs(1);
+/// Servers that disagree on the leader pass a call on no more often, and then hold it.
+const HOPS_MAX: u8 = 2;
 /// The streams that may be made at a time. Many more would hold up each other's first elections.
 const FOUNDINGS_MAX: usize = 64;
 /// Each holds a figure for every stream of its account.
@@ -169,7 +171,7 @@ impl Clustered {
                 self.creates.push_back(call)
             }
             (Some(leader), _) if has_quorum => leader.decide(call, &self.gauges, cx),
-            (None, Some(to)) if call.hops < 2 => {
+            (None, Some(to)) if call.hops < HOPS_MAX => {
                 Letter::Call(call.relay(to, &mut cx.world)).post(to, &mut cx.world);
             }
             _ => {
