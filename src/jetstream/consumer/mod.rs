@@ -108,8 +108,8 @@ impl Consumers {
         }
     }
 
-    /// Of some of those on this server, the direct ones too, from the place `from`, which is at
-    /// first zero. Also returns the place of the next.
+    /// A slice of the infos of those on this server, the direct ones too. `from` is zero for the
+    /// first, and each returns the next one's, if there is more.
     pub fn infos(
         &mut self,
         from: u64,
@@ -257,7 +257,8 @@ impl Consumers {
     }
 
     /// Proposes this turn's entries. It follows the stream's removal of what is `spent`, so that an
-    /// ack is never confirmed while its message could still come back.
+    /// ack is never confirmed while its message could still come back. In a cluster they go to the
+    /// consumers' own logs, in [`Consumers::run`].
     pub fn write(&mut self, cx: &mut Context) {
         if let Self::Standalone(it) = self {
             it.write(cx);

@@ -66,7 +66,7 @@ pub struct Pulls {
     pruned_at: Instant,
     /// False only if none ends for want of messages.
     may_end: bool,
-    /// Whether that is what stopped the consumer's last turn.
+    /// The consumer's last turn stopped at its limit on pending messages.
     pub is_at_ack_limit: bool,
 }
 

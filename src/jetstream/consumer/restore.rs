@@ -1,4 +1,5 @@
-//! Reads the consumers that a standalone server has left in a stream's annexes.
+//! Reads the consumers that a standalone server, or the restore of a backup, has left in a stream's
+//! annexes.
 
 use std::collections::BTreeMap;
 

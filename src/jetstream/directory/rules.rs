@@ -33,7 +33,8 @@ const TOO_MANY_WILDCARDS: ApiError = ApiError::fixed(
 /// takes a step for every token that it could stand for.
 const SEARCH_STEPS_MAX: usize = 2 << 20;
 
-/// Or a restore. The configuration, which has yet to be settled, and whether the request is pedantic.
+/// Reads a create or a restore. Returns the configuration, which has yet to be settled, and whether
+/// the request is pedantic.
 pub fn read_create(call: &Call, world: &World) -> Result<(StreamConfig, bool), ApiError> {
     let (config, is_pedantic, bytes) = match call.verb {
         Verb::StreamRestore => read_restore(call, world).map(|it| (it.0, false, Some(it.1))),

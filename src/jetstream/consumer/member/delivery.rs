@@ -74,7 +74,7 @@ impl Consumer {
         self.state.pending().get(seq).map_or(0, |delivery| delivery.count)
     }
 
-    /// Or else it makes some other progress.
+    /// `Ok` with no delivery if it has given up on a message, or has dropped whoever was to get it.
     #[inline]
     fn deliver_one(&mut self, turn: &mut Turn, cx: &mut Context) -> Result<(), Halt> {
         let Context { world, storage, .. } = cx;

@@ -60,7 +60,7 @@ pub struct Outlook {
 }
 
 impl Consumer {
-    /// `None` if it is to be deleted.
+    /// Does all that is due. `None` if it is to be deleted.
     pub fn run(&mut self, turn: &mut Turn, cx: &mut Context) -> Option<Outlook> {
         if self.state.pending().len() == 0 {
             self.clock = Clock::new(&self.state, &cx.world);

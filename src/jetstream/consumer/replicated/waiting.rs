@@ -40,7 +40,8 @@ fn dismiss(inboxes: &[String], sender: Sender, world: &mut World) {
 }
 
 impl Replicated {
-    /// Returns when to do so, if it is too early and not `is_last`.
+    /// Tells the followers which pulls wait. Unless that `is_last`, it may be too early, and then
+    /// this returns when to try again.
     pub(super) fn tell_of_pulls(
         &mut self,
         group: GroupId,
