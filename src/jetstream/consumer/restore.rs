@@ -44,7 +44,7 @@ pub fn is_forgotten(annex: AnnexKey, state: &State, cx: &Context) -> bool {
 }
 
 /// An annex that cannot be read is reported, and left as it is.
-pub fn read(annex: AnnexKey, stream: &Facts, cx: &Context) -> Option<State> {
+fn read(annex: AnnexKey, stream: &Facts, cx: &Context) -> Option<State> {
     let index = cx.storage.index(stream.key);
     let state = replay(cx.storage.annex_entries(annex), |filter, from| index.next(filter, from));
     let (account, name) = (&stream.charter.account, &stream.charter.config.name);
