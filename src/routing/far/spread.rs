@@ -357,8 +357,7 @@ fn address_band(
 ) {
     for taker in band.beyond(course.origin) {
         let link = &mut roster[taker.link];
-        if !link.is_addressed && link.socket.is_some_and(&mut accepts) {
-            link.is_addressed = true;
+        if !link.is_addressed && link.socket.is_some_and(&mut accepts) && link.address(None) {
             addressed.push(taker.link);
         }
     }
