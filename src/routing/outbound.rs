@@ -150,12 +150,11 @@ impl Outbound {
         self.wants[self.port.id().index()].mark += 1;
     }
 
+    /// Leaves the mark as it is, or the run would end with its first message.
     pub(super) fn announce_run(&mut self, main: Peer, lane: Peer, account: AccountId) {
         let (purpose, (refusals, provenance)) = (Purpose::Run(main.socket), Default::default());
         let audience = Audience { purpose, queues: b"", refusals, provenance };
-        self.port.cargo(main.shard).add_message(lane, account, &Message::default(), audience, 1);
-        self.messages_sent += 1;
-        self.check_credit(main.shard);
+        self.add_one(main.shard, (lane, account, &Message::default()), audience);
     }
 
     /// Sends `message` to the shards that have been addressed.
@@ -211,13 +210,21 @@ impl Outbound {
     fn send_one(
         &mut self,
         shard: ShardId,
+        message: (Origin, AccountId, &Message),
+        audience: Audience,
+    ) {
+        self.add_one(shard, message, audience);
+        self.leg.iter().for_each(|leg| self.port.cargo(shard).add_leg(leg));
+        self.wants[shard.index()].mark += 1;
+    }
+
+    fn add_one(
+        &mut self,
+        shard: ShardId,
         (origin, account, message): (Origin, AccountId, &Message),
         audience: Audience,
     ) {
-        let cargo = self.port.cargo(shard);
-        cargo.add_message(origin, account, message, audience, 1);
-        self.leg.iter().for_each(|leg| cargo.add_leg(leg));
-        self.wants[shard.index()].mark += 1;
+        self.port.cargo(shard).add_message(origin, account, message, audience, 1);
         self.messages_sent += 1;
         self.check_credit(shard);
     }
