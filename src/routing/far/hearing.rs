@@ -38,7 +38,7 @@ impl Router {
         self.leave(socket);
         self.become_linked();
         let Profile { role, cluster, account, is_told, is_isolated, part } = profile;
-        let (tag, duty) = self.take_part(socket, part);
+        let (tag, part) = self.take_part(socket, part);
         let is_leaf = matches!(role, Role::Hub | Role::Spoke);
         let is_word = !cluster.is_empty() && cluster.bytes().all(|byte| byte > b' ');
         let origin = match role {
@@ -51,7 +51,7 @@ impl Router {
             socket: Some(socket),
             ear: Ear { role, is_isolated: is_isolated && is_leaf },
             origin,
-            duty,
+            part,
             account,
             is_told,
             wishes: BTreeSet::new(),

@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 use midge_shards::SocketId;
 use slab::Slab;
 
-use super::lanes::Duty;
+use super::lanes::PartState;
 use super::names::Name;
 use super::rules::Ear;
 use crate::accounts::AccountId;
@@ -28,7 +28,7 @@ pub struct Link {
     pub ear: Ear,
     /// The origin of all that it wants, but for a route's leaves. A route has none, or its tag.
     pub origin: Name,
-    pub duty: Duty,
+    pub part: PartState,
     pub account: Option<AccountId>,
     pub is_told: bool,
     pub wishes: BTreeSet<Wish>,

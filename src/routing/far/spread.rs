@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use midge_shards::{Instant, SocketId};
 
-use super::lanes::{Detour, Duty};
+use super::lanes::{Detour, PartState};
 use super::names::Name;
 use super::queues::Draw;
 use super::roster::{Link, LinkId, Roster};
@@ -330,7 +330,7 @@ impl Router {
     ) -> Option<SocketId> {
         self.finish_telling(id, account, far);
         match &self.far.roster[id] {
-            Link { duty: Duty::None, socket, .. } => *socket,
+            Link { part: PartState::None, socket, .. } => *socket,
             _ => self.clear_way(id, account, may_divert, far),
         }
     }

@@ -37,8 +37,8 @@ pub enum Part {
     Lane(Peer),
 }
 
-/// The same, with its state.
-pub enum Duty {
+/// What the router keeps for a link's [`Part`].
+pub enum PartState {
     None,
     Main { ledger: Box<Ledger>, shared_until: u64 },
     Lane { main: Peer, run: Option<Run> },
@@ -115,16 +115,16 @@ impl Router {
 
     /// For a link that joins. Its tag stands as the origin of its interest, by which other shards
     /// tell one route's from another's.
-    pub(super) fn take_part(&mut self, socket: SocketId, part: Part) -> (Name, Duty) {
-        let (main, duty) = match part {
-            Part::None => return (Name::NONE, Duty::None),
+    pub(super) fn take_part(&mut self, socket: SocketId, part: Part) -> (Name, PartState) {
+        let (main, state) = match part {
+            Part::None => return (Name::NONE, PartState::None),
             Part::Main => {
                 let main = Peer { shard: self.outbound.port.id(), socket };
-                (main, Duty::Main { ledger: Box::default(), shared_until: 0 })
+                (main, PartState::Main { ledger: Box::default(), shared_until: 0 })
             }
-            Part::Lane(main) => (main, Duty::Lane { main, run: None }),
+            Part::Lane(main) => (main, PartState::Lane { main, run: None }),
         };
-        (self.far.names.hold(&tag(main)), duty)
+        (self.far.names.hold(&tag(main)), state)
     }
 
     /// For a link that has joined or left.
@@ -132,7 +132,7 @@ impl Router {
         let (link, by_tag) = (&self.far.roster[id], &mut self.far.lanes.by_tag);
         if link.socket.is_none() {
             by_tag.retain(|_, lane| *lane != id);
-        } else if matches!(link.duty, Duty::Lane { .. }) {
+        } else if matches!(link.part, PartState::Lane { .. }) {
             by_tag.insert(link.origin, id);
         }
     }
@@ -148,7 +148,7 @@ impl Router {
     ) -> Option<SocketId> {
         let (roster, lanes) = (&mut self.far.roster, &mut self.far.lanes);
         let (socket, shard) = (roster[id].socket?, self.outbound.port.id());
-        let Duty::Main { shared_until, .. } = roster[id].duty else {
+        let PartState::Main { shared_until, .. } = roster[id].part else {
             return self.join_run(id, account, far);
         };
         // Among cues, our own messages would make the peer take the runs one at a time.
@@ -160,7 +160,7 @@ impl Router {
         {
             return self.join_run(lane, account, far);
         }
-        if let Duty::Main { ledger, .. } = &mut roster[id].duty
+        if let PartState::Main { ledger, .. } = &mut roster[id].part
             && let Some(count) = ledger.settle(lanes.cause, None)
         {
             far.cue(socket, Cue::Wait(count));
@@ -171,7 +171,8 @@ impl Router {
 
     fn join_run(&mut self, id: LinkId, account: AccountId, far: &mut impl Far) -> Option<SocketId> {
         let link = &mut self.far.roster[id];
-        let (Some(socket), &mut Duty::Lane { main, ref mut run }) = (link.socket, &mut link.duty)
+        let (Some(socket), &mut PartState::Lane { main, ref mut run }) =
+            (link.socket, &mut link.part)
         else {
             return None;
         };
@@ -202,7 +203,9 @@ impl Router {
         let Some(id) = self.far.roster.find(main) else { return };
         self.bring_up_to_date(far);
         self.finish_telling(id, account, far);
-        let Duty::Main { ledger, shared_until } = &mut self.far.roster[id].duty else { return };
+        let PartState::Main { ledger, shared_until } = &mut self.far.roster[id].part else {
+            return;
+        };
         let lanes = &mut self.far.lanes;
         if let Some(count) = ledger.settle(lanes.cause, Some(lane)) {
             far.cue(main, Cue::Wait(count));
@@ -221,7 +224,7 @@ impl Router {
         self.far.lanes.turn += 1;
         while let Some(socket) = self.far.lanes.running.pop() {
             if let Some(id) = self.far.roster.find(socket)
-                && let Duty::Lane { run, .. } = &mut self.far.roster[id].duty
+                && let PartState::Lane { run, .. } = &mut self.far.roster[id].part
             {
                 *run = None;
                 far.cue(socket, Cue::End);
@@ -232,7 +235,7 @@ impl Router {
     pub(in crate::routing) fn stamp_runs(&mut self, stamp: Instant) {
         while let Some(socket) = self.far.lanes.unstamped.pop() {
             if let Some(id) = self.far.roster.find(socket)
-                && let Duty::Main { ledger, .. } = &mut self.far.roster[id].duty
+                && let PartState::Main { ledger, .. } = &mut self.far.roster[id].part
             {
                 ledger.stamp(stamp);
             }
