@@ -73,8 +73,7 @@ impl Bond {
             }
             _ => {}
         }
-        let cluster = card.cluster.clone();
-        cx.join(Profile { cluster, account: Some(account), is_isolated, ..Profile::trunk(role) });
+        cx.join(Profile::leaf(role, card.cluster.clone(), account, is_isolated));
 
         let own = loop_subject(account, cx.world);
         let replies = GATEWAY_REPLIES.into_iter().filter(|_| options.links.gateway.is_some());

@@ -69,6 +69,11 @@ impl Profile {
         let (cluster, part) = (String::new(), Part::None);
         Self { role, cluster, account: None, is_told: true, is_isolated: false, part }
     }
+
+    /// Of either end of a leaf link, which has one account.
+    pub fn leaf(role: Role, cluster: String, account: AccountId, is_isolated: bool) -> Self {
+        Self { role, cluster, account: Some(account), is_told: true, is_isolated, part: Part::None }
+    }
 }
 
 /// Interest, as a link hears of it or is to tell of it.
