@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use midge_shards::Instant;
+use midge_shards::{Instant, ShardId};
 use tracing::{debug, error, info};
 
 use super::forms::{Gossip, Info};
+use super::pool::Slot;
 use super::{Ending, LanePlan, Purpose};
 use crate::auth::is_bcrypt;
 use crate::links::exchange::{self, Dial};
@@ -67,8 +68,6 @@ struct Call {
     has_connected: bool,
     /// The certificate at an IP address is to show the name of a configured route.
     borrows_name: bool,
-    /// The same, when the last lane was dialled.
-    lanes_borrowed_name: bool,
 }
 
 /// What the server at the end of a call lacks.
@@ -145,7 +144,6 @@ impl Calls {
             leads_here: false,
             has_connected: false,
             borrows_name: source != Source::Configured,
-            lanes_borrowed_name: false,
         })
     }
 
@@ -214,19 +212,26 @@ impl Calls {
     }
 
     /// Dials a neighbour as its call would, and leaves that as it is: whoever wants a lane asks again.
-    pub fn lane(&mut self, neighbour: &Info, plan: LanePlan, cluster: &Cluster) -> Option<Dial> {
-        if self.all.values().all(|call| call.server != plan.server) {
+    pub fn lane(
+        &mut self,
+        neighbour: &Info,
+        slot: Slot,
+        shard: ShardId,
+        cluster: &Cluster,
+    ) -> Option<Dial> {
+        let server = neighbour.server_id.clone();
+        if self.all.values().all(|call| call.server != server) {
             self.learn(neighbour, Source::Vacancy);
         }
-        let (&id, call) = self.all.iter_mut().find(|(_, call)| call.server == plan.server)?;
-        call.lanes_borrowed_name = call.borrows_name;
+        let (&id, call) = self.all.iter().find(|(_, call)| call.server == server)?;
+        let plan = LanePlan { shard, server, slot, borrows_name: call.borrows_name };
         Some(call.dial(id, Need::Slots, Some(plan), cluster))
     }
 
     /// Lanes that were dialled together fail together, and must not undo each other's change.
-    pub fn lane_failed(&mut self, id: CallId, ending: Ending) {
-        if let Some(call) = self.all.get_mut(&id).filter(|_| ending == Ending::Unsecured) {
-            call.borrows_name = !call.lanes_borrowed_name;
+    pub fn lane_unsecured(&mut self, id: CallId, borrowed_name: bool) {
+        if let Some(call) = self.all.get_mut(&id) {
+            call.borrows_name = !borrowed_name;
         }
     }
 
@@ -372,16 +377,14 @@ mod tests {
         let info = Info { server_id: "S".into(), ip: "10.0.0.1:1".into(), ..Info::default() };
         for expected in ["named", "10.0.0.1", "named"] {
             let purposes = [0, 1].map(|shard| {
-                let (shard, slot) = (midge_shards::ShardId(shard), super::super::Slot::Sole);
-                let plan = LanePlan { shard, server: "S".into(), slot };
-                match calls.lane(&info, plan, &cluster).unwrap().purpose {
+                match calls.lane(&info, Slot::Sole, ShardId(shard), &cluster).unwrap().purpose {
                     exchange::Purpose::Route(purpose) => purpose,
                     other => panic!("{other:?}"),
                 }
             });
             for purpose in purposes {
                 assert_eq!(purpose.tls_name, expected);
-                calls.lane_failed(purpose.call, Ending::Unsecured);
+                calls.lane_unsecured(purpose.call, purpose.lane.unwrap().borrows_name);
             }
         }
     }

@@ -310,6 +310,13 @@ impl Handshake {
         }
     }
 
+    /// If it is a lane that we dialled, and has got no further than TLS.
+    pub fn unsecured_lane(&self) -> Option<Memo> {
+        let purpose = self.purpose.as_ref().filter(|_| matches!(self.stage, Stage::Securing))?;
+        let borrowed_name = purpose.lane.as_ref()?.borrows_name;
+        Some(Memo::LaneUnsecured { call: purpose.call, borrowed_name })
+    }
+
     fn own_info(&self, cluster: &Cluster, world: &World) -> Info {
         let Name { text, is_dynamic } = self.announced.clone();
         Info {

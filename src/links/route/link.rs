@@ -194,9 +194,14 @@ impl Party for Route {
             Phase::Handshake(handshake) => handshake.is_lane,
             Phase::Member(member) => member.duty.is_lane(),
         };
+        if let Phase::Handshake(handshake) = &self.phase
+            && let Some(memo) = handshake.unsecured_lane()
+        {
+            memo.post(world);
+        }
         let (server, link, call) = (server.clone(), self.link, self.call);
         match is_lane {
-            true => Memo::LaneClosed { server, link, call, ending }.post(world),
+            true => Memo::LaneClosed { server, link }.post(world),
             false => Memo::Closed { server, link, call, ending }.post(world),
         }
     }

@@ -61,8 +61,10 @@ pub enum Memo {
     Busy { main: Peer, shard: ShardId },
     /// Answered by [`Order::Escort`], or by a close.
     Lane { server: String, slot: Slot, lane: Lane },
+    /// A lane that we dialled has failed its TLS handshake.
+    LaneUnsecured { call: CallId, borrowed_name: bool },
     /// In place of the next, for a lane that is known as one.
-    LaneClosed { server: String, link: Option<Peer>, call: Option<CallId>, ending: Ending },
+    LaneClosed { server: String, link: Option<Peer> },
     /// The server is empty if it never said who it was.
     Closed { server: String, link: Option<Peer>, call: Option<CallId>, ending: Ending },
 }
@@ -141,6 +143,8 @@ struct LanePlan {
     /// Those of its main connection.
     server: String,
     slot: Slot,
+    /// As its call did when it was dialled.
+    borrows_name: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -15,8 +15,7 @@ use super::naming::{Name, Naming};
 use super::pool::Slot;
 use super::roster::{Roster, Seat};
 use super::{
-    Approach, Claim, DUPLICATE, Ending, LanePlan, Memo, ORPHANED, Order, Purpose, REMOVED, RENAMED,
-    View,
+    Approach, Claim, DUPLICATE, Ending, Memo, ORPHANED, Order, Purpose, REMOVED, RENAMED, View,
 };
 use crate::auth::exchange::Peer;
 use crate::links::exchange;
@@ -89,8 +88,10 @@ impl Registry {
             }
             Memo::Busy { main, shard } => self.dial_lane(main, shard, desk),
             Memo::Lane { server, slot, lane } => self.attach(&server, slot, lane, desk),
-            Memo::LaneClosed { server, link, call, ending } => {
-                call.inspect(|&call| self.calls.lane_failed(call, ending));
+            Memo::LaneUnsecured { call, borrowed_name } => {
+                self.calls.lane_unsecured(call, borrowed_name);
+            }
+            Memo::LaneClosed { server, link } => {
                 link.inspect(|&link| self.detach(&server, link, desk));
             }
             Memo::Closed { server, link, call, ending } => {
@@ -244,10 +245,9 @@ impl Registry {
     }
 
     fn dial_lane(&mut self, main: Peer, shard: ShardId, desk: &mut Desk) {
-        let found = self.rosters.iter().find_map(|(id, it)| Some((id, it, it.slot_of(main)?)));
-        let (Some((server, roster, slot)), Some(cluster)) = (found, &self.cluster) else { return };
-        let plan = LanePlan { shard, server: server.clone(), slot };
-        desk.dials.extend(self.calls.lane(&roster.info, plan, cluster));
+        let found = self.rosters.values().find_map(|it| Some((it, it.slot_of(main)?)));
+        let (Some((roster, slot)), Some(cluster)) = (found, &self.cluster) else { return };
+        desk.dials.extend(self.calls.lane(&roster.info, slot, shard, cluster));
     }
 
     fn attach(&mut self, server: &str, slot: Slot, lane: Lane, desk: &mut Desk) {
