@@ -13,7 +13,7 @@ use crate::links::exchange;
 use crate::links::party::{self, Context, Course, Fault, Outcome, Outlet, Party, World};
 use crate::links::report::LinkReport;
 use crate::protocol::Message;
-use crate::protocol::link::{Dialect, Frame, InterestLine};
+use crate::protocol::link::{Frame, InterestLine};
 use crate::routing::{Advert, Consignment, Passage, Profile, Role, Telling};
 
 #[derive(Default)]
@@ -81,7 +81,6 @@ impl Party for Inbound {
     fn open(&mut self, cx: &mut Context) -> Outcome {
         info!("{} - Processing inbound gateway connection", cx.wire);
         let options = options(&cx.world.policy);
-        cx.wire.set_dialect(Dialect::Gateway);
         cx.wire.set_patience(options.patience);
         match &options.port.tls {
             Some(tls) => cx.wire.accept_tls(tls),

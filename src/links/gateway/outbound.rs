@@ -17,7 +17,7 @@ use crate::links::party::{Context, Fault, Inbound, Outcome, Outlet, Party, World
 use crate::links::report::LinkReport;
 use crate::options::links::spec::Gateways;
 use crate::protocol::Message;
-use crate::protocol::link::{Dialect, Frame, InterestLine};
+use crate::protocol::link::{Frame, InterestLine};
 use crate::routing::{Advert, Consignment, Profile, Role};
 use crate::subject::is_mapped;
 use crate::transport::tls::TlsOptions;
@@ -117,7 +117,6 @@ impl Party for Outbound {
     fn open(&mut self, cx: &mut Context) -> Outcome {
         info!("{} - Creating outbound gateway connection to {:?}", cx.wire, self.purpose.cluster);
         let options = options(&cx.world.policy);
-        cx.wire.set_dialect(Dialect::Gateway);
         cx.wire.set_patience(options.patience);
         match self.tls(options) {
             None if !self.purpose.url.wants_tls => self.await_info(cx),
@@ -162,12 +161,11 @@ impl Party for Outbound {
         Err(faults::out_of_turn("CONNECT"))
     }
 
-    fn pong(&mut self, cx: &mut Context) -> Outcome {
+    fn pong(&mut self, _cx: &mut Context) -> Outcome {
         if matches!(self.progress, Progress::Securing | Progress::AwaitingInfo) {
             return Err(faults::out_of_turn("PONG"));
         }
         self.progress = Progress::Accepted;
-        cx.router.rank(cx.wire.peer().socket, cx.wire.round_trip());
         Ok(())
     }
 

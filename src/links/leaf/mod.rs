@@ -28,7 +28,7 @@ use super::party::{Context, Fault, Inbound, Outcome, Outlet, Party, World};
 use super::report::LinkReport;
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Denial, Grant};
-use crate::protocol::link::{Dialect, Frame, InterestLine};
+use crate::protocol::link::{Frame, InterestLine};
 use crate::protocol::{Message, Quoted, Secret};
 use crate::routing::{Advert, Consignment};
 
@@ -70,7 +70,6 @@ impl Leaf {
 
 impl Party for Leaf {
     fn open(&mut self, cx: &mut Context) -> Outcome {
-        cx.wire.set_dialect(Dialect::Leaf);
         set_patience(cx);
         match &mut self.end {
             End::Acceptor(acceptor) => acceptor.open(cx),
