@@ -14,7 +14,6 @@ mod replies;
 use super::party::{Context, Outcome, Party};
 use crate::auth::exchange::{Peer, Policy};
 use crate::options::links::spec::{Gateways, Url};
-use crate::protocol::Secret;
 use inbound::Inbound;
 use outbound::Outbound;
 pub use registry::Registry;
@@ -33,7 +32,7 @@ impl Gateway {
         Self(Direction::Inbound(Box::default()))
     }
 
-    pub fn dialled(purpose: Purpose, _credentials: Option<Secret>) -> Self {
+    pub fn dialled(purpose: Purpose) -> Self {
         Self(Direction::Outbound(Box::new(Outbound::new(purpose))))
     }
 

@@ -59,10 +59,6 @@ impl Leaf {
         }
     }
 
-    pub fn as_party(&mut self) -> &mut dyn Party {
-        self
-    }
-
     fn account_name<'a>(&self, world: &'a World) -> &'a str {
         self.bond.as_ref().map_or("", |bond| account_name(bond.account(), world))
     }

@@ -34,8 +34,8 @@ impl Member {
             Opening::Accepted(Kind::Gateway) => AnyParty::Gateway(Gateway::accepted().into()),
             Opening::Dialled(purpose, secret) => match purpose {
                 Purpose::Leaf(it) => AnyParty::Leaf(Leaf::dialled(it, secret).into()),
-                Purpose::Route(it) => AnyParty::Route(Route::dialled(it, secret).into()),
-                Purpose::Gateway(it) => AnyParty::Gateway(Gateway::dialled(it, secret).into()),
+                Purpose::Route(it) => AnyParty::Route(Route::dialled(it).into()),
+                Purpose::Gateway(it) => AnyParty::Gateway(Gateway::dialled(it).into()),
             },
         };
         Self { connection, party, _berth: berth }
@@ -79,8 +79,8 @@ impl AnyParty {
     #[inline(always)]
     pub fn get(&mut self) -> &mut dyn Party {
         match self {
-            Self::Leaf(leaf) => leaf.as_party(),
-            Self::Route(route) => route.as_party(),
+            Self::Leaf(leaf) => &mut **leaf,
+            Self::Route(route) => &mut **route,
             Self::Gateway(gateway) => gateway.as_party(),
         }
     }

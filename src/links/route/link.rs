@@ -16,7 +16,7 @@ use crate::links::report::LinkReport;
 use crate::links::wire::Wire;
 use crate::options::links::spec::Cluster;
 use crate::protocol::link::{Cue, Frame, InterestLine};
-use crate::protocol::{Message, Quoted, Secret};
+use crate::protocol::{Message, Quoted};
 use crate::routing::{Advert, Consignment};
 
 const COMPLAINT: &str = "Route Error";
@@ -41,8 +41,7 @@ impl Route {
         Self::new(None)
     }
 
-    /// A route has no creds file.
-    pub fn dialled(purpose: Purpose, _credentials: Option<Secret>) -> Self {
+    pub fn dialled(purpose: Purpose) -> Self {
         Self::new(Some(purpose))
     }
 
@@ -80,10 +79,6 @@ impl Route {
         self.is_confirmed = self.call.is_none();
         // A reload may have come during the handshake.
         self.follow(cx)
-    }
-
-    pub fn as_party(&mut self) -> &mut dyn Party {
-        self
     }
 
     #[inline]
