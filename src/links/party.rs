@@ -211,19 +211,9 @@ impl Context<'_> {
     /// Asks the authority about the server with this id, at the port for routes or for gateways.
     pub fn log_in_server(&mut self, door: Door, id: String, user: String, password: String) {
         self.wire.log_in(Login {
-            peer: self.wire.peer(),
-            cid: self.wire.cid(),
-            address: self.wire.address(),
-            door,
-            kind: ConnectionType::Standard,
             credentials: Credentials { user, password: password.into(), ..Credentials::default() },
-            nonce: None,
             name: id,
-            lang: String::new(),
-            version: String::new(),
-            protocol: 0,
-            mqtt_id: String::new(),
-            tls: self.wire.tls().cloned(),
+            ..self.wire.bare_login(door, ConnectionType::Standard)
         });
     }
 }

@@ -11,8 +11,7 @@ use super::forms::{self, Card, Connect, Info};
 use super::registry::{Guest, Memo, View};
 use super::rights::Rights;
 use super::{account_name, faults};
-use crate::access::spec::ConnectionType;
-use crate::access::spec::Entrance;
+use crate::access::spec::{ConnectionType, Entrance};
 use crate::auth::exchange::{Door, Grant, Login};
 use crate::links::exchange;
 use crate::links::party::{Context, Fault, Outcome, World};
@@ -118,24 +117,17 @@ impl Acceptor {
         cx.wire.note_payload_max(connect.midge_max_payload);
         self.knows_compression = !matches!(&*connect.compress_mode, "" | "not supported");
         cx.wire.set_alarm(Instant::NEVER);
+        let kind = match cx.wire.is_websocket() {
+            true => ConnectionType::LeafnodeWs,
+            false => ConnectionType::Leafnode,
+        };
         let login = Login {
-            peer: cx.wire.peer(),
-            cid: cx.wire.cid(),
-            address: cx.wire.address(),
-            door: Door::Leaf,
-            kind: if cx.wire.is_websocket() {
-                ConnectionType::LeafnodeWs
-            } else {
-                ConnectionType::Leafnode
-            },
             credentials: connect.take_credentials(),
             nonce: Some(cx.wire.nonce()),
             name: connect.name.clone(),
-            lang: String::new(),
             version: connect.version.clone(),
             protocol: connect.protocol,
-            mqtt_id: String::new(),
-            tls: cx.wire.tls().cloned(),
+            ..cx.wire.bare_login(Door::Leaf, kind)
         };
         cx.wire.log_in(login);
         self.step = Step::AwaitsVerdict(Box::new(connect));

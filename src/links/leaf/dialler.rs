@@ -19,7 +19,7 @@ use crate::auth::exchange::{Door, Grant, Login};
 use crate::identity::NATS_VERSION;
 use crate::links::exchange;
 use crate::links::party::{Context, Fault, Outcome};
-use crate::protocol::{Credentials, Secret};
+use crate::protocol::Secret;
 use crate::routing::Role;
 use crate::trace::PROTOCOL_LEVEL;
 
@@ -164,20 +164,12 @@ impl Dialler {
     /// Before the CONNECT, so that the peer never has a link that we cannot serve.
     fn ask_for_account(&mut self, greeting: Box<Info>, cx: &mut Context) {
         cx.wire.set_alarm(Instant::NEVER);
+        let door = Door::Remote(self.purpose.remote.account.clone());
         let login = Login {
-            peer: cx.wire.peer(),
-            cid: cx.wire.cid(),
-            address: cx.wire.address(),
-            door: Door::Remote(self.purpose.remote.account.clone()),
-            kind: ConnectionType::Leafnode,
-            credentials: Credentials::default(),
-            nonce: None,
             name: greeting.server_name.clone(),
-            lang: String::new(),
             version: greeting.version.clone(),
             protocol: greeting.proto,
-            mqtt_id: String::new(),
-            tls: cx.wire.tls().cloned(),
+            ..cx.wire.bare_login(door, ConnectionType::Leafnode)
         };
         cx.wire.log_in(login);
         self.step = Step::AwaitsGrant(greeting);

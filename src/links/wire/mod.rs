@@ -19,9 +19,11 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use midge_shards::Instant;
 
-use crate::auth::exchange::{Login, Peer, Request, TlsFacts};
+use crate::access::spec::ConnectionType;
+use crate::auth::exchange::{Door, Login, Peer, Request, TlsFacts};
 use crate::links::errand::Errand;
 use crate::options::links::spec::{Compression, Patience};
+use crate::protocol::Credentials;
 use crate::protocol::link::Dialect;
 use crate::transport::tls::{Handshake, HandshakeFirst, TlsOptions};
 use crate::transport::{Layer, Negotiation, Stage};
@@ -179,6 +181,25 @@ impl Wire<'_> {
     /// The mode in force, as INFO and monitoring spell it.
     pub fn compression(&self) -> &'static str {
         self.connection.compression()
+    }
+
+    /// What the connection itself shows of its peer, for the party to add to.
+    pub fn bare_login(&self, door: Door, kind: ConnectionType) -> Login {
+        Login {
+            peer: self.peer(),
+            cid: self.cid(),
+            address: self.address(),
+            door,
+            kind,
+            credentials: Credentials::default(),
+            nonce: None,
+            name: String::new(),
+            lang: String::new(),
+            version: String::new(),
+            protocol: 0,
+            mqtt_id: String::new(),
+            tls: self.tls().cloned(),
+        }
     }
 
     /// Asks the authority, and pauses until its verdict.
