@@ -5,6 +5,7 @@
 
 pub mod errand;
 pub mod exchange;
+mod forms;
 pub mod gateway;
 mod holdings;
 pub mod leaf;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{faults, fence, own_domain};
-use crate::access::spec::Rules;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
+use crate::links::forms::{Subjects, is_default};
 use crate::links::party::{Context, Fault, Outcome};
 use crate::protocol::{self, Credentials};
 use crate::trace::PROTOCOL_LEVEL;
@@ -65,14 +65,6 @@ pub struct Info {
     pub export: Option<Subjects>,
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Subjects {
-    #[serde(skip_serializing_if = "is_default")]
-    allow: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "is_default")]
-    deny: Option<Vec<String>>,
-}
-
 /// It holds secrets, and so has no `Debug`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -125,10 +117,6 @@ pub struct Connect {
     pub gateway: String,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 /// Null is absent. An error quotes nothing, as serde's own text could hold a secret.
 pub fn read<T: DeserializeOwned>(verb: &'static str, json: &[u8]) -> Outcome<T> {
     let mut fields = protocol::object(verb, json).map_err(faults::like)?;
@@ -157,27 +145,6 @@ impl Info {
             domain: own_domain(cx.world).into(),
             ..Self::default()
         }
-    }
-}
-
-impl Subjects {
-    /// `None` if the rules forbid nothing.
-    pub fn announcing(Rules { allow, deny }: &Rules) -> Option<Self> {
-        match allow {
-            None if deny.is_empty() => None,
-            // nats-server would take an empty list for none.
-            Some(allow) if allow.is_empty() => {
-                Some(Self { allow: None, deny: Some(vec![">".into()]) })
-            }
-            _ => {
-                Some(Self { allow: allow.clone(), deny: (!deny.is_empty()).then(|| deny.clone()) })
-            }
-        }
-    }
-
-    /// With the dialler's own denies.
-    pub fn into_rules(self, denies: &[String]) -> Rules {
-        Rules { allow: self.allow, deny: [&self.deny.unwrap_or_default(), denies].concat() }
     }
 }
 

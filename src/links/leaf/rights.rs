@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use midge_shards::Instant;
 
-use super::forms::Subjects;
 use crate::access::spec::{PermissionsSpec, Rules};
 use crate::access::{PermissionEntry, Permissions, ResponseGrants};
 use crate::accounts::REPLY_PREFIX;
+use crate::links::forms::Subjects;
 use crate::options::links::spec::Remote;
 use crate::protocol::Message;
 use crate::subject::overlap::{contains, intersection};
@@ -67,8 +67,8 @@ impl Rights {
         let Some(spec) = self.spec() else { return (None, None) };
         // There is no way to announce the right to answer, so a peer with it must be free to try.
         let answering = spec.responses.map(|_| Rules { allow: None, ..spec.publish.clone() });
-        let export = Subjects::announcing(answering.as_ref().unwrap_or(&spec.publish));
-        (export, Subjects::announcing(&spec.subscribe))
+        let export = announced_as(answering.as_ref().unwrap_or(&spec.publish));
+        (export, announced_as(&spec.subscribe))
     }
 
     /// A message from the peer.
@@ -173,6 +173,14 @@ fn vet_stored(message: &mut Message, user: &Permissions) -> bool {
         message.shown = b"";
     }
     !is_denied
+}
+
+fn announced_as(rules: &Rules) -> Option<Subjects> {
+    // nats-server would take an empty list for none.
+    if rules.allow.as_ref().is_some_and(Vec::is_empty) {
+        return Subjects::new(&Rules { allow: None, deny: vec![">".into()] });
+    }
+    Subjects::new(rules)
 }
 
 fn compile(spec: PermissionsSpec) -> Option<Box<Permissions>> {

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::naming::Name;
-use crate::access::spec::{PermissionsSpec, Rules};
+use crate::access::spec::PermissionsSpec;
 use crate::identity::{GO_VERSION, MIDGE_VERSION, NATS_VERSION};
+use crate::links::forms::{Subjects, is_default};
 use crate::links::party::{Fault, Outcome, World};
 use crate::options::links::spec::{Cluster, Compression, Url};
 use crate::protocol::object;
@@ -89,15 +90,6 @@ pub struct Info {
     pub gateway_url: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub leafnode_urls: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Subjects {
-    #[serde(skip_serializing_if = "is_default")]
-    allow: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "is_default")]
-    deny: Option<Vec<String>>,
 }
 
 /// Who tells their neighbours of the route that a rumour leads to.
@@ -213,10 +205,8 @@ impl Info {
     }
 
     pub fn permissions(&self) -> Option<PermissionsSpec> {
-        let rules = |subjects: &Option<Subjects>| {
-            let Subjects { allow, deny } = subjects.clone().unwrap_or_default();
-            Rules { allow, deny: deny.unwrap_or_default() }
-        };
+        let rules =
+            |subjects: &Option<Subjects>| subjects.clone().unwrap_or_default().into_rules(&[]);
         (self.import.is_some() || self.export.is_some()).then(|| PermissionsSpec {
             publish: rules(&self.import),
             subscribe: rules(&self.export),
@@ -242,13 +232,6 @@ impl Info {
     }
 }
 
-impl Subjects {
-    fn new(rules: &Rules) -> Option<Self> {
-        let deny = Some(rules.deny.clone()).filter(|deny| !deny.is_empty());
-        Some(Self { allow: rules.allow.clone(), deny }).filter(|subjects| !is_default(subjects))
-    }
-}
-
 impl From<u8> for Gossip {
     fn from(code: u8) -> Self {
         [Self::Neither, Self::Both].into_iter().find(|&mode| mode as u8 == code).unwrap_or_default()
@@ -271,8 +254,4 @@ pub fn parse<T: DeserializeOwned>(verb: &'static str, json: &[u8]) -> Outcome<T>
     fields.retain(|_, value| !value.is_null());
     serde_json::from_value(fields.into())
         .map_err(|_| Fault::violation(format!("A field of {verb} has the wrong type")))
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
