@@ -302,19 +302,12 @@ impl Registry {
             roster.neighbour(cluster.pool_size, &self.pinned, self.calls.is_configured(id))
         });
         let neighbours: Vec<_> = neighbours.collect();
+        let own = &desk.world.identity.addresses;
         let others = neighbours.iter().flat_map(|neighbour| &neighbour.client_urls);
-        // The list stays when the last neighbour goes, as clients take an empty one for no news.
-        self.has_advertised |= others.clone().next().is_some();
-        let urls = desk.world.identity.addresses.clients.iter().chain(others);
-        let urls: IndexSet<_> =
-            urls.filter(|_| self.has_advertised && cluster.advertises).collect();
-        let client_urls = urls.into_iter().cloned().collect();
+        let client_urls = advertise(&own.clients, others, &mut self.has_advertised, &cluster);
         let others = neighbours.iter().flat_map(|neighbour| &neighbour.websocket_urls);
-        self.has_advertised_websockets |= others.clone().next().is_some();
-        let urls = desk.world.identity.addresses.websockets.iter().chain(others);
-        let urls: IndexSet<_> =
-            urls.filter(|_| self.has_advertised_websockets && cluster.advertises).collect();
-        let websocket_urls = urls.into_iter().cloned().collect();
+        let websocket_urls =
+            advertise(&own.websockets, others, &mut self.has_advertised_websockets, &cluster);
         let (Name { text, is_dynamic }, pinned) = (self.name(), self.pinned.clone());
         let unreached = self.calls.unreached(|id| neighbours.iter().any(|it| it.id == id));
         let is_lame = desk.world.identity.addresses.is_withdrawn;
@@ -357,6 +350,19 @@ fn need_of(roster: Option<&Roster>, pinned: &BTreeSet<String>) -> Need {
         Some(None) => Need::Nothing,
         Some(Some(_)) => Need::Slots,
     }
+}
+
+/// The URLs that clients are told: none until there has been another server's, and then ours first.
+fn advertise<'a>(
+    own: &'a [String],
+    others: impl Iterator<Item = &'a String> + Clone,
+    has_advertised: &mut bool,
+    cluster: &Cluster,
+) -> Vec<String> {
+    // The list stays when the last neighbour goes, as clients take an empty one for no news.
+    *has_advertised |= others.clone().next().is_some();
+    let urls = own.iter().chain(others).filter(|_| *has_advertised && cluster.advertises);
+    urls.collect::<IndexSet<_>>().into_iter().cloned().collect()
 }
 
 fn show(view: View, world: &mut World) {
