@@ -42,7 +42,7 @@ pub struct Lane {
 #[derive(Default)]
 pub struct Main {
     lanes: Vec<Lane>,
-    /// The runs that we have cued.
+    /// The runs that we have cued. Routing's ledger counts them too, but is out of reach at a close.
     given: u64,
     /// The peer's, from the first that has not ended: each by its lane, until it has.
     running: VecDeque<Option<Peer>>,

@@ -54,9 +54,10 @@ pub struct Connection {
     pub is_established: bool,
     /// We dialled it, or it has logged in.
     pub is_trusted: bool,
+    /// It has asked the authority for a login, which must hear of its end.
     pub has_applied: bool,
     pub awaits_verdict: bool,
-    /// By its party.
+    /// Its party has [paused](Wire::pause) it.
     pub is_stopped: bool,
 
     pub codec: Option<Codec>,
@@ -70,6 +71,7 @@ pub struct Connection {
     pub has_heard: bool,
     /// Its input is the answer to an HTTP request.
     pub awaits_head: bool,
+    /// Its user's, which holds for its input beside the server's.
     pub(super) payload_max: usize,
     /// The peer's `max_payload`, or the most that there is if it has not said.
     pub(super) announced_payload_max: usize,

@@ -44,7 +44,7 @@ impl Wire<'_> {
         }
     }
 
-    /// An `-ERR` that does not close the link.
+    /// Sends an `-ERR`, which does not of itself close the link.
     pub fn send_error(&mut self, text: &str) {
         self.send(format!("-ERR '{}'\r\n", text.replace(char::is_control, " ")).as_bytes());
     }

@@ -58,7 +58,7 @@ impl Takers {
         self.band(class).and_then(found).unwrap_or(0)
     }
 
-    /// Returns the weight that it had. None removes it.
+    /// Returns the weight that it had. A weight of zero removes it.
     pub fn set(&mut self, class: Class, taker: Taker) -> u64 {
         let bands = self.0.get_or_insert_default();
         let index = bands.iter().position(|band| band.class == class).unwrap_or_else(|| {
