@@ -169,7 +169,11 @@ impl Acceptor {
         self.step = Step::Joined { guest, view: cx.world.view.leaves.clone() };
         cx.wire.set_peer(&card.name, connect.protocol);
         let (takes_headers, wants_isolation) = (connect.headers, connect.isolate);
-        Ok(Bond::join(Terms { grant, card, role, rights, takes_headers, wants_isolation }, cx))
+        let payload_max_told =
+            (connect.midge_max_payload > 0).then_some(cx.world.policy.options.limits.max_payload);
+        let terms =
+            Terms { grant, card, role, rights, takes_headers, wants_isolation, payload_max_told };
+        Ok(Bond::join(terms, cx))
     }
 
     pub fn follow(&mut self, cx: &mut Context) -> Outcome {

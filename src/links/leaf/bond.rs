@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fence::Fence;
-use super::forms::Card;
+use super::forms::{Card, Info};
 use super::headers::translated;
 use super::rights::{Rights, Ruling};
 use super::{account_name, faults, own_domain};
@@ -33,6 +33,8 @@ pub struct Terms {
     pub takes_headers: bool,
     /// By the remote's settings, at whichever end those are.
     pub wants_isolation: bool,
+    /// The `max_payload` that the peer has been given, if it is a midge and so heeds a later one.
+    pub payload_max_told: Option<usize>,
 }
 
 pub struct Bond {
@@ -44,13 +46,15 @@ pub struct Bond {
     is_isolated: bool,
     holdings: Holdings,
     has_met_limit: bool,
+    payload_max_told: Option<usize>,
     /// Messages that were too large for the peer.
     oversized: u64,
 }
 
 impl Bond {
     pub fn join(terms: Terms, cx: &mut Context) -> Self {
-        let Terms { grant, card, role, rights, takes_headers, wants_isolation } = terms;
+        let Terms { grant, card, role, rights, takes_headers, wants_isolation, payload_max_told } =
+            terms;
         let (account, options) = (grant.account, cx.world.policy.options.clone());
         let is_isolated = wants_isolation || options.links.leaves.isolates;
         let fence = Fence::new(account, role, &card, cx.world);
@@ -80,7 +84,7 @@ impl Bond {
         for pattern in [own.as_bytes()].into_iter().chain(replies) {
             cx.wire.send_interest(InterestLine { pattern, weight: 1, ..InterestLine::default() });
         }
-        Self {
+        let mut bond = Self {
             grant,
             card,
             role,
@@ -89,8 +93,12 @@ impl Bond {
             is_isolated,
             holdings: Holdings::default(),
             has_met_limit: false,
+            payload_max_told,
             oversized: 0,
-        }
+        };
+        // A reload may have come during the handshake.
+        bond.tell_payload_max(cx);
+        bond
     }
 
     pub fn account(&self) -> AccountId {
@@ -120,7 +128,17 @@ impl Bond {
         if self.fence != Fence::new(self.account(), self.role, &self.card, cx.world) {
             return Err(Fault::new("Configuration Changed"));
         }
+        self.tell_payload_max(cx);
         Ok(())
+    }
+
+    fn tell_payload_max(&mut self, cx: &mut Context) {
+        let max = cx.world.policy.options.limits.max_payload;
+        if self.payload_max_told.is_some_and(|told| told != max) {
+            self.payload_max_told = Some(max);
+            let info = Info::ours(cx);
+            cx.wire.send_json("INFO", &info);
+        }
     }
 
     pub fn hear(&mut self, line: InterestLine, cx: &mut Context) -> Outcome {

@@ -34,6 +34,8 @@ pub struct Dialler {
     /// The name that the peer has for our cluster.
     cluster: Option<String>,
     knows_compression: bool,
+    /// As in [`Terms`].
+    payload_max_told: Option<usize>,
 }
 
 /// Each holds the peer's greeting, once there is one.
@@ -53,7 +55,14 @@ enum Step {
 
 impl Dialler {
     pub fn new(purpose: Purpose, credentials: Option<Secret>) -> Self {
-        Self { purpose, credentials, step: Step::Over, cluster: None, knows_compression: false }
+        Self {
+            purpose,
+            credentials,
+            step: Step::Over,
+            cluster: None,
+            knows_compression: false,
+            payload_max_told: None,
+        }
     }
 
     pub fn open(&mut self, cx: &mut Context) -> Outcome {
@@ -194,6 +203,8 @@ impl Dialler {
     fn send_connect(&mut self, greeting: &Info, grant: &Grant, cx: &mut Context) -> Outcome {
         let (remote, world) = (&self.purpose.remote, &*cx.world);
         let account = world.policy.accounts.get(grant.account);
+        let payload_max = world.policy.options.limits.max_payload;
+        self.payload_max_told = greeting.is_midge().then_some(payload_max);
         let mut connect = Connect {
             server_id: world.identity.id.clone(),
             name: world.identity.name.clone(),
@@ -204,7 +215,7 @@ impl Dialler {
             domain: own_domain(world).into(),
             jetstream: account.is_some_and(|account| account.jetstream.is_some()),
             midge_jetstream: super::fence::may_extend(world),
-            midge_max_payload: world.policy.options.limits.max_payload as i64,
+            midge_max_payload: payload_max as i64,
             compress_mode: cx.wire.compression().into(),
             remote_account: remote.account.clone(),
             deny_pub: remote.deny_imports.clone(),
@@ -261,6 +272,7 @@ impl Dialler {
             rights: Rights::announced(welcome.export, welcome.import, remote),
             takes_headers: greeting.headers,
             wants_isolation: remote.isolates,
+            payload_max_told: self.payload_max_told,
         };
         Ok(Bond::join(terms, cx))
     }

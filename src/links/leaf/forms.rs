@@ -146,6 +146,10 @@ impl Info {
             ..Self::default()
         }
     }
+
+    pub fn is_midge(&self) -> bool {
+        !self.midge_version.is_empty()
+    }
 }
 
 impl Connect {

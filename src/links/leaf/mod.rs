@@ -95,7 +95,11 @@ impl Party for Leaf {
     }
 
     fn info(&mut self, json: &[u8], cx: &mut Context) -> Outcome {
-        let info = forms::read("INFO", json)?;
+        let info: forms::Info = forms::read("INFO", json)?;
+        // A midge says it again after a reload.
+        if info.is_midge() {
+            cx.wire.note_payload_max(info.max_payload);
+        }
         match (&mut self.end, &mut self.bond) {
             (End::Acceptor(acceptor), None) => acceptor.info(info, cx)?,
             // A server that also accepts leaves tells its hubs what it tells them.

@@ -95,8 +95,8 @@ impl Wire<'_> {
         }
     }
 
-    /// The most that a leaf may take. A lower limit than ours does not count, since a reload can
-    /// raise that without a word.
+    /// The most that a leaf may take. A lower limit than ours does not count, since a peer that is
+    /// no midge can raise that without a word.
     #[inline]
     pub fn peer_payload_max(&self) -> usize {
         self.common.limits.max_payload.max(self.connection.announced_payload_max)

@@ -1,6 +1,7 @@
 //! How much a leaf may send, and make its hub hold.
 
 use super::*;
+use crate::reload::reload;
 use crate::support::mint::Key;
 use crate::support::{Launch, assert_contains};
 
@@ -114,5 +115,25 @@ fn a_peer_with_a_higher_max_payload_gets_larger_messages() {
         let hub = named(ours, "hub", &(accepting(&port, terms) + "max_payload: 1000"));
         let spoke = named(kind, "spoke", &dialling(&port, ""));
         assert_eq!(trace_across(&hub, &spoke), ["event", "full"]);
+    }
+}
+
+#[test]
+fn a_reload_of_max_payload_at_either_end_reaches_the_other() {
+    for is_at_hub in [true, false] {
+        let (port, ours) = (Port::reserve(), Kind::Midge(1));
+        let config = |is_hub: bool, max: usize| match is_hub {
+            true => format!("server_name: hub\n{}max_payload: {max}", accepting(&port, "")),
+            false => format!("server_name: spoke\n{}max_payload: {max}", dialling(&port, "")),
+        };
+        let mut hub = start(ours, &config(true, 1000));
+        let mut spoke = start(ours, &config(false, 1000));
+        let link = link_id(&hub);
+        let (near, far) = if is_at_hub { (&spoke, &mut hub) } else { (&hub, &mut spoke) };
+        for (max, expected) in [(100_000, &["event", "full"][..]), (1000, &["full"])] {
+            reload(far, &config(is_at_hub, max));
+            assert_eq!(trace_across(near, far), expected, "with {max}, at the hub: {is_at_hub}");
+        }
+        assert_eq!(link_id(&hub), link);
     }
 }
