@@ -1,12 +1,17 @@
 //! How much interest a link has standing, so that one with no limit of its own still has a bound.
 
+use super::party::Fault;
+use crate::routing::Advert;
 use crate::subject;
 
 pub const LEAF_BYTES_MAX: usize = 256 << 20;
 /// A hub, a route or a gateway speaks for many.
 pub const NETWORK_BYTES_MAX: usize = 8 * LEAF_BYTES_MAX;
 /// What an entry of the index is taken to cost besides its words.
-const ENTRY_BYTES: usize = 128;
+pub const ENTRY_BYTES: usize = 128;
+
+pub const TOO_MUCH_INTEREST: Fault =
+    Fault { reason: "Maximum Subscriptions Exceeded", cause: None, told: None };
 
 #[derive(Default)]
 pub struct Holdings {
@@ -24,6 +29,11 @@ impl Holdings {
         self.bytes = (self.bytes + count.saturating_sub(self.count) * bytes)
             .saturating_sub(self.count.saturating_sub(count) * bytes);
         self.count = count;
+    }
+
+    /// The router has let go of it, though the link has not withdrawn it.
+    pub fn forget(&mut self, advert: Advert) {
+        self.note(self.count.saturating_sub(1), advert.pattern.as_bytes(), advert.queue);
     }
 
     pub fn exceeds(&self, bytes_max: usize) -> bool {

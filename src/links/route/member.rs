@@ -1,6 +1,6 @@
 //! A route's connection once it has a slot: interest, messages, later INFOs, and reloads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use midge_shards::Instant;
@@ -10,10 +10,12 @@ use super::border::Border;
 use super::forms::{self, Info, Terms};
 use super::handshake::Agreement;
 use super::lanes::{Duty, Main};
+use super::origins::Origins;
 use super::pool::Slot;
 use super::{Memo, REMOVED};
 use crate::accounts::AccountId;
 use crate::jetstream::boot_of;
+use crate::links::holdings::TOO_MUCH_INTEREST;
 use crate::links::party::{Context, Course, Fault, Inbound, Outcome, Outlet, World};
 use crate::links::report::LinkReport;
 use crate::links::{exchange, gateway};
@@ -35,8 +37,8 @@ pub struct Member {
     /// The peer's mode. It is empty for one that knows nothing of compression.
     compression: String,
     knows_origins: bool,
-    /// For a peer whose withdrawals name no origin: the one that it gave, by the rest of the line.
-    origins: Option<BTreeMap<Vec<u8>, Vec<u8>>>,
+    /// For a peer whose withdrawals name no origin.
+    origins: Option<Origins>,
 }
 
 impl Member {
@@ -78,7 +80,7 @@ impl Member {
             pinned: cx.world.view.mesh.pinned.clone(),
             compression: peer.compression,
             knows_origins: peer.lnoc,
-            origins: (!peer.lnocu).then(BTreeMap::new),
+            origins: (!peer.lnocu).then(Origins::default),
         }
     }
 
@@ -123,7 +125,7 @@ impl Member {
         let name = if is_request { &info.route_account } else { &info.route_acc_add_reqid };
         let account = cx.account(name.as_bytes());
         if let (Some(account), Slot::Pooled(_)) = (account, &self.slot) {
-            cx.router.sift(cx.wire.peer().socket, |advert| advert.account != account);
+            cx.sift_named(|advert| advert.account != account);
             if is_request {
                 Memo::Pinned { server: self.server.clone(), account: name.clone() }.post(cx.world);
             }
@@ -149,11 +151,10 @@ impl Member {
             self.follow_compression(&old.compression, cx)?;
         }
         if old.permissions != cluster.permissions {
-            let link = cx.wire.peer().socket;
             if self.border.revise_ours(cluster.permissions.clone()) {
-                cx.router.retell(link);
+                cx.router.retell(cx.wire.peer().socket);
             }
-            cx.router.sift(link, |it| self.border.hears(it.pattern.as_bytes(), it.queue));
+            cx.sift_named(|it| self.border.hears(it.pattern.as_bytes(), it.queue));
         }
         if self.terms.is_lame && !old.is_lame {
             cx.wire.send_json(
@@ -208,13 +209,10 @@ impl Member {
         let account = self.slot.account().map_or(line.account, str::as_bytes);
         let line = InterestLine { account, ..line };
         let Some(origins) = &mut self.origins else { return cx.hear_named(line) };
-        // Such a peer has one entry for a pattern, so the latest origin replaces the one before.
-        let key = [account, line.pattern, line.queue.unwrap_or_default()].join(&b' ');
-        let former = if line.weight > 0 && !line.origin.is_empty() {
-            origins.insert(key, line.origin.into())
-        } else {
-            origins.remove(&key)
-        };
+        let former = origins.note(line);
+        if origins.is_too_large() {
+            return Err(TOO_MUCH_INTEREST);
+        }
         if let Some(origin) = former.filter(|origin| origin != line.origin) {
             cx.hear_named(InterestLine { origin: &origin, weight: 0, ..line })?;
         }

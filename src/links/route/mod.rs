@@ -13,6 +13,7 @@ mod lanes;
 mod link;
 mod member;
 mod naming;
+mod origins;
 mod pool;
 mod registry;
 mod roster;

@@ -252,8 +252,13 @@ impl Registry {
 
     fn attach(&mut self, server: &str, slot: Slot, lane: Lane, desk: &mut Desk) {
         let seat = self.rosters.get_mut(server).and_then(|roster| roster.seats.get_mut(&slot));
-        let Some(seat) = seat.filter(|seat| seat.lanes.len() < LANES_MAX) else {
-            return desk.orders.push((lane.link, exchange::Order::Close(ORPHANED)));
+        let mut refuse = |fault| desk.orders.push((lane.link, exchange::Order::Close(fault)));
+        let seat = match seat {
+            None => return refuse(ORPHANED),
+            Some(seat) if seat.lanes.len() >= LANES_MAX => {
+                return refuse(Fault::new("Too Many Lanes"));
+            }
+            Some(seat) => seat,
         };
         seat.lanes.push(lane.link);
         let orders = [

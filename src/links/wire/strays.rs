@@ -7,8 +7,8 @@ use tracing::error;
 use crate::accounts::AccountId;
 use crate::auth::exchange::Request;
 use crate::links::errand::Errand;
-use crate::links::holdings::{Holdings, NETWORK_BYTES_MAX};
-use crate::links::party::{Context, Fault, Outcome};
+use crate::links::holdings::{Holdings, NETWORK_BYTES_MAX, TOO_MUCH_INTEREST};
+use crate::links::party::{Context, Outcome};
 use crate::protocol::Quoted;
 use crate::protocol::link::InterestLine;
 use crate::routing::Advert;
@@ -110,7 +110,7 @@ impl Context<'_> {
             let holdings = &mut self.wire.connection.strays.holdings;
             holdings.note(count, line.pattern, queue);
             if holdings.exceeds(NETWORK_BYTES_MAX) {
-                return Err(Fault::new("Maximum Subscriptions Exceeded"));
+                return Err(TOO_MUCH_INTEREST);
             }
             return Ok(());
         }
@@ -130,6 +130,19 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Withdraws the lines heard by [`Self::hear_named`] that `keeps` turns down.
+    pub fn sift_named(&mut self, mut keeps: impl FnMut(Advert) -> bool) {
+        let socket = self.wire.peer().socket;
+        let holdings = &mut self.wire.connection.strays.holdings;
+        self.router.sift(socket, |advert| {
+            let is_kept = keeps(advert);
+            if !is_kept {
+                holdings.forget(advert);
+            }
+            is_kept
+        });
+    }
+
     /// The policy has changed: lines go to the router or come back from it, as their accounts do.
     pub(in crate::links) fn follow_accounts(&mut self) -> Outcome {
         let (socket, accounts) = (self.wire.peer().socket, &self.world.policy.accounts);
@@ -137,8 +150,10 @@ impl Context<'_> {
         let gone: BTreeMap<_, _> =
             strays.heard.extract_if(.., |&id, _| accounts.get(id).is_none()).collect();
         if !gone.is_empty() {
-            self.router.sift(socket, |Advert { account, pattern, queue, weight, origin }| {
+            self.router.sift(socket, |advert| {
+                let Advert { account, pattern, queue, weight, origin } = advert;
                 let Some(account) = gone.get(&account) else { return true };
+                strays.holdings.forget(advert);
                 strays.keep(InterestLine {
                     origin,
                     account,
