@@ -14,6 +14,7 @@ const NAME_COST: usize = 4;
 /// Of a stream's info, or a consumer's.
 const INFO_COST: usize = 32;
 const DORMANT: &str = "is dormant, as its account is missing or has no JetStream";
+const UNREADY: &str = "has a replica here that is not ready to serve";
 /// In a stream's metadata, how many lost messages the operator knows of. The stream's `lost` stays
 /// as long as the stream, so without this the server could never be healthy again.
 const ACCEPTED_LOSS: &str = "midge.accepted_loss";
@@ -71,7 +72,10 @@ fn count(resident: &mut Resident, report: &mut Report, cx: &Context) {
             let lack = standing::count(key, stream.consumers.count(), totals, cx);
             loss(&stream.facts.charter, cx.storage.lost(key)).or(lack)
         }
-        None => resident.stray_complaint().or_else(|| Some(DORMANT.into())),
+        None => resident.stray_complaint().or_else(|| {
+            let has_account = resident.books.find_in(&cx.world.policy.accounts).is_some();
+            Some(if has_account && resident.replica.is_some() { UNREADY } else { DORMANT }.into())
+        }),
     };
     if let (Some(complaint), Some(charter)) = (complaint, resident.charter()) {
         let sentence = format!("JetStream stream '{}' {complaint}", charter.title());
