@@ -1,4 +1,4 @@
-//! Gathers consecutive small messages for the same subscribers, to copy them to each in one piece.
+//! Gathers consecutive small messages for the same subscribers, to give them to each in one piece.
 //!
 //! In a fan-out, finding a subscriber's output costs more than writing a frame to it. A message that
 //! joins a burst counts as delivered, so the burst is flushed before anything else is done to a client.
@@ -11,6 +11,8 @@ use crate::transport::{State, lagging_above};
 
 /// Small enough to stay in the first-level cache while it is copied.
 const BYTES_MAX: usize = 12 * 1024;
+/// From this length, subscribers with the same sid share one copy. Most clients count theirs from 1.
+const SHARED_MIN: usize = BYTES_MAX * 3 / 4;
 /// Checking the subscribers is worth it only once this many messages in a row have been theirs.
 const WARM_UP: u32 = 2;
 
@@ -18,7 +20,7 @@ const WARM_UP: u32 = 2;
 pub struct Burst {
     crowd: Option<Crowd>,
     messages_seen: u32,
-    /// Each one's slot and sid, once all have been found fit.
+    /// Each one's slot and sid, in order of sid, once all have been found fit.
     members: Vec<(u32, Sid)>,
     all_take_headers: bool,
     frames: Frames,
@@ -90,7 +92,9 @@ impl Clients {
         }
         // A client with two subscriptions must get each message twice before the next.
         burst.members.sort_unstable_by_key(|(slot, _)| *slot);
-        burst.members.windows(2).all(|pair| pair[0].0 != pair[1].0).then_some(())
+        burst.members.windows(2).all(|pair| pair[0].0 != pair[1].0).then_some(())?;
+        burst.members.sort_by(|first, second| first.1.cmp(&second.1));
+        Some(())
     }
 
     /// At the end of a turn. A crowd that was not fit in this one is looked at again in the next.
@@ -109,13 +113,23 @@ impl Clients {
     #[inline(never)]
     fn write_burst(&mut self) {
         let Burst { crowd, members, frames, body_bytes, .. } = &mut self.burst;
-        for (slot, sid) in members.drain(..) {
-            let client = client(&mut self.slots, slot);
-            client.link.output.append(&mut self.outbox.pool, frames.with_sid(&sid));
-            client.link.list(&mut self.outbox);
-            client.received.msgs += frames.count() as u64;
-            client.received.bytes += *body_bytes;
+        for alike in members.chunk_by(|first, second| first.1 == second.1) {
+            let sid = &alike[0].1;
+            let is_shared = alike.len() > 1 && frames.len() >= SHARED_MIN;
+            let shared = is_shared.then(|| frames.shared_with_sid(sid));
+            for (slot, _) in alike {
+                let client = client(&mut self.slots, *slot);
+                let (output, pool) = (&mut client.link.output, &mut self.outbox.pool);
+                match &shared {
+                    Some(shared) => output.append_shared(pool, shared),
+                    None => output.append(pool, frames.with_sid(sid)),
+                }
+                client.link.list(&mut self.outbox);
+                client.received.msgs += frames.count() as u64;
+                client.received.bytes += *body_bytes;
+            }
         }
+        members.clear();
         frames.clear();
         (*crowd, *body_bytes) = (None, 0);
     }

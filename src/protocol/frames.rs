@@ -1,5 +1,9 @@
 //! Several messages' frames in a row, for subscribers whose frames differ only in the sid.
 
+use std::mem;
+
+use bytes::Bytes;
+
 use super::Message;
 
 #[derive(Default)]
@@ -48,6 +52,13 @@ impl Frames {
         &self.whole
     }
 
+    /// The same, for many subscribers to hold without a copy each.
+    pub fn shared_with_sid(&mut self, sid: &[u8]) -> Bytes {
+        self.with_sid(sid);
+        let room = Vec::with_capacity(self.whole.len());
+        mem::replace(&mut self.whole, room).into()
+    }
+
     pub fn clear(&mut self) {
         self.bare.clear();
         self.gaps.clear();
@@ -74,6 +85,7 @@ mod tests {
         for sid in ["1", "1", "234"] {
             let expected = format!("MSG a {sid} 1\r\nx\r\nHMSG bb {sid} r 1 2\r\nHy\r\n");
             assert_eq!(frames.with_sid(sid.as_bytes()), expected.as_bytes());
+            assert_eq!(frames.shared_with_sid(sid.as_bytes()), expected.as_bytes());
         }
     }
 }

@@ -380,10 +380,12 @@ fn a_burst_to_many_keeps_its_place_among_everything_else() {
 
         // Sizes on both sides of what is gathered, with other messages in between.
         let body = |number: usize| "x".repeat(if number % 97 == 96 { 5000 } else { number % 300 });
+        // The last come unbroken, in bursts long enough to be shared.
+        let kind = |number: usize| if number < 1000 { number % 50 } else { 0 };
         let mut input = String::new();
-        for number in 0..1000 {
+        for number in 0..1500 {
             let (body, size) = (body(number), body(number).len());
-            input += &match number % 50 {
+            input += &match kind(number) {
                 20 => format!("HPUB a.{number} 12 {}\r\nNATS/1.0\r\n\r\n{body}\r\n", size + 12),
                 40 => format!("PUB b 0\r\n\r\nPUB a.{number} {size}\r\n{body}\r\n"),
                 _ => format!("PUB a.{number} {size}\r\n{body}\r\n"),
@@ -392,12 +394,12 @@ fn a_burst_to_many_keeps_its_place_among_everything_else() {
         writer.send(input).sync();
 
         for (index, (reader, sid)) in readers.into_iter().enumerate() {
-            for number in 0..1000 {
+            for number in 0..1500 {
                 let (body, size) = (body(number), body(number).len());
-                if index == 0 && number % 50 == 40 {
+                if index == 0 && kind(number) == 40 {
                     reader.expect("MSG b 9 0\r\n\r\n");
                 }
-                reader.expect(match number % 50 {
+                reader.expect(match kind(number) {
                     20 if index < 3 => format!(
                         "HMSG a.{number} {sid} 12 {}\r\nNATS/1.0\r\n\r\n{body}\r\n",
                         size + 12
@@ -407,6 +409,6 @@ fn a_burst_to_many_keeps_its_place_among_everything_else() {
             }
             reader.sync();
         }
-        assert_eq!(server.varz()["out_msgs"], 4020);
+        assert_eq!(server.varz()["out_msgs"], 6020);
     });
 }
