@@ -217,7 +217,8 @@ impl Storage {
 
     /// When to poll next, if the disk does not wake the shard first. Zero if there is work now.
     pub fn deadline(&self) -> Option<Duration> {
-        if !self.ready.is_empty() || !self.proposers.is_empty() || self.can_stop_further() {
+        let has_work = !self.ready.is_empty() || !self.mislaid.is_empty();
+        if has_work || !self.proposers.is_empty() || self.can_stop_further() {
             return Some(Duration::ZERO);
         }
         let checkpoints = self.checkpoints.deadline(self.tickets.resolved());
