@@ -2,6 +2,7 @@
 //!
 //! It touches the world only through [`Edge`], so the simulator runs the same steps as the driver.
 
+mod allowance;
 mod disk;
 mod driver;
 mod intake;

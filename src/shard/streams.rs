@@ -6,6 +6,7 @@ use std::sync::Arc;
 use midge_shards::{Instant, ShardId, SocketId};
 use midge_storage::Time;
 
+use super::allowance::{Allowance, SHORT};
 use super::watches::Watches;
 use crate::accounts::AccountId;
 use crate::auth::exchange::{Peer, Policy, Request};
@@ -20,12 +21,6 @@ use crate::protocol::Message;
 use crate::routing::{Origin, Owner, Subscriber, SubscriptionId};
 use crate::subject::{Pattern, is_word};
 
-/// The output that deliveries may cause in a turn, before the clients get theirs.
-const TURN_BYTES: u64 = 128 * 1024;
-/// What they may cause even if the clients have just used up the credit again. Otherwise a flood
-/// between two shards would starve every consumer.
-const TURN_BYTES_MIN: u64 = 32 * 1024;
-
 pub struct Streams {
     pub jetstream: JetStream,
     policy: Arc<Policy>,
@@ -34,13 +29,15 @@ pub struct Streams {
     watches: Watches,
     /// The shard whose credit the last turn found used up.
     awaited: Option<ShardId>,
+    allowance: Allowance,
 }
 
 struct Hosting<'a> {
     dispatch: &'a mut Dispatch,
     policy: &'a Policy,
     watches: &'a mut Watches,
-    has_credit: bool,
+    /// For deliveries. It is zero without credit.
+    allowed: u64,
     work_before: u64,
     /// Kept apart from the holds that deliveries cause, which end the turn's deliveries.
     holds: Vec<(Origin, usize)>,
@@ -49,7 +46,7 @@ struct Hosting<'a> {
 impl Streams {
     pub fn new(jetstream: JetStream, policy: Arc<Policy>) -> Self {
         let (inbox, watches) = Default::default();
-        Self { jetstream, policy, inbox, watches, awaited: None }
+        Self { jetstream, policy, inbox, watches, awaited: None, allowance: Allowance::NEW }
     }
 
     /// The dispatch has adopted it already.
@@ -70,18 +67,19 @@ impl Streams {
         mem::swap(&mut self.inbox, &mut dispatch.clients.inbox);
         let (clock, work_before) = (clock(dispatch), dispatch.clients.work);
         dispatch.router.outbound.overdrawn = None;
-        let (watches, has_credit) = (&mut self.watches, self.awaited.is_none());
+        let allowed = self.allowance.begin(dispatch.clients.counters.out_bytes, clock.now);
         let mut host = Hosting {
             dispatch,
             policy: &self.policy,
-            watches,
-            has_credit,
+            watches: &mut self.watches,
+            allowed: if self.awaited.is_none() { allowed } else { 0 },
             work_before,
             holds: Vec::new(),
         };
         self.jetstream.turn(clock, &self.policy, &mut self.inbox, &mut host);
         let Hosting { holds, .. } = host;
         dispatch.clients.holds.extend(holds);
+        self.allowance.end(dispatch.clients.counters.out_bytes);
         dispatch.end_judged_traces();
         self.awaited = dispatch.router.outbound.overdrawn.or(self.awaited);
     }
@@ -89,14 +87,8 @@ impl Streams {
     pub fn report(&mut self, query: &Query, dispatch: &mut Dispatch) -> Report {
         let (clock, work_before) = (clock(dispatch), dispatch.clients.work);
         let (watches, holds) = (&mut self.watches, Vec::new());
-        let mut host = Hosting {
-            dispatch,
-            policy: &self.policy,
-            watches,
-            has_credit: false,
-            work_before,
-            holds,
-        };
+        let mut host =
+            Hosting { dispatch, policy: &self.policy, watches, allowed: 0, work_before, holds };
         self.jetstream.report(clock, &self.policy, query, &mut host)
     }
 
@@ -209,10 +201,10 @@ impl Host for Hosting<'_> {
 
     fn has_room(&mut self) -> bool {
         let Dispatch { clients, router, .. } = &*self.dispatch;
-        let allowed = if router.outbound.overdrawn.is_none() { TURN_BYTES } else { TURN_BYTES_MIN };
+        let allowed = self.allowed.min(router.outbound.overdrawn.map_or(u64::MAX, |_| SHORT));
         let is_held =
             clients.holds.last().is_some_and(|(held, _)| Inlet::of(held.socket).is_some());
-        self.has_credit && !is_held && clients.work - self.work_before < allowed
+        !is_held && clients.work - self.work_before < allowed
     }
 
     fn has_interest(&mut self, account: AccountId, subject: &[u8], want: Want) -> bool {

@@ -19,7 +19,10 @@ use crate::root::BlockName;
 use crate::{Root, StreamKey, files};
 
 const READS_MAX: usize = 16;
-const WINDOW_BYTES: usize = 256 << 10;
+/// How far ahead of a reader it reads.
+const WINDOW_BYTES: usize = 384 << 10;
+/// What one read brings is checked and copied in one turn.
+const READ_BYTES: usize = 64 << 10;
 /// As many readers can each be seen to read in order.
 const TRAIL: usize = 64;
 /// After a failure that is no damage, such as a want of descriptors or a disk that is away.
@@ -136,7 +139,7 @@ impl Cache {
         None
     }
 
-    /// Asks for a window, from the first run that is lacking within a window of this one.
+    /// Starts a read, from the first run that is lacking within a window of this one.
     fn read_ahead(&mut self, stream: StreamKey, shelf: &Shelf, place: usize, run: usize) {
         let window = WINDOW_BYTES.min(self.capacity / 8);
         let blocks = shelf.blocks[place..].iter().take(2).zip([run, 0]);
@@ -151,7 +154,8 @@ impl Cache {
                     return;
                 }
                 if is_lacking(&run) {
-                    let runs = run..run + block.window(run, window).take_while(is_lacking).count();
+                    let runs = block.window(run, window.min(READ_BYTES));
+                    let runs = run..run + runs.take_while(is_lacking).count();
                     return self.request(Request { stream, block: block.clone(), runs });
                 }
                 distance += block.extents[run].length as usize;
@@ -260,6 +264,7 @@ impl Cache {
         let gone = HashSet::<u64>::from_iter(blocks.iter().map(|name| name.number));
         self.descriptors.retain(|(number, _)| !gone.contains(number));
         self.ages.retain(|(number, _)| !gone.contains(number));
+        self.current = None;
         for (_, run) in self.runs.extract_if(|(number, _), _| gone.contains(number)) {
             self.bytes -= run.memory();
         }
