@@ -61,7 +61,7 @@ fn serve_until_stopped(
     let outcome = attend(&signals, &mut running);
     systemd::stopping();
     info!("Initiating Shutdown...");
-    running.server.stop();
+    running.server.stop_for_exit();
     Ok(outcome?)
 }
 

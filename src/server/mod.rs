@@ -19,7 +19,8 @@ mod system;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::SystemTime;
+use std::thread;
+use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender};
 use midge_shards::{Threads, cpus};
@@ -45,6 +46,9 @@ pub(crate) use lame_duck::LameDuck;
 use links::{Harbour, Listeners};
 use revocation::Examiner;
 use shards::{Wiring, command, survey};
+
+/// See [`Server::stop_for_exit`]. It takes longer only if some other client is slow to read.
+const EXIT_AWAITED_FOR: Duration = Duration::from_millis(100);
 
 /// A running server. Dropping it stops it.
 ///
@@ -228,10 +232,14 @@ impl Server {
     /// Delivers what has been published, gives clients `write_deadline` to read it, and returns
     /// when every thread has ended, but for one that is stuck in a name lookup.
     pub fn stop(self) {}
-}
 
-impl Drop for Server {
-    fn drop(&mut self) {
+    /// The same, for a process that then exits, which is what closes idle local connections.
+    /// Launchers wait for the exit, and count on their own client not having reconnected before it.
+    pub(crate) fn stop_for_exit(mut self) {
+        self.stop_serving(true);
+    }
+
+    fn stop_serving(&mut self, is_exiting: bool) {
         self.client_acceptors.clear();
         self.acceptors.clear();
         self.dialler = None;
@@ -241,13 +249,30 @@ impl Drop for Server {
         if let Some(shards) = self.shards.take() {
             command(&self.mailboxes, Command::Resign);
             self.authority.iter().for_each(Authority::resign);
+            let (keeper, kept) = crossbeam_channel::unbounded();
+            for shard in self.mailboxes.iter().filter(|_| is_exiting) {
+                shard.send(Command::HandIdleSocketsTo(keeper.clone()));
+            }
             // No shard may close its subscribers while another could still take a publish for them.
             self.mailboxes.iter().for_each(|shard| shard.tell(Word::StopInput));
             survey(&self.mailboxes, None);
             command(&self.mailboxes, Command::StopJetStream);
+            if is_exiting {
+                // If no thread is to be had, they are closed at once.
+                let _ = thread::Builder::new().name("keeper".into()).spawn(move || {
+                    thread::sleep(EXIT_AWAITED_FOR);
+                    drop(kept);
+                });
+            }
             self.mailboxes.iter().for_each(|shard| shard.tell(Word::Stop));
             shards.join();
         }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop_serving(false);
         self.handshakes.take().into_iter().for_each(Handshakes::stop);
         let ocsp = std::mem::take(&mut lock(&self.current).ocsp);
         ocsp.save();

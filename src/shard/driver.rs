@@ -40,6 +40,7 @@ pub enum Command {
     Resign(Sender<()>),
     /// The same, once JetStream has closed its store.
     StopJetStream(Sender<()>),
+    HandIdleSocketsTo(Sender<TcpStream>),
 }
 
 /// The way to send a shard commands.
@@ -157,6 +158,9 @@ impl Driver {
                             Command::Inspect(query, asker) => inspectors.push((query, asker)),
                             Command::Visit(visit) => visits.push(visit),
                             Command::HandleInput(waiter) => awaiting_reap.push(waiter),
+                            Command::HandIdleSocketsTo(keeper) => {
+                                machine.core.reactor.hand_idle_sockets_to(keeper);
+                            }
                             Command::Resign(waiter) => {
                                 shard.hear(Word::Resign);
                                 resigner = Some(waiter);

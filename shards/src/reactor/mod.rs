@@ -11,6 +11,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{io, mem, process};
 
+use crossbeam_channel::Sender;
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use slab::Slab;
@@ -33,6 +34,8 @@ pub struct Reactor {
     bell_is_polled: bool,
     generation: u32,
     epoch: Epoch,
+    /// See [`Reactor::hand_idle_sockets_to`]. With the count of the epoch in which that was called.
+    keeper: Option<(Sender<TcpStream>, u64)>,
 }
 
 /// Keeps its slot, descriptor and parcel until the kernel is done with them, even once closed.
@@ -45,6 +48,27 @@ struct Socket {
     last_fed: u64,
     sending: Option<Sending>,
     closed: bool,
+}
+
+enum Queue {
+    Unread,
+    Unsent,
+    Unacknowledged,
+}
+
+impl Socket {
+    /// The bytes that the kernel holds.
+    fn queued(&self, queue: Queue) -> usize {
+        let request = match queue {
+            Queue::Unread => libc::FIONREAD,
+            Queue::Unsent => libc::SIOCOUTQNSD as _,
+            Queue::Unacknowledged => libc::TIOCOUTQ,
+        };
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: Each request writes one int, or on failure nothing.
+        unsafe { libc::ioctl(self.stream.as_raw_fd(), request, &mut bytes) };
+        bytes.max(0) as usize
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,7 +110,25 @@ impl Reactor {
             bell_is_polled: false,
             generation: 0,
             epoch: Epoch { reactor: NEXT.fetch_add(1, Ordering::Relaxed), count: 1 },
+            keeper: None,
         })
+    }
+
+    /// From now on, a socket that is closed goes to `keeper` if it is from this host, has had no input
+    /// since and has nothing to send. Its peer sees no end until the keeper lets go.
+    pub fn hand_idle_sockets_to(&mut self, keeper: Sender<TcpStream>) {
+        self.keeper = Some((keeper, self.epoch.count));
+    }
+
+    fn keeper_of(&self, id: SocketId) -> Option<&Sender<TcpStream>> {
+        let ((keeper, since), socket) = (self.keeper.as_ref()?, &self.sockets[id.slot as usize]);
+        let is_idle = socket.last_fed < *since
+            && socket.sending.is_none()
+            && socket.queued(Queue::Unread) + socket.queued(Queue::Unsent) == 0;
+        // Elsewhere what has been sent may yet be lost, so the socket has to linger.
+        let is_local =
+            socket.stream.peer_addr().ok()?.ip() == socket.stream.local_addr().ok()?.ip();
+        (is_idle && is_local).then_some(keeper)
     }
 
     /// Hands the kernel all that was asked for, then sleeps until a completion or `deadline`.
@@ -286,21 +328,25 @@ impl Sockets for Reactor {
     }
 
     fn finish(&mut self, id: SocketId) -> usize {
-        let (stream, mut queued) = (&self.open(id).stream, 0 as libc::c_int);
-        // This fails once the connection is over, and then nothing more will be acknowledged.
-        if stream.shutdown(Shutdown::Write).is_ok() {
-            // SAFETY: This request writes one int, or on failure nothing.
-            unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCOUTQ, &mut queued) };
+        if self.keeper_of(id).is_some() {
+            return 0;
         }
-        // The end of the stream counts as a byte.
-        (queued - 1).max(0) as usize
+        let socket = self.open(id);
+        match socket.stream.shutdown(Shutdown::Write) {
+            // The end of the stream counts as a byte.
+            Ok(()) => socket.queued(Queue::Unacknowledged).saturating_sub(1),
+            // The connection is over, so nothing more will be acknowledged.
+            Err(_) => 0,
+        }
     }
 
     fn close(&mut self, id: SocketId) {
+        let keeper = self.keeper_of(id).cloned();
         let socket = self.open(id);
         (socket.closed, socket.wants_input) = (true, false);
+        let is_kept = keeper.and_then(|it| it.send(socket.stream.try_clone().ok()?).ok()).is_some();
         // This ends whatever is in flight. It fails only if a reset has done that already.
-        let _ = socket.stream.shutdown(Shutdown::Both);
+        let _ = socket.stream.shutdown(if is_kept { Shutdown::Read } else { Shutdown::Both });
         // But a multishot receive that is woken for data at the same time may take only that.
         self.unsettled.push(id.slot);
         self.free_if_done(id.slot);

@@ -89,6 +89,33 @@ fn short_sends_add_up_to_the_whole() {
 }
 
 #[test]
+fn only_an_idle_socket_stays_open_for_its_keeper() {
+    for mode in MODES {
+        let (mut reactor, (keeper, kept)) = (reactor(mode), crossbeam_channel::unbounded());
+        let [mut idle, mut heard, mut unread] = [(); 3].map(|()| connect(&mut reactor));
+        idle.1.write_all(b"before").unwrap();
+        while turn(&mut reactor).inputs.is_empty() {}
+        reactor.set_receiving(unread.0, false);
+        turn(&mut reactor);
+        reactor.hand_idle_sockets_to(keeper);
+        [&mut unread, &mut heard].iter_mut().for_each(|it| it.1.write_all(b"since").unwrap());
+        while turn(&mut reactor).inputs.is_empty() {}
+        for socket in [idle.0, heard.0, unread.0] {
+            assert_eq!(reactor.finish(socket), 0);
+            reactor.close(socket);
+        }
+        drop(reactor);
+
+        assert_eq!((kept.len(), heard.1.read(&mut [0]).unwrap()), (1, 0), "{mode:?}");
+        idle.1.set_nonblocking(true).unwrap();
+        assert_eq!(idle.1.read(&mut [0]).unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        drop(kept);
+        idle.1.set_nonblocking(false).unwrap();
+        assert_eq!(idle.1.read(&mut [0]).unwrap(), 0);
+    }
+}
+
+#[test]
 fn closing_frees_a_socket_whose_send_is_stuck() {
     let mut reactor = reactor(Consumption::Incremental);
     let (socket, _never_reads) = connect(&mut reactor);
